@@ -1,0 +1,137 @@
+// Package checkpoint defines where runs are stored.
+//
+// A [Saver] holds threads. A thread is a small head ([Thread]) and any number
+// of named, append-only logs of opaque records. Anyone may read; to write, a
+// run takes the thread's [Claim], and every write checks that it still holds.
+//
+// The two interfaces will not grow. What else a database can do, such as
+// keeping a server's run queue, it offers as further methods on its own Saver
+// and Claim types, so that those writes share the transaction and the fence.
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"time"
+)
+
+// A Saver stores threads. It is safe for concurrent use. What it returns
+// belongs to the caller, and it keeps no reference to what it is given.
+type Saver interface {
+	// Claim makes the caller the thread's only writer, without waiting. The
+	// thread need not exist; its first write creates it.
+	//
+	// With the zero token, Claim fails with [ErrClaimed] while another claim
+	// is held. A claim frees itself when its process dies.
+	//
+	// Any other token is a takeover. It displaces the holder, if the token is
+	// higher than every one that the thread has been claimed with, and fails
+	// with [ErrFenced] if not.
+	Claim(ctx context.Context, thread string, token Token) (Claim, error)
+
+	// Thread returns a thread's head, or [ErrNotFound].
+	Thread(ctx context.Context, id string) (Thread, error)
+
+	// Threads yields the heads that match q, the most recently created first
+	// and by descending id among equals. Its cost follows the number of
+	// threads with q's status, not the number of all. A damaged head is
+	// yielded as an error, and the rest follow.
+	Threads(ctx context.Context, q Query) iter.Seq2[Thread, error]
+
+	// Logs returns the sorted names of the thread's logs that hold records.
+	Logs(ctx context.Context, thread string) ([]string, error)
+
+	// Read yields a log's records with Seq at most upTo, newest first; 0 means
+	// all. It reads lazily, and holds nothing that would block a write while
+	// the caller has control. A missing thread or log yields nothing. An
+	// error ends the sequence.
+	Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[Record, error]
+}
+
+// A Claim is the right to write one thread. It is safe for concurrent use.
+type Claim interface {
+	// Write applies all of b or none of it, and returns once it would survive
+	// a crash. It fails with [ErrFenced] after a takeover or Release. The
+	// zero Batch stores nothing, and so only checks the claim.
+	Write(ctx context.Context, b Batch) error
+
+	// Release gives the thread up. It does nothing if the claim is already
+	// released or was displaced.
+	Release(ctx context.Context) error
+}
+
+// A Token orders takeovers, by Generation and then by Attempt.
+type Token struct {
+	Generation uint64
+	Attempt    uint64
+}
+
+// Compare returns -1, 0 or +1 as t is lower than, equal to or higher than u.
+func (t Token) Compare(u Token) int {
+	return cmp.Or(cmp.Compare(t.Generation, u.Generation), cmp.Compare(t.Attempt, u.Attempt))
+}
+
+// A Record is one entry of a log.
+type Record struct {
+	Log  string // the log's name, which may be empty
+	Seq  uint64 // chosen by the writer; above 0 and above every Seq in the log
+	Data []byte
+}
+
+// A Batch is one atomic change to a thread. Its fields apply in this order.
+type Batch struct {
+	// Delete removes the thread's head and logs. The claim stays held, and
+	// the highest token is remembered. If no other field is set, the thread
+	// then does not exist.
+	Delete bool
+
+	// Truncate removes from each named log the records with at least the
+	// given Seq.
+	Truncate map[string]uint64
+
+	// Append adds records. One out of order fails the batch.
+	Append []Record
+
+	Status   Status            // if not empty, replaces the head's
+	Metadata map[string]string // merged into the head's; an empty value removes its key
+	Data     []byte            // if not nil, replaces the head's
+
+	// Time becomes the head's Updated, and its Created if the thread is new.
+	// It is kept to the microsecond. Zero means now.
+	Time time.Time
+}
+
+// A Thread is the head of a thread.
+type Thread struct {
+	ID       string
+	Status   Status
+	Metadata map[string]string
+	Created  time.Time
+	Updated  time.Time
+
+	// Seq is the highest Seq ever appended to any log. Truncating does not
+	// lower it, so a writer that counts on from it never reuses one.
+	Seq uint64
+
+	// Data is a few opaque bytes that the writer replaces as it goes.
+	Data []byte
+}
+
+// Status says how a thread's latest run stands.
+type Status string
+
+// The statuses. A new thread is Done until a write says otherwise.
+const (
+	Running Status = "running" // in progress, or its process died
+	Paused  Status = "paused"  // waiting at an interrupt or a breakpoint
+	Stopped Status = "stopped" // cancelled or drained
+	Failed  Status = "failed"  // ended with an error
+	Done    Status = "done"    // nothing left to run
+)
+
+// A Query selects threads. The zero Query selects all.
+type Query struct {
+	Status   Status            // if not empty, only threads with this status
+	Metadata map[string]string // only threads that have all these pairs
+}

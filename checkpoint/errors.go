@@ -1,0 +1,30 @@
+package checkpoint
+
+import "errors"
+
+// Errors from claiming and writing a thread. Savers wrap them with detail.
+var (
+	// ErrClaimed means that another run is working on the thread.
+	ErrClaimed = errors.New("another run holds the thread")
+
+	// ErrFenced means that the claim was taken over or released.
+	ErrFenced = errors.New("the claim on the thread is lost")
+
+	// ErrFull means that the storage has no room left.
+	ErrFull = errors.New("the storage is full")
+
+	// ErrReadOnly means that the storage cannot be written.
+	ErrReadOnly = errors.New("the storage is read-only")
+)
+
+// Errors from reading.
+var (
+	// ErrNotFound means that there is no such thread, or no such checkpoint.
+	ErrNotFound = errors.New("not found")
+
+	// ErrCorrupt means that stored data is damaged.
+	ErrCorrupt = errors.New("stored data is damaged")
+
+	// ErrNewerFormat means that a later release wrote the data.
+	ErrNewerFormat = errors.New("stored by a newer version of deepgraph")
+)
