@@ -10,6 +10,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"iter"
@@ -18,6 +19,7 @@ import (
 
 // A Saver stores threads. It is safe for concurrent use. What it returns
 // belongs to the caller, and it keeps no reference to what it is given.
+// Its methods, and [Claim.Write], fail if their context has already ended.
 type Saver interface {
 	// Claim makes the caller the thread's only writer, without waiting. The
 	// thread need not exist; its first write creates it.
@@ -46,6 +48,9 @@ type Saver interface {
 	// all. It reads lazily, and holds nothing that would block a write while
 	// the caller has control. A missing thread or log yields nothing. An
 	// error ends the sequence.
+	//
+	// Records added or removed meanwhile may or may not be yielded. All others
+	// are, and Seq always descends.
 	Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[Record, error]
 }
 
@@ -53,11 +58,12 @@ type Saver interface {
 type Claim interface {
 	// Write applies all of b or none of it, and returns once it would survive
 	// a crash. It fails with [ErrFenced] after a takeover or Release. The
-	// zero Batch stores nothing, and so only checks the claim.
+	// zero Batch stores nothing, and so only checks the claim. If the context
+	// ends during the call, b may still be applied.
 	Write(ctx context.Context, b Batch) error
 
-	// Release gives the thread up. It does nothing if the claim is already
-	// released or was displaced.
+	// Release gives the thread up, even if the context has ended. It does
+	// nothing if the claim is already released or was displaced.
 	Release(ctx context.Context) error
 }
 
@@ -80,6 +86,7 @@ type Record struct {
 }
 
 // A Batch is one atomic change to a thread. Its fields apply in this order.
+// An empty map or Append counts as not set.
 type Batch struct {
 	// Delete removes the thread's head and logs. The claim stays held, and
 	// the highest token is remembered. If no other field is set, the thread
@@ -90,7 +97,8 @@ type Batch struct {
 	// given Seq.
 	Truncate map[string]uint64
 
-	// Append adds records. One out of order fails the batch.
+	// Append adds records. One out of order fails the batch with
+	// [ErrOutOfOrder].
 	Append []Record
 
 	Status   Status            // if not empty, replaces the head's
@@ -102,7 +110,14 @@ type Batch struct {
 	Time time.Time
 }
 
-// A Thread is the head of a thread.
+// Stores reports whether any field but Delete is set, and so whether the thread
+// is sure to exist after b.
+func (b Batch) Stores() bool {
+	return len(b.Truncate) > 0 || len(b.Append) > 0 || b.Status != "" ||
+		len(b.Metadata) > 0 || b.Data != nil || !b.Time.IsZero()
+}
+
+// A Thread is the head of a thread. Its times are in UTC.
 type Thread struct {
 	ID       string
 	Status   Status
@@ -111,11 +126,41 @@ type Thread struct {
 	Updated  time.Time
 
 	// Seq is the highest Seq ever appended to any log. Truncating does not
-	// lower it, so a writer that counts on from it never reuses one.
+	// lower it, so a writer that counts on from it never reuses one. Delete
+	// starts it again.
 	Seq uint64
 
 	// Data is a few opaque bytes that the writer replaces as it goes.
 	Data []byte
+}
+
+// Apply makes the changes to the head that b asks for, other than Delete. It
+// is for Savers, which start a new thread from one that has only its ID.
+func (t *Thread) Apply(b Batch) {
+	if b.Time.IsZero() {
+		b.Time = time.Now()
+	}
+	t.Updated = time.UnixMicro(b.Time.UnixMicro()).UTC()
+	if t.Status == "" {
+		t.Created = t.Updated
+	}
+	t.Status = cmp.Or(b.Status, t.Status, Done)
+	for _, r := range b.Append {
+		t.Seq = max(t.Seq, r.Seq)
+	}
+	for k, v := range b.Metadata {
+		switch {
+		case v == "":
+			delete(t.Metadata, k)
+		case t.Metadata == nil:
+			t.Metadata = map[string]string{k: v}
+		default:
+			t.Metadata[k] = v
+		}
+	}
+	if b.Data != nil {
+		t.Data = bytes.Clone(b.Data)
+	}
 }
 
 // Status says how a thread's latest run stands.
@@ -134,4 +179,14 @@ const (
 type Query struct {
 	Status   Status            // if not empty, only threads with this status
 	Metadata map[string]string // only threads that have all these pairs
+}
+
+// Match reports whether q selects t.
+func (q Query) Match(t Thread) bool {
+	for k, want := range q.Metadata {
+		if got, ok := t.Metadata[k]; !ok || got != want {
+			return false
+		}
+	}
+	return q.Status == "" || q.Status == t.Status
 }

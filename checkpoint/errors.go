@@ -10,6 +10,9 @@ var (
 	// ErrFenced means that the claim was taken over or released.
 	ErrFenced = errors.New("the claim on the thread is lost")
 
+	// ErrOutOfOrder means that a record's Seq is not above its log's last.
+	ErrOutOfOrder = errors.New("the record is out of order")
+
 	// ErrFull means that the storage has no room left.
 	ErrFull = errors.New("the storage is full")
 

@@ -1,0 +1,255 @@
+package checkpoint
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"math"
+	"slices"
+	"sort"
+	"sync"
+)
+
+// Memory is a [Saver] that lasts as long as the process. The zero value is
+// ready to use, and must not be copied after that.
+type Memory struct {
+	mu       sync.RWMutex
+	threads  map[string]*memoryThread
+	byStatus map[Status]map[string]*memoryThread
+	holders  map[string]*memoryClaim
+	tokens   map[string]Token // each thread's highest
+}
+
+type memoryThread struct {
+	head Thread
+	logs map[string][]Record // oldest first, and never empty
+}
+
+// clone returns a head that shares nothing with the stored one.
+func (t *memoryThread) clone() Thread {
+	h := t.head
+	h.Metadata, h.Data = maps.Clone(h.Metadata), bytes.Clone(h.Data)
+	return h
+}
+
+// below returns the records of log with Seq less than seq.
+func below(log []Record, seq uint64) []Record {
+	return log[:sort.Search(len(log), func(i int) bool { return log[i].Seq >= seq })]
+}
+
+// Claim implements [Saver].
+func (m *Memory) Claim(ctx context.Context, thread string, token Token) (Claim, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.threads == nil {
+		m.threads = map[string]*memoryThread{}
+		m.byStatus = map[Status]map[string]*memoryThread{}
+		m.holders = map[string]*memoryClaim{}
+		m.tokens = map[string]Token{}
+	}
+	switch {
+	case token == Token{}:
+		if m.holders[thread] != nil {
+			return nil, threadError(thread, ErrClaimed)
+		}
+	case token.Compare(m.tokens[thread]) <= 0:
+		return nil, threadError(thread, ErrFenced)
+	default:
+		m.tokens[thread] = token
+	}
+	c := &memoryClaim{m, thread}
+	m.holders[thread] = c
+	return c, nil
+}
+
+// Thread implements [Saver].
+func (m *Memory) Thread(ctx context.Context, id string) (Thread, error) {
+	if err := ctx.Err(); err != nil {
+		return Thread{}, err
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	t := m.threads[id]
+	if t == nil {
+		return Thread{}, threadError(id, ErrNotFound)
+	}
+	return t.clone(), nil
+}
+
+// Threads implements [Saver].
+func (m *Memory) Threads(ctx context.Context, q Query) iter.Seq2[Thread, error] {
+	return func(yield func(Thread, error) bool) {
+		if err := ctx.Err(); err != nil {
+			yield(Thread{}, err)
+			return
+		}
+		heads := m.match(q)
+		slices.SortFunc(heads, func(a, b Thread) int {
+			return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(b.ID, a.ID))
+		})
+		for _, h := range heads {
+			if !yield(h, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (m *Memory) match(q Query) []Thread {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	from := m.threads
+	if q.Status != "" {
+		from = m.byStatus[q.Status]
+	}
+	var heads []Thread
+	for _, t := range from {
+		if q.Match(t.head) {
+			heads = append(heads, t.clone())
+		}
+	}
+	return heads
+}
+
+// Logs implements [Saver].
+func (m *Memory) Logs(ctx context.Context, thread string) ([]string, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	t := m.threads[thread]
+	if t == nil {
+		return nil, nil
+	}
+	return slices.Sorted(maps.Keys(t.logs)), nil
+}
+
+// Read implements [Saver].
+func (m *Memory) Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		if err := ctx.Err(); err != nil {
+			yield(Record{}, err)
+			return
+		}
+		for _, r := range slices.Backward(m.records(thread, log, cmp.Or(upTo, math.MaxUint64))) {
+			r.Data = bytes.Clone(r.Data)
+			if !yield(r, nil) {
+				return
+			}
+		}
+	}
+}
+
+// records returns part of a log, which no later write will change.
+func (m *Memory) records(thread, log string, upTo uint64) []Record {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	t := m.threads[thread]
+	switch {
+	case t == nil:
+		return nil
+	case upTo >= t.head.Seq:
+		return t.logs[log]
+	}
+	return below(t.logs[log], upTo+1)
+}
+
+type memoryClaim struct {
+	m      *Memory
+	thread string
+}
+
+func (c *memoryClaim) Write(ctx context.Context, b Batch) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	m := c.m
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.holders[c.thread] != c {
+		return threadError(c.thread, ErrFenced)
+	}
+	old := m.threads[c.thread]
+	t := old
+	if t == nil || b.Delete {
+		t = &memoryThread{head: Thread{ID: c.thread}, logs: map[string][]Record{}}
+	}
+	if err := t.checkOrder(b); err != nil {
+		return threadError(c.thread, err)
+	}
+	if b.Delete && old != nil {
+		delete(m.threads, c.thread)
+		delete(m.byStatus[old.head.Status], c.thread)
+	}
+	if !b.Stores() {
+		return nil
+	}
+	was := t.head.Status
+	t.apply(b)
+	if now := t.head.Status; now != was {
+		delete(m.byStatus[was], c.thread)
+		if m.byStatus[now] == nil {
+			m.byStatus[now] = map[string]*memoryThread{}
+		}
+		m.byStatus[now][c.thread], m.threads[c.thread] = t, t
+	}
+	return nil
+}
+
+// checkOrder finds the one way in which b can fail, before anything changes.
+func (t *memoryThread) checkOrder(b Batch) error {
+	lasts := map[string]uint64{}
+	for _, r := range b.Append {
+		last, ok := lasts[r.Log]
+		if !ok {
+			log := t.logs[r.Log]
+			if from, ok := b.Truncate[r.Log]; ok {
+				log = below(log, from)
+			}
+			if len(log) > 0 {
+				last = log[len(log)-1].Seq
+			}
+		}
+		if r.Seq <= last {
+			return fmt.Errorf("log %q: %w: %d after %d", r.Log, ErrOutOfOrder, r.Seq, last)
+		}
+		lasts[r.Log] = r.Seq
+	}
+	return nil
+}
+
+func (t *memoryThread) apply(b Batch) {
+	for name, from := range b.Truncate {
+		switch kept := below(t.logs[name], from); {
+		case len(kept) == 0:
+			delete(t.logs, name)
+		case len(kept) < len(t.logs[name]):
+			t.logs[name] = slices.Clone(kept) // a reader may hold the old slice
+		}
+	}
+	for _, r := range b.Append {
+		r.Data = bytes.Clone(r.Data)
+		t.logs[r.Log] = append(t.logs[r.Log], r)
+	}
+	t.head.Apply(b)
+}
+
+func (c *memoryClaim) Release(context.Context) error {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	if c.m.holders[c.thread] == c {
+		delete(c.m.holders, c.thread)
+	}
+	return nil
+}
+
+func threadError(thread string, err error) error {
+	return fmt.Errorf("thread %q: %w", thread, err)
+}
