@@ -1,0 +1,144 @@
+// Package channel is the untyped machinery between package state, where
+// channels get their Go types, and package graph, which runs on them.
+//
+// A channel's value is immutable: applying an [Op] gives a new value that
+// shares most of its memory with the old one. That is what lets tasks,
+// children, events and results hold a state without copying it.
+package channel
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"reflect"
+)
+
+// Kind says how a channel merges writes. The numbers are stored.
+type Kind uint8
+
+// The kinds of channel.
+const (
+	Value Kind = iota + 1
+	List
+	Map
+	Reduce
+	Messages
+)
+
+func (k Kind) String() string {
+	if k < Value || k > Messages {
+		return fmt.Sprintf("kind %d", uint8(k))
+	}
+	return [...]string{"value", "list", "map", "reducer", "messages"}[k-1]
+}
+
+// Verb says what an [Op] does. The numbers are stored.
+type Verb uint8
+
+// The verbs.
+const (
+	Set     Verb = iota + 1 // replace a value, or a reducer's result
+	Put                     // add an item, or replace the one with its key
+	Delete                  // remove the item with a key
+	Clear                   // empty a list, map or conversation
+	Fold                    // pass an input to a reducer
+	Inherit                 // stored only: take items from the parent graph's channel
+)
+
+// An Op is one write to the channel in a slot.
+type Op struct {
+	Slot int32
+	Verb Verb
+	Key  string
+	Val  any
+	Data []byte // Val as JSON, if the run is saved
+}
+
+// A Def is a channel's name, type and behaviour.
+type Def struct {
+	Name    string
+	Kind    Kind
+	Private bool
+	Type    reflect.Type // of one item
+	merger  merger
+}
+
+// A merger is the typed part of a Def. A nil cur is a channel never written.
+type merger interface {
+	apply(cur any, op *Op) any
+	items(cur any) iter.Seq2[string, any]
+	decode(data []byte) (any, error)
+}
+
+func (d *Def) String() string {
+	s := fmt.Sprintf("%s of %s", d.Kind, d.Type)
+	if d.Private {
+		return "private " + s
+	}
+	return s
+}
+
+// Hidden returns a private copy of d.
+func (d *Def) Hidden() *Def {
+	c := *d
+	c.Private = true
+	return &c
+}
+
+// Apply returns cur after op.
+func (d *Def) Apply(cur any, op *Op) any { return d.merger.apply(cur, op) }
+
+// Overwrites reports whether v discards what other tasks of the step wrote.
+func (d *Def) Overwrites(v Verb) bool { return v == Clear || v == Set && d.Kind == Reduce }
+
+// Exclusive reports whether only one task of a step may write a given key.
+func (d *Def) Exclusive() bool { return d.Kind == Value || d.Kind == Map }
+
+func (d *Def) sameType(o *Def) bool { return d.Kind == o.Kind && d.Type == o.Type }
+
+func (d *Def) scalar() bool { return d.Kind == Value || d.Kind == Reduce }
+
+// Seal fills in op.Data and replaces op.Val with what Data decodes to. The
+// run then holds exactly what another process would load, and shares no
+// memory with the writer.
+func (d *Def) Seal(op *Op) (err error) {
+	if op.Verb == Delete || op.Verb == Clear {
+		return nil
+	}
+	if op.Data, err = Encode(op.Val); err == nil {
+		op.Val, err = d.merger.decode(op.Data)
+	}
+	if err != nil {
+		return fmt.Errorf("write to channel %q cannot be saved: %w", d.Name, err)
+	}
+	return nil
+}
+
+// Changes returns the stored changes that build cur from nothing.
+func (d *Def) Changes(dst []Change, cur any) ([]Change, error) {
+	c := Change{Channel: d.Name, Kind: d.Kind, Verb: Set}
+	if !d.scalar() {
+		c.Verb = Clear
+		dst = append(dst, c)
+		c.Verb = Put
+	}
+	for key, item := range d.merger.items(cur) {
+		var err error
+		if c.Data, err = Encode(item); err != nil {
+			return nil, fmt.Errorf("channel %q cannot be saved: %w", d.Name, err)
+		}
+		c.Key = key
+		dst = append(dst, c)
+	}
+	return dst, nil
+}
+
+// decode is strict, since a field that the type has lost would otherwise be
+// dropped without a word, and a wholly different struct would load as zeros.
+func decode[T any](data []byte) (v T, err error) {
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.DisallowUnknownFields()
+	err = dec.Decode(&v)
+	return v, err
+}

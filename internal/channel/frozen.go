@@ -1,0 +1,123 @@
+package channel
+
+import (
+	"maps"
+	"slices"
+	"sync"
+)
+
+// Frozen is a state that no longer changes. Part or all of it may still be in
+// stored form; such a channel is decoded by whichever definition reads it.
+type Frozen struct {
+	schema *Schema // nil if the graph is unknown
+	values []any
+	stored func() (Stored, error) // nil if there is nothing more
+
+	mu      sync.Mutex
+	decoded map[*Def]any
+	err     error
+}
+
+// Init readies f. It calls stored at most once, when first needed.
+func (f *Frozen) Init(schema *Schema, values []any, stored func() (Stored, error)) {
+	f.schema, f.values = schema, values
+	if stored != nil {
+		f.stored = sync.OnceValues(stored)
+	}
+}
+
+func (f *Frozen) read(d *Def) any {
+	var undeclared error
+	if f.schema != nil {
+		slot, err := f.schema.Slot(d)
+		if err == nil {
+			return f.values[slot]
+		}
+		undeclared = err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if cur, ok := f.decoded[d]; ok {
+		return cur
+	}
+	raw := f.rest()[d.Name]
+	if raw == nil {
+		f.fail(undeclared)
+		return nil
+	}
+	cur, err := d.load(raw)
+	f.fail(err)
+	if f.decoded == nil {
+		f.decoded = map[*Def]any{}
+	}
+	f.decoded[d] = cur
+	return cur
+}
+
+func (f *Frozen) rest() Stored {
+	if f.stored == nil {
+		return nil
+	}
+	s, err := f.stored()
+	f.fail(err)
+	return s
+}
+
+func (f *Frozen) fail(err error) {
+	if f.err == nil {
+		f.err = err
+	}
+}
+
+// Err returns why a read gave nothing, if one did.
+func (f *Frozen) Err() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.err
+}
+
+// Names returns the sorted names of the channels that have been written.
+func (f *Frozen) Names() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	names := slices.Collect(maps.Keys(f.rest()))
+	for slot, cur := range f.values {
+		if cur != nil {
+			names = append(names, f.schema.Defs[slot].Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Stored returns the whole state in stored form.
+func (f *Frozen) Stored() (Stored, error) {
+	all := Stored{}
+	if f.stored != nil {
+		rest, err := f.stored()
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(all, rest)
+	}
+	if f.schema == nil {
+		return all, nil
+	}
+	changes, err := f.schema.Snapshot(f.values)
+	for i := 0; err == nil && i < len(changes); i++ {
+		err = all.Apply(&changes[i], nil)
+	}
+	return all, err
+}
+
+// Snapshot returns the changes that build values from nothing.
+func (s *Schema) Snapshot(values []any) (changes []Change, err error) {
+	for slot, cur := range values {
+		if cur != nil {
+			if changes, err = s.Defs[slot].Changes(changes, cur); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return changes, nil
+}

@@ -1,0 +1,73 @@
+package channel
+
+import (
+	"iter"
+	"reflect"
+	"slices"
+	"sync/atomic"
+)
+
+// A seq is an immutable list that appends in amortised constant time. Versions
+// share one array; the first to extend a given length takes the next cell, and
+// any other copies.
+type seq[T any] struct {
+	items []T
+	used  *atomic.Int64 // cells of the array that some version has taken
+}
+
+func (s seq[T]) push(v *T) seq[T] {
+	n := int64(len(s.items))
+	if len(s.items) < cap(s.items) && s.used.CompareAndSwap(n, n+1) {
+		return seq[T]{append(s.items, *v), s.used}
+	}
+	return own(append(slices.Clip(s.items), *v))
+}
+
+// own makes a seq of an array that nothing else refers to.
+func own[T any](items []T) seq[T] {
+	s := seq[T]{items, new(atomic.Int64)}
+	s.used.Store(int64(len(items)))
+	return s
+}
+
+// view returns the items in a form that append cannot extend in place.
+func (s seq[T]) view() []T {
+	if len(s.items) == 0 {
+		return nil
+	}
+	return slices.Clip(s.items)
+}
+
+// NewList defines a channel that appends.
+func NewList[T any](name string) *Def {
+	return &Def{Name: name, Kind: List, Type: reflect.TypeFor[T](), merger: list[T]{}}
+}
+
+// Items returns what a list channel holds.
+func Items[T any](cur any) []T {
+	s, _ := cur.(seq[T])
+	return s.view()
+}
+
+type list[T any] struct{}
+
+func (list[T]) apply(cur any, op *Op) any {
+	if op.Verb == Clear {
+		return seq[T]{}
+	}
+	s, _ := cur.(seq[T])
+	return s.push(op.Val.(*T))
+}
+
+func (list[T]) items(cur any) iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		items := Items[T](cur)
+		for i := range items {
+			if !yield("", &items[i]) {
+				return
+			}
+		}
+	}
+}
+
+func (list[T]) decode(data []byte) (any, error) { return decodeItem[T](data) }

@@ -1,0 +1,140 @@
+package channel
+
+import (
+	"encoding/json"
+	"hash/maphash"
+	"iter"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+var seed = maphash.MakeSeed()
+
+// NewMessages defines a list of messages, keyed by their ids.
+func NewMessages(name string) *Def {
+	return &Def{Name: name, Kind: Messages, Type: reflect.TypeFor[model.Message](), merger: messages{}}
+}
+
+// Conversation returns what a messages channel holds.
+func Conversation(cur any) []model.Message {
+	c, _ := cur.(conversation)
+	return c.view()
+}
+
+type conversation struct {
+	seq[model.Message]
+	ids *idSet // nil while a search is quicker
+}
+
+// An idSet has every id that any version of a conversation has held, so that
+// a new message is appended without searching the history.
+type idSet struct {
+	mu     sync.Mutex
+	hashes map[uint64]struct{}
+}
+
+const searchBelow = 32
+
+// add reports whether id is certainly new.
+func (s *idSet) add(id string) bool {
+	h := maphash.String(seed, id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := len(s.hashes)
+	s.hashes[h] = struct{}{}
+	return len(s.hashes) > before
+}
+
+func (c conversation) index(id string) int {
+	for i := len(c.items) - 1; i >= 0; i-- {
+		if c.items[i].ID == id {
+			return i
+		}
+	}
+	return -1
+}
+
+func (c conversation) put(m *model.Message) conversation {
+	if c.ids == nil && len(c.items) >= searchBelow {
+		c.ids = &idSet{hashes: make(map[uint64]struct{}, 2*len(c.items))}
+		for i := range c.items {
+			c.ids.add(c.items[i].ID)
+		}
+	}
+	if c.ids == nil || !c.ids.add(m.ID) {
+		if i := c.index(m.ID); i >= 0 {
+			c.seq = own(slices.Clone(c.items))
+			c.items[i] = *m
+			return c
+		}
+	}
+	c.seq = c.push(m)
+	return c
+}
+
+type messages struct{}
+
+func (messages) apply(cur any, op *Op) any {
+	c, _ := cur.(conversation)
+	switch op.Verb {
+	case Put:
+		return c.put(op.Val.(*model.Message))
+	case Delete:
+		if i := c.index(op.Key); i >= 0 {
+			c.seq = own(slices.Concat(c.items[:i], c.items[i+1:]))
+		}
+		return c
+	}
+	return conversation{}
+}
+
+func (messages) items(cur any) iter.Seq2[string, any] {
+	return func(yield func(string, any) bool) {
+		items := Conversation(cur)
+		for i := range items {
+			if !yield(items[i].ID, &items[i]) {
+				return
+			}
+		}
+	}
+}
+
+func (messages) decode(data []byte) (any, error) {
+	m := new(model.Message)
+	return m, json.Unmarshal(data, m)
+}
+
+// Borrow returns the stored form of ops, which start a child's conversation.
+// Runs of messages that the parent's conversation holds unchanged become
+// references to it.
+func (d *Def) Borrow(dst []Change, ops []Op, parent any) []Change {
+	held := Conversation(parent)
+	next := 0 // borrowed messages keep their order, so the search moves one way
+	find := func(op *Op) int {
+		if op.Verb != Put {
+			return -1
+		}
+		i := slices.IndexFunc(held[next:], func(m model.Message) bool { return m.ID == op.Key })
+		if i < 0 || !reflect.DeepEqual(&held[next+i], op.Val) {
+			return -1
+		}
+		return next + i
+	}
+	from := -1
+	for i := range ops {
+		at := find(&ops[i])
+		switch {
+		case at < 0:
+			dst, from = append(dst, d.Change(&ops[i])), -1
+			continue
+		case from < 0 || at != next:
+			dst, from = append(dst, Change{Channel: d.Name, Kind: d.Kind, Verb: Inherit}), at
+		}
+		next = at + 1
+		dst[len(dst)-1].Data = encodeSpan(from, next)
+	}
+	return dst
+}

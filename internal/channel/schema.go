@@ -1,0 +1,191 @@
+package channel
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// ErrChanged is wrapped by errors about a thread that the program no longer fits.
+var ErrChanged = errors.New("the graph has changed since the thread was saved")
+
+// A Channel is a typed channel of package state.
+type Channel interface{ def() *Def }
+
+// A Handle makes the struct that embeds it a [Channel].
+type Handle struct{ d *Def }
+
+// NewHandle returns the handle of d.
+func NewHandle(d *Def) Handle { return Handle{d} }
+
+func (h Handle) def() *Def { return h.d }
+
+// Name returns the channel's name.
+func (h Handle) Name() string { return h.d.Name }
+
+// DefOf returns c's definition, or nil if it was not made by a constructor.
+func DefOf(c Channel) *Def {
+	if c == nil {
+		return nil
+	}
+	return c.def()
+}
+
+// A Schema gives each of a graph's channels a slot. A state is a slice with
+// one value per slot.
+type Schema struct {
+	Defs  []*Def
+	slots map[string]int32
+}
+
+// NewSchema returns the schema of channels, and their mistakes.
+func NewSchema(channels []Channel) (*Schema, []error) {
+	s := &Schema{slots: map[string]int32{}}
+	var errs []error
+	for i, c := range channels {
+		d := DefOf(c)
+		if d == nil || d.Name == "" {
+			errs = append(errs, fmt.Errorf("channel %d has no name: make it with a constructor of package state", i+1))
+			continue
+		}
+		slot, ok := s.slots[d.Name]
+		if !ok {
+			s.slots[d.Name] = int32(len(s.Defs))
+			s.Defs = append(s.Defs, d)
+			continue
+		}
+		switch first := s.Defs[slot]; {
+		case !first.sameType(d) || first.Private != d.Private:
+			errs = append(errs, fmt.Errorf("channel %q is declared as a %s and as a %s: rename one", d.Name, first, d))
+		case d.Kind == Reduce && first.merger != d.merger:
+			errs = append(errs, fmt.Errorf("channel %q is declared with two reducers: share one channel or rename one", d.Name))
+		}
+	}
+	return s, errs
+}
+
+// Named returns the slot of the channel called name.
+func (s *Schema) Named(name string) (int32, bool) {
+	slot, ok := s.slots[name]
+	return slot, ok
+}
+
+// Slot returns the slot of d, or of its equal.
+func (s *Schema) Slot(d *Def) (int32, error) {
+	// Comparing a few pointers beats hashing the name.
+	if i := slices.Index(s.Defs[:min(len(s.Defs), 16)], d); i >= 0 {
+		return int32(i), nil
+	}
+	if d == nil {
+		return 0, errors.New("a channel was not made with a constructor of package state")
+	}
+	slot, ok := s.slots[d.Name]
+	if !ok {
+		return 0, fmt.Errorf("channel %q is not declared: pass it to graph.New", d.Name)
+	}
+	if !s.Defs[slot].sameType(d) {
+		return 0, fmt.Errorf("channel %q is declared as a %s but used as a %s", d.Name, s.Defs[slot], d)
+	}
+	return slot, nil
+}
+
+// Shared returns, for each slot of s, the slot of parent that it shares, or -1.
+func (s *Schema) Shared(parent *Schema) ([]int32, []error) {
+	up := make([]int32, len(s.Defs))
+	var errs []error
+	for i, d := range s.Defs {
+		up[i] = -1
+		slot, ok := parent.slots[d.Name]
+		switch {
+		case !ok || d.Private || parent.Defs[slot].Private:
+		case !d.sameType(parent.Defs[slot]):
+			errs = append(errs, fmt.Errorf("channel %q is a %s in the child and a %s in the parent: rename one or make it private", d.Name, d, parent.Defs[slot]))
+		default:
+			up[i] = slot
+		}
+	}
+	return up, errs
+}
+
+// Storable returns why channels of s cannot be saved faithfully.
+func (s *Schema) Storable() []error {
+	var errs []error
+	for _, d := range s.Defs {
+		if err := Storable(d.Type); err != nil {
+			errs = append(errs, fmt.Errorf("channel %q cannot be saved: %w", d.Name, err))
+		}
+	}
+	return errs
+}
+
+// Changes returns the stored form of sealed ops.
+func (s *Schema) Changes(ops []Op) []Change {
+	changes := make([]Change, len(ops))
+	for i := range ops {
+		changes[i] = s.Defs[ops[i].Slot].Change(&ops[i])
+	}
+	return changes
+}
+
+// Ops is the inverse of Changes.
+func (s *Schema) Ops(changes []Change) ([]Op, error) {
+	ops := make([]Op, len(changes))
+	for i, c := range changes {
+		slot, ok := s.slots[c.Channel]
+		if !ok {
+			return nil, fmt.Errorf("%w: unfinished work uses channel %q, which is no longer declared: declare it again", ErrChanged, c.Channel)
+		}
+		var err error
+		if ops[i], err = s.Defs[slot].op(c); err != nil {
+			return nil, err
+		}
+		ops[i].Slot = slot
+	}
+	return ops, nil
+}
+
+// Load decodes a stored state. Channels that s does not declare are returned
+// as they were, so that saving the state again loses nothing.
+func (s *Schema) Load(stored Stored) (values []any, foreign Stored, err error) {
+	values = make([]any, len(s.Defs))
+	for name, raw := range stored {
+		slot, ok := s.slots[name]
+		if !ok {
+			if foreign == nil {
+				foreign = Stored{}
+			}
+			foreign[name] = raw
+		} else if values[slot], err = s.Defs[slot].load(raw); err != nil {
+			return nil, nil, err
+		}
+	}
+	return values, foreign, nil
+}
+
+// Compact drops the ops that a later one makes pointless.
+func (s *Schema) Compact(ops []Op) []Op {
+	type place struct {
+		slot int32
+		key  string
+	}
+	replaced := make([]bool, len(s.Defs))
+	written := map[place]bool{}
+	keep := len(ops)
+	for _, op := range slices.Backward(ops) {
+		p := place{op.Slot, op.Key}
+		switch {
+		case replaced[op.Slot]:
+			continue
+		case op.Verb == Set || op.Verb == Clear:
+			replaced[op.Slot] = true
+		case s.Defs[op.Slot].Kind == Map:
+			if written[p] {
+				continue
+			}
+			written[p] = true
+		}
+		keep--
+		ops[keep] = op
+	}
+	return slices.Delete(ops, 0, keep)
+}

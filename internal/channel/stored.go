@@ -1,0 +1,221 @@
+package channel
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// A Change is the stored form of an [Op]. It names its channel and kind, so a
+// state can be rebuilt without the program that wrote it.
+type Change struct {
+	Channel string
+	Kind    Kind
+	Verb    Verb
+	Up      bool // also owed to the parent graph
+	Key     string
+	Data    []byte
+}
+
+// Change returns the stored form of a sealed op.
+func (d *Def) Change(op *Op) Change {
+	return Change{Channel: d.Name, Kind: d.Kind, Verb: op.Verb, Key: op.Key, Data: op.Data}
+}
+
+// Valid reports whether the verb is one that the kind has.
+func (c *Change) Valid() bool {
+	switch c.Verb {
+	case Set:
+		return c.Kind == Value || c.Kind == Reduce
+	case Fold:
+		return c.Kind == Reduce
+	case Put, Clear:
+		return c.Kind == List || c.Kind == Map || c.Kind == Messages
+	case Delete:
+		return c.Kind == Map || c.Kind == Messages
+	}
+	return c.Verb == Inherit && c.Kind >= Value && c.Kind <= Messages
+}
+
+func (d *Def) op(c Change) (op Op, err error) {
+	if c.Kind != d.Kind {
+		return op, fmt.Errorf("%w: channel %q was saved as a %s and is now a %s: restore its type, or use a new name", ErrChanged, d.Name, c.Kind, d)
+	}
+	op = Op{Verb: c.Verb, Key: c.Key, Data: c.Data}
+	if c.Verb == Delete || c.Verb == Clear {
+		return op, nil
+	}
+	if op.Val, err = d.merger.decode(c.Data); err != nil {
+		return op, fmt.Errorf("%w: what channel %q holds does not fit a %s (%w): restore its type, or use a new name", ErrChanged, d.Name, d, err)
+	}
+	return op, nil
+}
+
+func (d *Def) load(raw *Raw) (cur any, err error) {
+	for _, c := range raw.changes(nil, d.Name) {
+		op, err := d.op(c)
+		if err != nil {
+			return nil, err
+		}
+		cur = d.Apply(cur, &op)
+	}
+	return cur, nil
+}
+
+// Stored is a state that has been replayed but not decoded.
+type Stored map[string]*Raw
+
+// Raw is one channel of a stored state.
+type Raw struct {
+	kind  Kind
+	items []rawItem      // a scalar has one; a deleted one has nil data
+	index map[string]int // the live items of a map or conversation
+}
+
+type rawItem struct {
+	key  string
+	data []byte
+}
+
+// Apply changes s in place. Parent is the state that [Inherit] refers to.
+func (s Stored) Apply(c *Change, parent Stored) error {
+	if c.Verb == Fold {
+		return nil // the commit holds the result
+	}
+	r := s[c.Channel]
+	if r == nil || c.Verb == Clear {
+		r = &Raw{kind: c.Kind}
+		s[c.Channel] = r
+	}
+	if r.kind != c.Kind {
+		return fmt.Errorf("channel %q is written as a %s and as a %s", c.Channel, r.kind, c.Kind)
+	}
+	switch c.Verb {
+	case Set, Put:
+		r.put(rawItem{c.Key, c.Data})
+	case Delete:
+		if i, ok := r.index[c.Key]; ok {
+			r.items[i].data = nil
+			delete(r.index, c.Key)
+		}
+	case Inherit:
+		items, err := parent[c.Channel].span(c)
+		if err != nil {
+			return err
+		}
+		for _, item := range items {
+			r.put(item)
+		}
+	}
+	return nil
+}
+
+func (r *Raw) put(item rawItem) {
+	switch r.kind {
+	case Value, Reduce:
+		r.items = r.items[:0]
+	case Map, Messages:
+		if i, ok := r.index[item.key]; ok {
+			r.items[i] = item
+			return
+		}
+		if r.index == nil {
+			r.index = map[string]int{}
+		}
+		r.index[item.key] = len(r.items)
+	}
+	r.items = append(r.items, item)
+}
+
+func (r *Raw) live() []rawItem {
+	return slices.DeleteFunc(slices.Clone(r.items), func(item rawItem) bool { return item.data == nil })
+}
+
+func encodeSpan(from, to int) []byte { return fmt.Appendf(nil, "[%d,%d]", from, to) }
+
+// span returns the items that an Inherit change asks for: all, or a range.
+func (r *Raw) span(c *Change) ([]rawItem, error) {
+	if r == nil || r.kind != c.Kind {
+		return nil, fmt.Errorf("the parent has no %s channel %q to inherit", c.Kind, c.Channel)
+	}
+	items := r.live()
+	if len(c.Data) == 0 {
+		return items, nil
+	}
+	var span [2]int
+	if json.Unmarshal(c.Data, &span) != nil || span[0] < 0 || span[0] > span[1] || span[1] > len(items) {
+		return nil, fmt.Errorf("the parent's channel %q has no items %q", c.Channel, c.Data)
+	}
+	return items[span[0]:span[1]], nil
+}
+
+func (r *Raw) changes(dst []Change, name string) []Change {
+	c := Change{Channel: name, Kind: r.kind, Verb: Set}
+	if r.kind != Value && r.kind != Reduce {
+		c.Verb = Clear
+		dst = append(dst, c)
+		c.Verb = Put
+	}
+	for _, item := range r.items {
+		if item.data != nil {
+			c.Key, c.Data = item.key, item.data
+			dst = append(dst, c)
+		}
+	}
+	return dst
+}
+
+// Changes appends the changes that build s from nothing.
+func (s Stored) Changes(dst []Change) []Change {
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		dst = s[name].changes(dst, name)
+	}
+	return dst
+}
+
+// Size returns about how many bytes the changes of s would take.
+func (s Stored) Size() (n int) {
+	for name, r := range s {
+		n += len(name)
+		for _, item := range r.items {
+			if item.data != nil {
+				n += changeOverhead + len(item.key) + len(item.data)
+			}
+		}
+	}
+	return n
+}
+
+const changeOverhead = 8
+
+// SizeOf returns about how many bytes changes take.
+func SizeOf(changes []Change) (n int) {
+	for i := range changes {
+		n += changeOverhead + len(changes[i].Key) + len(changes[i].Data)
+	}
+	return n
+}
+
+// MarshalJSON returns a scalar as it is, a map as an object and the rest as arrays.
+func (r *Raw) MarshalJSON() ([]byte, error) {
+	items := r.live()
+	switch r.kind {
+	case List, Messages:
+		array := make([]json.RawMessage, len(items))
+		for i, item := range items {
+			array[i] = item.data
+		}
+		return json.Marshal(array)
+	case Map:
+		object := make(map[string]json.RawMessage, len(items))
+		for _, item := range items {
+			object[item.key] = item.data
+		}
+		return json.Marshal(object)
+	}
+	if len(items) == 0 {
+		return []byte("null"), nil
+	}
+	return items[0].data, nil
+}

@@ -1,0 +1,227 @@
+package channel
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// A Reader gives channels their values.
+type Reader interface{ read(*Def) any }
+
+// A Writer also takes writes.
+type Writer interface {
+	Reader
+	write(*Def, Op)
+}
+
+// Read returns the value of c in r, or nil.
+func Read(r Reader, c Handle) any { return r.read(c.d) }
+
+// Write writes to c in w.
+func Write(w Writer, c Handle, verb Verb, key string, val any) {
+	w.write(c.d, Op{Verb: verb, Key: key, Val: val})
+}
+
+// A View is a state plus one writer's writes. It is safe for concurrent use.
+//
+// A mistake, such as an undeclared channel, cannot be returned through the
+// typed accessors. The view remembers the first, and Close returns it.
+type View struct {
+	mu     sync.Mutex
+	seal   bool
+	closed bool
+	schema *Schema
+	base   []any
+	args   []Op // each replaces its channel, for reading only
+	ops    []Op
+	memo   []memo
+	err    error
+
+	// Most tasks write one channel; these spare them two allocations.
+	firstOp   [1]Op
+	firstMemo [1]memo
+}
+
+// A memo is a channel's value after the view's first n ops.
+type memo struct {
+	slot, n int32
+	val     any
+}
+
+// Init readies v. With seal, writes are encoded as they are made.
+func (v *View) Init(schema *Schema, base []any, args []Op, seal bool) {
+	v.schema, v.base, v.args, v.seal = schema, base, args, seal
+	v.ops, v.memo = v.firstOp[:0], v.firstMemo[:0]
+}
+
+func (v *View) read(d *Def) any {
+	slot, err := v.schema.Slot(d)
+	if err != nil {
+		v.Fail(err)
+		return nil
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.load(slot)
+}
+
+func (v *View) load(slot int32) any {
+	if len(v.ops) == 0 && len(v.args) == 0 {
+		return v.base[slot]
+	}
+	d, m := v.schema.Defs[slot], v.memoOf(slot)
+	for ; int(m.n) < len(v.ops); m.n++ {
+		if op := &v.ops[m.n]; op.Slot == slot {
+			m.val = d.Apply(m.val, op)
+		}
+	}
+	return m.val
+}
+
+func (v *View) memoOf(slot int32) *memo {
+	for i := range v.memo {
+		if v.memo[i].slot == slot {
+			return &v.memo[i]
+		}
+	}
+	val := v.base[slot]
+	if touches(v.args, slot) {
+		val = nil
+		for i := range v.args {
+			if v.args[i].Slot == slot {
+				val = v.schema.Defs[slot].Apply(val, &v.args[i])
+			}
+		}
+	}
+	v.memo = append(v.memo, memo{slot: slot, val: val})
+	return &v.memo[len(v.memo)-1]
+}
+
+func touches(ops []Op, slot int32) bool {
+	for i := range ops {
+		if ops[i].Slot == slot {
+			return true
+		}
+	}
+	return false
+}
+
+func (v *View) write(d *Def, op Op) {
+	var err error
+	if op.Slot, err = v.schema.Slot(d); err == nil && v.seal {
+		err = d.Seal(&op)
+	}
+	if err != nil {
+		v.Fail(err)
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch {
+	case v.closed:
+	case d.Kind == Messages && op.Verb == Delete && !v.hasMessage(op.Slot, op.Key):
+		v.fail(fmt.Errorf("channel %q has no message with id %q to remove", d.Name, op.Key))
+	default:
+		v.ops = append(v.ops, op)
+	}
+}
+
+// hasMessage counts messages that the view itself removed, so that removing
+// one twice is harmless.
+func (v *View) hasMessage(slot int32, id string) bool {
+	c, _ := v.base[slot].(conversation)
+	wrote := func(op Op) bool { return op.Slot == slot && op.Key == id }
+	return c.index(id) >= 0 || slices.ContainsFunc(v.ops, wrote) || slices.ContainsFunc(v.args, wrote)
+}
+
+// Fail makes err the view's mistake, unless it has one.
+func (v *View) Fail(err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.fail(err)
+}
+
+func (v *View) fail(err error) {
+	if v.err == nil {
+		v.err = err
+	}
+}
+
+// Err returns the view's first mistake.
+func (v *View) Err() error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.err
+}
+
+// Close returns the writes and the first mistake. Later writes are ignored.
+func (v *View) Close() ([]Op, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.closed = true
+	return v.ops, v.err
+}
+
+// Commit applies the view's writes to values, a copy of its base. It reuses
+// what reads have worked out, since appending the same items to a list a
+// second time would copy it.
+func (v *View) Commit(values []any) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for i := range v.ops {
+		op := &v.ops[i]
+		if len(v.memo) == 0 || touches(v.args, op.Slot) {
+			values[op.Slot] = v.schema.Defs[op.Slot].Apply(values[op.Slot], op)
+		} else {
+			values[op.Slot] = v.load(op.Slot)
+		}
+	}
+}
+
+// Lend fills a child's state with the channels that up maps to the view's. It
+// returns the arguments and writes that the view has on top of its base.
+func (v *View) Lend(child []any, up []int32) (args, ops []Op) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for i, slot := range up {
+		if slot >= 0 && child != nil {
+			child[i] = v.load(slot)
+		}
+	}
+	return v.args, slices.Clip(v.ops)
+}
+
+// Absorb adds a child's writes, given in the child's slots. The child started
+// when the view had since writes. If child is not nil, it is the state that
+// the child reached from what Lend gave it.
+func (v *View) Absorb(ops []Op, up []int32, since int, child []any) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.closed {
+		return nil
+	}
+	meanwhile := v.ops[since:]
+	for _, op := range ops {
+		d := v.schema.Defs[up[op.Slot]]
+		for _, other := range meanwhile {
+			if other.Slot == up[op.Slot] && (d.Exclusive() && other.Key == op.Key || d.Overwrites(op.Verb)) {
+				return fmt.Errorf("channel %q was also written by the calling task while the child ran: use Send for parallel work that writes", d.Name)
+			}
+		}
+	}
+	for _, op := range ops {
+		op.Slot = up[op.Slot]
+		v.ops = append(v.ops, op)
+	}
+	if child == nil || len(meanwhile) > 0 {
+		return nil
+	}
+	for i, slot := range up {
+		// The two graphs may fold with different reducers.
+		if slot >= 0 && v.schema.Defs[slot].Kind != Reduce && touches(ops, int32(i)) {
+			*v.memoOf(slot) = memo{slot, int32(len(v.ops)), child[i]}
+		}
+	}
+	return nil
+}

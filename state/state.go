@@ -1,0 +1,55 @@
+// Package state defines the typed channels that hold a graph's state.
+//
+// A channel is a name, a Go type and a rule for merging the writes of one
+// step. It holds no data itself, so it is usually a package-level variable
+// that any number of graphs and runs share:
+//
+//	var round = state.Value[int]("round")
+//
+//	round.Set(t, round.Get(t)+1) // in a node; t is its *graph.Task
+//
+// A task reads the state as it was when its step began, plus its own writes.
+//
+// # Ownership
+//
+// What a channel returns is shared with other readers and must not be changed
+// in place. Appending to a returned slice is safe: it always copies. What is
+// written to a channel becomes the channel's, and the writer must not change
+// it afterwards.
+//
+// # Saving
+//
+// With a checkpointer, each write is encoded as JSON and decoded again at
+// once, so a run holds exactly what a new process would load. (Invalid UTF-8
+// in a string becomes U+FFFD; keep binary data in a []byte.) A type that JSON
+// would silently change, one with unexported fields or interfaces, is refused
+// unless it marshals itself. Without a checkpointer nothing is encoded and any
+// type will do.
+package state
+
+import "github.com/deepgraph-go/deepgraph/internal/channel"
+
+// A Channel is any of this package's channels.
+type Channel interface {
+	channel.Channel
+	Name() string
+}
+
+// A Reader is a state that channels can be read from: a task, a route's
+// argument or a snapshot. Reading a channel that the graph does not declare
+// gives the zero value and fails the task.
+type Reader interface{ channel.Reader }
+
+// A Writer is a state that can also be written: a task, or the argument of an
+// [Update]. A write that cannot be made fails the task and names the channel.
+type Writer interface{ channel.Writer }
+
+// An Update is a set of writes made outside a node: a run's input, an edit of
+// a thread, or the arguments of a Send. Each channel's Of method makes the
+// usual one; a function literal can make any.
+type Update func(Writer)
+
+// handle is embedded under this name to keep it out of the API.
+type handle = channel.Handle
+
+func private(c channel.Channel) handle { return channel.NewHandle(channel.DefOf(c).Hidden()) }
