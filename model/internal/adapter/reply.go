@@ -1,0 +1,102 @@
+package adapter
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+// A Reply assembles a message from a stream and reports each piece.
+type Reply struct {
+	// Stop is set when the provider says that the reply is over. A stream
+	// that ends without it ended early.
+	Stop  model.Stop
+	Usage model.Usage
+
+	origin  string
+	emit    func(model.Delta)
+	emitted bool
+	blocks  []*Block
+	calls   int
+}
+
+// A Block is a part that is still being written.
+type Block struct {
+	// Opaque is the data that the provider wants back with this part.
+	Opaque json.RawMessage
+
+	reply *Reply
+	delta model.Delta // its kind, and for a call its index, id and name
+	text  strings.Builder
+}
+
+// Start begins a text or reasoning part.
+func (r *Reply) Start(kind model.PartKind) *Block {
+	b := &Block{reply: r, delta: model.Delta{Kind: kind}}
+	r.blocks = append(r.blocks, b)
+	return b
+}
+
+// Continue returns the last part if it is of the given kind, or starts one.
+func (r *Reply) Continue(kind model.PartKind) *Block {
+	if n := len(r.blocks); n > 0 && r.blocks[n-1].delta.Kind == kind {
+		return r.blocks[n-1]
+	}
+	return r.Start(kind)
+}
+
+// StartCall begins a call.
+func (r *Reply) StartCall(id, name string) *Block {
+	b := r.Start(model.PartCall)
+	b.delta.Index, b.delta.CallID, b.delta.Name = r.calls, id, name
+	r.calls++
+	r.send(b.delta)
+	return b
+}
+
+func (r *Reply) send(d model.Delta) {
+	if r.emit != nil {
+		r.emitted = true
+		r.emit(d)
+	}
+}
+
+// Write adds to the part's text, or to a call's arguments.
+func (b *Block) Write(text string) {
+	if text != "" {
+		b.text.WriteString(text)
+		b.reply.send(model.Delta{Kind: b.delta.Kind, Index: b.delta.Index, Text: text})
+	}
+}
+
+// String returns what has been written.
+func (b *Block) String() string { return b.text.String() }
+
+// CallID returns a call's id.
+func (b *Block) CallID() string { return b.delta.CallID }
+
+func (r *Reply) message() model.Message {
+	m := model.Message{Role: model.RoleAssistant, Stop: r.Stop, Usage: r.Usage}
+	for _, b := range r.blocks {
+		p := model.Part{Kind: b.delta.Kind}
+		if b.Opaque != nil {
+			p.Opaque = &model.Opaque{Provider: r.origin, Data: b.Opaque}
+		}
+		switch {
+		case p.Kind == model.PartCall:
+			// Providers send nothing for a tool with no parameters. In a reply
+			// that was cut off, nothing means that the arguments never came.
+			if b.String() == "" && r.Stop == model.StopEnd {
+				b.Write("{}")
+			}
+			p.Call = &model.Call{ID: b.delta.CallID, Name: b.delta.Name, Args: b.String()}
+		case b.String() == "" && p.Opaque == nil:
+			continue
+		default:
+			p.Text = b.String()
+		}
+		m.Parts = append(m.Parts, p)
+	}
+	return m
+}

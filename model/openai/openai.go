@@ -1,0 +1,221 @@
+// Package openai adapts OpenAI's models, and any server that speaks its Chat
+// Completions API, such as DeepSeek, SiliconFlow, vLLM, llama.cpp or Ollama.
+//
+// Importing it registers the providers "openai" and "ollama" with
+// [model.Named].
+package openai
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
+)
+
+func init() {
+	model.Register("openai", func(name string) (model.Model, error) { return New(Config{Model: name}) })
+	model.Register("ollama", func(name string) (model.Model, error) { return NewOllama(Config{Model: name}) })
+}
+
+// Config describes a model. Only Model is required.
+type Config struct {
+	// Model is the provider's name for the model.
+	Model string
+
+	// BaseURL is the root of the API, usually ending in /v1. The default is
+	// $OPENAI_BASE_URL, or else OpenAI itself.
+	BaseURL string
+
+	// APIKey is the key. If it is empty, it is read from the variable named
+	// by APIKeyEnv, which must then be set, or else from $OPENAI_API_KEY,
+	// which only OpenAI itself requires.
+	APIKey    string
+	APIKeyEnv string
+
+	// MaxTokens limits a reply. Zero leaves the limit to the server, which at
+	// OpenAI is the most that the model can write.
+	MaxTokens int
+
+	// Temperature is sent only if it is set.
+	Temperature *float64
+
+	// ContextWindow is how many input tokens the model takes. Zero means the
+	// known figure for one of OpenAI's models, and unknown for any other.
+	ContextWindow int
+
+	// HTTPClient makes the requests. The default is [http.DefaultClient].
+	HTTPClient *http.Client
+
+	// MaxRetries is how often a rate limit or an outage is retried. Zero
+	// means 4, and a negative number means never.
+	MaxRetries int
+
+	// StallTimeout is how long the server may send nothing. The default is
+	// five minutes.
+	StallTimeout time.Duration
+
+	// API is the wire format. The default is [Responses] for OpenAI itself
+	// and [ChatCompletions] for any other server.
+	API API
+
+	// ReasoningEffort, such as "low" or "high", is sent only if it is set.
+	ReasoningEffort string
+
+	// ExtraBody holds more fields for each request, such as "top_p" or
+	// "enable_thinking". They replace fields of the same name, and a nil
+	// value removes one.
+	ExtraBody map[string]any
+}
+
+// API names a wire format.
+type API string
+
+// The wire formats.
+const (
+	ChatCompletions API = "chat_completions"
+	Responses       API = "responses"
+)
+
+// New returns a model served by OpenAI or by a compatible server. It makes no
+// request.
+func New(cfg Config) (model.Model, error) {
+	return open(adapter.Provider{
+		Name:    "openai",
+		URL:     "https://api.openai.com/v1",
+		URLEnv:  "OPENAI_BASE_URL",
+		KeyEnvs: []string{"OPENAI_API_KEY"},
+	}, cfg)
+}
+
+// NewOllama is like [New], but BaseURL defaults to the Ollama server at
+// $OLLAMA_HOST or on this machine, and OpenAI's variables are not read.
+func NewOllama(cfg Config) (model.Model, error) {
+	if host := strings.TrimSpace(os.Getenv("OLLAMA_HOST")); host != "" && cfg.BaseURL == "" {
+		// The variable is a URL, or a host with or without its port.
+		bare := !strings.Contains(host, "://")
+		if bare {
+			host = "http://" + host
+		}
+		u, err := url.Parse(host)
+		if err != nil {
+			return nil, fmt.Errorf("ollama:%s: OLLAMA_HOST is neither a host nor a URL", cfg.Model)
+		}
+		if bare {
+			u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "localhost"), cmp.Or(u.Port(), "11434"))
+		}
+		cfg.BaseURL = u.String()
+	}
+	// Ollama's own clients take its address without the path.
+	if u, err := url.Parse(cfg.BaseURL); err == nil && u.Host != "" && !strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/v1") {
+		cfg.BaseURL = u.JoinPath("v1").String()
+	}
+	return open(adapter.Provider{Name: "ollama", URL: "http://localhost:11434/v1"}, cfg)
+}
+
+type llm struct {
+	cfg      Config // without its key
+	client   *adapter.Client
+	info     model.Info
+	official bool // the server is OpenAI itself
+	extra    map[string]json.RawMessage
+}
+
+func open(p adapter.Provider, cfg Config) (model.Model, error) {
+	client, err := adapter.NewClient(p, adapter.Settings{
+		Model: cfg.Model, BaseURL: cfg.BaseURL, APIKey: cfg.APIKey, APIKeyEnv: cfg.APIKeyEnv,
+		MaxTokens: cfg.MaxTokens, ContextWindow: cfg.ContextWindow,
+		HTTPClient: cfg.HTTPClient, MaxRetries: cfg.MaxRetries, StallTimeout: cfg.StallTimeout,
+	})
+	if err != nil {
+		return nil, err
+	}
+	m := &llm{cfg: cfg, client: client, official: client.Official && p.Name == "openai"}
+	m.cfg.APIKey = ""
+	switch {
+	case cfg.API == "" && m.official:
+		m.cfg.API = Responses
+	case cfg.API == "":
+		m.cfg.API = ChatCompletions
+	case cfg.API != Responses && cfg.API != ChatCompletions:
+		return nil, fmt.Errorf("%s:%s: unknown API %q: use %q or %q", p.Name, cfg.Model, cfg.API, Responses, ChatCompletions)
+	}
+	m.info = model.Info{
+		Provider:      p.Name,
+		Name:          cfg.Model,
+		ContextWindow: cmp.Or(cfg.ContextWindow, contextWindow(cfg.Model)),
+		// Other servers ignore a schema, or enforce it so that no tool can be called.
+		NativeOutput: m.official && takesSchema(cfg.Model),
+	}
+	m.extra = make(map[string]json.RawMessage, len(cfg.ExtraBody))
+	for name, value := range cfg.ExtraBody {
+		if m.extra[name], err = json.Marshal(value); err != nil {
+			return nil, fmt.Errorf("%s: ExtraBody[%q]: %w", m.info, name, err)
+		}
+	}
+	return m, nil
+}
+
+func (m *llm) Info() model.Info { return m.info }
+
+func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
+	h, err := adapter.NewHistory(req, m.client.Origin)
+	if err != nil {
+		return model.Message{}, m.client.Explain(err)
+	}
+	path, request, read := "chat/completions", m.chatRequest, readChat
+	body, err := m.encode(request(req, h))
+	if err != nil {
+		return model.Message{}, m.client.Explain(adapter.Errorf(model.ErrBadRequest, "%v", err))
+	}
+	return m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
+		post, err := http.NewRequestWithContext(ctx, http.MethodPost, m.client.URL.JoinPath(path).String(), bytes.NewReader(body))
+		if err != nil {
+			return err
+		}
+		post.Header.Set("Content-Type", "application/json")
+		if m.client.Key != "" {
+			post.Header.Set("Authorization", "Bearer "+m.client.Key)
+		}
+		resp, err := m.client.HTTP.Do(post)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close() //nolint:errcheck // the reply has been read or has failed
+		return read(events(resp), reply)
+	})
+}
+
+// An object is a piece of a request.
+type object = map[string]any
+
+// encode adds the fields that both formats share, and the user's own.
+func (m *llm) encode(body object) ([]byte, error) {
+	body["model"], body["stream"] = m.cfg.Model, true
+	if m.cfg.Temperature != nil {
+		body["temperature"] = *m.cfg.Temperature
+	}
+	for name, value := range m.extra {
+		body[name] = value
+	}
+	maps.DeleteFunc(body, func(name string, _ any) bool { return string(m.extra[name]) == "null" })
+	return json.Marshal(body)
+}
+
+// callID returns an id that OpenAI accepts, which another provider's may not be.
+func callID(id string) string {
+	if id == "" || len(id) > 40 {
+		return adapter.StandInID(id)
+	}
+	return id
+}
