@@ -1,0 +1,200 @@
+// Package bolt stores threads in one file, with bbolt.
+//
+// There is nothing to start: [Open] returns a [checkpoint.Saver]. A write
+// returns once it is on disk, and writes that overlap share one commit.
+//
+// The file belongs to one process while it is open for writing. It is mapped
+// into memory, so keep it on a local disk, and copy it only while it is closed.
+// Deleting frees space for reuse; [Compact] gives that space back.
+package bolt
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+const (
+	fileMode = 0o600
+
+	// lockWait rides out a process that is just closing the file. Open takes
+	// two locks in turn, so it may wait twice.
+	lockWait = 500 * time.Millisecond
+)
+
+// A DB is an open file of threads. It implements [checkpoint.Saver].
+type DB struct {
+	path     string
+	bolt     *bbolt.DB
+	file     *os.File // bolt's own
+	pageSize int
+
+	writable func() error          // checks every page, once
+	unusable atomic.Pointer[error] // why no transaction may start
+	wedged   atomic.Bool           // bbolt panicked, and may still hold its locks
+
+	commits commitQueue
+
+	mu      sync.Mutex
+	holders map[string]*claim
+}
+
+var _ checkpoint.Saver = (*DB)(nil)
+
+// Open opens the file at path for reading and writing. If the file is missing
+// or empty, Open creates it with mode 0600.
+//
+// It fails with [ErrLocked] within about a second if the file is open
+// elsewhere. It never writes to a file that it refuses, as it does with
+// [ErrNotDatabase], [checkpoint.ErrNewerFormat], [checkpoint.ErrReadOnly] and
+// [checkpoint.ErrCorrupt].
+func Open(path string) (*DB, error) {
+	db, err := openWritable(path, false)
+	return db, fileError(path, err)
+}
+
+// OpenReadOnly opens an existing file, which other readers may have open too,
+// but no writer. Claim fails with [checkpoint.ErrReadOnly].
+//
+// It accepts most of the damaged files that [Open] refuses. Reading what is
+// damaged then fails with [checkpoint.ErrCorrupt].
+func OpenReadOnly(path string) (*DB, error) {
+	db, _, err := openReadOnly(path)
+	return db, fileError(path, err)
+}
+
+// Close waits for the transactions in progress and closes the file. Later
+// calls on db and its claims fail with [ErrClosed], except Close and Release.
+func (db *DB) Close() error {
+	if was := db.unusable.Swap(&ErrClosed); was == &ErrClosed {
+		return nil
+	}
+	if db.wedged.Load() {
+		return db.file.Close()
+	}
+	return fileError(db.path, db.bolt.Close())
+}
+
+func openReadOnly(path string) (*DB, survey, error) {
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return nil, survey{}, err
+	case !info.Mode().IsRegular():
+		return nil, survey{}, fmt.Errorf("%w: it is not a regular file", ErrNotDatabase)
+	case info.Size() == 0:
+		return nil, survey{}, errEmpty
+	}
+	db, err := lock(path, true)
+	if err != nil {
+		return nil, survey{}, err
+	}
+	db.writable = func() error { return fmt.Errorf("%w: it was opened with OpenReadOnly", checkpoint.ErrReadOnly) }
+
+	s := db.survey(false)
+	if s.damage != nil {
+		s = db.survey(true) // only every page tells whether reading is safe
+	}
+	if err = s.unreadable; err == nil {
+		err = db.view(checkFormat)
+	}
+	if err != nil {
+		return nil, s, errors.Join(err, db.Close())
+	}
+	return db, s, nil
+}
+
+// openWritable looks at the file read-only first, because bbolt may write to
+// a file, or panic over it, merely by opening it for writing.
+func openWritable(path string, acceptLostCommit bool) (*DB, error) {
+	reader, s, err := openReadOnly(path)
+	fresh := errors.Is(err, fs.ErrNotExist) || errors.Is(err, errEmpty)
+	if err == nil {
+		err = reader.Close()
+	}
+	switch {
+	case err != nil && !fresh:
+		return nil, err
+	case s.damage != nil:
+		return nil, fmt.Errorf("%w; %s", s.damage, salvage)
+	case s.badHeader && !acceptLostCommit:
+		return nil, corrupt("one of its two headers is invalid, so its last commit may be lost; compact the file to accept that")
+	}
+	// The system would let root write regardless.
+	if info, err := os.Stat(path); err == nil && info.Mode()&0o222 == 0 {
+		return nil, fmt.Errorf("%w: its mode is %v", checkpoint.ErrReadOnly, info.Mode())
+	}
+
+	db, err := lock(path, false)
+	if err != nil {
+		if fresh && errors.Is(err, checkpoint.ErrFull) {
+			_ = os.Truncate(path, 0) // half a header would pass for damage
+		}
+		return nil, err
+	}
+	db.writable = sync.OnceValue(func() error {
+		if err := db.survey(true).damage; err != nil {
+			return fmt.Errorf("%w; %s", err, salvage)
+		}
+		return nil
+	})
+	// Another process may have had the file between the two locks.
+	if err = db.view(checkFormat); errors.Is(err, errEmpty) {
+		err = db.create()
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+// lock opens the file with bbolt, which locks and maps it.
+func lock(path string, readOnly bool) (*DB, error) {
+	db := &DB{path: path, holders: map[string]*claim{}}
+	err := guard(func() (err error) {
+		db.bolt, err = bbolt.Open(path, fileMode, &bbolt.Options{
+			ReadOnly: readOnly,
+			Timeout:  lockWait,
+			OpenFile: func(name string, flag int, mode os.FileMode) (f *os.File, err error) {
+				db.file, err = os.OpenFile(name, flag, mode)
+				return db.file, err
+			},
+		})
+		return err
+	})
+	if err != nil {
+		return nil, openError(path, readOnly, err)
+	}
+	db.pageSize = db.bolt.Info().PageSize
+
+	// If Compact replaced the file while we waited for its lock, what we hold
+	// has no name, and writes to it would vanish.
+	held, err1 := db.file.Stat()
+	named, err2 := os.Stat(path)
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	if !os.SameFile(held, named) {
+		return nil, errors.Join(ErrLocked, db.Close())
+	}
+	return db, nil
+}
+
+func (db *DB) create() error {
+	// A file that was there but empty has whatever mode its maker gave it.
+	if err := db.file.Chmod(fileMode); err != nil {
+		return err
+	}
+	if err := db.update(createFormat); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(db.path))
+}

@@ -1,0 +1,108 @@
+package bolt
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+// Thread implements [checkpoint.Saver].
+func (db *DB) Thread(ctx context.Context, id string) (checkpoint.Thread, error) {
+	var t checkpoint.Thread
+	if err := ctx.Err(); err != nil {
+		return t, err
+	}
+	err := db.view(func(tx *bbolt.Tx) (err error) {
+		t, err = loadHead(tx, id)
+		return err
+	})
+	return t, db.threadError(id, err)
+}
+
+func loadHead(tx *bbolt.Tx, id string) (checkpoint.Thread, error) {
+	body, err := get(tx.Bucket(bucketThreads), threadKey(id, kindHead, ""), "its head")
+	switch {
+	case err != nil:
+		return checkpoint.Thread{}, err
+	case body == nil:
+		return checkpoint.Thread{}, checkpoint.ErrNotFound
+	}
+	return decodeHead(id, body)
+}
+
+func updateHead(tx *bbolt.Tx, id string, b checkpoint.Batch) error {
+	t, err := loadHead(tx, id)
+	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
+		return err
+	}
+	t.ID = id
+	was := t.Status
+	t.Apply(b)
+	if t.Status != was {
+		if err := reindex(tx, t, was); err != nil {
+			return err
+		}
+	}
+	return put(tx.Bucket(bucketThreads), threadKey(id, kindHead, ""), encodeHead(t))
+}
+
+// deleteHead works on a damaged head too, since that is how to be rid of one.
+func deleteHead(tx *bbolt.Tx, id string) error {
+	t, err := loadHead(tx, id)
+	switch {
+	case errors.Is(err, checkpoint.ErrNotFound):
+		return nil
+	case err != nil:
+		err = unindexByID(tx, id)
+	default:
+		err = unindex(tx, t)
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Bucket(bucketThreads).Delete(threadKey(id, kindHead, ""))
+}
+
+func encodeHead(t checkpoint.Thread) []byte {
+	b := make([]byte, 0, 64+len(t.Data))
+	b = appendField(b, string(t.Status))
+	b = binary.AppendUvarint(b, uint64(t.Created.UnixMicro()))
+	b = binary.AppendUvarint(b, uint64(t.Updated.UnixMicro()))
+	b = binary.AppendUvarint(b, t.Seq)
+	b = appendField(b, t.Data)
+	for k, v := range t.Metadata {
+		b = appendField(appendField(b, k), v)
+	}
+	return b
+}
+
+func decodeHead(id string, body []byte) (checkpoint.Thread, error) {
+	d := decoder{rest: body}
+	t := checkpoint.Thread{
+		ID:      id,
+		Status:  checkpoint.Status(d.field()),
+		Created: time.UnixMicro(int64(d.number())).UTC(),
+		Updated: time.UnixMicro(int64(d.number())).UTC(),
+		Seq:     d.number(),
+	}
+	if data := d.field(); len(data) > 0 {
+		t.Data = bytes.Clone(data)
+	}
+	if len(d.rest) > 0 {
+		t.Metadata = map[string]string{}
+	}
+	for len(d.rest) > 0 {
+		k := string(d.field())
+		t.Metadata[k] = string(d.field())
+	}
+	if d.bad {
+		return checkpoint.Thread{}, corrupt("its head is malformed")
+	}
+	return t, nil
+}

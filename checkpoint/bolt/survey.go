@@ -1,0 +1,293 @@
+package bolt
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"hash/fnv"
+	"io"
+	"math"
+	"os"
+)
+
+// bbolt has no checksums on its pages and trusts them. Most damage makes it
+// panic, which guard catches. But a loop among branch pages overflows the
+// stack, and a wrong length or free list makes a commit overwrite live pages.
+// Its own Tx.Check can crash on these too. So this file reads version 2 of
+// bbolt's page format itself, through the file and not the mapping.
+const (
+	boltMagic = 0xED0CDAED
+
+	headerSize  = 16 // a page's id (8), type (2), count (2) and extra pages (4)
+	elementSize = 16
+	metaSize    = 64
+	bucketSize  = 16 // a bucket's root page (8) and sequence (8)
+
+	branchPage   = 0x01
+	leafPage     = 0x02
+	freelistPage = 0x10
+	bucketFlag   = 0x01
+
+	noFreelist = math.MaxUint64
+)
+
+var native = binary.NativeEndian
+
+// hasMagic reports whether the file starts as a bbolt file does.
+func hasMagic(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.Close() }()
+	var b [4]byte
+	_, err = f.ReadAt(b[:], headerSize)
+	return err == nil && native.Uint32(b[:]) == boltMagic
+}
+
+// A survey is what a walk over the pages found.
+type survey struct {
+	damage     error // the first; writing is not safe
+	unreadable error // not even reading is
+	badHeader  bool  // bbolt is using the other, which may be a commit behind
+}
+
+// survey walks the file, while no commit is in progress. Without leaves it
+// reads under a hundredth of the pages, and if it finds no damage, reading is
+// safe.
+func (db *DB) survey(leaves bool) survey {
+	info, err := db.file.Stat()
+	if err != nil {
+		return survey{damage: err, unreadable: err}
+	}
+	w := walker{file: db.file, pageSize: db.pageSize, leaves: leaves}
+	w.pages = make([]pageState, info.Size()/int64(w.pageSize))
+	w.walk()
+	return w.survey
+}
+
+type pageState uint8
+
+const (
+	unseen  pageState = iota
+	covered           // free, or the continuation of another page
+	entered           // on the path from the root
+	left
+)
+
+type walker struct {
+	survey
+	file     io.ReaderAt
+	pageSize int
+	leaves   bool
+	pages    []pageState // one for each page in the file
+	end      uint64      // the first page never used
+	spare    []byte      // the last leaf's buffer
+}
+
+func (w *walker) damaged(id uint64, problem string) {
+	if w.damage == nil {
+		w.damage = corrupt("page %d %s", id, problem)
+	}
+}
+
+func (w *walker) fatal(id uint64, problem string) {
+	w.damaged(id, problem)
+	w.unreadable = cmp.Or(w.unreadable, w.damage)
+}
+
+func (w *walker) walk() {
+	var root, freelist, newest uint64
+	for i := range 2 {
+		m := make([]byte, metaSize)
+		_, err := w.file.ReadAt(m, int64(i*w.pageSize+headerSize))
+		sum := fnv.New64a()
+		sum.Write(m[:56])
+		if err != nil || sum.Sum64() != native.Uint64(m[56:]) {
+			w.badHeader = true
+		} else if txid := native.Uint64(m[48:]); txid >= newest {
+			root, freelist, w.end, newest = native.Uint64(m[16:]), native.Uint64(m[32:]), native.Uint64(m[40:]), txid
+		}
+	}
+	if uint64(len(w.pages)) < w.end {
+		w.damage = corrupt("the file is cut short, to %d of %d pages", len(w.pages), w.end)
+	}
+	w.tree(root, span{}, 0, true)
+	if freelist != noFreelist {
+		w.freelist(freelist)
+	}
+}
+
+// use notes that a page has an owner, and reports whether it is in the file.
+func (w *walker) use(id uint64) bool {
+	if id < 2 || id >= w.end {
+		w.damaged(id, "is out of range")
+	}
+	if id >= uint64(len(w.pages)) {
+		return false
+	}
+	if w.pages[id] != unseen {
+		w.damaged(id, "is used twice")
+	}
+	w.pages[id] = max(w.pages[id], covered)
+	return true
+}
+
+// read returns a page with its continuation, or nil if bbolt would reject it.
+func (w *walker) read(id uint64) []byte {
+	p := w.spare
+	if w.spare = nil; p == nil {
+		p = make([]byte, w.pageSize)
+	}
+	p, offset := p[:w.pageSize], int64(id)*int64(w.pageSize)
+	if _, err := w.file.ReadAt(p, offset); err != nil || native.Uint64(p) != id {
+		w.damaged(id, "cannot be read")
+		return nil
+	}
+	extra := uint64(native.Uint32(p[12:]))
+	for i := uint64(1); i <= extra; i++ {
+		if !w.use(id+i) || w.damage != nil && i > maxExtra {
+			extra = i - 1
+		}
+	}
+	p = append(p, make([]byte, int(extra)*w.pageSize)...)
+	if _, err := w.file.ReadAt(p[w.pageSize:], offset+int64(w.pageSize)); err != nil {
+		w.damaged(id, "cannot be read")
+	}
+	return p
+}
+
+// maxExtra stops a damaged length from drawing the whole file into memory.
+const maxExtra = 1024
+
+// A span is the keys from lo up to hi. Nil means no bound.
+type span struct{ lo, hi []byte }
+
+// tree walks the subtree at id and returns its height, which the caller passes
+// on to its siblings, or 0 if unknown. The top tree holds the buckets.
+func (w *walker) tree(id uint64, keys span, height int, top bool) int {
+	if id < uint64(len(w.pages)) && w.pages[id] == entered {
+		w.fatal(id, "leads back to itself")
+		return 0
+	}
+	if !w.use(id) || w.pages[id] == left || height == 1 && !w.leaves && !top {
+		return height
+	}
+	w.pages[id] = entered
+	defer func() { w.pages[id] = left }()
+	p := w.read(id)
+	if p == nil {
+		return 0
+	}
+	kind := native.Uint16(p[8:])
+	if kind != leafPage && kind != branchPage {
+		w.damaged(id, "has the wrong type")
+		return 0
+	}
+	elems, ok := w.elements(id, p, keys)
+	if ok && len(elems) == 0 && !top {
+		w.damaged(id, "is empty")
+	}
+	if !ok && (top || kind == branchPage) {
+		w.fatal(id, "is malformed") // there is no telling where it leads
+	}
+	if kind == leafPage {
+		w.buckets(id, elems)
+		w.spare = p
+		return 1
+	}
+	below := max(height-1, 0)
+	for i, e := range elems {
+		child := span{e.key, keys.hi}
+		if i+1 < len(elems) {
+			child.hi = elems[i+1].key
+		}
+		below = w.tree(e.child, child, below, top)
+	}
+	if below == 0 {
+		return 0
+	}
+	return below + 1
+}
+
+type element struct {
+	key    []byte
+	child  uint64 // in a branch
+	bucket []byte // in a leaf, the value if it is a bucket
+}
+
+// elements parses a page, whose keys and values must follow its table of
+// elements with no gap.
+func (w *walker) elements(id uint64, p []byte, keys span) ([]element, bool) {
+	count, leaf := int(native.Uint16(p[10:])), native.Uint16(p[8:]) == leafPage
+	next := uint64(headerSize + count*elementSize)
+	if next > uint64(len(p)) {
+		w.damaged(id, "is malformed")
+		return nil, false
+	}
+	elems := make([]element, count)
+	for i := range elems {
+		at, e := headerSize+i*elementSize, &elems[i]
+		word := func(n int) uint64 { return uint64(native.Uint32(p[at+4*n:])) }
+		var flags, pos, keySize, valueSize uint64
+		if leaf {
+			flags, pos, keySize, valueSize = word(0), word(1), word(2), word(3)
+		} else {
+			pos, keySize, e.child = word(0), word(1), native.Uint64(p[at+8:])
+		}
+		value := next + keySize
+		if uint64(at)+pos != next || keySize == 0 || value+valueSize > uint64(len(p)) {
+			w.damaged(id, "is malformed")
+			return nil, false
+		}
+		e.key, next = p[next:value], value+valueSize
+		if flags&bucketFlag != 0 {
+			e.bucket = p[value:next]
+		}
+		if i == 0 && bytes.Compare(e.key, keys.lo) < 0 ||
+			i > 0 && bytes.Compare(e.key, elems[i-1].key) <= 0 ||
+			keys.hi != nil && bytes.Compare(e.key, keys.hi) >= 0 {
+			w.damaged(id, "has a key out of order")
+		}
+	}
+	return elems, true
+}
+
+// buckets walks the buckets in a leaf. A small one is a leaf within its value.
+func (w *walker) buckets(id uint64, elems []element) {
+	for _, e := range elems {
+		switch b := e.bucket; {
+		case b == nil:
+		case len(b) == bucketSize && native.Uint64(b) != 0:
+			w.tree(native.Uint64(b), span{}, 0, false)
+		case len(b) < bucketSize+headerSize || native.Uint64(b) != 0 || native.Uint16(b[bucketSize+8:]) != leafPage:
+			w.fatal(id, "has a malformed bucket")
+		default:
+			// bbolt may copy this one to the heap, where a stray read is fatal.
+			if inner, ok := w.elements(id, b[bucketSize:], span{}); !ok || len(inner) == 0 && len(b) > bucketSize+headerSize {
+				w.fatal(id, "has a malformed bucket")
+			}
+		}
+	}
+}
+
+func (w *walker) freelist(id uint64) {
+	if !w.use(id) {
+		return
+	}
+	p := w.read(id)
+	if p == nil {
+		return
+	}
+	count, ids := uint64(native.Uint16(p[10:])), p[headerSize:]
+	if count == math.MaxUint16 {
+		count, ids = native.Uint64(ids), ids[8:]
+	}
+	if native.Uint16(p[8:]) != freelistPage || count > uint64(len(ids)/8) {
+		w.damaged(id, "is not a list of free pages")
+		return
+	}
+	for i := range count {
+		w.use(native.Uint64(ids[8*i:]))
+	}
+}

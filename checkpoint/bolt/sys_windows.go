@@ -1,0 +1,21 @@
+package bolt
+
+import (
+	"os"
+	"syscall"
+)
+
+// ERROR_HANDLE_DISK_FULL, ERROR_DISK_FULL and ERROR_DISK_QUOTA_EXCEEDED.
+var fullErrnos = []syscall.Errno{39, 112, 1295}
+
+// syncDir does nothing: Windows cannot sync a directory.
+func syncDir(string) error { return nil }
+
+// replace puts the file at temp in the place of db's. Windows will not replace
+// an open file, so this also fails if another process has just opened it.
+func (db *DB) replace(temp string) error {
+	if err := db.Close(); err != nil {
+		return err
+	}
+	return os.Rename(temp, db.path)
+}
