@@ -141,10 +141,16 @@ func openWritable(path string, acceptLostCommit bool) (*DB, error) {
 		return nil, err
 	}
 	db.writable = sync.OnceValue(func() error {
-		if err := db.survey(true).damage; err != nil {
+		err := db.view(func(tx *bbolt.Tx) error {
+			if err := db.survey(true).damage; err != nil {
+				return err
+			}
+			return checkSequence(tx)
+		})
+		if errors.Is(err, checkpoint.ErrCorrupt) {
 			return fmt.Errorf("%w; %s", err, salvage)
 		}
-		return nil
+		return err
 	})
 	// Another process may have had the file between the two locks.
 	if err = db.view(checkFormat); errors.Is(err, errEmpty) {

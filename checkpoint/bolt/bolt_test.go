@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.etcd.io/bbolt"
 	"go.uber.org/goleak"
@@ -247,6 +249,31 @@ func TestReadOnly(t *testing.T) {
 		_, err = db.Claim(ctx, "t", checkpoint.Token{})
 		wantErr(t, err, checkpoint.ErrReadOnly)
 	}
+}
+
+func TestLockWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := tempPath(t)
+		holder, began := open(t, path), time.Now()
+		_, err := Open(path)
+		if wantErr(t, err, ErrLocked); time.Since(began) > time.Second {
+			t.Errorf("Open waited %v on the test's clock", time.Since(began))
+		}
+		if runtime.GOOS == "windows" {
+			return // an open file cannot be replaced
+		}
+
+		// The file is replaced, as by Compact, while another waits for it.
+		waiter := make(chan error)
+		go func() {
+			_, err := lock(path, false)
+			waiter <- err
+		}()
+		synctest.Wait()
+		check(t, holder.copyTo(path+".new"))
+		check(t, errors.Join(holder.replace(path+".new"), holder.Close()))
+		wantErr(t, <-waiter, ErrLocked)
+	})
 }
 
 func TestClosed(t *testing.T) {

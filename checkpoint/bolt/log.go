@@ -174,7 +174,7 @@ func (l log) append(r checkpoint.Record) error {
 		return fmt.Errorf("%w: %d after %d", checkpoint.ErrOutOfOrder, r.Seq, last.seq)
 	}
 	k := link{seq: r.Seq, n: last.n + 1, prev: last.key}
-	if k.key, err = l.nextKey(); err != nil {
+	if k.key, err = l.records.NextSequence(); err != nil {
 		return err
 	}
 	far := last

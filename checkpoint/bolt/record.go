@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+
+	"go.etcd.io/bbolt"
 )
 
 // chunkSize is the most data kept in one value; two such fill eight 4 KiB
@@ -40,16 +42,15 @@ func (k link) chunks() int {
 	return int((k.size + chunkSize - 1) / chunkSize)
 }
 
-// nextKey counts on from the bucket's sequence. That has no checksum, so the
-// last key is consulted too, lest a record be overwritten.
-func (l log) nextKey() (uint64, error) {
-	key := l.records.Sequence()
-	c := l.records.Cursor()
-	c.Seek(recordKey(math.MaxUint64)) // Last never returns once a transaction has emptied the bucket
-	if last, _ := c.Prev(); len(last) == 8 {
-		key = max(key, binary.BigEndian.Uint64(last))
+// checkSequence makes sure that the next record will overwrite none. The
+// sequence is bbolt's, and has no checksum.
+func checkSequence(tx *bbolt.Tx) error {
+	b := tx.Bucket(bucketRecords)
+	last, _ := b.Cursor().Last()
+	if next := b.Sequence() + 1; next > math.MaxInt64 || bytes.Compare(last, recordKey(next)) >= 0 {
+		return corrupt("its records are out of sequence")
 	}
-	return key + 1, l.records.SetSequence(key + 1)
+	return nil
 }
 
 // store writes a record. The link has a checksum of its own, which covers the

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 )
 
 // bbolt has no checksums on its pages and trusts them. Most damage makes it
@@ -82,7 +83,14 @@ type walker struct {
 	leaves   bool
 	pages    []pageState // one for each page in the file
 	end      uint64      // the first page never used
-	spare    []byte      // the last leaf's buffer
+	depth    int
+	levels   []*level
+}
+
+// A level holds the buffers that the pages at one depth share.
+type level struct {
+	page  []byte
+	elems []element
 }
 
 func (w *walker) damaged(id uint64, problem string) {
@@ -134,12 +142,8 @@ func (w *walker) use(id uint64) bool {
 }
 
 // read returns a page with its continuation, or nil if bbolt would reject it.
-func (w *walker) read(id uint64) []byte {
-	p := w.spare
-	if w.spare = nil; p == nil {
-		p = make([]byte, w.pageSize)
-	}
-	p, offset := p[:w.pageSize], int64(id)*int64(w.pageSize)
+func (w *walker) read(id uint64, buf []byte) []byte {
+	p, offset := slices.Grow(buf[:0], w.pageSize)[:w.pageSize], int64(id)*int64(w.pageSize)
 	if _, err := w.file.ReadAt(p, offset); err != nil || native.Uint64(p) != id {
 		w.damaged(id, "cannot be read")
 		return nil
@@ -173,9 +177,18 @@ func (w *walker) tree(id uint64, keys span, height int, top bool) int {
 	if !w.use(id) || w.pages[id] == left || height == 1 && !w.leaves && !top {
 		return height
 	}
-	w.pages[id] = entered
-	defer func() { w.pages[id] = left }()
-	p := w.read(id)
+	if w.depth == len(w.levels) {
+		w.levels = append(w.levels, new(level))
+	}
+	l := w.levels[w.depth]
+	w.pages[id], w.depth = entered, w.depth+1
+	height = w.page(id, l, keys, height, top)
+	w.pages[id], w.depth = left, w.depth-1
+	return height
+}
+
+func (w *walker) page(id uint64, l *level, keys span, height int, top bool) int {
+	p := w.read(id, l.page)
 	if p == nil {
 		return 0
 	}
@@ -184,7 +197,8 @@ func (w *walker) tree(id uint64, keys span, height int, top bool) int {
 		w.damaged(id, "has the wrong type")
 		return 0
 	}
-	elems, ok := w.elements(id, p, keys)
+	elems, ok := w.elements(id, p, keys, l.elems)
+	l.page, l.elems = p, elems
 	if ok && len(elems) == 0 && !top {
 		w.damaged(id, "is empty")
 	}
@@ -192,17 +206,16 @@ func (w *walker) tree(id uint64, keys span, height int, top bool) int {
 		w.fatal(id, "is malformed") // there is no telling where it leads
 	}
 	if kind == leafPage {
-		w.buckets(id, elems)
-		w.spare = p
+		w.buckets(id, elems, top)
 		return 1
 	}
 	below := max(height-1, 0)
-	for i, e := range elems {
-		child := span{e.key, keys.hi}
+	for i := range elems {
+		child := span{elems[i].key, keys.hi}
 		if i+1 < len(elems) {
 			child.hi = elems[i+1].key
 		}
-		below = w.tree(e.child, child, below, top)
+		below = w.tree(elems[i].child, child, below, top)
 	}
 	if below == 0 {
 		return 0
@@ -218,14 +231,14 @@ type element struct {
 
 // elements parses a page, whose keys and values must follow its table of
 // elements with no gap.
-func (w *walker) elements(id uint64, p []byte, keys span) ([]element, bool) {
+func (w *walker) elements(id uint64, p []byte, keys span, buf []element) ([]element, bool) {
 	count, leaf := int(native.Uint16(p[10:])), native.Uint16(p[8:]) == leafPage
 	next := uint64(headerSize + count*elementSize)
 	if next > uint64(len(p)) {
 		w.damaged(id, "is malformed")
 		return nil, false
 	}
-	elems := make([]element, count)
+	elems := slices.Grow(buf[:0], count)[:count]
 	for i := range elems {
 		at, e := headerSize+i*elementSize, &elems[i]
 		word := func(n int) uint64 { return uint64(native.Uint32(p[at+4*n:])) }
@@ -240,9 +253,12 @@ func (w *walker) elements(id uint64, p []byte, keys span) ([]element, bool) {
 			w.damaged(id, "is malformed")
 			return nil, false
 		}
-		e.key, next = p[next:value], value+valueSize
+		e.key, e.bucket, next = p[next:value], nil, value+valueSize
 		if flags&bucketFlag != 0 {
 			e.bucket = p[value:next]
+		}
+		if !w.leaves {
+			continue // disorder misleads a search, which notices, but cannot trap it
 		}
 		if i == 0 && bytes.Compare(e.key, keys.lo) < 0 ||
 			i > 0 && bytes.Compare(e.key, elems[i-1].key) <= 0 ||
@@ -254,19 +270,28 @@ func (w *walker) elements(id uint64, p []byte, keys span) ([]element, bool) {
 }
 
 // buckets walks the buckets in a leaf. A small one is a leaf within its value.
-func (w *walker) buckets(id uint64, elems []element) {
+func (w *walker) buckets(id uint64, elems []element, top bool) {
+	isBucket := func(e element) bool { return e.bucket != nil }
 	for _, e := range elems {
-		switch b := e.bucket; {
-		case b == nil:
-		case len(b) == bucketSize && native.Uint64(b) != 0:
+		b := e.bucket
+		if b == nil {
+			continue
+		}
+		if len(b) == bucketSize && native.Uint64(b) != 0 {
 			w.tree(native.Uint64(b), span{}, 0, false)
-		case len(b) < bucketSize+headerSize || native.Uint64(b) != 0 || native.Uint16(b[bucketSize+8:]) != leafPage:
+			continue
+		}
+		var inner []element
+		ok := len(b) >= bucketSize+headerSize && native.Uint64(b) == 0 && native.Uint16(b[bucketSize+8:]) == leafPage
+		if ok {
+			inner, ok = w.elements(id, b[bucketSize:], span{}, nil)
+			ok = ok && (len(inner) > 0 || len(b) == bucketSize+headerSize)
+		}
+		switch {
+		case !ok && top: // bbolt may copy it to the heap, where a stray read is fatal
 			w.fatal(id, "has a malformed bucket")
-		default:
-			// bbolt may copy this one to the heap, where a stray read is fatal.
-			if inner, ok := w.elements(id, b[bucketSize:], span{}); !ok || len(inner) == 0 && len(b) > bucketSize+headerSize {
-				w.fatal(id, "has a malformed bucket")
-			}
+		case !ok || slices.ContainsFunc(inner, isBucket):
+			w.damaged(id, "has a malformed bucket")
 		}
 	}
 }
@@ -275,7 +300,7 @@ func (w *walker) freelist(id uint64) {
 	if !w.use(id) {
 		return
 	}
-	p := w.read(id)
+	p := w.read(id, nil)
 	if p == nil {
 		return
 	}

@@ -79,7 +79,11 @@ func swallow(hidden error) func(*broken) {
 func eager[T any](seq iter.Seq2[T, error], change func([]T) []T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var all []T
-		for v := range seq {
+		for v, err := range seq {
+			if err != nil {
+				yield(v, err)
+				return
+			}
 			all = append(all, v)
 		}
 		for _, v := range change(all) {
@@ -205,10 +209,10 @@ var flaws = map[string]func(*broken){
 		s.read = func(ctx context.Context, id, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
 			return func(yield func(checkpoint.Record, error) bool) {
 				for offset := 0; offset < 1000; offset += 100 {
-					for r := range eager(s.Saver.Read(ctx, id, log, upTo), func(rs []checkpoint.Record) []checkpoint.Record {
+					for r, err := range eager(s.Saver.Read(ctx, id, log, upTo), func(rs []checkpoint.Record) []checkpoint.Record {
 						return rs[min(offset, len(rs)):min(offset+100, len(rs))]
 					}) {
-						if !yield(r, nil) {
+						if !yield(r, err) {
 							return
 						}
 					}

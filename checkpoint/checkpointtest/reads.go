@@ -156,7 +156,8 @@ func testQueryOrder(e *env) {
 	e.write(want[0], batch{Time: epoch}) // being updated does not move a thread
 	slices.Reverse(want)
 	e.wantList(checkpoint.Query{}, want...)
-	for range e.saver.Threads(e.ctx, checkpoint.Query{}) {
+	for _, err := range e.saver.Threads(e.ctx, checkpoint.Query{}) {
+		e.must(err)
 		break
 	}
 

@@ -1,0 +1,333 @@
+package bolt
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"runtime"
+	"testing"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+var flips = flag.Int("flips", 300, "how many damaged files TestFlippedByte tries")
+
+func TestDamagedRecord(t *testing.T) {
+	for name, c := range map[string]struct {
+		bucket, key []byte
+		at          int
+		passable    bool // the records before it can be reached
+	}{
+		"data":  {bucketRecords, recordKey(3), -1, true},
+		"chunk": {bucketChunks, chunkKey(3, 1), 0, true},
+		"link":  {bucketRecords, recordKey(3), 10, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db, size := open(t, tempPath(t)), 100
+			if name == "chunk" {
+				size = 2 * chunkSize
+			}
+			write(t, db, "t", appending(1, 5, size))
+			write(t, db, "u", appending(1, 5, size))
+			flip(t, db, c.bucket, c.key, c.at)
+
+			n, err := readAll(t, db, "t", 0)
+			if wantErr(t, err, checkpoint.ErrCorrupt); n != 2 {
+				t.Errorf("read %d records before the damage, want 2", n)
+			}
+			if n, err := readAll(t, db, "t", 2); c.passable && (n != 2 || err != nil) {
+				t.Errorf("read %d records behind the damage, and error %v", n, err)
+			}
+			write(t, db, "t", appending(6, 5, size))
+			write(t, db, "t", checkpoint.Batch{Delete: true})
+			wantRecords(t, db, "t", 0)
+			wantRecords(t, db, "u", 5)
+		})
+	}
+}
+
+// Even with checksums to match, a link leads neither forward nor to another log.
+func TestLinksStayInTheirLog(t *testing.T) {
+	for name, prev := range map[string]uint64{"another thread": 1, "another log": 2, "itself": 3, "forward": 4} {
+		t.Run(name, func(t *testing.T) {
+			db := open(t, tempPath(t))
+			write(t, db, "u", appending(1, 1, 10))
+			write(t, db, "t", checkpoint.Batch{Append: []checkpoint.Record{{Log: "other", Seq: 1}}})
+			write(t, db, "t", appending(2, 2, 10))
+			check(t, db.update(func(tx *bbolt.Tx) error {
+				return openLog(tx, "t", "").store(link{key: 3, seq: 2, n: 1, prev: prev}, noise(2, 10))
+			}))
+			n, err := readAll(t, db, "t", 0)
+			if wantErr(t, err, checkpoint.ErrCorrupt); n > 2 {
+				t.Errorf("read %d records of 2", n)
+			}
+			write(t, db, "t", checkpoint.Batch{Delete: true})
+			wantRecords(t, db, "u", 1)
+		})
+	}
+}
+
+// A sample is a file with every kind of page, and what it holds.
+type sample struct {
+	path     string
+	file     []byte // without the slack at its end
+	pageSize int
+	heads    []checkpoint.Thread
+}
+
+const sampleRecords = 4
+
+func newSample(t *testing.T, threads int) sample {
+	db := openUnsynced(t, tempPath(t))
+	for seq := range uint64(sampleRecords) {
+		for i := range threads {
+			b := appending(seq+1, 1, 100+i*37%900)
+			if i == 0 && seq == 1 {
+				b = appending(seq+1, 1, chunkSize+1)
+			}
+			b.Status, b.Data, b.Metadata = checkpoint.Paused, headData, map[string]string{"k": "v"}
+			write(t, db, fmt.Sprint("thread-", i), b)
+		}
+	}
+	heads, err := listAll(db, checkpoint.Query{})
+	check(t, err)
+	size := bytesInUse(t, db)
+	check(t, db.Close())
+	return sample{db.path, readFile(t, db.path)[:size], db.pageSize, heads}
+}
+
+// intact returns how many threads read back whole. The rest must give
+// ErrCorrupt; silent is one that was missing or short instead.
+func (s sample) intact(t *testing.T, db *DB) (n int, silent error) {
+	t.Helper()
+	note := func(err error, right bool, what string) bool {
+		t.Helper()
+		switch {
+		case errors.Is(err, checkpoint.ErrCorrupt):
+		case err != nil && !errors.Is(err, checkpoint.ErrNotFound):
+			t.Fatalf("%s: untyped error %v", what, err)
+		case !right:
+			silent = fmt.Errorf("%s is wrong, with error %w", what, err)
+		}
+		return err == nil && right
+	}
+	for _, want := range s.heads {
+		head, err := db.Thread(ctx, want.ID)
+		ok := note(err, reflect.DeepEqual(head, want), "head of "+want.ID)
+		logs, err := db.Logs(ctx, want.ID)
+		ok = note(err, len(logs) == 1 && logs[0] == "", "logs of "+want.ID) && ok
+		records, err := readAll(t, db, want.ID, 0)
+		if note(err, records == sampleRecords, "log of "+want.ID) && ok {
+			n++
+		}
+	}
+	for _, status := range []checkpoint.Status{anyStatus, checkpoint.Paused} {
+		heads, err := listAll(db, checkpoint.Query{Status: status})
+		note(err, reflect.DeepEqual(heads, s.heads), "list")
+	}
+	return n, silent
+}
+
+// try uses a damaged copy of the sample as a program would, and returns how
+// many threads it could read. Either Open or Claim reports the damage and the
+// file stays as it is, or no read is silently wrong and writing harms nothing.
+func (s sample) try(t *testing.T, file []byte) (readable int, refusal error) {
+	t.Helper()
+	check(t, os.WriteFile(s.path, file, 0o600))
+	typed := func(err error) {
+		t.Helper()
+		if !errors.Is(err, checkpoint.ErrCorrupt) && !errors.Is(err, ErrNotDatabase) {
+			t.Fatalf("untyped error %v", err)
+		}
+	}
+	var silent error
+	if db, err := OpenReadOnly(s.path); err != nil {
+		typed(err)
+	} else {
+		readable, silent = s.intact(t, db)
+		check(t, db.Close())
+	}
+
+	var c checkpoint.Claim
+	db, err := Open(s.path)
+	if err == nil {
+		defer func() { check(t, db.Close()) }()
+		db.bolt.NoSync, db.bolt.NoGrowSync = true, true
+		c, err = db.Claim(ctx, "new", checkpoint.Token{})
+	}
+	if err != nil {
+		if typed(err); !bytes.Equal(readFile(t, s.path), file) {
+			t.Fatal("a refused file was written to")
+		}
+		return readable, err
+	}
+	check(t, silent)
+	for seq := range uint64(4) {
+		if err := c.Write(ctx, appending(3*seq+1, 3, 1500)); err != nil {
+			typed(err)
+			return readable, nil
+		}
+	}
+	check(t, c.Write(ctx, checkpoint.Batch{Delete: true}))
+	check(t, db.survey(true).damage)
+	if after, silent := s.intact(t, db); after < readable || silent != nil {
+		t.Fatalf("writing left %d of %d threads readable: %v", after, readable, silent)
+	}
+	return readable, nil
+}
+
+func TestFlippedByte(t *testing.T) {
+	t.Parallel()
+	// With few threads, the small buckets lie within the root page.
+	for _, threads := range []int{2, 40} {
+		t.Run(fmt.Sprint(threads, " threads"), func(t *testing.T) {
+			s := newSample(t, threads)
+			rng := rand.New(rand.NewPCG(1, uint64(threads)))
+			var at, harmed, mostlyReadable int
+			var mask byte
+			defer func() { t.Logf("%d flips lost something; the last was %#x at %d", harmed, mask, at) }()
+			for range *flips / 2 {
+				// Favour the start of a page, where its structure is.
+				at = rng.IntN(len(s.file)/s.pageSize)*s.pageSize + rng.IntN([]int{16, 128, 512, s.pageSize}[rng.IntN(4)])
+				mask = []byte{0xff, 1 << rng.IntN(8)}[rng.IntN(2)]
+				file := bytes.Clone(s.file)
+				file[at] ^= mask
+				if n, _ := s.try(t, file); n < threads {
+					if harmed++; n >= threads/2 {
+						mostlyReadable++
+					}
+				}
+			}
+			if harmed == 0 || threads > 2 && mostlyReadable < harmed*3/4 {
+				t.Errorf("of %d harmful flips, %d left most threads readable", harmed, mostlyReadable)
+			}
+		})
+	}
+}
+
+// These are too rare to be met by chance, and the most dangerous.
+func TestDamagedStructure(t *testing.T) {
+	s := newSample(t, 40)
+	db := open(t, s.path)
+	var branch, leaf, freelist int
+	check(t, db.view(func(tx *bbolt.Tx) error {
+		branch = int(tx.Bucket(bucketRecords).Root())
+		for id := 2; id*s.pageSize < len(s.file); id++ {
+			if info, _ := tx.Page(id); info.Type == "freelist" {
+				freelist = id
+			}
+		}
+		return nil
+	}))
+	check(t, db.Close())
+	page := func(file []byte, id int) []byte { return file[id*s.pageSize:] }
+	leaf = int(native.Uint64(page(s.file, branch)[headerSize+elementSize+8:]))
+
+	for name, c := range map[string]struct {
+		damage   func(file []byte)
+		readable int
+	}{
+		"a branch leads to itself":     {func(f []byte) { native.PutUint64(page(f, branch)[headerSize+elementSize+8:], uint64(branch)) }, 0},
+		"a live page is free":          {func(f []byte) { native.PutUint64(page(f, freelist)[headerSize:], uint64(leaf)) }, 40},
+		"a leaf has no end":            {func(f []byte) { native.PutUint32(page(f, leaf)[12:], 1<<31) }, 40},
+		"a record passes for a bucket": {func(f []byte) { native.PutUint32(page(f, leaf)[headerSize:], bucketFlag) }, 39},
+		"the sequence is behind": {func(f []byte) {
+			// Stale copies of the root page are changed too.
+			was := native.AppendUint64(native.AppendUint64(bytes.Clone(bucketRecords), uint64(branch)), 40*sampleRecords)
+			copy(f, bytes.ReplaceAll(f, was, native.AppendUint64(bytes.Clone(was[:len(was)-8]), 7)))
+		}, 40},
+		"the free list has no end": {func(f []byte) {
+			native.PutUint16(page(f, freelist)[10:], 0xffff)
+			native.PutUint64(page(f, freelist)[headerSize:], 1<<40)
+		}, 40},
+	} {
+		t.Run(name, func(t *testing.T) {
+			file := bytes.Clone(s.file)
+			c.damage(file)
+			n, err := s.try(t, file)
+			if wantErr(t, err, checkpoint.ErrCorrupt); n != c.readable {
+				t.Errorf("%d threads are readable, want %d", n, c.readable)
+			}
+			wantErr(t, Compact(s.path), checkpoint.ErrCorrupt)
+		})
+	}
+}
+
+// bbolt would go back one commit without a word.
+func TestDamagedHeader(t *testing.T) {
+	s := newSample(t, 2)
+	for header := range 2 {
+		file := bytes.Clone(s.file)
+		file[header*s.pageSize+headerSize+20] ^= 1
+		_, err := s.try(t, file)
+		wantErr(t, err, checkpoint.ErrCorrupt)
+
+		check(t, Compact(s.path))
+		db := open(t, s.path)
+		wantRecords(t, db, "thread-0", sampleRecords)
+		check(t, db.Close())
+	}
+}
+
+func TestTruncatedFile(t *testing.T) {
+	s := newSample(t, 40)
+	for size := 100; size < len(s.file); size += s.pageSize - 100 {
+		_, err := s.try(t, s.file[:size])
+		wantErr(t, err, checkpoint.ErrCorrupt)
+	}
+
+	// What is left is readable if the root is. The small writes move it to
+	// the first free pages, below the large record.
+	check(t, os.WriteFile(s.path, s.file, 0o600))
+	db := openUnsynced(t, s.path)
+	write(t, db, "filler", appending(1, 1, 100_000))
+	write(t, db, "large", appending(1, 1, 1<<20))
+	write(t, db, "filler", checkpoint.Batch{Delete: true})
+	for seq := range uint64(3) {
+		write(t, db, "large", appending(seq+2, 1, 10))
+	}
+	size := bytesInUse(t, db)
+	check(t, db.Close())
+	n, err := s.try(t, readFile(t, s.path)[:size-500_000])
+	if wantErr(t, err, checkpoint.ErrCorrupt); n != len(s.heads) {
+		t.Errorf("%d threads are readable, want all %d", n, len(s.heads))
+	}
+}
+
+func TestTruncatedWhileOpen(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a mapped file cannot be truncated")
+	}
+	for _, pages := range []int{0, 2} {
+		db := open(t, tempPath(t))
+		c := hold(t, db, "t")
+		check(t, c.Write(ctx, appending(1, 100, 1000)))
+		check(t, os.Truncate(db.path, int64(pages*db.pageSize)))
+		for range 2 { // the first failure must not leave a lock held
+			_, err := readAll(t, db, "t", 0)
+			wantErr(t, err, checkpoint.ErrCorrupt)
+			wantErr(t, c.Write(ctx, appending(101, 1, 10)), checkpoint.ErrCorrupt)
+		}
+	}
+}
+
+func FuzzDecodeHead(f *testing.F) {
+	f.Add(encodeHead(checkpoint.Thread{Status: checkpoint.Done, Seq: 7, Data: []byte("d"), Metadata: map[string]string{"k": "v"}}))
+	f.Add([]byte{0xff})
+	f.Fuzz(func(t *testing.T, body []byte) {
+		head, err := decodeHead("t", body)
+		if err != nil {
+			wantErr(t, err, checkpoint.ErrCorrupt)
+			return
+		}
+		if again, err := decodeHead("t", encodeHead(head)); err != nil || !reflect.DeepEqual(again, head) {
+			t.Fatalf("%+v came back as %+v, with error %v", head, again, err)
+		}
+	})
+}
