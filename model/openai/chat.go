@@ -3,7 +3,6 @@ package openai
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"iter"
 	"strings"
 
@@ -48,8 +47,8 @@ func (m *llm) chatRequest(req model.Request, h adapter.History) object {
 			body["tool_choice"] = "required"
 		}
 	}
-	if len(req.Output) > 0 {
-		body["response_format"] = object{"type": "json_schema", "json_schema": object{"name": "answer", "schema": req.Output}}
+	if format := m.outputFormat(req, &h); format != nil {
+		body["response_format"] = object{"type": "json_schema", "json_schema": format}
 	}
 	body["messages"] = chatMessages(h)
 	return body
@@ -76,7 +75,7 @@ func chatMessages(h adapter.History) []object {
 }
 
 func chatUser(parts []model.Part) object {
-	if !adapter.HasImage(parts) { // Servers for text models may take only a string.
+	if len(adapter.Images(parts)) == 0 { // Servers for text models may take only a string.
 		return object{"role": "user", "content": adapter.Text(parts)}
 	}
 	var content []object
@@ -94,10 +93,7 @@ func chatAssistant(parts []model.Part) object {
 	message := object{"role": "assistant", "content": adapter.Text(parts)}
 	var calls []object
 	for _, p := range parts {
-		var opaque chatOpaque
-		if p.Opaque != nil && json.Unmarshal(p.Opaque.Data, &opaque) != nil {
-			opaque = chatOpaque{}
-		}
+		opaque := adapter.Opaque[chatOpaque](p)
 		switch {
 		case p.Call != nil:
 			call := object{"id": callID(p.Call.ID), "type": "function", "function": object{"name": p.Call.Name, "arguments": p.Call.Args}}
@@ -198,8 +194,8 @@ func readChat(events iter.Seq2[[]byte, error], reply *adapter.Reply) error {
 
 func (r *chatReader) chunk(data []byte) error {
 	var c chatChunk
-	if err := json.Unmarshal(data, &c); err != nil {
-		return fmt.Errorf("malformed reply: %w", err)
+	if err := decode(data, &c); err != nil {
+		return err
 	}
 	if c.Error != nil || c.Message != "" && len(c.Choices) == 0 {
 		return adapter.Failure(0, data)
@@ -238,9 +234,9 @@ func (r *chatReader) chunk(data []byte) error {
 func (r *chatReader) delta(d *chatDelta) {
 	if text := cmp.Or(d.ReasoningContent, d.Reasoning); text != "" {
 		b := r.reply.Continue(model.PartReasoning)
-		b.Opaque = json.RawMessage(`{"field":"reasoning_content"}`)
+		b.SetOpaque(chatOpaque{Field: "reasoning_content"})
 		if d.ReasoningContent == "" {
-			b.Opaque = json.RawMessage(`{"field":"reasoning"}`)
+			b.SetOpaque(chatOpaque{Field: "reasoning"})
 		}
 		b.Write(text)
 	}
@@ -255,7 +251,7 @@ func (r *chatReader) delta(d *chatDelta) {
 		b := r.calls[c.Index]
 		b.Write(string(c.Function.Arguments))
 		if c.Extra != nil {
-			b.Opaque = json.RawMessage(`{"extra_content":` + string(*c.Extra) + "}")
+			b.SetOpaque(chatOpaque{Extra: *c.Extra})
 		}
 	}
 }

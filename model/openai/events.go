@@ -3,6 +3,8 @@ package openai
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
+	"fmt"
 	"io"
 	"iter"
 	"mime"
@@ -45,4 +47,11 @@ func events(resp *http.Response) iter.Seq2[[]byte, error] {
 			yield(event, lines.Err())
 		}
 	}
+}
+
+func decode(data []byte, v any) error {
+	if err := json.Unmarshal(data, v); err != nil {
+		return fmt.Errorf("malformed reply: %w", err)
+	}
+	return nil
 }

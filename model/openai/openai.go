@@ -11,7 +11,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -73,8 +72,8 @@ type Config struct {
 	ReasoningEffort string
 
 	// ExtraBody holds more fields for each request, such as "top_p" or
-	// "enable_thinking". They replace fields of the same name, and a nil
-	// value removes one.
+	// "enable_thinking". An object is merged with one of the same name, nil
+	// removes a field, and any other value replaces it.
 	ExtraBody map[string]any
 }
 
@@ -128,7 +127,6 @@ type llm struct {
 	client   *adapter.Client
 	info     model.Info
 	official bool // the server is OpenAI itself
-	extra    map[string]json.RawMessage
 }
 
 func open(p adapter.Provider, cfg Config) (model.Model, error) {
@@ -136,6 +134,7 @@ func open(p adapter.Provider, cfg Config) (model.Model, error) {
 		Model: cfg.Model, BaseURL: cfg.BaseURL, APIKey: cfg.APIKey, APIKeyEnv: cfg.APIKeyEnv,
 		MaxTokens: cfg.MaxTokens, ContextWindow: cfg.ContextWindow,
 		HTTPClient: cfg.HTTPClient, MaxRetries: cfg.MaxRetries, StallTimeout: cfg.StallTimeout,
+		ExtraBody: cfg.ExtraBody,
 	})
 	if err != nil {
 		return nil, err
@@ -157,12 +156,6 @@ func open(p adapter.Provider, cfg Config) (model.Model, error) {
 		// Other servers ignore a schema, or enforce it so that no tool can be called.
 		NativeOutput: m.official && takesSchema(cfg.Model),
 	}
-	m.extra = make(map[string]json.RawMessage, len(cfg.ExtraBody))
-	for name, value := range cfg.ExtraBody {
-		if m.extra[name], err = json.Marshal(value); err != nil {
-			return nil, fmt.Errorf("%s: ExtraBody[%q]: %w", m.info, name, err)
-		}
-	}
 	return m, nil
 }
 
@@ -174,6 +167,9 @@ func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.D
 		return model.Message{}, m.client.Explain(err)
 	}
 	path, request, read := "chat/completions", m.chatRequest, readChat
+	if m.cfg.API == Responses {
+		path, request, read = "responses", m.responsesRequest, readResponses
+	}
 	body, err := m.encode(request(req, h))
 	if err != nil {
 		return model.Message{}, m.client.Explain(adapter.Errorf(model.ErrBadRequest, "%v", err))
@@ -205,10 +201,7 @@ func (m *llm) encode(body object) ([]byte, error) {
 	if m.cfg.Temperature != nil {
 		body["temperature"] = *m.cfg.Temperature
 	}
-	for name, value := range m.extra {
-		body[name] = value
-	}
-	maps.DeleteFunc(body, func(name string, _ any) bool { return string(m.extra[name]) == "null" })
+	m.client.AddExtra(body)
 	return json.Marshal(body)
 }
 
@@ -218,4 +211,18 @@ func callID(id string) string {
 		return adapter.StandInID(id)
 	}
 	return id
+}
+
+// outputFormat returns the description of a request's output schema. If the
+// server cannot take it, it returns nil and asks in the system prompt.
+func (m *llm) outputFormat(req model.Request, h *adapter.History) object {
+	if len(req.Output) == 0 {
+		return nil
+	}
+	shape := adapter.ShapeOf(req.Output)
+	if !shape.Object || !takesSchema(m.cfg.Model) || !m.official && len(req.Tools) > 0 {
+		h.AskForOutput(req.Output)
+		return nil
+	}
+	return object{"name": "answer", "schema": req.Output, "strict": shape.Plain && shape.Optional == 0}
 }

@@ -6,6 +6,7 @@ package adapter
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -47,6 +48,7 @@ type Settings struct {
 	HTTPClient    *http.Client
 	MaxRetries    int
 	StallTimeout  time.Duration
+	ExtraBody     map[string]any
 }
 
 // A Client reaches one model.
@@ -66,6 +68,13 @@ type Client struct {
 	name    string // "provider:model"
 	keyHint string // where the key came from, or should have
 	retries int
+	extra   map[string]any // as decoded from JSON, and never changed
+}
+
+// Wrap returns a client for a model that makes its own requests. Only Origin,
+// Generate and Explain are of use.
+func Wrap(name, origin string, maxRetries int) *Client {
+	return &Client{Origin: origin, name: name, retries: cmp.Or(maxRetries, defaultRetries)}
 }
 
 // NewClient checks the settings and fills them in from the environment.
@@ -73,7 +82,7 @@ func NewClient(p Provider, s Settings) (*Client, error) {
 	if s.Model == "" {
 		return nil, fmt.Errorf("%s: Config.Model is empty: name a model", p.Name)
 	}
-	c := &Client{Origin: p.Name, name: p.Name + ":" + s.Model, retries: cmp.Or(s.MaxRetries, defaultRetries)}
+	c := Wrap(p.Name+":"+s.Model, p.Name, s.MaxRetries)
 	if s.MaxTokens < 0 || s.ContextWindow < 0 || s.StallTimeout < 0 {
 		return nil, fmt.Errorf("%s: MaxTokens, ContextWindow and StallTimeout cannot be negative", c.name)
 	}
@@ -82,6 +91,14 @@ func NewClient(p Provider, s Settings) (*Client, error) {
 	}
 	if err := c.setKey(p, s); err != nil {
 		return nil, err
+	}
+	// The round trip checks the fields, and copies them.
+	extra, err := json.Marshal(s.ExtraBody)
+	if err == nil {
+		c.extra, err = DecodeObject(extra)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: ExtraBody: %w", c.name, err)
 	}
 	hc := *cmp.Or(s.HTTPClient, http.DefaultClient)
 	hc.Transport = &transport{next: hc.Transport, stall: cmp.Or(s.StallTimeout, defaultStall)}
@@ -147,7 +164,7 @@ func (c *Client) Generate(ctx context.Context, emit func(model.Delta), try func(
 			return model.Message{}, fmt.Errorf("%s: %w", c.name, ctx.Err())
 		}
 		if err == nil && reply.Stop != "" {
-			return reply.message(), nil
+			return reply.message()
 		}
 		if err == nil {
 			err = errors.New("the reply ended before it was complete")
@@ -184,4 +201,11 @@ func (c *Client) Explain(err error) *model.Error {
 		e.Message = strings.TrimSpace(e.Message + " (" + c.keyHint + ")")
 	}
 	return e
+}
+
+// Root returns the base URL for an SDK that adds the API's version itself.
+func (c *Client) Root(version string) string {
+	u := *c.URL
+	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/"+version) + "/"
+	return u.String()
 }

@@ -219,8 +219,7 @@ func ResultText(m model.Message) string {
 func ResultImages(results []model.Message) []model.Part {
 	var parts []model.Part
 	for _, r := range results {
-		images := slices.DeleteFunc(slices.Clone(r.Parts), func(p model.Part) bool { return p.Image == nil })
-		if len(images) > 0 {
+		if images := Images(r.Parts); len(images) > 0 {
 			parts = append(parts, model.Text(fmt.Sprintf("Images returned by the tool %s:", r.Name)))
 			parts = append(parts, images...)
 		}
@@ -228,9 +227,9 @@ func ResultImages(results []model.Message) []model.Part {
 	return parts
 }
 
-// HasImage reports whether any part is an image.
-func HasImage(parts []model.Part) bool {
-	return slices.ContainsFunc(parts, func(p model.Part) bool { return p.Image != nil })
+// Images returns the parts that are images.
+func Images(parts []model.Part) []model.Part {
+	return slices.DeleteFunc(slices.Clone(parts), func(p model.Part) bool { return p.Image == nil })
 }
 
 // StandInID returns an id to send in place of one that a provider would

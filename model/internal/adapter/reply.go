@@ -23,12 +23,10 @@ type Reply struct {
 
 // A Block is a part that is still being written.
 type Block struct {
-	// Opaque is the data that the provider wants back with this part.
-	Opaque json.RawMessage
-
-	reply *Reply
-	delta model.Delta // its kind, and for a call its index, id and name
-	text  strings.Builder
+	reply  *Reply
+	delta  model.Delta // its kind, and for a call its index, id and name
+	text   strings.Builder
+	opaque any
 }
 
 // Start begins a text or reasoning part.
@@ -70,18 +68,35 @@ func (b *Block) Write(text string) {
 	}
 }
 
+// SetOpaque sets the data that the provider wants back with this part. It is
+// stored as JSON, and [Opaque] reads it.
+func (b *Block) SetOpaque(v any) { b.opaque = v }
+
+// Opaque returns a part's opaque data, or the zero T if it has none of that shape.
+func Opaque[T any](p model.Part) T {
+	var v, zero T
+	if p.Opaque == nil || json.Unmarshal(p.Opaque.Data, &v) != nil {
+		return zero
+	}
+	return v
+}
+
 // String returns what has been written.
 func (b *Block) String() string { return b.text.String() }
 
 // CallID returns a call's id.
 func (b *Block) CallID() string { return b.delta.CallID }
 
-func (r *Reply) message() model.Message {
+func (r *Reply) message() (model.Message, error) {
 	m := model.Message{Role: model.RoleAssistant, Stop: r.Stop, Usage: r.Usage}
 	for _, b := range r.blocks {
 		p := model.Part{Kind: b.delta.Kind}
-		if b.Opaque != nil {
-			p.Opaque = &model.Opaque{Provider: r.origin, Data: b.Opaque}
+		if b.opaque != nil {
+			data, err := json.Marshal(b.opaque)
+			if err != nil {
+				return model.Message{}, err
+			}
+			p.Opaque = &model.Opaque{Provider: r.origin, Data: data}
 		}
 		switch {
 		case p.Kind == model.PartCall:
@@ -98,5 +113,5 @@ func (r *Reply) message() model.Message {
 		}
 		m.Parts = append(m.Parts, p)
 	}
-	return m
+	return m, nil
 }

@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -19,4 +20,68 @@ func Parameters(t model.ToolSpec) json.RawMessage {
 // provider that cannot take it natively.
 func (h *History) AskForOutput(schema json.RawMessage) {
 	h.System = Paragraphs(h.System, "Give your final answer as JSON that matches this JSON Schema, with no other text and no code fence:\n"+string(schema))
+}
+
+// A Shape is what strict output modes ask about a JSON Schema.
+type Shape struct {
+	// Object says that the schema describes an object.
+	Object bool
+	// Fixed says that every value has one stated type, and that every object
+	// names its properties and invites no others: there are no maps,
+	// references, unions or values of any type.
+	Fixed bool
+	// Plain says that it is Fixed, that every object forbids other
+	// properties, and that no keyword but enum narrows a value.
+	Plain bool
+	// Optional counts the properties that are not required.
+	Optional int
+}
+
+// ShapeOf inspects a schema. A malformed one has the zero Shape.
+func ShapeOf(schema json.RawMessage) Shape {
+	root, err := DecodeObject(schema)
+	if err != nil {
+		return Shape{}
+	}
+	s := Shape{Object: root["type"] == "object", Plain: true}
+	s.Fixed = s.visit(root)
+	s.Plain = s.Plain && s.Fixed
+	return s
+}
+
+func (s *Shape) visit(schema any) (fixed bool) {
+	node, _ := schema.(map[string]any)
+	for keyword := range node {
+		switch keyword {
+		case "type", "title", "description", "enum", "properties", "required", "additionalProperties", "items":
+		case "$ref", "anyOf", "oneOf", "allOf", "patternProperties", "prefixItems", "if":
+			return false
+		default:
+			s.Plain = false
+		}
+	}
+	switch node["type"] {
+	case "string", "integer", "number", "boolean":
+		return true
+	case "array":
+		return s.visit(node["items"])
+	case "object":
+		properties, _ := node["properties"].(map[string]any)
+		required, _ := node["required"].([]any)
+		others, stated := node["additionalProperties"]
+		if len(properties) == 0 || stated && others != false {
+			return false
+		}
+		s.Plain = s.Plain && stated
+		for name, property := range properties {
+			if !s.visit(property) {
+				return false
+			}
+			if !slices.Contains(required, any(name)) {
+				s.Optional++
+			}
+		}
+		return true
+	}
+	return false
 }

@@ -1,0 +1,102 @@
+package anthropic
+
+import (
+	"cmp"
+	"errors"
+
+	sdk "github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
+
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
+)
+
+// read follows a stream. The SDK's accumulator would not do: it replaces
+// arguments that were cut off with {}.
+func read(stream *ssestream.Stream[sdk.MessageStreamEventUnion], reply *adapter.Reply) error {
+	var (
+		blocks     = map[int64]*adapter.Block{}
+		signatures = map[int64]string{}
+		usage      sdk.Usage
+		end        sdk.MessageStreamEventUnionDelta
+	)
+	for stream.Next() {
+		switch e := stream.Current(); e.Type {
+		case "message_start":
+			usage = e.Message.Usage
+		case "content_block_start":
+			blocks[e.Index] = start(reply, e.ContentBlock)
+		case "content_block_delta":
+			b := blocks[e.Index]
+			if b == nil {
+				continue
+			}
+			b.Write(cmp.Or(e.Delta.Text, e.Delta.Thinking, e.Delta.PartialJSON))
+			if e.Delta.Signature != "" {
+				signatures[e.Index] += e.Delta.Signature
+				b.SetOpaque(thought{Signature: signatures[e.Index]})
+			}
+		case "message_delta":
+			// These counts are running totals, and any may be left out.
+			usage.InputTokens = cmp.Or(e.Usage.InputTokens, usage.InputTokens)
+			usage.CacheReadInputTokens = cmp.Or(e.Usage.CacheReadInputTokens, usage.CacheReadInputTokens)
+			usage.CacheCreationInputTokens = cmp.Or(e.Usage.CacheCreationInputTokens, usage.CacheCreationInputTokens)
+			usage.OutputTokens = cmp.Or(e.Usage.OutputTokens, usage.OutputTokens)
+			usage.OutputTokensDetails = e.Usage.OutputTokensDetails
+			if e.Delta.StopReason != "" {
+				end = e.Delta
+			}
+		case "message_stop":
+			reply.Usage = model.Usage{
+				Input:      usage.InputTokens + usage.CacheReadInputTokens + usage.CacheCreationInputTokens,
+				Output:     usage.OutputTokens,
+				CacheRead:  usage.CacheReadInputTokens,
+				CacheWrite: usage.CacheCreationInputTokens,
+				Reasoning:  usage.OutputTokensDetails.ThinkingTokens,
+			}
+			return finish(reply, end)
+		}
+	}
+	if e, ok := errors.AsType[*sdk.Error](stream.Err()); ok {
+		return adapter.Failure(0, []byte(e.RawJSON()))
+	}
+	return stream.Err()
+}
+
+// start begins a part, or returns nil for a kind of block that has none.
+func start(reply *adapter.Reply, c sdk.ContentBlockStartEventContentBlockUnion) *adapter.Block {
+	var b *adapter.Block
+	switch c.Type {
+	case "text":
+		b = reply.Start(model.PartText)
+		b.Write(c.Text)
+	case "thinking", "redacted_thinking":
+		b = reply.Start(model.PartReasoning)
+		b.Write(c.Thinking)
+		if t := (thought{Signature: c.Signature, Redacted: c.Data}); t != (thought{}) {
+			b.SetOpaque(t)
+		}
+	case "tool_use":
+		b = reply.StartCall(c.ID, c.Name)
+		if input, _ := c.Input.(object); len(input) > 0 { // Some gateways send a call whole.
+			b.Write(c.JSON.Input.Raw())
+		}
+	}
+	return b
+}
+
+func finish(reply *adapter.Reply, end sdk.MessageStreamEventUnionDelta) error {
+	switch end.StopReason {
+	case sdk.StopReasonEndTurn, sdk.StopReasonToolUse, sdk.StopReasonStopSequence:
+		reply.Stop = model.StopEnd
+	case sdk.StopReasonMaxTokens:
+		reply.Stop = model.StopLength
+	case sdk.StopReasonRefusal:
+		return adapter.Errorf(model.ErrRefusal, "%s", end.StopDetails.Explanation)
+	case sdk.StopReasonModelContextWindowExceeded:
+		return adapter.Errorf(model.ErrOverflow, "the window filled up during the reply")
+	default:
+		return adapter.Errorf(model.ErrUnavailable, "the reply stopped unfinished (%s)", cmp.Or(end.StopReason, "no reason given"))
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+// Package gemini adapts Google's Gemini models, with their thought
+// signatures, through the Gemini API. It does not reach Vertex AI.
+//
+// Importing it registers the provider "google_genai" with [model.Named].
+package gemini
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+
+	"google.golang.org/genai"
+
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
+)
+
+func init() {
+	model.Register(provider.Name, func(name string) (model.Model, error) { return New(Config{Model: name}) })
+}
+
+const apiVersion = "v1beta"
+
+var provider = adapter.Provider{
+	Name:    "google_genai",
+	URL:     "https://generativelanguage.googleapis.com",
+	URLEnv:  "GOOGLE_GEMINI_BASE_URL",
+	KeyEnvs: []string{"GOOGLE_API_KEY", "GEMINI_API_KEY"},
+}
+
+// Config describes a model. Only Model is required.
+type Config struct {
+	// Model is the provider's name for the model.
+	Model string
+
+	// BaseURL is the root of the API, with or without /v1beta. The default is
+	// $GOOGLE_GEMINI_BASE_URL, or else Google itself.
+	BaseURL string
+
+	// APIKey is the key. If it is empty, it is read from the variable named
+	// by APIKeyEnv, which must then be set, or else from $GOOGLE_API_KEY or
+	// $GEMINI_API_KEY, which only Google itself requires.
+	APIKey    string
+	APIKeyEnv string
+
+	// MaxTokens limits a reply, thinking included. Zero means the most that
+	// the model can write.
+	MaxTokens int
+
+	// Temperature is sent only if it is set.
+	Temperature *float64
+
+	// ContextWindow is how many input tokens the model takes. Zero means the
+	// known figure for a Gemini model, and unknown for any other.
+	ContextWindow int
+
+	// HTTPClient makes the requests. The default is [http.DefaultClient].
+	HTTPClient *http.Client
+
+	// MaxRetries is how often a rate limit or an outage is retried. Zero
+	// means 4, and a negative number means never.
+	MaxRetries int
+
+	// StallTimeout is how long the server may send nothing. The default is
+	// five minutes.
+	StallTimeout time.Duration
+
+	// ReasoningEffort, such as "low" or "high", is the thinking level of
+	// Gemini 3 and later. It is sent only if it is set.
+	ReasoningEffort string
+
+	// ExtraBody holds more fields for each request, such as "safetySettings".
+	// An object is merged with one of the same name, nil removes a field, and
+	// any other value replaces it.
+	ExtraBody map[string]any
+}
+
+// New returns a model. It makes no request.
+func New(cfg Config) (model.Model, error) {
+	client, err := adapter.NewClient(provider, adapter.Settings{
+		Model: cfg.Model, BaseURL: cfg.BaseURL, APIKey: cfg.APIKey, APIKeyEnv: cfg.APIKeyEnv,
+		MaxTokens: cfg.MaxTokens, ContextWindow: cfg.ContextWindow,
+		HTTPClient: cfg.HTTPClient, MaxRetries: cfg.MaxRetries, StallTimeout: cfg.StallTimeout,
+		ExtraBody: cfg.ExtraBody,
+	})
+	if err != nil {
+		return nil, err
+	}
+	client.HTTP.Transport = quietTransport{client.HTTP.Transport}
+	sdk, err := genai.NewClient(context.Background(), &genai.ClientConfig{
+		APIKey:      cmp.Or(client.Key, "none"), // The SDK insists on one.
+		Backend:     genai.BackendGeminiAPI,
+		HTTPClient:  client.HTTP,
+		HTTPOptions: genai.HTTPOptions{BaseURL: client.Root(apiVersion), APIVersion: apiVersion},
+	})
+	if err != nil {
+		return nil, client.Explain(err)
+	}
+	cfg.APIKey = ""
+	v := versionOf(cfg.Model)
+	return &llm{cfg: cfg, client: client, models: sdk.Models, version: v, info: model.Info{
+		Provider:      provider.Name,
+		Name:          cfg.Model,
+		ContextWindow: cmp.Or(cfg.ContextWindow, contextWindow(cfg.Model)),
+		NativeOutput:  v >= 3,
+	}}, nil
+}
+
+type llm struct {
+	cfg     Config // without its key
+	client  *adapter.Client
+	models  *genai.Models
+	info    model.Info
+	version float64
+}
+
+func (m *llm) Info() model.Info { return m.info }
+
+func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
+	contents, config, err := m.request(req)
+	if err != nil {
+		return model.Message{}, m.client.Explain(err)
+	}
+	return m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
+		var readErr error
+		ctx = context.WithValue(ctx, readErrKey{}, &readErr)
+		err := read(m.models.GenerateContentStream(ctx, m.cfg.Model, contents, config), reply)
+		return cmp.Or(readErr, err)
+	})
+}
+
+var (
+	versionInName = regexp.MustCompile(`gemini-(\d+(?:\.\d+)?)-`)
+	latestAlias   = regexp.MustCompile(`gemini-[a-z-]+-latest$`)
+	specialist    = regexp.MustCompile(`image|tts|audio|live|transcribe`)
+)
+
+// versionOf returns a model's version, or 0 if its name gives none. An alias
+// for the latest model counts as 3, the newest that is treated differently.
+func versionOf(name string) float64 {
+	if m := versionInName.FindStringSubmatch(name); m != nil {
+		v, _ := strconv.ParseFloat(m[1], 64) // The pattern admits only numbers.
+		return v
+	}
+	if latestAlias.MatchString(name) {
+		return 3
+	}
+	return 0
+}
+
+func contextWindow(name string) int {
+	if v := versionOf(name); v >= 2 && v < 4 && !specialist.MatchString(name) {
+		return 1 << 20
+	}
+	return 0
+}

@@ -1,0 +1,166 @@
+package gemini
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"mime"
+	"net/url"
+	"path"
+	"strings"
+
+	"google.golang.org/genai"
+
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
+)
+
+type object = map[string]any
+
+// signed is the opaque data of a part.
+type signed struct {
+	Signature []byte `json:"signature"`
+}
+
+// unsigned is the signature that Google documents for calls that Gemini did
+// not write. It is given as it appears in JSON, where bytes are base64.
+var unsigned, _ = base64.URLEncoding.DecodeString("skip_thought_signature_validator")
+
+func (m *llm) request(req model.Request) ([]*genai.Content, *genai.GenerateContentConfig, error) {
+	h, err := adapter.NewHistory(req, m.client.Origin)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The SDK would round a temperature and sort a schema's properties, whose
+	// order guides the model, so these go in after it has built the body.
+	generation := object{}
+	if m.cfg.Temperature != nil {
+		generation["temperature"] = *m.cfg.Temperature
+	}
+	if m.cfg.MaxTokens > 0 {
+		generation["maxOutputTokens"] = m.cfg.MaxTokens
+	}
+	thinking := object{}
+	if m.version >= 2.5 {
+		thinking["includeThoughts"] = true // Or long thought looks like a stall.
+	}
+	if m.cfg.ReasoningEffort != "" {
+		thinking["thinkingLevel"] = strings.ToUpper(m.cfg.ReasoningEffort)
+	}
+	if len(thinking) > 0 {
+		generation["thinkingConfig"] = thinking
+	}
+	switch {
+	case len(req.Output) == 0:
+	case m.info.NativeOutput, m.version > 0 && len(req.Tools) == 0:
+		generation["responseMimeType"], generation["responseJsonSchema"] = "application/json", req.Output
+	default:
+		h.AskForOutput(req.Output)
+	}
+	config := &genai.GenerateContentConfig{HTTPOptions: &genai.HTTPOptions{
+		ExtrasRequestProvider: func(body object) object {
+			if len(generation) > 0 {
+				body["generationConfig"] = generation
+			}
+			m.client.AddExtra(body)
+			return body
+		},
+	}}
+	if h.System != "" {
+		config.SystemInstruction = &genai.Content{Parts: []*genai.Part{{Text: h.System}}}
+	}
+	if len(req.Tools) > 0 {
+		var functions []*genai.FunctionDeclaration
+		for _, t := range req.Tools {
+			functions = append(functions, &genai.FunctionDeclaration{Name: t.Name, Description: t.Description, ParametersJsonSchema: adapter.Parameters(t)})
+		}
+		config.Tools = []*genai.Tool{{FunctionDeclarations: functions}}
+		if req.RequireTool && len(req.Output) == 0 { // The API refuses both at once.
+			config.ToolConfig = &genai.ToolConfig{FunctionCallingConfig: &genai.FunctionCallingConfig{Mode: genai.FunctionCallingConfigModeAny}}
+		}
+	}
+	// The SDK ignores a failure to encode, and would send an empty request.
+	if _, err := json.Marshal([]any{config.Tools, generation}); err != nil {
+		return nil, nil, adapter.Errorf(model.ErrBadRequest, "%v", err)
+	}
+	var contents []*genai.Content
+	for _, t := range h.Turns {
+		if t.Role == model.RoleAssistant {
+			contents = append(contents, m.modelTurn(t.Parts))
+		} else {
+			contents = append(contents, m.userTurn(t)...)
+		}
+	}
+	return contents, config, nil
+}
+
+func (m *llm) modelTurn(parts []model.Part) *genai.Content {
+	content := &genai.Content{Role: genai.RoleModel}
+	first := true
+	for _, p := range parts {
+		part := &genai.Part{Text: p.Text, Thought: p.Kind == model.PartReasoning, ThoughtSignature: adapter.Opaque[signed](p).Signature}
+		if p.Call != nil {
+			var args object
+			if json.Unmarshal([]byte(p.Call.Args), &args) != nil { // A number is too large for the API.
+				args = object{"invalid_json": p.Call.Args}
+			}
+			part.FunctionCall = &genai.FunctionCall{ID: p.Call.ID, Name: p.Call.Name, Args: args}
+			// Gemini 3 checks for a signature on the first call of each reply.
+			if first && part.ThoughtSignature == nil && m.version >= 3 {
+				part.ThoughtSignature = unsigned
+			}
+			first = false
+		} else if p.Text == "" {
+			continue
+		}
+		content.Parts = append(content.Parts, part)
+	}
+	return content
+}
+
+// userTurn keeps results in a message of their own, as the API expects.
+func (m *llm) userTurn(t adapter.Turn) []*genai.Content {
+	var results, rest []*genai.Part
+	var spilled []model.Message // with images that a function response cannot hold
+	for _, r := range t.Results {
+		key := "output"
+		if r.IsError {
+			key = "error"
+		}
+		response := &genai.FunctionResponse{ID: r.CallID, Name: r.Name, Response: object{key: adapter.Text(r.Parts)}}
+		spill := model.Message{Name: r.Name}
+		for _, p := range adapter.Images(r.Parts) {
+			if m.version >= 3 && p.Image.URL == "" {
+				response.Parts = append(response.Parts, genai.NewFunctionResponsePartFromBytes(p.Image.Data, p.Image.MediaType))
+			} else {
+				spill.Parts = append(spill.Parts, p)
+			}
+		}
+		results, spilled = append(results, &genai.Part{FunctionResponse: response}), append(spilled, spill)
+	}
+	for _, p := range append(adapter.ResultImages(spilled), t.Parts...) {
+		switch {
+		case p.Image == nil:
+			rest = append(rest, genai.NewPartFromText(p.Text))
+		case p.Image.URL == "":
+			rest = append(rest, genai.NewPartFromBytes(p.Image.Data, p.Image.MediaType))
+		default:
+			rest = append(rest, genai.NewPartFromURI(p.Image.URL, cmp.Or(p.Image.MediaType, mediaTypeOf(p.Image.URL))))
+		}
+	}
+	var contents []*genai.Content
+	for _, parts := range [][]*genai.Part{results, rest} {
+		if len(parts) > 0 {
+			contents = append(contents, &genai.Content{Role: genai.RoleUser, Parts: parts})
+		}
+	}
+	return contents
+}
+
+func mediaTypeOf(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return mime.TypeByExtension(path.Ext(u.Path))
+}

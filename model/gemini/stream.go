@@ -1,0 +1,132 @@
+package gemini
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"net/http"
+	"strings"
+
+	"google.golang.org/genai"
+
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
+)
+
+func read(stream iter.Seq2[*genai.GenerateContentResponse, error], reply *adapter.Reply) error {
+	for chunk, err := range stream {
+		if e, ok := errors.AsType[genai.APIError](err); ok {
+			body, _ := json.Marshal(e) // It was decoded from JSON.
+			return adapter.Failure(0, body)
+		}
+		if err != nil {
+			return err
+		}
+		if f := chunk.PromptFeedback; f != nil && f.BlockReason != "" {
+			return adapter.Errorf(model.ErrRefusal, "the prompt was blocked (%s) %s", f.BlockReason, f.BlockReasonMessage)
+		}
+		if u := chunk.UsageMetadata; u != nil && u.PromptTokenCount > 0 {
+			reply.Usage = model.Usage{
+				Input:     int64(u.PromptTokenCount) + int64(u.ToolUsePromptTokenCount),
+				Output:    int64(u.CandidatesTokenCount) + int64(u.ThoughtsTokenCount),
+				CacheRead: int64(u.CachedContentTokenCount),
+				Reasoning: int64(u.ThoughtsTokenCount),
+			}
+		}
+		if len(chunk.Candidates) > 0 && chunk.Candidates[0] != nil {
+			if err := candidate(chunk.Candidates[0], reply); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func candidate(c *genai.Candidate, reply *adapter.Reply) error {
+	if c.Content != nil {
+		for _, p := range c.Content.Parts {
+			if err := part(p, reply); err != nil {
+				return err
+			}
+		}
+	}
+	switch c.FinishReason {
+	case "", genai.FinishReasonUnspecified, genai.FinishReasonContinuation: // The SDK continues it.
+	case genai.FinishReasonStop:
+		reply.Stop = model.StopEnd
+	case genai.FinishReasonMaxTokens:
+		reply.Stop = model.StopLength
+	case genai.FinishReasonSafety, genai.FinishReasonRecitation, genai.FinishReasonLanguage, genai.FinishReasonBlocklist,
+		genai.FinishReasonProhibitedContent, genai.FinishReasonSPII, genai.FinishReasonImageSafety,
+		genai.FinishReasonImageProhibitedContent, genai.FinishReasonEscalation, genai.FinishReasonPupLimitedDisabled:
+		return adapter.Errorf(model.ErrRefusal, "the reply was blocked (%s) %s", c.FinishReason, c.FinishMessage)
+	case genai.FinishReasonMissingThoughtSignature:
+		return adapter.Errorf(model.ErrBadRequest, "the history lacks a thought signature")
+	default: // Such as a malformed call, which another attempt may get right.
+		return adapter.Errorf(model.ErrUnavailable, "the reply stopped unfinished (%s) %s", c.FinishReason, c.FinishMessage)
+	}
+	return nil
+}
+
+func part(p *genai.Part, reply *adapter.Reply) error {
+	var b *adapter.Block
+	switch {
+	case p == nil:
+		return nil
+	case p.FunctionCall != nil:
+		b = reply.StartCall(p.FunctionCall.ID, p.FunctionCall.Name)
+		args := p.FunctionCall.Args
+		if args == nil {
+			args = object{}
+		}
+		var text strings.Builder
+		enc := json.NewEncoder(&text)
+		enc.SetEscapeHTML(false) // People read arguments when they approve them.
+		if err := enc.Encode(args); err != nil {
+			return err
+		}
+		b.Write(strings.TrimSuffix(text.String(), "\n"))
+	case p.Text == "" && p.ThoughtSignature == nil:
+		return nil
+	case p.Thought:
+		b = reply.Continue(model.PartReasoning)
+		b.Write(p.Text)
+	default: // A text's signature comes with its last piece, which may be empty.
+		b = reply.Continue(model.PartText)
+		b.Write(p.Text)
+	}
+	if p.ThoughtSignature != nil {
+		b.SetOpaque(signed{Signature: p.ThoughtSignature})
+	}
+	return nil
+}
+
+// readErrKey is the context key of an *error that receives a failed read.
+type readErrKey struct{}
+
+// quietTransport hides failed reads from the SDK, which would print each one,
+// every cancellation included, to the standard logger.
+type quietTransport struct{ next http.RoundTripper }
+
+func (t quietTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.next.RoundTrip(req)
+	if slot, ok := req.Context().Value(readErrKey{}).(*error); ok && err == nil {
+		*slot = nil // The SDK may be resuming a stream that broke.
+		resp.Body = quietBody{resp.Body, slot}
+	}
+	return resp, err
+}
+
+type quietBody struct {
+	io.ReadCloser
+	err *error
+}
+
+func (b quietBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		*b.err, err = err, io.EOF
+	}
+	return n, err
+}

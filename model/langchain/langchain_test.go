@@ -1,0 +1,113 @@
+package langchain_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/tmc/langchaingo/llms"
+
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/langchain"
+)
+
+// client is a langchaingo model made from a function.
+type client func(context.Context, []llms.MessageContent) (*llms.ContentChoice, error)
+
+func (c client) GenerateContent(ctx context.Context, messages []llms.MessageContent, _ ...llms.CallOption) (*llms.ContentResponse, error) {
+	choice, err := c(ctx, messages)
+	return &llms.ContentResponse{Choices: []*llms.ContentChoice{choice}}, err
+}
+
+func (c client) Call(ctx context.Context, prompt string, opts ...llms.CallOption) (string, error) {
+	return llms.GenerateFromSinglePrompt(ctx, c, prompt, opts...)
+}
+
+var hi = model.Request{Messages: []model.Message{model.User("Hi.")}}
+
+func TestGeminiClientConventions(t *testing.T) {
+	var got []llms.MessageContent
+	m := langchain.Model(client(func(_ context.Context, messages []llms.MessageContent) (*llms.ContentChoice, error) {
+		got = messages
+		return &llms.ContentChoice{Content: "Once", StopReason: "FinishReasonMaxTokens", GenerationInfo: map[string]any{
+			"PromptTokens": int32(9), "CompletionTokens": int32(2), "CacheReadInputTokens": int32(4),
+		}}, nil
+	}), langchain.Config{Provider: "googleai", Model: "gemini", ContextWindow: 99})
+	reply, err := m.Generate(t.Context(), model.Request{Messages: []model.Message{
+		model.User("Hi."), model.Assistant("", model.Call{ID: "1", Name: "a"}, model.Call{ID: "2", Name: "b"}),
+		{Role: model.RoleTool, CallID: "2"}, {Role: model.RoleTool, CallID: "1"},
+	}}, nil)
+	if err != nil || reply.Stop != model.StopLength || reply.Usage != (model.Usage{Input: 9, Output: 2, CacheRead: 4}) {
+		t.Fatalf("got %+v and %v", reply, err)
+	}
+	results := []llms.MessageContent{{Role: llms.ChatMessageTypeTool, Parts: []llms.ContentPart{
+		llms.ToolCallResponse{ToolCallID: "1", Name: "a"}, llms.ToolCallResponse{ToolCallID: "2", Name: "b"},
+	}}}
+	if !reflect.DeepEqual(got[2:], results) {
+		t.Errorf("got the results %+v, want %+v", got[2:], results)
+	}
+	if want := (model.Info{Provider: "googleai", Name: "gemini", ContextWindow: 99}); m.Info() != want {
+		t.Errorf("got %#v, want %#v", m.Info(), want)
+	}
+}
+
+func TestClientErrors(t *testing.T) {
+	for _, tt := range []struct {
+		err      error
+		kind     error
+		attempts int
+	}{
+		{errors.New("my own trouble with 429 apples"), model.ErrBadRequest, 1},
+		{errors.New("googleapi: Error 503: busy"), model.ErrUnavailable, 5},
+		{errors.New("network error: failed to reach API server"), model.ErrUnavailable, 5},
+		{errors.New("the input exceeds the context length"), model.ErrOverflow, 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			attempts := 0
+			_, err := langchain.Model(client(func(context.Context, []llms.MessageContent) (*llms.ContentChoice, error) {
+				attempts++
+				return nil, tt.err
+			}), langchain.Config{}).Generate(t.Context(), hi, nil)
+			if !errors.Is(err, tt.kind) || !errors.Is(err, tt.err) || attempts != tt.attempts {
+				t.Errorf("got %v after %d attempts, want %q after %d", err, attempts, tt.kind, tt.attempts)
+			}
+		})
+	}
+}
+
+func TestACancelledCallIsNeverASuccess(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	_, err := langchain.Model(client(func(context.Context, []llms.MessageContent) (*llms.ContentChoice, error) {
+		cancel()
+		return &llms.ContentChoice{Content: "Half a"}, nil
+	}), langchain.Config{}).Generate(ctx, hi, nil)
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestNilClient(t *testing.T) {
+	if _, err := langchain.Model(nil, langchain.Config{}).Generate(t.Context(), hi, nil); err == nil {
+		t.Error("no error")
+	}
+}
+
+// shouter is a langchaingo tool.
+type shouter struct{}
+
+func (shouter) Name() string        { return "Loud Speaker" }
+func (shouter) Description() string { return "Shouts its input." }
+func (shouter) Call(_ context.Context, input string) (string, error) {
+	return strings.ToUpper(input), nil
+}
+
+func ExampleTool() {
+	t := langchain.Tool(shouter{})
+	result, err := t.Run(context.Background(), `{"input": "hello"}`)
+	fmt.Println(t.Name, t.Err(), result.Text(), err)
+	// Output: Loud_Speaker <nil> HELLO <nil>
+}

@@ -1,0 +1,311 @@
+package openai
+
+import (
+	"cmp"
+	"encoding/json"
+	"iter"
+	"strconv"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
+)
+
+// itemOpaque is the opaque data of a Responses part.
+type itemOpaque struct {
+	Reasoning json.RawMessage `json:"reasoning,omitempty"` // the whole item
+	ID        string          `json:"id,omitempty"`        // of a message or a call
+	Phase     string          `json:"phase,omitempty"`     // of a message
+}
+
+func (m *llm) responsesRequest(req model.Request, h adapter.History) object {
+	// Since nothing is stored there, reasoning has to travel with the history.
+	body := object{"store": false}
+	if reasons(m.cfg.Model) {
+		body["include"] = []string{"reasoning.encrypted_content"}
+	}
+	if m.cfg.MaxTokens > 0 {
+		body["max_output_tokens"] = m.cfg.MaxTokens
+	}
+	if m.cfg.ReasoningEffort != "" {
+		body["reasoning"] = object{"effort": m.cfg.ReasoningEffort}
+	}
+	if len(req.Tools) > 0 {
+		var tools []object
+		for _, t := range req.Tools {
+			// Strict mode, the default here, would make every argument required.
+			tools = append(tools, object{
+				"type": "function", "name": t.Name, "description": t.Description, "parameters": adapter.Parameters(t), "strict": false,
+			})
+		}
+		body["tools"] = tools
+		if req.RequireTool {
+			body["tool_choice"] = "required"
+		}
+	}
+	if format := m.outputFormat(req, &h); format != nil {
+		format["type"] = "json_schema"
+		body["text"] = object{"format": format}
+	}
+	if h.System != "" {
+		body["instructions"] = h.System
+	}
+	var input []any
+	for _, t := range h.Turns {
+		if t.Role == model.RoleAssistant {
+			input = append(input, m.outputItems(t.Parts)...)
+			continue
+		}
+		for _, r := range t.Results {
+			input = append(input, resultItem(r))
+		}
+		if len(t.Parts) > 0 {
+			input = append(input, object{"type": "message", "role": "user", "content": inputContent(t.Parts)})
+		}
+	}
+	body["input"] = input
+	return body
+}
+
+func resultItem(r model.Message) object {
+	text := adapter.ResultText(r)
+	item := object{"type": "function_call_output", "call_id": callID(r.CallID), "output": text}
+	if images := adapter.Images(r.Parts); len(images) > 0 {
+		if text != "" {
+			images = append([]model.Part{model.Text(text)}, images...)
+		}
+		item["output"] = inputContent(images)
+	}
+	return item
+}
+
+func inputContent(parts []model.Part) []object {
+	var content []object
+	for _, p := range parts {
+		if p.Image != nil {
+			content = append(content, object{"type": "input_image", "image_url": adapter.ImageURL(p.Image), "detail": "auto"})
+		} else {
+			content = append(content, object{"type": "input_text", "text": p.Text})
+		}
+	}
+	return content
+}
+
+func (m *llm) outputItems(parts []model.Part) []any {
+	var items []any
+	// An item's id ties it to the reasoning before it. The API refuses either
+	// without the other.
+	reasoned := false
+	for _, p := range parts {
+		opaque := adapter.Opaque[itemOpaque](p)
+		var item object
+		switch {
+		case p.Kind == model.PartReasoning:
+			reasoned = opaque.Reasoning != nil && (!m.official || reasons(m.cfg.Model))
+			if reasoned {
+				items = append(items, opaque.Reasoning)
+			}
+			continue
+		case p.Call != nil:
+			item = object{"type": "function_call", "call_id": callID(p.Call.ID), "name": p.Call.Name, "arguments": p.Call.Args}
+		default:
+			item = object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": p.Text, "annotations": []object{}}}}
+			if opaque.Phase != "" {
+				item["phase"] = opaque.Phase
+			}
+		}
+		if reasoned && opaque.ID != "" {
+			item["id"], item["status"] = opaque.ID, "completed"
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+type responseEvent struct {
+	Type        string          `json:"type"`
+	OutputIndex *int            `json:"output_index"`
+	ItemID      string          `json:"item_id"`
+	Item        json.RawMessage `json:"item"`
+	Delta       json.RawMessage `json:"delta"` // a string, in the events that matter here
+	Response    response        `json:"response"`
+}
+
+type response struct {
+	Status     string            `json:"status"`
+	Output     []json.RawMessage `json:"output"`
+	Error      *json.RawMessage  `json:"error"`
+	Incomplete struct {
+		Reason string `json:"reason"`
+	} `json:"incomplete_details"`
+	Usage struct {
+		Input        int64 `json:"input_tokens"`
+		Output       int64 `json:"output_tokens"`
+		InputDetails struct {
+			Cached     int64 `json:"cached_tokens"`
+			CacheWrite int64 `json:"cache_write_tokens"`
+		} `json:"input_tokens_details"`
+		OutputDetails struct {
+			Reasoning int64 `json:"reasoning_tokens"`
+		} `json:"output_tokens_details"`
+	} `json:"usage"`
+}
+
+type responseItem struct {
+	Type      string    `json:"type"`
+	ID        string    `json:"id"`
+	Phase     string    `json:"phase"`
+	CallID    string    `json:"call_id"`
+	Name      string    `json:"name"`
+	Arguments arguments `json:"arguments"`
+	Encrypted string    `json:"encrypted_content"`
+	Summary   []struct {
+		Text string `json:"text"`
+	} `json:"summary"`
+	Content []struct {
+		Text    string `json:"text"`
+		Refusal string `json:"refusal"`
+	} `json:"content"`
+}
+
+var itemKinds = map[string]model.PartKind{
+	"message":       model.PartText,
+	"reasoning":     model.PartReasoning,
+	"function_call": model.PartCall,
+}
+
+// A responsesReader follows a Responses stream.
+type responsesReader struct {
+	reply  *adapter.Reply
+	blocks map[string]*adapter.Block // by output index, or by item id where a server gives none
+}
+
+func readResponses(events iter.Seq2[[]byte, error], reply *adapter.Reply) error {
+	r := &responsesReader{reply: reply, blocks: map[string]*adapter.Block{}}
+	for data, err := range events {
+		if err != nil || string(data) == "[DONE]" {
+			return err
+		}
+		if err := r.event(data); err != nil || reply.Stop != "" {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *responsesReader) event(data []byte) error {
+	var e responseEvent
+	if err := decode(data, &e); err != nil {
+		return err
+	}
+	key := e.ItemID
+	if e.OutputIndex != nil {
+		key = strconv.Itoa(*e.OutputIndex)
+	}
+	switch e.Type {
+	case "response.output_item.added":
+		return r.item(key, e.Item, false)
+	case "response.output_item.done":
+		return r.item(key, e.Item, true)
+	case "response.output_text.delta", "response.function_call_arguments.delta",
+		"response.reasoning_summary_text.delta", "response.reasoning_text.delta":
+		var text string
+		if err := decode(e.Delta, &text); err != nil {
+			return err
+		}
+		// Were a piece to come unannounced, the finished item would supply it.
+		if b := r.blocks[key]; b != nil {
+			b.Write(text)
+		}
+	case "response.reasoning_summary_part.added":
+		if b := r.blocks[key]; b != nil && b.String() != "" {
+			b.Write("\n\n")
+		}
+	case "response.completed", "response.incomplete", "response.failed":
+		e.Response.Status = strings.TrimPrefix(e.Type, "response.")
+		return r.finish(e.Response)
+	case "error":
+		return adapter.Failure(0, data)
+	case "": // From a server that does not stream.
+		if err := decode(data, &e.Response); err != nil {
+			return err
+		}
+		return r.finish(e.Response)
+	}
+	return nil
+}
+
+func (r *responsesReader) item(key string, data json.RawMessage, done bool) error {
+	var item responseItem
+	if err := decode(data, &item); err != nil {
+		return err
+	}
+	kind, ok := itemKinds[item.Type]
+	if !ok {
+		return nil
+	}
+	key = cmp.Or(key, item.ID, item.CallID)
+	b := r.blocks[key]
+	switch {
+	case b != nil:
+	case kind == model.PartCall:
+		b = r.reply.StartCall(item.CallID, item.Name)
+	default:
+		b = r.reply.Start(kind)
+	}
+	r.blocks[key] = b
+	if !done {
+		return nil
+	}
+	whole := string(item.Arguments)
+	for _, s := range item.Summary {
+		whole = adapter.Paragraphs(whole, s.Text)
+	}
+	for _, c := range item.Content {
+		if c.Refusal != "" {
+			return adapter.Errorf(model.ErrRefusal, "%s", c.Refusal)
+		}
+		whole += c.Text
+	}
+	if rest, ok := strings.CutPrefix(whole, b.String()); ok {
+		b.Write(rest)
+	}
+	switch {
+	case kind != model.PartReasoning:
+		b.SetOpaque(itemOpaque{ID: item.ID, Phase: item.Phase})
+	case item.Encrypted != "" || len(item.Content) > 0: // Anything less refers to stored reasoning.
+		b.SetOpaque(itemOpaque{Reasoning: data})
+	}
+	return nil
+}
+
+func (r *responsesReader) finish(resp response) error {
+	switch {
+	case resp.Error != nil:
+		return adapter.Failure(0, *resp.Error)
+	case resp.Incomplete.Reason == "content_filter":
+		return adapter.Errorf(model.ErrRefusal, "a content filter stopped the reply")
+	case resp.Status != "completed" && resp.Incomplete.Reason != "max_output_tokens":
+		return adapter.Errorf(model.ErrUnavailable, "the server gave up on the reply (%s)", cmp.Or(resp.Incomplete.Reason, resp.Status, "no status"))
+	}
+	if len(r.blocks) == 0 {
+		for i, item := range resp.Output {
+			if err := r.item(strconv.Itoa(i), item, true); err != nil {
+				return err
+			}
+		}
+	}
+	r.reply.Stop = model.StopEnd
+	if resp.Status != "completed" {
+		r.reply.Stop = model.StopLength
+	}
+	u := resp.Usage
+	r.reply.Usage = model.Usage{
+		Input:      u.Input,
+		Output:     u.Output,
+		CacheRead:  u.InputDetails.Cached,
+		CacheWrite: u.InputDetails.CacheWrite,
+		Reasoning:  u.OutputDetails.Reasoning,
+	}
+	return nil
+}
