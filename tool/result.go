@@ -32,6 +32,9 @@ func resultOf(out any) (Result, error) {
 	if r, ok := out.(Result); ok {
 		return r, nil
 	}
+	if r, ok := out.(*Result); ok && r != nil {
+		return *r, nil
+	}
 	if v := reflect.ValueOf(out); v.Kind() == reflect.String {
 		return Text(v.String()), nil
 	}

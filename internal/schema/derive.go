@@ -66,8 +66,7 @@ func derive(r request) (*Schema, error) {
 		return nil, err
 	}
 	root.Definitions = jsonschema.Definitions{}
-	for i := 0; i < len(d.recursive); i++ { // expanding one may find another
-		t := d.recursive[i]
+	for _, t := range d.recursive {
 		if root.Definitions[d.names[t]], err = d.expand(t); err != nil {
 			return nil, err
 		}
@@ -224,6 +223,9 @@ func (d *deriver) object(t reflect.Type) (*jsonschema.Schema, error) {
 		tag, err := f.schemaTag(s)
 		if err != nil {
 			return nil, fmt.Errorf(`field %s: %w`, f.Name, err)
+		}
+		if slices.Contains(strings.Split(f.Tag.Get("jsonschema"), ","), "nullable") {
+			d.nullable = append(d.nullable, s)
 		}
 		fields = append(fields, reflect.StructField{Name: f.key, Tag: tag, Type: reflect.TypeFor[int]()})
 		shapes = append(shapes, s)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/invopop/jsonschema"
@@ -73,7 +74,7 @@ var keywords = map[string]string{
 
 // schemaTag returns f's tag for the jsonschema package, given the schema s of
 // its type. That package would silently drop a misspelled or misplaced
-// keyword, and the rest of a description after a comma.
+// keyword or value, and the rest of a description after a comma.
 func (f field) schemaTag(s *jsonschema.Schema) (reflect.StructTag, error) {
 	var parts []string
 	typ, items := s.Type, ""
@@ -92,10 +93,13 @@ func (f field) schemaTag(s *jsonschema.Schema) (reflect.StructTag, error) {
 		case strings.HasSuffix(last, `\`) || prose && !known && !isKeywordLike(word):
 			parts[len(parts)-1] = strings.TrimSuffix(last, `\`) + `\,` + part
 		case part == "":
+		case part == "nullable": // the deriver's job: a second way to be null would fail a oneOf
 		case !known:
 			return "", fmt.Errorf(`jsonschema tag: %q is not a keyword; write them as in "description=Some text,enum=a,enum=b"`, part)
 		case types != "" && !slices.ContainsFunc(strings.Fields(types), func(t string) bool { return t == typ || t == items && t != "array" }):
 			return "", fmt.Errorf("jsonschema tag: %q does not apply to %s", part, f.Type)
+		case !validValue(word, part[len(word):], cmp.Or(items, typ)):
+			return "", fmt.Errorf("jsonschema tag: %q has a value that the keyword cannot take", part)
 		default:
 			if word == "type=" {
 				typ = part[len(word):]
@@ -107,6 +111,20 @@ func (f field) schemaTag(s *jsonschema.Schema) (reflect.StructTag, error) {
 
 	// Of two equal keys in a tag, the first counts.
 	return reflect.StructTag(fmt.Sprintf("json:%q jsonschema:%q %s", ","+strings.Join(options, ","), strings.Join(parts, ","), f.Tag)), nil
+}
+
+// validValue reports whether the jsonschema package can read a keyword's value.
+func validValue(word, value, typ string) bool {
+	var err error
+	switch {
+	case word == "uniqueItems=":
+		return value == "true" // any value would turn it on
+	case strings.HasSuffix(word, "Length=") || strings.HasSuffix(word, "Items="):
+		_, err = strconv.ParseUint(value, 10, 64)
+	case strings.Contains(keywords[word], "number") && typ != "string":
+		_, err = strconv.ParseFloat(value, 64)
+	}
+	return err == nil
 }
 
 // isKeywordLike tells "minimun=" from the next words of a sentence.

@@ -30,13 +30,12 @@ func parse(data []byte) (document, error) {
 	if !json.Valid(data) {
 		return document{}, syntaxError(data)
 	}
-	p := parser{document: document{text: string(data)}}
+	p := parser{text: string(data)}
 	v, bad := p.next(0)
 	if bad != nil {
 		return document{}, errors.New(bad.String())
 	}
-	p.value = v
-	return p.document, nil
+	return document{text: p.text, value: v, decimals: p.decimals}, nil
 }
 
 func syntaxError(data []byte) error {
@@ -63,8 +62,9 @@ func (d document) withPlainIntegers() []byte {
 
 // A parser walks text that is known to be valid JSON.
 type parser struct {
-	document
-	pos int
+	text     string
+	pos      int
+	decimals [][2]int
 }
 
 // peek returns the first byte of the next token, passing over separators.
@@ -90,14 +90,10 @@ func (p *parser) next(depth int) (any, *violation) {
 		return p.array(depth)
 	case '"':
 		return p.string(), nil
-	case 't':
-		p.pos += len("true")
-		return true, nil
-	case 'f':
-		p.pos += len("false")
-		return false, nil
+	case 't', 'f':
+		return p.word() == "true", nil
 	case 'n':
-		p.pos += len("null")
+		p.word()
 		return nil, nil
 	}
 	return p.number()
@@ -133,8 +129,18 @@ func (p *parser) array(depth int) (any, *violation) {
 	return arr, nil
 }
 
-func (p *parser) string() string {
-	start, escaped := p.pos, false
+// word reads a number, true, false or null.
+func (p *parser) word() string {
+	start := p.pos
+	for p.pos < len(p.text) && strings.IndexByte(",]} \t\r\n", p.text[p.pos]) < 0 {
+		p.pos++
+	}
+	return p.text[start:p.pos]
+}
+
+// quoted reads a string, without decoding it.
+func (p *parser) quoted() (quoted string, escaped bool) {
+	start := p.pos
 	for p.pos++; p.text[p.pos] != '"'; p.pos++ {
 		if p.text[p.pos] == '\\' {
 			escaped = true
@@ -142,7 +148,11 @@ func (p *parser) string() string {
 		}
 	}
 	p.pos++
-	quoted := p.text[start:p.pos]
+	return p.text[start:p.pos], escaped
+}
+
+func (p *parser) string() string {
+	quoted, escaped := p.quoted()
 	if !escaped && utf8.ValidString(quoted) {
 		return quoted[1 : len(quoted)-1]
 	}
@@ -152,11 +162,7 @@ func (p *parser) string() string {
 }
 
 func (p *parser) number() (any, *violation) {
-	start := p.pos
-	for p.pos < len(p.text) && strings.IndexByte("0123456789+-.eE", p.text[p.pos]) >= 0 {
-		p.pos++
-	}
-	n, exp := p.text[start:p.pos], 0
+	n, exp := p.word(), 0
 	if i := strings.IndexAny(n, "eE"); i >= 0 {
 		exp, _ = strconv.Atoi(n[i+1:]) // saturates on overflow
 	}
@@ -164,7 +170,7 @@ func (p *parser) number() (any, *violation) {
 		return nil, &violation{text: fmt.Sprintf("the number has more than %d digits", maxDigits)}
 	}
 	if strings.ContainsAny(n, ".eE") {
-		p.decimals = append(p.decimals, [2]int{start, p.pos})
+		p.decimals = append(p.decimals, [2]int{p.pos - len(n), p.pos})
 	}
 	return json.Number(n), nil
 }

@@ -19,6 +19,7 @@ const base = "schema:///"
 type Schema struct {
 	raw      json.RawMessage
 	compiled *jsonschema.Schema
+	plain    *plain
 }
 
 // Compile prepares raw for use. The draft is 2020-12 unless $schema names
@@ -41,7 +42,7 @@ func Compile(raw json.RawMessage) (*Schema, error) {
 	if err != nil {
 		return nil, compileError(err)
 	}
-	return &Schema{raw: slices.Clip(slices.Clone(raw)), compiled: compiled}, nil
+	return &Schema{raw: slices.Clip(slices.Clone(raw)), compiled: compiled, plain: newPlain(doc.value)}, nil
 }
 
 func compileError(err error) error {
@@ -68,33 +69,32 @@ func (s *Schema) IsObject() bool {
 // object with a repeated key, or with a key that differs from a declared
 // property only by case.
 func (s *Schema) Validate(data []byte) error {
-	_, err := s.validate(data)
-	return err
-}
-
-func (s *Schema) validate(data []byte) (document, error) {
+	if s.plain != nil && json.Valid(data) && s.plain.accepts(&parser{text: string(data)}) {
+		return nil
+	}
 	doc, err := parse(data)
 	if err != nil {
-		return doc, err
+		return err
 	}
 	if err := s.compiled.Validate(doc.value); err != nil {
-		return doc, explain(err)
+		return explain(err)
 	}
-	return doc, nil
+	return nil
 }
 
 // Decode validates data and unmarshals it. Unlike encoding/json, and like
 // JSON Schema, it takes 3.0 and 1e3 for integers.
 func Decode[T any](s *Schema, data []byte) (T, error) {
 	var v, zero T
-	doc, err := s.validate(data)
-	if err != nil {
+	if err := s.Validate(data); err != nil {
 		return zero, err
 	}
-	err = json.Unmarshal(data, &v)
-	if err != nil && len(doc.decimals) > 0 {
-		v = zero
-		err = json.Unmarshal(doc.withPlainIntegers(), &v)
+	err := json.Unmarshal(data, &v)
+	if err != nil {
+		if doc, _ := parse(data); len(doc.decimals) > 0 {
+			v = zero
+			err = json.Unmarshal(doc.withPlainIntegers(), &v)
+		}
 	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// The schema had no quarrel with it, so this is mostly an overflow.
