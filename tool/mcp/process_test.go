@@ -1,0 +1,80 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestEnvironment(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", "sk-ours")
+	t.Setenv("LANG", "C")
+	t.Setenv("TZ", "UTC")
+	s := program("well")
+	s.Env["SHOP_KEY"], s.Env["TZ"], s.Dir = "theirs", "Asia/Tokyo", t.TempDir()
+	env := mustRun(t, connect(t, s), "env", "")
+	for text, want := range map[string]bool{
+		"sk-ours": false, "TZ=UTC": false,
+		"LANG=C": true, "SHOP_KEY=theirs": true, "TZ=Asia/Tokyo": true, filepath.Base(filepath.Dir(s.Dir)): true,
+	} {
+		if strings.Contains(env, text) != want {
+			t.Errorf("presence of %q is not %v in:\n%s", text, want, env)
+		}
+	}
+}
+
+func TestProgramDiesMidCall(t *testing.T) {
+	s, log := program("well"), make(lines, 100)
+	s.Stderr = log
+	c := connect(t, s)
+	pid := mustRun(t, c, "pid", "")
+	bystander := begin(t.Context(), c, "wait", "")
+	log.await("waiting")
+
+	_, err := run(t.Context(), c, "crash", "")
+	wantError(t, err, `mcp server "shop"`, "may or may not have taken effect", "exit status 3", "out of memory")
+	wantError(t, <-bystander, "exit status 3")
+	if mustRun(t, c, "pid", "") == pid {
+		t.Error("the server was not restarted")
+	}
+	log.await("out of memory")
+	for len(log) > 0 {
+		if line := <-log; line == "waiting" || line == "out of memory" {
+			t.Errorf("a call was sent again: %s", line)
+		}
+	}
+}
+
+func TestProgramFailsToStart(t *testing.T) {
+	refuse, mute := program("refuse"), program("mute")
+	refuse.Env["SHOP_KEY"] = "sk-12345678"
+	mute.Timeout = 10 * time.Millisecond
+	_, err := Connect(t.Context(), map[string]Server{"refuse": refuse, "banner": program("banner"), "flood": program("flood"), "mute": mute})
+	wantError(t, err, "exit status 2", "the key [redacted] has expired", "only MCP to its standard output", "limit of 16 MiB", `"mute": no answer within`)
+}
+
+func TestProgramStopsReading(t *testing.T) {
+	s, log := program("deaf"), make(lines, 100)
+	s.Stderr = log
+	c := connect(t, s)
+	ctx, cancel := context.WithCancel(t.Context())
+	done := begin(ctx, c, "echo", `{"s":"`+strings.Repeat("x", 1<<20)+`"}`)
+	log.await("stalled")
+	cancel()
+	if err := <-done; !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want context.Canceled", err)
+	}
+}
+
+func TestTailKeepsWholeLines(t *testing.T) {
+	var log tail
+	for _, s := range []string{"first\n", strings.Repeat("x", 3000) + "sk-123", "45678", "9\nlast", " words\n"} {
+		_, _ = log.Write([]byte(s))
+	}
+	if got := string(log.lines); got != "last words\n" {
+		t.Errorf("got %q", got)
+	}
+}
