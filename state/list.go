@@ -32,4 +32,11 @@ func (c ListChannel[T]) Overwrite(w Writer, items ...T) {
 }
 
 // Of returns the update that appends items.
-func (c ListChannel[T]) Of(items ...T) Update { return func(w Writer) { c.Append(w, items...) } }
+func (c ListChannel[T]) Of(items ...T) Update {
+	return func(w Writer) {
+		if len(items) == 0 {
+			channel.Write(w, c.handle, channel.Touch, "", nil)
+		}
+		c.Append(w, items...)
+	}
+}

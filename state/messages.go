@@ -25,6 +25,12 @@ func (c MessagesChannel) Get(r Reader) []model.Message {
 	return channel.Conversation(channel.Read(r, c.handle))
 }
 
+// Answered reports whether some message is the result of the call with the
+// given id. For a new id it takes constant time.
+func (c MessagesChannel) Answered(r Reader, callID string) bool {
+	return channel.Answered(channel.Read(r, c.handle), callID)
+}
+
 // Add appends each message, or puts it in the place of the one with its id.
 // A message without an id is given a new one.
 func (c MessagesChannel) Add(w Writer, messages ...model.Message) {
@@ -53,5 +59,10 @@ func (c MessagesChannel) Overwrite(w Writer, messages ...model.Message) {
 
 // Of returns the update that adds messages.
 func (c MessagesChannel) Of(messages ...model.Message) Update {
-	return func(w Writer) { c.Add(w, messages...) }
+	return func(w Writer) {
+		if len(messages) == 0 {
+			channel.Write(w, c.handle, channel.Touch, "", nil)
+		}
+		c.Add(w, messages...)
+	}
 }

@@ -44,6 +44,7 @@ const (
 	Clear                   // empty a list, map or conversation
 	Fold                    // pass an input to a reducer
 	Inherit                 // stored only: take items from the parent graph's channel
+	Touch                   // never stored: name a list in arguments, with no items
 )
 
 // An Op is one write to the channel in a slot.
@@ -103,7 +104,7 @@ func (d *Def) scalar() bool { return d.Kind == Value || d.Kind == Reduce }
 // run then holds exactly what another process would load, and shares no
 // memory with the writer.
 func (d *Def) Seal(op *Op) (err error) {
-	if op.Verb == Delete || op.Verb == Clear {
+	if op.Val == nil {
 		return nil
 	}
 	if op.Data, err = Encode(op.Val); err == nil {

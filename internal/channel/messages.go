@@ -29,8 +29,8 @@ type conversation struct {
 	ids *idSet // nil while a search is quicker
 }
 
-// An idSet has every id that any version of a conversation has held, so that
-// a new message is appended without searching the history.
+// An idSet has every message id and answered call id that any version of a
+// conversation has held, so that a new one is known without a search.
 type idSet struct {
 	mu     sync.Mutex
 	hashes map[uint64]struct{}
@@ -38,14 +38,41 @@ type idSet struct {
 
 const searchBelow = 32
 
-// add reports whether id is certainly new.
-func (s *idSet) add(id string) bool {
-	h := maphash.String(seed, id)
+// add reports whether m's id is certainly new.
+func (s *idSet) add(m *model.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := len(s.hashes)
-	s.hashes[h] = struct{}{}
-	return len(s.hashes) > before
+	s.hashes[maphash.String(seed, m.ID)] = struct{}{}
+	fresh := len(s.hashes) > before
+	if m.CallID != "" {
+		s.hashes[maphash.String(seed, m.CallID)] = struct{}{}
+	}
+	return fresh
+}
+
+func (s *idSet) mayHave(id string) bool {
+	if s == nil {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.hashes[maphash.String(seed, id)]
+	return ok
+}
+
+// Answered reports whether a messages channel holds the result of a call.
+func Answered(cur any, callID string) bool {
+	c, _ := cur.(conversation)
+	if callID == "" || !c.ids.mayHave(callID) {
+		return false
+	}
+	for i := len(c.items) - 1; i >= 0; i-- {
+		if c.items[i].CallID == callID {
+			return true
+		}
+	}
+	return false
 }
 
 func (c conversation) index(id string) int {
@@ -61,10 +88,10 @@ func (c conversation) put(m *model.Message) conversation {
 	if c.ids == nil && len(c.items) >= searchBelow {
 		c.ids = &idSet{hashes: make(map[uint64]struct{}, 2*len(c.items))}
 		for i := range c.items {
-			c.ids.add(c.items[i].ID)
+			c.ids.add(&c.items[i])
 		}
 	}
-	if c.ids == nil || !c.ids.add(m.ID) {
+	if c.ids == nil || !c.ids.add(m) {
 		if i := c.index(m.ID); i >= 0 {
 			c.seq = own(slices.Clone(c.items))
 			c.items[i] = *m

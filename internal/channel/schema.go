@@ -36,6 +36,7 @@ func DefOf(c Channel) *Def {
 type Schema struct {
 	Defs  []*Def
 	slots map[string]int32
+	empty []any
 }
 
 // NewSchema returns the schema of channels, and their mistakes.
@@ -61,8 +62,12 @@ func NewSchema(channels []Channel) (*Schema, []error) {
 			errs = append(errs, fmt.Errorf("channel %q is declared with two reducers: share one channel or rename one", d.Name))
 		}
 	}
+	s.empty = make([]any, len(s.Defs))
 	return s, errs
 }
+
+// Empty returns the state in which nothing is written. Do not change it.
+func (s *Schema) Empty() []any { return s.empty }
 
 // Named returns the slot of the channel called name.
 func (s *Schema) Named(name string) (int32, bool) {

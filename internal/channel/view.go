@@ -30,6 +30,7 @@ func Write(w Writer, c Handle, verb Verb, key string, val any) {
 type View struct {
 	mu     sync.Mutex
 	seal   bool
+	fresh  bool // collects arguments, where naming a channel matters
 	closed bool
 	schema *Schema
 	base   []any
@@ -53,6 +54,17 @@ type memo struct {
 func (v *View) Init(schema *Schema, base []any, args []Op, seal bool) {
 	v.schema, v.base, v.args, v.seal = schema, base, args, seal
 	v.ops, v.memo = v.firstOp[:0], v.firstMemo[:0]
+}
+
+// Restore gives a new view the writes that a task made earlier.
+func (v *View) Restore(ops []Op) { v.ops = slices.Clip(ops) }
+
+// Arguments returns what write does to an empty state.
+func (s *Schema) Arguments(seal bool, write func(Writer)) ([]Op, error) {
+	v := &View{fresh: true}
+	v.Init(s, s.empty, nil, seal)
+	write(v)
+	return v.Close()
 }
 
 func (v *View) read(d *Def) any {
@@ -86,7 +98,7 @@ func (v *View) memoOf(slot int32) *memo {
 		}
 	}
 	val := v.base[slot]
-	if touches(v.args, slot) {
+	if Touches(v.args, slot) {
 		val = nil
 		for i := range v.args {
 			if v.args[i].Slot == slot {
@@ -98,7 +110,8 @@ func (v *View) memoOf(slot int32) *memo {
 	return &v.memo[len(v.memo)-1]
 }
 
-func touches(ops []Op, slot int32) bool {
+// Touches reports whether any of ops writes slot.
+func Touches(ops []Op, slot int32) bool {
 	for i := range ops {
 		if ops[i].Slot == slot {
 			return true
@@ -120,6 +133,10 @@ func (v *View) write(d *Def, op Op) {
 	defer v.mu.Unlock()
 	switch {
 	case v.closed:
+	case op.Verb == Touch:
+		if v.fresh && !Touches(v.ops, op.Slot) {
+			v.ops = append(v.ops, Op{Slot: op.Slot, Verb: Clear})
+		}
 	case d.Kind == Messages && op.Verb == Delete && !v.hasMessage(op.Slot, op.Key):
 		v.fail(fmt.Errorf("channel %q has no message with id %q to remove", d.Name, op.Key))
 	default:
@@ -163,6 +180,9 @@ func (v *View) Close() ([]Op, error) {
 	return v.ops, v.err
 }
 
+// Ops returns the writes of a closed view.
+func (v *View) Ops() []Op { return v.ops }
+
 // Commit applies the view's writes to values, a copy of its base. It reuses
 // what reads have worked out, since appending the same items to a list a
 // second time would copy it.
@@ -171,7 +191,7 @@ func (v *View) Commit(values []any) {
 	defer v.mu.Unlock()
 	for i := range v.ops {
 		op := &v.ops[i]
-		if len(v.memo) == 0 || touches(v.args, op.Slot) {
+		if len(v.memo) == 0 || Touches(v.args, op.Slot) {
 			values[op.Slot] = v.schema.Defs[op.Slot].Apply(values[op.Slot], op)
 		} else {
 			values[op.Slot] = v.load(op.Slot)
@@ -219,7 +239,7 @@ func (v *View) Absorb(ops []Op, up []int32, since int, child []any) error {
 	}
 	for i, slot := range up {
 		// The two graphs may fold with different reducers.
-		if slot >= 0 && v.schema.Defs[slot].Kind != Reduce && touches(ops, int32(i)) {
+		if slot >= 0 && v.schema.Defs[slot].Kind != Reduce && Touches(ops, int32(i)) {
 			*v.memoOf(slot) = memo{slot, int32(len(v.ops)), child[i]}
 		}
 	}

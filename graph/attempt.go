@@ -1,0 +1,158 @@
+package graph
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+)
+
+// Retry says how a failed node is tried again. The zero Retry never does.
+//
+// Each attempt starts with no writes, but keeps the answers, durable results
+// and child runs of those before. A pause, a drain, a cancellation or a
+// storage failure is never retried.
+type Retry struct {
+	// Attempts is the most there may be, the first included.
+	Attempts int
+
+	// The wait is Initial (default 500ms) after the first failure, and grows
+	// by Factor (default 2) up to Max (default 128s).
+	Initial, Max time.Duration
+	Factor       float64
+
+	// NoJitter turns off a random addition of up to half of each wait.
+	NoJitter bool
+
+	// If picks the errors to retry. The default picks all but panics and
+	// exceeded limits and budgets.
+	If func(error) bool
+}
+
+func (p *Retry) valid() bool {
+	return p.Attempts >= 0 && p.Initial >= 0 && p.Max >= 0 && p.Factor >= 0
+}
+
+func (p *Retry) wants(err error, attempt int) (ok bool) {
+	if attempt >= p.Attempts {
+		return false
+	}
+	if p.If != nil {
+		defer catch(new(error)) // the node's error is the one worth reporting
+		return p.If(err)
+	}
+	_, panicked := errors.AsType[*PanicError](err)
+	return !panicked && !errors.Is(err, ErrLimit) && !errors.Is(err, ErrStepLimit) && !errors.Is(err, ErrBudget)
+}
+
+// wait reports whether the backoff passed without ctx ending.
+func (p *Retry) wait(ctx context.Context, attempt int) bool {
+	d := float64(cmp.Or(p.Initial, 500*time.Millisecond)) * math.Pow(cmp.Or(p.Factor, 2), float64(attempt-1))
+	d = min(d, float64(cmp.Or(p.Max, 128*time.Second)))
+	if !p.NoJitter {
+		d += d * rand.Float64() / 2
+	}
+	select {
+	case <-time.After(time.Duration(d)):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// execute takes task i to its outcome, through its retries and error handler.
+func (r *run) execute(ctx context.Context, i int) {
+	p := &r.tasks[i]
+	n := p.node
+	r.emitStart(p, i)
+	if r.session.tracer != nil {
+		var end func(Outcome)
+		ctx, end = r.trace(ctx, Span{Kind: SpanTask, Name: n.name})
+		defer func() { end(Outcome{Err: p.err}) }()
+	}
+	if n.OnError == nil || p.memo == nil || p.memo.failure == nil {
+		for attempt := 1; ; attempt++ {
+			if r.attempt(ctx, i, attempt, false); p.status != record.Failed || !n.Retry.wants(p.err, attempt) {
+				break
+			}
+			if !n.Retry.wait(ctx, attempt) {
+				p.status, p.err = record.Pending, cancelled(ctx)
+				return
+			}
+		}
+		if p.status != record.Failed || n.OnError == nil {
+			return
+		}
+		p.memo = cmp.Or(p.memo, new(memo))
+		p.memo.failure = p.err
+		if r.saveNote(i, record.Note{Kind: record.Failure, Data: []byte(p.err.Error())}) != nil {
+			return
+		}
+	}
+	r.attempt(ctx, i, 1, true)
+}
+
+// attempt runs the node, or its error handler, once.
+func (r *run) attempt(ctx context.Context, i, attempt int, handler bool) {
+	p := &r.tasks[i]
+	t := r.newTask(p, i, r.values)
+	t.attempt, t.handled = int32(attempt), handler
+	t.ctx = taskContext{ctx, t}
+
+	var err error
+	if p.node.Timeout > 0 {
+		err = t.callWithin(p.node.Timeout)
+	} else {
+		err = t.call()
+	}
+	halt, mistake := t.close()
+	p.memo = t.memo
+
+	switch {
+	case r.session.err() != nil:
+		p.status, p.err = record.Pending, r.session.err()
+	case is(halt, ErrPaused):
+		p.status, p.err = record.Paused, halt
+	case halt != nil:
+		p.status, p.err = record.Pending, halt
+	case mistake != nil: // whatever else went wrong probably follows from it
+		p.status, p.err = record.Failed, mistake
+	case err == nil:
+		p.status, p.err, p.result = record.Done, nil, t
+	case ctx.Err() != nil:
+		p.status, p.err = record.Pending, cancelled(ctx)
+	default:
+		p.status, p.err = record.Failed, err
+	}
+}
+
+func (t *Task) call() (err error) {
+	defer catch(&err)
+	if t.handled {
+		return t.node.OnError(&t.ctx, t, t.memo.failure)
+	}
+	if err := t.node.fn(&t.ctx, t); err != nil || len(t.node.routes) == 0 {
+		return err
+	}
+	if t.Halted() == nil {
+		t.route()
+	}
+	return nil
+}
+
+func (t *Task) callWithin(limit time.Duration) error {
+	timeout := fmt.Errorf("%w after %v", ErrTimeout, limit)
+	ctx, cancel := context.WithTimeoutCause(t.ctx.Context, limit, timeout)
+	defer cancel()
+	t.ctx.Context = ctx
+	err := t.call()
+	if is(context.Cause(ctx), timeout) {
+		return timeout
+	}
+	return err
+}

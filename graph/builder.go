@@ -1,0 +1,149 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// The ends of a graph. An edge from Start names a node to run on new input;
+// one to End finishes its branch, as having no edge does.
+const (
+	Start = "__start__"
+	End   = "__end__"
+)
+
+// A Builder collects a graph's definition. Its methods may be called in any
+// order, and [Builder.Compile] reports their mistakes.
+type Builder struct {
+	name     string
+	channels []state.Channel
+	nodes    []node
+	edges    []edgeSpec
+	routes   []routeSpec
+	joins    []joinSpec
+	errs     []error
+}
+
+type edgeSpec struct{ from, to string }
+
+type routeSpec struct {
+	from    string
+	one     func(state.Reader) string
+	many    func(state.Reader) []Target
+	targets []string
+}
+
+type joinSpec struct {
+	from []string
+	to   string
+}
+
+// New starts a graph whose state is the given channels.
+func New(name string, channels ...state.Channel) *Builder {
+	return &Builder{name: name, channels: slices.Clone(channels)}
+}
+
+// NodeOptions are the optional settings of a node.
+type NodeOptions struct {
+	// Goto lists where the node may go with [Task.Goto] and [Task.Send], for
+	// Compile to check and [Graph.Mermaid] to draw. Nil allows any node.
+	Goto []string
+
+	// Calls lists graphs that the node invokes. They run without being
+	// listed; listing has their channels checked by Compile, has them drawn,
+	// and lets [Graph.Update] reach into their runs.
+	Calls []*Graph
+
+	// Defer holds the node back, once triggered, until nothing else is left
+	// to run. A Send to it is not held back.
+	Defer bool
+
+	// Retry says when a failed attempt is made again.
+	Retry Retry
+
+	// Timeout limits each attempt. It cancels the context; when the node has
+	// returned, its writes are discarded and it fails with [ErrTimeout].
+	Timeout time.Duration
+
+	// OnError runs in the node's place once it has failed for good. The
+	// node's edges, routes and joins do not fire, so use [Task.Goto] to go on.
+	// The failure is saved first: after a restart only OnError runs again,
+	// with an error that has the same text.
+	OnError func(ctx context.Context, t *Task, err error) error
+
+	// OnConflict is called as a step commits, if a task of this node wrote
+	// what an earlier task also wrote. The later write stands unless the
+	// function writes something else. Without it the task fails with
+	// [ErrConflict]. It may only read and write state.
+	OnConflict func(t *Task, c Conflict) error
+
+	// OnAbandon is called for each unfinished task of this node that
+	// [Options.Abandon] drops. Its writes are applied before the new input.
+	// It may read and write state, and look at questions and effects.
+	OnAbandon func(ctx context.Context, t *Task) error
+}
+
+// Node adds a node, with at most one set of options. Its name may not hold
+// "|" or ":".
+func (b *Builder) Node(name string, fn func(context.Context, *Task) error, opts ...NodeOptions) {
+	n := node{name: name, fn: fn}
+	if len(opts) > 0 {
+		n.NodeOptions = opts[0]
+	}
+	if len(opts) > 1 {
+		b.errs = append(b.errs, fmt.Errorf("node %q has %d sets of options: merge them", name, len(opts)))
+	}
+	b.nodes = append(b.nodes, n)
+}
+
+// Subgraph adds a node that runs g as a child.
+func (b *Builder) Subgraph(name string, g *Graph, opts ...NodeOptions) {
+	b.Node(name, func(ctx context.Context, _ *Task) error {
+		_, err := g.Invoke(ctx, Input{}, Options{})
+		return err
+	}, opts...)
+	n := &b.nodes[len(b.nodes)-1]
+	n.subgraph, n.Calls = true, append([]*Graph{g}, n.Calls...)
+}
+
+// Edge runs to in the step after from. All of a node's edges fire. A node
+// that several edges trigger in one step runs once.
+func (b *Builder) Edge(from, to string) { b.edges = append(b.edges, edgeSpec{from, to}) }
+
+// Route runs the one of targets that fn picks, in the step after from. Fn is
+// part of from's task: it sees that task's writes but not its siblings', and
+// if it panics or picks something else, the task fails.
+func (b *Builder) Route(from string, fn func(state.Reader) string, targets ...string) {
+	b.routes = append(b.routes, routeSpec{from: from, one: fn, targets: slices.Clone(targets)})
+}
+
+// Fanout is like Route for any number of picks, each a [Goto] or a [Send].
+func (b *Builder) Fanout(from string, fn func(state.Reader) []Target, targets ...string) {
+	b.routes = append(b.routes, routeSpec{from: from, many: fn, targets: slices.Clone(targets)})
+}
+
+// Join runs to once every node of from has finished, in whatever steps, and
+// then starts to wait again. A run that ends while it waits for some of them
+// returns a [JoinError].
+func (b *Builder) Join(from []string, to string) {
+	b.joins = append(b.joins, joinSpec{slices.Clone(from), to})
+}
+
+// A Target is somewhere to go next.
+type Target struct {
+	node string
+	send bool
+	args []state.Update
+}
+
+// Goto triggers node as an edge would.
+func Goto(node string) Target { return Target{node: node} }
+
+// Send makes a task of its own for node, however many others there are. The
+// task sees the state, except that each channel that args write holds only
+// what they wrote. Nothing else sees args.
+func Send(node string, args ...state.Update) Target { return Target{node, true, args} }

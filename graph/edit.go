@@ -1,0 +1,278 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// editedStatus is that of an edited thread with work left: it waits for a Resume.
+const editedStatus = checkpoint.Paused
+
+// Update writes to a thread's state without running anything, and returns the
+// new checkpoint. Unfinished tasks stay as they are, with their questions.
+//
+// At an older [Options.Checkpoint] it forks: the new checkpoint becomes the
+// newest, and [Resume] runs on from it. With [Options.Namespace] it edits a
+// child run, which must be a subgraph or be listed in [NodeOptions.Calls].
+func (g *Graph) Update(ctx context.Context, opts Options, updates ...state.Update) (*Snapshot, error) {
+	return g.update(ctx, &opts, "", updates)
+}
+
+// UpdateAs is like Update, but acts as if node had run and made the writes: its
+// edges and routes decide what comes next. It ends the current step, keeping
+// the results of finished tasks and dropping the others. As [End], it leaves
+// nothing to run.
+func (g *Graph) UpdateAs(ctx context.Context, opts Options, node string, updates ...state.Update) (*Snapshot, error) {
+	if node == "" {
+		return nil, fmt.Errorf("UpdateAs needs a node of graph %q", g.name)
+	}
+	return g.update(ctx, &opts, node, updates)
+}
+
+func (g *Graph) update(ctx context.Context, opts *Options, as string, updates []state.Update) (*Snapshot, error) {
+	if g.config.Checkpointer == nil {
+		return nil, ErrNoCheckpointer
+	}
+	s, err := g.openSession(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer s.release(ctx)
+	p, err := s.locate(ctx, g, opts)
+	if err == nil {
+		err = p.update(ctx, as, &Input{updates: updates})
+	}
+	if err == nil {
+		p.reopen()
+		err = s.journal.Close()
+	}
+	if err != nil {
+		return nil, s.wrap(err)
+	}
+	return g.State(ctx, Options{Thread: opts.Thread, Namespace: opts.Namespace})
+}
+
+func (p *path) update(ctx context.Context, as string, in *Input) error {
+	r, err := p.typed(ctx)
+	if err != nil {
+		return err
+	}
+	if as == "" && p.at != nil {
+		_, err := r.revise(p.at, record.Update, in, p.newest)
+		return err
+	}
+	n := r.graph.named[as]
+	switch {
+	case as == Start:
+		n = r.graph.start
+	case as == End || as == "":
+		n = &node{name: End}
+	case n == nil:
+		return fmt.Errorf("graph %q has no node %q", r.graph.name, as)
+	}
+	d := draft{source: record.Update, clean: as == End}
+	r.keepFinished(&d)
+	if err := r.edit(&d, n, in); err != nil {
+		return err
+	}
+	r.exit = nil
+	r.advance(&d)
+	return nil
+}
+
+// replay forks the thread at the given address, and loads the result.
+func (r *run) replay(ctx context.Context, in *Input, opts *Options) error {
+	s := r.session
+	p, err := s.locate(ctx, r.graph, opts)
+	if err != nil {
+		return err
+	}
+	if p.at == nil {
+		return fmt.Errorf("nothing to replay: %w", checkpoint.ErrNotFound)
+	}
+	if p.run == nil && len(in.updates)+len(in.targets) == 0 {
+		s.branch(p.log, successor(p.at.Point, record.Fork, rand.Uint64()), nil)
+	} else {
+		target, err := p.typed(ctx)
+		if err == nil {
+			err = target.changed
+		}
+		if err == nil {
+			_, err = target.revise(p.at, record.Fork, in, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	p.reopen()
+	s.journal.SetStatus(checkpoint.Running)
+	if err := s.journal.Flush(); err != nil {
+		return err
+	}
+	if _, err := r.load(ctx, 0); err != nil {
+		return err
+	}
+	return r.changed
+}
+
+// revise adds a checkpoint after at with the same tasks, plus the input's
+// writes and targets, and returns its Seq. If carry is set, the tasks keep
+// their ids and progress. The run itself is left behind; load it again.
+func (r *run) revise(at *record.Loaded, source record.Source, in *Input, carry bool) (uint64, error) {
+	r.tasks = nil
+	d := draft{values: r.values}
+	if err := r.edit(&d, &node{name: End}, in); err != nil {
+		return 0, err
+	}
+	salt, tasks := at.Salt, at.Tasks
+	if !carry {
+		salt, tasks = rand.Uint64(), nil
+	}
+	c := successor(at.Point, source, salt)
+	c.Changes = append(r.changes(nil, d.own, false), r.graph.schema.Changes(d.folded)...)
+	for _, to := range r.storedTargets(d.edit.next) {
+		due := func(other record.Target) bool { return !other.Send && other.Node == to.Node }
+		if to.Send || !slices.ContainsFunc(c.Next, due) {
+			c.Next = append(c.Next, to)
+		}
+	}
+	return r.session.branch(r.log, c, tasks), nil
+}
+
+// successor returns a commit that follows at and changes nothing.
+func successor(at *record.Point, source record.Source, salt uint64) *record.Commit {
+	return &record.Commit{
+		Parent: at.Seq, Step: at.Step + 1, Source: source, Time: time.Now().UnixMicro(), Salt: salt,
+		Next: at.Targets(), Joins: at.Joins, Deferred: at.Deferred, Exit: at.Exit,
+	}
+}
+
+// branch adds c to the journal, with a copy of what is known of its tasks.
+func (s *session) branch(log string, c *record.Commit, tasks []record.TaskState) uint64 {
+	var status checkpoint.Status
+	if log == record.RootLog {
+		if status = editedStatus; len(c.Next) == 0 {
+			status = checkpoint.Done
+		}
+	}
+	seq, _ := s.journal.Add(log, c, status)
+	for i := range tasks {
+		if tasks[i].Touched() {
+			carried := tasks[i].Task
+			carried.At, carried.Index = seq, i
+			s.journal.Add(log, &carried, "")
+		}
+	}
+	return seq
+}
+
+// A path is a checkpoint of any run in a thread, with the tasks that lead to it.
+type path struct {
+	session   *session
+	namespace string
+	log       string
+	at        *record.Loaded // nil for an empty thread
+	newest    bool           // at is its log's
+	run       *run           // not yet restored; nil if the graph is unknown
+	above     []ancestor     // innermost first
+}
+
+// An ancestor is a task that a run is nested in.
+type ancestor struct {
+	log    string
+	at     *record.Point
+	index  int
+	active bool // it is unfinished work of its log's newest commit
+}
+
+// logOf returns the log of the run with the given namespace.
+func logOf(namespace string) string { return namespace[strings.LastIndexByte(namespace, ':')+1:] }
+
+func (s *session) locate(ctx context.Context, g *Graph, opts *Options) (*path, error) {
+	p := &path{session: s, namespace: opts.Namespace, log: logOf(opts.Namespace), run: s.newRun(g)}
+	seq := s.branchPoint(ctx, p.log, opts.Checkpoint)
+	var err error
+	if p.at, err = s.thread.Load(ctx, p.log, seq); err != nil {
+		return nil, err
+	}
+	if p.newest = seq == 0; p.namespace == "" {
+		return p, nil
+	}
+	parent := record.RootLog
+	for segment := range strings.SplitSeq(p.namespace, "|") {
+		name, log, _ := strings.Cut(segment, ":")
+		saved := p.at
+		if log != p.log {
+			if saved, err = s.thread.Load(ctx, log, 0); err != nil {
+				return nil, err
+			}
+		}
+		if saved == nil || saved.State.Base == nil || saved.State.Base.Log != parent {
+			return nil, fmt.Errorf("namespace %q: %w", p.namespace, checkpoint.ErrNotFound)
+		}
+		a, err := s.findAncestor(ctx, saved.State.Base)
+		if err != nil {
+			return nil, err
+		}
+		p.above, parent = slices.Insert(p.above, 0, a), log
+		if p.run == nil {
+			continue
+		}
+		if child := p.run.graph.named[name].callee(saved); child != nil {
+			p.run = p.run.newChild(child, name, log)
+		} else {
+			p.run = nil
+		}
+	}
+	return p, nil
+}
+
+// findAncestor returns the latest that is known of the task that started a run.
+func (s *session) findAncestor(ctx context.Context, base *record.Base) (ancestor, error) {
+	log := s.thread.Open(ctx, base.Log, 0)
+	defer log.Close()
+	for newest := true; ; newest = false {
+		at, err := log.Next()
+		switch {
+		case err != nil:
+			return ancestor{}, err
+		case at == nil:
+			return ancestor{}, fmt.Errorf("the checkpoint that started the child run: %w", checkpoint.ErrNotFound)
+		case at.Salt == base.Salt && base.Index < len(at.Tasks):
+			return ancestor{base.Log, at, base.Index, newest && at.Tasks[base.Index].Status != record.Done}, nil
+		}
+	}
+}
+
+// typed returns the run at the path, restored.
+func (p *path) typed(ctx context.Context) (*run, error) {
+	if p.run == nil {
+		return nil, fmt.Errorf("the graph that ran in namespace %q is unknown: list it in the calling node's NodeOptions.Calls, under a name of its own", p.namespace)
+	}
+	if p.at == nil {
+		return p.run, nil
+	}
+	return p.run, p.run.restore(ctx, p.at)
+}
+
+// reopen makes the tasks above the path unfinished again, each as it was when
+// the path's checkpoint was made. Their siblings keep their results.
+func (p *path) reopen() {
+	for _, a := range p.above {
+		if a.active {
+			continue
+		}
+		tasks := slices.Clone(a.at.Tasks)
+		later := func(n record.Note) bool { return n.Seq > p.at.Seq }
+		tasks[a.index].Task = record.Task{Notes: slices.DeleteFunc(slices.Clone(tasks[a.index].Notes), later)}
+		p.session.branch(a.log, successor(a.at, record.Fork, a.at.Salt), tasks)
+	}
+}

@@ -1,0 +1,105 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+)
+
+// Errors that refuse a call and leave the thread as it was.
+var (
+	// ErrUnfinished means that new input was given to a thread with
+	// unfinished work. Resume it, or set [Options.Abandon].
+	ErrUnfinished = errors.New("the thread has unfinished work")
+
+	// ErrAnswer means that an answer is stale, unknown or malformed.
+	ErrAnswer = errors.New("invalid answer")
+
+	// ErrChanged means that a saved thread needs a node or a channel type
+	// that the graph no longer has.
+	ErrChanged = channel.ErrChanged
+
+	// ErrNoCheckpointer means that something must be saved, and the
+	// outermost graph has no [Config.Checkpointer].
+	ErrNoCheckpointer = errors.New("no checkpointer: set Checkpointer in the outermost graph's Config")
+)
+
+// Errors that end a run. With a checkpointer, [Resume] continues it.
+var (
+	// ErrDrained means that the run stopped between steps, as [Options.Drain] asked.
+	ErrDrained = errors.New("the run was drained")
+
+	// ErrStepLimit means that the run used up its steps.
+	ErrStepLimit = errors.New("step limit reached")
+
+	// ErrBudget means that the run used up its [Budget].
+	ErrBudget = errors.New("budget used up")
+
+	// ErrTimeout means that a node outlasted its [NodeOptions.Timeout].
+	ErrTimeout = errors.New("timed out")
+
+	// ErrConflict means that two tasks of one step wrote the same value or
+	// map key, or both overwrote a channel.
+	ErrConflict = errors.New("conflicting writes")
+
+	// ErrLimit means that one write is over 64 MiB, a step has over 100,000
+	// tasks, or graphs are nested over 32 deep.
+	ErrLimit = channel.ErrLimit
+)
+
+// ErrPaused is what a node gets from an unanswered [Question] or a paused
+// child. It should return it. The task pauses even if it does not, and the
+// caller of the outermost graph gets a paused [Snapshot], not an error.
+var ErrPaused = errors.New("paused")
+
+const (
+	maxTasks = 100_000
+	maxDepth = 32
+)
+
+// A NodeError is the failure of a task.
+type NodeError struct {
+	Node string
+	Err  error
+}
+
+func (e *NodeError) Error() string { return fmt.Sprintf("node %q: %v", e.Node, e.Err) }
+
+// Unwrap returns Err.
+func (e *NodeError) Unwrap() error { return e.Err }
+
+// A PanicError is a recovered panic in a node, route, reducer or hook.
+type PanicError struct {
+	Value any
+	Stack []byte
+}
+
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// catch is deferred around user code.
+func catch(err *error) {
+	if v := recover(); v != nil {
+		*err = &PanicError{v, debug.Stack()}
+	}
+}
+
+// A JoinError says that a run ended while joins still waited. The state is
+// saved and the thread takes new input, which starts the joins afresh.
+type JoinError struct{ Joins []OpenJoin }
+
+// An OpenJoin is a join that some of its sources have reached.
+type OpenJoin struct {
+	Node    string
+	Missing []string
+}
+
+func (e *JoinError) Error() string {
+	waits := make([]string, len(e.Joins))
+	for i, j := range e.Joins {
+		waits[i] = fmt.Sprintf("the join into %q still waits for %q", j.Node, j.Missing)
+	}
+	return "the run ended, but " + strings.Join(waits, " and ") + ": if a branch may be skipped, use edges and a deferred node"
+}

@@ -1,0 +1,210 @@
+package record
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+)
+
+// Overhead is what reading one more record costs, counted in bytes.
+const Overhead = 128
+
+// A Log reads one log backwards, no further than it has to. A damaged record
+// is an error only for what depends on it.
+type Log struct {
+	Cost int // of the records read so far
+
+	thread *Thread
+	next   func() (checkpoint.Record, error, bool)
+	stop   func()
+	err    error // why reading ended early
+
+	entries []entry // newest first
+	cursor  int     // of Next
+	at      map[uint64][]*Task
+	links   map[uint64]*link
+}
+
+type entry struct {
+	seq uint64
+	rec Record
+	err error
+}
+
+// Close ends the reading. Points that the log has returned stay usable.
+func (l *Log) Close() { l.stop() }
+
+// more reads one record.
+func (l *Log) more() bool {
+	if l.err != nil {
+		return false
+	}
+	stored, err, ok := l.next()
+	if l.err = err; !ok || err != nil {
+		return false
+	}
+	l.Cost += len(stored.Data) + Overhead
+	rec, err := Decode(stored)
+	l.entries = append(l.entries, entry{stored.Seq, rec, err})
+	if t, ok := rec.(*Task); ok {
+		l.at[t.At] = append(l.at[t.At], t)
+	}
+	return true
+}
+
+func find[R Record](l *Log, seq uint64) (rec R, err error) {
+	for (len(l.entries) == 0 || l.entries[len(l.entries)-1].seq > seq) && l.more() {
+		continue
+	}
+	i, ok := slices.BinarySearchFunc(l.entries, seq, func(e entry, seq uint64) int {
+		return cmp.Compare(seq, e.seq)
+	})
+	switch {
+	case !ok && l.err != nil:
+		return rec, l.err
+	case ok && l.entries[i].err != nil:
+		return rec, l.entries[i].err
+	case ok:
+		rec, ok = l.entries[i].rec.(R)
+	}
+	if !ok {
+		err = fmt.Errorf("%w: record %d is missing", checkpoint.ErrCorrupt, seq)
+	}
+	return rec, err
+}
+
+// Next returns the newest commit that it has not yet returned, or nil. After
+// an error about one record it can be called again.
+func (l *Log) Next() (*Point, error) {
+	for l.cursor < len(l.entries) || l.more() {
+		e := l.entries[l.cursor]
+		l.cursor++
+		if e.err != nil {
+			return nil, e.err
+		}
+		if c, ok := e.rec.(*Commit); ok {
+			return l.point(c)
+		}
+	}
+	err := l.err
+	l.err = nil // the sequence has ended, and says so once
+	return nil, err
+}
+
+func (l *Log) point(c *Commit) (*Point, error) {
+	p := &Point{Commit: c, log: l}
+	for _, target := range c.Next {
+		p.Tasks = append(p.Tasks, TaskState{Target: target})
+	}
+	for _, seq := range c.Merged {
+		t, err := find[*Task](l, seq)
+		if err != nil {
+			return nil, err
+		}
+		for _, target := range t.Next {
+			if target.Send && !c.DropSends {
+				p.Tasks = append(p.Tasks, TaskState{Target: target})
+			}
+		}
+	}
+	for _, t := range slices.Backward(l.at[c.Seq]) {
+		if t.Index >= len(p.Tasks) {
+			return nil, fmt.Errorf("%w: record %d is about a task that checkpoint %d does not have", checkpoint.ErrCorrupt, t.Seq, c.Seq)
+		}
+		p.Tasks[t.Index].add(t)
+	}
+	return p, nil
+}
+
+// A link is a commit with everything that replaying it takes.
+type link struct {
+	*Commit
+	prev   *link // nil if Full
+	merged []*Task
+	parent channel.Stored // what it inherits from
+}
+
+func (l *Log) link(ctx context.Context, c *Commit) (*link, error) {
+	var chain []*link
+	for l.links[c.Seq] == nil {
+		k := &link{Commit: c}
+		chain = append(chain, k)
+		for _, seq := range c.Merged {
+			t, err := find[*Task](l, seq)
+			if err != nil {
+				return nil, err
+			}
+			k.merged = append(k.merged, t)
+		}
+		var err error
+		if c.Full {
+			if c.Base != nil && slices.ContainsFunc(c.Changes, func(c channel.Change) bool { return c.Verb == channel.Inherit }) {
+				k.parent, err = l.thread.inherited(ctx, c.Base)
+			}
+			if err != nil {
+				return nil, err
+			}
+			break
+		}
+		if c, err = find[*Commit](l, c.Parent); err != nil {
+			return nil, err
+		}
+	}
+	last := l.links[c.Seq]
+	for _, k := range slices.Backward(chain) {
+		k.prev, last = last, k
+		l.links[k.Seq] = k
+	}
+	return last, nil
+}
+
+// State is what a commit's chain adds up to.
+type State struct {
+	Values channel.Stored
+	Base   *Base
+	Owed   []channel.Change
+}
+
+func (k *link) replay() (State, error) {
+	var chain []*link
+	for ; k != nil; k = k.prev {
+		chain = append(chain, k)
+	}
+	first := chain[len(chain)-1]
+	s := State{Values: channel.Stored{}, Base: first.Base, Owed: slices.Clip(first.Owed)}
+	for _, k := range slices.Backward(chain) {
+		for c := range k.changes() {
+			if err := s.Values.Apply(c, k.parent); err != nil {
+				return State{}, fmt.Errorf("checkpoint %d: %w: %w", k.Seq, checkpoint.ErrCorrupt, err)
+			}
+			if c.Up {
+				s.Owed = append(s.Owed, *c)
+			}
+		}
+	}
+	return s, nil
+}
+
+func (k *link) changes() iter.Seq[*channel.Change] {
+	return func(yield func(*channel.Change) bool) {
+		each := func(changes []channel.Change) bool {
+			for i := range changes {
+				if !yield(&changes[i]) {
+					return false
+				}
+			}
+			return true
+		}
+		for _, t := range k.merged {
+			if !each(t.Writes) {
+				return
+			}
+		}
+		each(k.Changes)
+	}
+}

@@ -1,0 +1,88 @@
+package record
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"sync"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+)
+
+// A Thread reads a thread's logs. It is safe for concurrent use.
+type Thread struct {
+	Saver checkpoint.Saver
+	ID    string
+
+	// Sibling children inherit from the same commit, so it is replayed once.
+	parents sync.Map // from its Seq to its channel.Stored
+}
+
+// Open returns a reader of the records of log with Seq at most upTo, or of
+// all if that is 0. The caller must close it.
+func (t *Thread) Open(ctx context.Context, log string, upTo uint64) *Log {
+	l := &Log{thread: t, at: map[uint64][]*Task{}, links: map[uint64]*link{}}
+	l.next, l.stop = iter.Pull2(t.Saver.Read(ctx, t.ID, log, upTo))
+	return l
+}
+
+// Head returns a log's newest commit without its state, or nil.
+func (t *Thread) Head(ctx context.Context, log string) (*Point, error) {
+	l := t.Open(ctx, log, 0)
+	defer l.Close()
+	return l.Next()
+}
+
+// Loaded is a point with its state.
+type Loaded struct {
+	*Point
+	State
+	Cost int // of reading it
+}
+
+// Load returns the commit seq of log, with nothing known of its tasks. If seq
+// is 0 it returns the newest, with its tasks, or nil if there is none.
+func (t *Thread) Load(ctx context.Context, log string, seq uint64) (*Loaded, error) {
+	l := t.Open(ctx, log, seq)
+	defer l.Close()
+	p, err := l.Next()
+	switch {
+	case err != nil:
+		return nil, err
+	case seq != 0 && (p == nil || p.Seq != seq):
+		return nil, fmt.Errorf("checkpoint %d: %w", seq, checkpoint.ErrNotFound)
+	case p == nil:
+		return nil, nil
+	}
+	s, err := p.Replay(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Loaded{p, s, l.Cost}, nil
+}
+
+func (t *Thread) inherited(ctx context.Context, b *Base) (channel.Stored, error) {
+	if s, ok := t.parents.Load(b.At); ok {
+		return s.(channel.Stored), nil
+	}
+	parent, err := t.Load(ctx, b.Log, b.At)
+	if err != nil {
+		return nil, fmt.Errorf("the parent's state: %w", err)
+	}
+	t.parents.Store(b.At, parent.Values)
+	return parent.Values, nil
+}
+
+// Points returns all of a log's commits, newest first, without their states.
+func (t *Thread) Points(ctx context.Context, log string) (points []*Point, err error) {
+	l := t.Open(ctx, log, 0)
+	defer l.Close()
+	for {
+		p, err := l.Next()
+		if p == nil {
+			return points, err
+		}
+		points = append(points, p)
+	}
+}

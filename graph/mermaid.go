@@ -1,0 +1,89 @@
+package graph
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// Mermaid returns the graph as a Mermaid flowchart. Edges are solid, joins are
+// thick, and routes and declared gotos are dotted. Subgraphs and the graphs in
+// [NodeOptions.Calls] are drawn as boxes of their own.
+func (g *Graph) Mermaid() string {
+	var b strings.Builder
+	b.WriteString("flowchart TD\n")
+	g.draw(&b, "n", "  ")
+	return b.String()
+}
+
+// draw numbers the nodes, so that no name has to be valid as a Mermaid id.
+func (g *Graph) draw(b *strings.Builder, prefix, indent string) {
+	line := func(format string, args ...any) { fmt.Fprintf(b, indent+format+"\n", args...) }
+	box := func(id, title string, child *Graph) {
+		line(`subgraph %s ["%s"]`, id, mermaidText(title))
+		child.draw(b, id+"_", indent+"  ")
+		line("end")
+	}
+	id := func(name string) string {
+		switch name {
+		case Start:
+			return prefix + "start"
+		case End:
+			return prefix + "end"
+		}
+		return fmt.Sprint(prefix, g.named[name].index)
+	}
+
+	line(`%s(["start"])`, id(Start))
+	for _, n := range g.nodes {
+		title, calls := n.name, n.Calls
+		if n.Defer {
+			title += " (deferred)"
+		}
+		if n.subgraph {
+			box(id(n.name), title, calls[0])
+			calls = calls[1:]
+		} else {
+			line(`%s["%s"]`, id(n.name), mermaidText(title))
+		}
+		for i, child := range calls {
+			callID := fmt.Sprint(id(n.name), "c", i)
+			box(callID, child.name, child)
+			line("%s -. calls .-> %s", id(n.name), callID)
+		}
+	}
+	line(`%s(["end"])`, id(End))
+
+	for _, n := range append([]*node{g.start}, g.nodes...) {
+		for _, to := range n.edges {
+			line("%s --> %s", id(n.name), id(to.name))
+		}
+		for _, a := range n.arrivals {
+			line("%s ==> %s", id(n.name), id(g.joins[a.join].to.name))
+		}
+		for _, r := range n.routes {
+			for _, to := range r.targets {
+				line("%s -.-> %s", id(n.name), id(to))
+			}
+		}
+		for _, to := range n.Goto {
+			line("%s -.-> %s", id(n.name), id(to))
+		}
+		if n.ends || len(n.edges)+len(n.arrivals)+len(n.routes)+len(n.Goto) == 0 {
+			line("%s --> %s", id(n.name), id(End))
+		}
+	}
+}
+
+// mermaidText writes as entities whatever Mermaid might take for syntax or markup.
+func mermaidText(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" _-.,()/", r) {
+			b.WriteRune(r)
+		} else {
+			fmt.Fprintf(&b, "#%d;", r)
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,181 @@
+package graph
+
+import (
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+)
+
+// A commit is stored whole once replaying it would cost snapshotRatio times
+// its state. Measuring the state means encoding it, so that waits until the
+// cost is measureRatio times the last measure; the gap between the two keeps
+// the total work linear.
+const (
+	snapshotRatio = 3
+	measureRatio  = 4
+)
+
+// saveTask adds task i's outcome to the journal.
+func (r *run) saveTask(i int) {
+	p := &r.tasks[i]
+	rec := &record.Task{At: r.seq, Index: i, Status: p.status}
+	if m := p.memo; m != nil {
+		rec.Notes, m.unsaved = m.unsaved, nil
+		for _, q := range m.open() {
+			rec.Open = append(rec.Open, q.ID)
+		}
+	}
+	if p.status == record.Failed {
+		rec.Error = p.err.Error()
+	}
+	if t := p.result; t != nil {
+		rec.Writes = r.changes(nil, t.writes(), true)
+		rec.Next = r.storedTargets(t.next)
+		rec.Exit, rec.Handled = r.storedExit(t.exit), t.handled
+	}
+	if seq := r.add(rec); p.result != nil {
+		p.seq = seq
+	}
+}
+
+// saveNote stores a note of task i at once.
+func (r *run) saveNote(i int, n record.Note) error {
+	r.addNote(i, n)
+	return r.session.sync()
+}
+
+func (r *run) addNote(i int, n record.Note) {
+	if r.session.saved() {
+		r.add(&record.Task{At: r.seq, Index: i, Status: record.Unchanged, Notes: []record.Note{n}})
+	}
+}
+
+func (r *run) add(rec *record.Task) uint64 {
+	seq, cost := r.session.journal.Add(r.log, rec, "")
+	r.replayCost.Add(int64(cost))
+	return seq
+}
+
+// changes appends the stored form of ops. A reducer's inputs are left out
+// unless something will have to fold them later: this step, or the parent.
+func (r *run) changes(dst []channel.Change, ops []channel.Op, uncommitted bool) []channel.Change {
+	for i := range ops {
+		c := r.graph.schema.Defs[ops[i].Slot].Change(&ops[i])
+		c.Up = r.outer != nil && r.up[ops[i].Slot] >= 0
+		if c.Verb != channel.Fold || c.Up || uncommitted {
+			dst = append(dst, c)
+		}
+	}
+	return dst
+}
+
+func (r *run) storedTarget(to *target) record.Target {
+	return record.Target{Node: to.node.name, Send: to.send, Args: r.graph.schema.Changes(to.args)}
+}
+
+func (r *run) storedTargets(targets []target) []record.Target {
+	stored := make([]record.Target, len(targets))
+	for i := range targets {
+		stored[i] = r.storedTarget(&targets[i])
+	}
+	return stored
+}
+
+func (r *run) storedExit(e *exit) *record.Exit {
+	if e == nil {
+		return nil
+	}
+	return &record.Exit{Targets: r.outer.storedTargets(e.targets)}
+}
+
+// newCommit returns the record of the run's checkpoint, without its state.
+func (r *run) newCommit() *record.Commit {
+	r.time = time.Now().UnixMicro()
+	c := &record.Commit{
+		Parent: r.parent, Step: r.step, Source: r.source, Time: r.time, Salt: r.salt, Break: r.held,
+		Joins: r.storedJoins(), Exit: r.storedExit(r.exit),
+	}
+	for i := range r.tasks {
+		c.Next = append(c.Next, r.storedTarget(&r.tasks[i].target))
+	}
+	for _, index := range r.deferred {
+		c.Deferred = append(c.Deferred, r.graph.nodes[index].name)
+	}
+	return c
+}
+
+// saveCommit adds the run's new checkpoint to the journal. It refers to the
+// records of finished tasks instead of repeating them.
+func (r *run) saveCommit(d *draft, finished []pending) {
+	c := r.newCommit()
+	if r.snapshotIfDue(c) {
+		r.addCommit(c)
+		return
+	}
+	c.DropSends = d.clean || r.exit != nil
+	for i := range finished {
+		switch p := &finished[i]; {
+		case p.result == nil:
+		case p.seq == 0:
+			c.Changes = r.changes(c.Changes, p.result.writes(), false)
+		default:
+			c.Merged = append(c.Merged, p.seq)
+			for _, to := range p.result.next {
+				if to.send && !c.DropSends {
+					c.Next = c.Next[:len(c.Next)-1]
+				}
+			}
+		}
+	}
+	c.Changes = append(r.changes(c.Changes, d.own, false), r.graph.schema.Changes(d.folded)...)
+	if c.Full = r.parent == 0; c.Full {
+		c.Base, c.Changes = r.base, append(d.inherited, c.Changes...)
+	}
+	r.addCommit(c)
+}
+
+func (r *run) addCommit(c *record.Commit) {
+	status := r.status()
+	if c.Source == record.Update && len(r.tasks) > 0 && r.outer == nil {
+		status = editedStatus
+	}
+	seq, cost := r.session.journal.Add(r.log, c, status)
+	r.seq = seq
+	if c.Full {
+		r.replayCost.Store(0)
+		r.liveCost = max(r.liveCost, cost)
+	}
+	r.replayCost.Add(int64(cost))
+}
+
+// snapshotIfDue gives c the whole state, if that pays.
+func (r *run) snapshotIfDue(c *record.Commit) (ok bool) {
+	cost := int(r.replayCost.Load())
+	if cost <= measureRatio*r.liveCost {
+		return false
+	}
+	// A state that cannot be encoded whole is still stored change by change.
+	r.liveCost = cost
+	defer catch(new(error))
+	changes, err := r.graph.schema.Snapshot(r.values)
+	if err != nil {
+		return false
+	}
+	r.owed = r.graph.schema.Compact(r.owed)
+	changes, owed := r.foreign.Changes(changes), r.graph.schema.Changes(r.owed)
+	r.liveCost = liveCost(channel.SizeOf(changes), owed, c.Next)
+	if cost <= snapshotRatio*r.liveCost {
+		return false
+	}
+	c.Full, c.Changes, c.Base, c.Owed = true, changes, r.base, owed
+	return true
+}
+
+func liveCost(values int, owed []channel.Change, next []record.Target) int {
+	n := record.Overhead + values + channel.SizeOf(owed)
+	for _, to := range next {
+		n += len(to.Node) + channel.SizeOf(to.Args)
+	}
+	return n
+}

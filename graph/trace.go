@@ -1,0 +1,61 @@
+package graph
+
+import (
+	"context"
+
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+// A Tracer follows the work of a run. Package otelgraph has one for
+// OpenTelemetry.
+type Tracer interface {
+	// Start is called as some work begins, from the goroutine that does it.
+	// The work runs with the returned context, and end is called once after.
+	Start(ctx context.Context, s Span) (_ context.Context, end func(Outcome))
+}
+
+// SpanKind says what a [Span] covers.
+type SpanKind string
+
+// The kinds of span that the engine makes. Nodes add others with [Task.Trace].
+const (
+	SpanRun   SpanKind = "run"   // one call of a graph, outermost or child
+	SpanTask  SpanKind = "task"  // a task, with its retries
+	SpanModel SpanKind = "model" // a call of [Task.Generate]
+)
+
+// A Span describes some work. A tracer must not change what it points to.
+type Span struct {
+	Kind SpanKind
+	Name string // of the graph, node, model or tool
+
+	// These are filled in by the engine.
+	Thread, Namespace string
+	Labels            map[string]string
+
+	Model   model.Info     // for a model call
+	Request *model.Request // likewise
+	Call    *model.Call    // for work that a model asked for
+}
+
+// An Outcome says how some work ended.
+type Outcome struct {
+	Err     error          // ErrPaused and ErrDrained are not failures
+	Message *model.Message // what it produced, if anything
+}
+
+// Traced reports whether the run has a [Tracer].
+func (t *Task) Traced() bool { return t.run.session.tracer != nil }
+
+// Trace starts a span of the node's own. Without a tracer it does nothing.
+func (t *Task) Trace(ctx context.Context, s Span) (_ context.Context, end func(Outcome)) {
+	if !t.Traced() {
+		return ctx, func(Outcome) {}
+	}
+	return t.run.trace(ctx, s)
+}
+
+func (r *run) trace(ctx context.Context, s Span) (context.Context, func(Outcome)) {
+	s.Thread, s.Namespace, s.Labels = r.session.threadID(), r.namespace, r.labels
+	return r.session.tracer.Start(ctx, s)
+}
