@@ -79,7 +79,7 @@ func (db *DB) Close() error {
 		return nil
 	}
 	if db.wedged.Load() {
-		return db.file.Close()
+		return abandon(db.file)
 	}
 	return fileError(db.path, db.bolt.Close())
 }

@@ -171,6 +171,7 @@ func (s sample) try(t *testing.T, file []byte) (readable int, refusal error) {
 	for seq := range uint64(4) {
 		if err := c.Write(ctx, appending(3*seq+1, 3, 1500)); err != nil {
 			typed(err)
+			check(t, db.usable()) // our checksums refused it, and not bbolt by panicking
 			return readable, nil
 		}
 	}
@@ -215,9 +216,10 @@ func TestFlippedByte(t *testing.T) {
 func TestDamagedStructure(t *testing.T) {
 	s := newSample(t, 40)
 	db := open(t, s.path)
-	var branch, leaf, freelist int
+	var branch, leaf, threads, freelist int
 	check(t, db.view(func(tx *bbolt.Tx) error {
 		branch = int(tx.Bucket(bucketRecords).Root())
+		threads = int(tx.Bucket(bucketThreads).Root())
 		for id := 2; id*s.pageSize < len(s.file); id++ {
 			if info, _ := tx.Page(id); info.Type == "freelist" {
 				freelist = id
@@ -237,6 +239,12 @@ func TestDamagedStructure(t *testing.T) {
 		"a live page is free":          {func(f []byte) { native.PutUint64(page(f, freelist)[headerSize:], uint64(leaf)) }, 40},
 		"a leaf has no end":            {func(f []byte) { native.PutUint32(page(f, leaf)[12:], 1<<31) }, 40},
 		"a record passes for a bucket": {func(f []byte) { native.PutUint32(page(f, leaf)[headerSize:], bucketFlag) }, 39},
+		"a branch's key is not its child's": {func(f []byte) {
+			// Still in order, so only a write would trip over it.
+			p := page(f, threads)
+			last := p[headerSize+int(native.Uint16(p[10:])-1)*elementSize:]
+			last[native.Uint32(last)+native.Uint32(last[4:])-1]--
+		}, 40},
 		"the sequence is behind": {func(f []byte) {
 			// Stale copies of the root page are changed too.
 			was := native.AppendUint64(native.AppendUint64(bytes.Clone(bucketRecords), uint64(branch)), 40*sampleRecords)
@@ -256,6 +264,28 @@ func TestDamagedStructure(t *testing.T) {
 			}
 			wantErr(t, Compact(s.path), checkpoint.ErrCorrupt)
 		})
+	}
+}
+
+// A false alarm would lock users out of a sound file, so the survey must accept
+// whatever splitting and merging pages can make.
+func TestSurveyAcceptsChurn(t *testing.T) {
+	db := openUnsynced(t, tempPath(t))
+	rng := rand.New(rand.NewPCG(3, 4))
+	for round := range 40 {
+		deleting := []int{10, 50, 100, 0}[round/5%4] // percent
+		check(t, db.update(func(tx *bbolt.Tx) (err error) {
+			for range 150 {
+				b := checkpoint.Batch{Delete: true}
+				if rng.IntN(100) >= deleting {
+					b.Append = appending(1, rng.IntN(4), rng.IntN(2<<rng.IntN(15))).Append
+				}
+				// Long ids make the trees deep.
+				err = errors.Join(err, applyBatch(tx, fmt.Sprintf("%-250d", rng.IntN(300)), b))
+			}
+			return err
+		}))
+		check(t, errors.Join(db.survey(false).damage, db.survey(true).damage, db.view(checkSequence)))
 	}
 }
 
@@ -308,12 +338,15 @@ func TestTruncatedWhileOpen(t *testing.T) {
 		db := open(t, tempPath(t))
 		c := hold(t, db, "t")
 		check(t, c.Write(ctx, appending(1, 100, 1000)))
+		backup := readFile(t, db.path)
 		check(t, os.Truncate(db.path, int64(pages*db.pageSize)))
 		for range 2 { // the first failure must not leave a lock held
 			_, err := readAll(t, db, "t", 0)
 			wantErr(t, err, checkpoint.ErrCorrupt)
 			wantErr(t, c.Write(ctx, appending(101, 1, 10)), checkpoint.ErrCorrupt)
 		}
+		check(t, errors.Join(db.Close(), os.WriteFile(db.path, backup, 0o600)))
+		wantRecords(t, open(t, db.path), "t", 100)
 	}
 }
 

@@ -164,7 +164,8 @@ func (w *walker) read(id uint64, buf []byte) []byte {
 // maxExtra stops a damaged length from drawing the whole file into memory.
 const maxExtra = 1024
 
-// A span is the keys from lo up to hi. Nil means no bound.
+// A span is the keys from lo up to hi. Nil means no bound. A page must start
+// with lo itself, since that is how a commit finds its entry in the parent.
 type span struct{ lo, hi []byte }
 
 // tree walks the subtree at id and returns its height, which the caller passes
@@ -260,7 +261,7 @@ func (w *walker) elements(id uint64, p []byte, keys span, buf []element) ([]elem
 		if !w.leaves {
 			continue // disorder misleads a search, which notices, but cannot trap it
 		}
-		if i == 0 && bytes.Compare(e.key, keys.lo) < 0 ||
+		if i == 0 && keys.lo != nil && !bytes.Equal(e.key, keys.lo) ||
 			i > 0 && bytes.Compare(e.key, elems[i-1].key) <= 0 ||
 			keys.hi != nil && bytes.Compare(e.key, keys.hi) >= 0 {
 			w.damaged(id, "has a key out of order")

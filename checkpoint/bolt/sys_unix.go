@@ -19,6 +19,11 @@ func syncDir(dir string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
+// abandon closes a file that is still mapped, which alone would keep it locked.
+func abandon(f *os.File) error {
+	return errors.Join(syscall.Flock(int(f.Fd()), syscall.LOCK_UN), f.Close())
+}
+
 // replace puts the file at temp in the place of db's, which stays locked.
 func (db *DB) replace(temp string) error {
 	info, err := db.file.Stat()

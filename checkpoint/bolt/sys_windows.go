@@ -11,6 +11,9 @@ var fullErrnos = []syscall.Errno{39, 112, 1295}
 // syncDir does nothing: Windows cannot sync a directory.
 func syncDir(string) error { return nil }
 
+// abandon closes a file that is still mapped.
+func abandon(f *os.File) error { return f.Close() }
+
 // replace puts the file at temp in the place of db's. Windows will not replace
 // an open file, so this also fails if another process has just opened it.
 func (db *DB) replace(temp string) error {
