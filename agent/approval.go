@@ -1,0 +1,162 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// Gates says, by tool name, which calls wait for a person. Ungated calls in
+// the same reply go ahead meanwhile.
+type Gates map[string]Review
+
+// Gate returns gates on every call of the named tools.
+func Gate(tools ...string) Gates {
+	gates := Gates{}
+	for _, name := range tools {
+		gates[name] = Review{}
+	}
+	return gates
+}
+
+// A Review says how a call is put to a person. The zero Review asks about
+// every call and allows every decision.
+type Review struct {
+	// Decisions lists what the reviewer may do. Empty means anything.
+	Decisions []Decision
+
+	// Description is shown to the reviewer. Describe, if set, makes it from the call.
+	Description string
+	Describe    func(ctx context.Context, call ToolCall) string
+
+	// When, if set, picks the calls to hold. Their arguments are valid. Once a
+	// call is held, it stays held whatever When says later.
+	When func(ctx context.Context, call ToolCall) bool
+}
+
+func (r *Review) check() error {
+	for _, d := range r.Decisions {
+		if !slices.Contains(allDecisions, d) {
+			return fmt.Errorf("unknown decision %q: use %q", d, allDecisions)
+		}
+	}
+	return nil
+}
+
+// A Decision is a kind of answer to an [Approval].
+type Decision string
+
+// The decisions. See the methods of [Approval].
+const (
+	Approve Decision = "approve"
+	Edit    Decision = "edit"
+	Reject  Decision = "reject"
+	Respond Decision = "respond"
+)
+
+var allDecisions = []Decision{Approve, Edit, Reject, Respond}
+
+// An Approval is a call that waits for a person. Pass what one of its methods
+// returns to [graph.Resume]. One approval never causes two executions.
+type Approval struct {
+	ID    string `json:"id,omitempty"` // the interrupt's
+	Agent string `json:"agent"`
+
+	// Chain is the calls that led to Agent, outermost first.
+	Chain []Delegation `json:"chain,omitempty"`
+
+	CallID      string          `json:"call_id"`
+	Tool        string          `json:"tool"`
+	Args        json.RawMessage `json:"args"`
+	Description string          `json:"description,omitempty"`
+	Decisions   []Decision      `json:"decisions"`
+
+	// InDoubt says that the call was started before and left no result, as
+	// after a crash. It may already have taken effect. Check; then approve to
+	// run it again, respond with what it did, or reject.
+	InDoubt bool `json:"in_doubt,omitempty"`
+
+	// Starts is how many times it was started.
+	Starts int `json:"starts,omitempty"`
+}
+
+// A Delegation is a call, usually of the task tool, that runs another agent.
+type Delegation struct {
+	Agent  string `json:"agent"` // that made the call
+	CallID string `json:"call_id"`
+	Tool   string `json:"tool"`
+}
+
+// A ruling is the stored answer to an approval.
+type ruling struct {
+	Type    Decision        `json:"type"`
+	Args    json.RawMessage `json:"args,omitempty"`
+	Message string          `json:"message,omitempty"`
+}
+
+var approval = graph.Question[Approval, ruling]{Key: "approval"}
+
+// Approvals returns the calls that wait in a snapshot, at any depth.
+func Approvals(snap *graph.Snapshot) []Approval {
+	if snap == nil {
+		return nil
+	}
+	var pending []Approval
+	for _, in := range snap.Interrupts {
+		if a, ok := ApprovalOf(in); ok {
+			pending = append(pending, a)
+		}
+	}
+	return pending
+}
+
+// ApprovalOf returns the approval that an interrupt asks for, if it is one.
+func ApprovalOf(in graph.Interrupt) (Approval, bool) {
+	a, ok := approval.Read(in)
+	a.ID = in.ID
+	return a, ok && a.CallID != ""
+}
+
+// Approve runs the call as it is shown.
+func (a Approval) Approve() graph.Answer { return approval.Answer(a.ID, ruling{Type: Approve}) }
+
+// Edit runs the call with other arguments, and tells the model so. Arguments
+// that the tool would refuse fail the Resume.
+func (a Approval) Edit(args json.RawMessage) graph.Answer {
+	return approval.Answer(a.ID, ruling{Type: Edit, Args: args})
+}
+
+// Reject does not run the call. The model is told, with the reason if there is one.
+func (a Approval) Reject(reason string) graph.Answer {
+	return approval.Answer(a.ID, ruling{Type: Reject, Message: reason})
+}
+
+// Respond does not run the call, and gives the model text as its result.
+func (a Approval) Respond(text string) graph.Answer {
+	return approval.Answer(a.ID, ruling{Type: Respond, Message: text})
+}
+
+// rulingSchema returns the schema of an answer that makes one of the decisions
+// about a tool whose arguments have the schema args.
+func rulingSchema(decisions []Decision, args json.RawMessage) (json.RawMessage, error) {
+	// With an $id of its own, the tool's schema keeps its $refs and its draft.
+	var embedded map[string]json.RawMessage
+	if err := json.Unmarshal(args, &embedded); err != nil {
+		return nil, err
+	}
+	if embedded["$id"] == nil {
+		embedded["$id"] = json.RawMessage(`"https://deepgraph.invalid/arguments"`)
+	}
+	argsJSON, err := json.Marshal(embedded)
+	if err != nil {
+		return nil, err
+	}
+	types, err := json.Marshal(decisions)
+	return fmt.Appendf(nil, `{"type":"object","required":["type"],"additionalProperties":false,`+
+		`"properties":{"type":{"enum":%s},"message":{"type":"string"},"args":%s},"allOf":[`+
+		`{"if":{"properties":{"type":{"const":"edit"}}},"then":{"required":["args"]},"else":{"properties":{"args":false}}},`+
+		`{"if":{"properties":{"type":{"const":"respond"}}},"then":{"required":["message"]}}]}`, types, argsJSON), err
+}

@@ -1,0 +1,149 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/tool"
+)
+
+// runOnce runs a call that needs approval or must not be repeated.
+//
+// The thread counts the call's starts, and each approval is asked for under
+// the count at that time. The write that records a start therefore also uses
+// the approval up: whoever enters the call next has a new question to ask.
+func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review *Review) (ToolResult, error) {
+	if call.frame.declined != nil {
+		return *call.frame.declined, nil
+	}
+	effect, err := call.Task.Effect(ctx, call.Key())
+	if err != nil {
+		return ToolResult{}, err
+	}
+	started := effect.Starts > 0
+	var last start
+	if started {
+		if err := json.Unmarshal([]byte(effect.Detail), &last); err != nil {
+			return ToolResult{}, err
+		}
+		if call.Args = last.Args; t.Resumes && call.Task.HasChild(call.ID) {
+			return t.runAs(ctx, call, last)
+		}
+	}
+
+	if earlier, asked := approval.Asked(call.Task); asked || started || review != nil {
+		request := earlier
+		if !asked || earlier.Starts != effect.Starts {
+			request = newApproval(ctx, call, cmp.Or(review, t.gate, new(Review)), effect.Starts)
+		}
+		r, err := ask(call.Task, t, request)
+		if err != nil {
+			return ToolResult{}, err
+		}
+		switch r.Type {
+		case Reject, Respond:
+			call.frame.declined = &ToolResult{Result: declined(r, started)}
+			return *call.frame.declined, nil
+		case Edit:
+			request.Args, last.Edited = r.Args, true
+		}
+		// What runs is what the reviewer saw or wrote, even if a hook has since
+		// changed its mind.
+		if t = a.tools[request.Tool]; t == nil {
+			return ToolResult{Result: tool.Errorf("The tool %q no longer exists.", request.Tool)}, nil
+		}
+		call.Name, call.Args = request.Tool, string(request.Args)
+		if _, err := a.review(ctx, t, call); err != nil {
+			return last.annotate(call, ToolResult{tool.Errorf("Error: %v", err), err}), nil
+		}
+	}
+
+	last.Args = call.Args
+	detail, err := json.Marshal(last)
+	if err == nil {
+		err = effect.Start(string(detail))
+	}
+	if err != nil {
+		return ToolResult{}, err
+	}
+	return t.runAs(ctx, call, last)
+}
+
+// A start is what the thread keeps of an execution.
+type start struct {
+	Args   string `json:"args"`
+	Edited bool   `json:"edited,omitempty"`
+}
+
+func (t *boundTool) runAs(ctx context.Context, call ToolCall, s start) (res ToolResult, err error) {
+	defer func() { res = s.annotate(call, res) }()
+	defer contain(call, &res, &err)
+	return t.run(ctx, call)
+}
+
+// annotate tells the model of an edit, so that it does not take its own call
+// for undone and make it again.
+func (s start) annotate(call ToolCall, res ToolResult) ToolResult {
+	if s.Edited {
+		note := "A person reviewed this call and changed its arguments to " + call.Args +
+			". Those replace yours, so do not make your version of the call again. The result:\n\n"
+		res.Parts = slices.Insert(slices.Clone(res.Parts), 0, model.Text(note))
+	}
+	return res
+}
+
+func declined(r ruling, inDoubt bool) tool.Result {
+	if r.Type == Respond {
+		return tool.Text(r.Message)
+	}
+	text := "A person declined this call, so nothing ran. Do not try it again."
+	if inDoubt {
+		text = "This call was interrupted and may already have taken effect. A person declined to run it again. Do not try it again."
+	}
+	if r.Message != "" {
+		text += " Their reason: " + r.Message
+	}
+	return tool.Errorf("%s", text)
+}
+
+func ask(task *graph.Task, t *boundTool, request Approval) (r ruling, err error) {
+	q := approval.For(strconv.Itoa(request.Starts))
+	if q.Schema, err = rulingSchema(request.Decisions, t.Spec().Schema); err != nil {
+		return r, err
+	}
+	return q.Ask(task, request)
+}
+
+func newApproval(ctx context.Context, call ToolCall, r *Review, starts int) Approval {
+	a := Approval{
+		Agent: agentName(call.Task), CallID: call.ID, Tool: call.Name, Description: r.Description,
+		Args:    json.RawMessage(cmp.Or(strings.TrimSpace(call.Args), "{}")),
+		InDoubt: starts > 0, Starts: starts,
+	}
+	if r.Describe != nil {
+		a.Description = r.Describe(ctx, call)
+	}
+	for _, d := range allDecisions {
+		// There must be a way to say that a call in doubt is not to run again.
+		if len(r.Decisions) == 0 || slices.Contains(r.Decisions, d) || a.InDoubt && (d == Reject || d == Respond) {
+			a.Decisions = append(a.Decisions, d)
+		}
+	}
+	if a.InDoubt {
+		a.Description = JoinPrompt("This call was started before and left no result. It may already have run.", a.Description)
+	}
+	for c := innermostCall(ctx); c != nil; c = innermostCall(c.Context) {
+		a.Chain = append(a.Chain, Delegation{agentName(c.call.Task), c.call.ID, c.call.Name})
+	}
+	slices.Reverse(a.Chain)
+	return a
+}
+
+func agentName(t *graph.Task) string { return cmp.Or(t.Label(compiled.LabelAgent), t.Graph()) }
