@@ -1,0 +1,165 @@
+// Package compact keeps a long conversation within its model's context window.
+//
+// When a request nears the window, or the model refuses it as too large, the
+// older messages are summarized, and from then on the model is sent the summary
+// and the messages after it. The stored conversation never changes: the summary
+// and its place are kept in [Channel].
+//
+// A call is never parted from its results. If the newest messages are too large
+// by themselves, the middle of their longest texts is left out of the request.
+package compact
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// Name is the middleware's name.
+const Name = "summarization"
+
+// assumedWindow is for models that report none. An overflow corrects it.
+const assumedWindow = 200_000
+
+// Config says when and how to summarize. The zero Config is ready to use.
+type Config struct {
+	// Window is how many input tokens the agent's model takes. The default is
+	// what the model reports, or else 200,000.
+	Window int
+
+	// Trigger is the share of the window at which to summarize, 0.85 by default.
+	Trigger float64
+
+	// Keep is the share of the window left to the newest messages, 0.1 by
+	// default. The last message always stays, with the call that it answers.
+	Keep float64
+
+	// Model writes the summaries. The default is the agent's.
+	Model model.Model
+
+	// Prompt replaces the instructions for writing a summary.
+	Prompt string
+
+	// Logger is told when a summary fails and the run goes on without it. The
+	// default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Channel holds an agent's summary. To discard it, write the zero Summary.
+var Channel = state.Value[Summary]("conversation_summary").Private()
+
+// A Summary stands in for the start of a conversation.
+type Summary struct {
+	Text string `json:"text"`
+
+	// Last is the id of the last message that it covers, and Next that of the
+	// one after. If edits remove both, the summary is no longer used.
+	Last string `json:"last"`
+	Next string `json:"next"`
+}
+
+// New returns the middleware. Any number of agents may share it.
+func New(c Config) agent.Middleware {
+	c.Trigger, c.Keep, c.Prompt = cmp.Or(c.Trigger, 0.85), cmp.Or(c.Keep, 0.1), cmp.Or(c.Prompt, instructions)
+	var errs []error
+	if c.Window < 0 {
+		errs = append(errs, fmt.Errorf("a Window of %d is negative: give it in tokens, or 0 for the model's own", c.Window))
+	}
+	if ok := 0 < c.Keep && c.Keep < c.Trigger && c.Trigger <= 1; !ok {
+		errs = append(errs, fmt.Errorf("a Keep of %v and a Trigger of %v are not shares of the window with 0 < Keep < Trigger <= 1", c.Keep, c.Trigger))
+	}
+	if c.Model != nil {
+		var err error
+		c.Model, err = model.Resolve(c.Model)
+		errs = append(errs, err)
+	}
+	return agent.Middleware{Name: Name, Channels: []state.Channel{Channel}, Model: c.generate, Err: errors.Join(errs...)}
+}
+
+// A job is one model call. Its sizes are in bytes; see [weigh].
+type job struct {
+	*Config
+	view
+	call  *agent.ModelCall // with the whole conversation
+	cache *cache
+
+	fixed  int     // the system prompt and tools
+	rate   float64 // bytes to a token
+	window int
+	known  bool // the window is not a guess
+}
+
+func (c *Config) generate(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
+	j := job{Config: c, call: &call, cache: caches.Get(call.Task), fixed: weighFixed(&call.Request)}
+	j.view = j.cache.look(call.Messages, Channel.Get(call.Task))
+	tokens := cmp.Or(c.Window, call.Model.Info().ContextWindow)
+	j.rate, j.known = j.view.rate(j.fixed), tokens > 0
+	j.window = int(float64(cmp.Or(tokens, assumedWindow)) * j.rate)
+
+	send := call
+	send.Messages = j.messages
+	if j.total() >= j.share(c.Trigger) {
+		var err error
+		if send.Messages, err = j.makeRoom(ctx); err != nil {
+			return model.Message{}, err
+		}
+	}
+	reply, err := next(ctx, send)
+	if errors.Is(err, model.ErrOverflow) {
+		return j.retry(ctx, &send, next, err)
+	}
+	return reply, err
+}
+
+func (j *job) total() int { return j.fixed + j.size }
+
+func (j *job) share(f float64) int { return int(f * float64(j.window)) }
+
+// makeRoom returns the messages for a request that is near the window or past it.
+func (j *job) makeRoom(ctx context.Context) ([]model.Message, error) {
+	fits := func() bool { return !j.known || j.total() <= j.window }
+	// After one failure, a run pays for another try only when it must.
+	if !fits() || !j.cache.failed.Load() {
+		err := j.summarize(ctx)
+		if err != nil && (!fits() || ctx.Err() != nil || j.call.Task.Halted() != nil || errors.Is(err, graph.ErrBudget)) {
+			return nil, fmt.Errorf("summarizing the conversation: %w", err)
+		}
+		if j.cache.failed.Store(err != nil); err != nil {
+			cmp.Or(j.Logger, slog.Default()).WarnContext(ctx, "going on without a summary",
+				"agent", j.call.Task.Graph(), "thread", j.call.Task.Thread(), "error", err)
+		}
+	}
+	if fits() {
+		return j.messages, nil
+	}
+	return shorten(j.messages, j.share(j.Trigger)-j.fixed), nil
+}
+
+// retry summarizes once after an overflow. Then, for as long as the model
+// refuses the request and that makes it smaller, it halves the longest texts.
+func (j *job) retry(ctx context.Context, send *agent.ModelCall, next agent.ModelFunc, overflow error) (model.Message, error) {
+	refused := weighAll(send.Messages)
+	j.window = min(j.window, j.fixed+refused)
+	if err := j.summarize(ctx); err != nil {
+		return model.Message{}, fmt.Errorf("summarizing the conversation after an overflow: %w", err)
+	}
+	for {
+		send.Messages = shorten(j.messages, refused/2)
+		size := weighAll(send.Messages)
+		if size >= refused {
+			return model.Message{}, fmt.Errorf("%w; the conversation cannot be made shorter, so use a larger model, or fewer tools or a shorter prompt", overflow)
+		}
+		reply, err := next(ctx, *send)
+		if !errors.Is(err, model.ErrOverflow) {
+			return reply, err
+		}
+		refused, overflow = size, err
+	}
+}

@@ -1,0 +1,124 @@
+package compact
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sort"
+	"unicode/utf8"
+
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+const (
+	bytesPerToken = 4
+	framingSize   = 4 * bytesPerToken // around a message, call or tool
+	imageSize     = 1500 * bytesPerToken
+
+	minText = 400 // no text is clipped to less
+)
+
+// weigh returns the size of a message in bytes of text, without reading the text.
+func weigh(m *model.Message) int {
+	size := framingSize
+	for i := range m.Parts {
+		p := &m.Parts[i]
+		size += len(p.Text)
+		if p.Call != nil {
+			size += framingSize + len(p.Call.Name) + len(p.Call.Args)
+		}
+		if p.Image != nil {
+			size += imageSize
+		}
+	}
+	return size
+}
+
+func weighAll(messages []model.Message) (size int) {
+	for i := range messages {
+		size += weigh(&messages[i])
+	}
+	return size
+}
+
+func weighFixed(req *model.Request) int {
+	size := len(req.System) + len(req.Output)
+	for i := range req.Tools {
+		t := &req.Tools[i]
+		size += framingSize + len(t.Name) + len(t.Description) + len(t.Schema)
+	}
+	return size
+}
+
+// shorten brings messages down to size, or as near as it can, by clipping their
+// longest texts and arguments to one length. Reasoning stays whole, since
+// providers sign it.
+func shorten(messages []model.Message, size int) []model.Message {
+	excess := weighAll(messages) - size
+	if excess <= 0 {
+		return messages
+	}
+	limit := minText + sort.Search(max(size-minText, 0), func(n int) bool {
+		saved := 0
+		for i := range messages {
+			for _, p := range messages[i].Parts {
+				saved += max(clippable(p)-(minText+n+1), 0)
+			}
+		}
+		return saved < excess
+	})
+	messages = slices.Clone(messages)
+	for i := range messages {
+		m := &messages[i]
+		if !slices.ContainsFunc(m.Parts, func(p model.Part) bool { return clippable(p) > limit }) {
+			continue
+		}
+		m.Parts = slices.Clone(m.Parts)
+		for k, p := range m.Parts {
+			switch {
+			case clippable(p) <= limit:
+			case p.Call != nil:
+				m.Parts[k].Call = &model.Call{ID: p.Call.ID, Name: p.Call.Name, Args: clipArgs(p.Call.Args)}
+			default:
+				m.Parts[k].Text = clip(p.Text, limit)
+			}
+		}
+	}
+	return messages
+}
+
+func clippable(p model.Part) int {
+	switch {
+	case p.Call != nil:
+		return len(p.Call.Args)
+	case p.Kind == model.PartText:
+		return len(p.Text)
+	}
+	return 0
+}
+
+// clip leaves out the middle of a text that is over limit, and says so. It
+// starts no new line, which would escape [quote].
+func clip(text string, limit int) string {
+	const note, noteSize = " [... %d bytes are left out here, to fit the context window ...] ", 80
+	if limit = max(limit, minText); len(text) <= limit {
+		return text
+	}
+	head := (limit - noteSize) / 2
+	tail := len(text) - head
+	for head > 0 && !utf8.RuneStart(text[head]) {
+		head--
+	}
+	for tail < len(text) && !utf8.RuneStart(text[tail]) {
+		tail++
+	}
+	return text[:head] + fmt.Sprintf(note, tail-head) + text[tail:]
+}
+
+// clipArgs returns a JSON object, as providers demand, that shows how args began.
+func clipArgs(args string) string {
+	data, _ := json.Marshal(map[string]string{ // strings always encode
+		"arguments_left_out": fmt.Sprintf("%d bytes, starting %.40s", len(args), args),
+	})
+	return string(data)
+}
