@@ -164,15 +164,12 @@ func newAgent(c *Config) (*agent, error) {
 }
 
 func (a *agent) addTool(t tool.Tool) error {
-	if err := t.Err(); err != nil {
-		return err
-	}
 	if a.tools[t.Name] != nil {
 		return fmt.Errorf("two tools are named %q: rename one", t.Name)
 	}
 	a.tools[t.Name], a.names = &boundTool{Tool: t}, append(a.names, t.Name)
 	a.request.Tools = append(a.request.Tools, t.Spec())
-	return nil
+	return t.Err()
 }
 
 func (a *agent) addGate(name string, r Review) error {

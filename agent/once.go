@@ -38,6 +38,9 @@ func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review
 		}
 	}
 
+	if started && call.Task.Thread() == "" {
+		return ToolResult{Result: tool.Errorf("This call was started once and may already have taken effect, so it was not run again.")}, nil
+	}
 	if earlier, asked := approval.Asked(call.Task); asked || started || review != nil {
 		request := earlier
 		if !asked || earlier.Starts != effect.Starts {
