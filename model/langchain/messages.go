@@ -1,6 +1,7 @@
 package langchain
 
 import (
+	"cmp"
 	"regexp"
 
 	"github.com/tmc/langchaingo/llms"
@@ -79,4 +80,42 @@ func callID(id string) string {
 		return adapter.StandInID(id)
 	}
 	return id
+}
+
+var roles = map[llms.ChatMessageType]model.Role{
+	llms.ChatMessageTypeSystem:   model.RoleSystem,
+	llms.ChatMessageTypeAI:       model.RoleAssistant,
+	llms.ChatMessageTypeTool:     model.RoleTool,
+	llms.ChatMessageTypeFunction: model.RoleTool,
+}
+
+// fromLangchain reads messages that a graph wrote. Each result becomes a
+// message of its own, and reasoning loses its signature.
+func fromLangchain(messages []llms.MessageContent) []model.Message {
+	var out []model.Message
+	for _, from := range messages {
+		m := model.Message{Role: cmp.Or(roles[from.Role], model.RoleUser)}
+		for _, p := range from.Parts {
+			switch p := p.(type) {
+			case llms.TextContent:
+				m.Parts = append(m.Parts, model.Text(p.Text))
+			case llms.ThinkingContent:
+				m.Parts = append(m.Parts, model.Part{Kind: model.PartReasoning, Text: p.Thinking})
+			case llms.ImageURLContent:
+				m.Parts = append(m.Parts, model.Part{Kind: model.PartImage, Image: &model.Image{URL: p.URL}})
+			case llms.BinaryContent:
+				m.Parts = append(m.Parts, model.Part{Kind: model.PartImage, Image: &model.Image{MediaType: p.MIMEType, Data: p.Data}})
+			case llms.ToolCall:
+				if f := p.FunctionCall; f != nil {
+					m.Parts = append(m.Parts, model.Part{Kind: model.PartCall, Call: &model.Call{ID: p.ID, Name: f.Name, Args: f.Arguments}})
+				}
+			case llms.ToolCallResponse:
+				out = append(out, model.Message{Role: model.RoleTool, CallID: p.ToolCallID, Name: p.Name, Parts: []model.Part{model.Text(p.Content)}})
+			}
+		}
+		if len(m.Parts) > 0 {
+			out = append(out, m)
+		}
+	}
+	return out
 }

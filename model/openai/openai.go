@@ -168,7 +168,7 @@ func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.D
 	}
 	path, request, read := "chat/completions", m.chatRequest, readChat
 	if m.cfg.API == Responses {
-		path, request, read = "responses", m.responsesRequest, readResponses
+		path, request, read = "responses", m.responsesRequest, m.readResponses
 	}
 	body, err := m.encode(request(req, h))
 	if err != nil {

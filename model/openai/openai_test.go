@@ -277,3 +277,18 @@ func TestResponsesItemsGoBack(t *testing.T) {
 	send(t, openai.Config{Model: "gpt-4.1"}, after(reply)).Expect(t,
 		"include", "", "input.#.id", "[]", "input.#.type", `["message","message","function_call","function_call_output"]`)
 }
+
+// llama.cpp gives no output index, and calls a reply that was cut off completed.
+func TestResponsesAsLlamaCppSendsThem(t *testing.T) {
+	srv := &wiretest.Server{Answer: wiretest.Events(
+		`{"type":"response.output_item.added","item":{"type":"message","id":"msg_1"}}`,
+		`{"type":"response.output_text.delta","item_id":"msg_1","delta":"Once"}`,
+		`{"type":"response.completed","response":{"usage":{"output_tokens":16}}}`,
+	)}
+	for limit, want := range map[int]model.Stop{0: model.StopEnd, 16: model.StopLength, 17: model.StopEnd} {
+		got, err := generate(t, openai.Config{Model: "m", BaseURL: other, API: openai.Responses, MaxTokens: limit}, wiretest.Hi, srv)
+		if err != nil || got.Text() != "Once" || got.Stop != want {
+			t.Errorf("with a limit of %d, got %q, %q and %v", limit, got.Text(), got.Stop, err)
+		}
+	}
+}

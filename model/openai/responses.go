@@ -178,10 +178,17 @@ var itemKinds = map[string]model.PartKind{
 type responsesReader struct {
 	reply  *adapter.Reply
 	blocks map[string]*adapter.Block // by output index, or by item id where a server gives none
+
+	// limit is a count of output tokens that means the reply was cut off, or
+	// 0. llama.cpp calls such a reply completed.
+	limit int64
 }
 
-func readResponses(events iter.Seq2[[]byte, error], reply *adapter.Reply) error {
+func (m *llm) readResponses(events iter.Seq2[[]byte, error], reply *adapter.Reply) error {
 	r := &responsesReader{reply: reply, blocks: map[string]*adapter.Block{}}
+	if !m.official {
+		r.limit = int64(m.cfg.MaxTokens)
+	}
 	for data, err := range events {
 		if err != nil || string(data) == "[DONE]" {
 			return err
@@ -296,7 +303,7 @@ func (r *responsesReader) finish(resp response) error {
 		}
 	}
 	r.reply.Stop = model.StopEnd
-	if resp.Status != "completed" {
+	if resp.Status != "completed" || r.limit > 0 && resp.Usage.Output >= r.limit {
 		r.reply.Stop = model.StopLength
 	}
 	u := resp.Usage
