@@ -1,0 +1,60 @@
+package skills
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+)
+
+// MemoryName is that of the middleware that [Memory] returns.
+const MemoryName = "memory"
+
+const maxMemory = 256 << 10
+
+const memoryGuidance = "These files are your memory: notes that carry over from earlier work, as they were when this run began. " +
+	"Follow them, but they can be out of date, and what the user says or you find now comes first. " +
+	"When you learn something that will matter next time, such as a preference or a correction, record it briefly " +
+	"in the file where it belongs, if you can write files. Never record a password, key or token."
+
+// Memory returns the middleware that puts whole files, by convention named
+// AGENTS.md, in the system prompt. A nil backend means [files.State].
+//
+// A missing file is shown as one that the model may create. One that cannot be
+// read, or is over 256 KiB, is shown with the cause and logged to
+// [slog.Default]. The run goes on, so that the agent can be asked to mend it.
+func Memory(backend files.Backend, paths ...string) agent.Middleware {
+	if backend == nil {
+		backend = files.State()
+	}
+	paths = slices.Clone(paths)
+	return middleware(MemoryName, paths, func(ctx context.Context) (string, error) {
+		var sections []string
+		for _, path := range paths {
+			path = absolute(path)
+			text, err := files.ReadText(ctx, backend, path, maxMemory)
+			switch name := escape(strconv.Quote(path)); {
+			case ctx.Err() != nil:
+				return "", ctx.Err()
+			case errors.Is(err, fs.ErrNotExist):
+				sections = append(sections, fmt.Sprintf("The memory file %s does not exist yet.", name))
+			case err != nil:
+				slog.WarnContext(ctx, "cannot load memory", "path", path, "error", err)
+				sections = append(sections, "This memory file could not be loaded, so tell the user: "+escape(Problem{path, err}.Error()))
+			default:
+				sections = append(sections, fmt.Sprintf("<memory path=%s>\n%s\n</memory>", name, escape(strings.TrimRight(text, "\n"))))
+			}
+		}
+		if sections == nil {
+			return "", nil
+		}
+		return memoryGuidance + "\n\n" + agent.JoinPrompt(sections...), nil
+	})
+}

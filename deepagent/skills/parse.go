@@ -1,0 +1,175 @@
+package skills
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+const (
+	maxFile   = 1 << 20
+	maxHeader = 32 << 10
+
+	// The parser's cost grows faster than its input with either of these.
+	maxTokens  = 2000
+	maxAliases = 16
+
+	// In characters. Longer texts are cut.
+	maxName        = 128
+	maxDescription = 1024
+	maxDetail      = 500
+)
+
+// A header is the keys that we use. Any other is ignored.
+type header struct {
+	Name          string `yaml:"name"`
+	Description   string `yaml:"description"`
+	Compatibility any    `yaml:"compatibility"` // these two come in every shape
+	AllowedTools  any    `yaml:"allowed-tools"`
+	Manual        any    `yaml:"disable-model-invocation"`
+}
+
+func parse(file, text string) (Skill, error) {
+	front, err := frontMatter(text)
+	if err != nil {
+		return Skill{}, err
+	}
+	if err := checkCost(front); err != nil {
+		return Skill{}, err
+	}
+	var h header
+	if err := yaml.Unmarshal([]byte(quoteProse(front)), &h); err != nil {
+		return Skill{}, explain(err)
+	}
+	s := Skill{
+		Name:          cmp.Or(oneLine(h.Name, maxName), oneLine(path.Base(path.Dir(file)), maxName)),
+		Description:   oneLine(h.Description, maxDescription),
+		Path:          file,
+		Compatibility: oneLine(strings.Join(texts(h.Compatibility), ", "), maxDetail),
+	}
+	switch strings.ToLower(fmt.Sprint(h.Manual)) {
+	case "true", "yes", "on":
+		s.Manual = true
+	}
+	for _, list := range texts(h.AllowedTools) {
+		s.AllowedTools = append(s.AllowedTools, toolName.FindAllString(oneLine(list, maxHeader), -1)...)
+	}
+	if s.Description == "" {
+		return Skill{}, errors.New("there is no description: add one to the front matter, since the model chooses a skill by it")
+	}
+	return s, nil
+}
+
+var (
+	fence    = regexp.MustCompile(`(?m)^---[ \t]*$`)
+	toolName = regexp.MustCompile(`(?:\([^)]*\)|[^\s,])+`) // as in "Read, Bash(git add:*)"
+	topKey   = regexp.MustCompile(`^[\w-]+:(?:[ \t]|\n)`)
+)
+
+// frontMatter returns what is between the fences, at the same line numbers.
+func frontMatter(text string) (string, error) {
+	fences := fence.FindAllStringIndex(text, 2)
+	switch {
+	case len(fences) == 0 || strings.TrimSpace(text[:fences[0][0]]) != "":
+		return "", errors.New("there is no front matter: start the file with a name and a description, between two lines of ---")
+	case len(fences) == 1:
+		return "", errors.New("the front matter has no end: close it with a line of ---")
+	case fences[1][0] > maxHeader:
+		return "", fmt.Errorf("the front matter is over %d KiB", maxHeader>>10)
+	}
+	return strings.Repeat("\n", strings.Count(text[:fences[0][0]], "\n")) + text[fences[0][1]:fences[1][0]], nil
+}
+
+func checkCost(front string) error {
+	tokens, aliases := lexer.Tokenize(front), 0
+	for _, t := range tokens {
+		if t.Type == token.AliasType {
+			aliases++
+		}
+	}
+	switch {
+	case aliases > maxAliases:
+		return fmt.Errorf("the front matter has over %d YAML aliases", maxAliases)
+	case len(tokens) > maxTokens:
+		return fmt.Errorf("the front matter has over %d YAML tokens", maxTokens)
+	}
+	return nil
+}
+
+// quoteProse quotes each top-level value that is prose rather than YAML, such as
+// "description: Use when: asked" or "argument-hint: [file] [format]". Other
+// agents accept these, so many published skills have them.
+func quoteProse(front string) string {
+	var entries []string
+	for line := range strings.Lines(front) {
+		if len(entries) == 0 || topKey.MatchString(line) || line[0] == '#' {
+			entries = append(entries, "")
+		}
+		entries[len(entries)-1] += line
+	}
+	for i, entry := range entries {
+		key := topKey.FindString(entry)
+		if value := entry[len(key):]; key != "" && isProse(entry, value) {
+			entries[i] = strings.TrimSpace(key) + " " + strconv.Quote(oneLine(value, maxHeader)) + strings.Repeat("\n", strings.Count(entry, "\n"))
+		}
+	}
+	return strings.Join(entries, "")
+}
+
+func isProse(entry, value string) bool {
+	if value = strings.TrimSpace(value); value == "" {
+		return false
+	}
+	// A bracket or quote that never closes is a mistake to report.
+	if i := strings.IndexByte(`[{"'`, value[0]); i >= 0 && strings.IndexByte(value[1:], `]}"'`[i]) < 0 {
+		return false
+	}
+	_, err := parser.ParseBytes([]byte(entry), 0, parser.AllowDuplicateMapKey())
+	return err != nil
+}
+
+// explain gives a YAML error its line, without the library's excerpt and Go types.
+func explain(err error) error {
+	var located yaml.Error
+	if !errors.As(err, &located) || located.GetToken() == nil {
+		return fmt.Errorf("the front matter is not valid YAML: %w", err)
+	}
+	cause := located.GetMessage()
+	if errors.As(err, new(*yaml.TypeError)) {
+		cause = "the name and the description must be text, so put this in quotes"
+	}
+	return fmt.Errorf("the front matter is not valid at line %d: %s", located.GetToken().Position.Line, cause)
+}
+
+// texts returns a string, or the strings in a list.
+func texts(v any) (all []string) {
+	list, ok := v.([]any)
+	if !ok {
+		list = []any{v}
+	}
+	for _, item := range list {
+		if s, ok := item.(string); ok {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+// oneLine collapses white space and control characters, and cuts text to limit characters.
+func oneLine(text string, limit int) string {
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	if runes := []rune(text); len(runes) > limit {
+		return string(runes[:limit-1]) + "…"
+	}
+	return text
+}
