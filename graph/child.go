@@ -102,9 +102,13 @@ func (t *Task) openChild(ctx context.Context, c *child, g *Graph, key string, in
 		return 0, false, err
 	}
 	if r != c.run && c.noted && r.session.saved() {
-		if _, err = r.load(ctx, 0); err == nil {
-			err = r.changed
+		if c.run != nil { // an earlier attempt's records may still be queued
+			err = r.session.journal.Flush()
 		}
+		if err == nil {
+			_, err = r.load(ctx, 0)
+		}
+		err = cmp.Or(err, r.changed)
 		if err != nil && ctx.Err() == nil {
 			err = r.session.fail(&NodeError{t.node.name, err})
 		}

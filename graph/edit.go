@@ -158,10 +158,14 @@ func successor(at *record.Point, source record.Source, salt uint64) *record.Comm
 // branch adds c to the journal, with a copy of what is known of its tasks.
 func (s *session) branch(log string, c *record.Commit, tasks []record.TaskState) uint64 {
 	var status checkpoint.Status
-	if log == record.RootLog {
-		if status = editedStatus; len(c.Next) == 0 {
-			status = checkpoint.Done
-		}
+	switch {
+	case log != record.RootLog:
+	case len(c.Next) > 0:
+		status = editedStatus
+	case len(c.Joins) > 0:
+		status = checkpoint.Failed
+	default:
+		status = checkpoint.Done
 	}
 	seq, _ := s.journal.Add(log, c, status)
 	for i := range tasks {
