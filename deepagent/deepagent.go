@@ -1,0 +1,146 @@
+// Package deepagent builds an agent for long tasks: one that delegates to
+// subagents, works in files, and summarizes its conversation as it grows.
+//
+// It is package agent plus middleware, in this order: permissions, files,
+// subagents, skills, memory, summarization, the caller's, the profile's. Like
+// any agent it is a [graph.Graph], and so is each declared subagent.
+package deepagent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
+	"github.com/deepgraph-go/deepgraph/tool"
+)
+
+// Config describes a deep agent. Only Model is required. The fields that
+// [agent.Config] also has mean the same here.
+type Config struct {
+	Name         string
+	Model        model.Model
+	SystemPrompt string
+	Tools        []tool.Tool
+
+	// Middleware goes after the defaults, except that one with the name of a
+	// default takes its place.
+	Middleware []agent.Middleware
+
+	// SubAgents are built from their fields and this agent's.
+	SubAgents []SubAgent
+
+	// CompiledSubAgents are ready-made, and inherit nothing.
+	CompiledSubAgents []compiled.SubAgent
+
+	// GeneralPurpose adjusts the subagent that is there by default.
+	GeneralPurpose GeneralPurpose
+
+	// InterruptOn also reaches the subagents that inherit it. Each name must
+	// be a tool of at least one of them, or of this agent.
+	InterruptOn agent.Gates
+
+	ResponseFormat agent.Format
+
+	// Backend holds the files of this agent and its declared subagents. The
+	// default is [files.State].
+	Backend files.Backend
+
+	// Permissions are rules for the file tools. The first that matches
+	// decides, and what none matches is allowed.
+	Permissions []files.Rule
+
+	// Skills are folders of the backend whose subfolders hold a SKILL.md.
+	Skills []string
+
+	// Memory lists files of the backend to put in the system prompt.
+	Memory []string
+
+	// Profile applies to this agent and its declared subagents, on top of the
+	// profiles registered for their models.
+	Profile Profile
+
+	// Channels are shared with the declared subagents, unless private.
+	Channels []state.Channel
+
+	Checkpointer checkpoint.Saver
+	StepLimit    int
+	Concurrency  int
+	Budget       graph.Budget
+	Retries      int
+}
+
+// New builds a deep agent, or reports every mistake in its config.
+func New(c Config) (*graph.Graph, error) {
+	b := builder{Config: c}
+	g := b.build()
+	if err := errors.Join(b.errs...); err != nil {
+		return nil, fmt.Errorf("deep agent %q: %w", cmp.Or(c.Name, "agent"), err)
+	}
+	return g, nil
+}
+
+type builder struct {
+	Config
+	errs []error
+
+	// What the agents have, before exclusions, for catching misspelt names.
+	gateable, tools, middleware []string
+}
+
+func (b *builder) errorf(format string, args ...any) {
+	b.errs = append(b.errs, fmt.Errorf(format, args...))
+}
+
+func (b *builder) build() *graph.Graph {
+	if b.Model == nil {
+		b.errorf("a Model is required")
+		return nil
+	}
+	// Subagents would each repeat a mistake in what they inherit.
+	if _, err := model.Resolve(b.Model); err != nil {
+		b.errs = append(b.errs, err)
+		return nil
+	}
+	if err := b.Profile.check(); err != nil {
+		b.errorf("Profile: %w", err)
+	}
+	profile := b.profileOf(b.Model)
+	task := b.subagents(profile)
+
+	main := plan{
+		Config: agent.Config{
+			Name: b.Name, Model: b.Model, SystemPrompt: b.SystemPrompt, Tools: b.Tools,
+			Middleware: b.Middleware, InterruptOn: b.InterruptOn, ResponseFormat: b.ResponseFormat,
+			Checkpointer: b.Checkpointer, StepLimit: b.StepLimit, Budget: b.Budget,
+		},
+		permissions: b.Permissions, skills: b.Skills, memory: b.Memory, sharesGates: true, task: task,
+	}
+	g := b.compile(&main)
+
+	for _, name := range missing(slices.Collect(maps.Keys(b.InterruptOn)), b.gateable) {
+		b.errorf("InterruptOn names %q, but no agent that it reaches has such a tool; they have %q (gates do not reach into compiled subagents)", name, sorted(b.gateable))
+	}
+	for _, name := range missing(b.Profile.ExcludedTools, b.tools) {
+		b.errorf("Profile.ExcludedTools names %q, but the tools are %q", name, sorted(b.tools))
+	}
+	for _, name := range missing(b.Profile.ExcludedMiddleware, append(b.middleware, defaultNames...)) {
+		b.errorf("Profile.ExcludedMiddleware names %q, but the middleware are %q", name, sorted(b.middleware))
+	}
+	return g
+}
+
+func sorted(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+// missing returns those of names that are not in have.
+func missing(names, have []string) []string {
+	return slices.DeleteFunc(sorted(names), func(name string) bool { return slices.Contains(have, name) })
+}

@@ -1,0 +1,137 @@
+package deepagent
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent/compact"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/skills"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/tool"
+)
+
+// subagentsName is that of the middleware that brings the task tool.
+const subagentsName = "subagents"
+
+var (
+	generalPurposeDefaults = []string{files.Name, skills.Name, compact.Name}
+	defaultNames           = []string{files.PermissionsName, files.Name, subagentsName, skills.Name, skills.MemoryName, compact.Name}
+)
+
+// A plan is one agent, main or sub, with inheritance worked out but without
+// the defaults and its profile.
+type plan struct {
+	agent.Config
+	inherited      []agent.Middleware
+	permissions    []files.Rule
+	skills, memory []string
+	task           *task // nil if it has no task tool
+
+	subagent    bool
+	fork        bool
+	sharesGates bool // InterruptOn is the main agent's
+}
+
+func (b *builder) compile(p *plan) *graph.Graph {
+	profile := b.profileOf(p.Model)
+	c := p.Config
+	c.Channels, c.Concurrency, c.Retries = b.Channels, b.Concurrency, b.Retries
+	c.SystemPrompt = agent.JoinPrompt(c.SystemPrompt, profile.PromptSuffix)
+	c.Middleware = b.stack(p, profile)
+
+	var all, kept []string
+	adjust := func(tools []tool.Tool) (adjusted []tool.Tool) {
+		for _, t := range tools {
+			if all = append(all, t.Name); slices.Contains(profile.ExcludedTools, t.Name) {
+				continue
+			}
+			if text, ok := profile.ToolDescriptions[t.Name]; ok && t.Name != taskName {
+				t.Description = text
+			}
+			adjusted, kept = append(adjusted, t), append(kept, t.Name)
+		}
+		return adjusted
+	}
+	c.Tools = adjust(c.Tools)
+	for i := range c.Middleware {
+		c.Middleware[i].Tools = adjust(c.Middleware[i].Tools)
+	}
+	if b.tools = append(b.tools, all...); p.sharesGates {
+		b.gateable = append(b.gateable, all...)
+	}
+	if len(p.skills) > 0 && !slices.Contains(kept, "read_file") {
+		b.errorf("agent %q has Skills but no read_file tool to read them with", c.Name)
+	}
+
+	// What is left for agent.New to refuse is a subagent's own misspelt gate.
+	c.InterruptOn = maps.Clone(c.InterruptOn)
+	maps.DeleteFunc(c.InterruptOn, func(name string, _ agent.Review) bool {
+		return p.fork && name == taskName || !slices.Contains(kept, name) && (p.sharesGates || slices.Contains(all, name))
+	})
+	g, err := agent.New(c)
+	b.errs = append(b.errs, err)
+	return g
+}
+
+// stack returns an agent's middleware, outermost first.
+func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
+	stack := []agent.Middleware{files.Permissions(p.permissions...), files.New(files.Config{Backend: b.Backend})}
+	if p.task != nil {
+		stack = append(stack, p.task.middleware(b.profileOf(b.Model).ToolDescriptions[taskName], p.fork))
+	}
+	if len(p.skills) > 0 {
+		stack = append(stack, skills.New(skills.Config{Backend: b.Backend, Sources: p.skills}))
+	}
+	if len(p.memory) > 0 {
+		stack = append(stack, skills.Memory(b.Backend, p.memory...))
+	}
+	stack = merge(append(stack, compact.New(compact.Config{})), p.inherited)
+	shared := len(stack)
+	for i, m := range p.Middleware {
+		switch {
+		case m.Name == files.PermissionsName:
+			b.errorf("middleware %q cannot be replaced: set Permissions instead", m.Name)
+		case m.Name == subagentsName:
+			b.errorf("middleware %q cannot be replaced: set SubAgents, CompiledSubAgents and GeneralPurpose instead", m.Name)
+		case m.Name != "" && slices.ContainsFunc(p.Middleware[:i], named(m.Name)):
+			b.errorf("two middleware of one agent are named %q", m.Name)
+		}
+	}
+	stack = merge(stack, p.Middleware)
+	if p.fork {
+		stack = slices.Insert(stack, shared, b.forkPrompt(p, profile, stack[shared:]))
+	}
+	for _, m := range profile.Middleware {
+		// The agent's own version of a middleware outranks the profile's.
+		if m.Name == "" || !slices.ContainsFunc(slices.Concat(p.inherited, p.Middleware), named(m.Name)) {
+			stack = merge(stack, []agent.Middleware{m})
+		}
+	}
+	if p.task != nil && !p.subagent && p.task.hasFork() {
+		stack = append(stack, watchForForks())
+	}
+	return slices.DeleteFunc(stack, func(m agent.Middleware) bool {
+		if m.Name != "" {
+			b.middleware = append(b.middleware, m.Name)
+		}
+		return slices.Contains(profile.ExcludedMiddleware, m.Name)
+	})
+}
+
+func named(name string) func(agent.Middleware) bool {
+	return func(m agent.Middleware) bool { return m.Name == name }
+}
+
+// merge puts each of more in the place of the one with its name, or last.
+func merge(stack, more []agent.Middleware) []agent.Middleware {
+	for _, m := range more {
+		if i := slices.IndexFunc(stack, named(m.Name)); i >= 0 && m.Name != "" {
+			stack[i] = m
+		} else {
+			stack = append(stack, m)
+		}
+	}
+	return stack
+}

@@ -1,0 +1,126 @@
+package deepagent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/tool"
+)
+
+const taskName = "task"
+
+// listPlaceholder stands for the subagents in the task tool's description.
+const listPlaceholder = "{available_agents}"
+
+const taskDescription = `Hand a task to a subagent, and get back its report.
+
+The subagents:
+` + listPlaceholder + `
+
+- A subagent knows only what you write in "description". Brief it in full: the goal, the facts and file paths it needs, and what its report should contain. You cannot follow up.
+- Tasks that do not depend on each other run in parallel if you send them together in one reply.
+- The user does not see the report. Pass on what matters in your own answer.`
+
+// task is the tool that delegates.
+type task struct{ subagents []compiled.SubAgent }
+
+type taskArgs struct {
+	Description  string `json:"description" jsonschema:"description=The whole task for the subagent"`
+	SubagentType string `json:"subagent_type" jsonschema:"description=The name of one of the listed subagents"`
+}
+
+// middleware returns the task tool, described by template if that is set. A
+// fork gets one that only refuses, which keeps its requests' prefix the same as
+// its parent's and so keeps the provider's cache of it.
+func (t *task) middleware(template string, fork bool) agent.Middleware {
+	m := agent.Middleware{Name: subagentsName}
+	run := t.run
+	if fork {
+		run = func(context.Context, taskArgs) (tool.Result, error) {
+			return tool.Errorf("You are the delegate, and cannot delegate again. Do the task yourself."), nil
+		}
+	} else {
+		for _, s := range t.subagents {
+			if g := s.Graph(); g != nil {
+				m.Graphs = append(m.Graphs, g)
+			}
+		}
+	}
+	delegate := tool.New(taskName, t.describe(template), run)
+	delegate.Resumes = true
+	m.Tools = []tool.Tool{delegate}
+	return m
+}
+
+func (t *task) describe(template string) string {
+	lines := make([]string, len(t.subagents))
+	for i, s := range t.subagents {
+		lines[i] = "- " + s.Name + ": " + strings.Join(strings.Fields(s.Description), " ")
+		if s.Mode == compiled.Fork {
+			lines[i] += " (This one also sees the conversation so far, so you need not repeat it.)"
+		}
+	}
+	switch {
+	case template == "":
+		template = taskDescription
+	case !strings.Contains(template, listPlaceholder):
+		template += "\n\n" + listPlaceholder
+	}
+	return strings.ReplaceAll(template, listPlaceholder, strings.Join(lines, "\n"))
+}
+
+func (t *task) hasFork() bool {
+	return slices.ContainsFunc(t.subagents, func(s compiled.SubAgent) bool { return s.Mode == compiled.Fork })
+}
+
+func (t *task) run(ctx context.Context, args taskArgs) (tool.Result, error) {
+	i := slices.IndexFunc(t.subagents, func(s compiled.SubAgent) bool { return s.Name == args.SubagentType })
+	if i < 0 {
+		names := make([]string, len(t.subagents))
+		for i, s := range t.subagents {
+			names[i] = s.Name
+		}
+		return tool.Errorf("There is no subagent named %q. Use one of %q.", args.SubagentType, names), nil
+	}
+	if strings.TrimSpace(args.Description) == "" {
+		return tool.Errorf("The description is empty. Say what the subagent should do."), nil
+	}
+	call, ok := agent.CallFrom(ctx)
+	if !ok {
+		return tool.Result{}, errors.New("the task tool works only inside its agent")
+	}
+	s := &t.subagents[i]
+	req := compiled.Request{Name: s.Name, CallID: call.ID, Key: call.Key()}
+	if s.Mode == compiled.Fork {
+		ctx, req.Messages = fork(ctx, call, args.Description)
+	} else {
+		req.Messages = []model.Message{model.User(args.Description)}
+	}
+	res, err := s.Runnable.Delegate(ctx, req)
+	if err != nil {
+		return tool.Result{}, fmt.Errorf("subagent %q failed: %w", s.Name, err)
+	}
+	return report(s.Name, res), nil
+}
+
+func report(name string, res compiled.Result) tool.Result {
+	if len(res.Response) > 0 {
+		if !json.Valid(res.Response) {
+			return tool.Errorf("Subagent %q gave a structured response that is not valid JSON.", name)
+		}
+		return tool.Text(string(res.Response))
+	}
+	for _, m := range slices.Backward(res.Messages) {
+		if text := m.Text(); m.Role == model.RoleAssistant && strings.TrimSpace(text) != "" {
+			return tool.Text(text)
+		}
+	}
+	return tool.Text(fmt.Sprintf("Subagent %q finished without writing a report.", name))
+}
