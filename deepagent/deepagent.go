@@ -82,15 +82,39 @@ type Config struct {
 func New(c Config) (*graph.Graph, error) {
 	b := builder{Config: c}
 	g := b.build()
-	if err := errors.Join(b.errs...); err != nil {
-		return nil, fmt.Errorf("deep agent %q: %w", cmp.Or(c.Name, "agent"), err)
+	if err := b.err(); err != nil {
+		return nil, err
 	}
 	return g, nil
 }
 
+// An Outline is what an agent really has, after inheritance and profiles.
+type Outline struct {
+	Name        string
+	Model       model.Info
+	Fork        bool
+	Tools       []string
+	InterruptOn agent.Gates
+	Permissions []files.Rule
+	Skills      []string
+	Memory      []string
+}
+
+// Describe returns the outlines of the agent that [New] would build and of its
+// declared subagents, general-purpose included, or the same error.
+func Describe(c Config) ([]Outline, error) {
+	b := builder{Config: c}
+	if b.build(); b.err() != nil {
+		return nil, b.err()
+	}
+	main := len(b.outlines) - 1 // it is built last
+	return append(b.outlines[main:], b.outlines[:main]...), nil
+}
+
 type builder struct {
 	Config
-	errs []error
+	errs     []error
+	outlines []Outline
 
 	// What the agents have, before exclusions, for catching misspelt names.
 	gateable, tools, middleware []string
@@ -99,6 +123,16 @@ type builder struct {
 func (b *builder) errorf(format string, args ...any) {
 	b.errs = append(b.errs, fmt.Errorf(format, args...))
 }
+
+func (b *builder) err() error {
+	if err := errors.Join(b.errs...); err != nil {
+		return fmt.Errorf("deep agent %q: %w", cmp.Or(b.Name, defaultName), err)
+	}
+	return nil
+}
+
+// defaultName is what package agent calls an agent with no name.
+const defaultName = "agent"
 
 func (b *builder) build() *graph.Graph {
 	if b.Model == nil {

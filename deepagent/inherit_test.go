@@ -3,6 +3,8 @@ package deepagent_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -241,6 +243,23 @@ func TestReplacedFileMiddlewareIsSharedAndKeepsTheRules(t *testing.T) {
 		wantError(t, f.child, "shut", "/main/parent-skill")
 	}
 	wantBuildError(t, deepagent.Config{Model: script(""), Middleware: []agent.Middleware{files.Permissions()}}, "set Permissions instead")
+}
+
+func TestDescribe(t *testing.T) {
+	var calls tally
+	free := worker("free")
+	free.Tools, free.InterruptOn, free.Permissions = []tool.Tool{}, agent.Gates{}, []files.Rule{}
+	outlines, err := deepagent.Describe(deepagent.Config{
+		Model: script(""), Tools: []tool.Tool{calls.tool("pay")}, InterruptOn: agent.Gate("pay", "task"),
+		Permissions: denyWrite("/a"), SubAgents: []deepagent.SubAgent{free},
+	})
+	var got []string
+	for _, o := range outlines {
+		got = append(got, fmt.Sprint(o.Name, " ", o.Model, len(o.Tools)-len(fileTools), slices.Sorted(maps.Keys(o.InterruptOn)), len(o.Permissions)))
+	}
+	if want := []string{"agent test:scripted 2 [pay task] 1", "general-purpose test:scripted 1 [pay] 1", "free test:scripted 0 [] 0"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
 }
 
 func TestIsolatedModes(t *testing.T) {

@@ -1,6 +1,7 @@
 package deepagent
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -36,7 +37,7 @@ type plan struct {
 
 func (b *builder) compile(p *plan) *graph.Graph {
 	profile := b.profileOf(p.Model)
-	c := p.Config
+	c, name := p.Config, cmp.Or(p.Name, defaultName)
 	c.Channels, c.Concurrency, c.Retries = b.Channels, b.Concurrency, b.Retries
 	c.SystemPrompt = agent.JoinPrompt(c.SystemPrompt, profile.PromptSuffix)
 	c.Middleware = b.stack(p, profile)
@@ -62,7 +63,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 		b.gateable = append(b.gateable, all...)
 	}
 	if len(p.skills) > 0 && !slices.Contains(kept, "read_file") {
-		b.errorf("agent %q has Skills but no read_file tool to read them with", c.Name)
+		b.errorf("agent %q has Skills but no read_file tool to read them with", name)
 	}
 
 	// What is left for agent.New to refuse is a subagent's own misspelt gate.
@@ -72,6 +73,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	})
 	g, err := agent.New(c)
 	b.errs = append(b.errs, err)
+	b.outlines = append(b.outlines, Outline{name, p.Model.Info(), p.fork, kept, c.InterruptOn, p.permissions, p.skills, p.memory})
 	return g
 }
 
