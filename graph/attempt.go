@@ -90,7 +90,8 @@ func (r *run) execute(ctx context.Context, i int) {
 		}
 		p.memo = cmp.Or(p.memo, new(memo))
 		p.memo.failure = p.err
-		if r.saveNote(i, record.Note{Kind: record.Failure, Data: []byte(p.err.Error())}) != nil {
+		r.addNote(i, record.Note{Kind: record.Failure, Data: []byte(p.err.Error())})
+		if r.session.sync() != nil {
 			return
 		}
 	}
@@ -111,7 +112,9 @@ func (r *run) attempt(ctx context.Context, i, attempt int, handler bool) {
 		err = t.call()
 	}
 	halt, mistake := t.close()
-	p.memo = t.memo
+	if p.memo = t.memo; p.memo != nil {
+		p.memo.stopChildren()
+	}
 
 	switch {
 	case r.session.err() != nil:

@@ -100,10 +100,10 @@ func (b *Builder) Node(name string, fn func(context.Context, *Task) error, opts 
 	b.nodes = append(b.nodes, n)
 }
 
-// Subgraph adds a node that runs g as a child.
+// Subgraph adds a node that runs g as a child, with name as its [Options.Key].
 func (b *Builder) Subgraph(name string, g *Graph, opts ...NodeOptions) {
 	b.Node(name, func(ctx context.Context, _ *Task) error {
-		_, err := g.Invoke(ctx, Input{}, Options{})
+		_, err := g.Invoke(ctx, Input{}, Options{Key: name})
 		return err
 	}, opts...)
 	n := &b.nodes[len(b.nodes)-1]

@@ -15,10 +15,22 @@ import (
 
 // A child is a run that a task has started.
 type child struct {
-	id    string
-	noted bool  // the task's records name it, so its log may hold something
-	run   *run  // once this process has started or loaded it
-	user  *Task // the attempt that is running it, or has taken its result
+	id     string
+	noted  bool               // the task's records name it, so its log may hold something
+	run    *run               // once this process has started or loaded it
+	user   *Task              // the attempt that is running it, or has taken its result
+	cancel context.CancelFunc // of the latest call
+}
+
+// stopChildren ends the child runs that a closed task has left behind, which
+// would otherwise go on to write about a step that is over.
+func (m *memo) stopChildren() {
+	for _, c := range m.children {
+		if c.cancel != nil {
+			c.cancel()
+		}
+	}
+	m.busy.Wait()
 }
 
 // HasChild reports whether the task has already started the child run with the
@@ -26,7 +38,7 @@ type child struct {
 func (t *Task) HasChild(key string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.memo != nil && t.memo.children[key] != nil && t.memo.children[key].noted
+	return !t.closed && t.memo != nil && t.memo.children[key] != nil && t.memo.children[key].noted
 }
 
 func (t *Task) runChild(ctx context.Context, g *Graph, in *Input, opts *Options, events *stream) (*Snapshot, error) {
@@ -35,14 +47,15 @@ func (t *Task) runChild(ctx context.Context, g *Graph, in *Input, opts *Options,
 		return nil, errors.New("a child run continues by itself: invoke it with the same input, and resume or replay the outermost graph")
 	case t.run.depth == maxDepth:
 		return nil, fmt.Errorf("%w: graphs may nest 32 deep, and %q would be deeper", ErrLimit, g.name)
-	case t.run.session.err() != nil:
-		return nil, t.run.session.err()
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	key := cmp.Or(opts.Key, g.name)
-	c, err := t.takeChild(key)
+	c, err := t.takeChild(key, cancel)
 	if err != nil {
 		return nil, err
 	}
+	defer t.memo.busy.Done()
 	since, fresh, err := t.openChild(ctx, c, g, key, in, opts, events)
 	if err != nil {
 		t.leaveChild(c, err)
@@ -60,7 +73,7 @@ func (t *Task) runChild(ctx context.Context, g *Graph, in *Input, opts *Options,
 	return snap, nil
 }
 
-func (t *Task) takeChild(key string) (*child, error) {
+func (t *Task) takeChild(key string, cancel context.CancelFunc) (*child, error) {
 	m, err := t.remember()
 	if err != nil {
 		return nil, err
@@ -77,7 +90,8 @@ func (t *Task) takeChild(key string) (*child, error) {
 	if c.user == t {
 		return nil, fmt.Errorf("node %q has already run a child with key %q: give each call its own Options.Key", t.node.name, key)
 	}
-	c.user = t
+	c.user, c.cancel = t, cancel
+	m.busy.Add(1)
 	return c, nil
 }
 

@@ -207,7 +207,7 @@ func (r *run) abandon(ctx context.Context, d *draft) error {
 			}
 		}
 	}
-	return nil
+	return r.session.err() // which a hook may have swallowed
 }
 
 func (r *run) abandonTask(ctx context.Context, d *draft, i int) (err error) {

@@ -45,12 +45,10 @@ func Durable[T any](ctx context.Context, key string, fn func(context.Context) (T
 	}
 	if !res.done {
 		if v, err = fn(ctx); err == nil {
-			err = t.keepResult(key, res, new(v))
+			err = t.keepResult(key, &res, new(v))
 		}
 		if err != nil {
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			res.user = nil
+			t.dropResult(key)
 			return v, err
 		}
 	}
@@ -66,39 +64,44 @@ func Durable[T any](ctx context.Context, key string, fn func(context.Context) (T
 	return *p, nil
 }
 
-func (t *Task) takeResult(key string) (*result, error) {
-	if err := t.run.session.err(); err != nil {
-		return nil, err
-	}
+func (t *Task) takeResult(key string) (res result, err error) {
 	m, err := t.remember()
 	if err != nil {
-		return nil, err
+		return res, err
 	}
 	defer t.mu.Unlock()
+	if res = m.results[key]; res.user == t {
+		return res, fmt.Errorf("node %q has already run durable step %q: give each its own key", t.node.name, key)
+	}
 	if m.results == nil {
-		m.results = map[string]*result{}
-	}
-	if m.results[key] == nil {
-		m.results[key] = new(result)
-	}
-	res := m.results[key]
-	if res.user == t {
-		return nil, fmt.Errorf("node %q has already run durable step %q: give each its own key", t.node.name, key)
+		m.results = map[string]result{}
 	}
 	res.user = t
+	m.results[key] = res
 	return res, nil
 }
 
-func (t *Task) keepResult(key string, res *result, val any) (err error) {
-	if !t.run.session.saved() {
-		res.val, res.done = val, true
-		return nil
+func (t *Task) dropResult(key string) {
+	if m, err := t.remember(); err == nil {
+		delete(m.results, key)
+		t.mu.Unlock()
 	}
-	if res.data, err = channel.Encode(val); err != nil {
+}
+
+func (t *Task) keepResult(key string, res *result, val any) (err error) {
+	if res.done = true; !t.run.session.saved() {
+		res.val = val
+	} else if res.data, err = channel.Encode(val); err != nil {
 		return fmt.Errorf("the result of durable step %q cannot be saved: %w", key, err)
 	}
-	res.done = true
-	return t.run.saveNote(int(t.index), record.Note{Kind: record.Result, Key: key, Data: res.data})
+	m, err := t.remember() // held, so that the step cannot end under the note
+	if err != nil {
+		return err
+	}
+	m.results[key] = *res
+	t.run.addNote(int(t.index), record.Note{Kind: record.Result, Key: key, Data: res.data})
+	t.mu.Unlock()
+	return t.run.session.sync()
 }
 
 // An Effect is something that cannot be taken back, such as a payment. The
@@ -158,11 +161,7 @@ func (s *session) readEffect(ctx context.Context, log string) (record.Note, erro
 // claim that still holds. If it fails, do not go ahead.
 func (e *Effect) Start(detail string) error {
 	s := e.task.run.session
-	if _, err := e.task.remember(); err != nil {
-		return err
-	}
-	e.task.mu.Unlock()
-	if err := s.err(); err != nil {
+	if err := e.task.mayStart(); err != nil {
 		return err
 	}
 	note := record.Note{Kind: record.Effect, N: e.Starts + 1, Data: []byte(detail)}

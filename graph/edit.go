@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
@@ -18,6 +20,9 @@ const editedStatus = checkpoint.Paused
 
 // Update writes to a thread's state without running anything, and returns the
 // new checkpoint. Unfinished tasks stay as they are, with their questions.
+//
+// If a step is part-way, the edit goes in before the writes of its finished
+// tasks. One that they would undo is refused with [ErrConflict].
 //
 // At an older [Options.Checkpoint] it forks: the new checkpoint becomes the
 // newest, and [Resume] runs on from it. With [Options.Namespace] it edits a
@@ -51,7 +56,7 @@ func (g *Graph) update(ctx context.Context, opts *Options, as string, updates []
 		err = p.update(ctx, as, &Input{updates: updates})
 	}
 	if err == nil {
-		p.reopen()
+		p.reopen(!p.newest)
 		err = s.journal.Close()
 	}
 	if err != nil {
@@ -112,7 +117,7 @@ func (r *run) replay(ctx context.Context, in *Input, opts *Options) error {
 			return err
 		}
 	}
-	p.reopen()
+	p.reopen(true)
 	s.journal.SetStatus(checkpoint.Running)
 	if err := s.journal.Flush(); err != nil {
 		return err
@@ -127,6 +132,7 @@ func (r *run) replay(ctx context.Context, in *Input, opts *Options) error {
 // writes and targets, and returns its Seq. If carry is set, the tasks keep
 // their ids and progress. The run itself is left behind; load it again.
 func (r *run) revise(at *record.Loaded, source record.Source, in *Input, carry bool) (uint64, error) {
+	current := r.tasks
 	r.tasks = nil
 	d := draft{values: r.values}
 	if err := r.edit(&d, &node{name: End}, in); err != nil {
@@ -135,9 +141,16 @@ func (r *run) revise(at *record.Loaded, source record.Source, in *Input, carry b
 	salt, tasks := at.Salt, at.Tasks
 	if !carry {
 		salt, tasks = rand.Uint64(), nil
+	} else if err := r.wouldUndo(current, d.own); err != nil {
+		return 0, err
 	}
 	c := successor(at.Point, source, salt)
-	c.Changes = append(r.changes(nil, d.own, false), r.graph.schema.Changes(d.folded)...)
+	if r.values = d.values; r.outer != nil {
+		r.owe(&d, nil)
+	}
+	if !r.snapshotIfDue(c) {
+		c.Changes = append(r.changes(nil, d.own, false), r.graph.schema.Changes(d.folded)...)
+	}
 	for _, to := range r.storedTargets(d.edit.next) {
 		due := func(other record.Target) bool { return !other.Send && other.Node == to.Node }
 		if to.Send || !slices.ContainsFunc(c.Next, due) {
@@ -145,6 +158,22 @@ func (r *run) revise(at *record.Loaded, source record.Source, in *Input, carry b
 		}
 	}
 	return r.session.branch(r.log, c, tasks), nil
+}
+
+// wouldUndo returns an error if a finished task's writes collide with an edit.
+func (r *run) wouldUndo(tasks []pending, edit []channel.Op) error {
+	for _, p := range tasks {
+		if p.result == nil {
+			continue
+		}
+		for _, op := range p.result.writes() {
+			def := r.graph.schema.Defs[op.Slot]
+			if slices.ContainsFunc(edit, func(e channel.Op) bool { return def.Collides(&op, &e) }) {
+				return fmt.Errorf("%w: node %q has written channel %q in the unfinished step, which would undo the edit: make it after the step, or end the step with UpdateAs", ErrConflict, p.node.name, def.Name)
+			}
+		}
+	}
+	return nil
 }
 
 // successor returns a commit that follows at and changes nothing.
@@ -194,11 +223,14 @@ type ancestor struct {
 	log    string
 	at     *record.Point
 	index  int
-	active bool // it is unfinished work of its log's newest commit
+	key    string // of the run
+	active bool   // it is unfinished work of its log's newest commit
 }
 
 // logOf returns the log of the run with the given namespace.
-func logOf(namespace string) string { return namespace[strings.LastIndexByte(namespace, ':')+1:] }
+func logOf(namespace string) string {
+	return cmp.Or(namespace[strings.LastIndexByte(namespace, ':')+1:], namespace)
+}
 
 func (s *session) locate(ctx context.Context, g *Graph, opts *Options) (*path, error) {
 	p := &path{session: s, namespace: opts.Namespace, log: logOf(opts.Namespace), run: s.newRun(g)}
@@ -222,15 +254,15 @@ func (s *session) locate(ctx context.Context, g *Graph, opts *Options) (*path, e
 		if saved == nil || saved.State.Base == nil || saved.State.Base.Log != parent {
 			return nil, fmt.Errorf("namespace %q: %w", p.namespace, checkpoint.ErrNotFound)
 		}
-		a, err := s.findAncestor(ctx, saved.State.Base)
+		a, err := s.findAncestor(ctx, saved.State.Base, name, log)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("namespace %q: %w", p.namespace, err)
 		}
 		p.above, parent = slices.Insert(p.above, 0, a), log
 		if p.run == nil {
 			continue
 		}
-		if child := p.run.graph.named[name].callee(saved); child != nil {
+		if child := p.run.graph.named[name].callee(a.key, saved); child != nil {
 			p.run = p.run.newChild(child, name, log)
 		} else {
 			p.run = nil
@@ -239,8 +271,10 @@ func (s *session) locate(ctx context.Context, g *Graph, opts *Options) (*path, e
 	return p, nil
 }
 
-// findAncestor returns the latest that is known of the task that started a run.
-func (s *session) findAncestor(ctx context.Context, base *record.Base) (ancestor, error) {
+// findAncestor returns the latest that is known of the task of node that
+// started the run with the given id. A fork may have kept the task and
+// forgotten the run.
+func (s *session) findAncestor(ctx context.Context, base *record.Base, node, id string) (ancestor, error) {
 	log := s.thread.Open(ctx, base.Log, 0)
 	defer log.Close()
 	for newest := true; ; newest = false {
@@ -249,9 +283,15 @@ func (s *session) findAncestor(ctx context.Context, base *record.Base) (ancestor
 		case err != nil:
 			return ancestor{}, err
 		case at == nil:
-			return ancestor{}, fmt.Errorf("the checkpoint that started the child run: %w", checkpoint.ErrNotFound)
-		case at.Salt == base.Salt && base.Index < len(at.Tasks):
-			return ancestor{base.Log, at, base.Index, newest && at.Tasks[base.Index].Status != record.Done}, nil
+			return ancestor{}, fmt.Errorf("the task that started it: %w", checkpoint.ErrNotFound)
+		case at.Salt != base.Salt || base.Index >= len(at.Tasks):
+			continue
+		}
+		task := &at.Tasks[base.Index]
+		for _, c := range task.Children() {
+			if c.ID == id && task.Target.Node == node {
+				return ancestor{base.Log, at, base.Index, c.Key, newest && task.Status != record.Done}, nil
+			}
 		}
 	}
 }
@@ -268,15 +308,17 @@ func (p *path) typed(ctx context.Context) (*run, error) {
 }
 
 // reopen makes the tasks above the path unfinished again, each as it was when
-// the path's checkpoint was made. Their siblings keep their results.
-func (p *path) reopen() {
+// the path's checkpoint was made. Their siblings keep their results. A task
+// that is unfinished anyway is left alone, unless this is a step back in time.
+func (p *path) reopen(back bool) {
+	later := func(n record.Note) bool { return n.Seq > p.at.Seq }
 	for _, a := range p.above {
-		if a.active {
+		notes := a.at.Tasks[a.index].Notes
+		if a.active && (!back || !slices.ContainsFunc(notes, later)) {
 			continue
 		}
 		tasks := slices.Clone(a.at.Tasks)
-		later := func(n record.Note) bool { return n.Seq > p.at.Seq }
-		tasks[a.index].Task = record.Task{Notes: slices.DeleteFunc(slices.Clone(tasks[a.index].Notes), later)}
+		tasks[a.index].Task = record.Task{Notes: slices.DeleteFunc(slices.Clone(notes), later)}
 		p.session.branch(a.log, successor(a.at, record.Fork, a.at.Salt), tasks)
 	}
 }

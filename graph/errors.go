@@ -42,7 +42,7 @@ var (
 	ErrTimeout = errors.New("timed out")
 
 	// ErrConflict means that two tasks of one step wrote the same value or
-	// map key, or both overwrote a channel.
+	// map key, or both overwrote a channel. See also [Graph.Update].
 	ErrConflict = errors.New("conflicting writes")
 
 	// ErrLimit means that one write is over 64 MiB, a step has over 100,000

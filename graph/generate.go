@@ -18,6 +18,9 @@ import (
 // write the reply to any channel.
 func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (reply model.Message, err error) {
 	r := t.run
+	if err := t.mayStart(); err != nil {
+		return reply, err
+	}
 	if err := r.session.ledger.admit(r); err != nil {
 		return reply, err
 	}

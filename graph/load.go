@@ -141,7 +141,7 @@ func restoreMemo(notes []record.Note) *memo {
 	if len(notes) == 0 {
 		return nil
 	}
-	m := &memo{results: map[string]*result{}, children: map[string]*child{}}
+	m := &memo{results: map[string]result{}, children: map[string]*child{}}
 	for _, n := range notes {
 		switch n.Kind {
 		case record.Question:
@@ -153,7 +153,7 @@ func restoreMemo(notes []record.Note) *memo {
 				}
 			}
 		case record.Result:
-			m.results[n.Key] = &result{data: n.Data, done: true}
+			m.results[n.Key] = result{data: n.Data, done: true}
 		case record.Child:
 			m.children[n.Key] = &child{id: n.ID, noted: true}
 		case record.Failure:

@@ -69,6 +69,7 @@ func (r *run) merge(d *draft) (blamed int, err error) {
 			}
 		}
 	}
+	blamed = s.hooked
 	d.add(r.graph.schema, s.repeatOverwrites(r))
 	d.add(r.graph.schema, s.ops)
 	return 0, nil
@@ -81,6 +82,7 @@ type settlement struct {
 	beaten      []int32       // overwritten slots that a later task wrote
 	settled     map[int]*Task // tasks as their OnConflict left them
 	ops         []channel.Op  // what OnConflict wrote
+	hooked      int           // the latest task to add to ops
 }
 
 // A place is something that only one task may write.
@@ -88,6 +90,10 @@ type place struct {
 	slot  int32
 	key   string
 	whole bool // an overwrite
+}
+
+func placeOf(def *channel.Def, op channel.Op) place {
+	return place{op.Slot, op.Key, def.Overwrites(op.Verb)}
 }
 
 func (s *settlement) noteOverwrites(r *run, i int) {
@@ -119,7 +125,7 @@ func (s *settlement) settle(r *run, i int) error {
 	var t *Task
 	for _, op := range p.result.writes() {
 		def := r.graph.schema.Defs[op.Slot]
-		at := place{op.Slot, op.Key, def.Overwrites(op.Verb)}
+		at := placeOf(def, op)
 		overwriter, overwritten := s.overwriters[op.Slot]
 		if overwritten && overwriter < i && !slices.Contains(s.beaten, op.Slot) {
 			s.beaten = append(s.beaten, op.Slot)
@@ -137,6 +143,10 @@ func (s *settlement) settle(r *run, i int) error {
 		if p.node.OnConflict == nil {
 			return conflictError(def, at, r.tasks[earlier].node.name)
 		}
+		// Settlements are applied last, so one that this write beats must go.
+		s.ops = slices.DeleteFunc(s.ops, func(o channel.Op) bool {
+			return o.Slot == at.slot && (at.whole || placeOf(def, o) == at)
+		})
 		if t == nil {
 			t = r.hookTask(i)
 			t.view.Restore(p.result.writes())
@@ -154,7 +164,10 @@ func (s *settlement) settle(r *run, i int) error {
 		return nil
 	}
 	_, err := t.close()
-	s.ops = append(s.ops, t.writes()[len(p.result.writes()):]...)
+	for _, op := range t.writes()[len(p.result.writes()):] {
+		s.writers[placeOf(r.graph.schema.Defs[op.Slot], op)] = i
+		s.ops, s.hooked = append(s.ops, op), i
+	}
 	return err
 }
 

@@ -91,7 +91,7 @@ func (q Question[Q, A]) note(value Q) (n record.Note, err error) {
 func (q Question[Q, A]) Asked(t *Task) (value Q, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.memo == nil {
+	if t.closed || t.memo == nil {
 		return value, false
 	}
 	for _, asked := range slices.Backward(t.memo.questions) {

@@ -91,7 +91,7 @@ func (r *run) checkChildren(ctx context.Context, at *record.Point) error {
 			if err != nil {
 				return err
 			}
-			g := n.callee(saved)
+			g := n.callee(note.Key, saved)
 			if g == nil {
 				continue
 			}
@@ -111,11 +111,11 @@ func (r *run) checkChildren(ctx context.Context, at *record.Point) error {
 }
 
 // callee returns the graph of a child run that n started, if n lists it.
-func (n *node) callee(saved *record.Loaded) (g *Graph) {
+func (n *node) callee(key string, saved *record.Loaded) (g *Graph) {
 	switch {
 	case n == nil || saved == nil || saved.State.Base == nil:
 		return nil
-	case n.subgraph:
+	case n.subgraph && key == n.name:
 		return n.Calls[0]
 	}
 	for _, c := range n.Calls {

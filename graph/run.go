@@ -109,6 +109,7 @@ func (r *run) configure(opts *Options, events *stream) error {
 	r.labels = overlay(overlay(r.labels, c.Labels), opts.Labels)
 	if events != nil {
 		r.streams, r.wanted = append(slices.Clip(r.streams), events), r.wanted|events.kinds
+		events.labels = r.labels
 	}
 	r.pauseBefore, r.pauseAfter = c.PauseBefore, c.PauseAfter
 	if opts.PauseBefore != nil {

@@ -39,12 +39,7 @@ func (r *run) saveTask(i int) {
 	}
 }
 
-// saveNote stores a note of task i at once.
-func (r *run) saveNote(i int, n record.Note) error {
-	r.addNote(i, n)
-	return r.session.sync()
-}
-
+// addNote adds a note of task i to the journal.
 func (r *run) addNote(i int, n record.Note) {
 	if r.session.saved() {
 		r.add(&record.Task{At: r.seq, Index: i, Status: record.Unchanged, Notes: []record.Note{n}})

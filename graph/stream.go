@@ -88,7 +88,7 @@ func (g *Graph) Stream(ctx context.Context, in Input, opts Options) iter.Seq2[Ev
 			}
 			seq++
 		}
-		if end.Seq = seq; end.State != nil {
+		if end.Seq, end.Labels = seq, s.labels; end.State != nil {
 			end.Namespace, end.Step = end.State.Namespace, end.State.Step
 		}
 		yield(end, end.Err)
@@ -99,6 +99,7 @@ func (g *Graph) Stream(ctx context.Context, in Input, opts Options) iter.Seq2[Ev
 // goroutine that a node left behind may still report progress.
 type stream struct {
 	kinds  EventKind
+	labels map[string]string // of its run
 	events chan Event
 	ended  chan struct{}
 }

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,8 @@ type (
 // written through it. Its writes and routing count only if the node succeeds.
 //
 // A Task is safe for concurrent use until its node returns. What is done with
-// it later is ignored or refused.
+// it later is ignored or refused, and a child run that is still going is
+// cancelled and waited for.
 type Task struct {
 	writer
 	view channel.View
@@ -48,10 +50,11 @@ type Task struct {
 type memo struct {
 	questions []*question
 	asker     *Task // the latest attempt to ask one
-	results   map[string]*result
+	results   map[string]result
 	children  map[string]*child
-	failure   error         // for the error handler
-	unsaved   []record.Note // to go in the task's next record
+	busy      sync.WaitGroup // children that are running
+	failure   error          // for the error handler
+	unsaved   []record.Note  // to go in the task's next record
 }
 
 func (r *run) newTask(p *pending, i int, base []any) *Task {
@@ -72,13 +75,29 @@ func (t *Task) close() (halt, mistake error) {
 // writes returns those of a closed task.
 func (t *Task) writes() []channel.Op { return t.view.Ops() }
 
+// running returns an error unless the task is a node's that has yet to return.
+// The task must be locked.
+func (t *Task) running() error {
+	if t.closed || t.limited {
+		return fmt.Errorf("node %q is not running: a hook, or a goroutine that outlives its node, cannot start any work", t.node.name)
+	}
+	return nil
+}
+
+// mayStart returns why the task should begin nothing that costs, if it should not.
+func (t *Task) mayStart() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return cmp.Or(t.running(), t.run.session.err())
+}
+
 // remember locks the task and returns its memo, unless the task may no longer
 // add to it. If it succeeds, the caller must unlock t.mu.
 func (t *Task) remember() (*memo, error) {
 	t.mu.Lock()
-	if t.closed || t.limited {
+	if err := cmp.Or(t.running(), t.run.session.err()); err != nil {
 		t.mu.Unlock()
-		return nil, fmt.Errorf("node %q is not running: only a running node can ask, save a result or start a child", t.node.name)
+		return nil, err
 	}
 	if t.memo == nil {
 		t.memo = new(memo)

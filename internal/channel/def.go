@@ -96,6 +96,13 @@ func (d *Def) Overwrites(v Verb) bool { return v == Clear || v == Set && d.Kind 
 // Exclusive reports whether only one task of a step may write a given key.
 func (d *Def) Exclusive() bool { return d.Kind == Value || d.Kind == Map }
 
+// Collides reports whether one of two writes, the first of them to d, would
+// wipe out the other.
+func (d *Def) Collides(a, b *Op) bool {
+	keyed := d.Exclusive() || d.Kind == Messages
+	return a.Slot == b.Slot && (d.Overwrites(a.Verb) || d.Overwrites(b.Verb) || keyed && a.Key == b.Key)
+}
+
 func (d *Def) sameType(o *Def) bool { return d.Kind == o.Kind && d.Type == o.Type }
 
 func (d *Def) scalar() bool { return d.Kind == Value || d.Kind == Reduce }

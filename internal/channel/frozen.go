@@ -40,6 +40,10 @@ func (f *Frozen) read(d *Def) any {
 	if cur, ok := f.decoded[d]; ok {
 		return cur
 	}
+	if d == nil {
+		f.fail(errUnmade)
+		return nil
+	}
 	raw := f.rest()[d.Name]
 	if raw == nil {
 		f.fail(undeclared)

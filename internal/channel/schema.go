@@ -9,6 +9,8 @@ import (
 // ErrChanged is wrapped by errors about a thread that the program no longer fits.
 var ErrChanged = errors.New("the graph has changed since the thread was saved")
 
+var errUnmade = errors.New("a channel was not made with a constructor of package state")
+
 // A Channel is a typed channel of package state.
 type Channel interface{ def() *Def }
 
@@ -82,7 +84,7 @@ func (s *Schema) Slot(d *Def) (int32, error) {
 		return int32(i), nil
 	}
 	if d == nil {
-		return 0, errors.New("a channel was not made with a constructor of package state")
+		return 0, errUnmade
 	}
 	slot, ok := s.slots[d.Name]
 	if !ok {

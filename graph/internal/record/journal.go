@@ -15,7 +15,9 @@ type Journal struct {
 	claim checkpoint.Claim
 	data  func() []byte // the head's data, or nil if unchanged
 
-	writing sync.Mutex // held across a write
+	// Full during a write. Waiting on a mutex would stop the clock of a
+	// testing/synctest bubble whose saver is slow.
+	writing chan struct{}
 
 	mu      sync.Mutex
 	seq     uint64
@@ -32,7 +34,10 @@ const maxQueued = 16 << 20
 
 // NewJournal returns a journal that continues from head.
 func NewJournal(ctx context.Context, claim checkpoint.Claim, head checkpoint.Thread, data func() []byte) *Journal {
-	return &Journal{ctx: context.WithoutCancel(ctx), claim: claim, data: data, seq: head.Seq, status: head.Status}
+	return &Journal{
+		ctx: context.WithoutCancel(ctx), claim: claim, data: data,
+		writing: make(chan struct{}, 1), seq: head.Seq, status: head.Status,
+	}
 }
 
 // Add queues r, and with it the thread's status if that is not empty. It
@@ -74,8 +79,8 @@ func (j *Journal) Flush() error {
 	seq := j.seq
 	j.mu.Unlock()
 
-	j.writing.Lock()
-	defer j.writing.Unlock()
+	j.writing <- struct{}{}
+	defer func() { <-j.writing }()
 	j.mu.Lock()
 	b, err := j.batch, j.err
 	// The write we waited for may have taken ours. Leave newer records to
