@@ -81,7 +81,14 @@ func List(ctx context.Context, b Backend, dir string) ([]Entry, error) {
 	if err != nil {
 		return nil, failed("list", p, err)
 	}
-	return slices.SortedStableFunc(slices.Values(entries), func(a, b Entry) int { return strings.Compare(a.Name, b.Name) }), nil
+	return sorted(entries), nil
+}
+
+// sorted copies, since a backend may hand out a slice that it keeps.
+func sorted(entries []Entry) []Entry {
+	entries = slices.Clone(entries)
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries
 }
 
 // Write creates or replaces a file. Like [ReadText] and [List] it is for Go

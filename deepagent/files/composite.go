@@ -66,14 +66,13 @@ func mount(b Backend, prefix string) Backend {
 	return b
 }
 
-// inState reports whether b keeps p in [Channel].
-func inState(b Backend, p string) bool {
+// owner returns the backend inside b that holds p, and its own path for it.
+func owner(b Backend, p string) (Backend, string) {
 	if c, ok := b.(composite); ok {
 		r, rest := c.route(p)
-		return inState(r.backend, rest)
+		return owner(r.backend, rest)
 	}
-	_, ok := b.(stateBackend)
-	return ok
+	return b, p
 }
 
 func (c composite) route(p string) (r route, rest string) {

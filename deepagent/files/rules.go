@@ -147,9 +147,15 @@ func (p policy) may(mode Mode, op Operation, dir string) bool {
 	return mode == Allow
 }
 
-// sealed reports whether dir and all that it could hold are denied.
-func (p policy) sealed(op Operation, dir string) bool {
-	return !p.may(Allow, op, dir) && !p.may(Interrupt, op, dir)
+// sealed reports whether nothing in a directory, which goes by each of names,
+// could be read.
+func (p policy) sealed(names []string) bool {
+	return slices.ContainsFunc(names, func(dir string) bool { return !p.may(Allow, OpRead, dir) && !p.may(Interrupt, OpRead, dir) })
+}
+
+// gates reports whether reading something in it could need approval.
+func (p policy) gates(names []string) bool {
+	return slices.ContainsFunc(names, func(dir string) bool { return p.may(Interrupt, OpRead, dir) })
 }
 
 // covers reports whether pattern is sure to match dir and all inside it.

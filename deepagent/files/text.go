@@ -1,10 +1,14 @@
 package files
 
 import (
+	"bufio"
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -63,4 +67,81 @@ func encodeLike(file []byte, text string) ([]byte, error) {
 
 func withLF(text string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+}
+
+// An lfReader is withLF for a stream.
+type lfReader struct {
+	r       io.Reader
+	afterCR bool
+}
+
+func (l *lfReader) Read(p []byte) (int, error) {
+	n, err := l.r.Read(p)
+	if !l.afterCR && bytes.IndexByte(p[:n], '\r') < 0 {
+		return n, err
+	}
+	out := p[:0]
+	for _, c := range p[:n] {
+		switch {
+		case c == '\r':
+			out = append(out, '\n')
+		case c != '\n' || !l.afterCR:
+			out = append(out, c)
+		}
+		l.afterCR = c == '\r'
+	}
+	return len(out), err
+}
+
+// scanLines calls fn with each line of a file, without its line end, until fn
+// returns false. Lines count from 0. A long one comes in pieces, the last with
+// end set, so memory stays small whatever the file.
+func scanLines(ctx context.Context, file io.Reader, fn func(line int, piece []byte, end bool) bool) error {
+	r := bufio.NewReader(&lfReader{r: newTextReader(file)})
+	for line, begun := 0, false; ; {
+		if r.Buffered() == 0 || line%1024 == 0 {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+		}
+		piece, err := r.ReadSlice('\n')
+		switch {
+		case err == nil:
+			if !fn(line, piece[:len(piece)-1], true) {
+				return nil
+			}
+			line, begun = line+1, false
+		case errors.Is(err, bufio.ErrBufferFull):
+			if begun = true; !fn(line, piece, false) {
+				return nil
+			}
+		case err == io.EOF:
+			if begun || len(piece) > 0 {
+				fn(line, piece, true)
+			}
+			return nil
+		default:
+			return &lineError{line, err}
+		}
+	}
+}
+
+// A lineError is where a file stopped being readable.
+type lineError struct {
+	line int
+	err  error
+}
+
+func (e *lineError) Error() string { return fmt.Sprintf("%v (line %d)", e.err, e.line+1) }
+func (e *lineError) Unwrap() error { return e.err }
+
+// head returns at most n bytes of s, and splits no character.
+func head(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	for n > 0 && !utf8.RuneStart(s[n]) {
+		n--
+	}
+	return s[:n]
 }
