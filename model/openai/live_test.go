@@ -11,8 +11,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/openai"
+	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // These tests need a real server and a model that can call tools:
@@ -164,5 +169,34 @@ func TestLiveCallCutOff(t *testing.T) {
 	req.Tools, req.RequireTool = weather, true
 	if reply := ask(t, live(t, 20), req); reply.Stop != model.StopLength {
 		t.Error("want a reply that was cut off")
+	}
+}
+
+func TestLiveAgent(t *testing.T) {
+	type query struct {
+		City string `json:"city"`
+	}
+	g, err := deepagent.New(deepagent.Config{
+		Model: live(t, 0),
+		Tools: []tool.Tool{tool.New("get_weather", "Get the current weather in a city.", func(_ context.Context, q query) (string, error) {
+			if q.City != "Oslo" {
+				return "", errors.New("unknown city")
+			}
+			return "17 degrees and raining", nil
+		})},
+		// A small model loses its way among the default tools.
+		GeneralPurpose: deepagent.GeneralPurpose{Enabled: new(false)},
+		Profile:        deepagent.Profile{ExcludedMiddleware: []string{files.Name}},
+		StepLimit:      8,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	res, err := g.Invoke(t.Context(), agent.Ask("What is the weather in Oslo?"), graph.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if t.Log(agent.Answer(res)); !strings.Contains(agent.Answer(res), "17") {
+		t.Error("want an answer that uses the tool's result")
 	}
 }
