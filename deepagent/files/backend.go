@@ -125,7 +125,9 @@ func failed(op, path string, err error) error {
 		return nil
 	}
 	if e, ok := err.(*fs.PathError); ok { //nolint:errorlint // a wrapped one has context to keep
-		err = e.Err
+		if err = e.Err; errors.Is(err, fs.ErrNotExist) {
+			err = fs.ErrNotExist // worded alike on every system
+		}
 	}
 	return fmt.Errorf("cannot %s %s: %w", op, show(path), err)
 }

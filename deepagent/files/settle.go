@@ -43,10 +43,8 @@ func setAside(call agent.ToolCall, p string, content Content) string {
 
 // origin returns the path that setAside was given for kept.
 func origin(kept string) string {
-	_, p, _ := strings.Cut(strings.TrimPrefix(kept, conflictsDir+"/"), "/")
-	if kept == conflictsDir {
-		p = ""
-	}
+	_, rest, _ := strings.Cut(kept, conflictsDir+"/")
+	_, p, _ := strings.Cut(rest, "/")
 	return "/" + p
 }
 
