@@ -87,7 +87,7 @@ func New(c Config) agent.Middleware {
 type job struct {
 	*Config
 	view
-	call  *agent.ModelCall // with the whole conversation
+	call  agent.ModelCall // with the whole conversation
 	cache *cache
 
 	fixed  int     // the system prompt and tools
@@ -97,23 +97,22 @@ type job struct {
 }
 
 func (c *Config) generate(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
-	j := job{Config: c, call: &call, cache: caches.Get(call.Task), fixed: weighFixed(&call.Request)}
+	j := job{Config: c, call: call, cache: caches.Get(call.Task), fixed: weighFixed(&call.Request)}
 	j.view = j.cache.look(call.Messages, Channel.Get(call.Task))
 	tokens := cmp.Or(c.Window, call.Model.Info().ContextWindow)
 	j.rate, j.known = j.view.rate(j.fixed), tokens > 0
 	j.window = int(float64(cmp.Or(tokens, assumedWindow)) * j.rate)
 
-	send := call
-	send.Messages = j.messages
+	call.Messages = j.messages
 	if j.total() >= j.share(c.Trigger) {
 		var err error
-		if send.Messages, err = j.makeRoom(ctx); err != nil {
+		if call.Messages, err = j.makeRoom(ctx); err != nil {
 			return model.Message{}, err
 		}
 	}
-	reply, err := next(ctx, send)
+	reply, err := next(ctx, call)
 	if errors.Is(err, model.ErrOverflow) {
-		return j.retry(ctx, &send, next, err)
+		return j.retry(ctx, next, weighAll(call.Messages), err)
 	}
 	return reply, err
 }
@@ -142,21 +141,20 @@ func (j *job) makeRoom(ctx context.Context) ([]model.Message, error) {
 	return shorten(j.messages, j.share(j.Trigger)-j.fixed), nil
 }
 
-// retry summarizes once after an overflow. Then, for as long as the model
-// refuses the request and that makes it smaller, it halves the longest texts.
-func (j *job) retry(ctx context.Context, send *agent.ModelCall, next agent.ModelFunc, overflow error) (model.Message, error) {
-	refused := weighAll(send.Messages)
+// retry follows an overflow by messages of the size refused. It summarizes once,
+// and then clips the longest texts until the model accepts or none is left to clip.
+func (j *job) retry(ctx context.Context, next agent.ModelFunc, refused int, overflow error) (model.Message, error) {
 	j.window = min(j.window, j.fixed+refused)
 	if err := j.summarize(ctx); err != nil {
 		return model.Message{}, fmt.Errorf("summarizing the conversation after an overflow: %w", err)
 	}
-	for {
+	for send := j.call; ; {
 		send.Messages = shorten(j.messages, refused/2)
 		size := weighAll(send.Messages)
 		if size >= refused {
 			return model.Message{}, fmt.Errorf("%w; the conversation cannot be made shorter, so use a larger model, or fewer tools or a shorter prompt", overflow)
 		}
-		reply, err := next(ctx, *send)
+		reply, err := next(ctx, send)
 		if !errors.Is(err, model.ErrOverflow) {
 			return reply, err
 		}

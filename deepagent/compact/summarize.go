@@ -46,6 +46,10 @@ func (j *job) summarize(ctx context.Context) error {
 		})
 		if errors.Is(err, model.ErrOverflow) && window > 4*minText {
 			window = min(window, len(j.Prompt)+len(record)) * 2 / 3
+			if j.Model == nil { // so the agent's window is smaller than it seemed
+				j.window = window
+				cut = j.cut()
+			}
 			continue
 		}
 		if err != nil {
@@ -109,20 +113,17 @@ func (j *job) write(ctx context.Context, writer model.Model, record string, leng
 func transcribe(summary string, messages []model.Message, size int) (record string, n int) {
 	var b strings.Builder
 	if summary != "" {
-		quote(&b, "Earlier summary", clip(summary, size/3))
+		b.WriteString(clip(quote("Earlier summary", summary), size/3))
 	}
 	for n < len(messages) {
-		end := n + 1
-		for end < len(messages) && messages[end].Role == model.RoleTool {
-			end++
+		var exchange model.Message
+		end := n
+		for ; end == n || end < len(messages) && messages[end].Role == model.RoleTool; end++ {
+			exchange.Parts = append(exchange.Parts, describe(&messages[end])...)
 		}
-		// No exchange takes over half a request, so that one huge result does
-		// not cost a request of its own.
-		var exchange strings.Builder
-		for _, m := range shorten(messages[n:end], size/2) {
-			describe(&exchange, m)
-		}
-		text := clip(exchange.String(), size/2) // quoting made it longer
+		// An exchange gets at most half a request, shared among its parts, so a
+		// huge result costs one call and crowds out none of the others.
+		text := clip(shorten([]model.Message{exchange}, size/2)[0].Text(), size/2)
 		if n > 0 && b.Len()+len(text) > size {
 			break
 		}
@@ -132,7 +133,8 @@ func transcribe(summary string, messages []model.Message, size int) (record stri
 	return b.String(), n
 }
 
-func describe(b *strings.Builder, m model.Message) {
+// describe returns each part of m, but for reasoning, as text under a heading.
+func describe(m *model.Message) (parts []model.Part) {
 	heading := "From the " + string(m.Role)
 	switch {
 	case m.Role == model.RoleTool && m.IsError:
@@ -143,21 +145,17 @@ func describe(b *strings.Builder, m model.Message) {
 	for _, p := range m.Parts {
 		switch {
 		case p.Call != nil:
-			quote(b, fmt.Sprintf("Call of tool %q", p.Call.Name), p.Call.Args)
+			parts = append(parts, model.Text(quote(fmt.Sprintf("Call of tool %q", p.Call.Name), p.Call.Args)))
 		case p.Image != nil:
-			quote(b, heading, "(an image)")
+			parts = append(parts, model.Text(quote(heading, "(an image)")))
 		case p.Kind == model.PartText:
-			quote(b, heading, p.Text)
+			parts = append(parts, model.Text(quote(heading, p.Text)))
 		}
 	}
+	return parts
 }
 
 // quote marks each line of text, so that none can pass for a heading.
-func quote(b *strings.Builder, heading, text string) {
-	b.WriteString(heading + ":\n")
-	for line := range strings.Lines(text) {
-		b.WriteString("> ")
-		b.WriteString(strings.TrimSuffix(line, "\n"))
-		b.WriteByte('\n')
-	}
+func quote(heading, text string) string {
+	return heading + ":\n> " + strings.ReplaceAll(text, "\n", "\n> ") + "\n"
 }

@@ -7,14 +7,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
-	"github.com/deepgraph-go/deepgraph/state"
 )
-
-// Messages returns the conversation of an agent that has the middleware, as its
-// model sees it: with the summary in place of the messages that it covers.
-func Messages(r state.Reader) []model.Message {
-	return new(cache).look(state.Messages.Get(r), Channel.Get(r)).messages
-}
 
 // A view is a conversation with its summary applied.
 type view struct {

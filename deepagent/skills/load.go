@@ -52,7 +52,7 @@ func Load(ctx context.Context, backend files.Backend, sources ...string) ([]Skil
 	for _, source := range sources {
 		earlier := l.skills
 		l.skills = nil
-		l.source(ctx, absolute(source))
+		l.source(ctx, source)
 		names := map[string]bool{}
 		for _, s := range l.skills {
 			names[s.Name] = true
@@ -77,7 +77,7 @@ func (l *loader) source(ctx context.Context, dir string) {
 		l.problems = append(l.problems, Problem{dir, err})
 		return
 	}
-	if l.folder(ctx, dir) {
+	if dir = path.Join("/", dir); l.folder(ctx, dir) {
 		return
 	}
 	for _, e := range entries {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,19 +38,18 @@ func Memory(backend files.Backend, paths ...string) agent.Middleware {
 	paths = slices.Clone(paths)
 	return middleware(MemoryName, paths, func(ctx context.Context) (string, error) {
 		var sections []string
-		for _, path := range paths {
-			path = absolute(path)
-			text, err := files.ReadText(ctx, backend, path, maxMemory)
-			switch name := escape(strconv.Quote(path)); {
+		for _, file := range paths {
+			text, err := files.ReadText(ctx, backend, file, maxMemory)
+			switch name := escape(strconv.Quote(path.Join("/", file))); {
 			case ctx.Err() != nil:
 				return "", ctx.Err()
 			case errors.Is(err, fs.ErrNotExist):
 				sections = append(sections, fmt.Sprintf("The memory file %s does not exist yet.", name))
 			case err != nil:
-				slog.WarnContext(ctx, "cannot load memory", "path", path, "error", err)
-				sections = append(sections, "This memory file could not be loaded, so tell the user: "+escape(Problem{path, err}.Error()))
+				slog.WarnContext(ctx, "cannot load memory", "path", file, "error", err)
+				sections = append(sections, "This memory file could not be loaded, so tell the user: "+escape(Problem{file, err}.Error()))
 			default:
-				sections = append(sections, fmt.Sprintf("<memory path=%s>\n%s\n</memory>", name, escape(strings.TrimRight(text, "\n"))))
+				sections = append(sections, fmt.Sprintf("<memory path=%s>\n%s\n</memory>", name, escape(strings.TrimRight(text, " \t\n"))))
 			}
 		}
 		if sections == nil {

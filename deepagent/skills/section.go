@@ -3,7 +3,6 @@ package skills
 import (
 	"context"
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,11 +66,3 @@ var ownTag = regexp.MustCompile(`(?i)<(\s*/?\s*(?:skills|memory)\b)`)
 // escape keeps text from opening or closing this package's tags. It changes
 // nothing else, since the model copies from memory to edit it.
 func escape(text string) string { return ownTag.ReplaceAllString(text, "&lt;$1") }
-
-// absolute returns a path as the file tools take it. It leaves ".." for them to refuse.
-func absolute(name string) string {
-	if slices.Contains(strings.Split(name, "/"), "..") {
-		return name
-	}
-	return path.Join("/", name)
-}

@@ -1,0 +1,307 @@
+package otelgraph_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"go.opentelemetry.io/otel/codes"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/graph/otelgraph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
+	"github.com/deepgraph-go/deepgraph/state"
+	"github.com/deepgraph-go/deepgraph/tool"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+type recording struct {
+	*tracetest.InMemoryExporter
+	own    trace.Tracer // the application's
+	tracer graph.Tracer
+}
+
+func record(content bool) recording {
+	exporter := tracetest.NewInMemoryExporter()
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter))
+	return recording{exporter, provider.Tracer("app"), otelgraph.New(otelgraph.Config{Provider: provider, Content: content})}
+}
+
+func attrs(s tracetest.SpanStub) map[string]string {
+	m := map[string]string{}
+	for _, a := range s.Attributes {
+		m[string(a.Key)] = fmt.Sprint(a.Value.AsInterface())
+	}
+	return m
+}
+
+// tree draws the spans below parent, with siblings sorted.
+func (r recording) tree(parent trace.SpanID, indent string) string {
+	var children []string
+	for _, s := range r.GetSpans() {
+		if s.Parent.SpanID() != parent {
+			continue
+		}
+		line, a := indent+s.Name, attrs(s)
+		for _, note := range []string{a["lc_agent_name"], a["deepgraph.stopped"], a["error.type"]} {
+			if note != "" {
+				line += " [" + note + "]"
+			}
+		}
+		if s.Status.Code == codes.Error {
+			line += " FAILED"
+		}
+		children = append(children, line+"\n"+r.tree(s.SpanContext.SpanID(), indent+"  "))
+	}
+	slices.Sort(children)
+	return strings.Join(children, "")
+}
+
+func (r recording) wantTree(t *testing.T, want string) {
+	t.Helper()
+	if got := "\n" + r.tree(trace.SpanID{}, ""); got != want {
+		t.Errorf("the trace is%s\nwant%s", got, want)
+	}
+}
+
+// want checks the last span of the given name and agent.
+func (r recording) want(t *testing.T, name, agentName string, want map[string]string) tracetest.SpanStub {
+	t.Helper()
+	for _, s := range slices.Backward(r.GetSpans()) {
+		if got := attrs(s); s.Name == name && got["lc_agent_name"] == agentName {
+			for key, value := range want {
+				if got[key] != value {
+					t.Errorf("%s of %s: %s is %s, want %s", name, agentName, key, got[key], value)
+				}
+			}
+			return s
+		}
+	}
+	t.Fatalf("%s has no span %q", agentName, name)
+	return tracetest.SpanStub{}
+}
+
+// team returns an agent that delegates to two subagents, which each call look.
+func team(look func(context.Context, struct{ Q string }) (string, error), gates agent.Gates) *graph.Graph {
+	m := modeltest.Func(func(_ context.Context, req model.Request) (reply model.Message, _ error) {
+		switch {
+		case len(req.Messages) > 1:
+			reply = model.Assistant("SECRET answer")
+		case strings.HasPrefix(req.System, "SECRET lead"):
+			reply = model.Assistant("",
+				model.Call{ID: "c1", Name: "task", Args: `{"description":"SECRET task","subagent_type":"east"}`},
+				model.Call{ID: "c2", Name: "task", Args: `{"description":"SECRET task","subagent_type":"west"}`})
+		default:
+			reply = model.Assistant("", model.Call{ID: "c3", Name: "look", Args: `{"Q":"SECRET query"}`})
+		}
+		reply.Usage = model.Usage{Input: 100, Output: 10, CacheRead: 60, CacheWrite: 20, Reasoning: 4}
+		return reply, nil
+	}).SetInfo(model.Info{Provider: "google_genai", Name: "m"})
+	return must(deepagent.New(deepagent.Config{
+		Name: "lead", Model: m, SystemPrompt: "SECRET lead", Tools: []tool.Tool{tool.New("look", "Look.", look)},
+		SubAgents: []deepagent.SubAgent{
+			{Name: "east", Description: "East.", SystemPrompt: "SECRET east"},
+			{Name: "west", Description: "West.", SystemPrompt: "SECRET west"},
+		},
+		InterruptOn: gates, Checkpointer: new(checkpoint.Memory),
+	}))
+}
+
+func TestParallelSubagents(t *testing.T) {
+	r := record(false)
+	var both sync.WaitGroup
+	both.Add(2)
+	g := team(func(ctx context.Context, _ struct{ Q string }) (string, error) {
+		_, span := r.own.Start(ctx, "query")
+		defer span.End()
+		both.Done()
+		both.Wait()
+		if graph.TaskFrom(ctx).Graph() == "west" {
+			return "", errors.New("SECRET failure")
+		}
+		return "SECRET result", nil
+	}, nil)
+	ctx, span := r.own.Start(t.Context(), "request")
+	must(g.Invoke(ctx, agent.Ask("SECRET question"), graph.Options{Thread: "t", Tracer: r.tracer}))
+	span.End()
+
+	r.wantTree(t, `
+request
+  invoke_agent lead [lead]
+    node model [lead]
+      chat m [lead]
+    node model [lead]
+      chat m [lead]
+    node tools [lead]
+      execute_tool task [lead]
+        invoke_agent east [east]
+          node model [east]
+            chat m [east]
+          node model [east]
+            chat m [east]
+          node tools [east]
+            execute_tool look [east]
+              query
+    node tools [lead]
+      execute_tool task [lead]
+        invoke_agent west [west]
+          node model [west]
+            chat m [west]
+          node model [west]
+            chat m [west]
+          node tools [west]
+            execute_tool look [west] [_OTHER] FAILED
+              query
+`)
+	chat := r.want(t, "chat m", "west", map[string]string{
+		"gen_ai.operation.name": "chat", "gen_ai.provider.name": "gcp.gemini", "gen_ai.request.model": "m",
+		"gen_ai.conversation.id": "t", "gen_ai.response.finish_reasons": "[stop]", "lc_subagent_tool_call_id": "c2",
+		"gen_ai.usage.input_tokens": "100", "gen_ai.usage.output_tokens": "10", "gen_ai.usage.reasoning.output_tokens": "4",
+		"gen_ai.usage.cache_read.input_tokens": "60", "gen_ai.usage.cache_creation.input_tokens": "20",
+	})
+	if chat.SpanKind != trace.SpanKindClient {
+		t.Errorf("a model call's kind is %v", chat.SpanKind)
+	}
+	r.want(t, "execute_tool look", "east", map[string]string{
+		"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look", "gen_ai.tool.call.id": "c3", "gen_ai.tool.type": "function",
+	})
+	for _, name := range []string{"lead", "east", "west"} {
+		r.want(t, "invoke_agent "+name, name, map[string]string{
+			"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, "gen_ai.provider.name": "gcp.gemini",
+			"gen_ai.usage.input_tokens": "200", "gen_ai.usage.output_tokens": "20",
+		})
+	}
+	for _, s := range r.GetSpans() {
+		if text := fmt.Sprint(attrs(s), s.Status, s.Events); strings.Contains(text, "SECRET") {
+			t.Errorf("%s has content that was not asked for: %s", s.Name, text)
+		}
+	}
+}
+
+func TestPauseIsNotAnError(t *testing.T) {
+	r := record(false)
+	g := team(func(context.Context, struct{ Q string }) (string, error) { return "ok", nil }, agent.Gate("look"))
+	opts := graph.Options{Thread: "t", Tracer: r.tracer}
+	res := must(g.Invoke(t.Context(), agent.Ask("go"), opts))
+	for _, name := range []string{"execute_tool look", "node tools", "invoke_agent east"} {
+		r.want(t, name, "east", map[string]string{"deepgraph.stopped": "paused"})
+	}
+	r.want(t, "invoke_agent lead", "lead", map[string]string{"deepgraph.stopped": "paused"})
+
+	approvals := agent.Approvals(res)
+	must(g.Invoke(t.Context(), graph.Resume(approvals[0].Approve(), approvals[1].Approve()), opts))
+	r.want(t, "invoke_agent east", "east", map[string]string{"deepgraph.stopped": "", "gen_ai.usage.input_tokens": "100"})
+	if tree := r.tree(trace.SpanID{}, ""); strings.Contains(tree, "FAILED") {
+		t.Errorf("the trace is\n%s", tree)
+	}
+}
+
+func TestContent(t *testing.T) {
+	r := record(true)
+	echo := tool.New("echo", "Echo.", func(context.Context, struct{ Q string }) (string, error) { return "caf\xe9", nil })
+	m := modeltest.Script(model.Assistant("", model.Call{ID: "c1", Name: "echo", Args: `{"Q":"x"}`}), model.Assistant("Done."))
+	g := must(agent.New(agent.Config{Model: m, SystemPrompt: "Help.", Tools: []tool.Tool{echo}}))
+	question := model.User("Go.")
+	question.Parts = append(question.Parts, model.Part{Kind: model.PartImage, Image: &model.Image{MediaType: "image/png", Data: []byte("pixels")}})
+	must(g.Invoke(t.Context(), graph.With(state.Messages.Of(question)), graph.Options{Tracer: r.tracer}))
+
+	r.want(t, "invoke_agent agent", "", nil)
+	r.want(t, "execute_tool echo", "", map[string]string{"gen_ai.tool.call.arguments": `{"Q":"x"}`, "gen_ai.tool.call.result": "caf\uFFFD"})
+	r.want(t, "chat scripted", "", map[string]string{
+		"gen_ai.system_instructions": `[{"type":"text","content":"Help."}]`,
+		"gen_ai.tool.definitions":    `[{"type":"function","name":"echo"}]`,
+		"gen_ai.input.messages": `[{"role":"user","parts":[{"type":"text","content":"Go."},{"type":"image","mime_type":"image/png"}]},` +
+			`{"role":"assistant","parts":[{"type":"tool_call","id":"c1","name":"echo","arguments":{"Q":"x"}}]},` +
+			`{"role":"tool","parts":[{"type":"tool_call_response","id":"c1","response":"caf\ufffd"}]}]`,
+		"gen_ai.output.messages": `[{"role":"assistant","parts":[{"type":"text","content":"Done."}],"finish_reason":"stop"}]`,
+	})
+}
+
+func TestFailures(t *testing.T) {
+	r := record(true)
+	m := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
+		if len(req.Messages) > 1 {
+			return model.Message{}, &model.Error{Kind: model.ErrRateLimit, Message: "slow down"}
+		}
+		return model.Assistant("", model.Call{ID: "c1", Name: "missing", Args: `{"cut`}, modeltest.Call("crash", "{}")), nil
+	})
+	crash := tool.New("crash", "Crash.", func(context.Context, struct{}) (string, error) { panic("oops") })
+	g := must(agent.New(agent.Config{Name: "a", Model: m, Tools: []tool.Tool{crash}}))
+	if _, err := g.Invoke(t.Context(), agent.Ask("go"), graph.Options{Tracer: r.tracer}); !errors.Is(err, model.ErrRateLimit) {
+		t.Fatal(err)
+	}
+	r.wantTree(t, `
+invoke_agent a [a] [rate_limit] FAILED
+  node model [a]
+    chat scripted [a]
+  node model [a] [rate_limit] FAILED
+    chat scripted [a] [rate_limit] FAILED
+  node tools [a]
+    execute_tool crash [a] [panic] FAILED
+  node tools [a]
+    execute_tool missing [a] [tool_error] FAILED
+`)
+	chat := r.want(t, "chat scripted", "a", map[string]string{"gen_ai.output.messages": "", "gen_ai.response.finish_reasons": ""})
+	if !strings.Contains(chat.Status.Description, "slow down") || !strings.Contains(attrs(chat)["gen_ai.input.messages"], `"arguments":"{\"cut"`) {
+		t.Errorf("the failed call has %v and %v", chat.Status, attrs(chat))
+	}
+}
+
+func TestWorkflowInsideAnAgent(t *testing.T) {
+	r := record(false)
+	b := graph.New("review")
+	b.Node("check", func(ctx context.Context, t *graph.Task) error {
+		_, end := t.Trace(ctx, graph.Span{Kind: "lint", Name: "go"})
+		end(graph.Outcome{})
+		return nil
+	})
+	b.Edge(graph.Start, "check")
+	review := must(b.Compile(graph.Config{}))
+	run := tool.New("run", "Run.", func(ctx context.Context, _ struct{}) (string, error) {
+		_, err := review.Invoke(ctx, graph.With(), graph.Options{})
+		return "ok", err
+	})
+	m := modeltest.Script(model.Assistant("", modeltest.Call("run", "{}")), model.Assistant("done"))
+	g := must(agent.New(agent.Config{Name: "a", Model: m, Tools: []tool.Tool{run}}))
+	must(g.Invoke(t.Context(), agent.Ask("go"), graph.Options{Tracer: r.tracer}))
+	r.wantTree(t, `
+invoke_agent a [a]
+  node model [a]
+    chat scripted [a]
+  node model [a]
+    chat scripted [a]
+  node tools [a]
+    execute_tool run [a]
+      invoke_workflow review [a]
+        node check [a]
+          lint go [a]
+`)
+	r.want(t, "invoke_workflow review", "a", map[string]string{"gen_ai.workflow.name": "review"})
+}
+
+func TestDrainIsNotAnError(t *testing.T) {
+	r, drain := record(false), make(chan struct{})
+	close(drain)
+	g := must(agent.New(agent.Config{Name: "a", Model: modeltest.Script()}))
+	if _, err := g.Invoke(t.Context(), agent.Ask("go"), graph.Options{Tracer: r.tracer, Drain: drain}); !errors.Is(err, graph.ErrDrained) {
+		t.Fatal(err)
+	}
+	r.wantTree(t, "\ninvoke_agent a [a] [drained]\n")
+}
