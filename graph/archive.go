@@ -22,6 +22,9 @@ type Archive struct {
 // State returns the snapshot that opts address: by default the thread's
 // newest. It is [checkpoint.ErrNotFound] if there is none. State takes no
 // claim, so it can watch a run in progress.
+//
+// With [Options.Checkpoint] it shows that checkpoint as it was committed, before
+// its tasks had results, questions or children.
 func (g *Graph) State(ctx context.Context, opts Options) (*Snapshot, error) {
 	schema := g.schema
 	if opts.Namespace != "" {

@@ -365,3 +365,11 @@ func TestLocal(t *testing.T) {
 	invoke(t, g, graph.Input{})
 	wantTrail(t, invoke(t, g, graph.Input{}), "1 1 2 1 1 2")
 }
+
+// calling returns a node that invokes g without listing it.
+func calling(g *graph.Graph) nodeFunc {
+	return func(ctx context.Context, _ *graph.Task) error {
+		_, err := g.Invoke(ctx, graph.Input{}, graph.Options{})
+		return err
+	}
+}

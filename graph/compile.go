@@ -37,7 +37,8 @@ type Config struct {
 
 	// PauseBefore and PauseAfter are breakpoints: the run pauses before a
 	// step that has one of these nodes, or after it unless the run is over.
-	// "*" stands for every node.
+	// "*" stands for every node. A run that is killed just after passing one
+	// may pause there again.
 	PauseBefore, PauseAfter []string
 
 	// Labels are put on the events of a run and its children.

@@ -3,7 +3,6 @@ package graph
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -52,16 +51,17 @@ func Durable[T any](ctx context.Context, key string, fn func(context.Context) (T
 			return v, err
 		}
 	}
-	// The first run gets what a later one would.
-	p, ok := res.val.(*T)
-	if saved {
-		p = new(T)
-		ok = json.Unmarshal(res.data, p) == nil
+	ok := false
+	if saved { // the first run gets what a later one would
+		v, err = channel.Decode[T](res.data)
+		ok = err == nil
+	} else if p, fits := res.val.(*T); fits {
+		v, ok = *p, true
 	}
 	if !ok {
-		return v, fmt.Errorf("%w: the result of durable step %q does not fit a %s: restore its type, or use a new key", ErrChanged, key, reflect.TypeFor[T]())
+		return *new(T), fmt.Errorf("%w: the result of durable step %q does not fit a %s: restore its type, or use a new key", ErrChanged, key, reflect.TypeFor[T]())
 	}
-	return *p, nil
+	return v, nil
 }
 
 func (t *Task) takeResult(key string) (res result, err error) {
@@ -108,7 +108,8 @@ func (t *Task) keepResult(key string, res *result, val any) (err error) {
 // thread counts how often it was started, so that a task which finds it
 // started, yet has no result, can ask instead of doing it again.
 //
-// The count belongs to the thread, not to a branch: a replay sees it too.
+// The count belongs to the thread, not to a branch: a replay sees it too. Only
+// [Archive.Prune] and [Archive.Delete] reset it.
 type Effect struct {
 	Starts int    // how many times Start has succeeded
 	Detail string // given to the latest of them

@@ -34,7 +34,8 @@ func (g *Graph) Update(ctx context.Context, opts Options, updates ...state.Updat
 // UpdateAs is like Update, but acts as if node had run and made the writes: its
 // edges and routes decide what comes next. It ends the current step, keeping
 // the results of finished tasks and dropping the others. As [End], it leaves
-// nothing to run.
+// nothing to run, and only then may the graph lack a node that the thread's
+// unfinished work needs.
 func (g *Graph) UpdateAs(ctx context.Context, opts Options, node string, updates ...state.Update) (*Snapshot, error) {
 	if node == "" {
 		return nil, fmt.Errorf("UpdateAs needs a node of graph %q", g.name)
@@ -82,6 +83,9 @@ func (p *path) update(ctx context.Context, as string, in *Input) error {
 		n = &node{name: End}
 	case n == nil:
 		return fmt.Errorf("graph %q has no node %q", r.graph.name, as)
+	}
+	if r.changed != nil && as != End {
+		return r.changed
 	}
 	d := draft{source: record.Update, clean: as == End}
 	r.keepFinished(&d)

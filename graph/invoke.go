@@ -51,7 +51,8 @@ func (in Input) With(updates ...state.Update) Input {
 	return in
 }
 
-// And returns the input with more targets, which run in its first step.
+// And returns the input with more targets, which run in its first step. If that
+// step is already planned, their writes apply after those of its tasks.
 func (in Input) And(targets ...Target) Input {
 	in.targets = slices.Concat(in.targets, targets)
 	return in

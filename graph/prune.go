@@ -20,7 +20,9 @@ func (a Archive) Delete(ctx context.Context, threadID string) error {
 
 // Prune drops a thread's history, all but its keep newest checkpoints, and the
 // child runs that have finished. Those that stay load as before, and
-// unfinished work at any depth still resumes. Like Delete, it takes the claim.
+// unfinished work at any depth still resumes, so a checkpoint that a child of
+// it started from stays too. If no checkpoint that stays has a step to run, the
+// thread's effects are forgotten. Like Delete, Prune takes the claim.
 func (a Archive) Prune(ctx context.Context, threadID string, keep int) error {
 	if keep < 1 {
 		return fmt.Errorf("prune must keep at least 1 checkpoint, not %d: to keep none, delete the thread", keep)

@@ -7,8 +7,6 @@
 package channel
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"iter"
 	"reflect"
@@ -140,13 +138,4 @@ func (d *Def) Changes(dst []Change, cur any) ([]Change, error) {
 		dst = append(dst, c)
 	}
 	return dst, nil
-}
-
-// decode is strict, since a field that the type has lost would otherwise be
-// dropped without a word, and a wholly different struct would load as zeros.
-func decode[T any](data []byte) (v T, err error) {
-	dec := json.NewDecoder(bytes.NewReader(data))
-	dec.DisallowUnknownFields()
-	err = dec.Decode(&v)
-	return v, err
 }

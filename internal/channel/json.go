@@ -30,6 +30,15 @@ func Encode(v any) ([]byte, error) {
 	return data, nil
 }
 
+// Decode is strict, since a field that the type has lost would otherwise be
+// dropped without a word, and a wholly different struct would load as zeros.
+func Decode[T any](data []byte) (v T, err error) {
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.DisallowUnknownFields()
+	err = dec.Decode(&v)
+	return v, err
+}
+
 // Storable reports why JSON would silently change or lose a value of type t.
 func Storable(t reflect.Type) error {
 	return storable(t, t.String(), map[reflect.Type]bool{})
@@ -47,7 +56,12 @@ func storable(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 		return fmt.Errorf("%s is a %s, which JSON cannot hold", path, t.Kind())
 	case reflect.Pointer:
 		return storable(t.Elem(), path, seen)
-	case reflect.Slice, reflect.Array, reflect.Map:
+	case reflect.Map:
+		if e := t.Elem(); needsAddress(e) {
+			return fmt.Errorf("%s holds values of %s, whose marshaler JSON cannot call inside a map: use pointers", path, e)
+		}
+		fallthrough
+	case reflect.Slice, reflect.Array:
 		return storable(t.Elem(), "an element of "+path, seen)
 	case reflect.Struct:
 		for f := range t.Fields() {
@@ -64,6 +78,24 @@ func storable(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 		}
 	}
 	return nil
+}
+
+// needsAddress reports whether t, or a part of it, marshals itself only through
+// a pointer.
+func needsAddress(t reflect.Type) bool {
+	switch {
+	case marshalsItself(t):
+		return !t.Implements(reflect.TypeFor[json.Marshaler]()) && !t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+	case t.Kind() == reflect.Array:
+		return needsAddress(t.Elem())
+	case t.Kind() == reflect.Struct:
+		for f := range t.Fields() {
+			if f.Tag.Get("json") != "-" && needsAddress(f.Type) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func marshalsItself(t reflect.Type) bool {

@@ -38,7 +38,7 @@ func (*scalar[T]) items(cur any) iter.Seq2[string, any] {
 func (*scalar[T]) decode(data []byte) (any, error) { return decodeItem[T](data) }
 
 func decodeItem[T any](data []byte) (any, error) {
-	v, err := decode[T](data)
+	v, err := Decode[T](data)
 	return &v, err
 }
 

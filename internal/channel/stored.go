@@ -217,5 +217,5 @@ func (r *Raw) MarshalJSON() ([]byte, error) {
 	if len(items) == 0 {
 		return []byte("null"), nil
 	}
-	return items[0].data, nil
+	return slices.Clone(items[0].data), nil
 }

@@ -45,11 +45,15 @@ func (l *Log) more() bool {
 		return false
 	}
 	stored, err, ok := l.next()
-	if l.err = err; !ok || err != nil {
+	if !ok || err != nil && stored.Seq == 0 {
+		l.err = err
 		return false
 	}
 	l.Cost += len(stored.Data) + Overhead
-	rec, err := Decode(stored)
+	var rec Record
+	if err == nil {
+		rec, err = Decode(stored)
+	}
 	l.entries = append(l.entries, entry{stored.Seq, rec, err})
 	if t, ok := rec.(*Task); ok {
 		l.at[t.At] = append(l.at[t.At], t)

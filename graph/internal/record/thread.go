@@ -1,7 +1,9 @@
 package record
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -23,8 +25,41 @@ type Thread struct {
 // all if that is 0. The caller must close it.
 func (t *Thread) Open(ctx context.Context, log string, upTo uint64) *Log {
 	l := &Log{thread: t, at: map[uint64][]*Task{}, links: map[uint64]*link{}}
-	l.next, l.stop = iter.Pull2(t.Saver.Read(ctx, t.ID, log, upTo))
+	l.next, l.stop = iter.Pull2(t.read(ctx, log, upTo))
 	return l
+}
+
+// read is the saver's Read, except that it goes on past a record that the
+// saver finds damaged. The error then comes with that record's Seq, which is
+// found by asking for less and less until the reading works again.
+func (t *Thread) read(ctx context.Context, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
+	return func(yield func(checkpoint.Record, error) bool) {
+		var damage error
+		for ; ; upTo-- {
+			var r checkpoint.Record
+			var err error
+			for r, err = range t.Saver.Read(ctx, t.ID, log, upTo) {
+				if err != nil {
+					break
+				}
+				if damage != nil && !yield(checkpoint.Record{Seq: upTo + 1}, damage) || !yield(r, nil) || r.Seq == 1 {
+					return
+				}
+				damage, upTo = nil, r.Seq-1
+			}
+			passable := errors.Is(err, checkpoint.ErrCorrupt)
+			if passable && upTo == 0 {
+				head, _ := t.Saver.Thread(ctx, t.ID) // without it, the damage is final
+				upTo = head.Seq
+			}
+			if damage = cmp.Or(damage, err); !passable || upTo <= 1 {
+				if damage != nil {
+					yield(checkpoint.Record{}, damage)
+				}
+				return
+			}
+		}
+	}
 }
 
 // Head returns a log's newest commit without its state, or nil.
