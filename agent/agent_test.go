@@ -271,6 +271,35 @@ func TestBrokenHistoryIsRepairedInTheRequest(t *testing.T) {
 	}
 }
 
+func TestRepairIsNotRedoneEachTurn(t *testing.T) {
+	const turns = 500
+	var r recorder
+	arrays := map[*model.Message]bool{}
+	m := modelFunc(func(req model.Request) model.Message {
+		if arrays[&req.Messages[0]] = true; req.Messages[2].CallID != "lost" {
+			t.Errorf("the request has no result for the lost call")
+		}
+		if len(req.Messages) == 4+2*turns {
+			return model.Assistant("done")
+		}
+		return model.Assistant("", call("", "refund", `{"order":1}`))
+	})
+	seeded := state.Messages.Of(model.User("first"), model.Assistant("", call("lost", "refund", `{}`)), model.User("second"))
+	invoke(t, build(t, agent.Config{Model: m, Tools: []tool.Tool{r.tool("refund")}}), graph.With(seeded), graph.Options{})
+	if len(r.orders) != turns || len(arrays) > 40 {
+		t.Errorf("%d turns copied the history %d times", len(r.orders), len(arrays))
+	}
+}
+
+// modelFunc is a model that sees its requests as they are, not copies.
+type modelFunc func(model.Request) model.Message
+
+func (modelFunc) Info() model.Info { return model.Info{} }
+
+func (f modelFunc) Generate(_ context.Context, req model.Request, _ func(model.Delta)) (model.Message, error) {
+	return f(req), nil
+}
+
 func TestUnusableReplies(t *testing.T) {
 	cut := func(m model.Message) model.Message { m.Stop = model.StopLength; return m }
 	for name, c := range map[string]struct {

@@ -9,27 +9,31 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-// audits remember how much of a run's conversation is known to be in order, so
-// that each request checks only what is new.
+// audits remember how much of a run's conversation has been put in order, so
+// that each request looks only at what is new.
 var audits graph.Local[audit]
 
 type audit struct {
-	checked int
-	lastID  string
+	checked  []model.Message
+	repaired []model.Message // nil if checked needed no repair
 }
 
 // history returns the conversation in the form that providers demand: each
 // call followed by its result, and no other results. What is stored is not changed.
 func history(t *graph.Task) []model.Message {
 	messages, a := state.Messages.Get(t), audits.Get(t)
-	if a.checked > len(messages) || a.checked > 0 && messages[a.checked-1].ID != a.lastID {
-		a.checked = 0
+	// A channel's array is never rewritten, so the same array has the same past.
+	if n := len(a.checked); n > len(messages) || n > 0 && &a.checked[0] != &messages[0] {
+		*a = audit{}
 	}
-	if !inOrder(messages[a.checked:]) {
-		return repair(messages)
+	switch added := messages[len(a.checked):]; {
+	case !inOrder(added):
+		a.repaired = repair(messages)
+	case a.repaired != nil:
+		a.repaired = append(a.repaired, added...)
 	}
-	if a.checked = len(messages); a.checked > 0 {
-		a.lastID = messages[a.checked-1].ID
+	if a.checked = messages; a.repaired != nil {
+		return slices.Clip(a.repaired)
 	}
 	return messages
 }
@@ -78,5 +82,5 @@ func repair(messages []model.Message) []model.Message {
 			repaired = append(repaired, standIn)
 		}
 	}
-	return slices.Clip(repaired)
+	return repaired
 }
