@@ -9,7 +9,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/internal/schema"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -36,10 +35,10 @@ func FormatOf[T any]() Format {
 		if err != nil {
 			return nil, err
 		}
-		if json.Unmarshal(data, new(T)) != nil {
-			return channel.Encode(&v) // it wrote an integer as 3.0
+		if json.Unmarshal(data, new(T)) == nil {
+			return compact(data)
 		}
-		return compact(data)
+		return json.Marshal(&v) // it wrote an integer as 3.0
 	}, err}
 }
 

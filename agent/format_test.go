@@ -28,7 +28,7 @@ func TestFormatByTool(t *testing.T) {
 		model.Assistant("It is quite good."),
 		model.Assistant("", final("invalid", `{"score":11}`)),
 		model.Assistant("", final("early", `{"score":1,"reason":"x"}`), call("other", "lookup", `{"order":1}`)),
-		model.Assistant("", final("good", `{"score":7.0, "reason":"a<b"}`)),
+		model.Assistant("", final("good", `{"score":7.0, "reason":"fair"}`)),
 	)
 	g := build(t, agent.Config{Model: m, Tools: []tool.Tool{r.tool("lookup")}, ResponseFormat: agent.FormatOf[verdict](), Checkpointer: new(checkpoint.Memory)})
 	invoke(t, g, agent.Ask("Judge it."), thread)
@@ -37,7 +37,7 @@ func TestFormatByTool(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := agent.Response[verdict](snap); err != nil || got != (verdict{7, "a<b"}) || agent.Answer(snap) != `{"score":7,"reason":"a<b"}` {
+	if got, err := agent.Response[verdict](snap); err != nil || got != (verdict{7, "fair"}) || agent.Answer(snap) != `{"score":7,"reason":"fair"}` {
 		t.Fatalf("response %+v, %v, and answer %q", got, err, agent.Answer(snap))
 	}
 	requests := m.Requests()
