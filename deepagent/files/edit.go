@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 type editArgs struct {
@@ -69,6 +71,8 @@ func (e editArgs) replace(text string) (string, int, error) {
 		err = errors.New("old_string is empty: give the text to replace, or use write_file")
 	case n == 0 && strings.HasSuffix(from, "\n") && strings.HasSuffix(shown+"\n", from):
 		err = errors.New("old_string ends in a newline and the file does not: leave it off")
+	case n == 0 && strings.Contains(loosely(shown), loosely(from)):
+		err = errors.New("old_string is not in it as written: the file differs in spaces, tabs, line breaks or how accents are encoded, so copy the text from read_file")
 	case n == 0:
 		err = errors.New("old_string is not in it: read it again and copy the text exactly, without line numbers")
 	case !e.ReplaceAll && strings.Index(shown, from) != strings.LastIndex(shown, from):
@@ -98,6 +102,9 @@ func (e editArgs) replace(text string) (string, int, error) {
 	}
 	return out.String() + rest, n, nil
 }
+
+// loosely drops the differences that are hard to see.
+func loosely(text string) string { return norm.NFC.String(strings.Join(strings.Fields(text), " ")) }
 
 // sameEnds returns how many bytes a and b share at the start and at the end.
 func sameEnds(a, b string) (lead, trail int) {

@@ -16,6 +16,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
 )
 
 func TestEditsInOneReplyAreAllKept(t *testing.T) {
@@ -272,4 +273,13 @@ func TestAnEditIsNotMadeTwiceAfterACrash(t *testing.T) {
 	}
 	s.holds(t, nil, tree{"/a": "x!"})
 	checkAll(t, resume(t, deep(t, config)), "Edited /a.", "     1\tx!", "Wrote /a.")
+}
+
+func TestAFailedChildsWriteIsSparedUntilRead(t *testing.T) {
+	s := onDisk(t, nil)
+	c := family(s, [][]model.Call{nil}, write("/a", "mine"), read("/a"), write("/a", "mine"))
+	c.SubAgents[0].Model = modeltest.Script(together(write("/a", "child's"))) // and then runs out
+	snap := s.start(t, deep(t, c))
+	checkAll(t, snap, "!failed", "!/a was changed by other work", "     1\tchild's", "Wrote /a.")
+	s.holds(t, snap, tree{"/a": "mine"})
 }

@@ -1,15 +1,18 @@
 package files
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -38,6 +41,7 @@ const (
 	defaultMatches = 1000
 	snippetMargin  = 200 // bytes shown on each side of a match
 	maxSkipsNamed  = 3
+	smallFile      = 64 << 10
 )
 
 // A report is the result of a listing or a search.
@@ -196,9 +200,10 @@ func (w *workspace) grep(ctx context.Context, args grepArgs) (string, error) {
 		return "", errors.New("grep matches within one line, and the pattern has a line break")
 	}
 	r, limit, found := w.newReport(), cmp.Or(args.MaxCount, defaultMatches), 0
+	buffer := bufio.NewReaderSize(nil, smallFile)
 	err := w.find(ctx, toolGrep, args.Path, cmp.Or(args.Glob, "*"), r, func(ctx context.Context, p string) (stop error) {
 		n := 0
-		err := w.grepFile(ctx, p, []byte(args.Pattern), func(line int, snippet string) bool {
+		err := w.grepFile(ctx, buffer, p, []byte(args.Pattern), func(line int, snippet string) bool {
 			if found++; found > limit {
 				r.stopped, stop = fmt.Sprintf("there are more matches than max_count, %d", limit), fs.SkipAll
 				return false
@@ -225,16 +230,26 @@ func (w *workspace) grep(ctx context.Context, args grepArgs) (string, error) {
 }
 
 // grepFile calls match for each line that holds text, until it returns false.
-func (w *workspace) grepFile(ctx context.Context, p string, text []byte, match func(line int, snippet string) bool) error {
+func (w *workspace) grepFile(ctx context.Context, buffer *bufio.Reader, p string, text []byte, match func(line int, snippet string) bool) error {
 	f, err := w.backend.Open(ctx, p)
 	if err != nil {
 		return err
 	}
 	defer f.Close() //nolint:errcheck // it was only read
 
+	// Most files are small, plain and without a match, and need no decoding.
+	buffer.Reset(f)
+	switch all, err := buffer.Peek(smallFile); {
+	case err == nil:
+	case err != io.EOF:
+		return err
+	case !bytes.Contains(all, text) && utf8.Valid(all) && bytes.IndexByte(all, 0) < 0:
+		return nil
+	}
+
 	var carried []byte // the end of a long line's earlier pieces
 	matched := -1
-	return scanLines(ctx, f, func(line int, piece []byte, end bool) bool {
+	return scanLines(ctx, buffer, func(line int, piece []byte, end bool) bool {
 		if line == matched {
 			return true
 		}

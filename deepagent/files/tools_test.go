@@ -155,6 +155,13 @@ func TestEditKeepsMixedLineEnds(t *testing.T) {
 	s.holds(t, snap, tree{"/a": "a\r\nB\nb\nc\r\nC\r\nd\n"})
 }
 
+func TestEditNamesInvisibleDifferences(t *testing.T) {
+	const hint = "!differs in spaces"
+	inState(t, tree{"/a": "one  \ntwo\u00a0three cafe\u0301"}).run(t, nil,
+		step{edit("/a", "one\ntwo", "x"), hint}, step{edit("/a", "two three", "x"), hint}, step{edit("/a", "café", "x"), hint},
+		step{edit("/a", "one three", "x"), "!is not in it: read it again"})
+}
+
 func TestEditMatchesReplaceAll(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	text := func(n int) (s string) {
