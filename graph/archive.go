@@ -97,16 +97,16 @@ func (s *Snapshot) setValues(schema *channel.Schema, at *record.Loaded) error {
 		for _, c := range at.Tasks[i].Writes {
 			if schema != nil && c.Kind == channel.Reduce {
 				folds = append(folds, c)
-			} else if err := at.Values.Apply(&c, nil); err != nil {
+			} else if err := at.State.Values.Apply(&c, nil); err != nil {
 				return fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err)
 			}
 		}
 	}
 	if schema == nil {
-		s.init(nil, nil, fixed(at.Values))
+		s.init(nil, nil, fixed(at.State.Values))
 		return nil
 	}
-	values, foreign, err := schema.Load(at.Values)
+	values, foreign, err := schema.Load(at.State.Values)
 	if err != nil {
 		return err
 	}

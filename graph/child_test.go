@@ -373,3 +373,18 @@ func calling(g *graph.Graph) nodeFunc {
 		return err
 	}
 }
+
+func TestDepthLimit(t *testing.T) {
+	g := newPlan(t).lineOf("ask").nested(32).saved()
+	wantTrail(t, invoke(t, g, answering(invoke(t, g, graph.Input{}), "x")), "ask=x")
+
+	p := newPlan(t)
+	p.node("again", func(ctx context.Context, _ *graph.Task) error {
+		_, err := g.Invoke(ctx, graph.Input{}, graph.Options{})
+		return err
+	}, graph.NodeOptions{Retry: graph.Retry{Attempts: 2}})
+	p.chain("again")
+	g = p.saved()
+	fails(t, g, graph.Input{}, graph.ErrLimit, "32 deep")
+	p.wantRan("again:33")
+}

@@ -61,7 +61,7 @@ func TestFailureAtEveryStorageCall(t *testing.T) {
 		want, _ := disturbed(t, seed, 0, false)
 		for nth, reached := int64(1), true; reached; nth++ {
 			var got string
-			if got, reached = disturbed(t, seed, nth, seed/4%2 == 0); got != want {
+			if got, reached = disturbed(t, seed, nth, seed%5 < 2); got != want {
 				t.Fatalf("failing step %d:\ngot  %s\nwant %s", nth, got, want)
 			}
 		}

@@ -238,9 +238,11 @@ func logOf(namespace string) string {
 
 func (s *session) locate(ctx context.Context, g *Graph, opts *Options) (*path, error) {
 	p := &path{session: s, namespace: opts.Namespace, log: logOf(opts.Namespace), run: s.newRun(g)}
-	seq := s.branchPoint(ctx, p.log, opts.Checkpoint)
-	var err error
-	if p.at, err = s.thread.Load(ctx, p.log, seq); err != nil {
+	seq, err := s.branchPoint(ctx, p.log, opts.Checkpoint)
+	if err == nil {
+		p.at, err = s.thread.Load(ctx, p.log, seq)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if p.newest = seq == 0; p.namespace == "" {

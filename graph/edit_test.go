@@ -55,7 +55,8 @@ func TestHistory(t *testing.T) {
 		equal(t, last.At(), history[5].At())
 		equal(t, last.Time, history[5].Time)
 		equal(t, outline(historyOf(t, g, history[1].At())), outline(history[:2]))
-		for range g.History(t.Context(), onThread) {
+		for _, err := range g.History(t.Context(), onThread) {
+			noError(t, err)
 			break
 		}
 	})

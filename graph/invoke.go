@@ -175,8 +175,11 @@ func (r *run) begin(ctx context.Context, in *Input, opts *Options) error {
 		return r.replay(ctx, in, opts)
 	}
 	if s.saved() {
-		at := s.branchPoint(ctx, record.RootLog, opts.Checkpoint)
-		if _, err := r.load(ctx, at); err != nil {
+		at, err := s.branchPoint(ctx, record.RootLog, opts.Checkpoint)
+		if err == nil {
+			_, err = r.load(ctx, at)
+		}
+		if err != nil {
 			return err
 		}
 		if at != 0 {

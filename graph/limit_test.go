@@ -1,7 +1,10 @@
+// These take many seconds under the race detector, and give it nothing new.
+
+//go:build !race
+
 package graph_test
 
 import (
-	"context"
 	"encoding/json"
 	"testing"
 
@@ -41,19 +44,4 @@ func TestTaskLimit(t *testing.T) {
 	wantError(t, run(100_000, 0), graph.ErrStepLimit) // the step was accepted
 	wantError(t, run(100_001, 0), graph.ErrLimit, `node "a"`, "100,000")
 	wantError(t, run(100_000, 1), graph.ErrLimit, `node "b"`, "100,000")
-}
-
-func TestDepthLimit(t *testing.T) {
-	g := newPlan(t).lineOf("ask").nested(32).saved()
-	wantTrail(t, invoke(t, g, answering(invoke(t, g, graph.Input{}), "x")), "ask=x")
-
-	p := newPlan(t)
-	p.node("again", func(ctx context.Context, _ *graph.Task) error {
-		_, err := g.Invoke(ctx, graph.Input{}, graph.Options{})
-		return err
-	}, graph.NodeOptions{Retry: graph.Retry{Attempts: 2}})
-	p.chain("again")
-	g = p.saved()
-	fails(t, g, graph.Input{}, graph.ErrLimit, "32 deep")
-	p.wantRan("again:33")
 }

@@ -24,7 +24,7 @@ func (r *run) load(ctx context.Context, seq uint64) (*record.Loaded, error) {
 func (r *run) restore(ctx context.Context, at *record.Loaded) (err error) {
 	defer catch(&err) // types may unmarshal themselves
 	schema := r.graph.schema
-	if r.values, r.foreign, err = schema.Load(at.Values); err != nil {
+	if r.values, r.foreign, err = schema.Load(at.State.Values); err != nil {
 		return err
 	}
 	if r.base = at.State.Base; r.outer != nil {
@@ -40,7 +40,7 @@ func (r *run) restore(ctx context.Context, at *record.Loaded) (err error) {
 	}
 	r.stamp = stampOf(at.Commit)
 	r.replayCost.Store(int64(at.Cost))
-	r.liveCost = liveCost(at.Values.Size(), at.State.Owed, at.Targets())
+	r.liveCost = liveCost(at.State.Values.Size(), at.State.Owed, at.Targets())
 
 	r.changed, r.joins, r.deferred = nil, nil, nil
 	r.restoreJoins(at.Joins)

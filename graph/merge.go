@@ -69,7 +69,7 @@ func (r *run) merge(d *draft) (blamed int, err error) {
 			}
 		}
 	}
-	blamed = s.hooked
+	blamed = s.hooked //nolint:wastedassign // returned if a reducer panics
 	d.add(r.graph.schema, s.repeatOverwrites(r))
 	d.add(r.graph.schema, s.ops)
 	return 0, nil

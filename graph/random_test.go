@@ -107,7 +107,7 @@ func (m *maze) graph(name string, depth int, saver checkpoint.Saver) *graph.Grap
 	}
 	plain := func() string { return add(graph.NodeOptions{}) }
 	from := graph.Start
-	for range 1 + m.rng.IntN(3-depth) {
+	for range 1 + m.rng.IntN(2-min(depth, 1)) {
 		kind := m.rng.IntN(7)
 		to := add(graph.NodeOptions{Defer: kind == 0})
 		switch kind {
@@ -161,7 +161,7 @@ func (m *maze) graph(name string, depth int, saver checkpoint.Saver) *graph.Grap
 
 func (m *maze) node(p plan, name string, depth int, opts graph.NodeOptions) {
 	asks, durable, borrows := m.chance(4), m.chance(4), m.chance(3)
-	if depth < 2 && m.chance(4+2*depth) {
+	if name == "g1" || depth < 2 && m.chance(5) { // every maze has a child
 		opts.Calls = []*graph.Graph{m.graph(name+"_", depth+1, nil)}
 	}
 	opts.OnConflict = func(t *graph.Task, c graph.Conflict) error {

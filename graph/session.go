@@ -155,13 +155,18 @@ func (s *session) draining() bool {
 	}
 }
 
-// branchPoint returns seq, or 0 if that is the log's newest commit anyway. An
-// unreadable newest commit is no obstacle to going back.
-func (s *session) branchPoint(ctx context.Context, log string, seq uint64) uint64 {
-	if seq != 0 {
-		if head, _ := s.thread.Head(ctx, log); head != nil && head.Seq == seq {
-			return 0
-		}
+// branchPoint returns seq, or 0 if that is the log's newest commit anyway. A
+// newest commit that can never be read is no obstacle to going back.
+func (s *session) branchPoint(ctx context.Context, log string, seq uint64) (uint64, error) {
+	if seq == 0 {
+		return 0, nil
 	}
-	return seq
+	switch head, err := s.thread.Head(ctx, log); {
+	case head != nil && head.Seq == seq:
+		return 0, nil
+	case errors.Is(err, checkpoint.ErrCorrupt), errors.Is(err, checkpoint.ErrNewerFormat):
+		return seq, nil
+	default:
+		return seq, err
+	}
 }

@@ -16,7 +16,7 @@ type spy struct {
 	checkpoint.Memory
 
 	// hook, if set, is called at each step of a call: "claim", "thread",
-	// "read" (for each record), "write" and "written". Its error is the call's.
+	// "read" (as it starts, and part-way), "write" and "written". Its error is the call's.
 	hook func(step string) error
 
 	writes, bytes, reads atomic.Int64
@@ -61,8 +61,10 @@ func (s *spy) Thread(ctx context.Context, id string) (checkpoint.Thread, error) 
 
 func (s *spy) Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
 	return func(yield func(checkpoint.Record, error) bool) {
+		n := 0
 		for r, err := range s.Memory.Read(ctx, thread, log, upTo) {
-			if s.reads.Add(1); err == nil {
+			s.reads.Add(1)
+			if n++; err == nil && (n == 1 || n == 4) {
 				err = s.at("read")
 			}
 			if !yield(r, err) || err != nil {

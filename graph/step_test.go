@@ -272,12 +272,12 @@ func TestPanics(t *testing.T) {
 			build(p)
 			p.fork(graph.Start, "a", "z")
 			g := p.saved()
-			var last graph.Event
-			for e := range g.Stream(t.Context(), graph.Input{}, onThread) {
-				last = e
+			var err error
+			for _, last := range g.Stream(t.Context(), graph.Input{}, onThread) {
+				err = last
 			}
-			wantError(t, last.Err, nil, `node "z"`)
-			caught := errorAs[*graph.PanicError](t, last.Err)
+			wantError(t, err, nil, `node "z"`)
+			caught := errorAs[*graph.PanicError](t, err)
 			equal(t, caught.Value, "bang")
 			equal(t, strings.Contains(string(caught.Stack), "step_test.go"), true)
 			equal(t, stateOf(t, g).Tasks[1].Error, "panic: bang")

@@ -29,6 +29,26 @@ func TestStorageFailureFailsTheRun(t *testing.T) {
 	}
 }
 
+// Taken for an old checkpoint, the newest would lose its unfinished work.
+func TestFailedReadDoesNotMakeAFork(t *testing.T) {
+	db := new(spy)
+	g := newPlan(t).lineOf("ask").on(db)
+	at, reads := invoke(t, g, graph.Input{}).At(), 0
+	db.hook = func(step string) error {
+		if step == "read" {
+			if reads++; reads == 1 {
+				return errDisk
+			}
+		}
+		return nil
+	}
+	_, err := g.Invoke(t.Context(), graph.Input{}, at)
+	wantError(t, err, errDisk)
+	reads = 0
+	_, err = g.Update(t.Context(), at)
+	wantError(t, err, errDisk)
+}
+
 func TestUnsavedPauseIsAFailure(t *testing.T) {
 	inEachMode(t, func(t *testing.T, opts graph.Options) {
 		p, db := newPlan(t), new(spy)

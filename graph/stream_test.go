@@ -186,7 +186,8 @@ func TestSlowReaderSlowsTheRun(t *testing.T) {
 		})
 		p.chain("a")
 		read := 0
-		for e := range p.nested(1).bare().Stream(t.Context(), graph.Input{}, graph.Options{Events: graph.EventProgress}) {
+		for e, err := range p.nested(1).bare().Stream(t.Context(), graph.Input{}, graph.Options{Events: graph.EventProgress}) {
+			noError(t, err)
 			synctest.Wait()
 			if e.Kind == graph.EventProgress {
 				equal(t, e.Progress, any(read))
@@ -224,7 +225,10 @@ func TestLeavingAStream(t *testing.T) {
 			defer cancel()
 			func() {
 				defer func() { equal(t, recover() != nil, how == "panic") }()
-				for e := range g.Stream(ctx, graph.Input{}, onThread) {
+				for e, err := range g.Stream(ctx, graph.Input{}, onThread) {
+					if e.Kind == graph.EventEnd {
+						wantError(t, err, context.Canceled)
+					}
 					if e.Kind != graph.EventUpdate {
 						continue
 					}

@@ -72,8 +72,8 @@ func (t *Thread) Head(ctx context.Context, log string) (*Point, error) {
 // Loaded is a point with its state.
 type Loaded struct {
 	*Point
-	State
-	Cost int // of reading it
+	State State
+	Cost  int // of reading it
 }
 
 // Load returns the commit seq of log, with nothing known of its tasks. If seq
@@ -105,8 +105,8 @@ func (t *Thread) inherited(ctx context.Context, b *Base) (channel.Stored, error)
 	if err != nil {
 		return nil, fmt.Errorf("the parent's state: %w", err)
 	}
-	t.parents.Store(b.At, parent.Values)
-	return parent.Values, nil
+	t.parents.Store(b.At, parent.State.Values)
+	return parent.State.Values, nil
 }
 
 // Points returns all of a log's commits, newest first, without their states.

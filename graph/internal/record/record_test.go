@@ -1,0 +1,171 @@
+package record_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"hash/crc32"
+	"reflect"
+	"slices"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const childLog = "child"
+
+// samples is a thread that uses every field. A record's Seq is its place, from 1.
+func samples() []record.Record {
+	long := []byte(`"` + string(bytes.Repeat([]byte("x"), 130)) + `"`)
+	put := channel.Change{Channel: "l", Kind: channel.List, Verb: channel.Put, Data: long}
+	owed := channel.Change{Channel: "m", Kind: channel.Map, Verb: channel.Put, Up: true, Key: "k", Data: []byte("1")}
+	send := record.Target{Node: "b", Send: true, Args: []channel.Change{put, put}}
+	return []record.Record{
+		&record.Commit{Seq: 1, Full: true, Time: 1e15, Salt: 1 << 63, Changes: []channel.Change{put}, Next: []record.Target{{Node: "a"}}},
+		&record.Task{Seq: 2, At: 1, Status: record.Done, Writes: []channel.Change{owed}, Next: []record.Target{send}, Exit: &record.Exit{}, Handled: true},
+		&record.Commit{
+			Seq: 3, Parent: 1, Step: 1, Source: record.Step, Break: true, Merged: []uint64{2}, Next: []record.Target{{Node: "c"}},
+			Joins: []record.Join{{Node: "j", N: 1, Arrived: []string{"a"}}}, Deferred: []string{"d"},
+		},
+		&record.Task{Seq: 4, At: 3, Index: 1, Status: record.Paused, Error: "e", Open: []string{"id"}, Notes: []record.Note{
+			{Kind: record.Question, Seq: 2, Key: "k", N: 1, ID: "id", Data: []byte("1"), Schema: []byte("true")},
+			{Kind: record.Child, ID: childLog},
+		}},
+		&record.Commit{
+			Seq: 5, Full: true, DropSends: true, Exit: &record.Exit{Targets: []record.Target{{Node: "c"}}}, Owed: []channel.Change{owed},
+			Changes: []channel.Change{{Channel: "l", Kind: channel.List, Verb: channel.Inherit, Data: []byte("[0,1]")}},
+			Base:    &record.Base{Log: record.RootLog, At: 3, Salt: 7, Index: 1, Graph: "g", Shadowed: []string{"s"}},
+		},
+	}
+}
+
+func encoded() (all []checkpoint.Record) {
+	for i, r := range samples() {
+		all = append(all, record.Encode(record.RootLog, uint64(i+1), r))
+	}
+	all[4].Log = childLog
+	return all
+}
+
+func TestRoundTrip(t *testing.T) {
+	for i, stored := range encoded() {
+		if got, err := record.Decode(stored); err != nil || !reflect.DeepEqual(got, samples()[i]) {
+			t.Errorf("got %+v and error %v, want %+v", got, err, samples()[i])
+		}
+	}
+}
+
+// If this fails, stored threads no longer load: raise Version instead.
+func TestFormatIsStable(t *testing.T) {
+	for i, want := range []string{
+		"01430101010000010001020001016300000001016a01010161010164000000b248c88d",
+		"0154030101016501026964020002016b010269640231087472756503000000056368696c64000000000000491f5173",
+		"0143000000000000010001016c020600000a5b302c315d000100000101016300000100030701016701017301016d030201016b0231f8e97fbd",
+	} {
+		if got := hex.EncodeToString(encoded()[2+i].Data); got != want {
+			t.Errorf("record %d is now %s", 3+i, got)
+		}
+	}
+}
+
+func TestAnyDamageIsNoticed(t *testing.T) {
+	for _, stored := range encoded() {
+		damaged := []checkpoint.Record{{Seq: stored.Seq + 1, Data: stored.Data}}
+		for i := range stored.Data {
+			flipped := slices.Clone(stored.Data)
+			flipped[i] ^= 1 << (i % 8)
+			damaged = append(damaged, checkpoint.Record{Seq: stored.Seq, Data: flipped}, checkpoint.Record{Seq: stored.Seq, Data: stored.Data[:i]})
+			if i < len(body(stored)) {
+				damaged = append(damaged, sealed(stored, stored.Data[:i]))
+			}
+		}
+		for _, r := range append(damaged, sealed(stored, append(body(stored), 0))) {
+			if _, err := record.Decode(r); !errors.Is(err, checkpoint.ErrCorrupt) {
+				t.Fatalf("%x gave error %v", r.Data, err)
+			}
+		}
+	}
+}
+
+func body(r checkpoint.Record) []byte { return slices.Clone(r.Data[:len(r.Data)-crc32.Size]) }
+
+// sealed returns r with another body and a checksum to match.
+func sealed(r checkpoint.Record, body []byte) checkpoint.Record {
+	sum := crc32.Checksum(binary.LittleEndian.AppendUint64(slices.Clone(body), r.Seq), crc32.MakeTable(crc32.Castagnoli))
+	r.Data = binary.LittleEndian.AppendUint32(slices.Clone(body), sum)
+	return r
+}
+
+// FuzzDecode puts any bytes, with a valid checksum, in the place of one record
+// of a thread, and reads all of the thread.
+func FuzzDecode(f *testing.F) {
+	for i, r := range encoded() {
+		f.Add(uint8(i), body(r))
+	}
+	f.Fuzz(func(t *testing.T, place uint8, data []byte) {
+		all := encoded()
+		stored := &all[int(place)%len(all)]
+		*stored = sealed(*stored, data)
+		r, err := record.Decode(*stored)
+		if typed(t, err) {
+			again, err := record.Decode(record.Encode(stored.Log, stored.Seq, r))
+			if err != nil || !reflect.DeepEqual(again, r) {
+				t.Fatalf("%+v came back as %+v, with error %v", r, again, err)
+			}
+		}
+
+		thread := &record.Thread{Saver: new(checkpoint.Memory), ID: "t"}
+		claim, err := thread.Saver.Claim(t.Context(), "t", checkpoint.Token{})
+		if err != nil || claim.Write(t.Context(), checkpoint.Batch{Append: all}) != nil {
+			t.Fatal("the thread cannot be stored")
+		}
+		readAll(t, thread, record.RootLog)
+		readAll(t, thread, childLog)
+	})
+}
+
+// typed reports whether err is nil. Any other must be one that callers know.
+func typed(t *testing.T, err error) bool {
+	if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) && !errors.Is(err, checkpoint.ErrNewerFormat) {
+		t.Fatalf("untyped error: %v", err)
+	}
+	return err == nil
+}
+
+func readAll(t *testing.T, thread *record.Thread, name string) {
+	log := thread.Open(t.Context(), name, 0)
+	defer log.Close()
+	for {
+		at, err := log.Next()
+		if !typed(t, err) {
+			continue
+		}
+		if at == nil {
+			return
+		}
+		for i := range at.Tasks {
+			at.Tasks[i].Questions()
+			at.Tasks[i].Children()
+		}
+		s, err := at.Replay(t.Context())
+		if !typed(t, err) {
+			continue
+		}
+		for _, raw := range s.Values {
+			_, _ = raw.MarshalJSON() // what it holds may be anything
+		}
+		kept, err := log.Keep(t.Context(), name, []*record.Point{at})
+		if typed(t, err) {
+			if _, err := record.Decode(kept[0]); err != nil {
+				t.Fatalf("pruning to %+v left a record that cannot be read: %v", at.Commit, err)
+			}
+		}
+	}
+}
