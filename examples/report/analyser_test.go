@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+func TestAnalyserBranchesOnTheData(t *testing.T) {
+	analyser, err := newAnalyser()
+	if err != nil {
+		t.Fatal(err)
+	}
+	many := "city,population\n"
+	for i := range 15 {
+		many += fmt.Sprintf("c%d,%d\n", i, 100+i)
+	}
+	for _, c := range []struct {
+		name, csv, brief string
+		headings, want   []string
+	}{
+		{
+			"the brief picks the measure", string(sample), `Look at "Units".`,
+			[]string{"By month", "By product", "By region", "Outliers"}, []string{"Total units", "| 17 | 96 |"},
+		},
+		{"numbers alone", "x\n1\n2\n6\n", "", nil, []string{"| x | 9 | 3.00 | 2.00 | 1 | 6 |"}},
+		{
+			"text alone", "name,team\nAda,red\nBo,Red.\nCy,red\nDi,\n", "",
+			[]string{"By team", "Notes"}, []string{"| red | 3 | 75.0% |", "| (empty) | 1 | 25.0% |", "team has no value in 1 row"},
+		},
+		{
+			"temperatures are compared by mean", "year,place,temp\n2020,a,10\n2021,a,12\n2021,b,15\n2021,c,n/a\n", "",
+			[]string{"By year", "By place", "Notes"}, []string{"| 2021 | 3 | 27 | 13.50 |", "highest mean for temp is 15.00 (b)", "| c | 1 | | |"},
+		},
+		{
+			"a tie, and a row with no date", "day,sales\n2025-01-01,5\n2025-01-02,5\n,2\n", "",
+			[]string{"By day", "Notes"}, []string{"is 5 (2025-01-01, tied with 1 other)", "| (empty) | 1 | 2 |"},
+		},
+		{"many groups", many, "", []string{"By city"}, []string{"| c14 | 1 | 114 |", "| (5 others) | 5 | 510 |"}},
+		{"one row", "day,who,n\n2025-01-01,a,5\n", "", nil, []string{"has 1 row and 3 columns"}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			snap, err := analyser.Invoke(t.Context(), agent.Ask(c.brief).With(input.Of(job{CSV: []byte(c.csv)})), graph.Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			var headings []string
+			for _, s := range findings.Get(snap).Sections[1:] {
+				headings = append(headings, s.Heading)
+			}
+			if !slices.Equal(headings, c.headings) {
+				t.Errorf("sections %q, want %q", headings, c.headings)
+			}
+			has(t, findings.Get(snap).markdown(), c.want...)
+			if !strings.HasPrefix(agent.Answer(snap), "Overview: ") {
+				t.Errorf("the coordinator is told %q", agent.Answer(snap))
+			}
+		})
+	}
+}

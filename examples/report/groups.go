@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/examples/report/internal/table"
+)
+
+// A bucket is the rows that share a label or a period.
+type bucket struct {
+	label  string
+	rows   int
+	values []float64 // of the measure, without the missing ones
+}
+
+func (b bucket) name() string { return cmp.Or(b.label, "(empty)") }
+
+// score is what buckets are ranked by.
+func (b bucket) score(measure *table.Column) float64 {
+	switch {
+	case measure == nil:
+		return float64(b.rows)
+	case addsUp(measure):
+		return table.Sum(b.values)
+	}
+	return mean(b.values)
+}
+
+// group sorts rows into a bucket for each key, with the label that most of them have.
+func group(rows int, measure *table.Column, of func(row int) (key, label string)) (all []bucket) {
+	index, uses := map[string]int{}, map[string]int{}
+	for row := range rows {
+		key, label := of(row)
+		if _, ok := index[key]; !ok {
+			index[key], all = len(all), append(all, bucket{label: label})
+		}
+		b := &all[index[key]]
+		if uses[label]++; uses[label] > uses[b.label] {
+			b.label = label
+		}
+		if b.rows++; measure != nil && !math.IsNaN(measure.Values[row]) {
+			b.values = append(b.values, measure.Values[row])
+		}
+	}
+	return all
+}
+
+// merge makes one bucket of those that are not shown, so that a table still adds up.
+func merge(rest []bucket) bucket {
+	all := bucket{label: "(" + plural(len(rest), "other") + ")"}
+	for _, b := range rest {
+		all.rows, all.values = all.rows+b.rows, append(all.values, b.values...)
+	}
+	return all
+}
+
+// leader says which bucket scores highest.
+func leader(groups []bucket, measure *table.Column) string {
+	best := slices.MaxFunc(groups, func(a, b bucket) int { return cmp.Compare(a.score(measure), b.score(measure)) })
+	top, who, ties := best.score(measure), best.name(), -1
+	for _, b := range groups {
+		if b.score(measure) == top {
+			ties++
+		}
+	}
+	if ties > 0 {
+		who += ", tied with " + plural(ties, "other")
+	}
+	switch {
+	case measure == nil:
+		return fmt.Sprintf("The most rows, %s, belong to %s.", table.Count(best.rows), who)
+	case len(best.values) == 0:
+		return fmt.Sprintf("None has a value for %s.", measure.Name)
+	case addsUp(measure):
+		return fmt.Sprintf("The highest total for %s is %s (%s).", measure.Name, measure.Format(top), who)
+	}
+	return fmt.Sprintf("The highest mean for %s is %s (%s).", measure.Name, measure.FormatMean(top), who)
+}
+
+func tabulate(heading string, groups []bucket, measure *table.Column) (columns []string, rows [][]string) {
+	columns = []string{heading, "Rows"}
+	whole, shares := merge(groups).score(measure), measure == nil
+	if measure != nil {
+		columns = append(columns, "Total "+titled(measure), "Mean")
+		shares = addsUp(measure) && whole > 0 && !slices.ContainsFunc(groups, func(b bucket) bool { return b.score(measure) < 0 })
+	}
+	if shares {
+		columns = append(columns, "Share")
+	}
+	for _, b := range groups {
+		row := []string{b.name(), table.Count(b.rows)}
+		if len(b.values) > 0 {
+			row = append(row, measure.Format(table.Sum(b.values)), measure.FormatMean(mean(b.values)))
+		} else if measure != nil {
+			row = append(row, "", "")
+		}
+		if shares {
+			row = append(row, fmt.Sprintf("%.1f%%", 100*b.score(measure)/whole))
+		}
+		rows = append(rows, row)
+	}
+	return columns, rows
+}
+
+// sorted returns the values that are not missing, in order.
+func sorted(values []float64) []float64 {
+	return slices.DeleteFunc(slices.Sorted(slices.Values(values)), math.IsNaN)
+}
+
+func mean(values []float64) float64 { return table.Sum(values) / float64(len(values)) }
+
+func quantile(sorted []float64, q float64) float64 {
+	i, part := math.Modf(q * float64(len(sorted)-1))
+	low, high := sorted[int(i)], sorted[min(int(i)+1, len(sorted)-1)]
+	return low + part*(high-low)
+}
