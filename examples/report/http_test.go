@@ -121,7 +121,9 @@ func TestKilledRunContinues(t *testing.T) {
 	if err := cmd.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
-	<-exited
+	if err := <-exited; err == nil {
+		t.Fatal("the run was not killed")
+	}
 
 	d.write("mine.csv", pets) // before any tool has read it
 	has(t, d.fails("is not finished"), "-continue", "-discard")

@@ -103,6 +103,9 @@ func (c command) drive(ctx context.Context, db checkpoint.Saver, j job, in graph
 	var snap *graph.Snapshot
 	for event, err := range team.Stream(ctx, in, thread) {
 		if err != nil {
+			if ctx.Err() != nil {
+				err = context.Cause(ctx) // names the signal
+			}
 			return fmt.Errorf("the run stopped: %w\n\n%s", err, c.choices(event.State))
 		}
 		showEvent(event)
@@ -121,7 +124,7 @@ func (c command) drive(ctx context.Context, db checkpoint.Saver, j job, in graph
 	case published.Get(snap):
 		say(os.Stdout, "\nDone. The report is in %s.", shortPath(j.Out))
 	case c.action == "reject":
-		say(os.Stdout, "\nRejected. Nothing was published.")
+		say(os.Stdout, "Rejected. Nothing was published.")
 	default:
 		return fmt.Errorf("the run ended without publishing. The coordinator said: %s", visible(agent.Answer(snap)))
 	}
