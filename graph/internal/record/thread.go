@@ -102,6 +102,9 @@ func (t *Thread) inherited(ctx context.Context, b *Base) (channel.Stored, error)
 		return s.(channel.Stored), nil
 	}
 	parent, err := t.Load(ctx, b.Log, b.At)
+	if errors.Is(err, checkpoint.ErrNotFound) { // the caller's address is not at fault
+		err = fmt.Errorf("%w: checkpoint %d is missing", checkpoint.ErrCorrupt, b.At)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the parent's state: %w", err)
 	}
