@@ -10,6 +10,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -103,11 +104,22 @@ func (t *task) run(ctx context.Context, args taskArgs) (tool.Result, error) {
 	} else {
 		req.Messages = []model.Message{model.User(args.Description)}
 	}
-	res, err := s.Runnable.Delegate(ctx, req)
+	res, err := delegateTo(ctx, call.Task, s, req)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("subagent %q failed: %w", s.Name, err)
 	}
 	return report(s.Name, res), nil
+}
+
+// delegateTo gives a subagent that is no graph the span that a graph's run has.
+func delegateTo(ctx context.Context, t *graph.Task, s *compiled.SubAgent, req compiled.Request) (res compiled.Result, err error) {
+	if t.Traced() && s.Graph() == nil {
+		var end func(graph.Outcome)
+		labels := map[string]string{compiled.LabelAgent: s.Name, compiled.LabelCall: req.CallID}
+		ctx, end = t.Trace(ctx, graph.Span{Kind: graph.SpanRun, Name: s.Name, Labels: labels})
+		defer func() { end(graph.Outcome{Err: err}) }()
+	}
+	return s.Runnable.Delegate(ctx, req)
 }
 
 func report(name string, res compiled.Result) tool.Result {

@@ -29,7 +29,7 @@ type Span struct {
 	Kind SpanKind
 	Name string // of the graph, node, model or tool
 
-	// These are filled in by the engine.
+	// The engine fills these in. Labels that a node gives go on top of the run's.
 	Thread, Namespace string
 	Labels            map[string]string
 
@@ -56,6 +56,6 @@ func (t *Task) Trace(ctx context.Context, s Span) (_ context.Context, end func(O
 }
 
 func (r *run) trace(ctx context.Context, s Span) (context.Context, func(Outcome)) {
-	s.Thread, s.Namespace, s.Labels = r.session.threadID(), r.namespace, r.labels
+	s.Thread, s.Namespace, s.Labels = r.session.threadID(), r.namespace, overlay(r.labels, s.Labels)
 	return r.session.tracer.Start(ctx, s)
 }

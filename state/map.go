@@ -35,9 +35,12 @@ func (c MapChannel[V]) Len(r Reader) int { return c.tree(r).Len() }
 // All yields the entries in key order, as they were when it was called.
 func (c MapChannel[V]) All(r Reader) iter.Seq2[string, V] { return c.tree(r).From("") }
 
+// From is like All, starting at the first key that is not less than key.
+func (c MapChannel[V]) From(r Reader, key string) iter.Seq2[string, V] { return c.tree(r).From(key) }
+
 // Prefix is like All for the keys that start with prefix.
 func (c MapChannel[V]) Prefix(r Reader, prefix string) iter.Seq2[string, V] {
-	entries := c.tree(r).From(prefix)
+	entries := c.From(r, prefix)
 	return func(yield func(string, V) bool) {
 		for key, v := range entries {
 			if !strings.HasPrefix(key, prefix) || !yield(key, v) {
