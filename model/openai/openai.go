@@ -213,15 +213,19 @@ func callID(id string) string {
 	return id
 }
 
-// outputFormat returns the description of a request's output schema. If the
-// server cannot take it, it returns nil and asks in the system prompt.
+// outputFormat returns the description of a request's output schema, or nil
+// if the server cannot take it. Unless the server is sure to honour it, the
+// schema also goes in the system prompt.
 func (m *llm) outputFormat(req model.Request, h *adapter.History) object {
 	if len(req.Output) == 0 {
 		return nil
 	}
 	shape := adapter.ShapeOf(req.Output)
-	if !shape.Object || !takesSchema(m.cfg.Model) || !m.official && len(req.Tools) > 0 {
+	native := shape.Object && takesSchema(m.cfg.Model) && (m.official || len(req.Tools) == 0)
+	if !native || !m.official { // Another server may ignore the field without a word.
 		h.AskForOutput(req.Output)
+	}
+	if !native {
 		return nil
 	}
 	return object{"name": "answer", "schema": req.Output, "strict": shape.Plain && shape.Optional == 0}

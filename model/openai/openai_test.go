@@ -155,6 +155,18 @@ func TestOutputIsStrictOnlyIfTheSchemaAllows(t *testing.T) {
 	}
 }
 
+func TestOtherServersAreAlsoToldTheSchema(t *testing.T) {
+	const schema = `{"type":"object"}`
+	req := model.Request{Messages: wiretest.Hi.Messages, Output: json.RawMessage(schema)}
+	for base, want := range map[string]bool{"": false, other: true} {
+		srv := send(t, openai.Config{Model: "m", BaseURL: base, API: openai.Responses}, req)
+		srv.Expect(t, "text.format.schema", schema)
+		if prompt := srv.Body.Get("instructions").Str; strings.Contains(prompt, schema) != want {
+			t.Errorf("with the base URL %q, got the prompt %q", base, prompt)
+		}
+	}
+}
+
 func TestChatVariations(t *testing.T) {
 	calls := func(pieces ...string) string {
 		for i, p := range pieces {
