@@ -65,45 +65,55 @@ func (p *Retry) wait(ctx context.Context, attempt int) bool {
 	}
 }
 
-// execute takes task i to its outcome, through its retries and error handler.
-func (r *run) execute(ctx context.Context, i int) {
+// execute takes task i to its outcome. The first attempt uses the blank t.
+//
+// Like the other functions that stay on the stack while a node waits, it leaves
+// what is rare to others, which keeps a parked run's stack small.
+func (r *run) execute(ctx context.Context, i int, t *Task) {
+	p := &r.tasks[i]
+	if r.wanted&EventTaskStart != 0 {
+		r.emitStart(p, i)
+	}
+	if r.session.tracer != nil {
+		var end func(error)
+		ctx, end = r.traceWork(ctx, SpanTask, p.node.name)
+		defer func() { end(p.err) }()
+	}
+	if p.memo != nil && p.memo.failure != nil && p.node.OnError != nil {
+		r.attempt(ctx, t, i, 1, true)
+	} else if r.attempt(ctx, t, i, 1, false); p.status == record.Failed {
+		r.rescue(ctx, i)
+	}
+}
+
+// rescue takes a task that has failed once through its retries and error handler.
+func (r *run) rescue(ctx context.Context, i int) {
 	p := &r.tasks[i]
 	n := p.node
-	r.emitStart(p, i)
-	if r.session.tracer != nil {
-		var end func(Outcome)
-		ctx, end = r.trace(ctx, Span{Kind: SpanTask, Name: n.name})
-		defer func() { end(Outcome{Err: p.err}) }()
-	}
-	if n.OnError == nil || p.memo == nil || p.memo.failure == nil {
-		for attempt := 1; ; attempt++ {
-			if r.attempt(ctx, i, attempt, false); p.status != record.Failed || !n.Retry.wants(p.err, attempt) {
-				break
-			}
-			if !n.Retry.wait(ctx, attempt) {
-				p.status, p.err = record.Pending, cancelled(ctx)
-				return
-			}
-		}
-		if p.status != record.Failed || n.OnError == nil {
+	for attempt := 1; p.status == record.Failed && n.Retry.wants(p.err, attempt); attempt++ {
+		if !n.Retry.wait(ctx, attempt) {
+			p.status, p.err = record.Pending, cancelled(ctx)
 			return
 		}
-		p.memo = cmp.Or(p.memo, new(memo))
-		p.memo.failure = p.err
-		r.addNote(i, record.Note{Kind: record.Failure, Data: []byte(p.err.Error())})
-		if r.session.sync() != nil {
-			return
-		}
+		r.attempt(ctx, new(Task), i, attempt+1, false)
 	}
-	r.attempt(ctx, i, 1, true)
+	if p.status != record.Failed || n.OnError == nil {
+		return
+	}
+	p.memo = cmp.Or(p.memo, new(memo))
+	p.memo.failure = p.err
+	r.addNote(i, record.Note{Kind: record.Failure, Data: []byte(p.err.Error())})
+	if r.session.sync() == nil {
+		r.attempt(ctx, new(Task), i, 1, true)
+	}
 }
 
 // attempt runs the node, or its error handler, once.
-func (r *run) attempt(ctx context.Context, i, attempt int, handler bool) {
+func (r *run) attempt(ctx context.Context, t *Task, i, attempt int, handler bool) {
 	p := &r.tasks[i]
-	t := r.newTask(p, i, r.values)
-	t.attempt, t.handled = int32(attempt), handler
-	t.ctx = taskContext{ctx, t}
+	out := &r.outcomes[i]
+	r.open(t, i, out)
+	t.attempt, t.ctx, out.handled = int32(attempt), ctx, handler
 
 	var err error
 	if p.node.Timeout > 0 {
@@ -111,22 +121,25 @@ func (r *run) attempt(ctx context.Context, i, attempt int, handler bool) {
 	} else {
 		err = t.call()
 	}
-	halt, mistake := t.close()
+	if t.out != nil {
+		t.close()
+	}
 	if p.memo = t.memo; p.memo != nil {
 		p.memo.stopChildren()
+		t.memo = nil // or its batch would keep the children in memory
 	}
 
 	switch {
 	case r.session.err() != nil:
 		p.status, p.err = record.Pending, r.session.err()
-	case is(halt, ErrPaused):
-		p.status, p.err = record.Paused, halt
-	case halt != nil:
-		p.status, p.err = record.Pending, halt
-	case mistake != nil: // whatever else went wrong probably follows from it
-		p.status, p.err = record.Failed, mistake
+	case t.halt == paused:
+		p.status, p.err = record.Paused, ErrPaused
+	case t.halt == drained:
+		p.status, p.err = record.Pending, ErrDrained
+	case out.view.Err() != nil: // whatever else went wrong probably follows from it
+		p.status, p.err = record.Failed, out.view.Err()
 	case err == nil:
-		p.status, p.err, p.result = record.Done, nil, t
+		p.status, p.err, p.result = record.Done, nil, out
 	case ctx.Err() != nil:
 		p.status, p.err = record.Pending, cancelled(ctx)
 	default:
@@ -134,25 +147,25 @@ func (r *run) attempt(ctx context.Context, i, attempt int, handler bool) {
 	}
 }
 
+// call runs the node and its routes, or the error handler.
 func (t *Task) call() (err error) {
 	defer catch(&err)
-	if t.handled {
-		return t.node.OnError(&t.ctx, t, t.memo.failure)
+	out := t.out
+	if out.handled {
+		return t.node.OnError(t.context(), t, t.memo.failure)
 	}
-	if err := t.node.fn(&t.ctx, t); err != nil || len(t.node.routes) == 0 {
-		return err
+	err = t.node.fn(t.context(), t)
+	if t.close(); err == nil && t.halt == 0 {
+		t.run.route(out)
 	}
-	if t.Halted() == nil {
-		t.route()
-	}
-	return nil
+	return err
 }
 
 func (t *Task) callWithin(limit time.Duration) error {
 	timeout := fmt.Errorf("%w after %v", ErrTimeout, limit)
-	ctx, cancel := context.WithTimeoutCause(t.ctx.Context, limit, timeout)
+	ctx, cancel := context.WithTimeoutCause(t.ctx, limit, timeout)
 	defer cancel()
-	t.ctx.Context = ctx
+	t.ctx = ctx
 	err := t.call()
 	if is(context.Cause(ctx), timeout) {
 		return timeout

@@ -116,7 +116,8 @@ func (b *Builder) Edge(from, to string) { b.edges = append(b.edges, edgeSpec{fro
 
 // Route runs the one of targets that fn picks, in the step after from. Fn is
 // part of from's task: it sees that task's writes but not its siblings', and
-// if it panics or picks something else, the task fails.
+// if it panics or picks something else, the task fails. It must not keep its
+// argument.
 func (b *Builder) Route(from string, fn func(state.Reader) string, targets ...string) {
 	b.routes = append(b.routes, routeSpec{from: from, one: fn, targets: slices.Clone(targets)})
 }

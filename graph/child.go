@@ -38,7 +38,7 @@ func (m *memo) stopChildren() {
 func (t *Task) HasChild(key string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return !t.closed && t.memo != nil && t.memo.children[key] != nil && t.memo.children[key].noted
+	return t.out != nil && t.memo != nil && t.memo.children[key] != nil && t.memo.children[key].noted
 }
 
 func (t *Task) runChild(ctx context.Context, g *Graph, in *Input, opts *Options, events *stream) (*Snapshot, error) {
@@ -69,7 +69,7 @@ func (t *Task) runChild(ctx context.Context, g *Graph, in *Input, opts *Options,
 		return snap, err
 	}
 	r.session.ledger.closeBudget(r.log)
-	t.handBack(r, since, fresh)
+	t.change(func(o *outcome) { o.handBack(r, since, fresh) })
 	return snap, nil
 }
 
@@ -100,8 +100,11 @@ func (t *Task) leaveChild(c *child, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c.user = nil
-	if is(err, ErrPaused) || is(err, ErrDrained) {
-		t.stop(err)
+	switch {
+	case is(err, ErrPaused):
+		t.stop(paused)
+	case is(err, ErrDrained):
+		t.stop(drained)
 	}
 }
 
@@ -133,8 +136,7 @@ func (t *Task) openChild(ctx context.Context, c *child, g *Graph, key string, in
 	if fresh = r.step < 0; fresh {
 		since, err = r.startChild(t, c, key, in)
 	} else {
-		_, ops := t.view.Lend(nil, nil)
-		since = len(ops)
+		t.change(func(o *outcome) { since = len(o.writes()) })
 	}
 	if err == nil {
 		c.run = r
@@ -178,7 +180,11 @@ func (r *run) startChild(t *Task, c *child, key string, in *Input) (since int, e
 		return 0, err
 	}
 	d := draft{source: record.Input, clean: true, values: slices.Clone(r.values)}
-	args, ops := t.view.Lend(d.values, r.up)
+	var args, ops []channel.Op
+	t.change(func(o *outcome) { args, ops = o.view.Lend(d.values, r.up) })
+	if err := t.mayStart(); err != nil {
+		return 0, err // nothing may have been lent
+	}
 	d.apply(schema, input)
 	if r.session.saved() {
 		if d.inherited, err = r.inherit(d.values, input, args, ops); err != nil {
@@ -238,8 +244,8 @@ func (r *run) inherit(values []any, input, args, ops []channel.Op) (changes []ch
 	return changes, nil
 }
 
-// handBack gives a finished child's writes and exit to the task.
-func (t *Task) handBack(r *run, since int, fresh bool) {
+// handBack gives a finished child's writes and exit to its task.
+func (o *outcome) handBack(r *run, since int, fresh bool) {
 	unshared := func(op channel.Op) bool { return r.up[op.Slot] < 0 } // since the code changed
 	if r.owed = slices.DeleteFunc(r.owed, unshared); len(r.owed) > 0 {
 		r.owed = r.graph.schema.Compact(r.owed)
@@ -247,17 +253,14 @@ func (t *Task) handBack(r *run, since int, fresh bool) {
 		if fresh {
 			reached = r.values
 		}
-		if err := t.view.Absorb(r.owed, r.up, since, reached); err != nil {
-			t.view.Fail(fmt.Errorf("%w: %w", ErrConflict, err))
+		if err := o.view.Absorb(r.owed, r.up, since, reached); err != nil {
+			o.view.Fail(fmt.Errorf("%w: %w", ErrConflict, err))
 		}
 	}
 	if r.exit == nil {
 		return
 	}
 	for _, to := range r.exit.targets {
-		if allowed := t.node.Goto; allowed != nil && !slices.Contains(allowed, to.node.name) {
-			t.view.Fail(undeclared(to.node.name, allowed))
-		}
-		t.add(to)
+		o.choose(to.node.name, o.node.Goto, to, nil)
 	}
 }

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -38,6 +39,35 @@ func (r *run) commit(last int) (blamed int, err error) {
 	return -1, nil
 }
 
+// stride commits the commonest step in place: one task that leads to one more,
+// in a run that nothing records or watches. It reports whether this is such a
+// step. Commit would come to the same checkpoint.
+func (r *run) stride() bool {
+	p := &r.tasks[0]
+	out, n := p.result, p.node
+	if out == nil || r.wanted != 0 || r.session.saved() || out.view.Folds() ||
+		out.handled || out.exit != nil || len(n.arrivals) > 0 || len(n.edges)+len(out.next) != 1 {
+		return false
+	}
+	var to target
+	if len(n.edges) == 1 {
+		to.node = n.edges[0]
+	} else {
+		to = out.next[0]
+	}
+	if to.node.Defer {
+		return false
+	}
+	out.view.Commit(r.values)
+	if r.outer != nil {
+		r.owe(new(draft), r.tasks)
+	}
+	// Task ids must differ from step to step, and nothing saved can meet these.
+	r.salt, r.step, r.source = r.salt+1, r.step+1, record.Step
+	p.target, p.status, p.result, p.memo = to, record.Pending, nil, nil
+	return true
+}
+
 // check is the last thing that can refuse a draft.
 func (r *run) check(d *draft) (blamed int, err error) {
 	if r.session.saved() {
@@ -65,7 +95,7 @@ func (r *run) check(d *draft) (blamed int, err error) {
 func (r *run) advance(d *draft) {
 	finished := r.tasks
 	r.stamp = stamp{parent: r.seq, salt: rand.Uint64(), step: r.step + 1, source: d.source}
-	r.values = d.values
+	r.values, r.spareValues = d.values, r.values
 	r.plan(d, finished)
 	if r.outer != nil {
 		r.owe(d, finished)
@@ -90,7 +120,9 @@ func (r *run) plan(d *draft, finished []pending) {
 			r.follow(t)
 		}
 	}
-	r.fireJoins()
+	if r.joins != nil {
+		r.fireJoins()
+	}
 	if len(r.due) == 0 && len(r.tasks) == 0 {
 		r.due, r.deferred = append(r.due, r.deferred...), nil
 	}
@@ -102,17 +134,18 @@ func (r *run) plan(d *draft, finished []pending) {
 		slices.Sort(r.due)
 		r.due = slices.Compact(r.due)
 	}
-	// The Sends are already there, and go last.
-	sends, n := len(r.tasks), len(r.due)
-	r.tasks = slices.Grow(r.tasks, n)[:sends+n]
-	copy(r.tasks[n:], r.tasks[:sends])
-	for i, index := range r.due {
-		r.tasks[i] = pending{target: target{node: r.graph.nodes[index]}}
+	sends := len(r.tasks) // they are already there, and go last
+	for _, index := range r.due {
+		r.tasks = append(r.tasks, pending{})
+		r.tasks[len(r.tasks)-1].node = r.graph.nodes[index]
+	}
+	if sends > 0 && len(r.due) > 0 {
+		r.tasks = slices.Concat(r.tasks[sends:], r.tasks[:sends])
 	}
 }
 
 // follow takes the edges and routing of a finished task.
-func (r *run) follow(t *Task) {
+func (r *run) follow(t *outcome) {
 	if !t.handled {
 		for _, to := range t.node.edges {
 			r.trigger(to)
@@ -212,15 +245,14 @@ func (r *run) abandon(ctx context.Context, d *draft) error {
 
 func (r *run) abandonTask(ctx context.Context, d *draft, i int) (err error) {
 	defer catch(&err)
-	t := r.hookTask(i)
-	t.ctx = taskContext{ctx, t}
-	if err := t.node.OnAbandon(&t.ctx, t); err != nil {
-		return err
+	out := new(outcome)
+	t := r.hookTask(i, out)
+	t.ctx = ctx
+	err = t.node.OnAbandon(t.context(), t)
+	if t.close(); cmp.Or(err, out.view.Err()) != nil {
+		return cmp.Or(err, out.view.Err())
 	}
-	if _, err := t.close(); err != nil {
-		return err
-	}
-	d.add(r.graph.schema, t.writes())
+	d.add(r.graph.schema, out.writes())
 	return nil
 }
 
@@ -228,21 +260,22 @@ func (r *run) abandonTask(ctx context.Context, d *draft, i int) (err error) {
 // checks the result.
 func (r *run) edit(d *draft, as *node, in *Input) (err error) {
 	defer catch(&err)
-	t := r.newTask(&pending{target: target{node: as}}, 0, d.values)
-	t.limited = true
-	write(t, in.updates)
+	out := new(outcome)
+	r.reset(out, as, d.values, nil)
+	write(&out.view, in.updates)
 	for _, to := range in.targets {
-		t.add(t.resolve(to, nil))
+		resolved, err := r.resolve(to)
+		out.choose(to.node, nil, resolved, err)
 	}
-	if t.view.Err() == nil {
-		t.route()
+	if out.view.Err() == nil {
+		r.route(out)
 	}
-	if _, err := t.close(); err != nil {
+	if err := out.view.Err(); err != nil {
 		return err
 	}
 	d.values = slices.Clone(d.values)
-	t.view.Commit(d.values)
-	d.own, d.edit = append(d.own, t.writes()...), t
+	out.view.Commit(d.values)
+	d.own, d.edit = append(d.own, out.writes()...), out
 	_, err = r.check(d)
 	return err
 }

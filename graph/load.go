@@ -85,16 +85,16 @@ func (r *run) restoreTasks(ctx context.Context, at *record.Point) (err error) {
 	return nil
 }
 
-func (r *run) restoreResult(i int, saved *record.Task) (*Task, error) {
+func (r *run) restoreResult(i int, saved *record.Task) (*outcome, error) {
 	ops, err := r.graph.schema.Ops(saved.Writes)
 	if err != nil {
 		return nil, err
 	}
-	t := r.newTask(&r.tasks[i], i, r.values)
-	t.view.Restore(ops)
-	t.next, t.exit, t.handled = r.restoreTargets(saved.Next), r.restoreExit(saved.Exit), saved.Handled
-	_, err = t.close()
-	return t, err
+	out := new(outcome)
+	r.reset(out, r.tasks[i].node, r.values, r.tasks[i].args)
+	out.view.Restore(ops)
+	out.next, out.exit, out.handled = r.restoreTargets(saved.Next), r.restoreExit(saved.Exit), saved.Handled
+	return out, nil
 }
 
 func (r *run) restoreExit(saved *record.Exit) *exit {

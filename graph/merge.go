@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -16,7 +17,7 @@ type Conflict struct {
 	Key     string // for a map
 
 	// Earlier is the state as the previous writer left it, after its own
-	// conflicts were settled.
+	// conflicts were settled. It is valid only during the call.
 	Earlier state.Reader
 }
 
@@ -30,8 +31,8 @@ type draft struct {
 
 	inherited []channel.Change // what a child run starts from
 
-	edit  *Task // the input or edit, which routes as its node would
-	clean bool  // only edit routes: all earlier work is over
+	edit  *outcome // the input or edit, which routes as its node would
+	clean bool     // only edit routes: all earlier work is over
 }
 
 func (d *draft) apply(schema *channel.Schema, ops []channel.Op) {
@@ -50,7 +51,7 @@ func (d *draft) add(schema *channel.Schema, ops []channel.Op) {
 // task at fault.
 func (r *run) merge(d *draft) (blamed int, err error) {
 	defer catch(&err) // reducers run here
-	d.values, d.own = slices.Clone(r.values), nil
+	d.values, d.own = append(r.spareValues[:0], r.values...), nil
 	if len(r.tasks) == 1 && r.tasks[0].status == record.Done {
 		r.tasks[0].result.view.Commit(d.values)
 		return 0, nil
@@ -77,12 +78,12 @@ func (r *run) merge(d *draft) (blamed int, err error) {
 
 // A settlement sorts out who wrote what in a parallel step.
 type settlement struct {
-	writers     map[place]int // the latest task to write each
-	overwriters map[int32]int // by slot, likewise
-	beaten      []int32       // overwritten slots that a later task wrote
-	settled     map[int]*Task // tasks as their OnConflict left them
-	ops         []channel.Op  // what OnConflict wrote
-	hooked      int           // the latest task to add to ops
+	writers     map[place]int    // the latest task to write each
+	overwriters map[int32]int    // by slot, likewise
+	beaten      []int32          // overwritten slots that a later task wrote
+	settled     map[int]*outcome // tasks as their OnConflict left them
+	ops         []channel.Op     // what OnConflict wrote
+	hooked      int              // the latest task to add to ops
 }
 
 // A place is something that only one task may write.
@@ -134,7 +135,7 @@ func (s *settlement) settle(r *run, i int) error {
 			continue
 		}
 		if s.writers == nil {
-			s.writers, s.settled = map[place]int{}, map[int]*Task{}
+			s.writers, s.settled = map[place]int{}, map[int]*outcome{}
 		}
 		earlier, taken := s.writers[at]
 		if s.writers[at] = i; !taken || earlier == i {
@@ -148,14 +149,11 @@ func (s *settlement) settle(r *run, i int) error {
 			return o.Slot == at.slot && (at.whole || placeOf(def, o) == at)
 		})
 		if t == nil {
-			t = r.hookTask(i)
-			t.view.Restore(p.result.writes())
-			s.settled[i] = t
+			s.settled[i] = new(outcome)
+			t = r.hookTask(i, s.settled[i])
+			s.settled[i].view.Restore(p.result.writes())
 		}
-		c := Conflict{Channel: def.Name, Key: op.Key, Earlier: r.tasks[earlier].result}
-		if e := s.settled[earlier]; e != nil {
-			c.Earlier = e
-		}
+		c := Conflict{def.Name, op.Key, &cmp.Or(s.settled[earlier], r.tasks[earlier].result).view}
 		if err := p.node.OnConflict(t, c); err != nil {
 			return err
 		}
@@ -163,17 +161,17 @@ func (s *settlement) settle(r *run, i int) error {
 	if t == nil {
 		return nil
 	}
-	_, err := t.close()
-	for _, op := range t.writes()[len(p.result.writes()):] {
+	t.close()
+	for _, op := range s.settled[i].writes()[len(p.result.writes()):] {
 		s.writers[placeOf(r.graph.schema.Defs[op.Slot], op)] = i
 		s.ops, s.hooked = append(s.ops, op), i
 	}
-	return err
+	return s.settled[i].view.Err()
 }
 
-func (r *run) hookTask(i int) *Task {
-	t := r.newTask(&r.tasks[i], i, r.values)
-	t.limited = true
+func (r *run) hookTask(i int, out *outcome) *Task {
+	t := &Task{limited: true}
+	r.open(t, i, out)
 	return t
 }
 

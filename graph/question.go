@@ -91,7 +91,7 @@ func (q Question[Q, A]) note(value Q) (n record.Note, err error) {
 func (q Question[Q, A]) Asked(t *Task) (value Q, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed || t.memo == nil {
+	if t.out == nil || t.memo == nil {
 		return value, false
 	}
 	for _, asked := range slices.Backward(t.memo.questions) {
@@ -147,7 +147,7 @@ func (t *Task) ask(key string, note func() (record.Note, error)) ([]byte, error)
 	}
 	q := m.questions[i]
 	if q.asker, m.asker = t, t; q.answer == nil {
-		t.stop(ErrPaused)
+		t.stop(paused)
 		return nil, ErrPaused
 	}
 	return q.answer, nil

@@ -40,7 +40,7 @@ type run struct {
 
 	// Its newest checkpoint.
 	stamp
-	values   []any          // never changed in place
+	values   []any          // constant during a step, and then reused
 	foreign  channel.Stored // saved channels that the graph no longer declares
 	owed     []channel.Op   // a child's writes to shared channels
 	tasks    []pending
@@ -54,9 +54,15 @@ type run struct {
 	replayCost atomic.Int64
 	liveCost   int
 
-	compactAt int       // len(owed) at which to compact it
-	spare     []pending // the previous step's tasks, for reuse
-	due       []int     // likewise
+	compactAt int // len(owed) at which to compact it
+
+	// Memory that one step leaves for the next.
+	spareValues []any
+	spare       []pending
+	due         []int
+	outcomes    []outcome // for each of tasks
+	blanks      []Task
+	batch       int // how many blanks were last made
 
 	mu     sync.Mutex
 	locals []local
@@ -82,9 +88,9 @@ type target struct {
 type pending struct {
 	target
 	status record.Status
-	err    error  // why it failed or stopped
-	result *Task  // its successful attempt, once Done
-	seq    uint64 // of the record that holds result, or 0
+	err    error    // why it failed or stopped
+	result *outcome // its successful attempt, once Done
+	seq    uint64   // of the record that holds result, or 0
 	memo   *memo
 }
 
@@ -92,7 +98,7 @@ type pending struct {
 type exit struct{ targets []target }
 
 func (s *session) newRun(g *Graph) *run {
-	return &run{graph: g, session: s, values: g.schema.Empty(), stamp: stamp{step: -1}}
+	return &run{graph: g, session: s, values: make([]any, len(g.schema.Defs)), stamp: stamp{step: -1}}
 }
 
 // configure settles the run's settings for one call.
@@ -143,9 +149,9 @@ func overlay(under, over map[string]string) map[string]string {
 // loop runs steps until none is left or the run must stop.
 func (r *run) loop(ctx context.Context) (err error) {
 	if r.session.tracer != nil {
-		var end func(Outcome)
-		ctx, end = r.trace(ctx, Span{Kind: SpanRun, Name: r.name})
-		defer func() { end(Outcome{Err: err}) }()
+		var end func(error)
+		ctx, end = r.traceWork(ctx, SpanRun, r.name)
+		defer func() { end(err) }()
 	}
 	r.emitValues()
 	for steps := 0; len(r.tasks) > 0; steps++ {
@@ -157,7 +163,7 @@ func (r *run) loop(ctx context.Context) (err error) {
 		case r.session.draining():
 			return ErrDrained
 		case steps == r.stepLimit:
-			return fmt.Errorf("graph %q: %w: %d steps ran and %q is next: raise StepLimit if this is no endless loop", r.name, ErrStepLimit, steps, r.next())
+			return r.outOfSteps()
 		}
 		if err := r.superstep(ctx); err != nil {
 			return err
@@ -167,6 +173,10 @@ func (r *run) loop(ctx context.Context) (err error) {
 		return &JoinError{open}
 	}
 	return nil
+}
+
+func (r *run) outOfSteps() error {
+	return fmt.Errorf("graph %q: %w: %d steps ran and %q is next: raise StepLimit if this is no endless loop", r.name, ErrStepLimit, r.stepLimit, r.next())
 }
 
 // next returns the distinct nodes of the unfinished tasks.

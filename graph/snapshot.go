@@ -152,11 +152,8 @@ func (r *run) snapshot(status checkpoint.Status) *Snapshot {
 	return s
 }
 
-// preview returns values with the writes of a step that has not committed.
+// preview returns a copy of values with the writes of a step that has not committed.
 func preview(schema *channel.Schema, values []any, ops []channel.Op) (shown []any) {
-	if len(ops) == 0 {
-		return values
-	}
 	d := draft{values: slices.Clone(values)}
 	shown = d.values
 	defer catch(new(error)) // a reducer that panics fails the commit instead

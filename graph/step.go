@@ -18,10 +18,12 @@ func (r *run) superstep(ctx context.Context) error {
 	case len(r.tasks) > 1:
 		last, failed = r.parallel(ctx)
 	case r.tasks[0].runnable():
-		if r.execute(ctx, 0); r.tasks[0].status == record.Failed {
+		if r.execute(ctx, 0, &r.equip(1)[0]); r.stride() {
+			return nil
+		}
+		if last = 0; r.tasks[0].status == record.Failed {
 			failed = 0
 		}
-		last = 0
 	}
 	if err := r.session.err(); err != nil {
 		return err
@@ -41,6 +43,24 @@ func (r *run) superstep(ctx context.Context) error {
 		r.conclude(last)
 	}
 	return r.whyUnfinished(ctx, failed)
+}
+
+// equip makes sure of an outcome for each of n tasks, and returns a blank Task
+// for each. Those are allocated in batches that grow as the run goes on.
+func (r *run) equip(n int) (blanks []Task) {
+	if len(r.blanks) < n || len(r.outcomes) < n {
+		r.restock(n)
+	}
+	blanks, r.blanks = r.blanks[:n], r.blanks[n:]
+	return blanks
+}
+
+func (r *run) restock(n int) {
+	if len(r.outcomes) < n {
+		r.outcomes = make([]outcome, n)
+	}
+	r.batch = min(2*r.batch+1, 63)
+	r.blanks = make([]Task, max(n, r.batch))
 }
 
 func (p *pending) runnable() bool { return p.status == record.Pending || p.status == record.Failed }
@@ -90,6 +110,7 @@ type crew struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	todo   []int
+	blanks []Task
 	wg     sync.WaitGroup
 
 	next     atomic.Int64 // index into todo
@@ -104,7 +125,7 @@ type crew struct {
 // parallel returns the task that ended last and is not yet concluded, and the
 // first that failed. Either may be -1.
 func (r *run) parallel(ctx context.Context) (last, failed int) {
-	c := &crew{run: r, last: -1, todo: make([]int, 0, len(r.tasks))}
+	c := &crew{run: r, last: -1, blanks: r.equip(len(r.tasks)), todo: make([]int, 0, len(r.tasks))}
 	for i := range r.tasks {
 		if r.tasks[i].runnable() {
 			c.todo = append(c.todo, i)
@@ -133,7 +154,7 @@ func (c *crew) work() {
 			c.hire()
 		}
 		i := c.todo[n-1]
-		r.execute(c.ctx, i)
+		r.execute(c.ctx, i, &c.blanks[i])
 		if r.tasks[i].status == record.Failed {
 			c.failed.CompareAndSwap(-1, int64(i))
 			c.cancel()

@@ -136,7 +136,7 @@ func (t *Task) Progress(v any) { t.emit(Event{Kind: EventProgress, Progress: v})
 
 func (t *Task) emit(e Event) {
 	t.mu.Lock()
-	closed := t.closed
+	closed := t.out == nil
 	t.mu.Unlock()
 	if !closed && t.run.wanted&e.Kind != 0 {
 		e.Step, e.Node, e.TaskID = t.Step(), t.node.name, t.ID()
@@ -155,9 +155,8 @@ func taskEvent(kind EventKind, p *pending, i int, at *stamp) Event {
 }
 
 func (r *run) emitStart(p *pending, i int) {
-	if r.wanted&EventTaskStart != 0 {
-		r.emit(taskEvent(EventTaskStart, p, i, &r.stamp))
-	}
+	e := taskEvent(EventTaskStart, p, i, &r.stamp)
+	r.emit(e)
 }
 
 // emitOutcome announces how task i of the checkpoint at ended.

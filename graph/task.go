@@ -3,14 +3,12 @@ package graph
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
-	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // These are embedded under lower-case names to keep them out of the API.
@@ -22,29 +20,35 @@ type (
 // A Task is one run of a node. It is a [state.Writer]: channels are read and
 // written through it. Its writes and routing count only if the node succeeds.
 //
-// A Task is safe for concurrent use until its node returns. What is done with
-// it later is ignored or refused, and a child run that is still going is
-// cancelled and waited for.
+// A Task is safe for concurrent use until its node returns. After that it
+// reads as empty, what is done with it is ignored or refused, and a child run
+// that is still going is cancelled and waited for.
 type Task struct {
 	writer
-	view channel.View
-	ctx  taskContext
+	ctx  context.Context // that of its step
 	run  *run
 	node *node
 
 	salt                 uint64
 	index, step, attempt int32
-	handled              bool // this is the error handler
-	limited              bool // this is a hook or an edit, which cannot pause
+	limited              bool // this is a hook, which cannot start any work
+	halt                 halt // under mu, and final once closed
 
-	mu        sync.Mutex
-	closed    bool
-	halt      error // ErrPaused or ErrDrained
-	next      []target
-	exit      *exit
-	memo      *memo
-	firstNext [1]target
+	// Whoever has a Task may keep it, so each attempt needs a new one. The bulk
+	// of an attempt is in its outcome, which is taken away and used again.
+	mu   channel.Guard
+	out  *outcome // nil once closed
+	memo *memo
 }
+
+// A halt is why a task cannot complete. A pause outranks a drain, since it has
+// questions to save.
+type halt uint8
+
+const (
+	drained halt = iota + 1
+	paused
+)
 
 // A memo is what a task keeps from one attempt to the next.
 type memo struct {
@@ -57,28 +61,34 @@ type memo struct {
 	unsaved   []record.Note  // to go in the task's next record
 }
 
-func (r *run) newTask(p *pending, i int, base []any) *Task {
-	t := &Task{run: r, node: p.node, memo: p.memo, salt: r.salt, index: int32(i), step: int32(r.step + 1)}
-	t.view.Init(r.graph.schema, base, p.args, r.session.saved())
-	t.writer, t.next = &t.view, t.firstNext[:0]
-	return t
+// open makes t, which is new, a task for r.tasks[i] that works on out.
+func (r *run) open(t *Task, i int, out *outcome) {
+	p := &r.tasks[i]
+	r.reset(out, p.node, r.values, p.args)
+	t.run, t.node, t.memo, t.salt, t.index, t.step = r, p.node, p.memo, r.salt, int32(i), int32(r.step+1)
+	t.writer, t.out, t.mu.View = &t.mu, out, &out.view
 }
 
-func (t *Task) close() (halt, mistake error) {
+// close takes the task's outcome away from it.
+func (t *Task) close() {
 	t.mu.Lock()
-	t.closed, halt = true, t.halt
+	t.out, t.mu.View = nil, nil
 	t.mu.Unlock()
-	_, mistake = t.view.Close()
-	return halt, mistake
 }
 
-// writes returns those of a closed task.
-func (t *Task) writes() []channel.Op { return t.view.Ops() }
+// change calls fn with the task's outcome, unless the task is closed.
+func (t *Task) change(fn func(*outcome)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.out != nil {
+		fn(t.out)
+	}
+}
 
 // running returns an error unless the task is a node's that has yet to return.
 // The task must be locked.
 func (t *Task) running() error {
-	if t.closed || t.limited {
+	if t.out == nil || t.limited {
 		return fmt.Errorf("node %q is not running: a hook, or a goroutine that outlives its node, cannot start any work", t.node.name)
 	}
 	return nil
@@ -107,17 +117,21 @@ func (t *Task) remember() (*memo, error) {
 
 type taskKey struct{}
 
-// taskContext saves the allocation that context.WithValue would make.
-type taskContext struct {
-	context.Context
-	task *Task
-}
+// A taskContext is a task as its node's context, which saves the allocation
+// that context.WithValue would make.
+type taskContext Task
+
+func (t *Task) context() context.Context { return (*taskContext)(t) }
+
+func (c *taskContext) Deadline() (time.Time, bool) { return c.ctx.Deadline() }
+func (c *taskContext) Done() <-chan struct{}       { return c.ctx.Done() }
+func (c *taskContext) Err() error                  { return c.ctx.Err() }
 
 func (c *taskContext) Value(key any) any {
 	if key == (taskKey{}) {
-		return c.task
+		return (*Task)(c)
 	}
-	return c.Context.Value(key)
+	return c.ctx.Value(key)
 }
 
 // TaskFrom returns the task that ctx was given to, or nil.
@@ -162,138 +176,12 @@ func (t *Task) Halted() error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.halt
+	return [...]error{drained: ErrDrained, paused: ErrPaused}[t.halt]
 }
 
-// stop halts the task, which must be locked. A pause outranks a drain, since
-// it has questions to save.
-func (t *Task) stop(halt error) {
-	if !is(t.halt, ErrPaused) {
-		t.halt = halt
-	}
-}
-
-// Goto triggers node in the next step, besides what edges and routes trigger.
-func (t *Task) Goto(node string) { t.add(t.resolve(Goto(node), t.node.Goto)) }
-
-// Send adds a task for node to the next step. See [Send].
-func (t *Task) Send(node string, args ...state.Update) {
-	t.add(t.resolve(Send(node, args...), t.node.Goto))
-}
-
-// Exit ends this child run when the step commits, whatever else it had to do.
-// Its writes are handed back as usual, and the task that started it goes to
-// targets, which are nodes of the parent's graph.
-func (t *Task) Exit(targets ...Target) {
-	outer := t.run.outer
-	if outer == nil {
-		t.view.Fail(errors.New("the outermost graph has no parent to Exit to"))
-		return
-	}
-	resolved, err := outer.resolveAll(targets)
-	if err != nil {
-		t.view.Fail(fmt.Errorf("exit to graph %q: %w", outer.graph.name, err))
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.closed {
-		t.exit = t.exit.with(resolved)
-	}
-}
-
-func (e *exit) with(targets []target) *exit {
-	if e == nil {
-		return &exit{targets}
-	}
-	return &exit{slices.Concat(e.targets, targets)}
-}
-
-func (t *Task) add(to target) {
-	if to.node == nil {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch {
-	case t.closed:
-	case len(t.next) == maxTasks:
-		t.view.Fail(errTooManyTasks)
-	default:
-		t.next = append(t.next, to)
-	}
-}
-
-var errTooManyTasks = fmt.Errorf("%w: a step may have 100,000 tasks; send the work in batches", ErrLimit)
-
-// route runs the node's routes.
-func (t *Task) route() {
-	for i := range t.node.routes {
-		r := &t.node.routes[i]
-		if r.many != nil {
-			for _, to := range r.many(t) {
-				t.add(t.resolve(to, r.targets))
-			}
-			continue
-		}
-		name := r.one(t)
-		if j := slices.Index(r.targets, name); j >= 0 {
-			t.add(target{node: r.nodes[j]})
-		} else {
-			t.view.Fail(undeclared(name, r.targets))
-		}
-	}
-}
-
-func undeclared(name string, declared []string) error {
-	return fmt.Errorf("%q is not among the declared targets %q", name, declared)
-}
-
-// resolve gives no node for End, or after failing the task.
-func (t *Task) resolve(to Target, allowed []string) target {
-	resolved, err := t.run.resolve(to)
-	if allowed != nil && !slices.Contains(allowed, to.node) {
-		err = undeclared(to.node, allowed)
-	}
-	if err != nil {
-		t.view.Fail(err)
-		return target{}
-	}
-	return resolved
-}
-
-func (r *run) resolve(to Target) (resolved target, err error) {
-	resolved = target{node: r.graph.named[to.node], send: to.send}
-	if resolved.node == nil && (to.send || to.node != End) {
-		return resolved, fmt.Errorf("cannot go to %q: there is no such node", to.node)
-	}
-	if len(to.args) > 0 {
-		resolved.args, err = r.arguments(to.args)
-	}
-	return resolved, err
-}
-
-func (r *run) resolveAll(targets []Target) (all []target, err error) {
-	for _, to := range targets {
-		resolved, err := r.resolve(to)
-		if err != nil {
-			return nil, err
-		}
-		if resolved.node != nil {
-			all = append(all, resolved)
-		}
-	}
-	return all, nil
-}
-
-func (r *run) arguments(updates []state.Update) ([]channel.Op, error) {
-	return r.graph.schema.Arguments(r.session.saved(), func(w channel.Writer) { write(w, updates) })
-}
-
-func write(w state.Writer, updates []state.Update) {
-	for _, update := range updates {
-		if update != nil {
-			update(w)
-		}
+// stop halts the task, which must be locked, unless it is closed.
+func (t *Task) stop(h halt) {
+	if t.out != nil {
+		t.halt = max(t.halt, h)
 	}
 }

@@ -59,3 +59,14 @@ func (r *run) trace(ctx context.Context, s Span) (context.Context, func(Outcome)
 	s.Thread, s.Namespace, s.Labels = r.session.threadID(), r.namespace, overlay(r.labels, s.Labels)
 	return r.session.tracer.Start(ctx, s)
 }
+
+// traceWork starts a span whose outcome is only an error.
+func (r *run) traceWork(ctx context.Context, kind SpanKind, name string) (context.Context, func(error)) {
+	ctx, end := r.trace(ctx, Span{Kind: kind, Name: name})
+	return ctx, func(err error) { end(Outcome{Err: err}) }
+}
+
+func (r *run) traceModel(ctx context.Context, m model.Model, req *model.Request) (context.Context, func(Outcome)) {
+	info := m.Info()
+	return r.trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info, Request: new(*req)})
+}

@@ -65,7 +65,7 @@ func (s subject[M]) test(t *testing.T) {
 					check("own writes", view, next.model)
 				}
 			}
-			ops, err := view.Close()
+			ops, err := view.Ops(), view.Err()
 			if err != nil {
 				t.Fatal(err)
 			}

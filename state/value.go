@@ -17,7 +17,7 @@ func (c ValueChannel[T]) Private() ValueChannel[T] { return ValueChannel[T]{priv
 
 // Get returns the value, or the zero T if none was written.
 func (c ValueChannel[T]) Get(r Reader) T {
-	v, _ := c.Lookup(r)
+	v, _ := channel.Scalar[T](channel.Read(r, c.handle))
 	return v
 }
 

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+
+	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // Kind says how a channel merges writes. The numbers are stored.
@@ -60,7 +62,13 @@ type Def struct {
 	Kind    Kind
 	Private bool
 	Type    reflect.Type // of one item
+	slices  bool         // Type is one
 	merger  merger
+}
+
+func newDef[T any](name string, kind Kind, m merger) *Def {
+	t := reflect.TypeFor[T]()
+	return &Def{Name: name, Kind: kind, Type: t, slices: t.Kind() == reflect.Slice, merger: m}
 }
 
 // A merger is the typed part of a Def. A nil cur is a channel never written.
@@ -113,6 +121,10 @@ func (d *Def) Seal(op *Op) (err error) {
 		return nil
 	}
 	if op.Data, err = Encode(op.Val); err == nil {
+		if m, ok := op.Val.(*model.Message); ok && d.Kind == Messages && survives(m, op.Data) {
+			m.Parts = cloneParts(m.Parts)
+			return nil
+		}
 		op.Val, err = d.merger.decode(op.Data)
 	}
 	if err != nil {

@@ -2,7 +2,6 @@ package channel
 
 import (
 	"iter"
-	"reflect"
 	"slices"
 	"sync/atomic"
 )
@@ -40,7 +39,7 @@ func (s seq[T]) view() []T {
 
 // NewList defines a channel that appends.
 func NewList[T any](name string) *Def {
-	return &Def{Name: name, Kind: List, Type: reflect.TypeFor[T](), merger: list[T]{}}
+	return newDef[T](name, List, list[T]{})
 }
 
 // Items returns what a list channel holds.

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"bytes"
 	"encoding/json"
 	"hash/maphash"
 	"iter"
@@ -15,7 +16,7 @@ var seed = maphash.MakeSeed()
 
 // NewMessages defines a list of messages, keyed by their ids.
 func NewMessages(name string) *Def {
-	return &Def{Name: name, Kind: Messages, Type: reflect.TypeFor[model.Message](), merger: messages{}}
+	return newDef[model.Message](name, Messages, messages{})
 }
 
 // Conversation returns what a messages channel holds.
@@ -132,6 +133,34 @@ func (messages) items(cur any) iter.Seq2[string, any] {
 func (messages) decode(data []byte) (any, error) {
 	m := new(model.Message)
 	return m, json.Unmarshal(data, m)
+}
+
+// survives reports whether m is known to be what its JSON, data, decodes to,
+// which spares the decoding. Invalid UTF-8 is written as \ufffd.
+func survives(m *model.Message, data []byte) bool {
+	rewritten := func(p model.Part) bool { return p.Image != nil || p.Opaque != nil }
+	return !slices.ContainsFunc(m.Parts, rewritten) && !bytes.Contains(data, []byte(`\ufffd`))
+}
+
+// cloneParts returns parts that share nothing changeable with the given ones.
+func cloneParts(parts []model.Part) []model.Part {
+	if len(parts) == 0 {
+		return nil
+	}
+	parts = slices.Clip(slices.Clone(parts))
+	for i := range parts {
+		p := &parts[i]
+		if p.Call != nil {
+			p.Call = new(*p.Call)
+		}
+		if p.Image != nil {
+			p.Image = &model.Image{URL: p.Image.URL, MediaType: p.Image.MediaType, Data: slices.Clone(p.Image.Data)}
+		}
+		if p.Opaque != nil {
+			p.Opaque = &model.Opaque{Provider: p.Opaque.Provider, Data: slices.Clone(p.Opaque.Data)}
+		}
+	}
+	return parts
 }
 
 // Borrow returns the stored form of ops, which start a child's conversation.

@@ -10,12 +10,12 @@ import (
 
 // NewValue defines a channel that holds the last T written.
 func NewValue[T any](name string) *Def {
-	return &Def{Name: name, Kind: Value, Type: reflect.TypeFor[T](), merger: &scalar[T]{}}
+	return newDef[T](name, Value, &scalar[T]{})
 }
 
 // NewReduce defines a channel that folds each write into its value.
 func NewReduce[T any](name string, fold func(cur, in T) T) *Def {
-	return &Def{Name: name, Kind: Reduce, Type: reflect.TypeFor[T](), merger: &scalar[T]{fold: fold}}
+	return newDef[T](name, Reduce, &scalar[T]{fold: fold})
 }
 
 type scalar[T any] struct{ fold func(cur, in T) T }
@@ -28,7 +28,7 @@ func (s *scalar[T]) apply(cur any, op *Op) any {
 	if reflect.TypeFor[T]().Kind() == reflect.Map {
 		acc = cloneMap(acc) // reducers tend to write to their first argument
 	}
-	return new(s.fold(acc, *op.Val.(*T)))
+	return clip(new(s.fold(acc, *op.Val.(*T))))
 }
 
 func (*scalar[T]) items(cur any) iter.Seq2[string, any] {
@@ -39,25 +39,24 @@ func (*scalar[T]) decode(data []byte) (any, error) { return decodeItem[T](data) 
 
 func decodeItem[T any](data []byte) (any, error) {
 	v, err := Decode[T](data)
-	return &v, err
+	return clip(&v), err
 }
 
 // Scalar returns what a value or reducer channel holds.
 func Scalar[T any](cur any) (v T, ok bool) {
-	p, ok := cur.(*T)
-	if !ok {
-		return v, false
+	if p, ok := cur.(*T); ok {
+		return *p, true
 	}
-	if reflect.TypeFor[T]().Kind() == reflect.Slice {
-		return clip(*p), true
-	}
-	return *p, true
+	return v, false
 }
 
-func clip[T any](slice T) T {
-	v := reflect.ValueOf(&slice).Elem()
-	v.SetCap(v.Len())
-	return slice
+// clip takes the spare capacity from an item that is a slice, so that no
+// reader can append into memory that others share.
+func clip(item any) any {
+	if v := reflect.ValueOf(item).Elem(); v.Kind() == reflect.Slice {
+		v.SetCap(v.Len())
+	}
+	return item
 }
 
 func cloneMap[T any](m T) T {

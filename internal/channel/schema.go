@@ -77,12 +77,19 @@ func (s *Schema) Named(name string) (int32, bool) {
 	return slot, ok
 }
 
+// near returns the slot of d if it is one of the first few, or -1. Comparing
+// pointers beats hashing the name.
+func (s *Schema) near(d *Def) int32 {
+	for i, def := range s.Defs[:min(len(s.Defs), 16)] {
+		if def == d {
+			return int32(i)
+		}
+	}
+	return -1
+}
+
 // Slot returns the slot of d, or of its equal.
 func (s *Schema) Slot(d *Def) (int32, error) {
-	// Comparing a few pointers beats hashing the name.
-	if i := slices.Index(s.Defs[:min(len(s.Defs), 16)], d); i >= 0 {
-		return int32(i), nil
-	}
 	if d == nil {
 		return 0, errUnmade
 	}

@@ -3,12 +3,11 @@ package channel
 import (
 	"hash/maphash"
 	"iter"
-	"reflect"
 )
 
 // NewMap defines a channel of Vs by string key.
 func NewMap[V any](name string) *Def {
-	return &Def{Name: name, Kind: Map, Type: reflect.TypeFor[V](), merger: table[V]{}}
+	return newDef[V](name, Map, table[V]{})
 }
 
 // A Tree is an immutable sorted map, a treap. Nil is the empty one. A change

@@ -12,7 +12,7 @@ type Reader interface{ read(*Def) any }
 // A Writer also takes writes.
 type Writer interface {
 	Reader
-	write(*Def, Op)
+	write(d *Def, verb Verb, key string, val any)
 }
 
 // Read returns the value of c in r, or nil.
@@ -20,18 +20,41 @@ func Read(r Reader, c Handle) any { return r.read(c.d) }
 
 // Write writes to c in w.
 func Write(w Writer, c Handle, verb Verb, key string, val any) {
-	w.write(c.d, Op{Verb: verb, Key: key, Val: val})
+	w.write(c.d, verb, key, val)
 }
 
-// A View is a state plus one writer's writes. It is safe for concurrent use.
+// A Guard lets goroutines share a view until it is taken away. After that,
+// reads give nothing and writes are ignored.
+type Guard struct {
+	sync.Mutex
+	View *View
+}
+
+func (g *Guard) read(d *Def) any {
+	g.Lock()
+	defer g.Unlock()
+	if g.View == nil {
+		return nil
+	}
+	return g.View.read(d)
+}
+
+func (g *Guard) write(d *Def, verb Verb, key string, val any) {
+	g.Lock()
+	defer g.Unlock()
+	if g.View != nil {
+		g.View.write(d, verb, key, val)
+	}
+}
+
+// A View is a state plus one writer's writes.
 //
 // A mistake, such as an undeclared channel, cannot be returned through the
-// typed accessors. The view remembers the first, and Close returns it.
+// typed accessors. The view remembers the first.
 type View struct {
-	mu     sync.Mutex
 	seal   bool
 	fresh  bool // collects arguments, where naming a channel matters
-	closed bool
+	folds  bool // some write is a reducer's input
 	schema *Schema
 	base   []any
 	args   []Op // each replaces its channel, for reading only
@@ -50,10 +73,14 @@ type memo struct {
 	val     any
 }
 
-// Init readies v. With seal, writes are encoded as they are made.
+// Init readies v, which may have been used before. With seal, writes are
+// encoded as they are made.
 func (v *View) Init(schema *Schema, base []any, args []Op, seal bool) {
-	v.schema, v.base, v.args, v.seal = schema, base, args, seal
-	v.ops, v.memo = v.firstOp[:0], v.firstMemo[:0]
+	v.schema, v.base, v.args, v.seal, v.folds, v.err = schema, base, args, seal, false, nil
+	if v.ops == nil {
+		v.ops, v.memo = v.firstOp[:], v.firstMemo[:]
+	}
+	v.ops, v.memo = v.ops[:0], v.memo[:0]
 }
 
 // Restore gives a new view the writes that a task made earlier.
@@ -64,18 +91,33 @@ func (s *Schema) Arguments(seal bool, write func(Writer)) ([]Op, error) {
 	v := &View{fresh: true}
 	v.Init(s, s.empty, nil, seal)
 	write(v)
-	return v.Close()
+	return v.ops, v.err
 }
 
 func (v *View) read(d *Def) any {
+	slot := v.schema.near(d)
+	if slot < 0 {
+		if slot = v.slot(d); slot < 0 {
+			return nil
+		}
+	}
+	switch n := len(v.ops); {
+	case n == 0 && len(v.args) == 0:
+		return v.base[slot]
+	case n > 0 && v.ops[n-1].Slot == slot && v.ops[n-1].Verb == Set:
+		return v.ops[n-1].Val
+	}
+	return v.load(slot)
+}
+
+// slot returns that of d, or -1 after noting the mistake.
+func (v *View) slot(d *Def) int32 {
 	slot, err := v.schema.Slot(d)
 	if err != nil {
 		v.Fail(err)
-		return nil
+		return -1
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.load(slot)
+	return slot
 }
 
 func (v *View) load(slot int32) any {
@@ -120,28 +162,32 @@ func Touches(ops []Op, slot int32) bool {
 	return false
 }
 
-func (v *View) write(d *Def, op Op) {
-	var err error
-	if op.Slot, err = v.schema.Slot(d); err == nil && v.seal {
-		err = d.Seal(&op)
+func (v *View) write(d *Def, verb Verb, key string, val any) {
+	slot := v.schema.near(d)
+	if slot < 0 {
+		if slot = v.slot(d); slot < 0 {
+			return
+		}
 	}
-	if err != nil {
-		v.Fail(err)
+	switch {
+	case verb == Touch && (!v.fresh || Touches(v.ops, slot)):
+		return
+	case verb == Touch:
+		verb = Clear
+	case verb == Delete && d.Kind == Messages && !v.hasMessage(slot, key):
+		v.Fail(fmt.Errorf("channel %q has no message with id %q to remove", d.Name, key))
 		return
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	switch {
-	case v.closed:
-	case op.Verb == Touch:
-		if v.fresh && !Touches(v.ops, op.Slot) {
-			v.ops = append(v.ops, Op{Slot: op.Slot, Verb: Clear})
+	op := Op{Slot: slot, Verb: verb, Key: key, Val: val}
+	if v.seal {
+		if err := d.Seal(&op); err != nil {
+			v.Fail(err)
+			return
 		}
-	case d.Kind == Messages && op.Verb == Delete && !v.hasMessage(op.Slot, op.Key):
-		v.fail(fmt.Errorf("channel %q has no message with id %q to remove", d.Name, op.Key))
-	default:
-		v.ops = append(v.ops, op)
+	} else if d.slices && val != nil {
+		clip(val)
 	}
+	v.ops, v.folds = append(v.ops, op), v.folds || verb == Fold
 }
 
 // hasMessage counts messages that the view itself removed, so that removing
@@ -154,44 +200,30 @@ func (v *View) hasMessage(slot int32, id string) bool {
 
 // Fail makes err the view's mistake, unless it has one.
 func (v *View) Fail(err error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.fail(err)
-}
-
-func (v *View) fail(err error) {
 	if v.err == nil {
 		v.err = err
 	}
 }
 
 // Err returns the view's first mistake.
-func (v *View) Err() error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.err
-}
+func (v *View) Err() error { return v.err }
 
-// Close returns the writes and the first mistake. Later writes are ignored.
-func (v *View) Close() ([]Op, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.closed = true
-	return v.ops, v.err
-}
+// Folds reports whether committing the writes made since Init calls a reducer,
+// which may panic.
+func (v *View) Folds() bool { return v.folds }
 
-// Ops returns the writes of a closed view.
+// Ops returns the writes.
 func (v *View) Ops() []Op { return v.ops }
 
 // Commit applies the view's writes to values, a copy of its base. It reuses
 // what reads have worked out, since appending the same items to a list a
 // second time would copy it.
 func (v *View) Commit(values []any) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	for i := range v.ops {
 		op := &v.ops[i]
-		if len(v.memo) == 0 || Touches(v.args, op.Slot) {
+		if op.Verb == Set && len(v.memo) == 0 {
+			values[op.Slot] = op.Val
+		} else if len(v.memo) == 0 || Touches(v.args, op.Slot) {
 			values[op.Slot] = v.schema.Defs[op.Slot].Apply(values[op.Slot], op)
 		} else {
 			values[op.Slot] = v.load(op.Slot)
@@ -202,10 +234,8 @@ func (v *View) Commit(values []any) {
 // Lend fills a child's state with the channels that up maps to the view's. It
 // returns the arguments and writes that the view has on top of its base.
 func (v *View) Lend(child []any, up []int32) (args, ops []Op) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	for i, slot := range up {
-		if slot >= 0 && child != nil {
+		if slot >= 0 {
 			child[i] = v.load(slot)
 		}
 	}
@@ -216,11 +246,6 @@ func (v *View) Lend(child []any, up []int32) (args, ops []Op) {
 // when the view had since writes. If child is not nil, it is the state that
 // the child reached from what Lend gave it.
 func (v *View) Absorb(ops []Op, up []int32, since int, child []any) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.closed {
-		return nil
-	}
 	meanwhile := v.ops[since:]
 	for _, op := range ops {
 		d := v.schema.Defs[up[op.Slot]]
@@ -232,7 +257,7 @@ func (v *View) Absorb(ops []Op, up []int32, since int, child []any) error {
 	}
 	for _, op := range ops {
 		op.Slot = up[op.Slot]
-		v.ops = append(v.ops, op)
+		v.ops, v.folds = append(v.ops, op), v.folds || op.Verb == Fold
 	}
 	if child == nil || len(meanwhile) > 0 {
 		return nil
