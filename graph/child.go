@@ -88,7 +88,7 @@ func (t *Task) takeChild(key string, cancel context.CancelFunc) (*child, error) 
 		m.children[key] = c
 	}
 	if c.user == t {
-		return nil, fmt.Errorf("node %q has already run a child with key %q: give each call its own Options.Key", t.node.name, key)
+		return nil, fmt.Errorf("the task has already run a child with key %q: give each call its own Options.Key", key)
 	}
 	c.user, c.cancel = t, cancel
 	m.busy.Add(1)

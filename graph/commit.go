@@ -95,7 +95,7 @@ func (r *run) check(d *draft) (blamed int, err error) {
 func (r *run) advance(d *draft) {
 	finished := r.tasks
 	r.stamp = stamp{parent: r.seq, salt: rand.Uint64(), step: r.step + 1, source: d.source}
-	r.values, r.spareValues = d.values, r.values
+	r.values, r.spareValues = d.values, r.values // saveCommit compares the two
 	r.plan(d, finished)
 	if r.outer != nil {
 		r.owe(d, finished)
@@ -135,6 +135,7 @@ func (r *run) plan(d *draft, finished []pending) {
 		r.due = slices.Compact(r.due)
 	}
 	sends := len(r.tasks) // they are already there, and go last
+	r.tasks = slices.Grow(r.tasks, len(r.due))
 	for _, index := range r.due {
 		r.tasks = append(r.tasks, pending{})
 		r.tasks[len(r.tasks)-1].node = r.graph.nodes[index]

@@ -45,7 +45,7 @@ type Config struct {
 	Labels map[string]string
 }
 
-// A Graph is a compiled workflow. It is immutable, and any number of runs may
+// A Graph is a compiled workflow. Its definition is fixed, and any number of runs may
 // use it at once.
 type Graph struct {
 	name   string
@@ -57,6 +57,7 @@ type Graph struct {
 	joins  []*join
 
 	unstorable error // why it cannot run with a checkpointer
+	recent     recent
 }
 
 type node struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -139,4 +140,41 @@ func TestChildDoesNotStoreMessagesItBorrows(t *testing.T) {
 	invoke(t, g, graph.With(state.Messages.Of(note("1", largeText+"1"), note("2", largeText+"2"), note("3", "3"), note("4", "4"), note("5", largeText+"5"))))
 	atMost(t, "bytes", db.bytes.Load(), 3*large+large/10)
 	equal(t, strings.ReplaceAll(texts(stateOf(t, g, innermost(t, g))), largeText, ""), "1 2 changed 5 4 new")
+}
+
+// A counted is a list item that counts how often it is encoded.
+type counted struct{}
+
+var encodings atomic.Int64
+
+func (counted) MarshalJSON() ([]byte, error) {
+	encodings.Add(1)
+	return []byte(`"` + strings.Repeat("x", 500) + `"`), nil
+}
+
+func (*counted) UnmarshalJSON([]byte) error { return nil }
+
+func TestGrowingList(t *testing.T) {
+	items := state.List[counted]("items")
+	grow := func(clearEvery int) (*graph.Graph, *spy) {
+		p, db := newPlan(t, items), new(spy)
+		p.does("grow", func(t *graph.Task) {
+			if level.Set(t, level.Get(t)+1); level.Get(t)%clearEvery == 0 {
+				items.Overwrite(t)
+			}
+			items.Append(t, counted{})
+		})
+		p.chain("grow")
+		p.Route("grow", until(1000, "grow"), "grow", graph.End)
+		g := p.on(db)
+		invoke(t, g, graph.Input{})
+		return g, db
+	}
+	encodings.Store(0)
+	grow(5000)
+	equal(t, encodings.Load(), 1000) // never again, to measure the state
+
+	g, db := grow(10)
+	equal(t, len(items.Get(stateOf(t, g))), 1)
+	atMost(t, "records read of a list that is often emptied", db.reads.Load(), 40)
 }

@@ -71,7 +71,7 @@ func (t *Task) takeResult(key string) (res result, err error) {
 	}
 	defer t.mu.Unlock()
 	if res = m.results[key]; res.user == t {
-		return res, fmt.Errorf("node %q has already run durable step %q: give each its own key", t.node.name, key)
+		return res, fmt.Errorf("the task has already run durable step %q: give each its own key", key)
 	}
 	if m.results == nil {
 		m.results = map[string]result{}
@@ -107,6 +107,9 @@ func (t *Task) keepResult(key string, res *result, val any) (err error) {
 // An Effect is something that cannot be taken back, such as a payment. The
 // thread counts how often it was started, so that a task which finds it
 // started, yet has no result, can ask instead of doing it again.
+//
+// When a question guards the effect, ask it under [Question.For] the number of
+// starts. Otherwise the answer that allowed one start also allows the next.
 //
 // The count belongs to the thread, not to a branch: a replay sees it too. Only
 // [Archive.Prune] and [Archive.Delete] reset it.

@@ -205,6 +205,9 @@ func (r *run) end(ctx context.Context, err error) (*Snapshot, error) {
 	}
 	s.journal.SetStatus(status)
 	saveErr := s.journal.Close()
+	if saveErr == nil && r.keep() {
+		snap.frozen.Protect()
+	}
 	if saveErr == nil && len(r.tasks) > 0 {
 		// Interrupts are kept where they were raised, so read them as State does.
 		saveErr = snap.readTasks(context.WithoutCancel(ctx), s.thread)

@@ -11,6 +11,11 @@ import (
 // load gives the run the checkpoint seq of its log, or the newest if seq is 0.
 // It returns nil if the log is empty.
 func (r *run) load(ctx context.Context, seq uint64) (*record.Loaded, error) {
+	if r.outer == nil && seq == 0 {
+		if at, err := r.recall(ctx); at != nil || err != nil {
+			return at, err
+		}
+	}
 	at, err := r.session.thread.Load(ctx, r.log, seq)
 	if at == nil {
 		return nil, err
@@ -38,10 +43,15 @@ func (r *run) restore(ctx context.Context, at *record.Loaded) (err error) {
 	if r.owed, err = schema.Ops(at.State.Owed); err != nil {
 		return err
 	}
-	r.stamp = stampOf(at.Commit)
 	r.replayCost.Store(int64(at.Cost))
-	r.liveCost = liveCost(at.State.Values.Size(), at.State.Owed, at.Targets())
+	r.liveCost, r.grown = liveCost(at.State.Values.Size(), at.State.Owed, at.Targets()), nil
+	return r.restorePlan(ctx, at.Point)
+}
 
+// restorePlan restores everything of a checkpoint but its state.
+func (r *run) restorePlan(ctx context.Context, at *record.Point) (err error) {
+	defer catch(&err)
+	r.stamp = stampOf(at.Commit)
 	r.changed, r.joins, r.deferred = nil, nil, nil
 	r.restoreJoins(at.Joins)
 	for _, name := range at.Deferred {
@@ -50,7 +60,7 @@ func (r *run) restore(ctx context.Context, at *record.Loaded) (err error) {
 		}
 	}
 	r.exit = r.restoreExit(at.Exit)
-	return r.restoreTasks(ctx, at.Point)
+	return r.restoreTasks(ctx, at)
 }
 
 func stampOf(c *record.Commit) stamp {

@@ -52,7 +52,8 @@ type run struct {
 
 	// What it would cost to load the checkpoint, and what its state takes.
 	replayCost atomic.Int64
-	liveCost   int
+	liveCost   int   // when last measured
+	grown      []int // by slot, since then, for as long as items were only added
 
 	compactAt int // len(owed) at which to compact it
 
@@ -169,6 +170,7 @@ func (r *run) loop(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	r.retire()
 	if open := r.openJoins(); open != nil {
 		return &JoinError{open}
 	}

@@ -104,6 +104,7 @@ func (r *run) newCommit() *record.Commit {
 // records of finished tasks instead of repeating them.
 func (r *run) saveCommit(d *draft, finished []pending) {
 	c := r.newCommit()
+	r.noteGrowth(d, finished)
 	if r.snapshotIfDue(c) {
 		r.addCommit(c)
 		return
@@ -144,12 +145,44 @@ func (r *run) addCommit(c *record.Commit) {
 	r.replayCost.Add(int64(cost))
 }
 
+// noteGrowth counts what a step added to collections that only grew. That is
+// certainly part of the state, so a conversation never needs measuring.
+func (r *run) noteGrowth(d *draft, finished []pending) {
+	defs := r.graph.schema.Defs
+	if r.grown == nil {
+		r.grown = make([]int, len(defs))
+	}
+	writes := make([]int, len(defs))
+	count := func(ops []channel.Op) {
+		for i := range ops {
+			writes[ops[i].Slot]++
+			r.grown[ops[i].Slot] += len(ops[i].Key) + len(ops[i].Data)
+		}
+	}
+	for i := range finished {
+		if out := finished[i].result; out != nil {
+			count(out.writes())
+		}
+	}
+	count(d.own)
+	for slot, n := range writes {
+		if n > 0 && defs[slot].Len(r.values[slot])-defs[slot].Len(r.spareValues[slot]) != n {
+			r.grown[slot] = 0
+		}
+	}
+}
+
 // snapshotIfDue gives c the whole state, if that pays.
 func (r *run) snapshotIfDue(c *record.Commit) (ok bool) {
 	cost := int(r.replayCost.Load())
-	if cost <= measureRatio*r.liveCost {
+	known := r.liveCost
+	for _, n := range r.grown {
+		known += n
+	}
+	if cost <= measureRatio*known {
 		return false
 	}
+	clear(r.grown)
 	// A state that cannot be encoded whole is still stored change by change.
 	r.liveCost = cost
 	defer catch(new(error))

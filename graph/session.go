@@ -110,10 +110,11 @@ func (s *session) wrap(err error) error {
 }
 
 func inThread(id string, err error) error {
-	if err == nil {
-		return nil
+	prefix := fmt.Sprintf("thread %q: ", id)
+	if err == nil || strings.HasPrefix(err.Error(), prefix) { // a saver may have named it
+		return err
 	}
-	return fmt.Errorf("thread %q: %w", id, err)
+	return fmt.Errorf("%s%w", prefix, err)
 }
 
 // sync makes what has been added to the journal as durable as the mode asks.

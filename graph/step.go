@@ -57,10 +57,33 @@ func (r *run) equip(n int) (blanks []Task) {
 
 func (r *run) restock(n int) {
 	if len(r.outcomes) < n {
-		r.outcomes = make([]outcome, n)
+		r.outcomes = newOutcomes(n)
 	}
 	r.batch = min(2*r.batch+1, 63)
 	r.blanks = make([]Task, max(n, r.batch))
+}
+
+// spareOutcomes has the cleared outcomes of runs that had a wide step.
+var spareOutcomes sync.Pool
+
+const wide = 8
+
+func newOutcomes(n int) []outcome {
+	if n >= wide {
+		if spare, ok := spareOutcomes.Get().(*[]outcome); ok && n <= cap(*spare) {
+			return (*spare)[:n]
+		}
+	}
+	return make([]outcome, n)
+}
+
+// retire gives up the memory of a run that has no task left.
+func (r *run) retire() {
+	if len(r.outcomes) >= wide {
+		clear(r.outcomes)
+		spareOutcomes.Put(new(r.outcomes))
+	}
+	r.outcomes = nil
 }
 
 func (p *pending) runnable() bool { return p.status == record.Pending || p.status == record.Failed }

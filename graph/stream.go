@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
@@ -26,6 +27,18 @@ const (
 	EventInterrupt                       // Interrupt: a task has paused on it
 	EventEnd                             // State: what Invoke would return; always sent, last
 )
+
+var eventNames = []string{"values", "update", "token", "task start", "task end", "progress", "interrupt", "end"}
+
+func (k EventKind) String() string {
+	var names []string
+	for i, name := range eventNames {
+		if k&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, "|")
+}
 
 // An Event is something that happened in a run or in one of its children. What
 // it points to is shared, and must not be changed.

@@ -96,6 +96,29 @@ func (d *Def) Hidden() *Def {
 // Apply returns cur after op.
 func (d *Def) Apply(cur any, op *Op) any { return d.merger.apply(cur, op) }
 
+// Len returns how many items a list, map or conversation holds, and otherwise 0.
+func (d *Def) Len(cur any) int {
+	if cur == nil || d.scalar() {
+		return 0
+	}
+	return cur.(interface{ Len() int }).Len()
+}
+
+// Copy returns cur with nothing changeable in common with it.
+func (d *Def) Copy(cur any) (any, error) {
+	switch {
+	case cur == nil:
+		return nil, nil
+	case d.Kind == Messages:
+		return cur.(conversation).copy(), nil
+	}
+	changes, err := d.Changes(nil, cur)
+	if err != nil {
+		return nil, err
+	}
+	return d.build(changes)
+}
+
 // Overwrites reports whether v discards what other tasks of the step wrote.
 func (d *Def) Overwrites(v Verb) bool { return v == Clear || v == Set && d.Kind == Reduce }
 

@@ -12,6 +12,7 @@ type Frozen struct {
 	schema *Schema // nil if the graph is unknown
 	values []any
 	stored func() (Stored, error) // nil if there is nothing more
+	lent   bool                   // values will be used again, so readers get copies
 
 	mu      sync.Mutex
 	decoded map[*Def]any
@@ -26,32 +27,33 @@ func (f *Frozen) Init(schema *Schema, values []any, stored func() (Stored, error
 	}
 }
 
+// Protect makes f copy each channel when it is first read.
+func (f *Frozen) Protect() { f.lent = true }
+
 func (f *Frozen) read(d *Def) any {
-	var undeclared error
+	slot, undeclared := int32(-1), error(nil)
 	if f.schema != nil {
-		slot, err := f.schema.Slot(d)
-		if err == nil {
+		if slot, undeclared = f.schema.Slot(d); undeclared == nil && !f.lent {
 			return f.values[slot]
 		}
-		undeclared = err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if cur, ok := f.decoded[d]; ok {
+	cur, ok := f.decoded[d]
+	var err error
+	switch {
+	case ok:
 		return cur
+	case d == nil:
+		err = errUnmade
+	case f.schema != nil && undeclared == nil:
+		cur, err = d.Copy(f.values[slot])
+	case f.rest()[d.Name] == nil:
+		err = undeclared
+	default:
+		cur, err = d.load(f.rest()[d.Name])
 	}
-	if d == nil {
-		f.fail(errUnmade)
-		return nil
-	}
-	raw := f.rest()[d.Name]
-	if raw == nil {
-		f.fail(undeclared)
-		return nil
-	}
-	cur, err := d.load(raw)
-	f.fail(err)
-	if f.decoded == nil {
+	if f.fail(err); f.decoded == nil {
 		f.decoded = map[*Def]any{}
 	}
 	f.decoded[d] = cur

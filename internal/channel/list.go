@@ -29,6 +29,9 @@ func own[T any](items []T) seq[T] {
 	return s
 }
 
+// Len returns the number of items.
+func (s seq[T]) Len() int { return len(s.items) }
+
 // view returns the items in a form that append cannot extend in place.
 func (s seq[T]) view() []T {
 	if len(s.items) == 0 {

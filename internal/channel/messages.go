@@ -76,6 +76,14 @@ func Answered(cur any, callID string) bool {
 	return false
 }
 
+func (c conversation) copy() conversation {
+	c.seq = own(slices.Clone(c.items))
+	for i := range c.items {
+		c.items[i].Parts = cloneParts(c.items[i].Parts)
+	}
+	return c
+}
+
 func (c conversation) index(id string) int {
 	for i := len(c.items) - 1; i >= 0; i-- {
 		if c.items[i].ID == id {

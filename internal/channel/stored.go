@@ -52,8 +52,10 @@ func (d *Def) op(c Change) (op Op, err error) {
 	return op, nil
 }
 
-func (d *Def) load(raw *Raw) (cur any, err error) {
-	for _, c := range raw.changes(nil, d.Name) {
+func (d *Def) load(raw *Raw) (any, error) { return d.build(raw.changes(nil, d.Name)) }
+
+func (d *Def) build(changes []Change) (cur any, err error) {
+	for _, c := range changes {
 		op, err := d.op(c)
 		if err != nil {
 			return nil, err
