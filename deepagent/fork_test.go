@@ -145,7 +145,10 @@ func TestForksDoNotStoreTheHistoryAgain(t *testing.T) {
 		}
 		logs, _ := saver.Logs(t.Context(), thread.Thread)
 		for _, log := range logs {
-			for r := range saver.Read(t.Context(), thread.Thread, log, 0) {
+			for r, err := range saver.Read(t.Context(), thread.Thread, log, 0) {
+				if err != nil {
+					t.Fatal(err)
+				}
 				bytes += len(r.Data)
 			}
 		}

@@ -36,8 +36,8 @@ func (m *memo) stopChildren() {
 // HasChild reports whether the task has already started the child run with the
 // given [Options.Key], so that invoking it again would continue it.
 func (t *Task) HasChild(key string) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.mu().Lock()
+	defer t.mu().Unlock()
 	return t.out != nil && t.memo != nil && t.memo.children[key] != nil && t.memo.children[key].noted
 }
 
@@ -78,7 +78,7 @@ func (t *Task) takeChild(key string, cancel context.CancelFunc) (*child, error) 
 	if err != nil {
 		return nil, err
 	}
-	defer t.mu.Unlock()
+	defer t.mu().Unlock()
 	c := m.children[key]
 	if c == nil {
 		if m.children == nil {
@@ -97,8 +97,8 @@ func (t *Task) takeChild(key string, cancel context.CancelFunc) (*child, error) 
 
 // leaveChild ends a call that did not finish the child.
 func (t *Task) leaveChild(c *child, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.mu().Lock()
+	defer t.mu().Unlock()
 	c.user = nil
 	switch {
 	case is(err, ErrPaused):
@@ -196,9 +196,9 @@ func (r *run) startChild(t *Task, c *child, key string, in *Input) (since int, e
 	}
 	if !c.noted {
 		parent.addNote(int(t.index), record.Note{Kind: record.Child, Key: key, ID: c.id, Data: []byte(r.name)})
-		t.mu.Lock()
+		t.mu().Lock()
 		c.noted = true
-		t.mu.Unlock()
+		t.mu().Unlock()
 	}
 	r.advance(&d)
 	return len(ops), r.session.sync()

@@ -69,7 +69,7 @@ func (t *Task) takeResult(key string) (res result, err error) {
 	if err != nil {
 		return res, err
 	}
-	defer t.mu.Unlock()
+	defer t.mu().Unlock()
 	if res = m.results[key]; res.user == t {
 		return res, fmt.Errorf("the task has already run durable step %q: give each its own key", key)
 	}
@@ -84,7 +84,7 @@ func (t *Task) takeResult(key string) (res result, err error) {
 func (t *Task) dropResult(key string) {
 	if m, err := t.remember(); err == nil {
 		delete(m.results, key)
-		t.mu.Unlock()
+		t.mu().Unlock()
 	}
 }
 
@@ -100,7 +100,7 @@ func (t *Task) keepResult(key string, res *result, val any) (err error) {
 	}
 	m.results[key] = *res
 	t.run.addNote(int(t.index), record.Note{Kind: record.Result, Key: key, Data: res.data})
-	t.mu.Unlock()
+	t.mu().Unlock()
 	return t.run.session.sync()
 }
 

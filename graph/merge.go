@@ -51,7 +51,8 @@ func (d *draft) add(schema *channel.Schema, ops []channel.Op) {
 // task at fault.
 func (r *run) merge(d *draft) (blamed int, err error) {
 	defer catch(&err) // reducers run here
-	d.values, d.own = append(r.spareValues[:0], r.values...), nil
+	r.spareValues = append(r.spareValues[:0], r.values...)
+	d.values, d.own = r.spareValues, nil
 	if len(r.tasks) == 1 && r.tasks[0].status == record.Done {
 		r.tasks[0].result.view.Commit(d.values)
 		return 0, nil

@@ -89,8 +89,8 @@ func (q Question[Q, A]) note(value Q) (n record.Note, err error) {
 // Asked returns what the task last showed under this question or one made by
 // For, in this attempt or an earlier one.
 func (q Question[Q, A]) Asked(t *Task) (value Q, ok bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.mu().Lock()
+	defer t.mu().Unlock()
 	if t.out == nil || t.memo == nil {
 		return value, false
 	}
@@ -133,7 +133,7 @@ func (t *Task) ask(key string, note func() (record.Note, error)) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	defer t.mu.Unlock()
+	defer t.mu().Unlock()
 	i := slices.IndexFunc(m.questions, func(q *question) bool {
 		return q.Key == key && (q.asker != t || q.answer == nil)
 	})

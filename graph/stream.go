@@ -148,9 +148,9 @@ func (r *run) emit(e Event) {
 func (t *Task) Progress(v any) { t.emit(Event{Kind: EventProgress, Progress: v}) }
 
 func (t *Task) emit(e Event) {
-	t.mu.Lock()
+	t.mu().Lock()
 	closed := t.out == nil
-	t.mu.Unlock()
+	t.mu().Unlock()
 	if !closed && t.run.wanted&e.Kind != 0 {
 		e.Step, e.Node, e.TaskID = t.Step(), t.node.name, t.ID()
 		t.run.emit(e)

@@ -14,7 +14,7 @@ import (
 // These are embedded under lower-case names to keep them out of the API.
 type (
 	reader = channel.Reader
-	writer = channel.Writer
+	port   = channel.Port
 )
 
 // A Task is one run of a node. It is a [state.Writer]: channels are read and
@@ -24,7 +24,7 @@ type (
 // reads as empty, what is done with it is ignored or refused, and a child run
 // that is still going is cancelled and waited for.
 type Task struct {
-	writer
+	port
 	ctx  context.Context // that of its step
 	run  *run
 	node *node
@@ -36,7 +36,6 @@ type Task struct {
 
 	// Whoever has a Task may keep it, so each attempt needs a new one. The bulk
 	// of an attempt is in its outcome, which is taken away and used again.
-	mu   channel.Guard
 	out  *outcome // nil once closed
 	memo *memo
 }
@@ -61,25 +60,28 @@ type memo struct {
 	unsaved   []record.Note  // to go in the task's next record
 }
 
+// mu returns the lock of the task and of its outcome.
+func (t *Task) mu() *channel.Guard { return channel.GuardOf(&t.port) }
+
 // open makes t, which is new, a task for r.tasks[i] that works on out.
 func (r *run) open(t *Task, i int, out *outcome) {
 	p := &r.tasks[i]
 	r.reset(out, p.node, r.values, p.args)
 	t.run, t.node, t.memo, t.salt, t.index, t.step = r, p.node, p.memo, r.salt, int32(i), int32(r.step+1)
-	t.writer, t.out, t.mu.View = &t.mu, out, &out.view
+	t.out, t.mu().View = out, &out.view
 }
 
 // close takes the task's outcome away from it.
 func (t *Task) close() {
-	t.mu.Lock()
-	t.out, t.mu.View = nil, nil
-	t.mu.Unlock()
+	t.mu().Lock()
+	t.out, t.mu().View = nil, nil
+	t.mu().Unlock()
 }
 
 // change calls fn with the task's outcome, unless the task is closed.
 func (t *Task) change(fn func(*outcome)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.mu().Lock()
+	defer t.mu().Unlock()
 	if t.out != nil {
 		fn(t.out)
 	}
@@ -96,17 +98,17 @@ func (t *Task) running() error {
 
 // mayStart returns why the task should begin nothing that costs, if it should not.
 func (t *Task) mayStart() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.mu().Lock()
+	defer t.mu().Unlock()
 	return cmp.Or(t.running(), t.run.session.err())
 }
 
 // remember locks the task and returns its memo, unless the task may no longer
 // add to it. If it succeeds, the caller must unlock t.mu.
 func (t *Task) remember() (*memo, error) {
-	t.mu.Lock()
+	t.mu().Lock()
 	if err := cmp.Or(t.running(), t.run.session.err()); err != nil {
-		t.mu.Unlock()
+		t.mu().Unlock()
 		return nil, err
 	}
 	if t.memo == nil {
@@ -174,8 +176,8 @@ func (t *Task) Halted() error {
 	if err := t.run.session.err(); err != nil {
 		return err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.mu().Lock()
+	defer t.mu().Unlock()
 	return [...]error{drained: ErrDrained, paused: ErrPaused}[t.halt]
 }
 

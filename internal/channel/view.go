@@ -3,7 +3,6 @@ package channel
 import (
 	"fmt"
 	"slices"
-	"sync"
 )
 
 // A Reader gives channels their values.
@@ -21,30 +20,6 @@ func Read(r Reader, c Handle) any { return r.read(c.d) }
 // Write writes to c in w.
 func Write(w Writer, c Handle, verb Verb, key string, val any) {
 	w.write(c.d, verb, key, val)
-}
-
-// A Guard lets goroutines share a view until it is taken away. After that,
-// reads give nothing and writes are ignored.
-type Guard struct {
-	sync.Mutex
-	View *View
-}
-
-func (g *Guard) read(d *Def) any {
-	g.Lock()
-	defer g.Unlock()
-	if g.View == nil {
-		return nil
-	}
-	return g.View.read(d)
-}
-
-func (g *Guard) write(d *Def, verb Verb, key string, val any) {
-	g.Lock()
-	defer g.Unlock()
-	if g.View != nil {
-		g.View.write(d, verb, key, val)
-	}
 }
 
 // A View is a state plus one writer's writes.
@@ -220,13 +195,13 @@ func (v *View) Ops() []Op { return v.ops }
 // second time would copy it.
 func (v *View) Commit(values []any) {
 	for i := range v.ops {
-		op := &v.ops[i]
-		if op.Verb == Set && len(v.memo) == 0 {
-			values[op.Slot] = op.Val
-		} else if len(v.memo) == 0 || Touches(v.args, op.Slot) {
-			values[op.Slot] = v.schema.Defs[op.Slot].Apply(values[op.Slot], op)
-		} else {
+		switch op := &v.ops[i]; {
+		case len(v.memo) > 0 && !Touches(v.args, op.Slot):
 			values[op.Slot] = v.load(op.Slot)
+		case op.Verb == Set:
+			values[op.Slot] = op.Val
+		default:
+			values[op.Slot] = v.schema.Defs[op.Slot].Apply(values[op.Slot], op)
 		}
 	}
 }
