@@ -1,0 +1,188 @@
+package agentfile
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A decoder reads typed values from entries. For one that is omitted or wrong
+// it gives the zero value, and reports only the latter.
+type decoder struct {
+	report
+
+	// unset collects the variables that expand did not find. They are not
+	// mistakes until the setting is used.
+	unset report
+}
+
+// is reports whether e is given, and is of kind k as it should be.
+func (d *decoder) is(e entry, k kind) bool {
+	if !e.given() || e.kind == k {
+		return e.given()
+	}
+	found, hint := string(e.kind), ""
+	switch {
+	case k == kindText && e.json != nil:
+		found, hint = e.text, ": put it in quotes"
+	case k == kindList && e.kind == kindText:
+		hint = ": put it in square brackets"
+	case e.kind == kindBool:
+		found = e.text
+	}
+	d.addf(e.line, "%s must be %s, not %s%s", e.key, k, found, hint)
+	return false
+}
+
+// object checks that e is a mapping with no keys but the given ones.
+func (d *decoder) object(e entry, keys ...string) bool {
+	if !d.is(e, kindMap) {
+		return false
+	}
+	for _, item := range e.items {
+		if !slices.Contains(keys, item.key) && !d.full() {
+			d.addf(item.line, "unknown key %.60q in %s: %s", item.key, e.key, suggestKey(item.key, keys))
+		}
+	}
+	return true
+}
+
+func suggestKey(key string, keys []string) string {
+	near := nearest(key, keys)
+	switch {
+	case key != strings.ToLower(key) && strings.EqualFold(key, strings.ReplaceAll(near, "_", "")):
+		return `keys are in snake_case, so write "` + near + `"`
+	case slices.Contains(mainKeys, key):
+		return "it belongs at the top of the file"
+	case slices.Contains(subagentKeys, key):
+		return "it belongs to a subagent"
+	}
+	return suggest(key, keys)
+}
+
+// require reports each of keys that the mapping e lacks, unless a misspelling
+// of it has been reported.
+func (d *decoder) require(e entry, keys ...string) {
+	for _, key := range keys {
+		switch v := e.get(key); {
+		case v.node == nil:
+			if !slices.ContainsFunc(e.items, func(item entry) bool { return nearest(item.key, keys) == key }) || len(d.problems) == 0 {
+				d.addf(e.line, "%s has no %q, which is required", e.key, key)
+			}
+		case v.kind == kindNull, v.kind == kindText && strings.TrimSpace(v.text) == "":
+			d.addf(v.line, "%s is required, and cannot be empty", key)
+		}
+	}
+}
+
+func (d *decoder) text(e entry) string {
+	if !d.is(e, kindText) {
+		return ""
+	}
+	return e.text
+}
+
+func (d *decoder) boolean(e entry) bool { return d.is(e, kindBool) && string(e.json) == "true" }
+
+// list returns the items of a list, each named what. It returns nil only if
+// there is no list.
+func (d *decoder) list(e entry, what string) []entry {
+	if !d.is(e, kindList) {
+		return nil
+	}
+	items := make([]entry, 0, len(e.items))
+	for _, item := range e.items {
+		if item.key = what; item.given() {
+			items = append(items, item)
+		} else {
+			d.addf(item.line, "%s has an empty item", e.key)
+		}
+	}
+	return items
+}
+
+// members returns the entries of a mapping whose keys the user chooses.
+func (d *decoder) members(e entry) (members []entry) {
+	if !d.is(e, kindMap) {
+		return nil
+	}
+	for _, item := range e.items {
+		if item.given() {
+			members = append(members, item)
+		} else {
+			d.addf(item.line, "%.60q in %s has no value", item.key, e.key)
+		}
+	}
+	return members
+}
+
+// A word is text with its line, for what can be checked only later.
+type word struct {
+	text string
+	line int
+}
+
+func (d *decoder) words(e entry) []word {
+	items := d.list(e, "an item of "+e.key)
+	if items == nil {
+		return nil
+	}
+	words := []word{}
+	for _, item := range items {
+		if d.is(item, kindText) {
+			words = append(words, word{item.text, item.line})
+		}
+	}
+	return words
+}
+
+func texts(words []word) (texts []string) {
+	for _, w := range words {
+		texts = append(texts, w.text)
+	}
+	return texts
+}
+
+// choose reports w unless it is one of valid.
+func choose[T ~string](d *decoder, w word, what string, valid ...T) T {
+	if !slices.Contains(valid, T(w.text)) {
+		names := make([]string, len(valid))
+		for i, v := range valid {
+			names[i] = string(v)
+		}
+		d.addf(w.line, "unknown %s %.60q: %s", what, w.text, suggest(w.text, names))
+	}
+	return T(w.text)
+}
+
+var variable = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?`)
+
+// expand returns any scalar as text, with each ${VAR} replaced. One that is not
+// set stays as it is.
+func (d *decoder) expand(e entry) string {
+	if e.given() && e.json != nil {
+		return e.text
+	}
+	return variable.ReplaceAllStringFunc(d.text(e), func(match string) string {
+		switch match {
+		case "$${":
+			return "${"
+		case "${":
+			d.addf(e.line, "%s has a ${ that is not of the form ${NAME}: for a literal one write $${", e.key)
+			return match
+		}
+		name := match[2 : len(match)-1]
+		if value, ok := os.LookupEnv(name); ok {
+			return value
+		}
+		d.unset.addf(e.line, "the environment variable %s is not set", name)
+		return match
+	})
+}
+
+// takeUnset returns the variables that were missed since it was last called.
+func (d *decoder) takeUnset() (unset []Problem) {
+	unset, d.unset.problems = d.unset.problems, nil
+	return unset
+}

@@ -1,0 +1,218 @@
+package agentfile
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/todo"
+	"github.com/deepgraph-go/deepgraph/tool"
+	"github.com/deepgraph-go/deepgraph/tool/mcp"
+)
+
+const mainName = "agent"
+
+// A Purpose says how much of an agent has to work.
+type Purpose int
+
+// The purposes. For all but Run nothing is created, and keys and variables may
+// be missing.
+const (
+	Run   Purpose = iota
+	Check         // servers are asked for their tools, but may fail
+	Draw          // servers are left alone
+)
+
+// Options say how to open a file.
+type Options struct {
+	Purpose   Purpose
+	Providers map[string]Provider
+
+	// Private lists files, such as the database, that the agent must not reach
+	// even if they are in its workspace. The agent file is always one.
+	Private []string
+}
+
+// An Agent is an opened file.
+type Agent struct {
+	// Config lacks only a Checkpointer.
+	Config deepagent.Config
+
+	// Outlines describe the main agent, and then each subagent.
+	Outlines []deepagent.Outline
+
+	// Workspace is the directory of its files, or "" if they are in the thread.
+	Workspace string
+
+	// Missing is the keys and variables that a run would need, and ServerErr
+	// why the servers could not be reached. Partial says that some server was
+	// not asked, so the tools that the file names were taken on trust.
+	Missing   []Problem
+	ServerErr error
+	Partial   bool
+
+	servers *mcp.Client
+}
+
+// Close stops the agent's servers.
+func (a *Agent) Close() {
+	if a.servers != nil {
+		a.servers.Close()
+	}
+}
+
+// Open makes the file's models and connects to its servers. A mistake in the
+// file is an [*Error]. The caller must close the agent.
+func (f *File) Open(ctx context.Context, opts Options) (*Agent, error) {
+	o := &opener{Options: opts, report: report{path: f.path}, file: f, agent: &Agent{Workspace: f.workspace.text}}
+	if err := o.open(ctx); err != nil {
+		o.agent.Close()
+		return nil, err
+	}
+	return o.agent, nil
+}
+
+type opener struct {
+	Options
+	report
+	file    *File
+	agent   *Agent
+	builtIn []string // the names of tools
+}
+
+// lack notes what the environment does not have.
+func (o *opener) lack(problems ...Problem) {
+	for _, p := range problems {
+		if o.Purpose == Run {
+			o.addf(p.Line, "%s", p.Text)
+		} else if !slices.Contains(o.agent.Missing, p) {
+			o.agent.Missing = append(o.agent.Missing, p)
+		}
+	}
+}
+
+func (f *File) agents() []*agentSpec {
+	agents := []*agentSpec{&f.main}
+	for i := range f.subagents {
+		agents = append(agents, &f.subagents[i].agentSpec)
+	}
+	return agents
+}
+
+// open fills in the config in stages, so that the library can say which tools
+// each agent has before the names in the file are checked against them.
+func (o *opener) open(ctx context.Context) error {
+	f, c := o.file, &o.agent.Config
+	*c = deepagent.Config{
+		Name: mainName, Model: o.model(f.main.model), SystemPrompt: f.main.prompt, Middleware: f.main.middleware(),
+		Skills: f.main.skills, Memory: f.memory, GeneralPurpose: deepagent.GeneralPurpose{Enabled: f.generalPurpose},
+	}
+	for _, s := range f.subagents {
+		c.SubAgents = append(c.SubAgents, deepagent.SubAgent{
+			Name: s.name, Description: s.description, SystemPrompt: s.prompt, Model: o.model(s.model),
+			Middleware: s.middleware(), Skills: s.skills, Mode: s.mode, ResponseFormat: s.format,
+		})
+	}
+	o.describe()
+	for _, outline := range o.agent.Outlines {
+		o.builtIn = append(o.builtIn, outline.Tools...)
+	}
+
+	tools, all, err := o.connect(ctx)
+	if err != nil {
+		return err
+	}
+	if o.agent.Partial = !all; !all {
+		tools = f.assume(tools, o.builtIn)
+	}
+	o.setTools(tools)
+	o.describe()
+	o.setGates()
+	o.setFiles()
+	o.describe()
+	return o.err()
+}
+
+func (s *agentSpec) middleware() []agent.Middleware {
+	if s.todos {
+		return []agent.Middleware{todo.New()}
+	}
+	return nil
+}
+
+func (o *opener) describe() {
+	if o.err() != nil {
+		return
+	}
+	var err error
+	if o.agent.Outlines, err = deepagent.Describe(o.agent.Config); err != nil {
+		o.addf(0, "%v", err)
+	}
+}
+
+func (o *opener) setTools(tools []tool.Tool) {
+	f, c := o.file, &o.agent.Config
+	if c.Tools = o.pick(f.main.tools, tools); c.Tools == nil {
+		for _, t := range tools {
+			c.Tools = append(c.Tools, o.usable(t, f.servers[0].line))
+		}
+	}
+	for i, s := range f.subagents {
+		c.SubAgents[i].Tools = o.pick(s.tools, tools)
+	}
+}
+
+func (o *opener) setGates() {
+	if o.err() != nil {
+		return
+	}
+	f, c := o.file, &o.agent.Config
+	var reached []string // by the main agent's gates
+	for _, outline := range o.agent.Outlines {
+		i := slices.IndexFunc(f.subagents, func(s subagentSpec) bool { return s.name == outline.Name })
+		if i < 0 || f.subagents[i].gates == nil {
+			reached = append(reached, outline.Tools...)
+			continue
+		}
+		c.SubAgents[i].InterruptOn = f.subagents[i].gates
+		o.checkGates(f.subagents[i].gateNames, outline.Tools)
+	}
+	c.InterruptOn = f.main.gates
+	o.checkGates(f.main.gateNames, slices.Compact(slices.Sorted(slices.Values(reached))))
+}
+
+func (o *opener) checkGates(gates []word, tools []string) {
+	for _, w := range gates {
+		if !slices.Contains(tools, w.text) {
+			o.addf(w.line, "interrupt_on names %.60q, which is not a tool of this agent: %s", w.text, suggest(w.text, tools))
+		}
+	}
+}
+
+func (o *opener) setFiles() {
+	f, c := o.file, &o.agent.Config
+	var guards []files.Rule
+	if dir := f.workspace.text; dir != "" && o.err() == nil {
+		if o.Purpose == Run {
+			if err := os.MkdirAll(dir, 0o777); err != nil {
+				o.addf(f.workspace.line, "the workspace cannot be made: %v", err)
+				return
+			}
+		}
+		if info, err := os.Stat(dir); err == nil && info.IsDir() {
+			c.Backend = files.Disk(dir)
+		} else if !os.IsNotExist(err) {
+			o.addf(f.workspace.line, "the workspace %s is not a directory that can be opened", dir)
+		}
+		guards = f.guards(o.Private)
+	}
+	c.Permissions = slices.Concat(guards, f.main.permissions)
+	for i, s := range f.subagents {
+		if s.permissions != nil { // and so must the result be, or it would inherit
+			c.SubAgents[i].Permissions = append(append([]files.Rule{}, guards...), s.permissions...)
+		}
+	}
+}

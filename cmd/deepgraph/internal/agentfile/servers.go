@@ -1,0 +1,140 @@
+package agentfile
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/tool"
+	"github.com/deepgraph-go/deepgraph/tool/mcp"
+)
+
+type serverSpec struct {
+	mcp.Server
+	name  string
+	line  int
+	unset []Problem
+}
+
+func (d *decoder) server(f *File, e entry) serverSpec {
+	s := serverSpec{name: e.key, line: e.line}
+	e.key = fmt.Sprintf("the server %.60q", e.key)
+	before := len(d.problems)
+	if !d.object(e, "command", "args", "env", "url", "headers", "prefix") {
+		return s
+	}
+	s.Command, s.URL, s.Prefix = d.expand(e.get("command")), d.expand(e.get("url")), d.expand(e.get("prefix"))
+	for _, arg := range d.list(e.get("args"), "an item of args") {
+		s.Args = append(s.Args, d.expand(arg))
+	}
+	s.Env, s.Headers = d.settings(e.get("env")), d.settings(e.get("headers"))
+	s.unset = d.takeUnset()
+
+	u, err := url.Parse(s.URL)
+	switch {
+	case len(d.problems) > before:
+	case (s.Command == "") == (s.URL == ""):
+		d.addf(e.line, `%s needs either a "command" or a "url"`, e.key)
+	case s.Command != "" && s.Headers != nil:
+		d.addf(e.get("headers").line, `headers go with a "url": for a "command", use env`)
+	case s.URL != "" && (s.Args != nil || s.Env != nil):
+		d.addf(e.line, `args and env go with a "command": for a "url", use headers`)
+	case s.URL != "" && s.unset == nil && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https"):
+		d.addf(e.get("url").line, "url must start with http:// or https:// and name a host")
+	}
+	if s.Command != "" {
+		if s.Dir = f.dir; strings.ContainsAny(s.Command, `/\`) {
+			s.Command = f.resolve(s.Command)
+		}
+	}
+	return s
+}
+
+func (d *decoder) settings(e entry) (settings map[string]string) {
+	for _, item := range d.members(e) {
+		if settings == nil {
+			settings = map[string]string{}
+		}
+		settings[item.key] = d.expand(item)
+	}
+	return settings
+}
+
+// connect starts the servers that it can, and returns their tools. It reports
+// whether those are all of them.
+func (o *opener) connect(ctx context.Context) (tools []tool.Tool, all bool, err error) {
+	servers := map[string]mcp.Server{}
+	for _, s := range o.file.servers {
+		if o.lack(s.unset...); s.unset == nil && o.Purpose != Draw {
+			servers[s.name] = s.Server
+		}
+	}
+	if err := o.err(); err != nil {
+		return nil, false, err
+	}
+	o.agent.servers, err = mcp.Connect(ctx, servers)
+	switch {
+	case err == nil:
+		return o.agent.servers.Tools(), len(servers) == len(o.file.servers), nil
+	case o.Purpose == Check && ctx.Err() == nil:
+		o.agent.ServerErr = err
+		return nil, false, nil
+	}
+	return nil, false, err
+}
+
+// assume adds a placeholder for each tool that the file names and that is not
+// known, for when some server could not be asked what it has.
+func (f *File) assume(tools []tool.Tool, builtIn []string) []tool.Tool {
+	for _, s := range f.agents() {
+		for _, w := range slices.Concat(s.tools, s.gateNames) {
+			if !slices.Contains(builtIn, w.text) && !slices.Contains(names(tools), w.text) {
+				tools = append(tools, tool.FromSchema(w.text, "Not connected.", json.RawMessage(`{"type":"object"}`),
+					func(context.Context, json.RawMessage) (tool.Result, error) {
+						return tool.Errorf("The server of this tool is not connected."), nil
+					}))
+			}
+		}
+	}
+	return tools
+}
+
+func names(tools []tool.Tool) (names []string) {
+	for _, t := range tools {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+// pick returns the wanted ones of tools, or nil if wanted is.
+func (o *opener) pick(wanted []word, tools []tool.Tool) []tool.Tool {
+	if wanted == nil {
+		return nil
+	}
+	picked, known := []tool.Tool{}, names(tools)
+	for _, w := range wanted {
+		switch i := slices.Index(known, w.text); {
+		case i >= 0 && slices.Contains(names(picked), w.text):
+		case i >= 0:
+			picked = append(picked, o.usable(tools[i], w.line))
+		case slices.Contains(o.builtIn, w.text):
+			o.addf(w.line, "%s is built in, and tools lists only MCP tools: leave it out", w.text)
+		default:
+			o.addf(w.line, "no MCP server has a tool %.60q: %s", w.text, suggest(w.text, known))
+		}
+	}
+	return picked
+}
+
+// usable returns t, having reported why it cannot be used if that is so.
+func (o *opener) usable(t tool.Tool, line int) tool.Tool {
+	if err := t.Err(); err != nil {
+		o.addf(line, "%v: list only the other tools under tools", err)
+	} else if slices.Contains(o.builtIn, t.Name) {
+		o.addf(line, "the MCP tool %q has the name of a built-in tool: give its server a prefix, or list only the other tools under tools", t.Name)
+	}
+	return t
+}

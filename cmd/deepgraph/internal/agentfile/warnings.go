@@ -1,0 +1,123 @@
+package agentfile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/todo"
+)
+
+// Loopholes says where a subagent is less restricted than the main agent, which
+// could then have it do what it may not do itself.
+func (a *Agent) Loopholes() (warnings []string) {
+	parent := a.Outlines[0]
+	harmless := names(todo.New().Tools)
+	for _, sub := range a.Outlines[1:] {
+		warn := func(format string, args ...any) {
+			warnings = append(warnings, fmt.Sprintf("subagent %q is less restricted than its parent: ", sub.Name)+fmt.Sprintf(format, args...))
+		}
+		for _, name := range sub.Tools {
+			if sub.Fork && name == "task" {
+				continue // a fork's only refuses
+			}
+			theirs, parentGates := a.Config.InterruptOn[name]
+			own, subGates := sub.InterruptOn[name]
+			switch {
+			case parentGates && !subGates:
+				warn("it can call %s without approval", name)
+			case !subGates && !slices.Contains(parent.Tools, name) && !slices.Contains(harmless, name):
+				warn("it has %s, which the parent does not", name)
+			case parentGates:
+				for _, d := range []agent.Decision{agent.Approve, agent.Edit} {
+					if allows(own, d) && !allows(theirs, d) {
+						warn("a reviewer can %s its calls of %s", d, name)
+					}
+				}
+			}
+		}
+		for _, op := range []files.Operation{files.OpRead, files.OpWrite} {
+			theirs, own := clausesOf(parent.Permissions, op), clausesOf(sub.Permissions, op)
+			for i, c := range theirs {
+				if !upheld(c, theirs[:i], own) {
+					warn("it may be able to %s %s, where the parent's mode is %s", op, c.pattern, c.mode)
+				}
+			}
+		}
+	}
+	return warnings
+}
+
+func allows(r agent.Review, d agent.Decision) bool {
+	return len(r.Decisions) == 0 || slices.Contains(r.Decisions, d)
+}
+
+// A clause is one pattern of a rule.
+type clause struct {
+	pattern string
+	mode    files.Mode
+}
+
+var strictness = map[files.Mode]int{files.Interrupt: 1, files.Deny: 2}
+
+func clausesOf(rules []files.Rule, op files.Operation) (clauses []clause) {
+	for _, r := range rules {
+		for _, pattern := range r.Paths {
+			if slices.Contains(r.Operations, op) {
+				clauses = append(clauses, clause{pattern, r.Mode})
+			}
+		}
+	}
+	return clauses
+}
+
+// upheld reports whether own is sure to be as strict as c, wherever c is not
+// overridden by the clauses before it.
+func upheld(c clause, before, own []clause) bool {
+	decided := func(pattern string) bool {
+		return slices.ContainsFunc(before, func(b clause) bool { return covers(b.pattern, pattern) })
+	}
+	if c.mode == files.Allow || decided(c.pattern) {
+		return true
+	}
+	for _, o := range own {
+		if strictness[o.mode] >= strictness[c.mode] {
+			if covers(o.pattern, c.pattern) {
+				return true
+			}
+		} else if mayOverlap(o.pattern, c.pattern) && !decided(o.pattern) {
+			return false
+		}
+	}
+	return false
+}
+
+// literal returns what comes before a pattern's first wildcard.
+func literal(pattern string) string {
+	if i := strings.IndexAny(pattern, `*?[{\`); i >= 0 {
+		return pattern[:i]
+	}
+	return pattern
+}
+
+// covers reports whether outer is sure to match all that inner does.
+func covers(outer, inner string) bool {
+	if inner == literal(inner) {
+		return doublestar.MatchUnvalidated(outer, inner)
+	}
+	return outer == inner || outer == literal(outer)+"**" && strings.HasSuffix(outer, "/**") && strings.HasPrefix(inner, literal(outer))
+}
+
+func mayOverlap(a, b string) bool {
+	switch {
+	case a == literal(a):
+		return covers(b, a)
+	case b == literal(b):
+		return covers(a, b)
+	}
+	return strings.HasPrefix(literal(a), literal(b)) || strings.HasPrefix(literal(b), literal(a))
+}

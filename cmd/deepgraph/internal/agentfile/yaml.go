@@ -1,0 +1,310 @@
+package agentfile
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxBytes    = 1 << 20
+	maxExpanded = 8 << 20 // with each alias written out
+
+	// The parser's cost grows faster than its input with either of these.
+	maxTokens = 50_000
+	maxDepth  = 100
+)
+
+type kind string // as a message names it
+
+const (
+	kindNull   kind = "empty"
+	kindText   kind = "text"
+	kindNumber kind = "a number"
+	kindBool   kind = "true or false"
+	kindList   kind = "a list"
+	kindMap    kind = "a mapping"
+)
+
+// A node is a YAML value with its aliases and merges resolved.
+type node struct {
+	kind  kind
+	text  string  // of a scalar, as it was written
+	json  []byte  // of a number or a boolean
+	items []entry // of a list or a mapping
+	size  int     // roughly, in bytes
+}
+
+// An entry is a node in its place.
+type entry struct {
+	*node
+	key  string
+	line int
+}
+
+// parse returns the file's one document, or reports why not.
+func parse(r *report) (root entry) {
+	text := readText(r)
+	if r.err() != nil {
+		return root
+	}
+	tokens := lexer.Tokenize(text)
+	if checkCost(r, tokens); r.err() != nil {
+		return root
+	}
+	file, err := parser.Parse(tokens, 0)
+	if err != nil {
+		reportSyntax(r, text, err)
+		return root
+	}
+	c := converter{r, map[string]*node{}}
+	for _, doc := range file.Docs {
+		switch {
+		case doc.Body == nil || doc.Body.Type() == ast.DirectiveType:
+		case root.node != nil:
+			r.addf(lineOf(doc.Body), "a second YAML document starts here: an agent file has one")
+		default:
+			root = entry{c.convert(doc.Body), "the file", lineOf(doc.Body)}
+		}
+	}
+	if root.node == nil {
+		r.addf(1, `the file is empty: it needs at least a "model"`)
+	}
+	return root
+}
+
+func readText(r *report) string {
+	data, err := readUpTo(r.path, maxBytes+1)
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		r.addf(0, `there is no such agent file: name one with -f, or make one with "deepgraph init"`)
+	case err != nil:
+		r.addf(0, "%v", err)
+	case len(data) > maxBytes:
+		r.addf(0, "an agent file may be at most 1 MiB")
+	}
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(data)) // damage decodes as U+FFFD
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	if i := strings.IndexAny(text, "\x00"+string(utf8.RuneError)); i >= 0 && r.err() == nil {
+		r.addf(1+strings.Count(text[:i], "\n"), "this is not UTF-8 text: save the file as UTF-8")
+	}
+	return text
+}
+
+func readUpTo(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	return io.ReadAll(io.LimitReader(f, limit))
+}
+
+func checkCost(r *report, tokens token.Tokens) {
+	if len(tokens) > maxTokens {
+		r.addf(0, "an agent file may have at most %d YAML tokens", maxTokens)
+		return
+	}
+	flow, block, line := 0, 0, 0
+	for _, t := range tokens {
+		if t.Position.Line != line {
+			block, line = 0, t.Position.Line
+		}
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			flow++
+		case token.SequenceEndType, token.MappingEndType:
+			flow = max(flow-1, 0)
+		case token.SequenceEntryType, token.MappingKeyType:
+			block++
+		}
+		if flow+block > maxDepth {
+			r.addf(line, "values may be nested at most %d deep", maxDepth)
+			return
+		}
+	}
+}
+
+// reportSyntax leaves out the parser's excerpt, which could hold a secret.
+func reportSyntax(r *report, text string, err error) {
+	located, ok := errors.AsType[yaml.Error](err)
+	if !ok || located.GetToken() == nil {
+		r.addf(0, "this is not valid YAML: %v", err)
+		return
+	}
+	line, hint := located.GetToken().Position.Line, ""
+	if lines := strings.Split(text, "\n"); 0 < line && line <= len(lines) {
+		switch l := lines[line-1]; {
+		case strings.HasPrefix(strings.TrimLeft(l, " "), "\t"):
+			hint = "; indent with spaces"
+		case strings.Contains(l, "${"):
+			hint = `; inside brackets or braces, write "${VAR}" in quotes`
+		case strings.Contains(l, `"`) && strings.Contains(l, `\`):
+			hint = "; put text that has a backslash in single quotes"
+		case strings.Count(l, ": ") > 1 && !strings.Contains(l, "{"):
+			hint = "; put text that has a colon in quotes"
+		}
+	}
+	r.addf(line, "this is not valid YAML: %s%s", located.GetMessage(), hint)
+}
+
+func lineOf(n ast.Node) int {
+	if m, ok := n.(*ast.MappingNode); ok && !m.IsFlowStyle && len(m.Values) > 0 {
+		n = m.Values[0].Key
+	}
+	return n.GetToken().Position.Line
+}
+
+// A converter makes nodes. Aliases share theirs, so converting is linear, and
+// size tells what walking the result would cost.
+type converter struct {
+	*report
+	anchors map[string]*node
+}
+
+func (c converter) convert(from ast.Node) *node {
+	n := &node{kind: kindNull}
+	switch from := from.(type) {
+	case nil, *ast.NullNode:
+	case *ast.AnchorNode:
+		n = c.convert(from.Value)
+		c.anchors[from.Name.GetToken().Value] = n
+		return n
+	case *ast.AliasNode:
+		name := from.Value.GetToken().Value
+		if n := c.anchors[name]; n != nil {
+			return n
+		}
+		c.addf(lineOf(from), "the alias *%s has no finished anchor before it; put text that starts with * in quotes", name)
+	case *ast.TagNode:
+		if from.Start.Value != "!!str" {
+			c.addf(lineOf(from), "the YAML tag %s is not supported", from.Start.Value)
+		} else if n = c.convert(from.Value); n.json != nil {
+			n = &node{kind: kindText, text: n.text}
+		} else {
+			return n
+		}
+	case *ast.MappingKeyNode:
+		return c.convert(from.Value)
+	case *ast.LiteralNode:
+		return c.convert(from.Value)
+	case *ast.StringNode:
+		n.kind, n.text = kindText, from.Value
+	case *ast.BoolNode, *ast.IntegerNode, *ast.FloatNode:
+		if n.kind, n.text = kindNumber, from.GetToken().Value; from.Type() == ast.BoolType {
+			n.kind = kindBool
+		}
+		n.json, _ = json.Marshal(from.(ast.ScalarNode).GetValue()) // it is finite
+	case *ast.SequenceNode:
+		n.kind = kindList
+		for _, item := range from.Values {
+			n.items = append(n.items, entry{c.convert(item), "", lineOf(item)})
+		}
+	case *ast.MappingNode:
+		n.kind, n.items = kindMap, c.mapping(from.Values)
+	default: // such as .inf
+		n.kind, n.text = kindText, from.GetToken().Value
+	}
+	n.size = 16 + len(n.text)
+	for _, item := range n.items {
+		n.size += len(item.key) + item.size
+	}
+	if n.size > maxExpanded {
+		c.addf(lineOf(from), "YAML aliases expand the file to over %d MiB", maxExpanded>>20)
+		return &node{kind: kindNull}
+	}
+	return n
+}
+
+func (c converter) mapping(pairs []*ast.MappingValueNode) (entries []entry) {
+	var merged []entry
+	seen := map[string]bool{}
+	for _, pair := range pairs {
+		line := lineOf(pair.Key)
+		if pair.Key.IsMergeKey() {
+			if merged = []entry{{c.convert(pair.Value), "", line}}; merged[0].kind == kindList {
+				merged = merged[0].items
+			}
+			continue
+		}
+		key := c.convert(pair.Key).text
+		if seen[key] {
+			c.addf(line, "the key %.60q is given twice", key)
+		}
+		seen[key] = true
+		entries = append(entries, entry{c.convert(pair.Value), key, line})
+	}
+	for _, m := range merged {
+		if m.kind != kindMap {
+			c.addf(m.line, "<< can merge only mappings")
+			continue
+		}
+		for _, e := range m.items {
+			if !seen[e.key] {
+				seen[e.key], entries = true, append(entries, e)
+			}
+		}
+	}
+	return entries
+}
+
+// appendJSON keeps the order of keys, which a model follows in a schema.
+func (n *node) appendJSON(b []byte) []byte {
+	switch n.kind {
+	case kindNull:
+		return append(b, "null"...)
+	case kindText:
+		return appendString(b, n.text)
+	case kindNumber, kindBool:
+		return append(b, n.json...)
+	}
+	brackets := "[]"
+	if n.kind == kindMap {
+		brackets = "{}"
+	}
+	b = append(b, brackets[0])
+	for i, item := range n.items {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		if n.kind == kindMap {
+			b = append(appendString(b, item.key), ':')
+		}
+		b = item.appendJSON(b)
+	}
+	return append(b, brackets[1])
+}
+
+func appendString(b []byte, s string) []byte {
+	quoted, _ := json.Marshal(s) // any string encodes
+	return append(b, quoted...)
+}
+
+// get returns the value of a key. Its node is nil if the key is not there.
+func (e entry) get(key string) entry {
+	if e.node != nil {
+		if i := slices.IndexFunc(e.items, func(item entry) bool { return item.key == key }); i >= 0 {
+			return e.items[i]
+		}
+	}
+	return entry{key: key, line: e.line}
+}
+
+// given reports whether the entry is there and has a value.
+func (e entry) given() bool { return e.node != nil && e.kind != kindNull }

@@ -1,0 +1,221 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/skills"
+)
+
+type checkView struct {
+	File      string      `json:"file"`
+	Workspace string      `json:"workspace"`
+	Agents    []agentView `json:"agents"`
+	Warnings  []string    `json:"warnings"`
+	Missing   []string    `json:"missing"`
+	failure
+}
+
+type agentView struct {
+	Name        string                      `json:"name"`
+	Model       string                      `json:"model"`
+	Mode        compiled.Mode               `json:"mode,omitempty"`
+	Tools       []string                    `json:"tools"`
+	InterruptOn map[string][]agent.Decision `json:"interrupt_on"`
+	Permissions []ruleView                  `json:"permissions"`
+	Skills      []string                    `json:"skills"`
+	Memory      []string                    `json:"memory"`
+}
+
+type ruleView struct {
+	Operations []files.Operation `json:"operations"`
+	Paths      []string          `json:"paths"`
+	Mode       files.Mode        `json:"mode"`
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Check the agent file, and show what each agent really has",
+		Long: "Check the agent file, and show each agent's model, tools, gates and permissions\n" +
+			"after inheritance. It starts the MCP servers to list their tools. It calls no\n" +
+			"model and needs no API key.",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := interruptible(cmd.Context())
+			opened, err := a.openAgent(ctx, agentfile.Check)
+			if err == nil {
+				opened.Close()
+			}
+			if stop(); err != nil {
+				return err
+			}
+			v := a.viewOfAgent(cmd.Context(), opened)
+			if a.json {
+				return cmp.Or(a.reply(v), opened.ServerErr)
+			}
+			return cmp.Or(a.printCheck(v), opened.ServerErr)
+		},
+	}
+}
+
+func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkView {
+	v := &checkView{
+		File: a.file, Workspace: opened.Workspace, Warnings: list(opened.Loopholes()), Missing: missing(opened),
+		failure: failureOf(opened.ServerErr),
+	}
+	if opened.Partial {
+		v.warnf("not every MCP server was asked for its tools, so the lists may be short and tool names are unchecked")
+	}
+	if opened.Workspace != "" && opened.Config.Backend == nil {
+		v.warnf("the workspace %s does not exist yet: a run will create it", opened.Workspace)
+	}
+	for i, o := range opened.Outlines {
+		view := agentView{
+			Name: o.Name, Model: o.Model.String(), Tools: list(o.Tools), InterruptOn: map[string][]agent.Decision{},
+			Permissions: []ruleView{}, Skills: v.loadSkills(ctx, opened, o), Memory: list(o.Memory),
+		}
+		if o.Fork {
+			view.Mode = compiled.Fork
+		} else if i > 0 {
+			view.Mode = compiled.Isolated
+		}
+		for name, review := range o.InterruptOn {
+			if view.InterruptOn[name] = review.Decisions; len(review.Decisions) == 0 {
+				view.InterruptOn[name] = []agent.Decision{agent.Approve, agent.Edit, agent.Reject, agent.Respond}
+			}
+		}
+		for _, r := range o.Permissions {
+			view.Permissions = append(view.Permissions, ruleView(r))
+		}
+		v.Agents = append(v.Agents, view)
+	}
+	return v
+}
+
+func missing(opened *agentfile.Agent) []string {
+	lines := []string{}
+	for _, p := range opened.Missing {
+		lines = append(lines, p.String())
+	}
+	return lines
+}
+
+func (v *checkView) warnf(format string, args ...any) {
+	if w := fmt.Sprintf(format, args...); !slices.Contains(v.Warnings, w) {
+		v.Warnings = append(v.Warnings, w)
+	}
+}
+
+// loadSkills returns the names of an agent's skills, and warns of the skills
+// and memory that a run would not find.
+func (v *checkView) loadSkills(ctx context.Context, opened *agentfile.Agent, o deepagent.Outline) []string {
+	names, backend := []string{}, opened.Config.Backend
+	if backend == nil {
+		if len(o.Skills)+len(o.Memory) > 0 && opened.Workspace == "" {
+			v.warnf("there is no workspace, so skills and memory are read from each thread's own files, which start empty")
+		}
+		return names
+	}
+	found, problems, _ := skills.Load(ctx, backend, o.Skills...) // ctx does not end
+	for _, s := range found {
+		names = append(names, s.Name)
+	}
+	for _, p := range problems {
+		v.warnf("skills: %v", p)
+	}
+	for _, path := range o.Memory {
+		if _, err := files.ReadText(ctx, backend, path, 0); errors.Is(err, fs.ErrNotExist) {
+			v.warnf("memory: the workspace has no %s yet", path)
+		} else if err != nil {
+			v.warnf("memory: %v", err)
+		}
+	}
+	return names
+}
+
+func (a *app) printCheck(v *checkView) error {
+	a.out.Printf("Files: %s", display.Line(cmp.Or(v.Workspace, "in the thread")))
+	for _, view := range v.Agents {
+		title := view.Name
+		if view.Mode != "" {
+			title += " (" + string(view.Mode) + " subagent)"
+		}
+		a.out.Printf("\n%s", display.Line(title))
+		rows := [][]string{{"model", view.Model}, {"tools", join(view.Tools)}}
+		add := func(label string, lines []string) {
+			if len(lines) == 0 {
+				lines = []string{"none"}
+			}
+			for _, line := range lines {
+				rows, label = append(rows, []string{label, line}), ""
+			}
+		}
+		var gates, rules []string
+		for _, name := range slices.Sorted(maps.Keys(view.InterruptOn)) {
+			gates = append(gates, fmt.Sprintf("%s (%s)", name, join(view.InterruptOn[name])))
+		}
+		for _, r := range view.Permissions {
+			rules = append(rules, fmt.Sprintf("%s %s: %s", r.Mode, join(r.Operations), join(r.Paths)))
+		}
+		add("gates", gates)
+		add("permissions", rules)
+		if len(view.Skills) > 0 {
+			add("skills", []string{join(view.Skills)})
+		}
+		if len(view.Memory) > 0 {
+			add("memory", []string{join(view.Memory)})
+		}
+		if err := a.table("  ", rows); err != nil {
+			return err
+		}
+	}
+	if len(v.Warnings)+len(v.Missing) > 0 {
+		a.out.Printf("")
+	}
+	for _, line := range v.Warnings {
+		a.out.Printf("warning: %s", display.Line(line))
+	}
+	for _, line := range v.Missing {
+		a.out.Printf("missing for a run: %s", display.Line(line))
+	}
+	return nil
+}
+
+func (a *app) graphCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "graph",
+		Short:             "Print the agent as a Mermaid flowchart",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			opened, err := a.openAgent(cmd.Context(), agentfile.Draw)
+			if err != nil {
+				return err
+			}
+			defer opened.Close()
+			g, err := deepagent.New(opened.Config)
+			if err != nil {
+				return err
+			}
+			for _, line := range missing(opened) {
+				a.log.Printf("missing for a run: %s", display.Line(line))
+			}
+			return a.replyText("mermaid", g.Mermaid())
+		},
+	}
+}

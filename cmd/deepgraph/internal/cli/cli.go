@@ -1,0 +1,222 @@
+// Package cli is the commands of deepgraph.
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+)
+
+// The exit statuses.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2 // or a bad agent file or decision; nothing has changed
+	exitPaused = 3
+)
+
+const (
+	defaultFile = "agent.yaml"
+	defaultDB   = "deepgraph.db"
+)
+
+// Env is what the commands need of their process.
+type Env struct {
+	Args           []string // the first is the program's name
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Providers      map[string]agentfile.Provider
+}
+
+type app struct {
+	Env
+	out, log *display.Screen
+
+	file, db string
+	json     bool
+
+	started  bool // the command line was accepted
+	replied  bool // with --json, the one object has been printed
+	prompted bool // the pending approvals have been put to a person
+	status   int  // to exit with, if there is no error
+}
+
+// A refusal is a mistake in what was asked for.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// Main runs a command line, and returns its exit status.
+func Main(ctx context.Context, env Env) int {
+	a := &app{Env: env, out: display.NewScreen(env.Stdout), log: display.NewScreen(env.Stderr)}
+	var help bytes.Buffer
+	root := a.commands()
+	root.SetArgs(env.Args[1:])
+	root.SetOut(&help)
+	root.SetErr(env.Stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !a.started {
+		a.json = wantsJSON(env.Args[1:])
+		err = refusef("%s\nSee %q.", strings.TrimSpace(err.Error()), cmd.CommandPath()+" --help")
+	}
+	if err == nil && help.Len() > 0 {
+		if cmd.Name() == cobra.ShellCompRequestCmd {
+			a.json = false // that was a flag of the line being completed
+		}
+		err = a.replyText("text", help.String())
+	}
+	if err != nil {
+		return a.fail(cmd, err)
+	}
+	return a.status
+}
+
+func (a *app) commands() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "deepgraph",
+		Short: "Run a durable agent from a file, and inspect its threads",
+		Long: "Run a durable agent from a file, and inspect its threads.\n\n" +
+			"Exit status: 0 done, 1 failed, 2 bad usage, agent file or decision, 3 paused.",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if a.file == "" || a.db == "" {
+				return errors.New("--file and --db cannot be empty")
+			}
+			err := cmd.ValidateFlagGroups()
+			a.started = err == nil
+			return err
+		},
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.file, "file", "f", defaultFile, "the agent `file`")
+	flags.StringVar(&a.db, "db", defaultDB, "the database `file`")
+	flags.BoolVar(&a.json, "json", false, "print one JSON object, and never prompt")
+	root.AddCommand(
+		a.runCommand(), a.resumeCommand(),
+		a.threadsCommand(), a.showCommand(), a.historyCommand(), a.pruneCommand(),
+		a.initCommand(), a.checkCommand(), a.graphCommand(), a.versionCommand(), completionCommand(),
+	)
+	return root
+}
+
+// wantsJSON looks for --json in a command line that could not be parsed.
+func wantsJSON(args []string) (on bool) {
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	for _, arg := range args {
+		if value, ok := strings.CutPrefix(arg, "--json="); ok {
+			on, _ = strconv.ParseBool(value)
+		}
+		on = on || arg == "--json"
+	}
+	return on
+}
+
+// one accepts a command's single argument.
+func one(name string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch len(args) {
+		case 0:
+			return fmt.Errorf("%s needs a %s", cmd.Name(), name)
+		case 1:
+			return nil
+		}
+		return fmt.Errorf("%s takes one %s, not %d: put it in quotes if it has spaces", cmd.Name(), name, len(args))
+	}
+}
+
+// fail reports a command's error, and returns the exit status for it.
+func (a *app) fail(cmd *cobra.Command, err error) int {
+	if a.json && !a.replied {
+		if cmd.Name() == "run" || cmd.Name() == "resume" {
+			_ = a.reply(newResult(threadOf(cmd), nil, err)) // err is the one to report
+		} else {
+			_ = a.reply(map[string]string{"error": err.Error()})
+		}
+	}
+	if file, ok := errors.AsType[*agentfile.Error](err); ok {
+		for _, p := range file.Problems {
+			a.log.Printf("%s", display.Line(p.String()))
+		}
+		return exitUsage
+	}
+	if a.printError(err); errors.As(err, new(refusal)) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func (a *app) printError(err error) {
+	first, rest, _ := strings.Cut(err.Error(), "\n")
+	if a.log.Printf("deepgraph: %s", display.Line(first)); rest != "" {
+		a.log.Block("  ", rest)
+	}
+}
+
+// reply prints the one object of --json.
+func (a *app) reply(object any) error {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	if err := e.Encode(object); err != nil {
+		return err
+	}
+	a.replied = true
+	_, err := a.Stdout.Write(append(display.JSON(bytes.TrimSpace(b.Bytes())), '\n'))
+	return err
+}
+
+// replyText prints text, which with --json goes under key.
+func (a *app) replyText(key, text string) error {
+	if a.json {
+		return a.reply(map[string]string{key: text})
+	}
+	_, err := fmt.Fprintln(a.Stdout, strings.TrimSuffix(display.Prose(text), "\n"))
+	return err
+}
+
+// commandFor returns the line that runs a command on a thread, with the flags
+// that it needs to find the same files.
+func (a *app) commandFor(command, thread, file string, flags ...string) string {
+	if a.db != defaultDB {
+		flags = append([]string{"--db", a.db}, flags...)
+	}
+	if file != "" && file != defaultFile {
+		flags = append([]string{"-f", file}, flags...)
+	}
+	if strings.HasPrefix(thread, "-") {
+		return display.Command(slices.Concat([]string{a.Args[0], command}, flags, []string{"--", thread})...)
+	}
+	return display.Command(append([]string{a.Args[0], command, thread}, flags...)...)
+}
+
+// list returns s such that it is never null in JSON.
+func list[S ~[]E, E any](s S) S {
+	if s == nil {
+		return S{}
+	}
+	return s
+}
+
+func count[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

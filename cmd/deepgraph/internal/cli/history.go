@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+type point struct {
+	Checkpoint uint64       `json:"checkpoint"`
+	Parent     uint64       `json:"parent"`
+	Step       int          `json:"step"`
+	Source     graph.Source `json:"source"`
+	Time       time.Time    `json:"time"`
+	Next       []string     `json:"next"`
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	var limit uint
+	cmd := &cobra.Command{
+		Use:               "history THREAD",
+		Short:             "List a thread's checkpoints, newest first",
+		Long:              "List a thread's checkpoints, newest first. To see the state at one, use\n\"show --checkpoint\".",
+		Args:              one("THREAD"),
+		ValidArgsFunction: a.completeThread,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, err := a.openStore(toRead)
+			if err != nil {
+				return err
+			}
+			defer s.close()
+			if _, err := s.head(cmd.Context(), args[0]); err != nil {
+				return err
+			}
+			points, damage := []point{}, error(nil)
+			for snap, err := range s.History(cmd.Context(), graph.Options{Thread: args[0]}) {
+				if damage = errors.Join(damage, err); err != nil {
+					continue
+				}
+				p := point{snap.Checkpoint, snap.Parent, snap.Step, snap.Source, snap.Time, []string{}}
+				for _, t := range snap.Tasks {
+					p.Next = append(p.Next, t.Node)
+				}
+				if points = append(points, p); uint(len(points)) == limit {
+					break
+				}
+			}
+			if s.close(); a.json {
+				return cmp.Or(a.reply(struct {
+					Thread      string  `json:"thread"`
+					Checkpoints []point `json:"checkpoints"`
+					failure
+				}{args[0], points, failureOf(damage)}), damage)
+			}
+			rows := [][]string{{"CHECKPOINT", "PARENT", "STEP", "SOURCE", "TIME", "NEXT"}}
+			for _, p := range points {
+				rows = append(rows, []string{
+					fmt.Sprint(p.Checkpoint), fmt.Sprint(p.Parent), fmt.Sprint(p.Step), string(p.Source), localTime(p.Time), tally(p.Next),
+				})
+			}
+			return cmp.Or(a.table("", rows), damage)
+		},
+	}
+	cmd.Flags().UintVar(&limit, "limit", 0, "list at most `N` checkpoints (default: all)")
+	return cmd
+}
+
+// tally returns names with their repeats counted.
+func tally(names []string) string {
+	times := map[string]int{}
+	for _, name := range names {
+		times[name]++
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	for i, name := range names {
+		if times[name] > 1 {
+			names[i] = fmt.Sprintf("%s ×%d", name, times[name])
+		}
+	}
+	return cmp.Or(join(names), "-")
+}

@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+)
+
+type pruning struct {
+	names                        []string
+	all, delete, abandon, dryRun bool
+	age                          age
+	keep                         int
+}
+
+func (a *app) pruneCommand() *cobra.Command {
+	var p pruning
+	cmd := &cobra.Command{
+		Use:   "prune [THREAD...]",
+		Short: "Drop old checkpoints, or delete threads",
+		Long: "Drop the old checkpoints of threads, and the transcripts of their finished\n" +
+			"subagents. The conversation, files and unfinished work stay.\n\n" +
+			"Name the threads, or choose finished ones with --all or --older-than. With none\n" +
+			"of these, prune changes nothing and lists what --all would take.",
+		ValidArgsFunction: a.completeThreads,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p.names = slices.Compact(slices.Sorted(slices.Values(args)))
+			return a.prune(cmd.Context(), p)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&p.all, "all", false, "take every finished thread")
+	flags.Var(&p.age, "older-than", "take the finished threads not updated for this long, such as 30d or 12h")
+	flags.IntVar(&p.keep, "keep", 1, "keep the `N` newest checkpoints of each")
+	flags.BoolVar(&p.delete, "delete", false, "delete the threads wholly")
+	flags.BoolVar(&p.abandon, "abandon", false, "let --delete take a named thread that has unfinished work")
+	flags.BoolVar(&p.dryRun, "dry-run", false, "list the threads, and change nothing")
+	cmd.MarkFlagsMutuallyExclusive("keep", "delete")
+	return cmd
+}
+
+func (a *app) prune(ctx context.Context, p pruning) error {
+	sweep := p.all || p.age > 0
+	unchosen := !sweep && len(p.names) == 0
+	switch {
+	case p.keep < 1:
+		return refusef("--keep must be at least 1: to keep nothing, use --delete")
+	case sweep && len(p.names) > 0:
+		return refusef("name threads, or use --all or --older-than, but not both")
+	case p.abandon && (!p.delete || len(p.names) == 0):
+		return refusef("--abandon goes with --delete and named threads")
+	case p.delete && unchosen:
+		return refusef("--delete needs the threads to be named, or --all or --older-than")
+	}
+	how := toWrite
+	if p.dryRun = p.dryRun || unchosen; p.dryRun {
+		how = toRead
+	}
+	s, err := a.openStore(how)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	ids, err := p.choose(ctx, s)
+	if err != nil {
+		return err
+	}
+	if !p.dryRun && len(ids) > 0 {
+		if ids, err = p.apply(ctx, s, ids); err == nil {
+			err = s.compact()
+		}
+	}
+
+	if a.json {
+		return cmp.Or(a.reply(struct {
+			Threads []string `json:"threads"`
+			Deleted bool     `json:"deleted"`
+			DryRun  bool     `json:"dry_run"`
+			failure
+		}{list(ids), p.delete, p.dryRun, failureOf(err)}), err)
+	}
+	a.out.Printf("%s %s.", p.verb(), count(len(ids), "thread"))
+	for _, id := range ids {
+		a.out.Printf("  %s", display.Line(id))
+	}
+	if unchosen {
+		a.log.Printf("Nothing was changed. Name the threads to prune, or use --all or --older-than.")
+	}
+	return err
+}
+
+func (p pruning) verb() string {
+	switch {
+	case p.dryRun && p.delete:
+		return "Would delete"
+	case p.dryRun:
+		return "Would prune"
+	case p.delete:
+		return "Deleted"
+	}
+	return "Pruned"
+}
+
+// choose returns the threads to take, having checked them all.
+func (p pruning) choose(ctx context.Context, s *store) (ids []string, err error) {
+	for _, id := range p.names {
+		head, err := s.head(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if p.delete && !p.abandon && head.Status != checkpoint.Done {
+			return nil, refusef("thread %q has unfinished work (%s): to delete it even so, add --abandon", id, head.Status)
+		}
+	}
+	if len(p.names) > 0 {
+		return p.names, nil
+	}
+	for t, err := range s.Saver.Threads(ctx, checkpoint.Query{Status: checkpoint.Done}) {
+		if err != nil {
+			return nil, err
+		}
+		if p.age == 0 || time.Since(t.Updated) > time.Duration(p.age) {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids, nil
+}
+
+// apply returns those of ids that it has done.
+func (p pruning) apply(ctx context.Context, s *store, ids []string) (_ []string, err error) {
+	for i, id := range ids {
+		if p.delete {
+			err = s.Delete(ctx, id)
+		} else {
+			err = s.Prune(ctx, id, p.keep)
+		}
+		if err != nil {
+			return ids[:i], err
+		}
+	}
+	return ids, nil
+}
+
+// An age is a flag for a positive duration, which may be given in days.
+type age time.Duration
+
+func (*age) Type() string { return "age" }
+
+func (a *age) String() string {
+	if *a == 0 {
+		return ""
+	}
+	return time.Duration(*a).String()
+}
+
+func (a *age) Set(text string) error {
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		if n, err := strconv.ParseUint(days, 10, 32); err == nil {
+			text = fmt.Sprintf("%dh", 24*n)
+		}
+	}
+	d, err := time.ParseDuration(text)
+	if *a = age(d); err != nil || d <= 0 {
+		return errors.New("use a positive age such as 30d or 12h")
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// A result is what run and resume print with --json.
+type result struct {
+	Thread    string            `json:"thread"`
+	Status    checkpoint.Status `json:"status"` // done, paused or failed
+	Answer    string            `json:"answer"`
+	Error     string            `json:"error"`
+	Approvals []approval        `json:"approvals"`
+	Usage     usage             `json:"usage"`
+}
+
+type approval struct {
+	ID      string          `json:"id"`
+	Agent   string          `json:"agent"`
+	Tool    string          `json:"tool"`
+	Args    json.RawMessage `json:"args"`
+	InDoubt bool            `json:"in_doubt"`
+}
+
+type usage struct {
+	account
+	Agents map[string]account `json:"agents"`
+}
+
+type account struct {
+	Calls      int64 `json:"calls"`
+	Input      int64 `json:"input"`
+	Output     int64 `json:"output"`
+	CacheRead  int64 `json:"cache_read"`
+	CacheWrite int64 `json:"cache_write"`
+	Reasoning  int64 `json:"reasoning"`
+}
+
+func accountOf(u graph.Usage) account {
+	return account{u.Calls, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Reasoning}
+}
+
+func usageOf(accounts graph.Accounts) usage {
+	u := usage{accountOf(accounts.Total()), map[string]account{}}
+	for name, spent := range accounts {
+		u.Agents[name] = accountOf(spent)
+	}
+	return u
+}
+
+func approvalsOf(snap *graph.Snapshot) []approval {
+	all := []approval{}
+	for _, a := range agent.Approvals(snap) {
+		all = append(all, approval{a.ID, a.Agent, a.Tool, a.Args, a.InDoubt})
+	}
+	return all
+}
+
+// newResult describes a run that reached snap, which is nil if it never began.
+func newResult(thread string, snap *graph.Snapshot, err error) result {
+	r := result{Thread: thread, Approvals: approvalsOf(snap), Usage: usageOf(nil)}
+	if snap != nil {
+		r.Status, r.Usage = snap.Status, usageOf(snap.Usage)
+	}
+	if err != nil {
+		r.Status, r.Error = checkpoint.Failed, err.Error()
+	} else if r.Status == checkpoint.Done {
+		r.Answer = agent.Answer(snap)
+	}
+	return r
+}
+
+// report says how a run ended, and how to go on from there.
+func (a *app) report(snap *graph.Snapshot, runErr error) error {
+	r := newResult(snap.Thread, snap, runErr)
+	var err error
+	switch {
+	case a.json:
+		err = a.reply(r)
+	case r.Answer != "":
+		err = a.replyText("", r.Answer)
+	}
+	switch r.Status {
+	case checkpoint.Failed:
+		a.status = exitFailed
+		a.printError(runErr)
+		a.log.Printf("The thread is saved. To continue it:\n  %s", a.commandFor("resume", r.Thread, a.file))
+	case checkpoint.Paused:
+		a.status = exitPaused
+		pending := agent.Approvals(snap)
+		if !a.json && !a.prompted {
+			for _, approval := range pending {
+				a.log.Request(display.Request{Approval: approval})
+			}
+		}
+		a.log.Printf("Paused, with %s waiting.", count(len(pending), "approval"))
+		a.adviseResume(a.log, r.Thread, a.file, pending)
+	default:
+		a.log.Printf("Done: %s, %d tokens in, %d out.", count(r.Usage.Calls, "model call"), r.Usage.Input, r.Usage.Output)
+	}
+	return err
+}
+
+// adviseResume prints the commands that continue a thread.
+func (a *app) adviseResume(to *display.Screen, thread, file string, pending []agent.Approval) {
+	if len(pending) == 0 {
+		to.Printf("To continue:\n  %s", a.commandFor("resume", thread, file))
+		return
+	}
+	to.Printf("To be asked on a terminal:\n  %s", a.commandFor("resume", thread, file))
+	to.Printf("Or decide with --approve ID, --reject ID[=REASON], --edit ID=JSON or --respond ID=TEXT:")
+	for _, p := range pending {
+		// A line that is easily pasted must not repeat a call in doubt.
+		flag := agent.Approve
+		if p.InDoubt || !slices.Contains(p.Decisions, flag) {
+			flag = agent.Reject
+		}
+		if slices.Contains(p.Decisions, flag) {
+			to.Printf("  %s", a.commandFor("resume", thread, file, "--"+string(flag), p.ID))
+		}
+	}
+}

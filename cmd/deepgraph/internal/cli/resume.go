@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+var decisionFlags = []struct {
+	decision agent.Decision
+	usage    string
+}{
+	{agent.Approve, "run the call of the approval `ID`"},
+	{agent.Reject, "do not run the call, and tell the model why: `ID[=REASON]`"},
+	{agent.Edit, "run the call with other arguments: `ID=JSON`"},
+	{agent.Respond, "do not run the call, and give the model a result: `ID=TEXT`"},
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	values := make([][]string, len(decisionFlags))
+	cmd := &cobra.Command{
+		Use:   "resume THREAD",
+		Short: "Answer approvals, or continue a run that stopped",
+		Long: "Answer a thread's approvals. Each decision may be repeated, and an ID may be\n" +
+			"any prefix that is unique. If one decision is wrong, nothing changes.\n\n" +
+			"With no decision, continue a run that crashed, failed or was cancelled.",
+		Args:              one("THREAD"),
+		ValidArgsFunction: a.completeThread,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var decisions []decision
+			for i, flag := range decisionFlags {
+				for _, value := range values[i] {
+					d, err := parseDecision(flag.decision, value)
+					if err != nil {
+						return err
+					}
+					decisions = append(decisions, d)
+				}
+			}
+			return a.execute(cmd.Context(), args[0], toWrite, func(ctx context.Context, s *store) (start, error) {
+				return a.planResume(ctx, s, args[0], decisions)
+			})
+		},
+	}
+	for i, flag := range decisionFlags {
+		// Not a StringSlice, which would split values at commas.
+		cmd.Flags().StringArrayVar(&values[i], string(flag.decision), nil, flag.usage)
+		_ = cmd.RegisterFlagCompletionFunc(string(flag.decision), a.completeApprovals) // the flag exists
+	}
+	return cmd
+}
+
+// A decision is the value of one flag.
+type decision struct {
+	kind          agent.Decision
+	prefix, value string
+}
+
+func parseDecision(kind agent.Decision, text string) (decision, error) {
+	prefix, value, hasValue := strings.Cut(text, "=")
+	var problem string
+	switch {
+	case prefix == "":
+		problem = "needs the ID of an approval"
+	case !utf8.ValidString(value):
+		problem = "is not UTF-8 text"
+	case kind == agent.Approve && hasValue:
+		problem = "takes only an ID: to change the arguments, use --edit ID=JSON"
+	case kind == agent.Respond && strings.TrimSpace(value) == "":
+		problem = "takes ID=TEXT, and the text cannot be empty"
+	case kind == agent.Edit:
+		var object map[string]json.RawMessage
+		if json.Unmarshal([]byte(value), &object) != nil || object == nil {
+			problem = `takes ID=JSON, with all the arguments as one object, such as 3f2a='{"amount": 5}'`
+		}
+	}
+	if problem != "" {
+		return decision{}, refusef("--%s %s", kind, problem)
+	}
+	return decision{kind, prefix, value}, nil
+}
+
+func (d decision) answer(a agent.Approval) graph.Answer {
+	switch d.kind {
+	case agent.Approve:
+		return a.Approve()
+	case agent.Edit:
+		return a.Edit(json.RawMessage(d.value))
+	case agent.Respond:
+		return a.Respond(d.value)
+	}
+	return a.Reject(d.value)
+}
+
+// match returns the one of pending that d is about.
+func (d decision) match(pending []agent.Approval) (agent.Approval, error) {
+	found := slices.DeleteFunc(slices.Clone(pending), func(a agent.Approval) bool { return !strings.HasPrefix(a.ID, d.prefix) })
+	switch {
+	case len(pending) == 0:
+		return agent.Approval{}, refusef("no approval %.40q is waiting: the thread has none", d.prefix)
+	case len(found) == 0:
+		return agent.Approval{}, refusef("no approval %.40q is waiting; it may have been answered. These are: %s", d.prefix, idsOf(pending))
+	case len(found) > 1:
+		return agent.Approval{}, refusef("the prefix %q is ambiguous: it matches %s", d.prefix, idsOf(found))
+	case !slices.Contains(found[0].Decisions, d.kind):
+		return agent.Approval{}, refusef("--%s is not allowed for %s, only %s", d.kind, idsOf(found), join(found[0].Decisions))
+	}
+	return found[0], nil
+}
+
+func idsOf(approvals []agent.Approval) string {
+	var ids []string
+	for _, a := range approvals {
+		ids = append(ids, fmt.Sprintf("%s (%s)", a.ID, a.Tool))
+	}
+	return join(ids)
+}
+
+func join[S ~string](words []S) string {
+	texts := make([]string, len(words))
+	for i, w := range words {
+		texts[i] = string(w)
+	}
+	return strings.Join(texts, ", ")
+}
+
+func (a *app) planResume(ctx context.Context, s *store, thread string, decisions []decision) (start, error) {
+	head, err := s.head(ctx, thread)
+	if err != nil {
+		return start{}, err
+	}
+	snap, err := s.State(ctx, graph.Options{Thread: thread})
+	if err != nil {
+		return start{}, err
+	}
+	pending := agent.Approvals(snap)
+	var answers []graph.Answer
+	for _, d := range decisions {
+		approval, err := d.match(pending)
+		if err != nil {
+			return start{}, err
+		}
+		if answered(answers, approval) {
+			return start{}, refusef("there are two decisions for %s", approval.ID)
+		}
+		answers = append(answers, d.answer(approval))
+	}
+	if last := head.Metadata[fileKey]; last != "" && !sameFile(last, a.file) {
+		a.log.Block("! ", fmt.Sprintf("The thread last ran with the agent file %s, not %s.", last, a.file))
+	}
+	return resumeWith(pending, answers), nil
+}
+
+func answered(answers []graph.Answer, a agent.Approval) bool {
+	return slices.ContainsFunc(answers, func(answer graph.Answer) bool { return answer.ID == a.ID })
+}
+
+func resumeWith(pending []agent.Approval, answers []graph.Answer) start {
+	left := slices.DeleteFunc(slices.Clone(pending), func(a agent.Approval) bool { return answered(answers, a) })
+	return start{input: graph.Resume(answers...), waiting: left}
+}

@@ -1,0 +1,34 @@
+# Check this file with "deepgraph check", and try it with:
+#   deepgraph run "Write a short poem to /poem.md, and have it reviewed"
+
+# The providers are openai, anthropic, google_genai and ollama. This one reads
+# its key from OPENAI_API_KEY. For any compatible server, write instead:
+#   model: {name: "openai:qwen3", base_url: "http://localhost:8080/v1"}
+model: openai:gpt-5.4
+
+system_prompt: |
+  You help with writing and research. Keep your work in files, and have the
+  reviewer read anything important before you finish.
+
+# The agent's files. Without this key they are kept in the thread.
+workspace: ./work
+
+todos: true
+
+# These calls wait for your approval, in subagents too.
+interrupt_on:
+  write_file: true
+  edit_file: true
+  delete: true
+
+# mcp_servers:
+#   shop:
+#     command: ./shop-server
+#     env: {SHOP_TOKEN: "${SHOP_TOKEN}"}
+
+subagents:
+  - name: reviewer
+    description: Reads a file and says what to improve. Give it the path.
+    system_prompt: You review drafts. Name the few changes that matter most.
+    permissions:
+      - {operations: [write], paths: ["/**"], mode: deny}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+)
+
+var statuses = []string{
+	string(checkpoint.Running), string(checkpoint.Paused), string(checkpoint.Stopped), string(checkpoint.Failed), string(checkpoint.Done),
+}
+
+type threadHead struct {
+	Thread   string            `json:"thread"`
+	Status   checkpoint.Status `json:"status"`
+	Created  time.Time         `json:"created"`
+	Updated  time.Time         `json:"updated"`
+	Metadata map[string]string `json:"metadata"`
+}
+
+func headOf(t checkpoint.Thread) threadHead {
+	if t.Metadata == nil {
+		t.Metadata = map[string]string{}
+	}
+	return threadHead{t.ID, t.Status, t.Created, t.Updated, t.Metadata}
+}
+
+func (a *app) threadsCommand() *cobra.Command {
+	var status string
+	cmd := &cobra.Command{
+		Use:               "threads",
+		Short:             "List the threads, newest first",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if status != "" && !slices.Contains(statuses, status) {
+				return refusef("unknown status %q: use one of %s", status, join(statuses))
+			}
+			s, err := a.openStore(toRead)
+			if err != nil {
+				return err
+			}
+			heads, damage := []threadHead{}, error(nil)
+			for t, err := range s.Saver.Threads(cmd.Context(), checkpoint.Query{Status: checkpoint.Status(status)}) {
+				if damage = errors.Join(damage, err); err == nil {
+					heads = append(heads, headOf(t))
+				}
+			}
+			if s.close(); a.json {
+				return cmp.Or(a.reply(struct {
+					Threads []threadHead `json:"threads"`
+					failure
+				}{heads, failureOf(damage)}), damage)
+			}
+			rows := [][]string{{"THREAD", "STATUS", "CREATED", "UPDATED"}}
+			for _, h := range heads {
+				rows = append(rows, []string{h.Thread, string(h.Status), localTime(h.Created), localTime(h.Updated)})
+			}
+			return cmp.Or(a.table("", rows), damage)
+		},
+	}
+	cmd.Flags().StringVar(&status, "status", "", "list only threads of this `status`: "+join(statuses))
+	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(statuses, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	return cmd
+}
+
+// A failure goes in the JSON of a command that did part of its work.
+type failure struct {
+	Error string `json:"error,omitempty"`
+}
+
+func failureOf(err error) failure {
+	if err == nil {
+		return failure{}
+	}
+	return failure{err.Error()}
+}
+
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+// table prints rows of any text in columns.
+func (a *app) table(indent string, rows [][]string) error {
+	w := tabwriter.NewWriter(a.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = display.Line(cell)
+		}
+		fmt.Fprintln(w, indent+strings.Join(cells, "\t"))
+	}
+	return w.Flush()
+}

@@ -1,0 +1,151 @@
+package display
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"strings"
+	"sync"
+
+	"golang.org/x/term"
+)
+
+// A style is the parameter of an SGR escape sequence.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	dim    style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+	cyan   style = "36"
+	alarm  style = "1;31"
+)
+
+// A row is one line of the screen. Its parts are already escaped.
+type row struct {
+	margin      string
+	marginStyle style
+	text        string
+	style       style
+}
+
+// A Screen is an output, which may be a terminal. It is safe for concurrent use.
+type Screen struct {
+	out    io.Writer
+	size   func() (cols, rows int) // nil unless it is a terminal
+	moves  bool                    // it takes escape sequences
+	colour bool
+
+	mu   sync.Mutex
+	live []row // drawn below the cursor, and erased by whatever comes next
+}
+
+// NewScreen returns the screen that writes to out.
+func NewScreen(out io.Writer) *Screen {
+	s := &Screen{out: out}
+	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		s.size = func() (int, int) {
+			cols, rows, err := term.GetSize(int(f.Fd()))
+			if err != nil || cols == 0 || rows == 0 {
+				return 80, 24
+			}
+			return cols, rows
+		}
+		s.moves = os.Getenv("TERM") != "dumb" && enableEscapes(f)
+		s.colour = s.moves && os.Getenv("NO_COLOR") == ""
+	}
+	return s
+}
+
+// room returns the columns that are left after a margin. The last stays free,
+// since terminals differ on when filling it wraps.
+func (s *Screen) room(margin string) int {
+	if s.size == nil {
+		return math.MaxInt
+	}
+	cols, _ := s.size()
+	return max(cols-1-columns(margin), 2)
+}
+
+// Printf prints a line of the program's own. The caller escapes its arguments.
+func (s *Screen) Printf(format string, args ...any) {
+	s.print(row{text: fmt.Sprintf(format, args...)})
+}
+
+// Block prints any text, with margin before each of its lines.
+func (s *Screen) Block(margin, text string) { s.print(s.block(margin, text)...) }
+
+// Write prints a log entry.
+func (s *Screen) Write(entry []byte) (int, error) {
+	s.Block("! ", string(entry))
+	return len(entry), nil
+}
+
+func (s *Screen) block(margin, text string) (rows []row) {
+	room := s.room(margin)
+	for line := range strings.SplitSeq(strings.TrimRight(Prose(text), "\n"), "\n") {
+		for _, part := range wrap(strings.ReplaceAll(line, "\t", "    "), room, true) {
+			rows = append(rows, row{margin, dim, part, plain})
+		}
+	}
+	return rows
+}
+
+// hang wraps an escaped line, and indents all but its first row.
+func (s *Screen) hang(line string, st style) (rows []row) {
+	margin := ""
+	for _, part := range wrap(line, s.room("  "), true) {
+		rows, margin = append(rows, row{margin, plain, part, st}), "  "
+	}
+	return rows
+}
+
+// print adds rows above the live ones.
+func (s *Screen) print(rows ...row) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.draw(rows, s.live)
+}
+
+// update adds rows, and replaces the live ones.
+func (s *Screen) update(rows, live []row) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.draw(rows, live)
+}
+
+// draw leaves the cursor on an empty line above the live rows. Erasing them is
+// then one command, however the terminal was resized or what was typed.
+func (s *Screen) draw(rows, live []row) {
+	var b strings.Builder
+	if len(s.live) > 0 {
+		b.WriteString("\r\x1b[J")
+	}
+	for _, r := range rows {
+		b.WriteString(s.paint(r) + "\n")
+	}
+	if s.live = live; len(live) > 0 {
+		b.WriteString("\x1b[?7l") // no wrapping, which would spoil the count
+		for _, r := range live {
+			b.WriteString("\n" + s.paint(r))
+		}
+		fmt.Fprintf(&b, "\x1b[?7h\r\x1b[%dA", len(live))
+	}
+	if b.Len() > 0 {
+		fmt.Fprint(s.out, b.String())
+	}
+}
+
+func (s *Screen) paint(r row) string {
+	in := func(st style, text string) string {
+		if !s.colour || st == plain || text == "" {
+			return text
+		}
+		return "\x1b[" + string(st) + "m" + text + "\x1b[0m"
+	}
+	return in(r.marginStyle, r.margin) + in(r.style, r.text)
+}

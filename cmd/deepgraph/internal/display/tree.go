@@ -1,0 +1,125 @@
+package display
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/deepagent/todo"
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+type stage int
+
+const (
+	running stage = iota
+	waiting       // for a person
+	stopped       // the run ended first
+	succeeded
+	failed
+)
+
+// A call is a node of the tree. That of a subagent has children.
+type call struct {
+	id       string
+	label    string // escaped
+	agent    string // escaped; that made it
+	stage    stage
+	note     string // escaped; why it failed
+	children []*call
+}
+
+func (c *call) child(id string) *call {
+	for _, child := range slices.Backward(c.children) {
+		if child.id == id {
+			return child
+		}
+	}
+	return nil
+}
+
+func (c *call) finished() bool { return c.stage >= succeeded }
+
+// row returns the call's own line, with spin as its mark if it is running.
+func (c *call) row(indent, spin string) row {
+	switch c.stage {
+	case waiting:
+		return row{indent + "? ", yellow, c.label + " (waiting for approval)", plain}
+	case stopped:
+		return row{indent + "- ", dim, c.label + " (stopped)", plain}
+	case succeeded:
+		return row{indent + "✓ ", green, c.label, plain}
+	case failed:
+		return row{indent + "✗ ", red, Clip(c.label, 48) + ": " + c.note, plain}
+	}
+	return row{indent + spin + " ", cyan, c.label, plain}
+}
+
+// rows returns the call and its children, of which the finished ones before
+// the last few are only counted.
+func (c *call) rows(spin string, keep int) []row {
+	rows := []row{c.row("", spin)}
+	hide := -keep
+	for _, child := range c.children {
+		if child.finished() {
+			hide++
+		}
+	}
+	if hide > 0 && keep > 0 {
+		rows = append(rows, row{"  ├ ", dim, fmt.Sprintf("%d earlier", hide), dim})
+	}
+	for _, child := range c.children {
+		if hide > 0 && child.finished() {
+			hide--
+		} else {
+			rows = append(rows, child.row("  ├ ", spin))
+		}
+	}
+	if last := &rows[len(rows)-1]; len(rows) > 1 {
+		last.margin = strings.Replace(last.margin, "├", "└", 1)
+	}
+	return rows
+}
+
+const maxLabel = 160
+
+// brief returns the start of any text, as one escaped line.
+func brief(text string) string {
+	text = text[:min(len(text), 8*maxLabel)]
+	return Clip(Line(strings.Join(strings.Fields(text), " ")), maxLabel)
+}
+
+// label says in a line what a call does.
+func label(c model.Call) string {
+	all, ok := fieldsOf([]byte(cmp.Or(strings.TrimSpace(c.Args), "{}")))
+	if !ok {
+		return brief(c.Name + " " + c.Args)
+	}
+	if name, ok := all.text("subagent_type"); ok && c.Name == "task" {
+		task, _ := all.text("description")
+		return brief(name + ": " + task)
+	}
+	if path, ok := all.text("file_path"); ok {
+		return brief(c.Name + " " + path)
+	}
+	var plan struct{ Todos []todo.Item }
+	if c.Name == "write_todos" && json.Unmarshal([]byte(c.Args), &plan) == nil {
+		done, now := 0, ""
+		for _, item := range plan.Todos {
+			switch item.Status {
+			case todo.Completed:
+				done++
+			case todo.InProgress:
+				now = cmp.Or(now, ", now: "+item.Content)
+			}
+		}
+		return brief(fmt.Sprintf("%s %d of %d done%s", c.Name, done, len(plan.Todos), now))
+	}
+	words := []string{c.Name}
+	for _, f := range all {
+		words = append(words, f.name+"="+string(f.value))
+	}
+	return brief(strings.Join(words, " "))
+}
