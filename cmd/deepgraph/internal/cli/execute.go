@@ -202,7 +202,7 @@ func (r *runner) replaced(ctx context.Context, in graph.Interrupt, a agent.Appro
 			return &text
 		}
 	} else if snap, err := r.store.State(ctx, graph.Options{Thread: r.thread, Namespace: in.Namespace}); err == nil {
-		if content, ok := files.Channel.Lookup(snap, path.Join("/", args.Path)); ok {
+		if content, ok := files.Channel.Get(snap, path.Join("/", args.Path)); ok {
 			return new(string(content))
 		}
 	}
