@@ -4,9 +4,8 @@
 // of named, append-only logs of opaque records. Anyone may read; to write, a
 // run takes the thread's [Claim], and every write checks that it still holds.
 //
-// The two interfaces will not grow. What else a database can do, such as
-// keeping a server's run queue, it offers as further methods on its own Saver
-// and Claim types, so that those writes share the transaction and the fence.
+// A [RunSaver] also keeps a queue of runs for each thread, in the same
+// transactions and under the same claims. None of these interfaces will grow.
 package checkpoint
 
 import (
@@ -88,7 +87,7 @@ type Record struct {
 // A Batch is one atomic change to a thread. Its fields apply in this order.
 // An empty map or Append counts as not set.
 type Batch struct {
-	// Delete removes the thread's head and logs. The claim stays held, and
+	// Delete removes all of the thread. The claim stays held, and
 	// the highest token is remembered. If no other field is set, the thread
 	// then does not exist.
 	Delete bool

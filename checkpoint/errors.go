@@ -13,12 +13,19 @@ var (
 	// ErrOutOfOrder means that a record's Seq is not above its log's last.
 	ErrOutOfOrder = errors.New("the record is out of order")
 
+	// ErrExists means that the thread already has a run with that id.
+	ErrExists = errors.New("already exists")
+
 	// ErrFull means that the storage has no room left.
 	ErrFull = errors.New("the storage is full")
 
 	// ErrReadOnly means that the storage cannot be written.
 	ErrReadOnly = errors.New("the storage is read-only")
 )
+
+// ErrUnavailable means that the storage could not be reached, and that a later
+// call may succeed. A write that fails with it may have been applied.
+var ErrUnavailable = errors.New("the storage is unavailable")
 
 // Errors from reading.
 var (

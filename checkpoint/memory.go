@@ -13,7 +13,7 @@ import (
 	"sync"
 )
 
-// Memory is a [Saver] that lasts as long as the process. The zero value is
+// Memory is a [RunSaver] that lasts as long as the process. The zero value is
 // ready to use, and must not be copied after that.
 type Memory struct {
 	mu       sync.RWMutex
@@ -21,11 +21,26 @@ type Memory struct {
 	byStatus map[Status]map[string]*memoryThread
 	holders  map[string]*memoryClaim
 	tokens   map[string]Token // each thread's highest
+
+	byStage  map[Stage]map[uint64]Run
+	lastRun  uint64
+	watchers Watchers
+}
+
+func (m *Memory) init() {
+	if m.threads == nil {
+		m.threads = map[string]*memoryThread{}
+		m.byStatus = map[Status]map[string]*memoryThread{}
+		m.holders = map[string]*memoryClaim{}
+		m.tokens = map[string]Token{}
+		m.byStage = map[Stage]map[uint64]Run{}
+	}
 }
 
 type memoryThread struct {
 	head Thread
 	logs map[string][]Record // oldest first, and never empty
+	runs map[string]Run
 }
 
 // clone returns a head that shares nothing with the stored one.
@@ -47,12 +62,7 @@ func (m *Memory) Claim(ctx context.Context, thread string, token Token) (Claim, 
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.threads == nil {
-		m.threads = map[string]*memoryThread{}
-		m.byStatus = map[Status]map[string]*memoryThread{}
-		m.holders = map[string]*memoryClaim{}
-		m.tokens = map[string]Token{}
-	}
+	m.init()
 	switch {
 	case token == Token{}:
 		if m.holders[thread] != nil {
@@ -176,31 +186,42 @@ func (c *memoryClaim) Write(ctx context.Context, b Batch) error {
 	if m.holders[c.thread] != c {
 		return threadError(c.thread, ErrFenced)
 	}
-	old := m.threads[c.thread]
+	return m.write(c.thread, b)
+}
+
+func (m *Memory) write(thread string, b Batch) error {
+	old := m.threads[thread]
 	t := old
 	if t == nil || b.Delete {
-		t = &memoryThread{head: Thread{ID: c.thread}, logs: map[string][]Record{}}
+		t = &memoryThread{head: Thread{ID: thread}}
 	}
 	if err := t.checkOrder(b); err != nil {
-		return threadError(c.thread, err)
+		return threadError(thread, err)
 	}
 	if b.Delete && old != nil {
-		delete(m.threads, c.thread)
-		delete(m.byStatus[old.head.Status], c.thread)
+		delete(m.threads, thread)
+		delete(m.byStatus[old.head.Status], thread)
+		for id := range old.runs {
+			m.removeRun(old, id)
+		}
+		m.watchers.Signal(thread)
 	}
-	if !b.Stores() {
-		return nil
+	if b.Stores() {
+		m.store(t, b)
 	}
-	was := t.head.Status
+	return nil
+}
+
+func (m *Memory) store(t *memoryThread, b Batch) {
+	id, was := t.head.ID, t.head.Status
 	t.apply(b)
 	if now := t.head.Status; now != was {
-		delete(m.byStatus[was], c.thread)
+		delete(m.byStatus[was], id)
 		if m.byStatus[now] == nil {
 			m.byStatus[now] = map[string]*memoryThread{}
 		}
-		m.byStatus[now][c.thread], m.threads[c.thread] = t, t
+		m.byStatus[now][id], m.threads[id] = t, t
 	}
-	return nil
 }
 
 // checkOrder finds the one way in which b can fail, before anything changes.
@@ -226,6 +247,9 @@ func (t *memoryThread) checkOrder(b Batch) error {
 }
 
 func (t *memoryThread) apply(b Batch) {
+	if t.logs == nil {
+		t.logs = map[string][]Record{}
+	}
 	for name, from := range b.Truncate {
 		switch kept := below(t.logs[name], from); {
 		case len(kept) == 0:

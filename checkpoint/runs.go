@@ -1,0 +1,163 @@
+package checkpoint
+
+import (
+	"context"
+	"iter"
+	"sync"
+)
+
+// A RunSaver is a [Saver] that also keeps the runs submitted to each thread,
+// for package queue. A run's request and events are an ordinary log.
+//
+// [Batch.Delete] removes a thread's runs along with the rest of it.
+type RunSaver interface {
+	Saver
+
+	// Amend shows plan the thread and applies what it returns, as one
+	// transaction that no other write to the thread overlaps. It returns once
+	// that would survive a crash. If plan fails, Amend returns its error as it
+	// is and stores nothing.
+	//
+	// With a nil claim it writes whoever holds the thread. Otherwise the claim
+	// must be this saver's on this thread, and is checked as by [Claim.Write].
+	//
+	// Plan may be called more than once, from any goroutine, but not after
+	// Amend returns. It must be quick, and must not use the saver.
+	Amend(ctx context.Context, thread string, claim Claim, plan func(Agenda) (Amendment, error)) error
+
+	// Run returns one of a thread's runs, or [ErrNotFound].
+	Run(ctx context.Context, thread, id string) (Run, error)
+
+	// Runs yields the runs that match q, by descending Seq. Like
+	// [Saver.Read] it is lazy, and an error ends the sequence. For the stages
+	// Open and Ended, its cost follows the number of runs at that stage.
+	Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error]
+
+	// Backlog returns the number of Open runs in all threads.
+	Backlog(ctx context.Context) (int, error)
+
+	// Watch returns a channel that receives, until ctx ends, some time after
+	// each Amend that stores anything and each delete of the thread, by any
+	// process. Signals may be merged, and may come for no reason.
+	Watch(ctx context.Context, thread string) <-chan struct{}
+}
+
+// A Run is the stored form of a submitted run.
+type Run struct {
+	Thread string
+	ID     string // unique in its thread
+
+	// Seq is given by the saver, and is above every one that it has ever
+	// given, in any thread.
+	Seq uint64
+
+	Stage Stage
+	Data  []byte // a few opaque bytes
+}
+
+// A Stage says how much attention a run still needs. The numbers are stored.
+type Stage uint8
+
+// The stages, in the order that a run goes through them.
+const (
+	Open   Stage = iota + 1 // queued or executing
+	Ended                   // over, with events that have yet to expire
+	Closed                  // only a record
+)
+
+// A RunQuery selects runs. The zero RunQuery selects all.
+type RunQuery struct {
+	Thread string // if not empty, only this thread's
+	Stage  Stage  // if not zero, only those at this stage
+}
+
+// Match reports whether q selects r.
+func (q RunQuery) Match(r Run) bool {
+	return (q.Thread == "" || q.Thread == r.Thread) && (q.Stage == 0 || q.Stage == r.Stage)
+}
+
+// An Agenda is a thread as [RunSaver.Amend] finds it.
+type Agenda struct {
+	Head Thread // only its ID is set if the thread does not exist
+	Open []Run  // by ascending Seq
+}
+
+// Exists reports whether the thread does.
+func (a Agenda) Exists() bool { return a.Head.Status != "" }
+
+// An Amendment is one atomic change to a thread and its runs. Its fields apply
+// in this order.
+type Amendment struct {
+	Batch Batch
+
+	// Remove lists runs to remove, if they are there.
+	Remove []string
+
+	// Put stores runs, whose Thread is ignored. One whose Seq is 0 is added,
+	// and fails the amendment with [ErrExists] if its id is in use. Any other
+	// replaces the run with its id and Seq, and fails with [ErrNotFound] if
+	// there is none.
+	//
+	// Runs leave the head alone, except that adding one to a thread that does
+	// not exist creates it, as a batch with only Time would.
+	Put []Run
+}
+
+// Changes reports whether a sets anything.
+func (a Amendment) Changes() bool {
+	return a.Batch.Delete || a.Batch.Stores() || len(a.Remove)+len(a.Put) > 0
+}
+
+// Watchers implements [RunSaver.Watch] for one process. It is for savers. The
+// zero value is ready to use.
+type Watchers struct {
+	mu       sync.Mutex
+	byThread map[string]map[chan struct{}]bool
+}
+
+// Watch returns a channel that Signal sends to until ctx ends.
+func (w *Watchers) Watch(ctx context.Context, thread string) <-chan struct{} {
+	c := make(chan struct{}, 1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.byThread == nil {
+		w.byThread = map[string]map[chan struct{}]bool{}
+	}
+	if w.byThread[thread] == nil {
+		w.byThread[thread] = map[chan struct{}]bool{}
+	}
+	w.byThread[thread][c] = true
+	context.AfterFunc(ctx, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if delete(w.byThread[thread], c); len(w.byThread[thread]) == 0 {
+			delete(w.byThread, thread)
+		}
+	})
+	return c
+}
+
+// Signal tells a thread's watchers, without waiting for them.
+func (w *Watchers) Signal(thread string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	signal(w.byThread[thread])
+}
+
+// SignalAll tells every watcher, as a saver must when it may have missed a change.
+func (w *Watchers) SignalAll() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, watchers := range w.byThread {
+		signal(watchers)
+	}
+}
+
+func signal(watchers map[chan struct{}]bool) {
+	for c := range watchers {
+		select {
+		case c <- struct{}{}:
+		default:
+		}
+	}
+}
