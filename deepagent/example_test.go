@@ -26,7 +26,7 @@ func Example() {
 	})
 	g, err := deepagent.New(deepagent.Config{
 		Model: modeltest.Script( // or model.Named("provider:name")
-			model.Assistant("", modeltest.Call("task", `{"subagent_type":"billing","description":"Refund order 7."}`)),
+			model.Assistant("", deepagent.TaskCall("billing", "Refund order 7.")),
 			model.Assistant("Your money is on its way."),
 		),
 		SubAgents: []deepagent.SubAgent{{

@@ -42,7 +42,7 @@ func watchForForks() agent.Middleware {
 		Channels: []state.Channel{sentSystem, sentHistory},
 		Model: func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
 			reply, err := next(ctx, call)
-			if err != nil || !slices.ContainsFunc(reply.Calls(), func(c model.Call) bool { return c.Name == taskName }) {
+			if err != nil || !slices.ContainsFunc(reply.Calls(), func(c model.Call) bool { return c.Name == TaskTool }) {
 				return reply, err
 			}
 			if sentSystem.Get(call.Task) != call.System {

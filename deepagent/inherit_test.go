@@ -274,7 +274,7 @@ func TestIsolatedModes(t *testing.T) {
 func TestCompiledSubagentInheritsNothing(t *testing.T) {
 	var calls tally
 	child := script("report", turn(call("p", "pay", `{}`), writeFile("w", "/a")))
-	own := build(t, deepagent.Config{Model: child, Tools: []tool.Tool{calls.tool("pay")}, GeneralPurpose: deepagent.GeneralPurpose{Enabled: new(false)}})
+	own := build(t, deepagent.Config{Model: child, Tools: []tool.Tool{calls.tool("pay")}, GeneralPurpose: deepagent.GeneralPurpose{Disabled: true}})
 	f := delegate(t, deepagent.Config{
 		SystemPrompt: "PARENT-PROMPT", Tools: []tool.Tool{calls.tool("pay"), calls.tool("ship")}, InterruptOn: agent.Gate("pay"),
 		Permissions: denyWrite("/**"), Middleware: []agent.Middleware{{Prompt: "PARENT-SECTION", Inherit: true}},
@@ -300,7 +300,7 @@ func TestGeneralPurpose(t *testing.T) {
 	wantText(t, everything(f.child), "OWN-PROMPT")
 	wantNoText(t, everything(f.child), "PARENT-PROMPT")
 
-	m, off := script("done"), deepagent.GeneralPurpose{Enabled: new(false)}
+	m, off := script("done"), deepagent.GeneralPurpose{Disabled: true}
 	without, ordinary := build(t, deepagent.Config{Model: m, GeneralPurpose: off}), build(t, deepagent.Config{Model: m})
 	if invoke(t, without, agent.Ask("go")); len(extraTools(t, m)) != 0 {
 		t.Errorf("with no subagent it was offered %q", extraTools(t, m))

@@ -35,8 +35,7 @@ var fileTools = []string{"delete", "edit_file", "glob", "grep", "ls", "read_file
 func call(id, name, args string) model.Call { return model.Call{ID: id, Name: name, Args: args} }
 
 func task(id, subagent, description string) model.Call {
-	args, _ := json.Marshal(map[string]string{"subagent_type": subagent, "description": description})
-	return call(id, "task", string(args))
+	return call(id, deepagent.TaskTool, deepagent.TaskCall(subagent, description).Args)
 }
 
 // script returns a model that makes each group of calls in turn, and then answers.

@@ -35,7 +35,7 @@ type Profile struct {
 	// its place. An agent's own of the same name wins.
 	Middleware []agent.Middleware
 
-	// GeneralPurpose is overridden, field by field, by [Config.GeneralPurpose].
+	// GeneralPurpose gives way, text by text, to [Config.GeneralPurpose].
 	GeneralPurpose GeneralPurpose
 }
 
@@ -74,7 +74,7 @@ func (p Profile) check() error {
 		case "":
 			errs = append(errs, errors.New("ExcludedMiddleware has an empty name"))
 		case subagentsName:
-			errs = append(errs, fmt.Errorf("middleware %q cannot be excluded or replaced: to have no task tool, set GeneralPurpose.Enabled to false and declare no subagents", name))
+			errs = append(errs, fmt.Errorf("middleware %q cannot be excluded or replaced: to have no task tool, set GeneralPurpose.Disabled and declare no subagents", name))
 		case files.PermissionsName:
 			errs = append(errs, fmt.Errorf("middleware %q cannot be excluded or replaced: change the agent's Permissions", name))
 		}

@@ -25,11 +25,11 @@ func TestProfilesMergeByProviderModelAndAgent(t *testing.T) {
 	var calls tally
 	provider := id.New() // the registry outlives the test
 	register(t, provider, deepagent.Profile{PromptSuffix: "PROVIDER", ExcludedTools: []string{"a"}, ToolDescriptions: map[string]string{"ls": "Lists."}})
-	register(t, provider, deepagent.Profile{GeneralPurpose: deepagent.GeneralPurpose{Enabled: new(false)}})
+	register(t, provider, deepagent.Profile{GeneralPurpose: deepagent.GeneralPurpose{Disabled: true}})
 	for _, name := range []string{"zai-org/GLM-5.2", "qwen3:8b"} {
 		register(t, provider+":"+name, deepagent.Profile{PromptSuffix: name, ExcludedTools: []string{"b"}, Middleware: []agent.Middleware{todo.New()}})
 	}
-	own := deepagent.Profile{PromptSuffix: "OWN", ExcludedTools: []string{"c"}, GeneralPurpose: deepagent.GeneralPurpose{Enabled: new(true)}}
+	own := deepagent.Profile{PromptSuffix: "OWN", ExcludedTools: []string{"c"}}
 	for _, c := range []struct {
 		name    string
 		profile deepagent.Profile
@@ -39,7 +39,7 @@ func TestProfilesMergeByProviderModelAndAgent(t *testing.T) {
 		{"qwen3", deepagent.Profile{}, "PROVIDER", []string{"b", "c"}},
 		{"zai-org/GLM-5.2", deepagent.Profile{}, "zai-org/GLM-5.2", []string{"c", "write_todos"}},
 		{"qwen3:8b", deepagent.Profile{}, "qwen3:8b", []string{"c", "write_todos"}},
-		{"qwen3:8b", own, "OWN", []string{"task", "write_todos"}},
+		{"qwen3:8b", own, "OWN", []string{"write_todos"}},
 	} {
 		m := script("done").SetInfo(model.Info{Provider: provider, Name: c.name})
 		config := deepagent.Config{Model: m, SystemPrompt: "Base.", Profile: c.profile, Tools: []tool.Tool{calls.tool("a"), calls.tool("b"), calls.tool("c")}}
@@ -81,7 +81,7 @@ func TestExcludedToolsAreRefusedEverywhere(t *testing.T) {
 
 func TestProfileDescribesTask(t *testing.T) {
 	for template, want := range map[string]string{"Pick:\n{available_agents}\nGo.": "Pick:\n- sub: Does sub's work.\nGo.", "Pick.": "Pick.\n\n- sub: Does sub's work."} {
-		profile := deepagent.Profile{ToolDescriptions: map[string]string{"task": template}, GeneralPurpose: deepagent.GeneralPurpose{Enabled: new(false)}}
+		profile := deepagent.Profile{ToolDescriptions: map[string]string{"task": template}, GeneralPurpose: deepagent.GeneralPurpose{Disabled: true}}
 		if got := descriptionOf(t, delegate(t, deepagent.Config{SubAgents: plain, Profile: profile}, "sub").parent, "task"); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -109,11 +109,11 @@ func TestProfileMistakes(t *testing.T) {
 		}
 	}
 	excluding := func(name string) deepagent.Profile { return deepagent.Profile{ExcludedMiddleware: []string{name}} }
-	if err := deepagent.RegisterProfile("p", excluding("subagents")); err == nil || !strings.Contains(err.Error(), "GeneralPurpose.Enabled") {
+	if err := deepagent.RegisterProfile("p", excluding("subagents")); err == nil || !strings.Contains(err.Error(), "GeneralPurpose.Disabled") {
 		t.Errorf("excluding the subagent middleware gave %v", err)
 	}
 	m := script("")
-	wantBuildError(t, deepagent.Config{Model: m, Profile: excluding("subagents")}, "GeneralPurpose.Enabled")
+	wantBuildError(t, deepagent.Config{Model: m, Profile: excluding("subagents")}, "GeneralPurpose.Disabled")
 	wantBuildError(t, deepagent.Config{Model: m, Profile: excluding(files.PermissionsName)}, "Permissions")
 	wantBuildError(t, deepagent.Config{Model: m, Profile: excluding("sumarization")}, `"sumarization"`, `"summarization"`)
 	wantBuildError(t, deepagent.Config{Model: m, Profile: deepagent.Profile{ExcludedTools: []string{"delet"}}}, `"delet"`, `"delete"`)

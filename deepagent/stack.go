@@ -48,7 +48,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 			if all = append(all, t.Name); slices.Contains(profile.ExcludedTools, t.Name) {
 				continue
 			}
-			if text, ok := profile.ToolDescriptions[t.Name]; ok && t.Name != taskName {
+			if text, ok := profile.ToolDescriptions[t.Name]; ok && t.Name != TaskTool {
 				t.Description = text
 			}
 			adjusted, kept = append(adjusted, t), append(kept, t.Name)
@@ -69,7 +69,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	// What is left for agent.New to refuse is a subagent's own misspelt gate.
 	c.InterruptOn = maps.Clone(c.InterruptOn)
 	maps.DeleteFunc(c.InterruptOn, func(name string, _ agent.Review) bool {
-		return p.fork && name == taskName || !slices.Contains(kept, name) && (p.sharesGates || slices.Contains(all, name))
+		return p.fork && name == TaskTool || !slices.Contains(kept, name) && (p.sharesGates || slices.Contains(all, name))
 	})
 	g, err := agent.New(c)
 	b.errs = append(b.errs, err)
@@ -81,13 +81,13 @@ func (b *builder) compile(p *plan) *graph.Graph {
 func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
 	stack := []agent.Middleware{files.Permissions(p.permissions...), files.New(files.Config{Backend: b.Backend})}
 	if p.task != nil {
-		stack = append(stack, p.task.middleware(b.profileOf(b.Model).ToolDescriptions[taskName], p.fork))
+		stack = append(stack, p.task.middleware(b.profileOf(b.Model).ToolDescriptions[TaskTool], p.fork))
 	}
 	if len(p.skills) > 0 {
 		stack = append(stack, skills.New(skills.Config{Backend: b.Backend, Sources: p.skills}))
 	}
 	if len(p.memory) > 0 {
-		stack = append(stack, skills.Memory(b.Backend, p.memory...))
+		stack = append(stack, skills.Memory(skills.MemoryConfig{Backend: b.Backend, Paths: p.memory}))
 	}
 	stack = merge(append(stack, compact.New(compact.Config{})), p.inherited)
 	shared := len(stack)

@@ -64,8 +64,9 @@ const GeneralPurposeName = "general-purpose"
 // GeneralPurpose adjusts the default subagent, which has the parent's model,
 // prompt, tools, skills, gates and permissions, and a fresh conversation.
 type GeneralPurpose struct {
-	// Enabled defaults to true. An agent left with no subagent has no task tool.
-	Enabled *bool
+	// Disabled leaves it out, whether the agent or a profile says so. An agent
+	// left with no subagent has no task tool.
+	Disabled bool
 
 	// These replace the built-in description and the parent's prompt.
 	Description  string
@@ -74,9 +75,9 @@ type GeneralPurpose struct {
 
 func (g GeneralPurpose) over(under GeneralPurpose) GeneralPurpose {
 	return GeneralPurpose{
-		cmp.Or(g.Enabled, under.Enabled),
-		cmp.Or(g.Description, under.Description),
-		cmp.Or(g.SystemPrompt, under.SystemPrompt),
+		Disabled:     g.Disabled || under.Disabled,
+		Description:  cmp.Or(g.Description, under.Description),
+		SystemPrompt: cmp.Or(g.SystemPrompt, under.SystemPrompt),
 	}
 }
 
@@ -113,7 +114,7 @@ func (b *builder) subagents(profile Profile) *task {
 	for _, s := range b.CompiledSubAgents {
 		add(s)
 	}
-	if gp := b.GeneralPurpose.over(profile.GeneralPurpose); !named(GeneralPurposeName) && (gp.Enabled == nil || *gp.Enabled) {
+	if gp := b.GeneralPurpose.over(profile.GeneralPurpose); !named(GeneralPurposeName) && !gp.Disabled {
 		s := compiled.SubAgent{Name: GeneralPurposeName, Description: cmp.Or(gp.Description, generalPurposeDescription)}
 		t.subagents, plans = slices.Insert(t.subagents, 0, s), slices.Insert(plans, 0, b.generalPurpose(gp))
 	}

@@ -15,7 +15,20 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-const taskName = "task"
+// TaskTool is the name of the tool that delegates.
+const TaskTool = "task"
+
+// TaskArgs are the arguments of a call of [TaskTool].
+type TaskArgs struct {
+	Description string `json:"description" jsonschema:"description=The whole task for the subagent"`
+	SubAgent    string `json:"subagent_type" jsonschema:"description=The name of one of the listed subagents"`
+}
+
+// TaskCall returns a call of [TaskTool], for a scripted model to make.
+func TaskCall(subagent, description string) model.Call {
+	args, _ := json.Marshal(TaskArgs{Description: description, SubAgent: subagent}) // strings always encode
+	return model.Call{Name: TaskTool, Args: string(args)}
+}
 
 // listPlaceholder stands for the subagents in the task tool's description.
 const listPlaceholder = "{available_agents}"
@@ -32,11 +45,6 @@ The subagents:
 // task is the tool that delegates.
 type task struct{ subagents []compiled.SubAgent }
 
-type taskArgs struct {
-	Description  string `json:"description" jsonschema:"description=The whole task for the subagent"`
-	SubagentType string `json:"subagent_type" jsonschema:"description=The name of one of the listed subagents"`
-}
-
 // middleware returns the task tool, described by template if that is set. A
 // fork gets one that only refuses, which keeps its requests' prefix the same as
 // its parent's and so keeps the provider's cache of it.
@@ -44,7 +52,7 @@ func (t *task) middleware(template string, fork bool) agent.Middleware {
 	m := agent.Middleware{Name: subagentsName}
 	run := t.run
 	if fork {
-		run = func(context.Context, taskArgs) (tool.Result, error) {
+		run = func(context.Context, TaskArgs) (tool.Result, error) {
 			return tool.Errorf("You are the delegate, and cannot delegate again. Do the task yourself."), nil
 		}
 	} else {
@@ -54,7 +62,7 @@ func (t *task) middleware(template string, fork bool) agent.Middleware {
 			}
 		}
 	}
-	delegate := tool.New(taskName, t.describe(template), run)
+	delegate := tool.New(TaskTool, t.describe(template), run)
 	delegate.Resumes = true
 	m.Tools = []tool.Tool{delegate}
 	return m
@@ -81,14 +89,14 @@ func (t *task) hasFork() bool {
 	return slices.ContainsFunc(t.subagents, func(s compiled.SubAgent) bool { return s.Mode == compiled.Fork })
 }
 
-func (t *task) run(ctx context.Context, args taskArgs) (tool.Result, error) {
-	i := slices.IndexFunc(t.subagents, func(s compiled.SubAgent) bool { return s.Name == args.SubagentType })
+func (t *task) run(ctx context.Context, args TaskArgs) (tool.Result, error) {
+	i := slices.IndexFunc(t.subagents, func(s compiled.SubAgent) bool { return s.Name == args.SubAgent })
 	if i < 0 {
 		names := make([]string, len(t.subagents))
 		for i, s := range t.subagents {
 			names[i] = s.Name
 		}
-		return tool.Errorf("There is no subagent named %q. Use one of %q.", args.SubagentType, names), nil
+		return tool.Errorf("There is no subagent named %q. Use one of %q.", args.SubAgent, names), nil
 	}
 	if strings.TrimSpace(args.Description) == "" {
 		return tool.Errorf("The description is empty. Say what the subagent should do."), nil

@@ -7,7 +7,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -73,7 +72,7 @@ func (w *workspace) settle(call agent.ToolCall, c graph.Conflict, res *tool.Resu
 		return false
 	}
 	if note != "" {
-		res.Parts = append(res.Parts, model.Text("\n\nNote: "+note))
+		*res = res.WithNote(note)
 	}
 	return true
 }

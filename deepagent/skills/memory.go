@@ -1,6 +1,7 @@
 package skills
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,17 +26,29 @@ const memoryGuidance = "These files are your memory: notes that carry over from 
 	"When you learn something that will matter next time, such as a preference or a correction, record it briefly " +
 	"in the file where it belongs, if you can write files. Never record a password, key or token."
 
-// Memory returns the middleware that puts whole files, by convention named
-// AGENTS.md, in the system prompt. A nil backend means [files.State].
+// MemoryConfig says where memory is.
+type MemoryConfig struct {
+	// Backend must be the one that the agent's file tools use. The default is
+	// [files.State].
+	Backend files.Backend
+
+	// Paths are the files, by convention named AGENTS.md.
+	Paths []string
+
+	// Logger is told of a file that cannot be read. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Memory returns the middleware that puts whole files in the system prompt.
 //
 // A missing file is shown as one that the model may create. One that cannot be
-// read, or is over 256 KiB, is shown with the cause and logged to
-// [slog.Default]. The run goes on, so that the agent can be asked to mend it.
-func Memory(backend files.Backend, paths ...string) agent.Middleware {
+// read, or is over 256 KiB, is shown with the cause and logged. The run goes
+// on, so that the agent can be asked to mend it.
+func Memory(c MemoryConfig) agent.Middleware {
+	backend, paths := c.Backend, slices.Clone(c.Paths)
 	if backend == nil {
 		backend = files.State()
 	}
-	paths = slices.Clone(paths)
 	return middleware(MemoryName, paths, func(ctx context.Context) (string, error) {
 		var sections []string
 		for _, file := range paths {
@@ -46,7 +59,7 @@ func Memory(backend files.Backend, paths ...string) agent.Middleware {
 			case errors.Is(err, fs.ErrNotExist):
 				sections = append(sections, fmt.Sprintf("The memory file %s does not exist yet.", name))
 			case err != nil:
-				slog.WarnContext(ctx, "cannot load memory", "path", file, "error", err)
+				cmp.Or(c.Logger, slog.Default()).WarnContext(ctx, "cannot load memory", "path", file, "error", err)
 				sections = append(sections, "This memory file could not be loaded, so tell the user: "+escape(Problem{file, err}.Error()))
 			default:
 				sections = append(sections, fmt.Sprintf("<memory path=%s>\n%s\n</memory>", name, escape(strings.TrimRight(text, " \t\n"))))

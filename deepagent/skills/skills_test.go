@@ -37,7 +37,7 @@ func mirror() model.Model {
 
 // both returns skills from /s and memory from /AGENTS.md.
 func both(backend files.Backend) []agent.Middleware {
-	return []agent.Middleware{skills.New(skills.Config{Backend: backend, Sources: []string{"/s"}}), skills.Memory(backend, "/AGENTS.md")}
+	return []agent.Middleware{skills.New(skills.Config{Backend: backend, Sources: []string{"/s"}}), memory(backend, "/AGENTS.md")}
 }
 
 func promptOf(t *testing.T, middleware ...agent.Middleware) string {
@@ -80,7 +80,7 @@ func TestIndexInThePromptAndBodyOnDemand(t *testing.T) {
 }
 
 func TestNoSkillsNoSection(t *testing.T) {
-	if got := promptOf(t, skills.New(skills.Config{Backend: backendOf(map[string]string{"s/README.md": ""}), Sources: []string{"/s"}}), skills.Memory(nil)); got != "Own prompt." {
+	if got := promptOf(t, skills.New(skills.Config{Backend: backendOf(map[string]string{"s/README.md": ""}), Sources: []string{"/s"}}), memory(nil)); got != "Own prompt." {
 		t.Errorf("the prompt is %q", got)
 	}
 }
@@ -219,7 +219,7 @@ func TestMemory(t *testing.T) {
 	var logged bytes.Buffer
 	defer log.SetOutput(log.Writer())
 	log.SetOutput(&logged) // where slog's default goes
-	got := promptOf(t, skills.Memory(backendOf(map[string]string{
+	got := promptOf(t, memory(backendOf(map[string]string{
 		"team/AGENTS.md": "\ufeff# Team\r\nUse tabs.\r\n  \r\n",
 		"AGENTS.md":      "Be brief.",
 		"big.md":         strings.Repeat("x", 256<<10+1),
@@ -231,8 +231,23 @@ func TestMemory(t *testing.T) {
 }
 
 func TestEmptyPathFailsTheBuild(t *testing.T) {
-	_, err := agent.New(agent.Config{Model: mirror(), Middleware: []agent.Middleware{skills.Memory(nil, "")}})
+	_, err := agent.New(agent.Config{Model: mirror(), Middleware: []agent.Middleware{memory(nil, "")}})
 	if err == nil || !strings.Contains(err.Error(), "empty") {
 		t.Errorf("the error is %v", err)
+	}
+}
+
+func memory(backend files.Backend, paths ...string) agent.Middleware {
+	return skills.Memory(skills.MemoryConfig{Backend: backend, Paths: paths})
+}
+
+func TestUnreadableMemoryIsLogged(t *testing.T) {
+	var logged strings.Builder
+	promptOf(t, skills.Memory(skills.MemoryConfig{
+		Backend: backendOf(map[string]string{"AGENTS.md": "\x00"}), Paths: []string{"/AGENTS.md"},
+		Logger: slog.New(slog.NewTextHandler(&logged, nil)),
+	}))
+	if got := logged.String(); !strings.Contains(got, "/AGENTS.md") || !strings.Contains(got, "binary") {
+		t.Errorf("the log is %q", got)
 	}
 }

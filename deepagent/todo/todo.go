@@ -13,7 +13,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -88,12 +87,12 @@ func settle(call agent.ToolCall, c graph.Conflict, result *tool.Result) bool {
 	if c.Channel != Channel.Name() {
 		return false
 	}
-	note, list := "\n\nThis list replaced the one from an earlier call in the same reply.", Channel.Get(call.Task)
+	note, list := "This list replaced the one from an earlier call in the same reply.", Channel.Get(call.Task)
 	for _, item := range Channel.Get(c.Earlier) {
 		if !slices.ContainsFunc(list, func(o Item) bool { return o.Content == item.Content }) {
 			note += fmt.Sprintf("\nDropped: %q (%s)", item.Content, item.Status)
 		}
 	}
-	result.Parts = append(result.Parts, model.Text(note))
+	*result = result.WithNote(note)
 	return true
 }

@@ -33,10 +33,12 @@ func run(ctx context.Context) error {
 			model.Assistant("Debugging is on in /app.conf."),
 		),
 	}
+	audit := deepagent.TaskCall("auditor", "Audit /app.conf.")
+	audit.ID = "audit"
 	saver := new(checkpoint.Memory)
 	lead, err := deepagent.New(deepagent.Config{
 		Model: modeltest.Script(
-			model.Assistant("", model.Call{ID: "audit", Name: "task", Args: `{"subagent_type":"auditor","description":"Audit /app.conf."}`}),
+			model.Assistant("", audit),
 			model.Assistant("The audit is done."),
 		),
 		SubAgents:    []deepagent.SubAgent{auditor},
@@ -54,7 +56,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 
-	transcript, err := agent.Transcript(ctx, saver, "audit-1", "audit")
+	transcript, err := agent.Transcript(ctx, saver, "audit-1", audit.ID)
 	if err != nil {
 		return err
 	}

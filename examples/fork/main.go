@@ -27,13 +27,12 @@ func run(ctx context.Context) error {
 		}
 		return model.Assistant("Which release?"), nil
 	})
+	isolated, fork := deepagent.TaskCall("stranger", "Announce the release."), deepagent.TaskCall("twin", "Announce the release.")
+	isolated.ID, fork.ID = "isolated", "fork"
 	lead, err := deepagent.New(deepagent.Config{
 		SystemPrompt: "You manage releases.",
 		Model: modeltest.Script(
-			model.Assistant("",
-				model.Call{ID: "isolated", Name: "task", Args: `{"subagent_type":"stranger","description":"Announce the release."}`},
-				model.Call{ID: "fork", Name: "task", Args: `{"subagent_type":"twin","description":"Announce the release."}`},
-			),
+			model.Assistant("", isolated, fork),
 			model.Assistant("Done."),
 		),
 		SubAgents: []deepagent.SubAgent{

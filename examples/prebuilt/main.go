@@ -27,7 +27,7 @@ func newBilling() (*graph.Graph, error) {
 		return fmt.Sprintf("Order %d is refunded.", o.Number), nil
 	})
 	return agent.New(agent.Config{
-		Model:       callThenReport("refund", `{"number":7}`),
+		Model:       callThenReport(modeltest.Call("refund", `{"number":7}`)),
 		Tools:       []tool.Tool{refund},
 		InterruptOn: agent.Gate("refund"),
 	})
@@ -40,7 +40,7 @@ func run(ctx context.Context) error {
 	}
 	support, err := deepagent.New(deepagent.Config{
 		Name:  "support",
-		Model: callThenReport("task", `{"subagent_type":"billing","description":"Refund order 7."}`),
+		Model: callThenReport(deepagent.TaskCall("billing", "Refund order 7.")),
 		CompiledSubAgents: []compiled.SubAgent{
 			{Name: "billing", Description: "Handles refunds.", Runnable: compiled.Graph(billing)},
 		},
@@ -65,12 +65,12 @@ func run(ctx context.Context) error {
 }
 
 // callThenReport is a model that makes one call, then repeats its result.
-func callThenReport(name, args string) model.Model {
+func callThenReport(call model.Call) model.Model {
 	return modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
 		if last := req.Messages[len(req.Messages)-1]; last.Role == model.RoleTool {
 			return model.Assistant(last.Text()), nil
 		}
-		return model.Assistant("", modeltest.Call(name, args)), nil
+		return model.Assistant("", call), nil
 	})
 }
 

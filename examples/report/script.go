@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/examples/report/internal/table"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
@@ -63,13 +64,9 @@ func analyserBrief(p profile) string {
 	return fmt.Sprintf("Analyse %q over the %s of %s.", measure, plural(p.Rows, "row"), p.File)
 }
 
-// A delegation is the arguments of the task tool.
-type delegation struct {
-	To   string `json:"subagent_type"`
-	Task string `json:"description"`
+func delegate(to, task string) (model.Message, error) {
+	return model.Assistant("", deepagent.TaskCall(to, task)), nil
 }
-
-func delegate(to, task string) (model.Message, error) { return call("task", delegation{to, task}) }
 
 func call[T any](name string, args T) (model.Message, error) {
 	data, err := json.Marshal(args)

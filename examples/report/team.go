@@ -75,7 +75,7 @@ func newTeam(m model.Model, db checkpoint.Saver) (*graph.Graph, error) {
 		Budget:       graph.Budget{Calls: 50},
 
 		// This team needs no fourth member and no file tools.
-		GeneralPurpose: deepagent.GeneralPurpose{Enabled: new(false)},
+		GeneralPurpose: deepagent.GeneralPurpose{Disabled: true},
 		Profile:        deepagent.Profile{ExcludedMiddleware: []string{files.Name}},
 	})
 }

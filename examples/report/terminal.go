@@ -13,6 +13,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -34,8 +35,8 @@ func showEvent(e graph.Event) {
 	case graph.EventUpdate:
 		for _, m := range state.Messages.Get(e.Update) {
 			for _, call := range m.Calls() {
-				if d := (delegation{}); call.Name == "task" && json.Unmarshal([]byte(call.Args), &d) == nil {
-					say(os.Stdout, "%s → %s: %s", who, visible(d.To), visible(d.Task))
+				if d := (deepagent.TaskArgs{}); call.Name == deepagent.TaskTool && json.Unmarshal([]byte(call.Args), &d) == nil {
+					say(os.Stdout, "%s → %s: %s", who, visible(d.SubAgent), visible(d.Description))
 				} else {
 					say(os.Stdout, "  %s calls %s", who, visible(call.Name))
 				}

@@ -41,9 +41,9 @@ func run(ctx context.Context) error {
 	planner, err := deepagent.New(deepagent.Config{
 		SystemPrompt: "You plan trips. Ask the specialists together, then sum up.",
 		Model: callThenReport(
-			modeltest.Call("task", `{"subagent_type":"trains","description":"Find a train to Porto."}`),
-			modeltest.Call("task", `{"subagent_type":"hotels","description":"Find a room in Porto."}`),
-			modeltest.Call("task", `{"subagent_type":"weather","description":"Get the forecast for Porto."}`),
+			deepagent.TaskCall("trains", "Find a train to Porto."),
+			deepagent.TaskCall("hotels", "Find a room in Porto."),
+			deepagent.TaskCall("weather", "Get the forecast for Porto."),
 		),
 		SubAgents: []deepagent.SubAgent{
 			specialist("trains", "Finds trains to a city.", map[string]string{"Porto": "The 09:30 arrives at 12:20."}),

@@ -185,7 +185,7 @@ func TestLiveAgent(t *testing.T) {
 			return "17 degrees and raining", nil
 		})},
 		// A small model loses its way among the default tools.
-		GeneralPurpose: deepagent.GeneralPurpose{Enabled: new(false)},
+		GeneralPurpose: deepagent.GeneralPurpose{Disabled: true},
 		Profile:        deepagent.Profile{ExcludedMiddleware: []string{files.Name}},
 		StepLimit:      8,
 	})

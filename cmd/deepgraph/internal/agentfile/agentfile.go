@@ -80,7 +80,7 @@ func Load(path string) (*File, error) {
 	for _, e := range d.members(root.get("mcp_servers")) {
 		f.servers = append(f.servers, d.server(f, e))
 	}
-	f.memory = d.paths(root.get("memory"), func(p string) agent.Middleware { return skills.Memory(nil, p) })
+	f.memory = d.paths(root.get("memory"), func(p string) agent.Middleware { return skills.Memory(skills.MemoryConfig{Paths: []string{p}}) })
 	if e := root.get("general_purpose"); e.given() {
 		f.generalPurpose = new(d.boolean(e))
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 )
@@ -22,7 +23,7 @@ func (a *Agent) Loopholes() (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("subagent %q is less restricted than its parent: ", sub.Name)+fmt.Sprintf(format, args...))
 		}
 		for _, name := range sub.Tools {
-			if sub.Fork && name == "task" {
+			if sub.Fork && name == deepagent.TaskTool {
 				continue // a fork's only refuses
 			}
 			theirs, parentGates := a.Config.InterruptOn[name]

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -97,9 +98,9 @@ func label(c model.Call) string {
 	if !ok {
 		return brief(c.Name + " " + c.Args)
 	}
-	if name, ok := all.text("subagent_type"); ok && c.Name == "task" {
-		task, _ := all.text("description")
-		return brief(name + ": " + task)
+	var task deepagent.TaskArgs
+	if c.Name == deepagent.TaskTool && json.Unmarshal([]byte(c.Args), &task) == nil && task.SubAgent != "" {
+		return brief(task.SubAgent + ": " + task.Description)
 	}
 	if path, ok := all.text("file_path"); ok {
 		return brief(c.Name + " " + path)
