@@ -59,6 +59,8 @@ func checkPuts(runs map[string]Run, a Amendment) error {
 		old, exists := runs[r.ID]
 		exists = exists && !a.Batch.Delete && !slices.Contains(a.Remove, r.ID)
 		switch {
+		case r.Stage < Open || r.Stage > Closed:
+			return fmt.Errorf("run %q: there is no stage %d", r.ID, r.Stage)
 		case r.Seq == 0 && (exists || added[r.ID]):
 			return fmt.Errorf("run %q: %w", r.ID, ErrExists)
 		case r.Seq != 0 && (!exists || old.Seq != r.Seq):

@@ -96,7 +96,7 @@ type Amendment struct {
 	// Put stores runs, whose Thread is ignored. One whose Seq is 0 is added,
 	// and fails the amendment with [ErrExists] if its id is in use. Any other
 	// replaces the run with its id and Seq, and fails with [ErrNotFound] if
-	// there is none.
+	// there is none. One whose Stage is none of the three fails it too.
 	//
 	// Runs leave the head alone, except that adding one to a thread that does
 	// not exist creates it, as a batch with only Time would.

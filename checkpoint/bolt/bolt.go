@@ -1,6 +1,6 @@
 // Package bolt stores threads in one file, with bbolt.
 //
-// There is nothing to start: [Open] returns a [checkpoint.Saver]. A write
+// There is nothing to start: [Open] returns a [checkpoint.RunSaver]. A write
 // returns once it is on disk, and writes that overlap share one commit.
 //
 // The file belongs to one process while it is open for writing. It is mapped
@@ -31,7 +31,7 @@ const (
 	lockWait = 500 * time.Millisecond
 )
 
-// A DB is an open file of threads. It implements [checkpoint.Saver].
+// A DB is an open file of threads. It implements [checkpoint.RunSaver].
 type DB struct {
 	path     string
 	bolt     *bbolt.DB
@@ -42,13 +42,14 @@ type DB struct {
 	unusable atomic.Pointer[error] // why no transaction may start
 	wedged   atomic.Bool           // bbolt panicked, and may still hold its locks
 
-	commits commitQueue
+	commits  commitQueue
+	watchers checkpoint.Watchers
 
 	mu      sync.Mutex
 	holders map[string]*claim
 }
 
-var _ checkpoint.Saver = (*DB)(nil)
+var _ checkpoint.RunSaver = (*DB)(nil)
 
 // Open opens the file at path for reading and writing. If the file is missing
 // or empty, Open creates it with mode 0600.
@@ -63,7 +64,7 @@ func Open(path string) (*DB, error) {
 }
 
 // OpenReadOnly opens an existing file, which other readers may have open too,
-// but no writer. Claim fails with [checkpoint.ErrReadOnly].
+// but no writer. Claim and Amend fail with [checkpoint.ErrReadOnly].
 //
 // It accepts most of the damaged files that [Open] refuses. Reading what is
 // damaged then fails with [checkpoint.ErrCorrupt].

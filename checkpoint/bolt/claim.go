@@ -38,14 +38,11 @@ func (db *DB) Claim(ctx context.Context, thread string, token checkpoint.Token) 
 
 func (c *claim) acquire(token checkpoint.Token) error {
 	db := c.db
-	if err := db.usable(); err != nil {
-		return err
-	}
-	if err := db.writable(); err != nil {
+	if err := db.checkWritable(); err != nil {
 		return err
 	}
 	if token != (checkpoint.Token{}) {
-		return db.commit(func(tx *bbolt.Tx) error { return c.takeOver(tx, token) })
+		return db.commit(func(tx *bbolt.Tx) (bool, error) { return c.takeOver(tx, token) })
 	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
@@ -58,22 +55,22 @@ func (c *claim) acquire(token checkpoint.Token) error {
 
 // takeOver changes the holder between two commits, so each write of the old
 // holder is either visible to the new one or fenced.
-func (c *claim) takeOver(tx *bbolt.Tx, token checkpoint.Token) error {
+func (c *claim) takeOver(tx *bbolt.Tx, token checkpoint.Token) (wrote bool, err error) {
 	b, key := tx.Bucket(bucketThreads), threadKey(c.thread, kindToken, "")
 	body, err := get(b, key, "its token")
 	if err != nil {
-		return err
+		return false, err
 	}
 	d := decoder{rest: body}
 	if token.Compare(checkpoint.Token{Generation: d.number(), Attempt: d.number()}) <= 0 {
-		return checkpoint.ErrFenced
+		return false, checkpoint.ErrFenced
 	}
 	tx.OnCommit(func() {
 		c.db.mu.Lock()
 		defer c.db.mu.Unlock()
 		c.db.holders[c.thread] = c
 	})
-	return put(b, key, binary.AppendUvarint(binary.AppendUvarint(nil, token.Generation), token.Attempt))
+	return true, put(b, key, binary.AppendUvarint(binary.AppendUvarint(nil, token.Generation), token.Attempt))
 }
 
 func (c *claim) check() error {
@@ -93,12 +90,15 @@ func (c *claim) Write(ctx context.Context, b checkpoint.Batch) error {
 	defer c.writing.RUnlock()
 	err := c.check()
 	if err == nil && (b.Delete || b.Stores()) {
-		err = c.db.commit(func(tx *bbolt.Tx) error {
+		err = c.db.commit(func(tx *bbolt.Tx) (bool, error) {
 			if err := c.check(); err != nil {
-				return err
+				return false, err
 			}
-			return applyBatch(tx, c.thread, b)
+			return true, applyBatch(tx, c.thread, b)
 		})
+	}
+	if err == nil && b.Delete {
+		c.db.watchers.Signal(c.thread)
 	}
 	return c.db.threadError(c.thread, err)
 }
@@ -117,6 +117,9 @@ func (c *claim) Release(context.Context) error {
 func applyBatch(tx *bbolt.Tx, thread string, b checkpoint.Batch) error {
 	if b.Delete {
 		if err := deleteLogs(tx, thread); err != nil {
+			return err
+		}
+		if err := (runTable{tx, thread}).removeAll(); err != nil {
 			return err
 		}
 		if err := deleteHead(tx, thread); err != nil {

@@ -20,6 +20,13 @@ func (db *DB) usable() error {
 	return nil
 }
 
+func (db *DB) checkWritable() error {
+	if err := db.usable(); err != nil {
+		return err
+	}
+	return db.writable()
+}
+
 func (db *DB) view(fn func(*bbolt.Tx) error) error {
 	return db.transact(db.bolt.View, fn)
 }
@@ -83,15 +90,22 @@ type commitQueue struct {
 	crowded bool // the last commit was shared; only the leader uses this
 }
 
+// An applyFunc makes a change. It reports whether it may have written to tx,
+// even if it fails: only then must the rest of its group start again.
+type applyFunc func(tx *bbolt.Tx) (wrote bool, err error)
+
+// errUnchanged rolls back a transaction that has nothing to sync.
+var errUnchanged = errors.New("nothing was written")
+
 type change struct {
-	apply func(*bbolt.Tx) error
+	apply applyFunc
 	err   error
 	wake  chan bool // true to lead, false once err is set
 }
 
 // commit applies a change durably. If another change in its group fails, apply
 // runs again in a new transaction.
-func (db *DB) commit(apply func(*bbolt.Tx) error) error {
+func (db *DB) commit(apply applyFunc) error {
 	q, c := &db.commits, &change{apply: apply, wake: make(chan bool, 1)}
 	q.mu.Lock()
 	q.waiting = append(q.waiting, c)
@@ -131,16 +145,23 @@ func (db *DB) commitGroup(group []*change) {
 	for len(group) > 0 {
 		failed := -1
 		err := db.update(func(tx *bbolt.Tx) error {
+			outcome := errUnchanged
 			for i, c := range group {
 				failed = i
-				if err := c.apply(tx); err != nil {
+				wrote, err := c.apply(tx)
+				if c.err = err; wrote && err != nil {
 					return err
+				}
+				if wrote {
+					outcome = nil
 				}
 			}
 			failed = -1
-			return nil
+			return outcome
 		})
 		switch {
+		case err == nil || errors.Is(err, errUnchanged):
+			return
 		case failed >= 0:
 			group[failed].err = err
 			group = slices.Delete(group, failed, failed+1)
@@ -152,6 +173,7 @@ func (db *DB) commitGroup(group []*change) {
 			group = group[half:]
 			continue
 		}
+		// Even a change that wrote nothing may have seen what is now lost.
 		for _, c := range group {
 			c.err = err
 		}

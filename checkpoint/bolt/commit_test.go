@@ -21,12 +21,12 @@ func commits(t testing.TB, db *DB) (n int) {
 // grouped holds up one commit, in which first runs, until all of calls have
 // queued behind it in order. It returns their errors, and how many commits
 // they took. It must run in a synctest bubble.
-func grouped(t *testing.T, db *DB, first func(*bbolt.Tx) error, calls ...func() error) (errs []error, took int) {
+func grouped(t *testing.T, db *DB, first applyFunc, calls ...func() error) (errs []error, took int) {
 	before, proceed := commits(t, db), make(chan struct{})
 	errs = make([]error, len(calls))
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		if err := db.commit(func(tx *bbolt.Tx) error { <-proceed; return first(tx) }); err != nil {
+		if err := db.commit(func(tx *bbolt.Tx) (bool, error) { <-proceed; return first(tx) }); err != nil {
 			t.Error(err)
 		}
 	})
@@ -40,7 +40,7 @@ func grouped(t *testing.T, db *DB, first func(*bbolt.Tx) error, calls ...func() 
 	return errs, commits(t, db) - before - 1
 }
 
-func nothing(*bbolt.Tx) error { return nil }
+func nothing(*bbolt.Tx) (bool, error) { return true, nil }
 
 func writing(c checkpoint.Claim, b checkpoint.Batch) func() error {
 	return func() error { return c.Write(ctx, b) }
@@ -76,7 +76,7 @@ func TestFailureSparesItsGroup(t *testing.T) {
 		// loses it to the commit that it waits for.
 		usurper := &claim{db: db, thread: "fenced"}
 		errs, took := grouped(t, db,
-			func(tx *bbolt.Tx) error { return usurper.takeOver(tx, checkpoint.Token{Attempt: 1}) },
+			func(tx *bbolt.Tx) (bool, error) { return usurper.takeOver(tx, checkpoint.Token{Attempt: 1}) },
 			writing(hold(t, db, "a"), appending(1, 1, 10)),
 			writing(hold(t, db, "fenced"), appending(1, 1, 10)),
 			writing(hold(t, db, "disorder"), disorder),

@@ -18,14 +18,18 @@ const formatVersion = 1
 // The buckets, laid out in docs/storage.md. An ordinary write touches two.
 var (
 	bucketFormat  = []byte("deepgraph") // its name is the file's magic
-	bucketThreads = []byte("threads")   // a thread's token, head and tails, side by side
+	bucketThreads = []byte("threads")   // a thread's token, head, tails and open runs, side by side
 	bucketRecords = []byte("records")   // every log's records, in the order written
 	bucketChunks  = []byte("chunks")    // the data of large records
 	bucketIndex   = []byte("index")     // thread ids by status and age
+	bucketRuns    = []byte("runs")      // the names of runs, and those that are not open
+	bucketStages  = []byte("stages")    // runs by stage and Seq
 
 	keyVersion = []byte("version")
+	keyLastRun = []byte("last run")
+	keyBacklog = []byte("backlog")
 
-	buckets = [][]byte{bucketFormat, bucketThreads, bucketRecords, bucketChunks, bucketIndex}
+	buckets = [][]byte{bucketFormat, bucketThreads, bucketRecords, bucketChunks, bucketIndex, bucketRuns, bucketStages}
 )
 
 func createFormat(tx *bbolt.Tx) error {
@@ -61,17 +65,19 @@ func checkFormat(tx *bbolt.Tx) error {
 	return nil
 }
 
-// Kinds of entry in bucketThreads.
+// Kinds of entry in bucketThreads and bucketRuns.
 const (
 	kindToken = 'f'
 	kindHead  = 'h'
 	kindTail  = 'l' // followed by the log's name
+	kindName  = 'n' // followed by the run's id
+	kindRun   = 'r' // followed by the run's slot
 )
 
 // threadKey starts with the id's length, so that no id is another's prefix.
-func threadKey(id string, kind byte, log string) []byte {
-	key := make([]byte, 0, len(id)+len(log)+3)
-	return append(append(appendField(key, id), kind), log...)
+func threadKey(id string, kind byte, name string) []byte {
+	key := make([]byte, 0, len(id)+len(name)+3+slotSize)
+	return append(append(appendField(key, id), kind), name...)
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -131,6 +137,34 @@ func findable(b *bbolt.Bucket, key []byte) bool {
 	}
 	k, v := c.Prev()
 	return k == nil || keyIntact(k, v) && bytes.Compare(k, key) < 0
+}
+
+type entry struct{ key, value []byte }
+
+// scan returns the sealed entries whose keys start with prefix, and whether
+// those are surely all.
+func scan(b *bbolt.Bucket, prefix []byte) (entries []entry, intact bool) {
+	intact = findable(b, prefix)
+	c := b.Cursor()
+	for k, v := c.Seek(prefix); k != nil; k, v = c.Next() {
+		intact = intact && keyIntact(k, v)
+		if !bytes.HasPrefix(k, prefix) {
+			break
+		}
+		entries = append(entries, entry{k, v})
+	}
+	return entries, intact
+}
+
+// counter adds delta to a number in bucketFormat, and returns the sum.
+func counter(tx *bbolt.Tx, key []byte, delta int64) (uint64, error) {
+	b := tx.Bucket(bucketFormat)
+	body, err := get(b, key, "a count of runs")
+	n, _ := binary.Uvarint(body)
+	if n += uint64(delta); err != nil || delta == 0 {
+		return n, err
+	}
+	return n, put(b, key, binary.AppendUvarint(nil, n))
 }
 
 func appendField[T string | []byte](b []byte, field T) []byte {

@@ -69,17 +69,17 @@ func unindexByID(tx *bbolt.Tx, id string) error {
 	return err
 }
 
-// Heads are read in pages that grow between these sizes.
+// Heads and runs are read in pages that grow between these sizes.
 const (
-	firstHeads = 16
-	mostHeads  = 1024
+	firstListed = 16
+	mostListed  = 1024
 )
 
 // Threads implements [checkpoint.Saver].
 func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
 	return func(yield func(checkpoint.Thread, error) bool) {
 		l := listing{db: db, query: q, prefix: appendField(nil, string(q.Status))}
-		for size := firstHeads; !l.done; size = min(2*size, mostHeads) {
+		for size := firstListed; !l.done; size = min(2*size, mostListed) {
 			l.page = l.page[:0]
 			err := ctx.Err()
 			if err == nil {

@@ -1,7 +1,6 @@
 package bolt
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -85,15 +84,10 @@ func (db *DB) Logs(ctx context.Context, thread string) ([]string, error) {
 }
 
 func logNames(tx *bbolt.Tx, thread string) (names []string, intact bool) {
-	b, prefix := tx.Bucket(bucketThreads), threadKey(thread, kindTail, "")
-	intact = findable(b, prefix)
-	c := b.Cursor()
-	for k, v := c.Seek(prefix); k != nil; k, v = c.Next() {
-		intact = intact && keyIntact(k, v)
-		if !bytes.HasPrefix(k, prefix) {
-			break
-		}
-		names = append(names, string(k[len(prefix):]))
+	prefix := threadKey(thread, kindTail, "")
+	tails, intact := scan(tx.Bucket(bucketThreads), prefix)
+	for _, e := range tails {
+		names = append(names, string(e.key[len(prefix):]))
 	}
 	return names, intact
 }
