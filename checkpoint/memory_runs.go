@@ -23,6 +23,9 @@ func (m *Memory) Amend(ctx context.Context, thread string, claim Claim, plan fun
 		return threadError(thread, ErrFenced)
 	}
 	agenda := Agenda{Head: Thread{ID: thread}, Open: m.matchRuns(RunQuery{thread, Open})}
+	for i, r := range agenda.Open {
+		agenda.Open[i].Data = bytes.Clone(r.Data)
+	}
 	var runs map[string]Run
 	if t := m.threads[thread]; t != nil {
 		agenda.Head, runs = t.clone(), t.runs
@@ -119,18 +122,18 @@ func (m *Memory) Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error] {
 		runs := m.matchRuns(q)
 		m.mu.RUnlock()
 		for _, r := range slices.Backward(runs) {
-			if !yield(r, nil) {
+			if r.Data = bytes.Clone(r.Data); !yield(r, nil) {
 				return
 			}
 		}
 	}
 }
 
-// matchRuns returns copies, by ascending Seq.
+// matchRuns returns runs by ascending Seq, with the stored Data, which no later
+// write will change.
 func (m *Memory) matchRuns(q RunQuery) (runs []Run) {
 	add := func(r Run) {
 		if q.Match(r) {
-			r.Data = bytes.Clone(r.Data)
 			runs = append(runs, r)
 		}
 	}

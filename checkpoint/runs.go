@@ -22,7 +22,8 @@ type RunSaver interface {
 	// must be this saver's on this thread, and is checked as by [Claim.Write].
 	//
 	// Plan may be called more than once, from any goroutine, but not after
-	// Amend returns. It must be quick, and must not use the saver.
+	// Amend returns. It must be quick, and must not use the saver. The agenda
+	// is its own to change or keep. If it panics, no other call is affected.
 	Amend(ctx context.Context, thread string, claim Claim, plan func(Agenda) (Amendment, error)) error
 
 	// Run returns one of a thread's runs, or [ErrNotFound].

@@ -193,8 +193,11 @@ func testFieldOrder(e *env) {
 }
 
 // testNames uses names that run together, or that a collation would reorder.
+// oddNames are ids that a careless saver would confuse, or choke on.
+var oddNames = []string{"a", "ab", "b", "A", "a/", "a/b", "a\x01", "a ", "%", "_", `'";--`, "é", "e\u0301", "\U0010FFFF", strings.Repeat("é", 128)}
+
 func testNames(e *env) {
-	names := []string{"a", "ab", "b", "A", "a/", "a/b", "a\x01", "a ", "%", "_", `'";--`, "é", "e\u0301", "\U0010FFFF", strings.Repeat("é", 128)}
+	names := slices.Clone(oddNames)
 	logs := slices.Sorted(slices.Values(append(names, "")))
 	for i, id := range names {
 		b := batch{Time: epoch}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -267,34 +268,42 @@ func (v *verdict) Fatalf(format string, args ...any) {
 func TestEveryCaseCanFail(t *testing.T) {
 	for name := range cases {
 		t.Run(name, func(t *testing.T) {
-			flaw := flaws[name]
-			if flaw == nil {
-				t.Fatal("no broken saver for this case")
-			}
 			config := Config{New: func(testing.TB) checkpoint.Saver {
+				if flaw := runFlaws[name]; flaw != nil {
+					s := wrapRuns(new(checkpoint.Memory))
+					flaw(s)
+					return s
+				}
 				s := wrap(new(checkpoint.Memory))
-				flaw(s)
+				flaws[name](s)
 				return s
 			}}
-			if name == "Durable" { // forgets everything
+			if flaws[name] == nil && runFlaws[name] == nil {
+				t.Fatal("no broken saver for this case")
+			}
+			if name == "Durable" || name == "RunsDurable" || name == "RunSeq" { // forgets everything
 				config.Reopen = func(testing.TB, checkpoint.Saver) checkpoint.Saver { return new(checkpoint.Memory) }
 			}
 			config.Damage = func(_ testing.TB, s checkpoint.Saver, _ string) { // and still lists the thread
 				s.(*broken).thread = func(t checkpoint.Thread, _ error) (checkpoint.Thread, error) { return t, checkpoint.ErrCorrupt }
 			}
-			v := &verdict{TB: t}
-			var wg sync.WaitGroup
-			wg.Go(func() { runCase(v, config, name) })
-			wg.Wait()
-			if v.failure == "" {
-				t.Fatal("the broken saver passed")
-			}
-			t.Logf("%.120s", v.failure)
+			// The bubble's clock spares the wait for a signal that never comes.
+			synctest.Test(t, func(t *testing.T) {
+				v := &verdict{TB: t}
+				var wg sync.WaitGroup
+				wg.Go(func() { runCase(v, config, name) })
+				wg.Wait()
+				if v.failure == "" {
+					t.Fatal("the broken saver passed")
+				}
+				t.Logf("%.120s", v.failure)
+			})
 		})
 	}
 }
 
-// Without a flaw the wrapper passes, so the failures above are the flaws'.
+// Without a flaw the wrappers pass, so the failures above are the flaws'.
 func TestUnbrokenPasses(t *testing.T) {
 	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrap(new(checkpoint.Memory)) }})
+	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrapRuns(new(checkpoint.Memory)) }})
 }

@@ -1,6 +1,7 @@
-// Package checkpointtest checks that a [checkpoint.Saver] keeps the contract.
+// Package checkpointtest checks that a [checkpoint.Saver] keeps the contract,
+// and that of [checkpoint.RunSaver] if it is one.
 //
-// Call [Run] from one test, preferably under the race detector. Two cases count
+// Call [Run] from one test, preferably under the race detector. Some cases count
 // the process's allocations, so that test should not be a parallel one.
 package checkpointtest
 
@@ -72,6 +73,28 @@ var cases = map[string]func(*env){
 	"TakeoverRace":      testTakeoverRace,
 	"Times":             testTimes,
 	"Truncate":          testTruncate,
+
+	// These are skipped unless the saver is a RunSaver.
+	"Agenda":           testAgenda,
+	"AmendAtomic":      testAmendAtomic,
+	"AmendFenceRace":   testAmendFenceRace,
+	"AmendFencing":     testAmendFencing,
+	"AmendHead":        testAmendHead,
+	"AmendOrder":       testAmendOrder,
+	"ConcurrentAmends": testConcurrentAmends,
+	"FailingPlans":     testFailingPlans,
+	"RunAliasing":      testRunAliasing,
+	"RunContext":       testRunContext,
+	"RunDelete":        testRunDelete,
+	"RunNames":         testRunNames,
+	"RunSeq":           testRunSeq,
+	"RunStages":        testRunStages,
+	"RunsAreLazy":      testRunsAreLazy,
+	"RunsCost":         testRunsCost,
+	"RunsDurable":      testRunsDurable,
+	"RunsOrder":        testRunsOrder,
+	"RunsRandom":       testRunsRandom,
+	"Watch":            testWatch,
 }
 
 func runCase(t testing.TB, config Config, name string) {

@@ -119,16 +119,18 @@ func testClaimRace(e *env) {
 }
 
 func testTakeoverRace(e *env) {
-	e.raceWithWrites(func(id string, _ checkpoint.Claim) { e.claim(id, token(1, 1)) })
+	e.raceWith(e.writeTo, func(id string, _ checkpoint.Claim) { e.claim(id, token(1, 1)) })
 }
 
 func testReleaseRace(e *env) {
-	e.raceWithWrites(func(_ string, c checkpoint.Claim) { e.must(c.Release(e.ctx)) })
+	e.raceWith(e.writeTo, func(_ string, c checkpoint.Claim) { e.must(c.Release(e.ctx)) })
 }
 
-// raceWithWrites ends a claim that is being written with. What the thread holds
+func (e *env) writeTo(_ string, c checkpoint.Claim, b batch) error { return c.Write(e.ctx, b) }
+
+// raceWith ends a claim that is being written with. What the thread holds
 // just after that must be every acknowledged write, and all it will ever hold.
-func (e *env) raceWithWrites(end func(id string, c checkpoint.Claim)) {
+func (e *env) raceWith(write func(id string, c checkpoint.Claim, b batch) error, end func(id string, c checkpoint.Claim)) {
 	for round := range 10 {
 		id := fmt.Sprint(round)
 		c := e.claim(id, plain)
@@ -137,7 +139,7 @@ func (e *env) raceWithWrites(end func(id string, c checkpoint.Claim)) {
 		go func() {
 			var err error
 			for err == nil && acked < 2000 {
-				if err = c.Write(e.ctx, batch{Append: records("", acked+1)}); err == nil {
+				if err = write(id, c, batch{Append: records("", acked+1)}); err == nil {
 					acked++
 				}
 				if acked == 1 && err == nil || acked == 0 {
