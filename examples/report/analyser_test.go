@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/examples/report/internal/table"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -60,5 +61,23 @@ func TestAnalyserBranchesOnTheData(t *testing.T) {
 				t.Errorf("the coordinator is told %q", agent.Answer(snap))
 			}
 		})
+	}
+}
+
+// One large group among many small ones is the hardest table to rank.
+func BenchmarkAnalyser(b *testing.B) {
+	analyser, err := newAnalyser()
+	if err != nil {
+		b.Fatal(err)
+	}
+	csv := []byte("date,customer,revenue\n")
+	for i := 0; len(csv) < table.MaxBytes-100; i++ {
+		csv = fmt.Appendf(csv, "2025-%02d-%02d,Customer %d,%d.%02d\n", 1+i%12, 1+i%28, i%2*i, i%901, i%97)
+	}
+	b.SetBytes(int64(len(csv)))
+	for b.Loop() {
+		if _, err := analyser.Invoke(b.Context(), agent.Ask("").With(input.Of(job{CSV: csv})), graph.Options{}); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

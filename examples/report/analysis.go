@@ -117,7 +117,7 @@ func trend(dates, measure *table.Column) section {
 	dated := slices.DeleteFunc(slices.Clone(groups), func(b bucket) bool { return b.label == "" })
 	s.Text = fmt.Sprintf("The dates run from %s to %s. %s", dated[0].label, dated[len(dated)-1].label, leader(dated, measure))
 	if extra := len(groups) - maxPeriods; extra > 1 {
-		groups = append([]bucket{merge(groups[:extra])}, groups[extra:]...)
+		groups = append([]bucket{merge(groups[:extra], measure)}, groups[extra:]...)
 	}
 	s.Columns, s.Rows = tabulate(dates.Name, groups, measure)
 	return s
@@ -126,11 +126,11 @@ func trend(dates, measure *table.Column) section {
 func breakdown(labels, measure *table.Column) section {
 	groups := byLabel(labels, measure)
 	slices.SortFunc(groups, func(a, b bucket) int {
-		return cmp.Or(cmp.Compare(b.score(measure), a.score(measure)), cmp.Compare(a.label, b.label))
+		return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.label, b.label))
 	})
 	s := section{Heading: "By " + labels.Name, Text: leader(groups, measure)}
 	if len(groups) > maxGroups+1 {
-		groups = append(groups[:maxGroups], merge(groups[maxGroups:]))
+		groups = append(groups[:maxGroups], merge(groups[maxGroups:], measure))
 	}
 	s.Columns, s.Rows = tabulate(labels.Name, groups, measure)
 	return s

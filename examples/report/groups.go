@@ -14,19 +14,20 @@ type bucket struct {
 	label  string
 	rows   int
 	values []float64 // of the measure, without the missing ones
+	score  float64   // what buckets are ranked by
 }
 
 func (b bucket) name() string { return cmp.Or(b.label, "(empty)") }
 
-// score is what buckets are ranked by.
-func (b bucket) score(measure *table.Column) float64 {
+// scorer returns how buckets are scored: by their rows, total or mean.
+func scorer(measure *table.Column) func(bucket) float64 {
 	switch {
 	case measure == nil:
-		return float64(b.rows)
+		return func(b bucket) float64 { return float64(b.rows) }
 	case addsUp(measure):
-		return table.Sum(b.values)
+		return func(b bucket) float64 { return table.Sum(b.values) }
 	}
-	return mean(b.values)
+	return func(b bucket) float64 { return mean(b.values) }
 }
 
 // group sorts rows into a bucket for each key, with the label that most of them have.
@@ -45,24 +46,29 @@ func group(rows int, measure *table.Column, of func(row int) (key, label string)
 			b.values = append(b.values, measure.Values[row])
 		}
 	}
+	score := scorer(measure)
+	for i := range all {
+		all[i].score = score(all[i])
+	}
 	return all
 }
 
 // merge makes one bucket of those that are not shown, so that a table still adds up.
-func merge(rest []bucket) bucket {
+func merge(rest []bucket, measure *table.Column) bucket {
 	all := bucket{label: "(" + plural(len(rest), "other") + ")"}
 	for _, b := range rest {
 		all.rows, all.values = all.rows+b.rows, append(all.values, b.values...)
 	}
+	all.score = scorer(measure)(all)
 	return all
 }
 
 // leader says which bucket scores highest.
 func leader(groups []bucket, measure *table.Column) string {
-	best := slices.MaxFunc(groups, func(a, b bucket) int { return cmp.Compare(a.score(measure), b.score(measure)) })
-	top, who, ties := best.score(measure), best.name(), -1
+	best := slices.MaxFunc(groups, func(a, b bucket) int { return cmp.Compare(a.score, b.score) })
+	top, who, ties := best.score, best.name(), -1
 	for _, b := range groups {
-		if b.score(measure) == top {
+		if b.score == top {
 			ties++
 		}
 	}
@@ -82,10 +88,10 @@ func leader(groups []bucket, measure *table.Column) string {
 
 func tabulate(heading string, groups []bucket, measure *table.Column) (columns []string, rows [][]string) {
 	columns = []string{heading, "Rows"}
-	whole, shares := merge(groups).score(measure), measure == nil
+	whole, shares := merge(groups, measure).score, measure == nil
 	if measure != nil {
 		columns = append(columns, "Total "+titled(measure), "Mean")
-		shares = addsUp(measure) && whole > 0 && !slices.ContainsFunc(groups, func(b bucket) bool { return b.score(measure) < 0 })
+		shares = addsUp(measure) && whole > 0 && !slices.ContainsFunc(groups, func(b bucket) bool { return b.score < 0 })
 	}
 	if shares {
 		columns = append(columns, "Share")
@@ -98,7 +104,7 @@ func tabulate(heading string, groups []bucket, measure *table.Column) (columns [
 			row = append(row, "", "")
 		}
 		if shares {
-			row = append(row, fmt.Sprintf("%.1f%%", 100*b.score(measure)/whole))
+			row = append(row, fmt.Sprintf("%.1f%%", 100*b.score/whole))
 		}
 		rows = append(rows, row)
 	}

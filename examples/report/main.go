@@ -32,6 +32,8 @@ type command struct {
 	// These are for a start. The run remembers them.
 	file, out, model string
 	read             table.Options
+
+	inDoubt bool // the run waits on a report that may already be published
 }
 
 // actions are the flags that act on a run that has begun.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -61,6 +62,7 @@ func (c command) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	c.inDoubt = slices.ContainsFunc(agent.Approvals(snap), func(a agent.Approval) bool { return a.InDoubt })
 	return c.drive(ctx, db, input.Get(snap), graph.Resume(answers...))
 }
 
@@ -123,6 +125,8 @@ func (c command) drive(ctx context.Context, db checkpoint.Saver, j job, in graph
 	switch {
 	case published.Get(snap):
 		say(os.Stdout, "\nDone. The report is in %s.", shortPath(j.Out))
+	case c.action == "reject" && c.inDoubt:
+		say(os.Stdout, "Rejected. The attempt that was cut short may have written %s, so look there.", shortPath(j.Out))
 	case c.action == "reject":
 		say(os.Stdout, "Rejected. Nothing was published.")
 	default:

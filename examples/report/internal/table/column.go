@@ -48,7 +48,6 @@ func (r reading) fits() bool { return !math.IsNaN(r.as[0]) || !math.IsNaN(r.as[1
 
 var (
 	identifier = regexp.MustCompile(`^(id|index|no|nr|number|#)$|\b(id|zip|postcode|phone|sku|isbn|code)$|\w (no|nr|number)$`)
-	zeroPadded = regexp.MustCompile(`^0\d+$`)
 	wordBreak  = regexp.MustCompile(`(\p{Ll})(\p{Lu})|[_\-.()]`)
 )
 
@@ -57,8 +56,10 @@ func (c *Column) Words() string {
 	return strings.TrimSpace(strings.ToLower(wordBreak.ReplaceAllString(c.Name, "$1 $2")))
 }
 
+func zeroPadded(cell string) bool { return len(cell) > 1 && cell[0] == '0' && digits(cell) }
+
 func missing(cell string) bool {
-	return slices.ContainsFunc([]string{"", "-", "–", "—", "?", "na", "n/a", "nan", "null", "none"},
+	return len(cell) <= len("null") && slices.ContainsFunc([]string{"", "-", "–", "—", "?", "na", "n/a", "nan", "null", "none"},
 		func(s string) bool { return strings.EqualFold(s, cell) })
 }
 
@@ -102,9 +103,15 @@ func (c *Column) guess() []reading {
 		}
 	}
 	read := func(kind Kind, fn func(string) reading) []reading {
-		all, misfits := make([]reading, len(c.Cells)), 0
+		all, misfits, known := make([]reading, len(c.Cells)), 0, map[string]reading{}
 		for i, cell := range c.Cells {
-			if all[i] = fn(cell); !all[i].fits() && !missing(cell) {
+			r, ok := known[cell] // dates and labels recur, and are slow to read
+			if !ok {
+				if r = fn(cell); len(known) < 10_000 {
+					known[cell] = r
+				}
+			}
+			if all[i] = r; !r.fits() && !missing(cell) {
 				if misfits++; 2*misfits > present {
 					return nil
 				}
@@ -117,7 +124,7 @@ func (c *Column) guess() []reading {
 	case present == 0:
 		c.Kind = Empty
 		return nil
-	case c.Kind == Identifier || identifier.MatchString(c.Words()) || slices.ContainsFunc(c.Cells, zeroPadded.MatchString):
+	case c.Kind == Identifier || identifier.MatchString(c.Words()) || slices.ContainsFunc(c.Cells, zeroPadded):
 		c.Kind = Identifier
 		return nil
 	}
@@ -134,7 +141,7 @@ func (c *Column) guess() []reading {
 // checkCells refuses a cell that would be left out of a total, or added to
 // values of another unit.
 func (t *Table) checkCells(c *Column, readings []reading) error {
-	first := -1
+	first, namedDate := -1, dateOnlyName.MatchString(c.Name)
 	for i, r := range readings {
 		if missing(c.Cells[i]) {
 			continue
@@ -142,7 +149,7 @@ func (t *Table) checkCells(c *Column, readings []reading) error {
 		if !r.fits() {
 			return t.cellError(c, i, "is not a %s like the rest; correct it, empty it, or pass -text %q", c.Kind, c.Name)
 		}
-		if c.Kind == Number && dateOnlyName.MatchString(c.Name) && r.as[0] > 9999 {
+		if c.Kind == Number && namedDate && r.as[0] > 9999 {
 			return t.cellError(c, i, "is a number and not a date; format the column like 2025-01-31, or pass -text %q", c.Name)
 		}
 		if r.unit == "" && (c.Unit == "" || isCurrency(c.Unit)) || r.unit == c.Unit {

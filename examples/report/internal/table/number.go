@@ -32,9 +32,31 @@ var (
 
 // readNumber reads a cell such as 1,234.50, "1.234,50 €", ($12) or 12-.
 func readNumber(cell string) reading {
-	if n, err := strconv.ParseInt(cell, 10, 64); err == nil {
-		return reading{as: [2]float64{float64(n), float64(n)}}
+	if r, ok := readPlain(cell); ok {
+		return r
 	}
+	return readStyled(cell)
+}
+
+// readPlain reads the commonest numbers, such as -12 and 3.50, without the cost
+// of a regular expression. It leaves 1.234, which may be a thousand.
+func readPlain(cell string) (r reading, ok bool) {
+	whole, fraction, point := strings.Cut(strings.TrimPrefix(cell, "-"), ".")
+	if !digits(whole) || len(whole) > 18 || point && (!digits(fraction) || len(fraction) == 3) {
+		return r, false
+	}
+	v, err := strconv.ParseFloat(cell, 64)
+	if point {
+		return reading{as: [2]float64{v, math.NaN()}}, err == nil
+	}
+	return reading{as: [2]float64{v, v}}, err == nil
+}
+
+func digits(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool { return r < '0' || r > '9' })
+}
+
+func readStyled(cell string) reading {
 	if strings.ContainsAny(cell, "¹²³") { // a footnote's mark would become a digit
 		return unreadable
 	}
@@ -46,14 +68,14 @@ func readNumber(cell string) reading {
 	if m == nil {
 		return unreadable
 	}
-	sign, digits, exponent := m[1]+m[3]+m[6], m[4], m[5]
+	sign, figures, exponent := m[1]+m[3]+m[6], m[4], m[5]
 	r := reading{as: unreadable.as, unit: strings.TrimSpace(m[2] + m[7])}
 	for way := range r.as {
-		if !grouped[way].MatchString(digits) || exponent != "" && way == 1 && strings.Contains(digits, ".") {
+		if !grouped[way].MatchString(figures) || exponent != "" && way == 1 && strings.Contains(figures, ".") {
 			continue
 		}
 		// The bound leaves room to add up any number of rows.
-		if v, err := strconv.ParseFloat(sign+ungroup[way].Replace(digits)+exponent, 64); err == nil && math.Abs(v) < 1e300 {
+		if v, err := strconv.ParseFloat(sign+ungroup[way].Replace(figures)+exponent, 64); err == nil && math.Abs(v) < 1e300 {
 			r.as[way] = v
 		}
 	}

@@ -194,3 +194,16 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestPlainNumbersReadAsAnyOther(t *testing.T) {
+	for _, whole := range []string{"", "0", "7", "007", "12", "1234", "9007199254740993", strings.Repeat("9", 19), strings.Repeat("9", 400)} {
+		for _, rest := range []string{"", ".", ".5", ".50", ".500", ".5000", ".5.5", ",5", "e3", ".5e3"} {
+			for _, sign := range []string{"", "-", "+", "--"} {
+				cell := sign + whole + rest
+				if got, want := fmt.Sprint(readNumber(cell)), fmt.Sprint(readStyled(cell)); got != want {
+					t.Errorf("%q is %s, want %s", cell, got, want)
+				}
+			}
+		}
+	}
+}
