@@ -23,6 +23,8 @@ type (
 	tree     struct{ Children []*tree }
 	hidden   struct{ n int }
 	promoted struct{ N int }
+	rival    struct{ N int }
+	Looped   struct{ *Looped }
 )
 
 func TestStorable(t *testing.T) {
@@ -33,6 +35,7 @@ func TestStorable(t *testing.T) {
 		{tree{}, ""},
 		{model.Message{}, ""},
 		{struct{ promoted }{}, ""},
+		{Looped{}, ""},
 		{map[netip.Addr][]time.Time{}, ""},
 		{map[string]time.Time{}, ""},
 		{map[string]json.RawMessage{}, ""},
@@ -45,6 +48,14 @@ func TestStorable(t *testing.T) {
 		{hidden{n: 1}, "hidden.n is unexported"},
 		{struct{ Items []*hidden }{}, "Items.n is unexported"},
 		{struct{ *promoted }{}, "unexported"},
+		{struct {
+			promoted
+			rival
+		}{}, `.rival.N are both "N"`},
+		{struct {
+			promoted
+			Count int `json:"N"`
+		}{}, `.Count are both "N"`},
 		{map[string]any{}, "interface"},
 		{struct{ Err error }{}, "Err is an interface"},
 		{[1]chan int{}, "chan"},

@@ -2,11 +2,13 @@ package channel
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 )
 
 // MaxWrite is the most bytes of JSON that one stored value may take.
@@ -64,6 +66,9 @@ func storable(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 	case reflect.Slice, reflect.Array:
 		return storable(t.Elem(), "an element of "+path, seen)
 	case reflect.Struct:
+		if err := distinctKeys(t, path, map[string]string{}, map[reflect.Type]bool{}); err != nil {
+			return err
+		}
 		for f := range t.Fields() {
 			if f.Name == "_" || f.Tag.Get("json") == "-" {
 				continue
@@ -75,6 +80,32 @@ func storable(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 			if err := storable(f.Type, path+"."+f.Name, seen); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// distinctKeys reports two fields of t, or of the structs that it embeds, that
+// have one JSON name. Taken maps each name so far to its field.
+func distinctKeys(t reflect.Type, path string, taken map[string]string, open map[reflect.Type]bool) error {
+	open[t] = true
+	defer delete(open, t)
+	for f := range t.Fields() {
+		tag, inner, at := f.Tag.Get("json"), f.Type, path+"."+f.Name
+		if inner.Kind() == reflect.Pointer {
+			inner = inner.Elem()
+		}
+		name, _, _ := strings.Cut(tag, ",")
+		switch key := cmp.Or(name, f.Name); {
+		case tag == "-" || f.Name == "_":
+		case f.Anonymous && name == "" && inner.Kind() == reflect.Struct && !open[inner]:
+			if err := distinctKeys(inner, at, taken, open); err != nil {
+				return err
+			}
+		case taken[key] != "":
+			return fmt.Errorf("%s and %s are both %q in JSON, which would drop one or both: give one another json tag", taken[key], at, key)
+		default:
+			taken[key] = at
 		}
 	}
 	return nil
