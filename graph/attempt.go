@@ -152,13 +152,15 @@ func (t *Task) call() (err error) {
 	defer catch(&err)
 	out := t.out
 	if out.handled {
-		return t.node.OnError(t.context(), t, t.memo.failure)
+		return usable(t.node.OnError(t.context(), t, t.memo.failure))
 	}
-	err = t.node.fn(t.context(), t)
-	if t.close(); err == nil && t.halt == 0 {
+	if err = t.node.fn(t.context(), t); err != nil {
+		return usable(err)
+	}
+	if t.close(); t.halt == 0 {
 		t.run.route(out)
 	}
-	return err
+	return nil
 }
 
 func (t *Task) callWithin(limit time.Duration) error {

@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime/debug"
 	"strings"
 
@@ -84,6 +85,15 @@ func catch(err *error) {
 	if v := recover(); v != nil {
 		*err = &PanicError{v, debug.Stack()}
 	}
+}
+
+// usable returns what user code returned, unless that is a nil pointer in an
+// error, whose methods would panic wherever the run first called them.
+func usable(err error) error {
+	if v := reflect.ValueOf(err); v.Kind() == reflect.Pointer && v.IsNil() {
+		return fmt.Errorf("it returned a nil %T, which is not a nil error: return nil itself", err)
+	}
+	return err
 }
 
 // A JoinError says that a run ended while joins still waited. The state is

@@ -155,7 +155,7 @@ func (s *settlement) settle(r *run, i int) error {
 			s.settled[i].view.Restore(p.result.writes())
 		}
 		c := Conflict{def.Name, op.Key, &cmp.Or(s.settled[earlier], r.tasks[earlier].result).view}
-		if err := p.node.OnConflict(t, c); err != nil {
+		if err := usable(p.node.OnConflict(t, c)); err != nil {
 			return err
 		}
 	}

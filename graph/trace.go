@@ -2,12 +2,17 @@ package graph
 
 import (
 	"context"
+	"log/slog"
+	"runtime/debug"
 
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // A Tracer follows the work of a run. Package otelgraph has one for
 // OpenTelemetry.
+//
+// A tracer only watches, so a panic in it is logged with [log/slog] and the
+// run goes on.
 type Tracer interface {
 	// Start is called as some work begins, from the goroutine that does it.
 	// The work runs with the returned context, and end is called once after.
@@ -55,9 +60,21 @@ func (t *Task) Trace(ctx context.Context, s Span) (_ context.Context, end func(O
 	return t.run.trace(ctx, s)
 }
 
-func (r *run) trace(ctx context.Context, s Span) (context.Context, func(Outcome)) {
+func (r *run) trace(ctx context.Context, s Span) (traced context.Context, end func(Outcome)) {
 	s.Thread, s.Namespace, s.Labels = r.session.threadID(), r.namespace, overlay(r.labels, s.Labels)
-	return r.session.tracer.Start(ctx, s)
+	traced, end = ctx, func(Outcome) {}
+	defer logPanic(ctx, s.Name)
+	traced, tracerEnd := r.session.tracer.Start(ctx, s)
+	return traced, func(o Outcome) {
+		defer logPanic(ctx, s.Name)
+		tracerEnd(o)
+	}
+}
+
+func logPanic(ctx context.Context, span string) {
+	if v := recover(); v != nil {
+		slog.ErrorContext(ctx, "deepgraph: the tracer panicked", "span", span, "panic", v, "stack", string(debug.Stack()))
+	}
 }
 
 // traceWork starts a span whose outcome is only an error.
