@@ -107,13 +107,17 @@ type Batch struct {
 	// Time becomes the head's Updated, and its Created if the thread is new.
 	// It is kept to the microsecond. Zero means now.
 	Time time.Time
+
+	// Created and Seq let one batch rebuild a thread from another saver.
+	Created time.Time // if not zero, a new thread's Created, in place of Time
+	Seq     uint64    // raises the head's to at least this
 }
 
 // Stores reports whether any field but Delete is set, and so whether the thread
 // is sure to exist after b.
 func (b Batch) Stores() bool {
 	return len(b.Truncate) > 0 || len(b.Append) > 0 || b.Status != "" ||
-		len(b.Metadata) > 0 || b.Data != nil || !b.Time.IsZero()
+		len(b.Metadata) > 0 || b.Data != nil || !b.Time.IsZero() || !b.Created.IsZero() || b.Seq > 0
 }
 
 // A Thread is the head of a thread. Its times are in UTC.
@@ -142,8 +146,12 @@ func (t *Thread) Apply(b Batch) {
 	t.Updated = time.UnixMicro(b.Time.UnixMicro()).UTC()
 	if t.Status == "" {
 		t.Created = t.Updated
+		if !b.Created.IsZero() {
+			t.Created = time.UnixMicro(b.Created.UnixMicro()).UTC()
+		}
 	}
 	t.Status = cmp.Or(b.Status, t.Status, Done)
+	t.Seq = max(t.Seq, b.Seq)
 	for _, r := range b.Append {
 		t.Seq = max(t.Seq, r.Seq)
 	}

@@ -35,6 +35,8 @@ func testEmptyBatch(e *env) {
 		"status":   {Status: checkpoint.Done},
 		"metadata": {Metadata: meta{"k": ""}},
 		"data":     {Data: []byte{}},
+		"created":  {Created: epoch},
+		"seq":      {Seq: 1},
 	} {
 		e.write(id, b)
 		if got := e.head(id).Status; got != checkpoint.Done {
@@ -58,6 +60,9 @@ func testHead(e *env) {
 	want.Seq = 9 // of any log, in any order
 	step(batch{Append: slices.Concat(records("a", 9), records("b", 4))})
 	step(batch{Append: records("b", 5)})
+	step(batch{Seq: 8})
+	want.Seq = 1 << 63
+	step(batch{Seq: 1 << 63, Append: records("b", 10)})
 
 	want.Metadata = meta{"b": "2", `"é'`: `\{}`}
 	step(batch{Metadata: meta{"a": "", `"é'`: `\{}`}})
@@ -91,6 +96,13 @@ func testTimes(e *env) {
 	if t := e.head("t"); time.Since(t.Updated).Abs() > time.Hour || !t.Created.Equal(created) {
 		e.Fatalf("after a write with no Time, Created is %v and Updated %v", t.Created, t.Updated)
 	}
+
+	// Created counts only for a new thread.
+	e.write("u", batch{Created: created.Add(999).In(zone), Time: want.Updated}, batch{Created: epoch, Time: want.Updated})
+	want.ID = "u"
+	e.wantHead(want)
+	e.write("v", batch{Time: epoch})
+	e.wantList(checkpoint.Query{}, "u", "t", "v")
 }
 
 func testOrder(e *env) {
