@@ -1,0 +1,130 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+type claim struct {
+	db     *DB
+	thread string
+	number int64
+
+	release  sync.Once
+	released atomic.Bool // the server may not know, if Release failed
+}
+
+var errUnowned = fmt.Errorf("%w: the connection that keeps this process's claims alive was lost", checkpoint.ErrUnavailable)
+
+// Claim implements [checkpoint.Saver]. A takeover that fails with
+// [checkpoint.ErrUnavailable] may have used up its token.
+func (db *DB) Claim(ctx context.Context, thread string, token checkpoint.Token) (checkpoint.Claim, error) {
+	if err := checkName("a thread's id", thread); err != nil {
+		return nil, db.wrap(err)
+	}
+	doubt := db.owner.inDoubt()
+	c, err := db.claim(ctx, thread, token)
+	// The holder may be a claim of ours that could not be released.
+	if errors.Is(err, errUnowned) || doubt && errors.Is(err, checkpoint.ErrClaimed) {
+		if err = db.revive(ctx); err == nil {
+			c, err = db.claim(ctx, thread, token)
+		}
+	}
+	return c, db.threadError(thread, err)
+}
+
+func (db *DB) claim(ctx context.Context, thread string, token checkpoint.Token) (checkpoint.Claim, error) {
+	number, sure := db.owner.add(), true
+	var answer string
+	err := db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		err := conn.QueryRow(ctx, `SELECT deepgraph_claim($1, $2, $3, $4, $5)`,
+			[]byte(thread), db.owner.id, number, token.Generation, token.Attempt).Scan(&answer)
+		sure = !conn.IsClosed()
+		return err
+	})
+	switch {
+	case err != nil:
+	case answer == "granted":
+		return &claim{db: db, thread: thread, number: number}, nil
+	case answer == "claimed":
+		err = checkpoint.ErrClaimed
+	case answer == "fenced":
+		err = checkpoint.ErrFenced
+	default:
+		err = errUnowned
+	}
+	db.owner.drop(number, sure)
+	return nil, err
+}
+
+func (c *claim) Write(ctx context.Context, b checkpoint.Batch) error {
+	return c.db.threadError(c.thread, c.write(ctx, b))
+}
+
+func (c *claim) write(ctx context.Context, b checkpoint.Batch) error {
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case c.released.Load():
+		return checkpoint.ErrFenced
+	case !b.Delete && !b.Stores():
+		return c.check(ctx)
+	}
+	args, err := writeArgs(c.thread, c, b)
+	if err != nil {
+		return err
+	}
+	if b.Delete {
+		defer c.db.signal(c.thread) // a write that fails may have been applied
+	}
+	return c.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, `SELECT `+callWrite, args...)
+		return err
+	})
+}
+
+// check takes no lock and commits nothing.
+func (c *claim) check(ctx context.Context) error {
+	return c.db.read(ctx, func(conn *pgx.Conn) error {
+		var held bool
+		err := conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM deepgraph_claims
+			WHERE thread = $1 AND (owner, number) IS NOT DISTINCT FROM ($2::bigint, $3::bigint))`, holderArgs(c.thread, c)...).Scan(&held)
+		if err == nil && !held {
+			return checkpoint.ErrFenced
+		}
+		return err
+	})
+}
+
+// Release need not be repeated if it fails: the DB goes on trying.
+func (c *claim) Release(ctx context.Context) (err error) {
+	c.release.Do(func() {
+		c.released.Store(true)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		defer cancel()
+		err = c.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Exec(ctx, `SELECT deepgraph_release($1, $2, $3)`, holderArgs(c.thread, c)...)
+			return err
+		})
+		c.db.owner.drop(c.number, err == nil)
+	})
+	if errors.Is(err, ErrClosed) {
+		return nil
+	}
+	return c.db.threadError(c.thread, ownTimeout(err))
+}
+
+// holderArgs names a thread and a claim on it, which may be nil.
+func holderArgs(thread string, c *claim) []any {
+	if c == nil {
+		return []any{[]byte(thread), nil, nil}
+	}
+	return []any{[]byte(thread), c.db.owner.id, c.number}
+}

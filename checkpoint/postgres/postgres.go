@@ -1,0 +1,186 @@
+// Package postgres stores threads in PostgreSQL 14 or later, for any number of
+// processes at once.
+//
+// [Open] returns a [checkpoint.RunSaver], and creates its tables if they are
+// missing. While the server cannot be reached, calls fail with
+// [checkpoint.ErrUnavailable]; once it is back they work again, and so does
+// every claim that nobody took in the meantime.
+//
+// It keeps state in its sessions, so connect directly or through a pooler in
+// session mode.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+// patience bounds the calls that no caller's context does.
+const patience = 10 * time.Second
+
+// A DB is a pool of connections to one database. It implements
+// [checkpoint.RunSaver].
+type DB struct {
+	pool     *pgxpool.Pool
+	name     string
+	readOnly bool
+
+	owner   owner
+	signals signals
+
+	// open ends at Close, and the goroutines with it.
+	open       context.Context
+	stop       context.CancelFunc
+	mu         sync.Mutex // orders spawn and Close
+	goroutines sync.WaitGroup
+	closing    sync.Once
+}
+
+var _ checkpoint.RunSaver = (*DB)(nil)
+
+// Open connects to the database at a postgres:// or postgresql:// URL, and
+// creates or upgrades its tables. Several processes may do so at once. It fails
+// with [checkpoint.ErrNewerFormat] if a later release has upgraded them.
+//
+// What the URL leaves out comes from the PG* variables and ~/.pgpass. Besides
+// the usual parameters it takes search_path, for the schema, and
+// pool_max_conns, which defaults to 10. The context covers only the opening.
+func Open(ctx context.Context, url string) (*DB, error) {
+	return open(ctx, url, false)
+}
+
+// OpenReadOnly is like [Open], but never writes, and so also suits a standby.
+// It fails with [checkpoint.ErrNotFound] if the tables are missing. Claim and
+// Amend fail with [checkpoint.ErrReadOnly].
+func OpenReadOnly(ctx context.Context, url string) (*DB, error) {
+	return open(ctx, url, true)
+}
+
+func open(ctx context.Context, url string, readOnly bool) (*DB, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	c := config.ConnConfig
+	db := &DB{
+		name:     "postgres://" + net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))) + "/" + c.Database,
+		readOnly: readOnly,
+		owner:    owner{id: rand.Int64(), turn: make(chan struct{}, 1), held: map[int64]struct{}{}},
+		signals:  signals{wake: make(chan struct{}, 1), interval: 15 * time.Second},
+	}
+	db.open, db.stop = context.WithCancel(context.Background())
+	if db.pool, err = pgxpool.NewWithConfig(db.open, config); err != nil {
+		db.stop()
+		return nil, db.wrap(err)
+	}
+	if err := db.migrate(ctx, formats); err != nil {
+		return nil, errors.Join(db.wrap(err), db.Close())
+	}
+	db.spawn(db.announce)
+	return db, nil
+}
+
+// String names the server and the database, without the credentials.
+func (db *DB) String() string { return db.name }
+
+// Close waits for the calls in progress, frees db's claims and disconnects.
+// Later calls on db and its claims fail with [ErrClosed], except Close and
+// Release.
+func (db *DB) Close() error {
+	db.closing.Do(func() {
+		db.mu.Lock()
+		db.stop()
+		db.mu.Unlock()
+		db.goroutines.Wait()
+		db.pool.Close()
+		db.owner.leave()
+	})
+	return nil
+}
+
+// spawn starts a goroutine for Close to wait for, unless db is closed.
+func (db *DB) spawn(fn func()) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.open.Err() == nil {
+		db.goroutines.Go(fn)
+	}
+}
+
+// sleep waits for d, and reports whether db is still open.
+func (db *DB) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-db.open.Done():
+		return false
+	}
+}
+
+// read lends fn a connection, and gives its error a place in the contract.
+func (db *DB) read(ctx context.Context, fn func(*pgx.Conn) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if db.open.Err() != nil {
+		return ErrClosed
+	}
+	conn, err := db.pool.Acquire(ctx)
+	if err != nil {
+		if db.open.Err() != nil {
+			return ErrClosed
+		}
+		return connectError(ctx, err)
+	}
+	defer conn.Release()
+	err = typed(ctx, conn.Conn(), fn(conn.Conn()))
+	if conn.Conn().IsClosed() && errors.Is(err, checkpoint.ErrUnavailable) {
+		db.pool.Reset() // or each of the others would fail a call too
+	}
+	return err
+}
+
+// write is read for statements that change something. They get a little longer
+// than ctx allows: one abandoned halfway costs its connection, and might land
+// after the caller's next.
+func (db *DB) write(ctx context.Context, fn func(context.Context, *pgx.Conn) error) error {
+	if db.readOnly {
+		return fmt.Errorf("%w: it was opened with OpenReadOnly", checkpoint.ErrReadOnly)
+	}
+	return denied(db.read(ctx, func(conn *pgx.Conn) error {
+		longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
+		return fn(longer, conn)
+	}))
+}
+
+// connect makes a connection outside the pool.
+func (db *DB) connect(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := pgx.ConnectConfig(ctx, db.pool.Config().ConnConfig)
+	if err != nil {
+		return nil, connectError(ctx, err)
+	}
+	if err := typed(ctx, conn, configure(ctx, conn)); err != nil {
+		disconnect(conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
+func disconnect(conn *pgx.Conn) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = conn.Close(ctx) // it closes the socket whatever happens
+}
