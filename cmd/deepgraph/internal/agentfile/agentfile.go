@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
-	"github.com/deepgraph-go/deepgraph/deepagent/skills"
 )
 
 var (
@@ -66,7 +66,6 @@ func Load(path string) (*File, error) {
 		return nil, err
 	}
 	if !d.object(root, mainKeys...) {
-		d.require(entry{&node{}, root.key, root.line}, "model")
 		return nil, d.err()
 	}
 	d.require(root, "model")
@@ -75,12 +74,13 @@ func Load(path string) (*File, error) {
 		if e.text == "" || e.text[0] == '~' || strings.Contains(e.text, "${") {
 			d.addf(e.line, `workspace must be a directory, such as "./work": ~ and ${VAR} are not expanded in it`)
 		}
+		d.checkPath(e)
 		f.workspace = word{f.resolve(e.text), e.line}
 	}
 	for _, e := range d.members(root.get("mcp_servers")) {
 		f.servers = append(f.servers, d.server(f, e))
 	}
-	f.memory = d.paths(root.get("memory"), func(p string) agent.Middleware { return skills.Memory(skills.MemoryConfig{Paths: []string{p}}) })
+	f.memory = d.paths(root.get("memory"))
 	if e := root.get("general_purpose"); e.given() {
 		f.generalPurpose = new(d.boolean(e))
 	}
@@ -109,18 +109,22 @@ func (f *File) resolve(path string) string {
 	return filepath.Join(f.dir, strings.ReplaceAll(path, `\`, "/"))
 }
 
+// checkPath catches a Windows path whose backslashes were read as escapes.
+func (d *decoder) checkPath(e entry) {
+	if e.given() && strings.ContainsFunc(e.text, unicode.IsControl) {
+		d.addf(e.line, "%s has a control character: put text that has a backslash in single quotes", e.key)
+	}
+}
+
 func (d *decoder) agent(e entry) agentSpec {
 	s := agentSpec{
 		model:  d.model(e.get("model")),
 		prompt: d.text(e.get("system_prompt")),
 		tools:  d.words(e.get("tools")),
 		todos:  d.boolean(e.get("todos")),
-		skills: d.paths(e.get("skills"), func(p string) agent.Middleware { return skills.New(skills.Config{Sources: []string{p}}) }),
+		skills: d.paths(e.get("skills")),
 	}
-	// Commenting out the last tool must not turn them all on.
-	if tools := e.get("tools"); tools.node != nil && !tools.given() {
-		d.addf(tools.line, "tools has no value: write [] for none, or leave the key out")
-	}
+	d.notBlank(e.get("tools"), "write [] for none")
 	if rules := d.list(e.get("permissions"), "a permission"); rules != nil {
 		s.permissions = []files.Rule{}
 		for _, rule := range rules {
@@ -138,12 +142,12 @@ func (d *decoder) agent(e entry) agentSpec {
 	return s
 }
 
-// paths reads a list of paths, each of which must suit some middleware.
-func (d *decoder) paths(e entry, use func(string) agent.Middleware) []string {
+// paths reads a list of paths among the agent's files.
+func (d *decoder) paths(e entry) []string {
 	words := d.words(e)
 	for _, w := range words {
-		if err := use(w.text).Err; err != nil {
-			d.addf(w.line, "%s: %v", e.key, err)
+		if w.text == "" || w.text[0] == '~' || strings.Contains(w.text, `\`) || slices.Contains(strings.Split(w.text, "/"), "..") {
+			d.addf(w.line, "%s has the path %.60q: write it from the root of the workspace, like /notes/a", e.key, w.text)
 		}
 	}
 	return texts(words)
@@ -159,6 +163,7 @@ func (d *decoder) rule(e entry) (r files.Rule) {
 		r.Operations = append(r.Operations, choose(d, w, "operation", files.OpRead, files.OpWrite))
 	}
 	r.Paths, r.Mode = texts(d.words(e.get("paths"))), files.Allow
+	d.notBlank(e.get("mode"), "write allow, deny or interrupt")
 	if mode := e.get("mode"); d.is(mode, kindText) {
 		r.Mode = choose(d, word{mode.text, mode.line}, "mode", files.Allow, files.Deny, files.Interrupt)
 	}
@@ -192,6 +197,7 @@ func (d *decoder) review(e entry) (r agent.Review, on bool) {
 	}
 	d.object(e, "allowed_decisions", "description")
 	list := e.get("allowed_decisions")
+	d.notBlank(list, "list them")
 	if d.is(list, kindList) && len(list.items) == 0 {
 		d.addf(list.line, "allowed_decisions is empty, so the call could never be answered: leave the key out to allow all")
 	}

@@ -76,6 +76,14 @@ func (d *decoder) require(e entry, keys ...string) {
 	}
 }
 
+// notBlank reports a key that has no value. It is for those whose default is
+// the laxest, so that commenting out a value does not loosen anything.
+func (d *decoder) notBlank(e entry, advice string) {
+	if e.node != nil && !e.given() {
+		d.addf(e.line, "%s has no value: %s, or leave the key out", e.key, advice)
+	}
+}
+
 func (d *decoder) text(e entry) string {
 	if !d.is(e, kindText) {
 		return ""

@@ -73,7 +73,9 @@ func nearest(word string, valid []string) (best string) {
 	if len(word) > 100 {
 		return ""
 	}
-	fold := func(s string) string { return strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(s)) }
+	fold := func(s string) string {
+		return strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(s))
+	}
 	w := fold(word)
 	least := max(len(w)/3, 1) + 1
 	for _, v := range valid {

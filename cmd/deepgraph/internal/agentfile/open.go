@@ -6,9 +6,11 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/tool"
 	"github.com/deepgraph-go/deepgraph/tool/mcp"
 )
@@ -55,6 +57,13 @@ type Agent struct {
 	Partial   bool
 
 	servers *mcp.Client
+}
+
+// Graph builds the agent. The saver may be nil if it will not be run.
+func (a *Agent) Graph(saver checkpoint.Saver) (*graph.Graph, error) {
+	c := a.Config
+	c.Checkpointer = saver
+	return deepagent.New(c)
 }
 
 // Close stops the agent's servers.
@@ -108,7 +117,7 @@ func (o *opener) open(ctx context.Context) error {
 	f, c := o.file, &o.agent.Config
 	*c = deepagent.Config{
 		Name: mainName, Model: o.model(f.main.model), SystemPrompt: f.main.prompt, Middleware: f.main.middleware(),
-		Skills: f.main.skills, Memory: f.memory, GeneralPurpose: deepagent.GeneralPurpose{Enabled: f.generalPurpose},
+		Skills: f.main.skills, Memory: f.memory, GeneralPurpose: deepagent.GeneralPurpose{Disabled: f.generalPurpose != nil && !*f.generalPurpose},
 	}
 	for _, s := range f.subagents {
 		c.SubAgents = append(c.SubAgents, deepagent.SubAgent{

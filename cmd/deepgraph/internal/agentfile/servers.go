@@ -26,6 +26,7 @@ func (d *decoder) server(f *File, e entry) serverSpec {
 	if !d.object(e, "command", "args", "env", "url", "headers", "prefix") {
 		return s
 	}
+	d.checkPath(e.get("command"))
 	s.Command, s.URL, s.Prefix = d.expand(e.get("command")), d.expand(e.get("url")), d.expand(e.get("prefix"))
 	for _, arg := range d.list(e.get("args"), "an item of args") {
 		s.Args = append(s.Args, d.expand(arg))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -61,7 +62,7 @@ func parse(r *report) (root entry) {
 	if r.err() != nil {
 		return root
 	}
-	tokens := lexer.Tokenize(text)
+	tokens := slices.DeleteFunc(lexer.Tokenize(text), func(t *token.Token) bool { return t.Type == token.CommentType })
 	if checkCost(r, tokens); r.err() != nil {
 		return root
 	}
@@ -80,7 +81,7 @@ func parse(r *report) (root entry) {
 			root = entry{c.convert(doc.Body), "the file", lineOf(doc.Body)}
 		}
 	}
-	if root.node == nil {
+	if !root.given() && r.err() == nil {
 		r.addf(1, `the file is empty: it needs at least a "model"`)
 	}
 	return root
@@ -203,9 +204,10 @@ func (c converter) convert(from ast.Node) *node {
 	case *ast.MappingKeyNode:
 		return c.convert(from.Value)
 	case *ast.LiteralNode:
-		return c.convert(from.Value)
+		n.kind, n.text = kindText, from.Value.Value
 	case *ast.StringNode:
 		n.kind, n.text = kindText, from.Value
+		c.checkText(from.Token)
 	case *ast.BoolNode, *ast.IntegerNode, *ast.FloatNode:
 		if n.kind, n.text = kindNumber, from.GetToken().Value; from.Type() == ast.BoolType {
 			n.kind = kindBool
@@ -230,6 +232,18 @@ func (c converter) convert(from ast.Node) *node {
 		return &node{kind: kindNull}
 	}
 	return n
+}
+
+var innerTab = regexp.MustCompile(`\S *\t[ \t]*\S`)
+
+// checkText reports the two kinds of text that the parser would silently garble.
+func (c converter) checkText(t *token.Token) {
+	switch {
+	case t.Type == token.DoubleQuoteType && strings.ContainsRune(t.Value, utf8.RuneError): // as for "C:\Users\me"
+		c.addf(t.Position.Line, "this is not valid YAML: put text that has a backslash in single quotes")
+	case t.Type == token.StringType && innerTab.MatchString(t.Origin):
+		c.addf(t.Position.Line, `this text has a tab in it: use a space, or write the text below a "|"`)
+	}
 }
 
 func (c converter) mapping(pairs []*ast.MappingValueNode) (entries []entry) {

@@ -208,7 +208,7 @@ func (a *app) graphCommand() *cobra.Command {
 				return err
 			}
 			defer opened.Close()
-			g, err := deepagent.New(opened.Config)
+			g, err := opened.Graph(nil)
 			if err != nil {
 				return err
 			}

@@ -194,9 +194,7 @@ func (a *app) replyText(key, text string) error {
 // commandFor returns the line that runs a command on a thread, with the flags
 // that it needs to find the same files.
 func (a *app) commandFor(command, thread, file string, flags ...string) string {
-	if a.db != defaultDB {
-		flags = append([]string{"--db", a.db}, flags...)
-	}
+	flags = append(a.storeFlags(), flags...)
 	if file != "" && file != defaultFile {
 		flags = append([]string{"-f", file}, flags...)
 	}

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -31,7 +32,8 @@ var errInterrupted = errors.New("interrupted")
 type start struct {
 	input   graph.Input
 	abandon bool
-	waiting []agent.Approval // that input leaves unanswered
+	pending []agent.Approval // before it
+	waiting []agent.Approval // those that input leaves unanswered
 }
 
 // interruptible returns a context that a signal ends. Until stop is called no
@@ -83,8 +85,10 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 	if err != nil {
 		return nil, err
 	}
-	opened.Config.Checkpointer = s.Saver
-	g, err := deepagent.New(opened.Config)
+	if err := a.refuseStrangers(opened, next.pending); err != nil {
+		return nil, err
+	}
+	g, err := opened.Graph(s.Saver)
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +106,18 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 		err = refusef("%s does not describe the agent that this thread needs: %w", a.file, err)
 	}
 	return snap, err
+}
+
+// refuseStrangers keeps a decision from being spent on an agent that could not
+// carry it out, as when the thread was started with another file.
+func (a *app) refuseStrangers(opened *agentfile.Agent, pending []agent.Approval) error {
+	for _, p := range pending {
+		if !slices.ContainsFunc(opened.Outlines, func(o deepagent.Outline) bool { return o.Name == p.Agent && slices.Contains(o.Tools, p.Tool) }) {
+			return refusef("an approval is waiting for the tool %q of the agent %q, which %s does not have: "+
+				"name the thread's own file with -f, or drop the work with run --abandon", p.Tool, p.Agent, a.file)
+		}
+	}
+	return nil
 }
 
 func dropTime(_ []string, attr slog.Attr) slog.Attr {

@@ -69,7 +69,7 @@ func (a *app) readPrompt(prompt string) (string, error) {
 		if len(data) > maxPrompt {
 			return "", refusef("a prompt may be at most %d MiB", maxPrompt>>20)
 		}
-		prompt = strings.TrimRight(string(data), "\r\n")
+		prompt = strings.TrimRight(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n")
 	}
 	switch {
 	case strings.TrimSpace(prompt) == "":

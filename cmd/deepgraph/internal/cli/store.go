@@ -13,11 +13,13 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-// A store is the open database.
+// A store is the open database. Only this file knows what kind it is.
 type store struct {
 	graph.Archive
-	name string
-	file *bolt.DB
+	name string // for messages
+
+	close   func()       // may be called again
+	compact func() error // closes it too, and gives its free space back
 }
 
 type access int
@@ -28,36 +30,44 @@ const (
 	toCreate
 )
 
-func (a *app) openStore(how access) (*store, error) {
-	// Opening an empty file for writing would make it a database.
-	info, err := os.Stat(a.db)
-	switch {
+// openStore opens --db.
+func (a *app) openStore(how access) (*store, error) { return openFile(a.db, how) }
+
+// storeFiles returns the files that hold threads.
+func (a *app) storeFiles() []string { return []string{a.db, a.db + ".compacting"} }
+
+// storeFlags returns the flags that lead another command to the same database.
+// They are printed.
+func (a *app) storeFlags() []string {
+	if a.db == defaultDB {
+		return nil
+	}
+	return []string{"--db", a.db}
+}
+
+func openFile(path string, how access) (*store, error) {
+	switch info, err := os.Stat(path); {
 	case how == toCreate:
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, refusef("there is no database at %s: name one with --db", a.db)
+		return nil, refusef("there is no database at %s: name one with --db", path)
 	case err == nil && info.Size() == 0:
-		how = toRead
+		how = toRead // opening it for writing would make it a database
 	}
 	open := bolt.Open
 	if how == toRead {
 		open = bolt.OpenReadOnly
 	}
-	db, err := open(a.db)
+	db, err := open(path)
 	if err != nil {
 		return nil, err
 	}
-	return &store{graph.Archive{Saver: db}, a.db, db}, nil
-}
-
-// storeFiles returns the files that hold threads.
-func (a *app) storeFiles() []string { return []string{a.db, a.db + ".compacting"} }
-
-func (s *store) close() { _ = s.file.Close() } // every write is already on disk
-
-// compact closes the store, and gives its free space back.
-func (s *store) compact() error {
-	s.close()
-	return bolt.Compact(s.name)
+	s := &store{Archive: graph.Archive{Saver: db}, name: path}
+	s.close = func() { _ = db.Close() } // every write is already on disk
+	s.compact = func() error {
+		s.close()
+		return bolt.Compact(path)
+	}
+	return s, nil
 }
 
 func checkThreadID(id string) error {

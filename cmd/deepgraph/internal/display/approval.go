@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -113,24 +114,37 @@ func literal(text string) string {
 	return text
 }
 
-// diff shows every line of both texts, so that nothing is approved unseen.
+// around is how many unchanged lines are shown on each side of a change.
+const around = 3
+
+// diff shows every line that changes, so that nothing is approved unseen.
 func (s *Screen) diff(before, after string) (rows []row) {
-	lines := func(sign, text string, st style) {
-		for line := range strings.Lines(text) {
+	lines := func(sign string, lines []string, st style) {
+		for _, line := range lines {
 			rows = append(rows, s.textLine(sign, line, st)...)
 			if st != plain && !strings.HasSuffix(line, "\n") && strings.HasSuffix(before, "\n") != strings.HasSuffix(after, "\n") {
 				rows = append(rows, s.exact(`\ `, "no line end", dim)...)
 			}
 		}
 	}
-	at := 0
-	for _, e := range udiff.Lines(before, after) {
-		lines("  ", before[at:e.Start], plain)
-		lines("- ", before[e.Start:e.End], red)
-		lines("+ ", e.New, green)
-		at = e.End
+	split := func(text string) []string { return slices.Collect(strings.Lines(text)) }
+	unchanged := func(text string, head, tail int) {
+		same := split(text)
+		if hidden := len(same) - head - tail; hidden > around {
+			lines("  ", same[:head], plain)
+			rows = append(rows, s.exact("⋯ ", fmt.Sprintf("%d unchanged lines", hidden), dim)...)
+			same = same[head+hidden:]
+		}
+		lines("  ", same, plain)
 	}
-	lines("  ", before[at:], plain)
+	at, head := 0, 0
+	for _, e := range udiff.Lines(before, after) {
+		unchanged(before[at:e.Start], head, around)
+		lines("- ", split(before[e.Start:e.End]), red)
+		lines("+ ", split(e.New), green)
+		at, head = e.End, around
+	}
+	unchanged(before[at:], head, 0)
 	return rows
 }
 
