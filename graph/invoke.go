@@ -58,6 +58,9 @@ func (in Input) And(targets ...Target) Input {
 	return in
 }
 
+// Answers returns the answers that were given to [Resume].
+func (in Input) Answers() []Answer { return slices.Clone(in.answers) }
+
 // Options say where and how one call runs.
 type Options struct {
 	// Thread is where the run is saved: up to 256 bytes of text. It is
@@ -103,9 +106,9 @@ type Options struct {
 	// Metadata is merged into the thread's; see [checkpoint.Query].
 	Metadata map[string]string
 
-	// Takeover, if not zero, takes the thread from a run with a lower token
-	// instead of failing with [checkpoint.ErrClaimed].
-	Takeover checkpoint.Token
+	// Claim, if set, is a claim on Thread that the caller holds and will
+	// release, such as a takeover. Otherwise the call takes a plain one.
+	Claim checkpoint.Claim
 
 	// Tracer, if set, is told of each run, task and model call.
 	Tracer Tracer

@@ -54,26 +54,12 @@ func (g *Graph) draw(b *strings.Builder, prefix, indent string) {
 	}
 	line(`%s(["end"])`, id(End))
 
-	for _, n := range append([]*node{g.start}, g.nodes...) {
-		for _, to := range n.edges {
-			line("%s --> %s", id(n.name), id(to.name))
-		}
-		for _, a := range n.arrivals {
-			line("%s ==> %s", id(n.name), id(g.joins[a.join].to.name))
-		}
-		for _, r := range n.routes {
-			for _, to := range r.targets {
-				line("%s -.-> %s", id(n.name), id(to))
-			}
-		}
-		for _, to := range n.Goto {
-			line("%s -.-> %s", id(n.name), id(to))
-		}
-		if n.ends || len(n.edges)+len(n.arrivals)+len(n.routes)+len(n.Goto) == 0 {
-			line("%s --> %s", id(n.name), id(End))
-		}
+	for _, e := range g.Edges() {
+		line("%s %s %s", id(e.From), arrows[e.Kind], id(e.To))
 	}
 }
+
+var arrows = map[EdgeKind]string{EdgeAlways: "-->", EdgeJoin: "==>", EdgeChoice: "-.->"}
 
 // mermaidText writes as entities whatever Mermaid might take for syntax or markup.
 func mermaidText(s string) string {

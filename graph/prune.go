@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,7 +14,7 @@ import (
 // Delete removes a thread, if there is one. It fails with
 // [checkpoint.ErrClaimed] while a run is working on it.
 func (a Archive) Delete(ctx context.Context, threadID string) error {
-	return a.rewrite(ctx, threadID, func(*record.Thread) (checkpoint.Batch, error) {
+	return a.rewrite(ctx, threadID, nil, func(*record.Thread) (checkpoint.Batch, error) {
 		return checkpoint.Batch{Delete: true}, nil
 	})
 }
@@ -27,18 +28,40 @@ func (a Archive) Prune(ctx context.Context, threadID string, keep int) error {
 	if keep < 1 {
 		return fmt.Errorf("prune must keep at least 1 checkpoint, not %d: to keep none, delete the thread", keep)
 	}
-	return a.rewrite(ctx, threadID, func(thread *record.Thread) (checkpoint.Batch, error) {
+	return a.rewrite(ctx, threadID, nil, func(thread *record.Thread) (checkpoint.Batch, error) {
 		return prune(ctx, thread, keep)
 	})
 }
 
-func (a Archive) rewrite(ctx context.Context, threadID string, plan func(*record.Thread) (checkpoint.Batch, error)) error {
+// Rollback removes what was saved since the thread's head was to, at any
+// depth, and restores that status. Usage stays counted and effects stay
+// started, since neither can be taken back. If claim is nil it takes one.
+func (a Archive) Rollback(ctx context.Context, to checkpoint.Thread, claim checkpoint.Claim) error {
+	return a.rewrite(ctx, to.ID, claim, func(*record.Thread) (checkpoint.Batch, error) {
+		logs, err := a.Saver.Logs(ctx, to.ID)
+		b := checkpoint.Batch{Status: cmp.Or(to.Status, checkpoint.Done), Truncate: map[string]uint64{}}
+		for _, name := range logs {
+			if holdsCheckpoints(name) {
+				b.Truncate[name] = to.Seq + 1
+			}
+		}
+		return b, err
+	})
+}
+
+// holdsCheckpoints tells the log of a graph from that of an effect, and from
+// those that other packages keep in the thread.
+func holdsCheckpoints(log string) bool {
+	return log == record.RootLog || len(log) == 32 && strings.Trim(log, "0123456789abcdef") == ""
+}
+
+func (a Archive) rewrite(ctx context.Context, threadID string, claim checkpoint.Claim, plan func(*record.Thread) (checkpoint.Batch, error)) error {
 	thread, err := a.thread(threadID)
 	if err != nil {
 		return err
 	}
 	s := session{}
-	if s.claim, err = a.Saver.Claim(ctx, threadID, checkpoint.Token{}); err != nil {
+	if err := s.hold(ctx, a.Saver, threadID, claim); err != nil {
 		return err
 	}
 	defer s.release(ctx)
@@ -86,7 +109,7 @@ func prune(ctx context.Context, thread *record.Thread, keep int) (b checkpoint.B
 	// An effect matters for as long as some kept task could enter it again.
 	enterable := slices.ContainsFunc(kept, func(at *record.Point) bool { return len(at.Tasks) > 0 })
 	for _, name := range logs {
-		if !children[name] && (!enterable || !strings.HasPrefix(name, effectLogPrefix)) {
+		if holdsCheckpoints(name) && !children[name] || strings.HasPrefix(name, effectLogPrefix) && !enterable {
 			b.Truncate[name] = 0
 		}
 	}

@@ -134,33 +134,49 @@ type siteNote struct {
 	note record.Note
 }
 
-func matchAnswers(sites []site, answers []Answer) ([]siteNote, error) {
-	open := map[string]siteNote{}
+func matchAnswers(sites []site, answers []Answer) (matched []siteNote, err error) {
+	places, schemas := map[string]site{}, map[string][]byte{}
 	for _, s := range sites {
 		for _, q := range s.Questions() {
-			open[q.ID] = siteNote{s, q}
+			places[q.ID], schemas[q.ID] = s, q.Schema
 		}
 	}
-	var matched []siteNote
+	for _, a := range answers {
+		matched = append(matched, siteNote{places[a.ID], record.Note{Kind: record.Answer, ID: a.ID, Data: a.Value}})
+	}
+	return matched, checkAnswers(schemas, answers)
+}
+
+// CheckAnswers returns the [ErrAnswer] that [Resume] would give at this
+// snapshot, if any.
+func (s *Snapshot) CheckAnswers(answers ...Answer) error {
+	schemas := map[string][]byte{}
+	for _, in := range s.Interrupts {
+		schemas[in.ID] = in.Schema
+	}
+	return checkAnswers(schemas, answers)
+}
+
+// checkAnswers is given the schema of each waiting interrupt, by id.
+func checkAnswers(schemas map[string][]byte, answers []Answer) error {
 	var errs []error
 	answered := map[string]bool{}
 	for _, a := range answers {
-		q, ok := open[a.ID]
+		want, ok := schemas[a.ID]
 		var err error
 		switch {
 		case !ok:
-			err = fmt.Errorf("%w: no interrupt with id %.64q is waiting; those that are: %q", ErrAnswer, a.ID, slices.Sorted(maps.Keys(open)))
+			err = fmt.Errorf("%w: no interrupt with id %.64q is waiting; those that are: %q", ErrAnswer, a.ID, slices.Sorted(maps.Keys(schemas)))
 		case answered[a.ID]:
 			err = fmt.Errorf("%w: interrupt %s is answered twice", ErrAnswer, a.ID)
 		default:
-			if err = a.check(q.note.Schema); err != nil {
+			if err = a.check(want); err != nil {
 				err = fmt.Errorf("%w to interrupt %s: %w", ErrAnswer, a.ID, err)
 			}
 		}
 		answered[a.ID], errs = true, append(errs, err)
-		matched = append(matched, siteNote{q.site, record.Note{Kind: record.Answer, ID: a.ID, Data: a.Value}})
 	}
-	return matched, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 func (a Answer) check(rawSchema []byte) error {

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"unicode/utf8"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/id"
 )
 
 // A session is what the runs of one call share: the outermost and all its
@@ -26,6 +26,7 @@ type session struct {
 	claim   checkpoint.Claim
 	journal *record.Journal
 
+	borrowed bool              // the claim is the caller's
 	metadata map[string]string // to store with the first write
 	found    checkpoint.Status // the thread's, when the call began
 
@@ -49,26 +50,32 @@ func (g *Graph) openSession(ctx context.Context, opts *Options) (*session, error
 	if saver == nil {
 		return s, nil
 	}
-	return s, s.open(ctx, saver, opts.Thread, opts.Takeover)
+	return s, s.open(ctx, saver, opts.Thread, opts.Claim)
 }
 
-func checkThread(id string) error {
-	switch {
-	case id == "":
+func checkThread(thread string) error {
+	if thread == "" {
 		return errors.New("a graph with a checkpointer needs Options.Thread")
-	case len(id) > 256 || !utf8.ValidString(id) || strings.ContainsRune(id, 0):
-		return fmt.Errorf("thread id %.40q must be at most 256 bytes of UTF-8 without NUL", id)
 	}
-	return nil
+	return id.Check("thread", thread)
 }
 
-// open claims the thread. If it succeeds, the caller must release it.
-func (s *session) open(ctx context.Context, saver checkpoint.Saver, id string, token checkpoint.Token) (err error) {
+// hold claims a thread, unless it is lent a claim. If it succeeds, the caller
+// must call release.
+func (s *session) hold(ctx context.Context, saver checkpoint.Saver, id string, lent checkpoint.Claim) (err error) {
+	if s.claim, s.borrowed = lent, lent != nil; lent == nil {
+		s.claim, err = saver.Claim(ctx, id, checkpoint.Token{})
+	}
+	return err
+}
+
+// open holds the thread and readies its journal.
+func (s *session) open(ctx context.Context, saver checkpoint.Saver, id string, lent checkpoint.Claim) error {
 	if err := checkThread(id); err != nil {
 		return err
 	}
 	s.thread = &record.Thread{Saver: saver, ID: id}
-	if s.claim, err = saver.Claim(ctx, id, token); err != nil {
+	if err := s.hold(ctx, saver, id, lent); err != nil {
 		return err
 	}
 	head, err := saver.Thread(ctx, id)
@@ -86,7 +93,7 @@ func (s *session) open(ctx context.Context, saver checkpoint.Saver, id string, t
 }
 
 func (s *session) release(ctx context.Context) {
-	if s.claim != nil {
+	if s.claim != nil && !s.borrowed {
 		// The work is stored by now, and a claim that cannot be released
 		// frees itself with its process.
 		_ = s.claim.Release(context.WithoutCancel(ctx))

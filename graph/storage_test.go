@@ -145,7 +145,9 @@ func TestClaimAndTakeover(t *testing.T) {
 			wantError(t, err, checkpoint.ErrClaimed)
 		}
 
-		takeover := graph.Options{Thread: "t", Takeover: checkpoint.Token{Generation: 1}}
+		claim, err := db.Claim(t.Context(), "t", checkpoint.Token{Generation: 1})
+		noError(t, err)
+		takeover := graph.Options{Thread: "t", Claim: claim}
 		invoke(t, g, graph.Resume(), takeover)
 		close(release)
 		wantError(t, <-displaced, checkpoint.ErrFenced)
@@ -153,7 +155,9 @@ func TestClaimAndTakeover(t *testing.T) {
 		wantTrail(t, stateOf(t, g), "a b2 c")
 		p.wantRan("a:1 b:2 c:1")
 
-		_, err := g.Invoke(t.Context(), graph.Input{}, takeover)
+		fails(t, g, graph.Input{}, checkpoint.ErrClaimed) // a lent claim stays held
+		noError(t, claim.Release(t.Context()))
+		_, err = g.Invoke(t.Context(), graph.Input{}, takeover)
 		wantError(t, err, checkpoint.ErrFenced)
 	})
 }

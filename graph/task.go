@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
@@ -179,6 +180,20 @@ func (t *Task) Halted() error {
 	t.mu().Lock()
 	defer t.mu().Unlock()
 	return [...]error{drained: ErrDrained, paused: ErrPaused}[t.halt]
+}
+
+// Confirm checks that the run still holds its thread. Call it before work that
+// a run which has been taken over should not start. If it fails, return the error.
+func (t *Task) Confirm(ctx context.Context) error {
+	s := t.run.session
+	if err := t.mayStart(); err != nil || !s.saved() {
+		return err
+	}
+	err := s.claim.Write(ctx, checkpoint.Batch{})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return s.fail(err)
 }
 
 // stop halts the task, which must be locked, unless it is closed.

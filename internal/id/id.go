@@ -1,4 +1,4 @@
-// Package id makes the random identifiers of messages, calls and interrupts.
+// Package id makes random identifiers, and checks those that users choose.
 package id
 
 import (
@@ -16,4 +16,10 @@ func New() string {
 	var text [32]byte
 	hex.Encode(text[:], raw[:])
 	return string(text[:])
+}
+
+// UUID returns a random UUID, for ids that other programs expect to be one.
+func UUID() string {
+	s := New()
+	return s[:8] + "-" + s[8:12] + "-4" + s[13:16] + "-a" + s[17:20] + "-" + s[20:]
 }

@@ -1,0 +1,156 @@
+package graph
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// A storedInput is the JSON form of an Input. Queued runs keep it.
+type storedInput struct {
+	Mode    inputMode          `json:"mode,omitempty"`
+	Writes  []channel.Recorded `json:"writes,omitempty"`
+	Answers []storedAnswer     `json:"answers,omitempty"`
+	Targets []storedSend       `json:"targets,omitempty"`
+}
+
+type storedAnswer struct {
+	ID    string          `json:"id"`
+	Value json.RawMessage `json:"value"`
+}
+
+type storedSend struct {
+	Node string             `json:"node"`
+	Send bool               `json:"send,omitempty"`
+	Args []channel.Recorded `json:"args,omitempty"`
+}
+
+// EncodeInput returns an input as JSON, for [Graph.DecodeInput] in another
+// process or at another time. Its updates run now, and so may not read state.
+func (g *Graph) EncodeInput(in Input) (_ json.RawMessage, err error) {
+	defer catch(&err)
+	stored := storedInput{Mode: in.mode}
+	if stored.Writes, err = g.record(in.updates); err != nil {
+		return nil, err
+	}
+	for _, a := range in.answers {
+		if a.err != nil {
+			return nil, fmt.Errorf("%w to interrupt %s: %w", ErrAnswer, a.ID, a.err)
+		}
+		stored.Answers = append(stored.Answers, storedAnswer{a.ID, a.Value})
+	}
+	for _, to := range in.targets {
+		if g.named[to.node] == nil && to.node != End {
+			return nil, fmt.Errorf("graph %q has no node %.64q", g.name, to.node)
+		}
+		args, err := g.record(to.args)
+		if err != nil {
+			return nil, err
+		}
+		stored.Targets = append(stored.Targets, storedSend{to.node, to.send, args})
+	}
+	return channel.Encode(stored)
+}
+
+func (g *Graph) record(updates []state.Update) ([]channel.Recorded, error) {
+	return g.schema.Record(func(w channel.Writer) { write(w, updates) })
+}
+
+// DecodeInput is the inverse of [Graph.EncodeInput]. If a channel that the
+// input writes no longer fits, the error is [ErrChanged].
+func (g *Graph) DecodeInput(data json.RawMessage) (in Input, err error) {
+	defer catch(&err)
+	stored, err := channel.Decode[storedInput](data)
+	if err != nil || stored.Mode > replay {
+		return in, errors.New("the data is not an input that this version of EncodeInput made")
+	}
+	update, err := g.playback(stored.Writes)
+	in = Input{mode: stored.Mode, updates: update}
+	for _, a := range stored.Answers {
+		in.answers = append(in.answers, Answer{ID: a.ID, Value: a.Value})
+	}
+	for _, to := range stored.Targets {
+		args, misfit := g.playback(to.Args)
+		in.targets, err = append(in.targets, Target{to.Node, to.Send, args}), errors.Join(err, misfit)
+	}
+	if err != nil {
+		return Input{}, fmt.Errorf("%w: %w", ErrChanged, err)
+	}
+	return in, nil
+}
+
+func (g *Graph) playback(writes []channel.Recorded) ([]state.Update, error) {
+	play, err := g.schema.Playback(writes)
+	if err != nil || len(writes) == 0 {
+		return nil, err
+	}
+	return []state.Update{func(w state.Writer) { play(w) }}, nil
+}
+
+// DecodeUpdate returns the update that writes a JSON value to the channel with
+// the given name, for input that comes from outside the program. The value has
+// the shape that [Values.JSON] gives: it sets a value, is folded into a
+// reducer, or adds to a list, conversation or map. In a map, null deletes.
+func (g *Graph) DecodeUpdate(name string, value json.RawMessage) (_ state.Update, err error) {
+	defer catch(&err)
+	if !json.Valid(value) {
+		return nil, fmt.Errorf("the value for channel %.64q is not JSON", name)
+	}
+	writes, err := g.schema.Parse(name, value)
+	if err != nil {
+		return nil, err
+	}
+	if name == state.Messages.Name() && g.Declares(state.Messages) {
+		messages, err := channel.Decode[[]model.Message](value)
+		if err != nil {
+			return nil, fmt.Errorf("channel %q holds messages: %w", name, err)
+		}
+		return state.Messages.Of(messages...), nil
+	}
+	play, err := g.schema.Playback(writes)
+	if err != nil {
+		return nil, err
+	}
+	return func(w state.Writer) { play(w) }, nil
+}
+
+// storedChanges is the JSON form of Changes. The events of queued runs keep it.
+type storedChanges struct {
+	Writes      []channel.Recorded  `json:"writes,omitempty"`
+	Removed     map[string][]string `json:"removed,omitempty"`
+	Overwritten []string            `json:"overwritten,omitempty"`
+}
+
+// MarshalJSON returns a form of the changes that only UnmarshalJSON should read.
+func (c *Changes) MarshalJSON() ([]byte, error) {
+	values, err := c.frozen.Stored()
+	if err != nil {
+		return nil, err
+	}
+	stored := storedChanges{Removed: c.Removed, Overwritten: c.Overwritten}
+	for _, w := range values.Changes(nil) {
+		stored.Writes = append(stored.Writes, channel.Recorded{Channel: w.Channel, Kind: w.Kind, Verb: w.Verb, Key: w.Key, Value: w.Data})
+	}
+	return json.Marshal(stored)
+}
+
+// UnmarshalJSON implements [json.Unmarshaler]. Channels are decoded as they are read.
+func (c *Changes) UnmarshalJSON(data []byte) error {
+	var stored storedChanges
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return err
+	}
+	values := channel.Stored{}
+	for _, w := range stored.Writes {
+		if err := values.Apply(&channel.Change{Channel: w.Channel, Kind: w.Kind, Verb: w.Verb, Key: w.Key, Data: w.Value}, nil); err != nil {
+			return err
+		}
+	}
+	c.Removed, c.Overwritten = stored.Removed, stored.Overwritten
+	c.init(nil, nil, fixed(values))
+	return nil
+}

@@ -1,0 +1,127 @@
+package channel
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// A Recorded write has yet to meet the state that it is for. Its JSON is stored.
+type Recorded struct {
+	Channel string          `json:"channel"`
+	Kind    Kind            `json:"kind"`
+	Verb    Verb            `json:"verb"`
+	Key     string          `json:"key,omitempty"`
+	Value   json.RawMessage `json:"value,omitempty"`
+}
+
+type recorder struct {
+	schema *Schema
+	writes []Recorded
+	err    error
+}
+
+// Record returns the writes that update makes.
+func (s *Schema) Record(update func(Writer)) ([]Recorded, error) {
+	r := &recorder{schema: s}
+	update(r)
+	return r.writes, r.err
+}
+
+func (r *recorder) read(d *Def) any {
+	if r.declares(d) {
+		r.err = fmt.Errorf("an input that is kept for later cannot read channel %q: read it in a node instead", d.Name)
+	}
+	return nil
+}
+
+func (r *recorder) write(d *Def, verb Verb, key string, val any) {
+	op := Op{Verb: verb, Key: key, Val: val}
+	if r.declares(d) {
+		r.err = d.Seal(&op)
+		r.writes = append(r.writes, Recorded{d.Name, d.Kind, verb, key, op.Data})
+	}
+}
+
+func (r *recorder) declares(d *Def) bool {
+	if r.err == nil {
+		_, r.err = r.schema.Slot(d)
+	}
+	return r.err == nil
+}
+
+// Playback returns a function that makes the writes. It may be called any
+// number of times.
+func (s *Schema) Playback(writes []Recorded) (func(Writer), error) {
+	defs, ops := make([]*Def, len(writes)), make([]Op, len(writes))
+	for i, w := range writes {
+		d, err := s.find(w.Channel)
+		if err != nil {
+			return nil, err
+		}
+		c := Change{Kind: d.Kind, Verb: w.Verb}
+		if w.Kind != d.Kind || w.Verb == Inherit || !c.Valid() && w.Verb != Touch {
+			return nil, fmt.Errorf("channel %q is a %s, and the write is for a %s", d.Name, d, w.Kind)
+		}
+		defs[i], ops[i] = d, Op{Verb: w.Verb, Key: w.Key}
+		if w.Verb == Set || w.Verb == Put || w.Verb == Fold {
+			if ops[i].Val, err = d.merger.decode(w.Value); err != nil {
+				return nil, fmt.Errorf("channel %q is a %s: %w", d.Name, d, err)
+			}
+		}
+	}
+	return func(w Writer) {
+		for i, op := range ops {
+			w.write(defs[i], op.Verb, op.Key, op.Val)
+		}
+	}, nil
+}
+
+func (s *Schema) find(name string) (*Def, error) {
+	slot, ok := s.slots[name]
+	if !ok {
+		return nil, fmt.Errorf("there is no channel %.64q; there are %q", name, slices.Sorted(maps.Keys(s.slots)))
+	}
+	return s.Defs[slot], nil
+}
+
+// Parse returns the writes that a JSON value stands for in the named channel.
+// It leaves the keys of messages to the caller.
+func (s *Schema) Parse(name string, value json.RawMessage) (writes []Recorded, err error) {
+	d, err := s.find(name)
+	if err != nil {
+		return nil, err
+	}
+	add := func(verb Verb, key string, v json.RawMessage) {
+		writes = append(writes, Recorded{name, d.Kind, verb, key, v})
+	}
+	switch d.Kind {
+	case Value:
+		add(Set, "", value)
+	case Reduce:
+		add(Fold, "", value)
+	case Map:
+		var entries map[string]json.RawMessage
+		if json.Unmarshal(value, &entries) != nil {
+			return nil, fmt.Errorf("channel %q is a map, so give it an object", name)
+		}
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			if string(entries[key]) == "null" {
+				add(Delete, key, nil)
+			} else {
+				add(Put, key, entries[key])
+			}
+		}
+	default:
+		var items []json.RawMessage
+		if json.Unmarshal(value, &items) != nil {
+			return nil, fmt.Errorf("channel %q is a list, so give it an array", name)
+		}
+		add(Touch, "", nil)
+		for _, item := range items {
+			add(Put, "", item)
+		}
+	}
+	return writes, nil
+}
