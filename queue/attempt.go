@@ -1,0 +1,286 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// maxStalls ends a run that kills every process which takes it up.
+const maxStalls = 10
+
+// linger is how long events wait for others to share their commit.
+const linger = 15 * time.Millisecond
+
+// An attempt is one execution of a thread's first run.
+type attempt struct {
+	q      *Queue
+	thread string
+	claim  checkpoint.Claim
+
+	run  *entry            // as the attempt began
+	head checkpoint.Status // the thread's, likewise
+
+	unsaved []storedEvent
+	wrote   atomic.Bool           // the graph has
+	broken  atomic.Pointer[error] // the first write that failed
+}
+
+// execute reports whether the thread has more runs.
+func (x *attempt) execute(ctx context.Context) (more bool, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	changed := x.q.saver.Watch(ctx, x.thread)
+	if err := x.begin(ctx); err != nil || x.run == nil {
+		return false, err
+	}
+
+	var end graph.Event
+	switch {
+	case x.run.Cancel:
+		end.Err = errCancelled
+	case x.run.Stalls > maxStalls:
+		end.Err = fmt.Errorf("the run was started %d times and saved nothing: it may be crashing its process", maxStalls)
+	default:
+		end = x.follow(ctx, cancel, changed)
+	}
+	if err := x.broken.Load(); err != nil {
+		return false, *err
+	}
+	interrupted := ctx.Err() != nil || errors.Is(end.Err, graph.ErrDrained) || errors.Is(end.Err, checkpoint.ErrUnavailable)
+	return x.finish(context.WithoutCancel(ctx), &end, end.Err != nil && interrupted)
+}
+
+func (x *attempt) begin(ctx context.Context) error {
+	return x.q.saver.Amend(ctx, x.thread, x.claim, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
+		e, err := next(agenda, &a)
+		if x.run, x.head = e, agenda.Head.Status; e == nil {
+			return a, err
+		}
+		if !e.Applied {
+			e.SeqBefore, e.StatusBefore = agenda.Head.Seq, agenda.Head.Status
+		}
+		e.Attempt, e.Stalls, e.Executing, e.Updated = e.Attempt+1, e.Stalls+1, true, now()
+		e.put(&a)
+		return a, nil
+	})
+}
+
+// amend changes the attempt's run under its claim.
+func (x *attempt) amend(ctx context.Context, change func(*entry, checkpoint.Agenda, *checkpoint.Amendment) error) error {
+	return x.q.saver.Amend(ctx, x.thread, x.claim, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
+		e, err := openEntry(agenda, x.run.stored.ID)
+		if err == nil {
+			err = change(e, agenda, &a)
+		}
+		return a, err
+	})
+}
+
+// Write makes an attempt the claim that its graph is lent. The first write also
+// marks the input as applied.
+func (x *attempt) Write(ctx context.Context, b checkpoint.Batch) (err error) {
+	if !b.Stores() || x.wrote.Swap(true) {
+		err = x.claim.Write(ctx, b)
+	} else {
+		err = x.amend(ctx, func(e *entry, _ checkpoint.Agenda, a *checkpoint.Amendment) error {
+			a.Batch, e.Applied, e.Stalls = b, true, 0
+			e.put(a)
+			return nil
+		})
+	}
+	if err != nil && ctx.Err() == nil {
+		x.broken.CompareAndSwap(nil, new(err))
+	}
+	return err
+}
+
+// Release does nothing: the claim is only lent.
+func (*attempt) Release(context.Context) error { return nil }
+
+// events runs the graph, or what is left of it.
+func (x *attempt) events(ctx context.Context, out chan<- graph.Event) {
+	defer close(out)
+	g, in, opts, err := x.load(ctx)
+	switch {
+	case err != nil:
+		out <- graph.Event{Kind: graph.EventEnd, Err: err}
+	case x.run.Applied && (x.head == checkpoint.Paused || x.head == checkpoint.Done):
+		// Only the outcome was lost. Resuming would pass a breakpoint.
+		snap, err := g.State(ctx, graph.Options{Thread: x.thread})
+		out <- graph.Event{Kind: graph.EventEnd, State: snap, Err: err}
+	default:
+		for e := range g.Stream(ctx, in, opts) {
+			out <- e
+		}
+	}
+}
+
+func (x *attempt) load(ctx context.Context) (g *graph.Graph, in graph.Input, opts graph.Options, err error) {
+	if g, err = x.q.graph(x.run.Graph); err != nil {
+		return nil, in, opts, err
+	}
+	var c call
+	for rec, err := range x.q.saver.Read(ctx, x.thread, x.run.log(), 1) {
+		if err = cmp.Or(err, json.Unmarshal(rec.Data, &c)); err != nil {
+			return nil, in, opts, err
+		}
+	}
+	opts = c.options()
+	opts.Thread, opts.Claim, opts.Drain, opts.Tracer = x.thread, x, x.q.drain.Done(), x.q.config.Tracer
+	if x.run.Applied {
+		opts.Namespace, opts.Checkpoint = "", 0
+		return g, graph.Resume(), opts, nil
+	}
+	in, err = g.DecodeInput(c.Input)
+	return g, in, opts, err
+}
+
+// follow runs the graph, records its events and passes on a cancellation. It
+// returns the last event, and leaves those just before it in x.unsaved.
+func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, changed <-chan struct{}) (end graph.Event) {
+	events := make(chan graph.Event)
+	go x.events(ctx, events)
+	var due <-chan time.Time
+	for {
+		save := false
+		select {
+		case e, ok := <-events:
+			switch {
+			case !ok:
+				return end
+			case e.Kind == graph.EventEnd:
+				end = e
+			default:
+				x.unsaved = append(x.unsaved, storeEvent(&e, x.run.Attempt))
+				save = len(x.unsaved) == maxBatch-1 // leaving room for the last
+			}
+		case <-changed:
+		case <-due:
+			save = true
+		}
+		if save {
+			if err := x.save(context.WithoutCancel(ctx)); err != nil {
+				cancel(err)
+			}
+			x.unsaved, due = nil, nil
+		} else if due == nil {
+			due = time.After(linger)
+		}
+	}
+}
+
+// save stores the unsaved events. An error is a reason to stop the graph.
+func (x *attempt) save(ctx context.Context) error {
+	var latest *entry
+	data, err := json.Marshal(x.unsaved)
+	switch {
+	case err != nil || x.broken.Load() != nil:
+	case len(x.unsaved) == 0:
+		latest, err = x.q.entry(ctx, x.thread, x.run.stored.ID)
+	default:
+		err = x.amend(ctx, func(e *entry, _ checkpoint.Agenda, a *checkpoint.Amendment) error {
+			latest = e
+			e.record(data, len(x.unsaved), a)
+			e.put(a)
+			return nil
+		})
+	}
+	if err != nil {
+		x.broken.CompareAndSwap(nil, new(err))
+	} else if latest != nil && latest.Cancel {
+		return errCancelled
+	}
+	return err
+}
+
+var errRollback = errors.New("the run is to be rolled back")
+
+// finish stores the run's outcome. A run that was interrupted by anything but
+// a request has none, and goes back to waiting.
+func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool) (more bool, err error) {
+	end.Kind = graph.EventEnd
+	if len(x.unsaved) > 0 || end.State != nil {
+		x.unsaved = append(x.unsaved, storeEvent(end, x.run.Attempt))
+	}
+	data, err := json.Marshal(x.unsaved)
+	if err != nil {
+		return false, err
+	}
+	waits := false
+	err = x.amend(ctx, func(e *entry, agenda checkpoint.Agenda, a *checkpoint.Amendment) error {
+		if e.Rollback {
+			return errRollback
+		}
+		e.record(data, len(x.unsaved), a)
+		if waits = interrupted && !e.Cancel; waits {
+			e.Executing = false
+			e.put(a)
+			return nil
+		}
+		e.decide(end, interrupted)
+		if e.Applied && agenda.Head.Status == checkpoint.Running {
+			a.Batch.Status = threadStatus[e.Outcome] // which a dead process could not store
+		}
+		more = e.conclude(agenda, a)
+		return nil
+	})
+	switch {
+	case errors.Is(err, errRollback):
+		return x.rollback(ctx)
+	case err == nil && waits:
+		return false, end.Err
+	}
+	return more, err
+}
+
+// decide sets the outcome of a run that ended as given.
+func (e *entry) decide(end *graph.Event, interrupted bool) {
+	if end.State != nil {
+		e.Checkpoint = end.State.Checkpoint
+	}
+	switch {
+	case interrupted || e.Cancel && errors.Is(end.Err, context.Canceled):
+		e.Outcome, e.Error = Cancelled, keep(errCancelled)
+	case end.Err != nil:
+		e.Outcome, e.Error = Failed, keep(end.Err)
+	case end.State.Status == checkpoint.Paused:
+		e.Outcome = Paused
+	default:
+		e.Outcome = Done
+	}
+}
+
+// conclude adds the run's outcome to an amendment, and reports whether more
+// runs wait. If none does, the run stays open until the claim is released.
+func (e *entry) conclude(agenda checkpoint.Agenda, a *checkpoint.Amendment) (more bool) {
+	if more = len(agenda.Open) > 1; more {
+		e.end(a)
+	} else {
+		e.put(a)
+	}
+	return more
+}
+
+// rollback can be repeated, so a crash between its two writes does no harm.
+func (x *attempt) rollback(ctx context.Context) (more bool, err error) {
+	if x.run.Applied || x.wrote.Load() {
+		before := checkpoint.Thread{ID: x.thread, Seq: x.run.SeqBefore, Status: x.run.StatusBefore}
+		if err := (graph.Archive{Saver: x.q.saver}).Rollback(ctx, before, x.claim); err != nil {
+			return false, err
+		}
+	}
+	err = x.amend(ctx, func(e *entry, agenda checkpoint.Agenda, a *checkpoint.Amendment) error {
+		e.Outcome = Cancelled
+		more = e.conclude(agenda, a)
+		return nil
+	})
+	return more, err
+}

@@ -1,0 +1,104 @@
+package queue
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+// An Event is a [graph.Event] that has been through storage. Its Seq counts
+// through all the run's attempts, its Progress is a [json.RawMessage], and its
+// Err is an [*Error].
+type Event struct {
+	graph.Event
+
+	// Attempt is the one that it came from. When that rises, messages that were
+	// part-way will not be finished, so discard their tokens.
+	Attempt int
+}
+
+// A storedEvent refers to its state instead of holding it, which would make a
+// run's log grow with the square of its steps.
+type storedEvent struct {
+	Kind      graph.EventKind   `json:"kind"`
+	Attempt   int               `json:"attempt"`
+	Namespace string            `json:"namespace,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Step      int               `json:"step,omitempty"`
+	Node      string            `json:"node,omitempty"`
+	TaskID    string            `json:"task,omitempty"`
+	MessageID string            `json:"message,omitempty"`
+
+	Checkpoint uint64            `json:"checkpoint,omitempty"`
+	Update     *graph.Changes    `json:"update,omitempty"`
+	Delta      model.Delta       `json:"delta,omitzero"`
+	Progress   json.RawMessage   `json:"progress,omitempty"`
+	Interrupts []storedInterrupt `json:"interrupts,omitempty"`
+	Error      *Error            `json:"error,omitempty"`
+
+	// Only on the last.
+	Usage       graph.Accounts `json:"usage,omitempty"`
+	ThreadUsage graph.Accounts `json:"thread_usage,omitempty"`
+}
+
+type storedInterrupt struct {
+	ID        string          `json:"id"`
+	Namespace string          `json:"namespace,omitempty"`
+	Node      string          `json:"node"`
+	Key       string          `json:"key,omitempty"`
+	Value     json.RawMessage `json:"value,omitempty"`
+	Schema    json.RawMessage `json:"schema,omitempty"`
+}
+
+func storeEvent(e *graph.Event, attempt int) storedEvent {
+	s := storedEvent{
+		Kind: e.Kind, Attempt: attempt, Namespace: e.Namespace, Labels: e.Labels, Step: e.Step, Node: e.Node,
+		TaskID: e.TaskID, MessageID: e.MessageID, Update: e.Update, Delta: e.Delta, Error: keep(e.Err),
+	}
+	if e.Kind == graph.EventProgress {
+		var err error
+		if s.Progress, err = json.Marshal(e.Progress); err != nil {
+			s.Progress, _ = json.Marshal(fmt.Sprintf("progress that cannot be stored: %v", err))
+		}
+	}
+	if e.Interrupt != nil {
+		s.Interrupts = []storedInterrupt{storedInterrupt(*e.Interrupt)}
+	}
+	if e.State != nil {
+		s.Checkpoint, s.Usage, s.ThreadUsage = e.State.Checkpoint, e.State.Usage, e.State.ThreadUsage
+		for _, in := range e.State.Interrupts {
+			s.Interrupts = append(s.Interrupts, storedInterrupt(in))
+		}
+	}
+	return s
+}
+
+// event returns all of the event but its state.
+func (s *storedEvent) event(seq int) Event {
+	e := graph.Event{
+		Kind: s.Kind, Seq: seq, Namespace: s.Namespace, Labels: s.Labels, Step: s.Step, Node: s.Node,
+		TaskID: s.TaskID, MessageID: s.MessageID, Update: s.Update, Delta: s.Delta, Err: s.Error.orNil(),
+	}
+	if s.Progress != nil {
+		e.Progress = s.Progress
+	}
+	if s.Kind == graph.EventInterrupt && len(s.Interrupts) > 0 {
+		e.Interrupt = new(graph.Interrupt(s.Interrupts[0]))
+	}
+	return Event{e, s.Attempt}
+}
+
+// A record holds up to maxBatch events, as a JSON array. Its Seq is one more
+// than that of its last event, since the request comes first.
+const maxBatch = 256
+
+// record adds n events, encoded as data, to an amendment.
+func (e *entry) record(data []byte, n int, a *checkpoint.Amendment) {
+	if n > 0 {
+		e.Events += n
+		a.Batch.Append = append(a.Batch.Append, checkpoint.Record{Log: e.log(), Seq: uint64(e.Events) + 1, Data: data})
+	}
+}

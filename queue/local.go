@@ -1,0 +1,75 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+// local is the executor that works in this process, with a goroutine for each
+// thread that has runs.
+type local struct {
+	q     *Queue
+	slots chan struct{}
+
+	mu    sync.Mutex
+	woken map[string]bool // for each such thread, whether since Execute last began
+}
+
+func newLocal(q *Queue, concurrency int) *local {
+	return &local{q: q, slots: make(chan struct{}, concurrency), woken: map[string]bool{}}
+}
+
+func (l *local) Wake(_ context.Context, thread string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, active := l.woken[thread]; active {
+		l.woken[thread] = true
+	} else if l.q.enter() {
+		l.woken[thread] = true
+		go l.work(thread)
+	}
+	return nil
+}
+
+func (l *local) Revive(ctx context.Context, thread string) error { return l.Wake(ctx, thread) }
+
+func (l *local) work(thread string) {
+	defer l.q.work.Done()
+	const minWait, maxWait = 20 * time.Millisecond, 5 * time.Second
+	for l.takeWake(thread) {
+		for wait := minWait; ; wait = min(2*wait, maxWait) {
+			err := l.execute(thread)
+			if err == nil || l.q.drain.Err() != nil {
+				break
+			}
+			if !errors.Is(err, checkpoint.ErrClaimed) { // by an edit, or a direct call of the graph
+				l.q.config.Logger.Error("a run was interrupted, and will be tried again", "thread", thread, "error", err)
+			}
+			select {
+			case <-time.After(wait):
+			case <-l.q.drain.Done():
+			}
+		}
+	}
+}
+
+// takeWake reports whether the thread has been woken, and forgets it if not.
+func (l *local) takeWake(thread string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	woken := l.woken[thread]
+	if l.woken[thread] = false; !woken {
+		delete(l.woken, thread)
+	}
+	return woken
+}
+
+func (l *local) execute(thread string) error {
+	l.slots <- struct{}{}
+	defer func() { <-l.slots }()
+	return l.q.Execute(context.Background(), thread, checkpoint.Token{})
+}

@@ -1,0 +1,177 @@
+// Package queue runs graphs in the background.
+//
+// [Queue.Submit] stores a run and returns at once. The runs of a thread execute
+// one at a time, in order, and a run that a crash interrupts is continued when
+// a queue next opens the same checkpointer. Anyone who has a run's id can wait
+// for it, stream its events from any point, or cancel it.
+//
+// By default runs execute in this process. Package cluster gives them to a
+// fleet of workers instead, and package server puts HTTP in front of either.
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// Config holds a queue's settings. Only Graphs is required.
+type Config struct {
+	// Graphs are what can be run, by name. They must share one checkpointer,
+	// which must be a [checkpoint.RunSaver].
+	Graphs map[string]*graph.Graph
+
+	// Executor decides where runs execute. Nil means in this process, which
+	// should then be the only one with a queue on the checkpointer.
+	Executor Executor
+
+	// Concurrency is how many runs the default executor works on at once. The
+	// default is 1,024.
+	Concurrency int
+
+	// Limit is how many runs may be queued or executing before Submit fails
+	// with [ErrFull]. The default is 10,000. One thread may have 256.
+	Limit int
+
+	// Retention is how long a run's events are kept after it ends. The default
+	// is 15 minutes. The run's record stays until it is deleted.
+	Retention time.Duration
+
+	// Sweep is how often the queue expires events, and looks for runs that a
+	// crash has left with no one to execute them. The default is 15 seconds.
+	Sweep time.Duration
+
+	// Tracer is given to every run that this process executes.
+	Tracer graph.Tracer
+
+	// Logger is told of failures that no caller sees. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// An Executor arranges for [Queue.Execute] to be called for a thread, on any
+// queue with the same graphs and storage, and again after each failure. Its
+// methods do not wait for that, and may be called from several goroutines.
+type Executor interface {
+	// Wake is called when a thread has a new run. A call of Execute must begin
+	// after it.
+	Wake(ctx context.Context, thread string) error
+
+	// Revive is called at each sweep for each thread that has runs to finish.
+	// It need do nothing if the thread is being worked on.
+	Revive(ctx context.Context, thread string) error
+}
+
+// A Queue stores runs and has them executed. It is safe for concurrent use.
+type Queue struct {
+	config Config
+	saver  checkpoint.RunSaver
+
+	submitting atomic.Int64 // runs admitted, which Backlog may not count yet
+
+	drain context.Context // ends when Shutdown begins
+	life  context.Context // ends when Shutdown stops waiting
+	stop  struct{ drain, life context.CancelFunc }
+
+	mu   sync.Mutex // orders work.Add before work.Wait
+	work sync.WaitGroup
+}
+
+// New returns a queue, which starts on any runs that were left unfinished. Call
+// [Queue.Shutdown] before closing the checkpointer.
+func New(c Config) (*Queue, error) {
+	saver, err := sharedSaver(c.Graphs)
+	if err != nil {
+		return nil, err
+	}
+	if c.Concurrency < 0 || c.Limit < 0 || c.Retention < 0 || c.Sweep < 0 {
+		return nil, errors.New("a queue's Concurrency, Limit, Retention and Sweep cannot be negative")
+	}
+	c.Graphs = maps.Clone(c.Graphs)
+	c.Limit = cmp.Or(c.Limit, 10_000)
+	c.Retention, c.Sweep = cmp.Or(c.Retention, 15*time.Minute), cmp.Or(c.Sweep, 15*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+
+	q := &Queue{config: c, saver: saver}
+	q.drain, q.stop.drain = context.WithCancel(context.Background())
+	q.life, q.stop.life = context.WithCancel(context.Background())
+	if c.Executor == nil {
+		q.config.Executor = newLocal(q, cmp.Or(c.Concurrency, 1024))
+	}
+	q.work.Go(q.sweepUntilDrained)
+	return q, nil
+}
+
+func sharedSaver(graphs map[string]*graph.Graph) (shared checkpoint.RunSaver, err error) {
+	names := slices.Sorted(maps.Keys(graphs))
+	for _, name := range names {
+		g := graphs[name]
+		if g == nil {
+			return nil, fmt.Errorf("graph %q is nil", name)
+		}
+		saver, ok := g.Checkpointer().(checkpoint.RunSaver)
+		switch {
+		case g.Checkpointer() == nil:
+			return nil, fmt.Errorf("graph %q cannot be queued: %w", name, graph.ErrNoCheckpointer)
+		case !ok:
+			return nil, fmt.Errorf("graph %q cannot be queued: its checkpointer, a %T, is not a checkpoint.RunSaver", name, g.Checkpointer())
+		case shared != nil && saver != shared:
+			return nil, fmt.Errorf("graphs %q and %q have different checkpointers: give them the same one", names[0], name)
+		}
+		shared = saver
+	}
+	if shared == nil {
+		return nil, errors.New("a queue needs at least one graph in Config.Graphs")
+	}
+	return shared, nil
+}
+
+// Graphs returns a copy of [Config.Graphs].
+func (q *Queue) Graphs() map[string]*graph.Graph { return maps.Clone(q.config.Graphs) }
+
+// Saver returns the graphs' checkpointer.
+func (q *Queue) Saver() checkpoint.RunSaver { return q.saver }
+
+func (q *Queue) graph(name string) (*graph.Graph, error) {
+	if g := q.config.Graphs[name]; g != nil {
+		return g, nil
+	}
+	return nil, fmt.Errorf("graph %.64q: %w; there are %q", name, checkpoint.ErrNotFound, slices.Sorted(maps.Keys(q.config.Graphs)))
+}
+
+// Shutdown stops this process from executing runs. Those under way stop after
+// their current step; once ctx ends they are cancelled instead, and Shutdown
+// returns ctx's error. Either way they stay queued, and it waits for them to
+// stop. Submitting and reading go on working.
+func (q *Queue) Shutdown(ctx context.Context) error {
+	q.mu.Lock()
+	q.stop.drain()
+	q.mu.Unlock()
+	defer q.stop.life()
+	inTime := context.AfterFunc(ctx, q.stop.life)
+	if q.work.Wait(); !inTime() {
+		return ctx.Err()
+	}
+	return nil
+}
+
+// enter counts some work for Shutdown to wait for, unless that has begun. If it
+// reports true, the caller must call q.work.Done.
+func (q *Queue) enter() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.drain.Err() != nil {
+		return false
+	}
+	q.work.Add(1)
+	return true
+}

@@ -1,0 +1,200 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// StreamOptions select a run's events. The zero value selects all.
+type StreamOptions struct {
+	After     int             // only those with a higher Seq
+	Events    graph.EventKind // if not zero, only these kinds
+	Outermost bool            // none from child runs
+}
+
+// Stream yields a run's events, those so far and then the rest as they come.
+// As from [graph.Graph.Stream], the last is always a [graph.EventEnd], with the
+// run's error if it has one. Once events have expired it is the only one.
+//
+// Any other error comes with the zero Event and ends the stream. Stream waits
+// out storage that is unavailable. A slow reader holds up no one, and leaving
+// the loop does nothing to the run.
+func (q *Queue) Stream(ctx context.Context, thread, id string, opts StreamOptions) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		changed := q.saver.Watch(ctx, thread)
+		r := reader{q: q, thread: thread, id: id, opts: opts, yield: yield}
+		for {
+			var retry <-chan time.Time
+			switch err := r.catchUp(ctx); {
+			case r.done:
+				return
+			case errors.Is(err, checkpoint.ErrUnavailable):
+				retry = time.After(time.Second)
+			case err != nil:
+				yield(Event{}, err)
+				return
+			}
+			select {
+			case <-changed:
+			case <-retry:
+			case <-ctx.Done():
+				yield(Event{}, ctx.Err())
+				return
+			}
+		}
+	}
+}
+
+// Wait waits for a run to end, and returns what [graph.Graph.Invoke] would
+// have. The snapshot is nil if the run never began, or has been pruned away.
+func (q *Queue) Wait(ctx context.Context, thread, id string) (snap *graph.Snapshot, err error) {
+	for e, failure := range q.Stream(ctx, thread, id, StreamOptions{Events: graph.EventEnd}) {
+		snap, err = e.State, failure
+	}
+	return snap, err
+}
+
+type reader struct {
+	q          *Queue
+	thread, id string
+	opts       StreamOptions // After advances
+	yield      func(Event, error) bool
+	done       bool
+}
+
+// catchUp yields what is stored so far.
+func (r *reader) catchUp(ctx context.Context) error {
+	e, err := r.q.entry(ctx, r.thread, r.id)
+	if err != nil {
+		return err
+	}
+	for r.opts.After = max(r.opts.After, 0); r.opts.After < e.Events && r.opts.Events != graph.EventEnd && !r.done; {
+		events, err := r.read(ctx, e, r.opts.After)
+		if err != nil {
+			return err
+		}
+		if len(events) == 0 {
+			break // they have expired
+		}
+		for i := 0; i < len(events) && !r.done; i++ {
+			if err := r.send(ctx, &events[i]); err != nil {
+				return err
+			}
+			r.opts.After++
+		}
+	}
+	if r.done || e.stored.Stage == checkpoint.Open {
+		return nil
+	}
+	end, err := r.end(ctx, e)
+	if err == nil {
+		r.yield(end, end.Err)
+		r.done = true
+	}
+	return err
+}
+
+// read returns the next few events after the given one, which must not be the last.
+func (r *reader) read(ctx context.Context, e *entry, after int) ([]storedEvent, error) {
+	var batches [][]storedEvent // newest first
+	upTo := min(after+maxBatch, e.Events) + 1
+	for rec, err := range r.q.saver.Read(ctx, r.thread, e.log(), uint64(upTo)) {
+		if err != nil {
+			return nil, err
+		}
+		var batch []storedEvent
+		if err := json.Unmarshal(rec.Data, &batch); err != nil {
+			return nil, e.wrap(fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err))
+		}
+		before := int(rec.Seq) - 1 - len(batch)
+		if batches = append(batches, batch[min(max(after-before, 0), len(batch)):]); before <= after {
+			slices.Reverse(batches)
+			return slices.Concat(batches...), nil
+		}
+	}
+	return nil, nil
+}
+
+// send yields the event that follows opts.After, if it is wanted.
+func (r *reader) send(ctx context.Context, s *storedEvent) (err error) {
+	if s.Kind == graph.EventEnd || r.opts.Events != 0 && r.opts.Events&s.Kind == 0 || r.opts.Outermost && s.Namespace != "" {
+		return nil
+	}
+	e := s.event(r.opts.After + 1)
+	if s.Kind == graph.EventValues {
+		at := graph.Options{Thread: r.thread, Namespace: s.Namespace, Checkpoint: s.Checkpoint}
+		if e.State, err = (graph.Archive{Saver: r.q.saver}).State(ctx, at); err != nil {
+			return ignore(err, checkpoint.ErrNotFound) // pruned, or being rolled back
+		}
+	}
+	r.done = !r.yield(e, nil)
+	return nil
+}
+
+func ignore(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}
+
+// end returns the last event of a run that has ended.
+func (r *reader) end(ctx context.Context, e *entry) (Event, error) {
+	last, seq := storedEvent{Kind: graph.EventEnd, Attempt: e.Attempt}, e.Events+1
+	if e.Events > 0 {
+		events, err := r.read(ctx, e, e.Events-1)
+		if err != nil {
+			return Event{}, err
+		}
+		if len(events) == 1 && events[0].Kind == graph.EventEnd {
+			last, seq = events[0], e.Events
+		}
+	}
+	last.Error = e.Error
+	end := last.event(seq)
+	if e.Checkpoint == 0 {
+		return end, nil
+	}
+	snap, err := r.finalState(ctx, e)
+	if err != nil {
+		return end, ignore(err, checkpoint.ErrNotFound)
+	}
+	// The thread may have moved on since.
+	snap.Status = threadStatus[e.Outcome]
+	if seq == e.Events {
+		snap.Usage, snap.ThreadUsage, snap.Interrupts = last.Usage, last.ThreadUsage, nil
+		for _, in := range last.Interrupts {
+			snap.Interrupts = append(snap.Interrupts, graph.Interrupt(in))
+		}
+	}
+	end.State = snap
+	return end, nil
+}
+
+var threadStatus = map[Status]checkpoint.Status{
+	Paused: checkpoint.Paused, Done: checkpoint.Done, Failed: checkpoint.Failed, Cancelled: checkpoint.Stopped,
+}
+
+// finalState prefers the thread's newest state, since only that shows a step
+// that is part-way.
+func (r *reader) finalState(ctx context.Context, e *entry) (*graph.Snapshot, error) {
+	load := graph.Archive{Saver: r.q.saver}.State
+	if g := r.q.config.Graphs[e.Graph]; g != nil && e.Outcome == Paused {
+		load = g.State // which can also apply that step's reducers
+	}
+	snap, err := load(ctx, graph.Options{Thread: r.thread})
+	if err == nil && snap.Checkpoint != e.Checkpoint {
+		return load(ctx, graph.Options{Thread: r.thread, Checkpoint: e.Checkpoint})
+	}
+	return snap, err
+}
