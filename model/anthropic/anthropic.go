@@ -138,9 +138,14 @@ func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.D
 	if err != nil {
 		return model.Message{}, m.client.Explain(err)
 	}
-	return m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
+	message, err := m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
 		stream := m.messages.NewStreaming(ctx, params)
 		defer stream.Close() //nolint:errcheck // the reply has been read or has failed
 		return read(stream, reply)
 	})
+	if req.RequireTool && adapter.Rejects(err, "tool_choice") { // It thinks, though its name does not say so.
+		req.RequireTool = false
+		return m.Generate(ctx, req, emit)
+	}
+	return message, err
 }

@@ -3,6 +3,10 @@ package anthropic_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -146,5 +150,25 @@ func TestUnfinishedReplies(t *testing.T) {
 		if _, _, err := generate(t, anthropic.Config{Model: "m"}, wiretest.Hi, answer); !errors.Is(err, want) {
 			t.Errorf("%q: got the error %v, want %q", answer, err, want)
 		}
+	}
+}
+
+func TestForcedToolChoiceIsDroppedIfRefused(t *testing.T) {
+	wiretest.ClearEnv(t)
+	srv := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "tool_choice") {
+			http.Error(w, `{"error":{"message":"Thinking may not be enabled when tool_choice forces tool use."}}`, http.StatusBadRequest)
+			return
+		}
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprint(w, ending("end_turn"))
+	}))
+	defer srv.Close()
+	m, err := anthropic.New(anthropic.Config{Model: "claude-mythos-preview", BaseURL: srv.URL})
+	if err == nil {
+		_, err = m.Generate(t.Context(), model.Request{Messages: wiretest.Hi.Messages, Tools: []model.ToolSpec{{Name: "a"}}, RequireTool: true}, nil)
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }

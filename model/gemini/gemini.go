@@ -89,7 +89,7 @@ func New(cfg Config) (model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	client.HTTP.Transport = quietTransport{client.HTTP.Transport}
+	client.HTTP.Transport = tapTransport{client.HTTP.Transport}
 	sdk, err := genai.NewClient(context.Background(), &genai.ClientConfig{
 		APIKey:      cmp.Or(client.Key, "none"), // The SDK insists on one.
 		Backend:     genai.BackendGeminiAPI,
@@ -120,15 +120,14 @@ type llm struct {
 func (m *llm) Info() model.Info { return m.info }
 
 func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
-	contents, config, err := m.request(req)
+	config, err := m.request(req)
 	if err != nil {
 		return model.Message{}, m.client.Explain(err)
 	}
 	return m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
-		var readErr error
-		ctx = context.WithValue(ctx, readErrKey{}, &readErr)
-		err := read(m.models.GenerateContentStream(ctx, m.cfg.Model, contents, config), reply)
-		return cmp.Or(readErr, err)
+		t := new(tap)
+		err := t.read(m.models.GenerateContentStream(context.WithValue(ctx, tapKey{}, t), m.cfg.Model, nil, config), reply)
+		return cmp.Or(t.err, err)
 	})
 }
 

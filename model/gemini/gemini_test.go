@@ -144,3 +144,12 @@ func TestABrokenStreamIsNotLogged(t *testing.T) {
 		t.Errorf("got the error %v and the log %q", err, logged.String())
 	}
 }
+
+func TestEachCallKeepsItsOwnNumbers(t *testing.T) {
+	reply, _, err := generate(t, flash, wiretest.Hi,
+		parts(`{"functionCall":{"name":"a"}},{"functionCall":{"name":"b","args":{}}},{"functionCall":{"name":"c","args":{"n":9007199254740993}}}`),
+		parts(`{"functionCall":{"name":"d","args":{"n":9007199254740992,"q":"\u003c"}}}`), stop)
+	if got, want := fmt.Sprint(reply.Calls()), `[{ a {}} { b {}} { c {"n":9007199254740993}} { d {"n":9007199254740992,"q":"<"}}]`; err != nil || got != want {
+		t.Errorf("got %s and the error %v, want %s", got, err, want)
+	}
+}

@@ -26,13 +26,23 @@ type signed struct {
 // not write. It is given as it appears in JSON, where bytes are base64.
 var unsigned, _ = base64.URLEncoding.DecodeString("skip_thought_signature_validator")
 
-func (m *llm) request(req model.Request) ([]*genai.Content, *genai.GenerateContentConfig, error) {
+// request returns a config that also carries the conversation.
+func (m *llm) request(req model.Request) (*genai.GenerateContentConfig, error) {
 	h, err := adapter.NewHistory(req, m.client.Origin)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	// The SDK would round a temperature and sort a schema's properties, whose
-	// order guides the model, so these go in after it has built the body.
+	// The SDK would round a temperature and the numbers in calls, and sort a
+	// schema's properties, whose order guides the model. So these go in after it
+	// has built the body.
+	var contents []*genai.Content
+	for _, t := range h.Turns {
+		if t.Role == model.RoleAssistant {
+			contents = append(contents, m.modelTurn(t.Parts))
+		} else {
+			contents = append(contents, m.userTurn(t)...)
+		}
+	}
 	generation := object{}
 	if m.cfg.Temperature != nil {
 		generation["temperature"] = *m.cfg.Temperature
@@ -59,7 +69,7 @@ func (m *llm) request(req model.Request) ([]*genai.Content, *genai.GenerateConte
 	}
 	config := &genai.GenerateContentConfig{HTTPOptions: &genai.HTTPOptions{
 		ExtrasRequestProvider: func(body object) object {
-			if len(generation) > 0 {
+			if body["contents"] = contents; len(generation) > 0 {
 				body["generationConfig"] = generation
 			}
 			m.client.AddExtra(body)
@@ -81,17 +91,9 @@ func (m *llm) request(req model.Request) ([]*genai.Content, *genai.GenerateConte
 	}
 	// The SDK ignores a failure to encode, and would send an empty request.
 	if _, err := json.Marshal([]any{config.Tools, generation}); err != nil {
-		return nil, nil, adapter.Errorf(model.ErrBadRequest, "%v", err)
+		return nil, adapter.Errorf(model.ErrBadRequest, "%v", err)
 	}
-	var contents []*genai.Content
-	for _, t := range h.Turns {
-		if t.Role == model.RoleAssistant {
-			contents = append(contents, m.modelTurn(t.Parts))
-		} else {
-			contents = append(contents, m.userTurn(t)...)
-		}
-	}
-	return contents, config, nil
+	return config, nil
 }
 
 func (m *llm) modelTurn(parts []model.Part) *genai.Content {
@@ -100,8 +102,8 @@ func (m *llm) modelTurn(parts []model.Part) *genai.Content {
 	for _, p := range parts {
 		part := &genai.Part{Text: p.Text, Thought: p.Kind == model.PartReasoning, ThoughtSignature: adapter.Opaque[signed](p).Signature}
 		if p.Call != nil {
-			var args object
-			if json.Unmarshal([]byte(p.Call.Args), &args) != nil { // A number is too large for the API.
+			args, err := adapter.DecodeObject([]byte(p.Call.Args))
+			if err != nil || json.Unmarshal([]byte(p.Call.Args), new(object)) != nil { // A number is too large for the API.
 				args = object{"invalid_json": p.Call.Args}
 			}
 			part.FunctionCall = &genai.FunctionCall{ID: p.Call.ID, Name: p.Call.Name, Args: args}

@@ -3,9 +3,7 @@ package gemini
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"iter"
-	"net/http"
 	"strings"
 
 	"google.golang.org/genai"
@@ -14,7 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
 )
 
-func read(stream iter.Seq2[*genai.GenerateContentResponse, error], reply *adapter.Reply) error {
+func (t *tap) read(stream iter.Seq2[*genai.GenerateContentResponse, error], reply *adapter.Reply) error {
 	for chunk, err := range stream {
 		if e, ok := errors.AsType[genai.APIError](err); ok {
 			body, _ := json.Marshal(e) // It was decoded from JSON.
@@ -35,7 +33,7 @@ func read(stream iter.Seq2[*genai.GenerateContentResponse, error], reply *adapte
 			}
 		}
 		if len(chunk.Candidates) > 0 && chunk.Candidates[0] != nil {
-			if err := candidate(chunk.Candidates[0], reply); err != nil {
+			if err := t.candidate(chunk.Candidates[0], reply); err != nil {
 				return err
 			}
 		}
@@ -43,10 +41,10 @@ func read(stream iter.Seq2[*genai.GenerateContentResponse, error], reply *adapte
 	return nil
 }
 
-func candidate(c *genai.Candidate, reply *adapter.Reply) error {
+func (t *tap) candidate(c *genai.Candidate, reply *adapter.Reply) error {
 	if c.Content != nil {
 		for _, p := range c.Content.Parts {
-			if err := part(p, reply); err != nil {
+			if err := t.part(p, reply); err != nil {
 				return err
 			}
 		}
@@ -59,7 +57,8 @@ func candidate(c *genai.Candidate, reply *adapter.Reply) error {
 		reply.Stop = model.StopLength
 	case genai.FinishReasonSafety, genai.FinishReasonRecitation, genai.FinishReasonLanguage, genai.FinishReasonBlocklist,
 		genai.FinishReasonProhibitedContent, genai.FinishReasonSPII, genai.FinishReasonImageSafety,
-		genai.FinishReasonImageProhibitedContent, genai.FinishReasonEscalation, genai.FinishReasonPupLimitedDisabled:
+		genai.FinishReasonImageProhibitedContent, genai.FinishReasonImageRecitation, genai.FinishReasonModelArmor,
+		genai.FinishReasonEscalation, genai.FinishReasonPupLimitedDisabled:
 		return adapter.Errorf(model.ErrRefusal, "the reply was blocked (%s) %s", c.FinishReason, c.FinishMessage)
 	case genai.FinishReasonMissingThoughtSignature:
 		return adapter.Errorf(model.ErrBadRequest, "the history lacks a thought signature")
@@ -69,14 +68,14 @@ func candidate(c *genai.Candidate, reply *adapter.Reply) error {
 	return nil
 }
 
-func part(p *genai.Part, reply *adapter.Reply) error {
+func (t *tap) part(p *genai.Part, reply *adapter.Reply) error {
 	var b *adapter.Block
 	switch {
 	case p == nil:
 		return nil
 	case p.FunctionCall != nil:
 		b = reply.StartCall(p.FunctionCall.ID, p.FunctionCall.Name)
-		args := p.FunctionCall.Args
+		args := t.exact(p.FunctionCall.Args)
 		if args == nil {
 			args = object{}
 		}
@@ -100,33 +99,4 @@ func part(p *genai.Part, reply *adapter.Reply) error {
 		b.SetOpaque(signed{Signature: p.ThoughtSignature})
 	}
 	return nil
-}
-
-// readErrKey is the context key of an *error that receives a failed read.
-type readErrKey struct{}
-
-// quietTransport hides failed reads from the SDK, which would print each one,
-// every cancellation included, to the standard logger.
-type quietTransport struct{ next http.RoundTripper }
-
-func (t quietTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := t.next.RoundTrip(req)
-	if slot, ok := req.Context().Value(readErrKey{}).(*error); ok && err == nil {
-		*slot = nil // The SDK may be resuming a stream that broke.
-		resp.Body = quietBody{resp.Body, slot}
-	}
-	return resp, err
-}
-
-type quietBody struct {
-	io.ReadCloser
-	err *error
-}
-
-func (b quietBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		*b.err, err = err, io.EOF
-	}
-	return n, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/model"
@@ -72,6 +73,18 @@ func chatMessages(h adapter.History) []object {
 		}
 	}
 	return messages
+}
+
+// addReasoning gives blank reasoning to each reply that has none. It is a space,
+// since a server may take an empty string for none.
+func addReasoning(h adapter.History) {
+	blank := model.Part{Kind: model.PartReasoning, Text: " ", Opaque: &model.Opaque{Data: json.RawMessage(`{"field":"reasoning_content"}`)}}
+	for i, t := range h.Turns {
+		has := slices.ContainsFunc(t.Parts, func(p model.Part) bool { return adapter.Opaque[chatOpaque](p).Field == "reasoning_content" })
+		if t.Role == model.RoleAssistant && !has {
+			h.Turns[i].Parts = append(t.Parts, blank)
+		}
+	}
 }
 
 func chatUser(parts []model.Part) object {

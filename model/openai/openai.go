@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/model"
@@ -127,6 +128,8 @@ type llm struct {
 	client   *adapter.Client
 	info     model.Info
 	official bool // the server is OpenAI itself
+
+	padsReasoning atomic.Bool // the server has asked for reasoning in every reply
 }
 
 func open(p adapter.Provider, cfg Config) (model.Model, error) {
@@ -161,10 +164,33 @@ func open(p adapter.Provider, cfg Config) (model.Model, error) {
 
 func (m *llm) Info() model.Info { return m.info }
 
+// Generate learns two rules from the server, since a model's name does not tell
+// whether it thinks. One that does, as at DeepSeek, cannot be made to call a
+// tool, and wants reasoning even in the messages that another model wrote.
 func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
+	for pad := m.padsReasoning.Load(); ; {
+		reply, err := m.generate(ctx, req, pad, emit)
+		switch {
+		case req.RequireTool && adapter.Rejects(err, "tool_choice"):
+			req.RequireTool = false
+		case !pad && m.cfg.API == ChatCompletions && adapter.Rejects(err, "reasoning_content"):
+			pad = true
+		default:
+			if pad && err == nil {
+				m.padsReasoning.Store(true)
+			}
+			return reply, err
+		}
+	}
+}
+
+func (m *llm) generate(ctx context.Context, req model.Request, padReasoning bool, emit func(model.Delta)) (model.Message, error) {
 	h, err := adapter.NewHistory(req, m.client.Origin)
 	if err != nil {
 		return model.Message{}, m.client.Explain(err)
+	}
+	if padReasoning {
+		addReasoning(h)
 	}
 	path, request, read := "chat/completions", m.chatRequest, readChat
 	if m.cfg.API == Responses {

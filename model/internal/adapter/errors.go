@@ -108,3 +108,10 @@ func OneLine(s string) string {
 	}
 	return s
 }
+
+// Rejects reports whether err is a server's rejection of a request for the
+// sake of the named field.
+func Rejects(err error, field string) bool {
+	e, ok := errors.AsType[*model.Error](err)
+	return ok && e.Status != 0 && errors.Is(e, model.ErrBadRequest) && strings.Contains(e.Message, field)
+}

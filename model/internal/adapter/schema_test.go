@@ -1,6 +1,10 @@
 package adapter
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/deepgraph-go/deepgraph/model"
+)
 
 func TestShapeOf(t *testing.T) {
 	with := func(property string) string {
@@ -22,6 +26,22 @@ func TestShapeOf(t *testing.T) {
 	} {
 		if got := ShapeOf([]byte(schema)); got != want {
 			t.Errorf("%s: got %+v, want %+v", schema, got, want)
+		}
+	}
+}
+
+func TestParameters(t *testing.T) {
+	const also = `The arguments must also match this JSON Schema: `
+	for schema, want := range map[string]string{
+		``:                  `{"type":"object","properties":{}}`,
+		`{"type":"object"}`: `{"properties":{},"type":"object"}`,
+		`{"type":"object","properties":{"b":{"anyOf":[]},"a":{}}}`: `{"type":"object","properties":{"b":{"anyOf":[]},"a":{}}}`,
+		`{"description":"D.","properties":{"a":{}},"not":true}`:    `{"description":"D.\n\n` + also + `{\"not\":true}","properties":{"a":{}}}`,
+		`{"properties":{"a":1},"oneOf":[{"properties":{"a":2,"k":3}},true,{"properties":{"k":4}}]}`: `{"description":"` + also +
+			`{\"oneOf\":[{\"properties\":{\"a\":2,\"k\":3}},true,{\"properties\":{\"k\":4}}]}","properties":{"a":1,"k":{"anyOf":[3,4]}}}`,
+	} {
+		if got := Parameters(model.ToolSpec{Schema: []byte(schema)}); string(got) != want {
+			t.Errorf("%s:\n got %s\nwant %s", schema, got, want)
 		}
 	}
 }

@@ -55,7 +55,7 @@ var subjects = []subject{
 				MaxTokens: s.maxTokens, Temperature: s.temperature, MaxRetries: s.retries, StallTimeout: s.stall,
 			})
 		},
-		cannot: []string{"streams calls", "keeps arguments that were cut off", "keeps large integers"},
+		cannot: []string{"streams calls", "keeps arguments that were cut off"},
 	},
 	{
 		name: "langchain-openai", wire: chatWire{}, model: "qwen3", open: openLangchainOpenAI(false),

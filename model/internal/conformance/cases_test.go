@@ -117,7 +117,17 @@ var cases = map[string]func(c *check){
 	},
 	"keeps large integers": func(c *check) {
 		calls := []model.Call{{ID: "call_1", Name: "order", Args: `{"id":9007199254740993}`}}
-		c.equal("the calls", c.receive(withTools, reply{calls: calls}).Calls(), calls)
+		o := c.receive(withTools, reply{calls: calls})
+		c.equal("the calls", o.Calls(), calls)
+		s := c.send(conversation(model.User("Hi."), o.Message, result("call_1", "ok")))
+		c.want(strings.Contains(s.raw, "9007199254740993"), "the number was changed on its way back: %s", s.raw)
+	},
+	"offers a tool whose schema is a union": func(c *check) {
+		req := hi
+		req.Tools = []model.ToolSpec{{Name: "attach", Schema: json.RawMessage(`{"type":"object","anyOf":[{"properties":{"url":{"type":"string"}},"required":["url"]}]}`)}}
+		schema, _ := decoded(c.send(req).tools["attach"]).(object)
+		c.want(schema["anyOf"] == nil, "providers refuse a union at the top of %v", schema)
+		c.equal("the properties", schema["properties"], object{"url": object{"type": "string"}})
 	},
 	"reports the output limit": func(c *check) {
 		o := c.receive(hi, reply{text: "Once upon", cut: true})
