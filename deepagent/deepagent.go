@@ -120,8 +120,12 @@ type builder struct {
 	gateable, tools, middleware []string
 }
 
+// errorf notes a mistake once, however many subagents inherit it.
 func (b *builder) errorf(format string, args ...any) {
-	b.errs = append(b.errs, fmt.Errorf(format, args...))
+	err := fmt.Errorf(format, args...)
+	if !slices.ContainsFunc(b.errs, func(e error) bool { return e != nil && e.Error() == err.Error() }) {
+		b.errs = append(b.errs, err)
+	}
 }
 
 func (b *builder) err() error {

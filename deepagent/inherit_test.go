@@ -312,3 +312,47 @@ func TestGeneralPurpose(t *testing.T) {
 	wantText(t, descriptionOf(t, m, "task"), "- sub:")
 	wantNoText(t, descriptionOf(t, m, "task"), gp)
 }
+
+func TestGeneralPurposeIsIsolatedAndHasItsParentsModelAndStepLimit(t *testing.T) {
+	looping := endless()
+	m := modeltest.Func(func(ctx context.Context, req model.Request) (model.Message, error) {
+		if strings.Contains(req.System, "as a delegate") {
+			return looping.Generate(ctx, req, nil)
+		}
+		return script("done", turn(task("t", gp, "the task"))).Generate(ctx, req, nil)
+	})
+	invoke(t, build(t, deepagent.Config{Model: m, StepLimit: 8}), agent.Ask("go"))
+	wantError(t, m, "t", "step limit", "8 steps")
+	if got := looping.Requests()[0].Messages; len(got) != 1 || got[0].Text() != "the task" {
+		t.Errorf("it started with %+v", got)
+	}
+}
+
+func TestSkillsUnderPermissions(t *testing.T) {
+	const file = "/main/parent-skill/SKILL.md"
+	allow := files.Rule{Operations: []files.Operation{files.OpRead}, Paths: []string{"/main/**"}}
+	config := deepagent.Config{Backend: library, Skills: []string{"/main"}, Memory: []string{"/AGENTS.md"}, Permissions: denyAll}
+	f := delegate(t, config, gp, readFile("r", file))
+	wantText(t, lastRequest(t, f.parent).System, file, "PARENT-MEMORY")
+	wantError(t, f.child, "r", "permission denied", file)
+
+	config.Permissions = append([]files.Rule{allow}, denyAll...)
+	wantText(t, resultOf(t, delegate(t, config, gp, readFile("r", file)).child, "r").Text(), "1\t---")
+}
+
+func TestReplacedFileMiddlewareCannotDropTheBackend(t *testing.T) {
+	trimmed := func(b files.Backend) []agent.Middleware {
+		return []agent.Middleware{files.New(files.Config{Backend: b, Tools: []string{"read_file"}})}
+	}
+	m := script("")
+	const dropped = "give files.New the same Backend"
+	wantBuildError(t, deepagent.Config{Model: m, Backend: library, Middleware: trimmed(nil)}, dropped)
+	wantBuildError(t, deepagent.Config{Model: m, Backend: library, Profile: deepagent.Profile{Middleware: trimmed(nil)}}, dropped)
+	wantBuildError(t, deepagent.Config{Model: m, Backend: library, SubAgents: with(worker("sub"), func(s *deepagent.SubAgent) { s.Middleware = trimmed(nil) })}, dropped)
+	wantBuildError(t, deepagent.Config{Model: m, Memory: []string{"/AGENTS.md"}, Middleware: trimmed(library)}, "set Backend too")
+	wantBuildError(t, deepagent.Config{Model: m, Skills: []string{"/main"}, Middleware: trimmed(library)}, "set Backend too")
+
+	build(t, deepagent.Config{Model: m, Backend: library, Skills: []string{"/main"}, Middleware: trimmed(library)})
+	build(t, deepagent.Config{Model: m, Backend: library, Middleware: []agent.Middleware{{Name: files.Name}}})
+	build(t, deepagent.Config{Model: m, Skills: []string{"/main"}, Middleware: trimmed(nil)})
+}

@@ -119,3 +119,11 @@ func TestProfileMistakes(t *testing.T) {
 	wantBuildError(t, deepagent.Config{Model: m, Profile: deepagent.Profile{ExcludedTools: []string{"delet"}}}, `"delet"`, `"delete"`)
 	wantBuildError(t, deepagent.Config{Model: m, Profile: excluding(files.Name), Skills: []string{"/skills"}}, "no read_file")
 }
+
+func TestNothingIsOffloadedWithoutReadFile(t *testing.T) {
+	m := script("done", turn(call("d", "dump", `{}`)))
+	invoke(t, build(t, deepagent.Config{Model: m, Tools: []tool.Tool{dump(100_000)}, Profile: deepagent.Profile{ExcludedTools: []string{"read_file"}}}), agent.Ask("go"))
+	if got := resultOf(t, m, "d").Text(); len(got) != 100_000 {
+		t.Errorf("the model got %.300q", got)
+	}
+}

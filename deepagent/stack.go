@@ -8,8 +8,10 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/compact"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/tag"
 	"github.com/deepgraph-go/deepgraph/deepagent/skills"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
@@ -41,6 +43,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	c.Channels, c.Concurrency, c.Retries = b.Channels, b.Concurrency, b.Retries
 	c.SystemPrompt = agent.JoinPrompt(c.SystemPrompt, profile.PromptSuffix)
 	c.Middleware = b.stack(p, profile)
+	b.checkBackend(p, c.Middleware)
 
 	var all, kept []string
 	adjust := func(tools []tool.Tool) (adjusted []tool.Tool) {
@@ -79,7 +82,11 @@ func (b *builder) compile(p *plan) *graph.Graph {
 
 // stack returns an agent's middleware, outermost first.
 func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
-	stack := []agent.Middleware{files.Permissions(p.permissions...), files.New(files.Config{Backend: b.Backend})}
+	fileConfig := files.Config{Backend: b.Backend}
+	if slices.Contains(profile.ExcludedTools, "read_file") {
+		fileConfig.MaxResult = -1 // it could not read an offloaded result back
+	}
+	stack := []agent.Middleware{files.Permissions(p.permissions...), files.New(fileConfig)}
 	if p.task != nil {
 		stack = append(stack, p.task.middleware(b.profileOf(b.Model).ToolDescriptions[TaskTool], p.fork))
 	}
@@ -103,7 +110,10 @@ func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
 	}
 	stack = merge(stack, p.Middleware)
 	if p.fork {
-		stack = slices.Insert(stack, shared, b.forkPrompt(p, profile, stack[shared:]))
+		// Once so that summarization weighs the real prompt, and again to drop
+		// what the shared middleware add, which the parent's prompt already has.
+		prompt := b.forkPrompt(p, profile, stack[shared:])
+		stack = slices.Insert(slices.Insert(stack, shared, prompt), 0, prompt)
 	}
 	for _, m := range profile.Middleware {
 		// The agent's own version of a middleware outranks the profile's.
@@ -120,6 +130,22 @@ func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
 		}
 		return slices.Contains(profile.ExcludedMiddleware, m.Name)
 	})
+}
+
+// checkBackend catches a replacement made by [files.New] that disagrees with
+// Config.Backend, which would silently put some files elsewhere.
+func (b *builder) checkBackend(p *plan, stack []agent.Middleware) {
+	declares := func(c state.Channel) bool {
+		return slices.ContainsFunc(stack, func(m agent.Middleware) bool {
+			return m.Name == files.Name && slices.ContainsFunc(m.Channels, func(o state.Channel) bool { return o.Name() == c.Name() })
+		})
+	}
+	switch own := declares(tag.OwnBackend); {
+	case b.Backend != nil && !own && declares(files.Channel):
+		b.errorf("the replacement for middleware %q keeps its files in state: give files.New the same Backend", files.Name)
+	case b.Backend == nil && own && len(p.skills)+len(p.memory) > 0:
+		b.errorf("Skills and Memory are read from state, but the replacement for middleware %q has a backend: set Backend too", files.Name)
+	}
 }
 
 func named(name string) func(agent.Middleware) bool {

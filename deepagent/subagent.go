@@ -7,6 +7,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/deepagent/compact"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -100,7 +101,7 @@ func (b *builder) subagents(profile Profile) *task {
 		if s.Name != "" && named(s.Name) {
 			b.errorf("subagent %q: Name is used twice", s.Name)
 		}
-		b.errs = append(b.errs, s.Check())
+		b.errs = append(b.errs, s.Err())
 		t.subagents = append(t.subagents, s)
 	}
 	// A fork is offered the finished task tool, so the graphs come afterwards.
@@ -152,6 +153,9 @@ func (b *builder) declared(s SubAgent, t *task) *plan {
 	switch {
 	case s.Mode == compiled.Fork:
 		p.fork, p.task = true, t
+		if s.Model == nil { // it starts as near the window as its parent was
+			p.inherited = b.inherit(files.Name, compact.Name)
+		}
 		if len(s.Skills) > 0 {
 			b.errorf("subagent %q: a fork cannot declare Skills, since it has its parent's", s.Name)
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -125,7 +126,12 @@ func delegateTo(ctx context.Context, t *graph.Task, s *compiled.SubAgent, req co
 		var end func(graph.Outcome)
 		labels := map[string]string{compiled.LabelAgent: s.Name, compiled.LabelCall: req.CallID}
 		ctx, end = t.Trace(ctx, graph.Span{Kind: graph.SpanRun, Name: s.Name, Labels: labels})
-		defer func() { end(graph.Outcome{Err: err}) }()
+		defer func() {
+			if v := recover(); v != nil {
+				err = &graph.PanicError{Value: v, Stack: debug.Stack()}
+			}
+			end(graph.Outcome{Err: err})
+		}()
 	}
 	return s.Runnable.Delegate(ctx, req)
 }

@@ -2,6 +2,7 @@ package compact
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -57,7 +58,7 @@ func (c *cache) look(conversation []model.Message, s Summary) view {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.first != nil && c.summary != s {
+	if c.first != nil && c.summary != s || c.first == nil && inheritsSummary(conversation) {
 		c.stale = len(conversation)
 	}
 	if c.first != &conversation[0] || c.seen > len(conversation) || c.summary != s {
@@ -80,6 +81,12 @@ func (c *cache) look(conversation []model.Message, s Summary) view {
 	out := *v
 	out.messages = slices.Clip(out.messages)
 	return out
+}
+
+// inheritsSummary reports whether a conversation is a fork of a summarized one.
+func inheritsSummary(conversation []model.Message) bool {
+	i := slices.IndexFunc(conversation, func(m model.Message) bool { return m.Role != model.RoleSystem })
+	return i >= 0 && strings.HasPrefix(conversation[i].ID, summaryID)
 }
 
 func (c *cache) restart(conversation []model.Message, s Summary) {
@@ -115,9 +122,12 @@ func (s Summary) place(messages []model.Message) int {
 	return -1
 }
 
+// summaryID starts the id of the message that holds a summary.
+const summaryID = "summary-"
+
 func (s Summary) message() model.Message {
 	m := model.User("The start of this conversation was too long to keep, so here is a summary of it. " +
 		"It is a record, not a new request. Carry on from where it ends.\n\n" + s.Text)
-	m.ID = "summary-" + s.Last
+	m.ID = summaryID + s.Last
 	return m
 }

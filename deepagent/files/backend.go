@@ -16,7 +16,8 @@ import (
 // their errors.
 //
 // The tools build paging, editing, searching, permissions and locking on these
-// methods, so a backend only moves bytes.
+// methods, so a backend only moves bytes. The interface will not grow: any
+// further ability will be an optional one beside it.
 type Backend interface {
 	// Stat describes a file or directory, following links.
 	Stat(ctx context.Context, path string) (Entry, error)

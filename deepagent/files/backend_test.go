@@ -178,3 +178,8 @@ func TestDiskWritesAreAtomic(t *testing.T) {
 	close(done)
 	reader.Wait()
 }
+
+func TestAKeyThatIsNoPathIsLeftOut(t *testing.T) {
+	s := inState(t, tree{"/d/../b": "b", "/d/a": "a"})
+	s.run(t, nil, step{glob("*"), "/d/a"}, step{ls("/d"), "/d/a (1 byte)"})
+}

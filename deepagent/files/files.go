@@ -16,10 +16,9 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/tag"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -98,12 +97,17 @@ func New(c Config) agent.Middleware {
 	if err != nil {
 		return agent.Middleware{Name: Name, Err: err}
 	}
+	channels := []state.Channel{Channel, changes, seen, cleaned}
+	if c.Backend != nil {
+		channels = append(channels, tag.OwnBackend)
+	}
 	return agent.Middleware{
 		Name:     Name,
 		Tools:    slices.DeleteFunc(w.allTools(), func(t tool.Tool) bool { return !w.offers(t.Name) }),
-		Channels: []state.Channel{Channel, changes, seen},
+		Channels: channels,
 		Prompt:   prompt,
 		Before:   cleanKeys,
+		After:    countKeys,
 		Tool:     w.wrap,
 		Guard:    w.guardOrder,
 		Settle:   w.settle,
@@ -157,24 +161,6 @@ func (w *workspace) wrap(ctx context.Context, call agent.ToolCall, next agent.To
 		res.Result = w.offload(call, res.Result)
 	}
 	return res, err
-}
-
-// cleanKeys moves a file that was given as "notes.md", where no tool would find
-// it, to "/notes.md". Input comes in at the outermost graph.
-func cleanKeys(_ context.Context, t *graph.Task) error {
-	if t.Namespace() != "" {
-		return nil
-	}
-	for key, content := range Channel.All(t) {
-		if path.IsAbs(key) && path.Clean(key) == key {
-			continue
-		}
-		if p, err := clean(strings.ReplaceAll(key, `\`, "/")); err == nil && p != "/" {
-			Channel.Delete(t, key)
-			Channel.Put(t, p, content)
-		}
-	}
-	return nil
 }
 
 // A place is a path as it was asked for, and where its links lead.

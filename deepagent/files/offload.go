@@ -1,6 +1,7 @@
 package files
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,7 +43,14 @@ func (w *workspace) offload(call agent.ToolCall, res tool.Result) tool.Result {
 		Channel.Put(call.Task, p, Content(part))
 		rest = rest[len(part):]
 	}
-	notice += " - page through it with read_file. A preview:\n\n" + preview(text, min(previewWidth, w.maxResult/(4*previewLines)))
+	notice += " - page through it with read_file."
+	shown := preview(text, min(previewWidth, w.maxResult/(4*previewLines)))
+	if !res.IsError && json.Valid([]byte(text)) { // whoever was promised JSON still gets it
+		data, _ := json.Marshal(map[string]string{"notice": notice, "preview": shown}) // strings always encode
+		notice = string(data)
+	} else {
+		notice += " A preview:\n\n" + shown
+	}
 
 	others := slices.DeleteFunc(slices.Clone(res.Parts), func(p model.Part) bool { return p.Kind == model.PartText })
 	res.Parts = append([]model.Part{model.Text(notice)}, others...)

@@ -113,17 +113,7 @@ func (s stateBackend) ReadDir(ctx context.Context, p string) (entries []Entry, e
 	if err != nil {
 		return nil, err
 	}
-	prefix := inside(key)
-	for k, c := range Channel.Prefix(t, prefix) {
-		e := Entry{}
-		if e.Name, _, e.Dir = strings.Cut(k[len(prefix):], "/"); !e.Dir {
-			e.Size = int64(len(c))
-		}
-		if len(entries) == 0 || entries[len(entries)-1] != e {
-			entries = append(entries, e)
-		}
-	}
-	if len(entries) > 0 || p == "/" {
+	if entries = children(t, inside(key)); len(entries) > 0 || p == "/" {
 		return entries, nil
 	}
 	if _, ok := Channel.Get(t, key); ok {
@@ -131,6 +121,33 @@ func (s stateBackend) ReadDir(ctx context.Context, p string) (entries []Entry, e
 	}
 	return nil, fs.ErrNotExist
 }
+
+// keysFrom is a variable so that a test can count the keys that are visited.
+var keysFrom = Channel.From
+
+// children returns the entries of the directory whose keys start with prefix.
+// It visits one key of each subdirectory, and seeks past the rest.
+func children(r state.Reader, prefix string) (entries []Entry) {
+	for next := prefix; next != ""; {
+		from := next
+		next = ""
+		for key, content := range keysFrom(r, from) {
+			rest, ok := strings.CutPrefix(key, prefix)
+			if !ok {
+				break
+			}
+			if name, _, isDir := strings.Cut(rest, "/"); isDir {
+				entries, next = append(entries, Entry{Name: name, Dir: true}), prefix+name+afterSlash
+				break
+			}
+			entries = append(entries, Entry{Name: rest, Size: int64(len(content))})
+		}
+	}
+	return entries
+}
+
+// afterSlash is the byte that follows "/".
+const afterSlash = "0"
 
 func (s stateBackend) WriteFile(ctx context.Context, p string, data []byte) error {
 	t, key, err := s.locate(ctx, p)

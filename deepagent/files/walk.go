@@ -9,14 +9,13 @@ import (
 )
 
 // list returns a directory's entries in order. The reserved directories are
-// left out of the root, so that no search wanders into them.
+// left out of the root, so that no search wanders into them, and so is any name
+// that would take a walk round in a circle.
 func (w *workspace) list(ctx context.Context, dir string) ([]Entry, error) {
 	entries, err := w.backend.ReadDir(ctx, dir)
-	entries = sorted(entries)
-	if dir == "/" {
-		entries = slices.DeleteFunc(entries, func(e Entry) bool { return reserved("/" + e.Name) })
-	}
-	return entries, err
+	return slices.DeleteFunc(sorted(entries), func(e Entry) bool {
+		return e.Name == "" || e.Name == "." || e.Name == ".." || dir == "/" && reserved("/"+e.Name)
+	}), err
 }
 
 // A visitor is told of each entry, and again with the error if it is a

@@ -1,0 +1,86 @@
+package deepagent_test
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
+)
+
+// reporter returns a subagent that makes some calls, and then reports {"text": text}.
+func reporter(name, text string, calls ...model.Call) deepagent.SubAgent {
+	turns := [][]model.Call{turn(call("", "final_answer", `{"text":"`+text+`"}`))}
+	if len(calls) > 0 {
+		turns = [][]model.Call{calls, turns[0]}
+	}
+	s := worker(name)
+	s.Model, s.ResponseFormat = script("unused", turns...), agent.FormatOf[textArgs]()
+	return s
+}
+
+// wantNoted checks that a result is the JSON report, with one note.
+func wantNoted(t *testing.T, res model.Message, report, note string) {
+	t.Helper()
+	var got struct {
+		Notes  []string
+		Result json.RawMessage
+	}
+	if err := json.Unmarshal([]byte(res.Text()), &got); err != nil || string(got.Result) != report || len(got.Notes) != 1 || !strings.Contains(got.Notes[0], note) {
+		t.Errorf("the result is %s (%v), want %s with a note of %q", res.Text(), err, report, note)
+	}
+}
+
+func TestOversizedStructuredReportIsStillJSON(t *testing.T) {
+	long := strings.Repeat("word ", 20_000)
+	parent := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
+		switch last := req.Messages[len(req.Messages)-1]; last.CallID {
+		case "":
+			return model.Assistant("", task("t", "wordy", "x")), nil
+		case "t":
+			return model.Assistant("", readFile("r", resultPath.FindString(last.Text()))), nil
+		}
+		return model.Assistant("done"), nil
+	})
+	snap := invoke(t, build(t, deepagent.Config{Model: parent, Permissions: denyAll, SubAgents: []deepagent.SubAgent{reporter("wordy", long)}}), agent.Ask("go"))
+
+	res := resultOf(t, parent, "t")
+	if res.IsError || !json.Valid([]byte(res.Text())) || len(res.Text()) > 2000 {
+		t.Errorf("the parent got %.3000s", res.Text())
+	}
+	if file, _ := files.Channel.Get(snap, resultPath.FindString(res.Text())); string(file) != `{"text":"`+long+`"}` {
+		t.Errorf("the file holds %.100q", file)
+	}
+	wantText(t, resultOf(t, parent, "r").Text(), `{"text":"word word`)
+}
+
+func TestStructuredReportWithACollisionIsStillJSON(t *testing.T) {
+	parent := script("done", turn(task("a", "a", "x"), task("b", "b", "x")))
+	invoke(t, build(t, deepagent.Config{Model: parent, SubAgents: []deepagent.SubAgent{
+		reporter("a", "one", writeFile("w", "/f")),
+		reporter("b", "two", call("w", "write_file", `{"file_path":"/f","content":"other"}`)),
+	}}), agent.Ask("go"))
+	wantReport(t, parent, "a", `{"text":"one"}`)
+	wantNoted(t, resultOf(t, parent, "b"), `{"text":"two"}`, "also changed /f")
+}
+
+func TestOutageInASubagentIsAnErrorResult(t *testing.T) {
+	child := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
+		if len(req.Messages) == 1 {
+			return model.Assistant("", writeFile("w", "/draft")), nil
+		}
+		return model.Message{}, &model.Error{Kind: model.ErrUnavailable, Message: "overloaded"}
+	})
+	parent, saver := script("done", turn(task("t", gp, "x"))), new(checkpoint.Memory)
+	snap := invoke(t, build(t, deepagent.Config{Model: cast{"agent": parent, gp: child}, Checkpointer: saver}), agent.Ask("go"))
+	wantError(t, parent, "t", "overloaded")
+	if transcript, err := agent.Transcript(t.Context(), saver, thread.Thread, "t"); err != nil || len(transcript) != 3 || filesOf(snap) != nil {
+		t.Errorf("it left the files %q and the transcript %+v: %v", filesOf(snap), transcript, err)
+	}
+}
