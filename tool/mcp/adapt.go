@@ -57,8 +57,7 @@ func inputSchema(t *sdk.Tool) json.RawMessage {
 	given, _ := t.InputSchema.(map[string]any)
 	maps.Copy(schema, given)
 	dropForeignPatterns(schema)
-	raw, _ := json.Marshal(schema) // it came from JSON
-	return raw
+	return encode(schema)
 }
 
 // dropForeignPatterns leaves it to the server to check the patterns that Go

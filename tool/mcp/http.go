@@ -51,6 +51,9 @@ func (w *withHeaders) RoundTrip(req *http.Request) (*http.Response, error) {
 	if n, ok := req.Context().Value(noticeKey{}).(notice); ok && n.call.Err() != nil && req.Context().Err() == nil {
 		n.sent()
 	}
+	if err == nil {
+		resp.Body, resp.ContentLength = &numberMarker{ReadCloser: resp.Body}, -1
+	}
 	return resp, err
 }
 

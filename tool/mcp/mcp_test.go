@@ -29,7 +29,7 @@ func TestListsEveryPage(t *testing.T) {
 			}
 			notRepeatable[tl.Name] = tl.NotRepeatable
 		}
-		want := map[string]bool{"echo": false, "reply": false, "crash": true, "env": true, "pid": true, "reject": true, "wait": true}
+		want := map[string]bool{"echo": false, "reply": false, "crash": true, "env": true, "order": true, "pid": true, "reject": true, "wait": true}
 		if !maps.Equal(notRepeatable, want) {
 			t.Errorf("got %v, want %v", notRepeatable, want)
 		}

@@ -83,7 +83,7 @@ func start(s Server, secrets *strings.Replacer) (*process, error) {
 
 // Connect implements [sdk.Transport].
 func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
-	return (&sdk.IOTransport{Reader: p.stdout, Writer: p.stdin}).Connect(ctx)
+	return (&sdk.IOTransport{Reader: &numberMarker{ReadCloser: p.stdout}, Writer: p.stdin}).Connect(ctx)
 }
 
 // stop ends the program and waits for it.

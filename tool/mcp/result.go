@@ -20,8 +20,7 @@ func result(res *sdk.CallToolResult, secrets *strings.Replacer) tool.Result {
 		r.Parts = append(r.Parts, part(c))
 	}
 	if addsToContent(res, r.Text()) {
-		raw, _ := json.Marshal(res.StructuredContent) // it came from JSON
-		r.Parts = append(r.Parts, model.Text(string(raw)))
+		r.Parts = append(r.Parts, model.Text(string(encode(res.StructuredContent))))
 	}
 	for i := range r.Parts {
 		p := &r.Parts[i]
@@ -102,5 +101,5 @@ func mentions(text string, v any) bool {
 	case []any:
 		return !slices.ContainsFunc(v, func(item any) bool { return !mentions(text, item) })
 	}
-	return v == nil || strings.Contains(text, fmt.Sprint(v))
+	return v == nil || strings.Contains(text, strings.TrimPrefix(fmt.Sprint(v), numberMark))
 }

@@ -99,6 +99,8 @@ func newServer(log io.Writer) *sdk.Server {
 		InputSchema: json.RawMessage(`{"type":"object","properties":{"n":{"type":"integer"}}}`),
 	}, func(_ context.Context, args json.RawMessage) (*sdk.CallToolResult, error) { return text(string(args)) })
 
+	addOrder(s)
+
 	// reply returns the result that its arguments spell out.
 	add(s, &sdk.Tool{Name: "reply", Annotations: &sdk.ToolAnnotations{IdempotentHint: true}}, func(_ context.Context, args json.RawMessage) (*sdk.CallToolResult, error) {
 		res := new(sdk.CallToolResult)
