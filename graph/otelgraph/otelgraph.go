@@ -55,9 +55,17 @@ type tracer struct {
 	content bool
 }
 
+// An owner is the agent that some work belongs to, and the call that delegated to it.
+type owner struct{ name, call string }
+
 // A run is what the spans inside one run share.
 type run struct {
-	name, call string // its labels
+	owner     owner
+	namespace string
+
+	// inside is how the engine labels the run's work. For a subagent that is a
+	// function, and so works in its caller's task, that is as the caller's.
+	inside owner
 
 	mu       sync.Mutex
 	usage    model.Usage // of its own model calls, not its children's
@@ -68,9 +76,17 @@ type runKey struct{}
 
 func (t *tracer) Start(ctx context.Context, s graph.Span) (context.Context, func(graph.Outcome)) {
 	r, _ := ctx.Value(runKey{}).(*run)
-	name, kind, attrs := describe(s, r)
+	labelled := owner{s.Labels[compiled.LabelAgent], s.Labels[compiled.LabelCall]}
+	by, inherited := labelled, r != nil && r.inside == labelled
+	if inherited {
+		by = r.owner
+	}
+	name, kind, attrs := describe(s, by, inherited)
 	if s.Kind == graph.SpanRun {
-		r = &run{name: s.Labels[compiled.LabelAgent], call: s.Labels[compiled.LabelCall]}
+		if r != nil && r.namespace == s.Namespace {
+			labelled = r.inside
+		}
+		r = &run{owner: by, namespace: s.Namespace, inside: labelled}
 		ctx = context.WithValue(ctx, runKey{}, r)
 	}
 	ctx, span := t.otel.Start(ctx, name, trace.WithSpanKind(kind), trace.WithAttributes(attrs...))
@@ -101,9 +117,9 @@ func (t *tracer) Start(ctx context.Context, s graph.Span) (context.Context, func
 	}
 }
 
-// describe returns what is known as a span starts. Outer is the run around it, if any.
-func describe(s graph.Span, outer *run) (name string, kind trace.SpanKind, attrs []attribute.KeyValue) {
-	agentName, call := s.Labels[compiled.LabelAgent], s.Labels[compiled.LabelCall]
+// describe returns what is known as a span starts. Inherited says that the run
+// around it has the same owner.
+func describe(s graph.Span, by owner, inherited bool) (name string, kind trace.SpanKind, attrs []attribute.KeyValue) {
 	add := func(key attribute.Key, value string) {
 		if value != "" {
 			attrs = append(attrs, key.String(value))
@@ -111,9 +127,9 @@ func describe(s graph.Span, outer *run) (name string, kind trace.SpanKind, attrs
 	}
 	add(semconv.GenAIConversationIDKey, s.Thread)
 	add(namespaceKey, s.Namespace)
-	add(semconv.GenAIAgentNameKey, agentName)
-	add(compiled.LabelAgent, agentName)
-	add(compiled.LabelCall, call)
+	add(semconv.GenAIAgentNameKey, by.name)
+	add(compiled.LabelAgent, by.name)
+	add(compiled.LabelCall, by.call)
 
 	var operation attribute.KeyValue
 	kind = trace.SpanKindInternal
@@ -122,8 +138,7 @@ func describe(s graph.Span, outer *run) (name string, kind trace.SpanKind, attrs
 		// Labels pass to child graphs, so they mark an agent only where they
 		// change. An agent with no name sets none, and is called "agent".
 		operation = semconv.GenAIOperationNameInvokeAgent
-		inherited := outer != nil && outer.name == agentName && outer.call == call
-		if (agentName == "" || inherited) && s.Name != "agent" {
+		if (by.name == "" || inherited) && s.Name != "agent" {
 			operation = semconv.GenAIOperationNameInvokeWorkflow
 			add(semconv.GenAIWorkflowNameKey, s.Name)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/graph/otelgraph"
@@ -304,4 +305,60 @@ func TestDrainIsNotAnError(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.wantTree(t, "\ninvoke_agent a [a] [drained]\n")
+}
+
+func TestFunctionSubagents(t *testing.T) {
+	r := record(false)
+	inner := modeltest.Script(model.Message{Parts: []model.Part{model.Text("ok")}, Usage: model.Usage{Input: 7}})
+	b := graph.New("steps")
+	b.Edge(graph.Start, graph.End)
+	steps := must(b.Compile(graph.Config{}))
+	var calls []model.Call
+	var subagents []compiled.SubAgent
+	for name, fn := range map[string]func(context.Context, compiled.Request) error{
+		"asks": func(ctx context.Context, req compiled.Request) error {
+			_, err := graph.TaskFrom(ctx).Generate(ctx, inner, model.Request{Messages: req.Messages})
+			return err
+		},
+		"runs": func(ctx context.Context, _ compiled.Request) error {
+			_, err := steps.Invoke(ctx, graph.With(), graph.Options{})
+			return err
+		},
+		"fails":  func(context.Context, compiled.Request) error { return errors.New("no luck") },
+		"panics": func(context.Context, compiled.Request) error { panic("boom") },
+	} {
+		run := func(ctx context.Context, req compiled.Request) (compiled.Result, error) {
+			return compiled.Text("ok"), fn(ctx, req)
+		}
+		subagents = append(subagents, compiled.SubAgent{Name: name, Description: "A function.", Runnable: compiled.Func(run)})
+		call := deepagent.TaskCall(name, "Go.")
+		call.ID = "to-" + name
+		calls = append(calls, call)
+	}
+	g := must(deepagent.New(deepagent.Config{
+		Name: "lead", Model: modeltest.Script(model.Assistant("", calls...), model.Assistant("done")), CompiledSubAgents: subagents,
+	}))
+	must(g.Invoke(t.Context(), agent.Ask("go"), graph.Options{Tracer: r.tracer}))
+	r.wantTree(t, `
+invoke_agent lead [lead]
+  node model [lead]
+    chat scripted [lead]
+  node model [lead]
+    chat scripted [lead]
+  node tools [lead]
+    execute_tool task [lead]
+      invoke_agent asks [asks]
+        chat scripted [asks]
+  node tools [lead]
+    execute_tool task [lead]
+      invoke_agent runs [runs]
+        invoke_workflow steps [runs]
+  node tools [lead]
+    execute_tool task [lead] [_OTHER] FAILED
+      invoke_agent fails [fails] [_OTHER] FAILED
+  node tools [lead]
+    execute_tool task [lead] [panic] FAILED
+      invoke_agent panics [panics] [panic] FAILED
+`)
+	r.want(t, "invoke_agent asks", "asks", map[string]string{"lc_subagent_tool_call_id": "to-asks", "gen_ai.usage.input_tokens": "7"})
 }
