@@ -83,8 +83,8 @@ type SubAgent struct {
 	Mode     Mode
 }
 
-// Check returns everything that is wrong with the subagent.
-func (s SubAgent) Check() error {
+// Err returns everything that is wrong with the subagent, or nil.
+func (s SubAgent) Err() error {
 	var errs []error
 	fail := func(format string, args ...any) {
 		errs = append(errs, fmt.Errorf("subagent %q: %w", s.Name, fmt.Errorf(format, args...)))
