@@ -21,19 +21,6 @@ type boundTool struct {
 	gate *Review
 }
 
-// callOf returns the call that a task of the tools node was sent for.
-func callOf(t *graph.Task) (ToolCall, bool) {
-	id, messages := currentCall.Get(t), state.Messages.Get(t)
-	for i := len(messages) - 1; i >= 0 && id != ""; i-- {
-		for _, p := range messages[i].Parts {
-			if p.Call != nil && p.Call.ID == id {
-				return ToolCall{t, *p.Call, &frame{id: id, reply: &messages[i]}}, true
-			}
-		}
-	}
-	return ToolCall{}, false
-}
-
 // act is the tools node.
 func (a *agent) act(ctx context.Context, t *graph.Task) (err error) {
 	call, ok := callOf(t)
@@ -82,6 +69,9 @@ func contain(call ToolCall, res *ToolResult, err *error) {
 
 // runCall is what the Tool hooks wrap: guards, approval and the tool.
 func (a *agent) runCall(ctx context.Context, call ToolCall) (res ToolResult, err error) {
+	if call.frame == nil {
+		return res, errNotACopy
+	}
 	defer contain(call, &res, &err)
 	if err := cmp.Or(call.Task.Halted(), ctx.Err()); err != nil {
 		return res, err
@@ -94,8 +84,14 @@ func (a *agent) runCall(ctx context.Context, call ToolCall) (res ToolResult, err
 	if err != nil {
 		return res, err
 	}
-	if _, asked := approval.Asked(call.Task); review != nil || asked || t.NotRepeatable {
+	switch once, err := a.onlyOnce(ctx, t, call); {
+	case err != nil:
+		return res, err
+	case once || review != nil:
 		return a.runOnce(ctx, t, call, review)
+	}
+	if err := call.Task.Confirm(ctx); err != nil {
+		return res, err
 	}
 	return t.run(ctx, call)
 }

@@ -78,7 +78,7 @@ const (
 var (
 	// These two are only ever arguments of a Send.
 	starting    = state.Value[bool]("agent_starting").Private()
-	currentCall = state.Value[string]("agent_call").Private()
+	currentCall = state.Value[callRef]("agent_call").Private()
 )
 
 type agent struct {
@@ -89,6 +89,7 @@ type agent struct {
 	middleware []Middleware
 	format     *format
 	retries    int
+	guarded    bool // some Guard may hold a call
 
 	callModel ModelFunc
 	callTool  ToolFunc
@@ -149,6 +150,7 @@ func newAgent(c *Config) (*agent, error) {
 			errs = append(errs, fmt.Errorf("two middleware are named %q", m.Name))
 		}
 		sections, tools = append(sections, m.Prompt), append(tools, m.Tools...)
+		a.guarded = a.guarded || m.Guard != nil && m.Pauses
 	}
 	a.request.System = JoinPrompt(sections...)
 	for _, t := range tools {

@@ -97,7 +97,7 @@ type ruling struct {
 	Message string          `json:"message,omitempty"`
 }
 
-var approval = graph.Question[Approval, ruling]{Key: "approval"}
+var approval = graph.Question[Approval, ruling]{Key: "agent_approval"}
 
 // Approvals returns the calls that wait in a snapshot, at any depth.
 func Approvals(snap *graph.Snapshot) []Approval {

@@ -177,6 +177,8 @@ func (c mortalClaim) Write(ctx context.Context, b checkpoint.Batch) error {
 	if c.saver.dead {
 		return errKilled
 	}
-	c.saver.writes++
+	if b.Stores() {
+		c.saver.writes++
+	}
 	return c.Claim.Write(ctx, b)
 }

@@ -2,8 +2,7 @@ package agent
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
+	"errors"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -63,7 +62,7 @@ type Middleware struct {
 	Inherit bool
 
 	// Pauses says that the middleware may pause a run, which therefore needs
-	// a checkpointer.
+	// a checkpointer. Set it if Guard may return a Review.
 	Pauses bool
 
 	// Graphs lists those that its tools run. See [graph.NodeOptions.Calls].
@@ -84,71 +83,6 @@ type ModelCall struct {
 // A ModelFunc makes a model call.
 type ModelFunc func(ctx context.Context, call ModelCall) (model.Message, error)
 
-// A ToolCall is a call on its way to a tool.
-type ToolCall struct {
-	Task *graph.Task
-	model.Call
-
-	frame *frame
-}
-
-// A frame is what all copies of a ToolCall share.
-type frame struct {
-	ctx      context.Context // the task's
-	id       string
-	reply    *model.Message
-	declined *ToolResult // the reviewer's result, if the call is not to run
-}
-
-type callKey struct{}
-
-// callContext is the context of a running tool.
-type callContext struct {
-	context.Context
-	call ToolCall
-}
-
-func (c *callContext) Value(key any) any {
-	if key == (callKey{}) {
-		return c
-	}
-	return c.Context.Value(key)
-}
-
-func innermostCall(ctx context.Context) *callContext {
-	c, _ := ctx.Value(callKey{}).(*callContext)
-	return c
-}
-
-// CallFrom returns the call that a tool was given ctx for.
-func CallFrom(ctx context.Context) (ToolCall, bool) {
-	if c := innermostCall(ctx); c != nil {
-		return c.call, true
-	}
-	return ToolCall{}, false
-}
-
-// Key returns the call's idempotency key, 32 hex digits. An ordinary tool may
-// run again after a crash, a retry or a replay, and always with the same key.
-func (c ToolCall) Key() string {
-	text := c.ID
-	if c.frame != nil {
-		text = c.Task.Thread() + "\x00" + c.frame.reply.ID + "\x00" + c.frame.id
-	}
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:16])
-}
-
-// Earlier returns the calls that come before this one in the model's reply.
-// They run at the same time as it does.
-func (c ToolCall) Earlier() []model.Call {
-	if c.frame == nil {
-		return nil
-	}
-	calls := c.frame.reply.Calls()
-	return calls[:slices.IndexFunc(calls, func(o model.Call) bool { return o.ID == c.frame.id })]
-}
-
 // A ToolResult is a call's outcome.
 type ToolResult struct {
 	tool.Result
@@ -162,6 +96,8 @@ type ToolResult struct {
 // error means that the run is unwinding, so return it and do not try again.
 type ToolFunc func(ctx context.Context, call ToolCall) (ToolResult, error)
 
+var errNotACopy = errors.New("a Tool hook made a new ToolCall: pass next a copy of the one that the hook was given")
+
 // chain builds the model and tool hooks into one function each.
 func (a *agent) chain() {
 	a.callModel = func(ctx context.Context, call ModelCall) (model.Message, error) {
@@ -174,6 +110,9 @@ func (a *agent) chain() {
 		}
 		if wrap, next := m.Tool, a.callTool; wrap != nil {
 			a.callTool = func(ctx context.Context, call ToolCall) (res ToolResult, err error) {
+				if call.frame == nil {
+					return res, errNotACopy
+				}
 				defer contain(call, &res, &err)
 				return wrap(ctx, call, next)
 			}

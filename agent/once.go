@@ -14,14 +14,28 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
+// onlyOnce reports whether a call must not be repeated, whether or not anything
+// would hold it now.
+func (a *agent) onlyOnce(ctx context.Context, t *boundTool, call ToolCall) (bool, error) {
+	if _, asked := approval.Asked(call.Task); asked || t.NotRepeatable {
+		return true, nil
+	}
+	if t.gate == nil && !a.guarded || call.Task.Thread() == "" {
+		return false, nil
+	}
+	// It may have been approved on another branch, where the state was different.
+	effect, err := call.Task.Effect(ctx, call.Key())
+	return err == nil && effect.Starts > 0, err
+}
+
 // runOnce runs a call that needs approval or must not be repeated.
 //
 // The thread counts the call's starts, and each approval is asked for under
 // the count at that time. The write that records a start therefore also uses
 // the approval up: whoever enters the call next has a new question to ask.
 func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review *Review) (ToolResult, error) {
-	if call.frame.declined != nil {
-		return *call.frame.declined, nil
+	if res := call.frame.declined.Load(); res != nil {
+		return *res, nil
 	}
 	effect, err := call.Task.Effect(ctx, call.Key())
 	if err != nil {
@@ -33,7 +47,10 @@ func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review
 		if err := json.Unmarshal([]byte(effect.Detail), &last); err != nil {
 			return ToolResult{}, err
 		}
-		if call.Args = last.Args; t.Resumes && call.Task.HasChild(call.ID) {
+		if t = a.tools[last.Tool]; t == nil {
+			return ToolResult{Result: tool.Errorf("This call was started once and may already have taken effect. The tool %q no longer exists.", last.Tool)}, nil
+		}
+		if call.Name, call.Args = last.Tool, last.Args; t.Resumes && call.Task.HasChild(call.ID) {
 			return t.runAs(ctx, call, last)
 		}
 	}
@@ -52,8 +69,9 @@ func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review
 		}
 		switch r.Type {
 		case Reject, Respond:
-			call.frame.declined = &ToolResult{Result: declined(r, started)}
-			return *call.frame.declined, nil
+			res := ToolResult{Result: declined(r, started)}
+			call.frame.declined.Store(&res)
+			return res, nil
 		case Edit:
 			request.Args, last.Edited = r.Args, true
 		}
@@ -68,7 +86,7 @@ func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review
 		}
 	}
 
-	last.Args = call.Args
+	last.Tool, last.Args = call.Name, call.Args
 	detail, err := json.Marshal(last)
 	if err == nil {
 		err = effect.Start(string(detail))
@@ -81,6 +99,7 @@ func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review
 
 // A start is what the thread keeps of an execution.
 type start struct {
+	Tool   string `json:"tool"`
 	Args   string `json:"args"`
 	Edited bool   `json:"edited,omitempty"`
 }

@@ -38,6 +38,13 @@ func history(t *graph.Task) []model.Message {
 	return messages
 }
 
+// called reports whether the conversation that history last returned has a call
+// with the given id.
+func called(t *graph.Task, id string) bool {
+	return state.Messages.Answered(t, id) ||
+		slices.ContainsFunc(audits.Get(t).repaired, func(m model.Message) bool { return m.CallID == id })
+}
+
 func inOrder(messages []model.Message) bool {
 	open := make([]string, 0, 8)
 	for i := range messages {

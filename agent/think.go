@@ -124,14 +124,14 @@ func tellCutOff(t *graph.Task, calls []model.Call) {
 
 // uniqueCalls returns the reply's calls, after replacing any id that is
 // missing or has been used before.
-func uniqueCalls(r state.Reader, reply *model.Message) (calls []model.Call) {
+func uniqueCalls(t *graph.Task, reply *model.Message) (calls []model.Call) {
 	shared := true // with the model
 	for i := range reply.Parts {
 		if reply.Parts[i].Call == nil {
 			continue
 		}
 		c := *reply.Parts[i].Call
-		if c.ID == "" || state.Messages.Answered(r, c.ID) || slices.ContainsFunc(calls, func(o model.Call) bool { return o.ID == c.ID }) {
+		if c.ID == "" || called(t, c.ID) || slices.ContainsFunc(calls, func(o model.Call) bool { return o.ID == c.ID }) {
 			if shared {
 				reply.Parts, shared = slices.Clone(reply.Parts), false
 			}
@@ -164,7 +164,7 @@ func afterReply(r state.Reader) (next []graph.Target) {
 	if last >= 0 {
 		for _, p := range messages[last].Parts {
 			if p.Call != nil && !state.Messages.Answered(r, p.Call.ID) {
-				next = append(next, graph.Send(toolsNode, currentCall.Of(p.Call.ID)))
+				next = append(next, graph.Send(toolsNode, currentCall.Of(callRef{p.Call.ID, messages[last].ID})))
 			}
 		}
 	}

@@ -1,0 +1,98 @@
+package agent
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"sync/atomic"
+
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// A ToolCall is a call on its way to a tool.
+type ToolCall struct {
+	Task *graph.Task
+	model.Call
+
+	frame *frame
+}
+
+// A frame is what all copies of a ToolCall share.
+type frame struct {
+	ctx      context.Context // the task's
+	ref      callRef
+	reply    *model.Message
+	declined atomic.Pointer[ToolResult] // the reviewer's result, if the call is not to run
+}
+
+// A callRef is the argument of a task of the tools node. Unlike the
+// conversation it cannot be edited, so the call's key is made from it.
+type callRef struct {
+	ID    string `json:"id"`
+	Reply string `json:"reply"` // the id of the message that made the call
+}
+
+// callOf returns the call that a task of the tools node was sent for.
+func callOf(t *graph.Task) (ToolCall, bool) {
+	ref, messages := currentCall.Get(t), state.Messages.Get(t)
+	for i := len(messages) - 1; i >= 0 && ref.ID != ""; i-- {
+		for _, p := range messages[i].Parts {
+			if p.Call != nil && p.Call.ID == ref.ID {
+				return ToolCall{t, *p.Call, &frame{ref: ref, reply: &messages[i]}}, true
+			}
+		}
+	}
+	return ToolCall{}, false
+}
+
+type callKey struct{}
+
+// callContext is the context of a running tool.
+type callContext struct {
+	context.Context
+	call ToolCall
+}
+
+func (c *callContext) Value(key any) any {
+	if key == (callKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+func innermostCall(ctx context.Context) *callContext {
+	c, _ := ctx.Value(callKey{}).(*callContext)
+	return c
+}
+
+// CallFrom returns the call that a tool was given ctx for.
+func CallFrom(ctx context.Context) (ToolCall, bool) {
+	if c := innermostCall(ctx); c != nil {
+		return c.call, true
+	}
+	return ToolCall{}, false
+}
+
+// Key returns the call's idempotency key, 32 hex digits. An ordinary tool may
+// run again after a crash, a retry or a replay, and always with the same key.
+func (c ToolCall) Key() string {
+	text := c.ID
+	if c.frame != nil {
+		text = c.Task.Thread() + "\x00" + c.frame.ref.Reply + "\x00" + c.frame.ref.ID
+	}
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Earlier returns the calls that come before this one in the model's reply.
+// They run at the same time as it does.
+func (c ToolCall) Earlier() []model.Call {
+	if c.frame == nil {
+		return nil
+	}
+	calls := c.frame.reply.Calls()
+	return calls[:slices.IndexFunc(calls, func(o model.Call) bool { return o.ID == c.frame.ref.ID })]
+}
