@@ -69,6 +69,9 @@ func scribble(w state.Writer, n uint32) {
 	}
 }
 
+// No node touches the ballast. It can make a state large enough for its graph to keep.
+var ballast = state.Value[string]("ballast").Private()
+
 // A maze is a random graph. It always ends, and in a state that depends only
 // on its input and its answers.
 type maze struct {
@@ -95,7 +98,7 @@ func (m *maze) chance(one int) bool { return m.rng.IntN(one) == 0 }
 
 // graph builds a series of stages, each from one node to the next.
 func (m *maze) graph(name string, depth int, saver checkpoint.Saver) *graph.Graph {
-	p, config, nodes := newPlan(m.t).child(name), graph.Config{Checkpointer: saver, Concurrency: m.rng.IntN(3)}, 0
+	p, config, nodes := newPlan(m.t).child(name, ballast), graph.Config{Checkpointer: saver, Concurrency: m.rng.IntN(3)}, 0
 	add := func(opts graph.NodeOptions) string {
 		nodes++
 		node := fmt.Sprint(name, nodes)

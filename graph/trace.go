@@ -62,7 +62,7 @@ func (t *Task) Trace(ctx context.Context, s Span) (_ context.Context, end func(O
 
 func (r *run) trace(ctx context.Context, s Span) (traced context.Context, end func(Outcome)) {
 	s.Thread, s.Namespace, s.Labels = r.session.threadID(), r.namespace, overlay(r.labels, s.Labels)
-	traced, end = ctx, func(Outcome) {}
+	traced, end = ctx, func(Outcome) {} //nolint:wastedassign // returned if Start panics
 	defer logPanic(ctx, s.Name)
 	traced, tracerEnd := r.session.tracer.Start(ctx, s)
 	return traced, func(o Outcome) {

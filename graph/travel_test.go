@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -27,7 +28,7 @@ func TestEveryCheckpointLoadsAsItWas(t *testing.T) {
 	eachSeed(t, 12, func(t *testing.T, seed uint64) {
 		v := &traveller{T: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 2)), db: new(spy), known: map[uint64]string{}}
 		_, v.g = newMaze(t, seed, v.db)
-		update(t, v.g, onThread)
+		update(t, v.g, onThread, ballast.Of(strings.Repeat("x", int(seed%2)*(33<<10))))
 		for range 16 {
 			v.check()
 			v.move()
