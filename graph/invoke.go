@@ -38,6 +38,9 @@ func With(updates ...state.Update) Input { return Input{updates: updates} }
 // Resume continues a thread's unfinished work, answering any subset of its
 // interrupts. With no answers it continues after a crash, failure, drain or
 // breakpoint. If one answer is invalid, nothing changes.
+//
+// On a finished thread it runs nothing and returns the final state, so it is
+// safe to call after a crash that may have come too late to matter.
 func Resume(answers ...Answer) Input { return Input{mode: resume, answers: answers} }
 
 // Replay runs again from [Options.Checkpoint], on a new branch that becomes
@@ -78,7 +81,8 @@ type Options struct {
 	Abandon bool
 
 	// Key tells apart the child runs of one task, so that each finds its own
-	// checkpoints when the task restarts. The default is the graph's name.
+	// checkpoints when the task restarts. The default is the graph's name. A
+	// child that has started continues, and does not read its input again.
 	Key string
 
 	// Name replaces the graph's name for this run, in [Task.Graph],

@@ -22,9 +22,9 @@
 // With a checkpointer, each write is encoded as JSON and decoded again at
 // once, so a run holds exactly what a new process would load. (Invalid UTF-8
 // in a string becomes U+FFFD; keep binary data in a []byte.) A type that JSON
-// would silently change, one with unexported fields or interfaces, is refused
-// unless it marshals itself. Without a checkpointer nothing is encoded and any
-// type will do.
+// would silently change, one with unexported fields, interfaces or two fields of
+// one JSON name, is refused unless it marshals itself. Without a checkpointer
+// nothing is encoded and any type will do.
 package state
 
 import "github.com/deepgraph-go/deepgraph/internal/channel"

@@ -29,6 +29,6 @@ func (r Result) WithNote(note string) Result {
 	noted.Notes = append(noted.Notes, note)
 	wrapped, _ := resultOf(noted) // strings, and JSON that was checked
 	others := slices.DeleteFunc(slices.Clone(r.Parts), func(p model.Part) bool { return p.Kind == model.PartText })
-	r.Parts = append(wrapped.Parts, others...)
+	r.Parts = slices.Concat(wrapped.Parts, others)
 	return r
 }

@@ -38,8 +38,9 @@ type Tool struct {
 	// as in doubt. Other tools are simply run again.
 	NotRepeatable bool
 
-	// Resumes says that the tool's work is a child graph of the calling task,
-	// so that entering a call again continues that child and is never in doubt.
+	// Resumes says that all of the tool's work is a child graph of the calling
+	// task, run with the call's id as its key. Entering a call again continues
+	// that child, so once it has started the call is never in doubt.
 	Resumes bool
 
 	schema *schema.Schema
