@@ -262,6 +262,7 @@ func (r *chatReader) delta(d *chatDelta) {
 			r.calls[c.Index] = r.reply.StartCall(c.ID, c.Function.Name)
 		}
 		b := r.calls[c.Index]
+		b.Identify(c.ID, c.Function.Name)
 		b.Write(string(c.Function.Arguments))
 		if c.Extra != nil {
 			b.SetOpaque(chatOpaque{Extra: *c.Extra})
@@ -270,13 +271,13 @@ func (r *chatReader) delta(d *chatDelta) {
 }
 
 // starts reports whether c begins a call, or continues the last one at its
-// index. Some servers give every call the same index, or none, and some
-// repeat the id and name on every piece.
+// index. Some servers give every call the same index, or none, some repeat
+// the id and name on every piece, and some send the name late.
 func (c chatCall) starts(last *adapter.Block) bool {
 	switch {
 	case last == nil:
 		return true
-	case c.Function.Name == "":
+	case c.Function.Name == "", !last.Named():
 		return false
 	case c.ID != "" && c.ID != last.CallID():
 		return true

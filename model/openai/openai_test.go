@@ -304,3 +304,14 @@ func TestResponsesAsLlamaCppSendsThem(t *testing.T) {
 		}
 	}
 }
+
+func TestACallsNameMayComeLate(t *testing.T) {
+	piece := func(call string) string { return `{"choices":[{"delta":{"tool_calls":[` + call + `]}}]}` }
+	srv := &wiretest.Server{Answer: wiretest.Events(
+		piece(`{"index":0,"id":"a","type":"function"}`), piece(`{"index":0,"function":{"name":"f"}}`),
+		piece(`{"index":0,"function":{"arguments":"{}"}}`), stop)}
+	reply, err := generate(t, openai.Config{Model: "m", BaseURL: other}, wiretest.Hi, srv)
+	if got, want := fmt.Sprint(reply.Calls()), "[{a f {}}]"; err != nil || got != want {
+		t.Errorf("got %s and the error %v, want %s", got, err, want)
+	}
+}

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -83,6 +84,15 @@ func Opaque[T any](p model.Part) T {
 
 // String returns what has been written.
 func (b *Block) String() string { return b.text.String() }
+
+// Identify supplies the id or name that a call began without. The message gets
+// it; the pieces already reported do not.
+func (b *Block) Identify(id, name string) {
+	b.delta.CallID, b.delta.Name = cmp.Or(b.delta.CallID, id), cmp.Or(b.delta.Name, name)
+}
+
+// Named reports whether a call has its name yet.
+func (b *Block) Named() bool { return b.delta.Name != "" }
 
 // CallID returns a call's id.
 func (b *Block) CallID() string { return b.delta.CallID }
