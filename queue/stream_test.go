@@ -1,0 +1,153 @@
+package queue_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+func describe(e graph.Event) string {
+	s := fmt.Sprint(e.Seq, " ", e.Kind, " ", e.Node, e.Step)
+	switch {
+	case e.State != nil:
+		return fmt.Sprint(s, trail.Get(e.State), e.State.Next(), len(e.State.Interrupts))
+	case e.Update != nil:
+		return fmt.Sprint(s, trail.Get(e.Update))
+	case e.Interrupt != nil:
+		return s + string(e.Interrupt.Value)
+	case e.Progress != nil:
+		data, _ := json.Marshal(e.Progress)
+		return s + string(data)
+	}
+	return fmt.Sprint(s, e.Err)
+}
+
+func (s *shop) events(run queue.Run, opts queue.StreamOptions) (all []string) {
+	for e, err := range s.Stream(s.t.Context(), run.Thread, run.ID, opts) {
+		if e.Kind == 0 {
+			s.t.Fatal(err)
+		}
+		all = append(all, describe(e.Event))
+	}
+	return all
+}
+
+func TestStreamMatchesTheGraphsOwn(t *testing.T) {
+	for _, what := range []string{"a", "ask", "fail", "chat"} {
+		inShop(t, func(t *testing.T, s *shop) {
+			req := request(what)
+			var want []string
+			for e := range s.graph.Stream(t.Context(), req.Input, graph.Options{Thread: "direct"}) {
+				want = append(want, describe(e))
+			}
+			run, err := s.Submit(t.Context(), req)
+			noError(t, err)
+			equal(t, s.events(run, queue.StreamOptions{}), want) // live
+			for _, after := range []int{0, 1, 3, 254, 255, 256, 257, 511, len(want) - 1, len(want), len(want) + 9} {
+				equal(t, s.events(run, queue.StreamOptions{After: after}), want[min(after, len(want)-1):])
+			}
+		})
+	}
+}
+
+func TestStreamIsLiveAndAStalledReaderHoldsUpNothing(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		run := s.submit(request("hold"))
+		var got []string
+		for e, err := range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{Events: graph.EventUpdate}) {
+			noError(t, err)
+			if got = append(got, e.Node); e.Node == "first" {
+				s.release <- struct{}{}
+				s.wait(run, nil) // while this reader is stuck
+			}
+		}
+		equal(t, got, []string{"first", "second", ""})
+	})
+}
+
+func TestLeavingAStreamLeavesTheRun(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		run := s.submit(request("hold"))
+		for range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{}) {
+			break
+		}
+		synctest.Wait()
+		s.wantRuns("running")
+	})
+}
+
+func TestPauseIsReportedAfterTheThreadMovesOn(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		asked := s.submit(request("ask"))
+		s.wait(s.submit(request("b")), nil)
+		snap := s.wait(asked, nil)
+		equal(t, snap.Status, checkpoint.Paused)
+		equal(t, string(snap.Interrupts[0].Value), `"sure?"`)
+	})
+}
+
+func TestEventsExpire(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		temporary := request("a")
+		temporary.Options.Thread, temporary.Temporary = "gone", true
+		s.submit(temporary)
+		run := s.submit(request("a"))
+		before, err := s.db.Thread(t.Context(), "t")
+		noError(t, err)
+
+		time.Sleep(14 * time.Minute)
+		equal(t, len(s.events(run, queue.StreamOptions{})) > 1, true)
+		_, err = s.db.Thread(t.Context(), "gone")
+		noError(t, err)
+
+		time.Sleep(2 * time.Minute)
+		events := s.events(run, queue.StreamOptions{})
+		equal(t, len(events), 1)
+		equal(t, strings.Contains(events[0], "[in first:a second:a]"), true)
+		logs, err := s.db.Logs(t.Context(), "t")
+		noError(t, err)
+		equal(t, logs, []string{""})
+		after, err := s.db.Thread(t.Context(), "t")
+		noError(t, err)
+		equal(t, after, before)
+		_, err = s.db.Thread(t.Context(), "gone")
+		wantError(t, err, checkpoint.ErrNotFound)
+	})
+}
+
+func TestEventsDoNotRepeatTheState(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		big := request("a")
+		big.Input = big.Input.With(trail.Of(strings.Repeat("x", 1<<20)))
+		s.wait(s.submit(big), nil)
+		run, size := s.submit(request("b")), 0
+		for rec, err := range s.db.Read(t.Context(), "t", "run-"+run.ID, 0) {
+			noError(t, err)
+			size += len(rec.Data)
+		}
+		if size == 0 || size > 4<<10 {
+			t.Errorf("the run's log holds %d bytes", size)
+		}
+	})
+}
+
+func TestPruneKeepsAWaitingRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openShop(t, new(checkpoint.Memory), queue.Config{})
+		done := s.submit(request("a"))
+		s.kill()
+		waiting := s.submit(request("b"))
+		noError(t, graph.Archive{Saver: s.db}.Prune(t.Context(), "t", 1))
+
+		s = openShop(t, s.db, queue.Config{})
+		wantTrail(t, s.wait(waiting, nil), "in first:a second:a in first:b second:b")
+		equal(t, len(s.events(done, queue.StreamOptions{Events: graph.EventValues})), 2) // the one kept, and the end
+	})
+}
