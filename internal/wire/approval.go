@@ -1,0 +1,188 @@
+package wire
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// An Interrupt is a question that awaits an answer.
+type Interrupt struct {
+	ID    string          `json:"id"`
+	Value json.RawMessage `json:"value"`
+
+	// Schema, which is ours, is that of the answer to any but an approval.
+	Schema json.RawMessage `json:"response_schema,omitempty"`
+}
+
+// A review is the value of an approval's interrupt.
+type review struct {
+	Requests []actionRequest `json:"action_requests"`
+	Configs  []reviewConfig  `json:"review_configs"`
+}
+
+type actionRequest struct {
+	Name        string          `json:"name"`
+	Args        json.RawMessage `json:"args"`
+	Description string          `json:"description,omitempty"`
+
+	// These are ours.
+	CallID  string             `json:"call_id"`
+	Agent   string             `json:"agent"`
+	Chain   []agent.Delegation `json:"chain,omitempty"`
+	InDoubt bool               `json:"in_doubt,omitempty"`
+	Starts  int                `json:"starts,omitempty"`
+}
+
+type reviewConfig struct {
+	Name      string           `json:"action_name"`
+	Decisions []agent.Decision `json:"allowed_decisions"`
+}
+
+// doubt begins the description of a call in doubt, since a front end that was
+// not written for us shows nothing else.
+const doubt = "This call was started before and left no result, so it may already have run. "
+
+// FromInterrupt returns an interrupt, with an approval in the shape that
+// approval front ends read.
+func FromInterrupt(in graph.Interrupt) Interrupt {
+	if a, ok := agent.ApprovalOf(in); ok {
+		return FromApproval(a)
+	}
+	return Interrupt{ID: in.ID, Value: in.Value, Schema: in.Schema}
+}
+
+// FromInterrupts is [FromInterrupt] for several. It never returns nil.
+func FromInterrupts(interrupts []graph.Interrupt) []Interrupt {
+	out := make([]Interrupt, len(interrupts))
+	for i, in := range interrupts {
+		out[i] = FromInterrupt(in)
+	}
+	return out
+}
+
+// FromApproval returns the interrupt that asks for an approval.
+func FromApproval(a agent.Approval) Interrupt {
+	if a.InDoubt {
+		a.Description = doubt + a.Description
+	}
+	value, _ := json.Marshal(review{ // Args has been through JSON, and nothing else can fail
+		Requests: []actionRequest{{a.Tool, a.Args, a.Description, a.CallID, a.Agent, a.Chain, a.InDoubt, a.Starts}},
+		Configs:  []reviewConfig{{a.Tool, a.Decisions}},
+	})
+	return Interrupt{ID: a.ID, Value: value}
+}
+
+// Approval is the inverse of [FromApproval]. It reports false for any other interrupt.
+func (in Interrupt) Approval() (agent.Approval, bool) {
+	var r review
+	if json.Unmarshal(in.Value, &r) != nil || len(r.Requests) != 1 || len(r.Configs) != 1 {
+		return agent.Approval{}, false
+	}
+	c := r.Requests[0]
+	if c.InDoubt {
+		c.Description = strings.TrimPrefix(c.Description, doubt)
+	}
+	return agent.Approval{
+		ID: in.ID, Agent: c.Agent, Chain: c.Chain, CallID: c.CallID, Tool: c.Name, Args: c.Args,
+		Description: c.Description, Decisions: r.Configs[0].Decisions, InDoubt: c.InDoubt, Starts: c.Starts,
+	}, true
+}
+
+// Decisions is the answer to an approval, or to several in order.
+type Decisions struct {
+	Decisions []Decision `json:"decisions"`
+}
+
+// A Decision answers one approval.
+type Decision struct {
+	Type    agent.Decision `json:"type"`
+	Message string         `json:"message,omitempty"`
+	Edited  *Action        `json:"edited_action,omitempty"`
+}
+
+// An Action is a call as a reviewer has edited it.
+type Action struct {
+	Name string          `json:"name"`
+	Args json.RawMessage `json:"args"`
+}
+
+// ParseDecisions returns the decisions in the value of a resume.
+func ParseDecisions(value json.RawMessage) ([]Decision, error) {
+	var in struct {
+		Decisions []struct {
+			Decision
+			EditedAlt *Action `json:"editedAction"` // as JavaScript front ends write it
+		} `json:"decisions"`
+	}
+	if json.Unmarshal(value, &in) != nil || len(in.Decisions) == 0 {
+		return nil, errors.New(`an approval is answered like {"decisions": [{"type": "approve"}]}`)
+	}
+	out := make([]Decision, len(in.Decisions))
+	for i, d := range in.Decisions {
+		if out[i] = d.Decision; d.Edited == nil {
+			out[i].Edited = d.EditedAlt
+		}
+	}
+	return out, nil
+}
+
+// Answer returns the decision as the answer to an approval.
+func (d Decision) Answer(a agent.Approval) (graph.Answer, error) {
+	switch {
+	case d.Type != agent.Edit && d.Edited != nil:
+		return graph.Answer{}, fmt.Errorf(`only a decision of type "edit" may have an edited_action, and this is %.32q`, d.Type)
+	case d.Type == agent.Approve:
+		return a.Approve(), nil
+	case d.Type == agent.Reject:
+		return a.Reject(d.Message), nil
+	case d.Type == agent.Respond && d.Message == "":
+		return graph.Answer{}, errors.New("a response needs a message")
+	case d.Type == agent.Respond:
+		return a.Respond(d.Message), nil
+	case d.Type != agent.Edit:
+		return graph.Answer{}, fmt.Errorf("a decision's type is %.32q: use one of %q", d.Type, a.Decisions)
+	case d.Edited == nil || Absent(d.Edited.Args):
+		return graph.Answer{}, errors.New("an edit needs an edited_action with args")
+	case d.Edited.Name != "" && d.Edited.Name != a.Tool:
+		return graph.Answer{}, fmt.Errorf("an edit may change the arguments of %q, but not the tool to %.64q", a.Tool, d.Edited.Name)
+	}
+	return a.Edit(d.Edited.Args), nil
+}
+
+// FromAnswer is the inverse of [Decision.Answer].
+func FromAnswer(a agent.Approval, answer graph.Answer) (Decision, error) {
+	var ruling struct {
+		Decision
+		Args json.RawMessage `json:"args"`
+	}
+	err := json.Unmarshal(answer.Value, &ruling)
+	if ruling.Type == agent.Edit {
+		ruling.Edited = &Action{Name: a.Tool, Args: ruling.Args}
+	}
+	return ruling.Decision, err
+}
+
+// ToAnswer returns the value of a resume as the answer to an interrupt. Its
+// errors are [graph.ErrAnswer].
+func ToAnswer(in graph.Interrupt, value json.RawMessage) (answer graph.Answer, err error) {
+	a, ok := agent.ApprovalOf(in)
+	if !ok {
+		return graph.Answer{ID: in.ID, Value: value}, nil
+	}
+	decisions, err := ParseDecisions(value)
+	if len(decisions) > 1 {
+		err = fmt.Errorf("it is about one call, and there are %d decisions", len(decisions))
+	}
+	if err == nil {
+		answer, err = decisions[0].Answer(a)
+	}
+	if err != nil {
+		return answer, fmt.Errorf("%w to interrupt %s: %w", graph.ErrAnswer, in.ID, err)
+	}
+	return answer, nil
+}

@@ -1,0 +1,121 @@
+package wire
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+// A block is one piece of a message's content.
+type block struct {
+	Type     string          `json:"type"`
+	Text     *string         `json:"text,omitempty"`
+	ImageURL json.RawMessage `json:"image_url,omitempty"` // {"url": ...}, or the URL alone
+
+	// Other ways to give an image.
+	URL         string `json:"url,omitempty"`
+	Base64      string `json:"base64,omitempty"`
+	Data        string `json:"data,omitempty"`
+	MimeType    string `json:"mime_type,omitempty"`
+	MimeTypeAlt string `json:"mimeType,omitempty"`
+}
+
+// foreign is the [model.Opaque] provider of a block that has no kind of part.
+// It is stored.
+const foreign = "langgraph"
+
+func isForeign(p model.Part) bool { return p.Opaque != nil && p.Opaque.Provider == foreign }
+
+// content returns a string if the message has only text, and otherwise blocks.
+func content(m model.Message) json.RawMessage {
+	if !slices.ContainsFunc(m.Parts, func(p model.Part) bool { return p.Image != nil || isForeign(p) }) {
+		return Quote(m.Text())
+	}
+	var blocks [][]byte
+	for _, p := range m.Parts {
+		switch {
+		case isForeign(p):
+			blocks = append(blocks, p.Opaque.Data)
+		case p.Kind == model.PartText:
+			blocks = append(blocks, fmt.Appendf(nil, `{"type":"text","text":%s}`, Quote(p.Text)))
+		case p.Image != nil:
+			url := p.Image.URL
+			if url == "" {
+				url = "data:" + p.Image.MediaType + ";base64," + base64.StdEncoding.EncodeToString(p.Image.Data)
+			}
+			blocks = append(blocks, fmt.Appendf(nil, `{"type":"image_url","image_url":{"url":%s}}`, Quote(url)))
+		}
+	}
+	return fmt.Appendf(nil, "[%s]", bytes.Join(blocks, []byte(",")))
+}
+
+func partsOf(content json.RawMessage) (parts []model.Part, err error) {
+	if Absent(content) || string(content) == `""` {
+		return nil, nil
+	}
+	var blocks []json.RawMessage
+	if err := json.Unmarshal(List(content), &blocks); err != nil {
+		return nil, err
+	}
+	for _, raw := range blocks {
+		p, err := partOf(raw)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, p)
+	}
+	return parts, nil
+}
+
+func partOf(raw json.RawMessage) (model.Part, error) {
+	var text string
+	if raw[0] == '"' && json.Unmarshal(raw, &text) == nil {
+		return model.Text(text), nil
+	}
+	var b block
+	err := json.Unmarshal(raw, &b) // which fills in what it can
+	switch {
+	case b.Type == "":
+		return model.Part{}, errors.New("content must be a string, or a list of blocks that each have a type")
+	case err != nil:
+	case b.Type == "text" && b.Text != nil:
+		return model.Text(*b.Text), nil
+	case b.Type == "image_url" || b.Type == "image":
+		if image, err := b.image(); image != nil || err != nil {
+			return model.Part{Kind: model.PartImage, Image: image}, err
+		}
+	}
+	// The model is told, so that it does not answer as if nothing was sent.
+	p := model.Text(fmt.Sprintf("[An attachment of type %.32q, which you cannot read.]", b.Type))
+	p.Opaque = &model.Opaque{Provider: foreign, Data: raw}
+	return p, nil
+}
+
+// image returns nil if the block has none in a form that is known.
+func (b *block) image() (*model.Image, error) {
+	if b.ImageURL != nil && json.Unmarshal(b.ImageURL, &b.URL) != nil {
+		if err := json.Unmarshal(b.ImageURL, b); err != nil {
+			return nil, errors.New(`an image_url must be {"url": "..."}`)
+		}
+	}
+	mediaType, encoded := cmp.Or(b.MimeType, b.MimeTypeAlt), cmp.Or(b.Base64, b.Data)
+	if rest, ok := strings.CutPrefix(b.URL, "data:"); ok {
+		mediaType, encoded, _ = strings.Cut(rest, ";base64,")
+	} else if b.URL != "" {
+		return &model.Image{URL: b.URL}, nil
+	} else if encoded == "" {
+		return nil, nil
+	}
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || len(data) == 0 || mediaType == "" {
+		return nil, errors.New("an image needs a media type, and its data in base64")
+	}
+	return &model.Image{MediaType: mediaType, Data: data}, nil
+}

@@ -1,0 +1,192 @@
+// Package wire is the JSON that LangGraph's clients speak, for packages server
+// and remote.
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// An Object is a JSON object whose values are left as they are.
+type Object = map[string]json.RawMessage
+
+// InterruptKey holds a list of [Interrupt] among the values of a paused run,
+// and ErrorKey a [Failure] in place of those of a failed one.
+const (
+	InterruptKey = "__interrupt__"
+	ErrorKey     = "__error__"
+)
+
+// A Problem is the body of a response with an error status.
+type Problem struct {
+	Detail string `json:"detail"`
+}
+
+// A Failure is why a run failed.
+type Failure struct {
+	Error   string `json:"error"` // the Kind of a queue.Error, or "error"
+	Message string `json:"message"`
+}
+
+// The statuses of a thread.
+const (
+	ThreadIdle        = "idle"
+	ThreadBusy        = "busy"
+	ThreadInterrupted = "interrupted" // it has work left, and no run
+	ThreadError       = "error"
+)
+
+// A Thread is a thread with its newest state.
+type Thread struct {
+	ThreadID   string                 `json:"thread_id"`
+	CreatedAt  time.Time              `json:"created_at"`
+	UpdatedAt  time.Time              `json:"updated_at"`
+	Metadata   Object                 `json:"metadata"`
+	Status     string                 `json:"status"`
+	Values     Object                 `json:"values"`
+	Interrupts map[string][]Interrupt `json:"interrupts"` // by task id
+}
+
+// The statuses of a run.
+const (
+	RunPending     = "pending"
+	RunRunning     = "running"
+	RunSuccess     = "success" // finished, or paused
+	RunError       = "error"
+	RunInterrupted = "interrupted" // cancelled
+)
+
+// A Run is a submitted run.
+type Run struct {
+	RunID       string    `json:"run_id"`
+	ThreadID    string    `json:"thread_id"`
+	AssistantID string    `json:"assistant_id"`
+	CreatedAt   time.Time `json:"created_at"`
+	UpdatedAt   time.Time `json:"updated_at"`
+	Status      string    `json:"status"`
+	Metadata    Object    `json:"metadata"`
+	Strategy    string    `json:"multitask_strategy"`
+	Kwargs      Object    `json:"kwargs"`
+
+	// These are ours.
+	Error  string `json:"error,omitempty"`
+	Paused bool   `json:"paused,omitempty"` // it ended at an interrupt or a breakpoint
+}
+
+// A RunRequest asks for a run.
+type RunRequest struct {
+	AssistantID string `json:"assistant_id"`
+
+	// RunID, which is ours, makes a request safe to repeat.
+	RunID string `json:"run_id,omitempty"`
+
+	// A nil Input continues the thread, and an empty one starts it again.
+	Input        Object      `json:"input,omitzero"`
+	Command      *Command    `json:"command,omitempty"`
+	Checkpoint   *Checkpoint `json:"checkpoint,omitempty"`
+	CheckpointID string      `json:"checkpoint_id,omitempty"`
+
+	Config          Config  `json:"config,omitzero"`
+	Context         Object  `json:"context,omitempty"`
+	Metadata        Object  `json:"metadata,omitempty"`
+	InterruptBefore Strings `json:"interrupt_before,omitzero"`
+	InterruptAfter  Strings `json:"interrupt_after,omitzero"`
+
+	StreamMode      Strings `json:"stream_mode,omitempty"`
+	StreamSubgraphs bool    `json:"stream_subgraphs,omitempty"`
+	OnDisconnect    string  `json:"on_disconnect,omitempty"`
+
+	Strategy     string  `json:"multitask_strategy,omitempty"`
+	IfNotExists  string  `json:"if_not_exists,omitempty"`
+	OnCompletion string  `json:"on_completion,omitempty"`
+	AfterSeconds float64 `json:"after_seconds,omitempty"`
+	Webhook      string  `json:"webhook,omitempty"`
+}
+
+// Config is a run's settings.
+type Config struct {
+	Tags           []string `json:"tags,omitempty"`
+	RecursionLimit int      `json:"recursion_limit,omitempty"`
+	Configurable   Object   `json:"configurable,omitempty"`
+}
+
+// A Command continues a thread.
+type Command struct {
+	Resume json.RawMessage `json:"resume,omitempty"` // an answer, or answers by interrupt id
+	Update json.RawMessage `json:"update,omitempty"`
+	Goto   json.RawMessage `json:"goto,omitempty"`
+}
+
+// Strings is a list of strings, of which one may stand alone.
+type Strings []string
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (s *Strings) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(List(data), (*[]string)(s))
+}
+
+// List puts a value in a list, unless it is one or is null.
+func List(value json.RawMessage) json.RawMessage {
+	if Absent(value) || value[0] == '[' {
+		return value
+	}
+	return fmt.Appendf(nil, "[%s]", value)
+}
+
+// Absent reports whether a field was left out or null.
+func Absent(value json.RawMessage) bool { return len(value) == 0 || string(value) == "null" }
+
+// A State is a thread, or a child run in it, at one checkpoint.
+type State struct {
+	Values     Object        `json:"values"`
+	Next       []string      `json:"next"`
+	Tasks      []Task        `json:"tasks"`
+	Checkpoint *Checkpoint   `json:"checkpoint"`
+	Parent     *Checkpoint   `json:"parent_checkpoint"`
+	Metadata   StateMetadata `json:"metadata"`
+	CreatedAt  *time.Time    `json:"created_at"`
+	Interrupts []Interrupt   `json:"interrupts"`
+}
+
+// StateMetadata says what made a checkpoint.
+type StateMetadata struct {
+	Source string `json:"source,omitempty"`
+	Step   int    `json:"step"`
+}
+
+// A Task is one of the step that follows a checkpoint.
+type Task struct {
+	ID         string      `json:"id"`
+	Name       string      `json:"name"`
+	Path       []string    `json:"path"`
+	Error      *string     `json:"error"`
+	Interrupts []Interrupt `json:"interrupts"`
+	Checkpoint *Checkpoint `json:"checkpoint"` // of its child run
+	State      *State      `json:"state"`      // likewise, on request
+	Result     Object      `json:"result"`
+}
+
+// A Checkpoint is the address of one.
+type Checkpoint struct {
+	ThreadID  string `json:"thread_id,omitempty"`
+	Namespace string `json:"checkpoint_ns"`
+	ID        string `json:"checkpoint_id,omitempty"`
+}
+
+const checkpointPrefix = "00000000-0000-8000-8"
+
+// CheckpointID writes a checkpoint's number, which is below 2^60, as a UUID.
+// Those of one thread sort as the numbers do.
+func CheckpointID(n uint64) string {
+	return fmt.Sprintf("%s%03x-%012x", checkpointPrefix, n>>48, n&(1<<48-1))
+}
+
+// ParseCheckpointID is the inverse of [CheckpointID].
+func ParseCheckpointID(id string) (n uint64, ok bool) {
+	digits := strings.Replace(strings.TrimPrefix(id, checkpointPrefix), "-", "", 1)
+	n, err := strconv.ParseUint(digits, 16, 60)
+	return n, err == nil && n > 0 && CheckpointID(n) == id
+}
