@@ -117,7 +117,8 @@ func (x *attempt) events(ctx context.Context, out chan<- graph.Event) {
 		snap, err := g.State(ctx, graph.Options{Thread: x.thread})
 		out <- graph.Event{Kind: graph.EventEnd, State: snap, Err: err}
 	default:
-		for e := range g.Stream(ctx, in, opts) {
+		for e, err := range g.Stream(ctx, in, opts) {
+			e.Err = cmp.Or(err, e.Err)
 			out <- e
 		}
 	}

@@ -44,7 +44,8 @@ func TestStreamMatchesTheGraphsOwn(t *testing.T) {
 		inShop(t, func(t *testing.T, s *shop) {
 			req := request(what)
 			var want []string
-			for e := range s.graph.Stream(t.Context(), req.Input, graph.Options{Thread: "direct"}) {
+			for e, err := range s.graph.Stream(t.Context(), req.Input, graph.Options{Thread: "direct"}) {
+				equal(t, err != nil, what == "fail" && e.Kind == graph.EventEnd)
 				want = append(want, describe(e))
 			}
 			run, err := s.Submit(t.Context(), req)
@@ -75,7 +76,8 @@ func TestStreamIsLiveAndAStalledReaderHoldsUpNothing(t *testing.T) {
 func TestLeavingAStreamLeavesTheRun(t *testing.T) {
 	inShop(t, func(t *testing.T, s *shop) {
 		run := s.submit(request("hold"))
-		for range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{}) {
+		for _, err := range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{}) {
+			noError(t, err)
 			break
 		}
 		synctest.Wait()
