@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -151,7 +150,7 @@ func (a *agent) settle(t *graph.Task, c graph.Conflict) error {
 		if c.Key != "" {
 			what = fmt.Sprintf("%q in %q", c.Key, c.Channel)
 		}
-		res.Parts = append(res.Parts, model.Text("\n\nNote: an earlier call in the same reply also wrote "+what+". This call's write replaced it."))
+		res = res.WithNote("an earlier call in the same reply also wrote " + what + ". This call's write replaced it.")
 	}
 	m.Parts, m.IsError = res.Parts, res.IsError
 	state.Messages.Add(t, m)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
@@ -114,9 +113,8 @@ func (t *boundTool) runAs(ctx context.Context, call ToolCall, s start) (res Tool
 // for undone and make it again.
 func (s start) annotate(call ToolCall, res ToolResult) ToolResult {
 	if s.Edited {
-		note := "A person reviewed this call and changed its arguments to " + call.Args +
-			". Those replace yours, so do not make your version of the call again. The result:\n\n"
-		res.Parts = slices.Insert(slices.Clone(res.Parts), 0, model.Text(note))
+		res.Result = res.WithNote("A person reviewed this call and changed its arguments to " + call.Args +
+			". Those replaced yours and gave this result, so do not make your version of the call again.")
 	}
 	return res
 }

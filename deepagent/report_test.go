@@ -8,10 +8,13 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // reporter returns a subagent that makes some calls, and then reports {"text": text}.
@@ -68,6 +71,24 @@ func TestStructuredReportWithACollisionIsStillJSON(t *testing.T) {
 	}}), agent.Ask("go"))
 	wantReport(t, parent, "a", `{"text":"one"}`)
 	wantNoted(t, resultOf(t, parent, "b"), `{"text":"two"}`, "also changed /f")
+}
+
+func TestStructuredReportWithAnEditOrASharedValueIsStillJSON(t *testing.T) {
+	verdict := state.Value[string]("verdict")
+	judge := oneNode(t, "judge", func(_ context.Context, t *graph.Task) error {
+		verdict.Set(t, "yes")
+		compiled.Response.Set(t, json.RawMessage(`[1]`))
+		return nil
+	}, verdict, compiled.Response)
+	parent := script("done", turn(task("a", "judge", "x"), task("b", "judge", "y")))
+	g := build(t, deepagent.Config{
+		Model: parent, Channels: []state.Channel{verdict}, CompiledSubAgents: []compiled.SubAgent{judge},
+		InterruptOn: agent.Gate(deepagent.TaskTool), Checkpointer: new(checkpoint.Memory),
+	})
+	pending := wantApprovals(t, invoke(t, g, agent.Ask("go")), 2)
+	invoke(t, g, graph.Resume(pending[0].Edit([]byte(deepagent.TaskCall("judge", "z").Args)), pending[1].Approve()))
+	wantNoted(t, resultOf(t, parent, "a"), `[1]`, "changed its arguments")
+	wantNoted(t, resultOf(t, parent, "b"), `[1]`, `also wrote "verdict"`)
 }
 
 func TestOutageInASubagentIsAnErrorResult(t *testing.T) {

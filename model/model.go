@@ -11,7 +11,7 @@ import (
 )
 
 // A Model writes the next message of a conversation. It is safe for
-// concurrent use.
+// concurrent use. The interface will not grow: [Info] and [Request] do.
 type Model interface {
 	// Info describes the model.
 	Info() Info

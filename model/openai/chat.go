@@ -82,7 +82,7 @@ func addReasoning(h adapter.History) {
 	for i, t := range h.Turns {
 		has := slices.ContainsFunc(t.Parts, func(p model.Part) bool { return adapter.Opaque[chatOpaque](p).Field == "reasoning_content" })
 		if t.Role == model.RoleAssistant && !has {
-			h.Turns[i].Parts = append(t.Parts, blank)
+			h.Turns[i].Parts = append(h.Turns[i].Parts, blank)
 		}
 	}
 }

@@ -57,7 +57,11 @@ func runFromFile(t *testing.T, path string, m model.Model, in graph.Input) *grap
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer db.Close()
+	defer func() {
+		if err := db.Close(); err != nil {
+			t.Error(err)
+		}
+	}()
 	weather := tool.New("weather", "Gives the weather.", func(context.Context, map[string]string) (string, error) { return "rain", nil })
 	g, err := agent.New(agent.Config{Model: m, Tools: []tool.Tool{weather}, InterruptOn: agent.Gate("weather"), Checkpointer: db})
 	if err != nil {
