@@ -41,7 +41,7 @@ func parseURL(url string) (*pgxpool.Config, error) {
 }
 
 func badURL(problem string) error {
-	return fmt.Errorf("the PostgreSQL URL is invalid: %s", problem)
+	return fmt.Errorf("%w: %s", ErrURL, problem)
 }
 
 // parseProblem keeps pgx's summary of err, without the text that it quotes.

@@ -14,8 +14,14 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
-// ErrClosed means that the DB has been closed.
-var ErrClosed = errors.New("the database is closed")
+// Errors of this saver, besides those of package checkpoint.
+var (
+	// ErrURL means that the URL cannot be parsed. No error quotes it.
+	ErrURL = errors.New("the PostgreSQL URL is invalid")
+
+	// ErrClosed means that the DB has been closed.
+	ErrClosed = errors.New("the database is closed")
+)
 
 // kinds maps SQLSTATE codes, and classes of them, to the contract's errors.
 var kinds = map[string]error{
