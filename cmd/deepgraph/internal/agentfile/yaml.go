@@ -154,6 +154,12 @@ func reportSyntax(r *report, text string, err error) {
 		switch l := lines[line-1]; {
 		case strings.HasPrefix(strings.TrimLeft(l, " "), "\t"):
 			hint = "; indent with spaces"
+		case strings.HasPrefix(l, "```"):
+			hint = "; remove the Markdown fence"
+		case strings.HasPrefix(strings.TrimSpace(l), "//"):
+			hint = "; a comment starts with #"
+		case slices.ContainsFunc(lines[max(line-2, 0):line], func(l string) bool { return strings.Contains(l, "\u00a0") }):
+			hint = "; replace the no-break space on this line or the one before with a plain one"
 		case strings.Contains(l, "${"):
 			hint = `; inside brackets or braces, write "${VAR}" in quotes`
 		case strings.Contains(l, `"`) && strings.Contains(l, `\`):

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -44,12 +46,15 @@ func (a *app) initCommand() *cobra.Command {
 	}
 }
 
-func writeStarter(path string) (err error) {
+func writeStarter(path string) error {
 	content := starter
 	if strings.EqualFold(filepath.Ext(path), ".json") {
-		if content, err = yaml.YAMLToJSON(starter); err != nil {
+		var b bytes.Buffer
+		line, err := yaml.YAMLToJSON(starter)
+		if err = cmp.Or(err, json.Indent(&b, line, "", "  ")); err != nil {
 			return err
 		}
+		content = b.Bytes()
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {

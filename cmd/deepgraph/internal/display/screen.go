@@ -123,7 +123,9 @@ func (s *Screen) update(rows, live []row) {
 func (s *Screen) draw(rows, live []row) {
 	var b strings.Builder
 	if len(s.live) > 0 {
-		b.WriteString("\r\x1b[J")
+		// From the second column: erasing from the window's corner makes some
+		// terminals copy the frame to their history.
+		b.WriteString("\r\x1b[K\x1b[C\x1b[J\r")
 	}
 	for _, r := range rows {
 		b.WriteString(s.paint(r) + "\n")
