@@ -97,7 +97,7 @@ func TestDecodeUpdate(t *testing.T) {
 		`{"level":3,"messages":[{"id":"m","role":"user"}],"shelf":{"new":"v"},"tally":5,"trail":["x","y","a"]}`)
 
 	for _, c := range [][3]string{
-		{"levle", `3`, `no channel "levle"; there are ["level"`},
+		{"height", `3`, `no channel "height"; there are ["level"`},
 		{"level", `"3"`, `channel "level" is a value of int`},
 		{"level", `3 4`, "not JSON"},
 		{"trail", `"x"`, "give it an array"},
