@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -15,7 +14,8 @@ type Interrupt struct {
 	ID    string          `json:"id"`
 	Value json.RawMessage `json:"value"`
 
-	// Schema, which is ours, is that of the answer to any but an approval.
+	// These are ours, for any but an approval: its [graph.Question]'s.
+	Key    string          `json:"key,omitempty"`
 	Schema json.RawMessage `json:"response_schema,omitempty"`
 }
 
@@ -43,17 +43,13 @@ type reviewConfig struct {
 	Decisions []agent.Decision `json:"allowed_decisions"`
 }
 
-// doubt begins the description of a call in doubt, since a front end that was
-// not written for us shows nothing else.
-const doubt = "This call was started before and left no result, so it may already have run. "
-
 // FromInterrupt returns an interrupt, with an approval in the shape that
 // approval front ends read.
 func FromInterrupt(in graph.Interrupt) Interrupt {
 	if a, ok := agent.ApprovalOf(in); ok {
 		return FromApproval(a)
 	}
-	return Interrupt{ID: in.ID, Value: in.Value, Schema: in.Schema}
+	return Interrupt{ID: in.ID, Value: in.Value, Key: in.Key, Schema: in.Schema}
 }
 
 // FromInterrupts is [FromInterrupt] for several. It never returns nil.
@@ -67,9 +63,6 @@ func FromInterrupts(interrupts []graph.Interrupt) []Interrupt {
 
 // FromApproval returns the interrupt that asks for an approval.
 func FromApproval(a agent.Approval) Interrupt {
-	if a.InDoubt {
-		a.Description = doubt + a.Description
-	}
 	value, _ := json.Marshal(review{ // Args has been through JSON, and nothing else can fail
 		Requests: []actionRequest{{a.Tool, a.Args, a.Description, a.CallID, a.Agent, a.Chain, a.InDoubt, a.Starts}},
 		Configs:  []reviewConfig{{a.Tool, a.Decisions}},
@@ -84,9 +77,6 @@ func (in Interrupt) Approval() (agent.Approval, bool) {
 		return agent.Approval{}, false
 	}
 	c := r.Requests[0]
-	if c.InDoubt {
-		c.Description = strings.TrimPrefix(c.Description, doubt)
-	}
 	return agent.Approval{
 		ID: in.ID, Agent: c.Agent, Chain: c.Chain, CallID: c.CallID, Tool: c.Name, Args: c.Args,
 		Description: c.Description, Decisions: r.Configs[0].Decisions, InDoubt: c.InDoubt, Starts: c.Starts,
