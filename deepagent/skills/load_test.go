@@ -56,6 +56,7 @@ func TestFormsThatLoad(t *testing.T) {
 		"UTF-16":            {text: must(xunicode.UTF16(xunicode.LittleEndian, xunicode.UseBOM).NewEncoder().String(plain))},
 		"no body":           {text: "---\nname: pdf\ndescription: Fill forms.\n---"},
 		"stray white space": {text: "\n--- \nname:\tpdf  \n\ndescription: Fill forms. \n---\t\n"},
+		"no-break spaces":   {text: front("name: pdf\ndescription:\u00a0Fill\u00a0forms.")},
 		"no name":           {text: front("description: Fill forms.")},
 		"quoted":            {text: front("name: 'pdf'\n# a comment\ndescription: \"Fill\n  forms.\" # another")},
 		"folded":            {text: front("description: >-\n  Fill\n  forms.\nname: pdf")},

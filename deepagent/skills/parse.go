@@ -44,6 +44,7 @@ func parse(file, text string) (Skill, error) {
 	if err != nil {
 		return Skill{}, err
 	}
+	front = strings.ReplaceAll(front, "\u00a0", " ") // from a web page, and no space to YAML
 	if err := checkCost(front); err != nil {
 		return Skill{}, err
 	}
