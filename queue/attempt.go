@@ -186,6 +186,10 @@ func (x *attempt) save(ctx context.Context) error {
 	case err != nil || x.broken.Load() != nil:
 	case len(x.unsaved) == 0:
 		latest, err = x.q.entry(ctx, x.thread, x.run.stored.ID)
+		if err == nil && latest.Attempt != x.run.Attempt {
+			err = latest.wrap(checkpoint.ErrFenced)
+		}
+		err = ignore(err, checkpoint.ErrUnavailable) // it may be back before the graph needs it
 	default:
 		err = x.amend(ctx, func(e *entry, _ checkpoint.Agenda, a *checkpoint.Amendment) error {
 			latest = e

@@ -8,8 +8,13 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
+// maxTurn lets an executor that takes threads over start its own records afresh
+// on a thread that is never idle.
+const maxTurn = 100
+
 // Execute works through a thread's runs until none is left. It is for an
-// [Executor]. With a token it takes the thread over; see [Queue.Generation].
+// [Executor]. With a token it takes the thread over, and stops after 100 runs:
+// [Queue.Generation] says whether there are more.
 //
 // A run's own failure is its outcome. An error means that work is left, and
 // that Execute should be called again: the thread was claimed or taken over,
@@ -52,7 +57,7 @@ func (q *Queue) executeClaimed(ctx context.Context, thread string, token checkpo
 	}
 	// A claim that cannot be released frees itself with its connection.
 	defer func() { _ = claim.Release(context.WithoutCancel(ctx)) }()
-	for more := true; more; {
+	for n, more := 0, true; more && (n < maxTurn || token == checkpoint.Token{}); n++ {
 		if q.drain.Err() != nil {
 			return graph.ErrDrained
 		}

@@ -164,6 +164,9 @@ func (q *Queue) Shutdown(ctx context.Context) error {
 	return nil
 }
 
+// Draining returns a channel that is closed when [Queue.Shutdown] begins.
+func (q *Queue) Draining() <-chan struct{} { return q.drain.Done() }
+
 // enter counts some work for Shutdown to wait for, unless that has begun. If it
 // reports true, the caller must call q.work.Done.
 func (q *Queue) enter() bool {

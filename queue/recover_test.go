@@ -219,8 +219,7 @@ func TestTakeover(t *testing.T) {
 		noError(t, other.Execute(t.Context(), "t", latest))
 		before := s.events(run, queue.StreamOptions{})
 
-		close(s.release)
-		wantError(t, <-displaced, checkpoint.ErrFenced)
+		wantError(t, <-displaced, checkpoint.ErrFenced) // though nothing released its node
 		equal(t, s.events(run, queue.StreamOptions{}), before)
 		wantTrail(t, s.state(), "in first:hold second:hold")
 		equal(t, generation(), 0)
