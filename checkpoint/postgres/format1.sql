@@ -2,7 +2,7 @@
 
 CREATE DOMAIN deepgraph_uint64 AS numeric(20) CHECK (VALUE BETWEEN 0 AND 18446744073709551615);
 
-CREATE TABLE deepgraph_format (version integer NOT NULL);
+CREATE TABLE deepgraph_format (version integer NOT NULL, id uuid NOT NULL DEFAULT gen_random_uuid());
 INSERT INTO deepgraph_format VALUES (0);
 
 -- A thread's row here is its lock. The row stays while it has a holder or a

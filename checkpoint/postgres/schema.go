@@ -81,3 +81,10 @@ func storedFormat(ctx context.Context, conn *pgx.Conn, newest int) (version int,
 	}
 	return version, nil
 }
+
+// ID returns a UUID that was chosen when the tables were created. A restored
+// dump has the same one. Package cluster names its task queue by it.
+func (db *DB) ID(ctx context.Context) (string, error) {
+	id, err := only(query(ctx, db, pgx.RowTo[string], `SELECT id::text FROM deepgraph_format LIMIT 1`))
+	return id, db.wrap(err)
+}
