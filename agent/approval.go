@@ -116,6 +116,9 @@ func Approvals(snap *graph.Snapshot) []Approval {
 // ApprovalOf returns the approval that an interrupt asks for, if it is one.
 func ApprovalOf(in graph.Interrupt) (Approval, bool) {
 	a, ok := approval.Read(in)
+	if !ok {
+		a, ok = relayed.Read(in)
+	}
 	a.ID = in.ID
 	return a, ok && a.CallID != ""
 }

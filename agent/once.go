@@ -159,11 +159,17 @@ func newApproval(ctx context.Context, call ToolCall, r *Review, starts int) Appr
 	if a.InDoubt {
 		a.Description = JoinPrompt("This call was started before and left no result. It may already have run.", a.Description)
 	}
-	for c := innermostCall(ctx); c != nil; c = innermostCall(c.Context) {
-		a.Chain = append(a.Chain, Delegation{agentName(c.call.Task), c.call.ID, c.call.Name})
-	}
-	slices.Reverse(a.Chain)
+	a.Chain = chainOf(ctx)
 	return a
+}
+
+// chainOf returns the calls that ctx is inside, outermost first.
+func chainOf(ctx context.Context) (chain []Delegation) {
+	for c := innermostCall(ctx); c != nil; c = innermostCall(c.Context) {
+		chain = append(chain, Delegation{agentName(c.call.Task), c.call.ID, c.call.Name})
+	}
+	slices.Reverse(chain)
+	return chain
 }
 
 func agentName(t *graph.Task) string { return cmp.Or(t.Label(compiled.LabelAgent), t.Graph()) }

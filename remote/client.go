@@ -1,0 +1,129 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/internal/wire"
+)
+
+// An Endpoint is a graph on a server.
+type Endpoint struct {
+	URL   string // the server's, such as "http://127.0.0.1:2024"
+	Graph string // its name there; the default is "agent"
+
+	// Token, if set, is sent as a bearer token.
+	Token string
+
+	// Client makes the requests. The default is [http.DefaultClient].
+	Client *http.Client
+
+	// Patience is how long a request is repeated for while the server is
+	// unreachable or overloaded. The default is one minute.
+	Patience time.Duration
+}
+
+// A client's requests can all be repeated safely.
+type client struct {
+	Endpoint
+	base *url.URL
+}
+
+func newClient(e Endpoint) (*client, error) {
+	base, err := url.Parse(e.URL)
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" {
+		return nil, errors.New(`the URL of a remote graph must be like "http://host:port"`)
+	}
+	e.Graph, e.Client, e.Patience = cmp.Or(e.Graph, "agent"), cmp.Or(e.Client, http.DefaultClient), cmp.Or(e.Patience, time.Minute)
+	return &client{e, base}, nil
+}
+
+// A refusal is a response with an error status.
+type refusal struct {
+	status int
+	detail string
+}
+
+func (r *refusal) Error() string {
+	return fmt.Sprintf("%d %s: %s", r.status, http.StatusText(r.status), r.detail)
+}
+
+// refused returns the status that a request was refused with, or 0 if it failed
+// in a way that says nothing of whether the server acted on it.
+func refused(err error) int {
+	if r, ok := errors.AsType[*refusal](err); ok && r.status < http.StatusInternalServerError && r.status != http.StatusTooManyRequests {
+		return r.status
+	}
+	return 0
+}
+
+// requestTimeout is how a connection that has gone silent is noticed.
+const requestTimeout = time.Minute
+
+// do sends body, if it is not nil, and decodes the response into out likewise.
+func (c *client) do(ctx context.Context, method, path string, body []byte, out any) error {
+	var giveUp time.Time
+	for wait := 50 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
+		err := c.try(ctx, method, path, body, out)
+		if err == nil || ctx.Err() != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(c.Patience)
+		}
+		if refused(err) != 0 || time.Until(giveUp) < wait {
+			return fmt.Errorf("graph %q at %s: %w", c.Graph, c.base.Host, err)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (c *client) try(ctx context.Context, method, path string, body []byte, out any) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	if c.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	res, err := c.Client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = res.Body.Close() }()
+	switch {
+	case res.StatusCode >= http.StatusMultipleChoices:
+		var p wire.Problem
+		_ = json.NewDecoder(io.LimitReader(res.Body, 64<<10)).Decode(&p) // a proxy's page has no detail
+		return &refusal{res.StatusCode, cmp.Or(p.Detail, "no reason given")}
+	case out == nil:
+		_, _ = io.Copy(io.Discard, res.Body) // the status was the answer
+		return nil
+	}
+	return json.NewDecoder(res.Body).Decode(out)
+}
+
+// derive returns the UUID that the parts stand for. Deriving the ids of threads
+// and runs is what keeps a restart from starting them twice.
+func derive(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}

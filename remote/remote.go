@@ -1,0 +1,181 @@
+// Package remote delegates to graphs that package server is serving elsewhere.
+//
+// [New] returns a graph that stands for a served one, to use as a compiled
+// subagent or a subgraph: the caller waits for it, and its approvals surface in
+// the caller's thread. [Async] gives an agent tools to start such work in the
+// background and come back to it.
+//
+// Only messages and a structured response cross. A served graph has its own
+// models, tools, files, guards and budget.
+package remote
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// The names of these channels, and of the nodes, are stored.
+var (
+	threadID = state.Value[string]("remote_thread").Private()
+	question = state.Value[wire.Interrupt]("remote_question").Private() // the argument of "ask"
+	refusals = state.Map[string]("remote_refusals").Private()           // of answers, by interrupt
+	late     = state.List[string]("remote_late").Private()              // answers that came second
+)
+
+// New returns a graph that does its work in a new thread of a served graph. It
+// sends its [state.Messages], and adds those that come back.
+//
+// After a crash it finds that thread again, and never starts a second. When it
+// is cancelled it cancels the remote run, and when resumed it continues that.
+func New(e Endpoint) (*graph.Graph, error) {
+	c, err := newClient(e)
+	if err != nil {
+		return nil, err
+	}
+	b := graph.New(c.Graph, state.Messages, compiled.Response, threadID, question, refusals, late)
+	b.Node("start", func(_ context.Context, t *graph.Task) error {
+		threadID.Set(t, derive(t.ID()))
+		late.Overwrite(t)
+		return nil
+	})
+	b.Node("wait", c.wait, graph.NodeOptions{Goto: []string{"ask", graph.End}})
+	b.Node("ask", c.ask)
+	b.Edge(graph.Start, "start")
+	b.Edge("start", "wait")
+	b.Edge("ask", "wait")
+	return b.Compile(graph.Config{})
+}
+
+func (c *client) wait(ctx context.Context, t *graph.Task) error {
+	there := thread{c, threadID.Get(t)}
+	var s standing
+	err := there.begin(ctx, state.Messages.Get(t))
+	if err == nil {
+		s, err = there.settle(ctx)
+	}
+	switch {
+	case ctx.Err() != nil:
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		// A run that has been taken over leaves the work to its successor.
+		if t.Confirm(ctx) == nil {
+			_ = there.cancel(ctx) // failing that, a resume finds it running
+		}
+		return err
+	case err != nil:
+		return err
+	case s.status == failed:
+		return fmt.Errorf("remote thread %s failed: %s", there.id, s.run.Error)
+	case s.status == cancelled:
+		return fmt.Errorf("remote thread %s was cancelled on its server", there.id)
+	case s.status == waiting && len(s.interrupts) == 0:
+		return fmt.Errorf("remote thread %s stopped at a breakpoint, which only its server can continue", there.id)
+	case s.status == succeeded:
+		finish(t, s.result)
+	}
+	for _, in := range s.interrupts {
+		t.Send("ask", question.Of(in))
+	}
+	return nil
+}
+
+// begin sets the thread to work, if it is new or an earlier attempt stopped.
+func (t thread) begin(ctx context.Context, messages []model.Message) error {
+	s, err := t.look(ctx)
+	switch {
+	case refused(err) == http.StatusNotFound:
+	case err != nil || s.status != failed && s.status != cancelled:
+		return err
+	}
+	req := wire.RunRequest{IfNotExists: "create"}
+	if len(s.result.Messages) == 0 {
+		if req.Input, err = inputOf(messages...); err != nil {
+			return err
+		}
+	}
+	return t.submit(ctx, "after "+s.run.RunID, req)
+}
+
+func finish(t *graph.Task, res compiled.Result) {
+	sent := map[string]bool{}
+	for _, m := range state.Messages.Get(t) {
+		sent[m.ID] = true
+	}
+	added := slices.DeleteFunc(res.Messages, func(m model.Message) bool { return sent[m.ID] })
+	if notes := late.Get(t); len(notes) > 0 {
+		// A parent reads only the last reply.
+		added = append(added, model.Assistant(agent.JoinPrompt(append([]string{lastReply(added)}, notes...)...)))
+	}
+	state.Messages.Add(t, added...)
+	compiled.Response.Set(t, json.RawMessage(cmp.Or(string(res.Response), "null")))
+}
+
+func lastReply(messages []model.Message) string {
+	for _, m := range slices.Backward(messages) {
+		if m.Role == model.RoleAssistant && m.Text() != "" {
+			return m.Text()
+		}
+	}
+	return ""
+}
+
+// ask puts one of the remote thread's interrupts to this thread, and passes the
+// answer on.
+func (c *client) ask(ctx context.Context, t *graph.Task) error {
+	in := question.Get(t)
+	about, value, err := relay(ctx, t, in)
+	if err != nil {
+		return err
+	}
+	resume, err := json.Marshal(wire.Object{in.ID: value})
+	if err != nil {
+		return err
+	}
+	err = thread{c, threadID.Get(t)}.submit(ctx, t.ID(), wire.RunRequest{Command: &wire.Command{Resume: resume}})
+	switch r, _ := errors.AsType[*refusal](err); refused(err) {
+	case http.StatusConflict:
+		note := fmt.Sprintf("Note: %s had already been answered on its server, so the answer given here was not used.", about)
+		t.Progress(note)
+		late.Append(t, note)
+	case http.StatusUnprocessableEntity:
+		refusals.Put(t, in.ID, r.detail) // it still waits, and so is asked again
+	default:
+		return err
+	}
+	return nil
+}
+
+// relay returns what an interrupt is about, and its answer as the server takes it.
+func relay(ctx context.Context, t *graph.Task, in wire.Interrupt) (about string, value json.RawMessage, err error) {
+	a, ok := in.Approval()
+	if !ok {
+		q := graph.Question[json.RawMessage, json.RawMessage]{Key: in.Key, Schema: in.Schema}
+		value, err = q.Ask(t, in.Value)
+		return fmt.Sprintf("the question %q", in.Key), value, err
+	}
+	if reason, ok := refusals.Get(t, in.ID); ok {
+		a.Description = agent.JoinPrompt("The last answer was refused: "+reason, a.Description)
+	}
+	answer, err := agent.Relay(ctx, a)
+	if err != nil {
+		return "", nil, err
+	}
+	decision, err := wire.FromAnswer(a, answer)
+	if err == nil {
+		value, err = json.Marshal(wire.Decisions{Decisions: []wire.Decision{decision}})
+	}
+	return fmt.Sprintf("the request to call %q", a.Tool), value, err
+}
