@@ -104,11 +104,11 @@ func (a *app) commands() *cobra.Command {
 	}
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.file, "file", "f", defaultFile, "the agent `file`")
-	flags.StringVar(&a.db, "db", defaultDB, "the database `file`")
+	flags.StringVar(&a.db, "db", defaultDB, "the `database`: a file, or a postgres:// URL")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object, and never prompt")
 	root.AddCommand(
 		a.runCommand(), a.resumeCommand(),
-		a.threadsCommand(), a.showCommand(), a.historyCommand(), a.pruneCommand(),
+		a.threadsCommand(), a.showCommand(), a.historyCommand(), a.pruneCommand(), a.copyCommand(),
 		a.initCommand(), a.checkCommand(), a.graphCommand(), a.versionCommand(), completionCommand(),
 	)
 	return root

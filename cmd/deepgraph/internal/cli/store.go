@@ -13,7 +13,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-// A store is the open database. Only this file knows what kind it is.
+// A store is the open database. Only this file and postgres.go know its kind.
 type store struct {
 	graph.Archive
 	name string // for messages
@@ -31,10 +31,22 @@ const (
 )
 
 // openStore opens --db.
-func (a *app) openStore(how access) (*store, error) { return openFile(a.db, how) }
+func (a *app) openStore(how access) (*store, error) { return openDatabase(a.db, how) }
+
+func openDatabase(db string, how access) (*store, error) {
+	if isURL(db) {
+		return openPostgres(db, how)
+	}
+	return openFile(db, how)
+}
 
 // storeFiles returns the files that hold threads.
-func (a *app) storeFiles() []string { return []string{a.db, a.db + ".compacting"} }
+func (a *app) storeFiles() []string {
+	if isURL(a.db) {
+		return nil
+	}
+	return []string{a.db, a.db + ".compacting"}
+}
 
 // storeFlags returns the flags that lead another command to the same database.
 // They are printed.
@@ -42,7 +54,7 @@ func (a *app) storeFlags() []string {
 	if a.db == defaultDB {
 		return nil
 	}
-	return []string{"--db", a.db}
+	return []string{"--db", withoutPassword(a.db)}
 }
 
 func openFile(path string, how access) (*store, error) {
