@@ -65,6 +65,31 @@ func BenchmarkThreads(b *testing.B) {
 	}
 }
 
+func BenchmarkAmend(b *testing.B) {
+	const threads = 1000
+	db := open(b, tempPath(b))
+	all := func(do func(id string)) {
+		var wg sync.WaitGroup
+		for i := range threads {
+			wg.Go(func() { do(fmt.Sprint("thread-", i)) })
+		}
+		wg.Wait()
+	}
+	all(func(id string) { addRuns(b, db, id, 3) })
+	before, each := commits(b, db), b.N/threads+1
+	b.ResetTimer()
+	all(func(id string) {
+		for range each {
+			if err := publish(db, id); err != nil {
+				b.Error(err)
+				return
+			}
+		}
+	})
+	b.ReportMetric(float64(each*threads)/b.Elapsed().Seconds(), "amendments/s")
+	b.ReportMetric(float64(each*threads)/float64(commits(b, db)-before), "amendments/commit")
+}
+
 func BenchmarkListPaused(b *testing.B) {
 	for _, threads := range []int{10_000, 100_000} {
 		b.Run(fmt.Sprint("100 of ", threads), func(b *testing.B) {

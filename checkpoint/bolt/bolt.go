@@ -166,6 +166,7 @@ func openWritable(path string, acceptLostCommit bool) (*DB, error) {
 // lock opens the file with bbolt, which locks and maps it.
 func lock(path string, readOnly bool) (*DB, error) {
 	db := &DB{path: path, holders: map[string]*claim{}}
+	db.commits.stirred.L = &db.commits.mu
 	err := guard(func() (err error) {
 		db.bolt, err = bbolt.Open(path, fileMode, &bbolt.Options{
 			ReadOnly: readOnly,

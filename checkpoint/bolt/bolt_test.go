@@ -51,7 +51,7 @@ func open(t testing.TB, path string) *DB {
 // openUnsynced is for tests that count, and need not wait for the disk.
 func openUnsynced(t testing.TB, path string) *DB {
 	db := open(t, path)
-	db.bolt.NoSync = true
+	db.bolt.NoSync, db.bolt.NoGrowSync = true, true
 	return db
 }
 
@@ -248,6 +248,7 @@ func TestReadOnly(t *testing.T) {
 		wantRecords(t, db, "t", 3)
 		_, err = db.Claim(ctx, "t", checkpoint.Token{})
 		wantErr(t, err, checkpoint.ErrReadOnly)
+		wantErr(t, publish(db, "t"), checkpoint.ErrReadOnly)
 	}
 }
 
@@ -285,6 +286,12 @@ func TestClosed(t *testing.T) {
 	_, logsErr := db.Logs(ctx, "t")
 	_, readErr := readAll(t, db, "t", 0)
 	_, listErr := listAll(db, checkpoint.Query{})
+	_, runErr := db.Run(ctx, "t", "0")
+	_, runsErr := listRuns(db, checkpoint.RunQuery{})
+	_, backlogErr := db.Backlog(ctx)
+	for _, err := range []error{runErr, runsErr, backlogErr, publish(db, "t")} {
+		wantErr(t, err, ErrClosed)
+	}
 	for _, err := range []error{claimErr, threadErr, logsErr, readErr, listErr, c.Write(ctx, checkpoint.Batch{}), c.Write(ctx, appending(1, 1, 1))} {
 		wantErr(t, err, ErrClosed)
 	}
@@ -300,6 +307,16 @@ func listAll(db *DB, q checkpoint.Query) (heads []checkpoint.Thread, errs error)
 	return heads, errs
 }
 
+func listRuns(db *DB, q checkpoint.RunQuery) (runs []checkpoint.Run, _ error) {
+	for r, err := range db.Runs(ctx, q) {
+		if err != nil {
+			return runs, err
+		}
+		runs = append(runs, r)
+	}
+	return runs, nil
+}
+
 func TestCompact(t *testing.T) {
 	path := tempPath(t)
 	wantErr(t, Compact(path), os.ErrNotExist)
@@ -309,7 +326,7 @@ func TestCompact(t *testing.T) {
 	write(t, db, "gone", checkpoint.Batch{Delete: true})
 	_, err := db.Claim(ctx, "gone", checkpoint.Token{Generation: 5})
 	check(t, err)
-	queue := []byte("queue") // a bucket from a later release
+	queue := []byte("later") // a bucket from a later release
 	check(t, db.update(func(tx *bbolt.Tx) error {
 		b, err := tx.CreateBucket(queue)
 		return errors.Join(err, put(b, queue, queue))

@@ -134,10 +134,15 @@ func applyBatch(tx *bbolt.Tx, thread string, b checkpoint.Batch) error {
 			return logError(name, err)
 		}
 	}
-	for _, r := range b.Append {
-		if err := openLog(tx, thread, r.Log).append(r); err != nil {
-			return logError(r.Log, err)
+	for rest := b.Append; len(rest) > 0; {
+		name, n := rest[0].Log, 1
+		for n < len(rest) && rest[n].Log == name {
+			n++
 		}
+		if err := openLog(tx, thread, name).append(rest[:n]); err != nil {
+			return logError(name, err)
+		}
+		rest = rest[n:]
 	}
 	return updateHead(tx, thread, b)
 }

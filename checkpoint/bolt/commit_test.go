@@ -3,6 +3,8 @@ package bolt
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -26,7 +28,10 @@ func grouped(t *testing.T, db *DB, first applyFunc, calls ...func() error) (errs
 	errs = make([]error, len(calls))
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		if err := db.commit(func(tx *bbolt.Tx) (bool, error) { <-proceed; return first(tx) }); err != nil {
+		if err := db.commit(func(tx *bbolt.Tx) (bool, error) {
+			tx.OnCommit(func() { <-proceed })
+			return first(tx)
+		}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -60,6 +65,64 @@ func TestWritersShareACommit(t *testing.T) {
 		}
 		for i := range 64 {
 			wantRecords(t, db, fmt.Sprint(i), 2)
+		}
+	})
+}
+
+// With one processor the count does not depend on the machine's load.
+func TestBusyWritersStayInOneGroup(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	synctest.Test(t, func(t *testing.T) {
+		const threads, turns = 64, 10
+		db := openUnsynced(t, tempPath(t))
+		var calls []func() error
+		for i := range threads {
+			c := hold(t, db, fmt.Sprint(i))
+			calls = append(calls, func() (err error) {
+				for n := 0; n < turns && err == nil; n++ {
+					err = turn(c, n)
+				}
+				return err
+			})
+		}
+		errs, took := grouped(t, db, nothing, calls...)
+		check(t, errors.Join(errs...))
+		if took > 2*turns+turns/2 {
+			t.Errorf("%d writes on each of %d threads took %d commits", 2*turns, threads, took)
+		}
+	})
+}
+
+func amending(db *DB, id string, plan func(checkpoint.Agenda) (checkpoint.Amendment, error)) func() error {
+	return func() error { return db.Amend(ctx, id, nil, plan) }
+}
+
+func TestFailedPlanSparesItsGroup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, refusal, planned := open(t, tempPath(t)), errors.New("refused"), 0
+		good := func(a checkpoint.Agenda) (checkpoint.Amendment, error) {
+			planned++
+			return checkpoint.Amendment{Batch: appending(a.Head.Seq+1, 1, 10)}, nil
+		}
+		idle := amending(db, "t", func(checkpoint.Agenda) (checkpoint.Amendment, error) { return checkpoint.Amendment{}, nil })
+		refuse := amending(db, "t", func(checkpoint.Agenda) (checkpoint.Amendment, error) { return checkpoint.Amendment{}, refusal })
+		var recovered any
+		crash := func() error {
+			defer func() { recovered = recover() }()
+			return amending(db, "t", func(checkpoint.Agenda) (checkpoint.Amendment, error) { panic("on purpose") })()
+		}
+		errs, took := grouped(t, db, nothing, amending(db, "t", good), refuse, crash, idle, amending(db, "t", good))
+		for i, want := range []error{nil, refusal, nil, nil, nil} {
+			wantErr(t, errs[i], want)
+		}
+		if !strings.Contains(fmt.Sprint(recovered), "on purpose") {
+			t.Errorf("the caller of a plan that panicked recovered %v", recovered)
+		}
+		if wantRecords(t, db, "t", 2); took != 1 || planned != 2 {
+			t.Errorf("two amendments took %d commits and %d plans", took, planned)
+		}
+		if _, took = grouped(t, db, nothing, idle, refuse, idle); took != 0 {
+			t.Errorf("storing nothing took %d commits", took)
 		}
 	})
 }
@@ -109,6 +172,7 @@ func TestDeleteAllThenAppend(t *testing.T) {
 	wantRecords(t, db, "t", 500)
 
 	write(t, db, "t", appending(501, 1, 3*chunkSize))
+	addRuns(t, db, "t", 300)
 	write(t, db, "t", checkpoint.Batch{Delete: true})
 	check(t, db.view(func(tx *bbolt.Tx) error {
 		for _, name := range buckets[1:] {

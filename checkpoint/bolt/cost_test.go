@@ -62,7 +62,7 @@ func TestCostOfATurn(t *testing.T) {
 	}
 	c := hold(t, db, "t")
 	before := commits(t, db)
-	pages, _ := work(db, func() {
+	pages, searches := work(db, func() {
 		for n := range turns {
 			check(t, turn(c, n))
 		}
@@ -75,8 +75,76 @@ func TestCostOfATurn(t *testing.T) {
 	if got := float64(pages) / (2 * turns); got > 5 {
 		t.Errorf("a write dirties %.1f pages", got)
 	}
+	// Five are the write's own, and the rest its commit's.
+	if got := float64(searches) / (2 * turns); got > 10.5 {
+		t.Errorf("a write takes %.1f searches", got)
+	}
 	if got := bytesInUse(t, db) / turns; got > 4500 {
 		t.Errorf("a turn takes %d bytes", got)
+	}
+}
+
+// What a write does within the transaction, all other writers wait for.
+func TestCostOfAWriteInItsGroup(t *testing.T) {
+	db := openUnsynced(t, tempPath(t))
+	fill(t, db, 64, 1)
+	write(t, db, "t", appending(1, 1000, 350))
+	b := checkpoint.Batch{Append: []checkpoint.Record{{Seq: 1000, Data: replyData}}, Data: headData}
+	check(t, db.update(func(tx *bbolt.Tx) error {
+		const writes = 100
+		next := func() {
+			b.Append[0].Seq++
+			check(t, applyBatch(tx, "t", b))
+		}
+		next()
+		before := tx.Stats()
+		allocs := testing.AllocsPerRun(writes-1, next)
+		after := tx.Stats()
+		if searches := after.GetCursorCount() - before.GetCursorCount(); searches > 5*writes || allocs > 24 {
+			t.Errorf("a write takes %.1f searches and %v allocations", float64(searches)/writes, allocs)
+		}
+		return nil
+	}))
+}
+
+// addRuns adds runs named "0", "1" and so on. The first is open, and the rest
+// take turns at being ended and closed.
+func addRuns(t testing.TB, db *DB, id string, n int) {
+	t.Helper()
+	runs := make([]checkpoint.Run, n)
+	for i := range runs {
+		runs[i] = checkpoint.Run{ID: fmt.Sprint(i), Stage: checkpoint.Ended + checkpoint.Stage(i%2), Data: headData}
+	}
+	runs[0].Stage = checkpoint.Open
+	check(t, db.Amend(ctx, id, nil, func(checkpoint.Agenda) (checkpoint.Amendment, error) {
+		return checkpoint.Amendment{Put: runs}, nil
+	}))
+}
+
+// publish does what a server does with each batch of a run's events.
+func publish(db *DB, id string) error {
+	return db.Amend(ctx, id, nil, func(a checkpoint.Agenda) (checkpoint.Amendment, error) {
+		events := checkpoint.Record{Log: "events", Seq: a.Head.Seq + 1, Data: replyData}
+		return checkpoint.Amendment{Batch: checkpoint.Batch{Append: []checkpoint.Record{events}}, Put: a.Open}, nil
+	})
+}
+
+func TestCostOfAnAmendment(t *testing.T) {
+	cost := func(runs int) (pages, searches int64) {
+		db := openUnsynced(t, tempPath(t))
+		addRuns(t, db, "t", runs)
+		check(t, publish(db, "t"))
+		return work(db, func() {
+			check(t, publish(db, "t"))
+			_, err := db.Backlog(ctx)
+			check(t, err)
+		})
+	}
+	fewPages, few := cost(100)
+	manyPages, many := cost(2000)
+	// The root, which holds the small buckets, and the free list.
+	if few != many || fewPages != manyPages || manyPages > 2 {
+		t.Errorf("%d searches and %d pages among 100 runs, and %d and %d among 2,000", few, fewPages, many, manyPages)
 	}
 }
 
@@ -119,6 +187,27 @@ func TestCostOfListing(t *testing.T) {
 	if few, many := searches(200), searches(2000); many != few {
 		t.Errorf("listing 100 takes %d searches among 200, and %d among 2,000", few, many)
 	}
+}
+
+// A wrong jump costs only time, so no read would show it.
+func TestJumpsSurviveTruncation(t *testing.T) {
+	db := openUnsynced(t, tempPath(t))
+	for _, from := range []uint64{1, 24, 33, 48, 47, 64} {
+		b := appending(from, 30, 1)
+		b.Truncate = map[string]uint64{"": from}
+		write(t, db, "t", b)
+	}
+	check(t, db.view(func(tx *bbolt.Tx) error {
+		l := openLog(tx, "t", "")
+		at, err := l.last()
+		for n := uint64(93); n > 0 && err == nil; n-- {
+			if far, err := l.load(at.jump); err != nil || at.n != n || far.n != n&(n-1) {
+				t.Errorf("record %d is numbered %d and jumps to %d, with error %v", n, at.n, far.n, err)
+			}
+			at, err = l.load(at.prev)
+		}
+		return err
+	}))
 }
 
 func TestCostOfReading(t *testing.T) {

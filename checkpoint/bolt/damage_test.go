@@ -52,6 +52,42 @@ func TestDamagedRecord(t *testing.T) {
 	}
 }
 
+func TestDamagedRun(t *testing.T) {
+	runs := runTable{thread: "t"}
+	open, ended := runs.key(slot{checkpoint.Open, 1}), runs.key(slot{checkpoint.Ended, 3})
+	for name, c := range map[string]struct {
+		bucket, key []byte
+		at          int
+		id          string
+	}{
+		"open":       {bucketThreads, open, -1, "0"},
+		"open key":   {bucketThreads, open, 0, "0"},
+		"ended":      {bucketRuns, ended, -1, "2"},
+		"ended key":  {bucketRuns, ended, 0, "2"},
+		"name":       {bucketRuns, runs.nameKey("1"), -1, "1"},
+		"name's key": {bucketRuns, runs.nameKey("1"), 0, "1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := openUnsynced(t, tempPath(t))
+			addRuns(t, db, "t", 3)
+			addRuns(t, db, "u", 3)
+			flip(t, db, c.bucket, c.key, c.at)
+			_, err := db.Run(ctx, "t", c.id)
+			if wantErr(t, err, checkpoint.ErrCorrupt); c.id == "0" {
+				wantErr(t, publish(db, "t"), checkpoint.ErrCorrupt)
+			}
+			check(t, publish(db, "u"))
+
+			write(t, db, "t", checkpoint.Batch{Delete: true})
+			left, err := listRuns(db, checkpoint.RunQuery{})
+			backlog, backlogErr := db.Backlog(ctx)
+			if check(t, errors.Join(err, backlogErr)); len(left) != 3 || backlog != 1 {
+				t.Errorf("deleting the thread left %d runs and a backlog of %d, want 3 and 1", len(left), backlog)
+			}
+		})
+	}
+}
+
 // Even with checksums to match, a link leads neither forward nor to another log.
 func TestLinksStayInTheirLog(t *testing.T) {
 	for name, prev := range map[string]uint64{"another thread": 1, "another log": 2, "itself": 3, "forward": 4} {
@@ -79,6 +115,7 @@ type sample struct {
 	file     []byte // without the slack at its end
 	pageSize int
 	heads    []checkpoint.Thread
+	runs     map[checkpoint.RunQuery][]checkpoint.Run
 }
 
 const sampleRecords = 4
@@ -97,9 +134,17 @@ func newSample(t *testing.T, threads int) sample {
 	}
 	heads, err := listAll(db, checkpoint.Query{})
 	check(t, err)
+	for i := range min(threads, 4) {
+		addRuns(t, db, fmt.Sprint("thread-", i), 3)
+	}
+	runs := map[checkpoint.RunQuery][]checkpoint.Run{{}: nil, {Stage: checkpoint.Open}: nil, {Thread: "thread-1"}: nil}
+	for q := range runs {
+		runs[q], err = listRuns(db, q)
+		check(t, err)
+	}
 	size := bytesInUse(t, db)
 	check(t, db.Close())
-	return sample{db.path, readFile(t, db.path)[:size], db.pageSize, heads}
+	return sample{db.path, readFile(t, db.path)[:size], db.pageSize, heads, runs}
 }
 
 // intact returns how many threads read back whole. The rest must give
@@ -131,6 +176,16 @@ func (s sample) intact(t *testing.T, db *DB) (n int, silent error) {
 		heads, err := listAll(db, checkpoint.Query{Status: status})
 		note(err, reflect.DeepEqual(heads, s.heads), "list")
 	}
+	for q, want := range s.runs {
+		runs, err := listRuns(db, q)
+		note(err, reflect.DeepEqual(runs, want), "list of runs")
+	}
+	for _, want := range s.runs[checkpoint.RunQuery{}] {
+		r, err := db.Run(ctx, want.Thread, want.ID)
+		note(err, reflect.DeepEqual(r, want), "a run of "+want.Thread)
+	}
+	backlog, err := db.Backlog(ctx)
+	note(err, backlog == len(s.runs[checkpoint.RunQuery{Stage: checkpoint.Open}]), "backlog")
 	return n, silent
 }
 
@@ -139,7 +194,8 @@ func (s sample) intact(t *testing.T, db *DB) (n int, silent error) {
 // file stays as it is, or no read is silently wrong and writing harms nothing.
 func (s sample) try(t *testing.T, file []byte) (readable int, refusal error) {
 	t.Helper()
-	check(t, os.WriteFile(s.path, file, 0o600))
+	// Some file systems flush a file that is overwritten, but not a new one.
+	check(t, errors.Join(os.Remove(s.path), os.WriteFile(s.path, file, 0o600)))
 	typed := func(err error) {
 		t.Helper()
 		if !errors.Is(err, checkpoint.ErrCorrupt) && !errors.Is(err, ErrNotDatabase) {
@@ -188,6 +244,7 @@ func TestFlippedByte(t *testing.T) {
 	// With few threads, the small buckets lie within the root page.
 	for _, threads := range []int{2, 40} {
 		t.Run(fmt.Sprint(threads, " threads"), func(t *testing.T) {
+			t.Parallel()
 			s := newSample(t, threads)
 			rng := rand.New(rand.NewPCG(1, uint64(threads)))
 			var at, harmed, mostlyReadable int
@@ -214,6 +271,7 @@ func TestFlippedByte(t *testing.T) {
 
 // These are too rare to be met by chance, and the most dangerous.
 func TestDamagedStructure(t *testing.T) {
+	t.Parallel()
 	s := newSample(t, 40)
 	db := open(t, s.path)
 	var branch, leaf, threads, freelist int
@@ -270,6 +328,7 @@ func TestDamagedStructure(t *testing.T) {
 // A false alarm would lock users out of a sound file, so the survey must accept
 // whatever splitting and merging pages can make.
 func TestSurveyAcceptsChurn(t *testing.T) {
+	t.Parallel()
 	db := openUnsynced(t, tempPath(t))
 	rng := rand.New(rand.NewPCG(3, 4))
 	for round := range 40 {
@@ -306,6 +365,7 @@ func TestDamagedHeader(t *testing.T) {
 }
 
 func TestTruncatedFile(t *testing.T) {
+	t.Parallel()
 	s := newSample(t, 40)
 	for size := 100; size < len(s.file); size += s.pageSize - 100 {
 		_, err := s.try(t, s.file[:size])
@@ -351,7 +411,7 @@ func TestTruncatedWhileOpen(t *testing.T) {
 }
 
 func FuzzDecodeHead(f *testing.F) {
-	f.Add(encodeHead(checkpoint.Thread{Status: checkpoint.Done, Seq: 7, Data: []byte("d"), Metadata: map[string]string{"k": "v"}}))
+	f.Add(appendHead(nil, checkpoint.Thread{Status: checkpoint.Done, Seq: 7, Data: []byte("d"), Metadata: map[string]string{"k": "v"}}))
 	f.Add([]byte{0xff})
 	f.Fuzz(func(t *testing.T, body []byte) {
 		head, err := decodeHead("t", body)
@@ -359,7 +419,7 @@ func FuzzDecodeHead(f *testing.F) {
 			wantErr(t, err, checkpoint.ErrCorrupt)
 			return
 		}
-		if again, err := decodeHead("t", encodeHead(head)); err != nil || !reflect.DeepEqual(again, head) {
+		if again, err := decodeHead("t", appendHead(nil, head)); err != nil || !reflect.DeepEqual(again, head) {
 			t.Fatalf("%+v came back as %+v, with error %v", head, again, err)
 		}
 	})

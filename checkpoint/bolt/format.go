@@ -94,11 +94,17 @@ func checksum(parts ...[]byte) (sum uint32) {
 // body casts no doubt on where the entry is.
 const sealSize = 8
 
+// blank returns a value for putBlank, to append a body of about this size to.
+func blank(size int) []byte { return make([]byte, sealSize, sealSize+size) }
+
+func putBlank(b *bbolt.Bucket, key, v []byte) error {
+	binary.BigEndian.PutUint32(v, checksum(key))
+	binary.BigEndian.PutUint32(v[4:], checksum(v[sealSize:]))
+	return b.Put(key, v)
+}
+
 func put(b *bbolt.Bucket, key, body []byte) error {
-	v := make([]byte, 0, sealSize+len(body))
-	v = binary.BigEndian.AppendUint32(v, checksum(key))
-	v = binary.BigEndian.AppendUint32(v, checksum(body))
-	return b.Put(key, append(v, body...))
+	return putBlank(b, key, append(blank(len(body)), body...))
 }
 
 func keyIntact(key, v []byte) bool {

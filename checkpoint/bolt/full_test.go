@@ -15,6 +15,7 @@ import (
 // TestFull runs in a child, where the system limits the size of files.
 func TestFull(t *testing.T) {
 	if childFile == "" {
+		t.Parallel()
 		if out, err := child(t, tempPath(t)).CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}

@@ -26,7 +26,14 @@ func (db *DB) Thread(ctx context.Context, id string) (checkpoint.Thread, error) 
 }
 
 func loadHead(tx *bbolt.Tx, id string) (checkpoint.Thread, error) {
-	body, err := get(tx.Bucket(bucketThreads), threadKey(id, kindHead, ""), "its head")
+	t, err := peekHead(tx.Bucket(bucketThreads), threadKey(id, kindHead, ""), id)
+	t.Data = bytes.Clone(t.Data)
+	return t, err
+}
+
+// peekHead returns a head whose Data is valid only in the transaction.
+func peekHead(threads *bbolt.Bucket, key []byte, id string) (checkpoint.Thread, error) {
+	body, err := get(threads, key, "its head")
 	switch {
 	case err != nil:
 		return checkpoint.Thread{}, err
@@ -37,7 +44,8 @@ func loadHead(tx *bbolt.Tx, id string) (checkpoint.Thread, error) {
 }
 
 func updateHead(tx *bbolt.Tx, id string, b checkpoint.Batch) error {
-	t, err := loadHead(tx, id)
+	threads, key := tx.Bucket(bucketThreads), threadKey(id, kindHead, "")
+	t, err := peekHead(threads, key, id)
 	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
 		return err
 	}
@@ -49,7 +57,7 @@ func updateHead(tx *bbolt.Tx, id string, b checkpoint.Batch) error {
 			return err
 		}
 	}
-	return put(tx.Bucket(bucketThreads), threadKey(id, kindHead, ""), encodeHead(t))
+	return putBlank(threads, key, appendHead(blank(48+len(t.Data)), t))
 }
 
 // deleteHead works on a damaged head too, since that is how to be rid of one.
@@ -69,8 +77,7 @@ func deleteHead(tx *bbolt.Tx, id string) error {
 	return tx.Bucket(bucketThreads).Delete(threadKey(id, kindHead, ""))
 }
 
-func encodeHead(t checkpoint.Thread) []byte {
-	b := make([]byte, 0, 64+len(t.Data))
+func appendHead(b []byte, t checkpoint.Thread) []byte {
 	b = appendField(b, string(t.Status))
 	b = binary.AppendUvarint(b, uint64(t.Created.UnixMicro()))
 	b = binary.AppendUvarint(b, uint64(t.Updated.UnixMicro()))
@@ -92,7 +99,7 @@ func decodeHead(id string, body []byte) (checkpoint.Thread, error) {
 		Seq:     d.number(),
 	}
 	if data := d.field(); len(data) > 0 {
-		t.Data = bytes.Clone(data)
+		t.Data = data
 	}
 	if len(d.rest) > 0 {
 		t.Metadata = map[string]string{}

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"math/bits"
+	"slices"
 
 	"go.etcd.io/bbolt"
 
@@ -100,7 +102,7 @@ func deleteLogs(tx *bbolt.Tx, thread string) error {
 		l := openLog(tx, thread, name)
 		err := l.truncate(0)
 		if errors.Is(err, checkpoint.ErrCorrupt) {
-			err = l.setTail(0)
+			err = l.setTail(tail{})
 		}
 		if err != nil {
 			return logError(name, err)
@@ -126,28 +128,62 @@ func openLog(tx *bbolt.Tx, thread, name string) log {
 	return l
 }
 
-// tail returns the last link, which is zero in an empty log.
-func (l log) tail() (link, error) {
+// A tail is all that appending needs to know of a log, so that it reads no
+// record. It is zero for an empty log.
+type tail struct {
+	seq, n uint64   // of the last record
+	keys   []uint64 // of the records that jumps from it reach, and then its own
+}
+
+func (t tail) key() uint64 {
+	if len(t.keys) == 0 {
+		return 0
+	}
+	return t.keys[len(t.keys)-1]
+}
+
+// tail keeps its keys in buf.
+func (l log) tail(buf *[64]uint64) (tail, error) {
 	body, err := get(l.threads, l.tailKey, "its tail")
+	if body == nil {
+		return tail{}, err
+	}
+	d := decoder{rest: body}
+	t := tail{seq: d.number(), n: d.number(), keys: buf[:0]}
+	for len(d.rest) > 0 {
+		t.keys = append(t.keys, d.number())
+	}
+	if d.bad || len(t.keys) != bits.OnesCount64(t.n) {
+		return tail{}, corrupt("its tail is malformed")
+	}
+	return t, nil
+}
+
+func (l log) setTail(t tail) error {
+	if t.n == 0 {
+		return l.threads.Delete(l.tailKey)
+	}
+	v := binary.AppendUvarint(binary.AppendUvarint(blank(8+4*len(t.keys)), t.seq), t.n)
+	for _, key := range t.keys {
+		v = binary.AppendUvarint(v, key)
+	}
+	return putBlank(l.threads, l.tailKey, v)
+}
+
+// last returns the last link, which is zero in an empty log.
+func (l log) last() (link, error) {
+	t, err := l.tail(new([64]uint64))
 	if err != nil {
 		return link{}, err
 	}
-	key, _ := binary.Uvarint(body)
-	return l.load(key)
-}
-
-func (l log) setTail(key uint64) error {
-	if key == 0 {
-		return l.threads.Delete(l.tailKey)
-	}
-	return put(l.threads, l.tailKey, binary.AppendUvarint(nil, key))
+	return l.load(t.key())
 }
 
 // seek returns the last link whose key and seq are at most limit's, in
 // O(log² n) steps.
 func (l log) seek(limit link) (link, error) {
 	beyond := func(k link) bool { return k.key > limit.key || k.seq > limit.seq }
-	at, err := l.tail()
+	at, err := l.last()
 	for err == nil && beyond(at) {
 		// A jump is only a short cut, so one that leads to damage is passed up.
 		if far, err := l.load(at.jump); err == nil && beyond(far) {
@@ -159,32 +195,32 @@ func (l log) seek(limit link) (link, error) {
 	return at, err
 }
 
-func (l log) append(r checkpoint.Record) error {
-	last, err := l.tail()
+func (l log) append(records []checkpoint.Record) error {
+	t, err := l.tail(new([64]uint64))
 	if err != nil {
 		return err
 	}
-	if r.Seq <= last.seq {
-		return fmt.Errorf("%w: %d after %d", checkpoint.ErrOutOfOrder, r.Seq, last.seq)
+	for _, r := range records {
+		if r.Seq <= t.seq {
+			return fmt.Errorf("%w: %d after %d", checkpoint.ErrOutOfOrder, r.Seq, t.seq)
+		}
+		k := link{seq: r.Seq, n: t.n + 1, prev: t.key()}
+		if k.key, err = l.records.NextSequence(); err != nil {
+			return err
+		}
+		t.keys = t.keys[:bits.OnesCount64(k.n)-1]
+		k.jump = t.key()
+		if err := l.store(k, r.Data); err != nil {
+			return err
+		}
+		t = tail{k.seq, k.n, append(t.keys, k.key)}
 	}
-	k := link{seq: r.Seq, n: last.n + 1, prev: last.key}
-	if k.key, err = l.records.NextSequence(); err != nil {
-		return err
-	}
-	far := last
-	for far.n > k.n&(k.n-1) {
-		far, _ = l.load(far.jump) // zero after damage, which only costs the short cut
-	}
-	k.jump = far.key
-	if err := l.store(k, r.Data); err != nil {
-		return err
-	}
-	return l.setTail(k.key)
+	return l.setTail(t)
 }
 
 // truncate removes the records whose seq is at least from.
 func (l log) truncate(from uint64) error {
-	at, err := l.tail()
+	at, err := l.last()
 	for ; err == nil && at.key != 0 && at.seq >= from; at, err = l.load(at.prev) {
 		if err := l.remove(at); err != nil {
 			return err
@@ -193,5 +229,10 @@ func (l log) truncate(from uint64) error {
 	if err != nil {
 		return err
 	}
-	return l.setTail(at.key)
+	t := tail{at.seq, at.n, make([]uint64, bits.OnesCount64(at.n))}
+	for i := range slices.Backward(t.keys) {
+		t.keys[i] = at.key
+		at, _ = l.load(at.jump) // zero after damage, which only costs the short cut
+	}
+	return l.setTail(t)
 }

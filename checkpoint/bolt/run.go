@@ -153,7 +153,7 @@ func (t runTable) put(r checkpoint.Run) error {
 	if err != nil {
 		return err
 	}
-	return put(t.bucket(r.Stage), t.key(at), append(appendField(nil, r.ID), r.Data...))
+	return putBlank(t.bucket(r.Stage), t.key(at), append(appendField(blank(2+len(r.ID)+len(r.Data)), r.ID), r.Data...))
 }
 
 func (t runTable) remove(id string) error {
