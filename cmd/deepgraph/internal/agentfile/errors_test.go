@@ -21,7 +21,7 @@ func TestMistakes(t *testing.T) {
 		{head + "mcpServers: {}", 2, `write "mcp_servers"`},
 		{head + "colour: red", 2, "use one of model, "},
 		{head + "description: d", 2, "belongs to a subagent"},
-		{"modle: test:m", 1, `did you mean "model"?`},
+		{"modek: test:m", 1, `did you mean "model"?`},
 		{"model:\n  name: test:m\n  baseURL: x", 3, `write "base_url"`},
 		{"model:\n  name: test:m\n  api_key: x", 3, `did you mean "api_key_env"?`},
 		{sub + "    responseFormat: {}", 6, `write "response_format"`},
