@@ -11,6 +11,8 @@ import (
 	"slices"
 	"sort"
 	"sync"
+
+	"github.com/deepgraph-go/deepgraph/internal/watch"
 )
 
 // Memory is a [RunSaver] that lasts as long as the process. The zero value is
@@ -24,7 +26,7 @@ type Memory struct {
 
 	byStage  map[Stage]map[uint64]Run
 	lastRun  uint64
-	watchers Watchers
+	watchers watch.Set
 }
 
 func (m *Memory) init() {

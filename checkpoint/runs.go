@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"context"
 	"iter"
-	"sync"
 )
 
 // A RunSaver is a [Saver] that also keeps the runs submitted to each thread,
@@ -107,58 +106,4 @@ type Amendment struct {
 // Changes reports whether a sets anything.
 func (a Amendment) Changes() bool {
 	return a.Batch.Delete || a.Batch.Stores() || len(a.Remove)+len(a.Put) > 0
-}
-
-// Watchers implements [RunSaver.Watch] for one process. It is for savers. The
-// zero value is ready to use.
-type Watchers struct {
-	mu       sync.Mutex
-	byThread map[string]map[chan struct{}]bool
-}
-
-// Watch returns a channel that Signal sends to until ctx ends.
-func (w *Watchers) Watch(ctx context.Context, thread string) <-chan struct{} {
-	c := make(chan struct{}, 1)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.byThread == nil {
-		w.byThread = map[string]map[chan struct{}]bool{}
-	}
-	if w.byThread[thread] == nil {
-		w.byThread[thread] = map[chan struct{}]bool{}
-	}
-	w.byThread[thread][c] = true
-	context.AfterFunc(ctx, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if delete(w.byThread[thread], c); len(w.byThread[thread]) == 0 {
-			delete(w.byThread, thread)
-		}
-	})
-	return c
-}
-
-// Signal tells a thread's watchers, without waiting for them.
-func (w *Watchers) Signal(thread string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	signal(w.byThread[thread])
-}
-
-// SignalAll tells every watcher, as a saver must when it may have missed a change.
-func (w *Watchers) SignalAll() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, watchers := range w.byThread {
-		signal(watchers)
-	}
-}
-
-func signal(watchers map[chan struct{}]bool) {
-	for c := range watchers {
-		select {
-		case c <- struct{}{}:
-		default:
-		}
-	}
 }

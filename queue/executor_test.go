@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/watch"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
@@ -37,7 +38,7 @@ func TestATakeoverStopsAfterAHundredRuns(t *testing.T) {
 // loses its server, and then cannot read their runs.
 type outage struct {
 	checkpoint.RunSaver
-	watchers checkpoint.Watchers
+	watchers watch.Set
 	down     atomic.Bool
 	refused  atomic.Int64
 }

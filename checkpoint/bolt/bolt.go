@@ -21,6 +21,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/watch"
 )
 
 const (
@@ -43,7 +44,7 @@ type DB struct {
 	wedged   atomic.Bool           // bbolt panicked, and may still hold its locks
 
 	commits  commitQueue
-	watchers checkpoint.Watchers
+	watchers watch.Set
 
 	mu      sync.Mutex
 	holders map[string]*claim

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/watch"
 )
 
 // A brokenRuns is Memory with some methods of RunSaver replaced.
@@ -65,8 +66,8 @@ func rerun(change func([]run) []run) func(*brokenRuns) {
 func countAll(match func(run) bool) func(*brokenRuns) {
 	return func(s *brokenRuns) {
 		s.backlog = func(ctx context.Context) (n int, _ error) {
-			for r := range s.RunSaver.Runs(ctx, runQuery{}) {
-				if match(r) {
+			for r, err := range s.RunSaver.Runs(ctx, runQuery{}) {
+				if err == nil && match(r) {
 					n++
 				}
 			}
@@ -137,7 +138,7 @@ var runFlaws = map[string]func(*brokenRuns){
 	"RunsOrder":   rerun(func(rs []run) []run { return rs[:min(len(rs), 500)] }),
 	"RunsRandom":  reamend(func(a *amendment) { a.Remove = nil }),
 	"Watch": func(s *brokenRuns) { // hears of Amend, but not of a delete
-		var w checkpoint.Watchers
+		var w watch.Set
 		s.watch = w.Watch
 		s.amend = func(ctx context.Context, id string, c checkpoint.Claim, plan planner) error {
 			defer w.Signal(id)

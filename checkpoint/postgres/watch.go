@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/watch"
 )
 
 // signals carries news of changes between processes.
@@ -20,7 +21,7 @@ import (
 // writes do not: announce does, afterwards. A process can die in between, which
 // is why listen also signals every watcher at intervals.
 type signals struct {
-	watchers  checkpoint.Watchers
+	watchers  watch.Set
 	listening sync.Once
 	interval  time.Duration
 
