@@ -98,6 +98,9 @@ type TaskState struct {
 
 	// Children are the runs that it has started.
 	Children []Child
+
+	// Interrupts are the ids of those that it waits for, at any depth.
+	Interrupts []string
 }
 
 // A Child is a run inside a task. Read it with its Namespace in [Options].
@@ -199,9 +202,14 @@ func childrenOf(namespace string, t *record.TaskState) (children []Child) {
 
 func (s *Snapshot) readInterrupts(ctx context.Context, thread *record.Thread, at *record.Point) error {
 	sites, err := unfinished(ctx, thread, s.Namespace, logOf(s.Namespace), at)
+	var task *TaskState // which its children's sites follow
 	for _, site := range sites {
+		if site.namespace == s.Namespace {
+			task = &s.Tasks[site.index]
+		}
 		for _, q := range site.Questions() {
 			s.Interrupts = append(s.Interrupts, interruptOf(site.namespace, site.Target.Node, &q))
+			task.Interrupts = append(task.Interrupts, q.ID)
 		}
 	}
 	return err

@@ -1,9 +1,106 @@
 package server
 
-import "net/http"
+import (
+	"cmp"
+	"net/http"
+	"runtime/debug"
+)
 
 func (s *Server) routeAPI(mux *http.ServeMux) {
-	mux.Handle("GET /ok", s.handle(func(w http.ResponseWriter, _ *http.Request) error {
-		return writeJSON(w, map[string]bool{"ok": true})
-	}))
+	for pattern, fn := range map[string]func(http.ResponseWriter, *http.Request) error{
+		"GET /ok":   health,
+		"GET /info": info,
+
+		"POST /assistants/search":             s.searchAssistants,
+		"POST /assistants/count":              s.countAssistants,
+		"GET /assistants/{assistant}":         s.getAssistant,
+		"GET /assistants/{assistant}/graph":   s.drawAssistant,
+		"GET /assistants/{assistant}/schemas": s.assistantSchemas,
+
+		"POST /threads":            s.createThread,
+		"POST /threads/search":     s.searchThreads,
+		"POST /threads/count":      s.countThreads,
+		"GET /threads/{thread}":    s.getThread,
+		"PATCH /threads/{thread}":  s.patchThread,
+		"DELETE /threads/{thread}": s.deleteThread,
+
+		"GET /threads/{thread}/state":              s.getState,
+		"GET /threads/{thread}/state/{checkpoint}": s.getState,
+		"POST /threads/{thread}/state/checkpoint":  s.findState,
+		"POST /threads/{thread}/state":             s.updateState,
+		"POST /threads/{thread}/history":           s.history,
+
+		"POST /threads/{thread}/runs":              s.createRun,
+		"POST /threads/{thread}/runs/wait":         s.createAndWait,
+		"POST /threads/{thread}/runs/stream":       s.createAndStream,
+		"GET /threads/{thread}/runs":               s.listRuns,
+		"GET /threads/{thread}/runs/{run}":         s.getRun,
+		"DELETE /threads/{thread}/runs/{run}":      s.deleteRun,
+		"GET /threads/{thread}/runs/{run}/join":    s.joinRun,
+		"GET /threads/{thread}/runs/{run}/stream":  s.joinStream,
+		"POST /threads/{thread}/runs/{run}/cancel": s.cancelRun,
+
+		"POST /runs":             s.createRun,
+		"POST /runs/wait":        s.createAndWait,
+		"POST /runs/stream":      s.createAndStream,
+		"GET /runs/{run}/stream": s.joinStream,
+		"POST /runs/cancel":      s.cancelRuns,
+
+		"/": noRoute,
+	} {
+		mux.Handle(pattern, s.handle(fn))
+	}
+	for what, patterns := range leftOut {
+		for _, pattern := range patterns {
+			mux.Handle(pattern, s.handle(func(w http.ResponseWriter, _ *http.Request) error {
+				// Clients would retry a 501, and take a 404 for a missing item.
+				w.Header().Set("Allow", "")
+				return refuse(http.StatusMethodNotAllowed, "not supported by this server: %s", what)
+			}))
+		}
+	}
+}
+
+// leftOut is the routes that clients know and the server does not have.
+var leftOut = map[string][]string{
+	"the store":                     {"/store/"},
+	"crons":                         {"/runs/crons", "POST /runs/crons/{cron}", "PATCH /runs/crons/{cron}", "DELETE /runs/crons/{cron}", "POST /threads/{thread}/runs/crons"},
+	"batches of runs":               {"POST /runs/batch"},
+	"copying and pruning threads":   {"POST /threads/{thread}/copy", "POST /threads/prune"},
+	"metadata on checkpoints":       {"PATCH /threads/{thread}/state"},
+	"listing an assistant's graphs": {"GET /assistants/{assistant}/subgraphs", "GET /assistants/{assistant}/subgraphs/{namespace}"},
+	"the thread protocol; stream a run instead": {
+		"/threads/{thread}/commands", "/threads/{thread}/stream", "/threads/{thread}/stream/events",
+	},
+	"changing assistants; there is one for each graph": {
+		"POST /assistants", "PATCH /assistants/{assistant}", "DELETE /assistants/{assistant}",
+		"POST /assistants/{assistant}/versions", "POST /assistants/{assistant}/latest",
+	},
+}
+
+func noRoute(_ http.ResponseWriter, r *http.Request) error {
+	return refuse(http.StatusNotFound, "there is no route %.16s %.200s", r.Method, r.URL.EscapedPath())
+}
+
+func health(w http.ResponseWriter, _ *http.Request) error {
+	return writeJSON(w, map[string]bool{"ok": true})
+}
+
+func info(w http.ResponseWriter, _ *http.Request) error {
+	return writeJSON(w, struct {
+		Version string          `json:"version"`
+		Flags   map[string]bool `json:"flags"`
+	}{cmp.Or(version(), "(devel)"), map[string]bool{"assistants": true, "crons": false, "langsmith": false}})
+}
+
+// version returns this module's, if the build recorded it.
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(build.Deps, &build.Main) {
+			if m.Path == "github.com/deepgraph-go/deepgraph" {
+				return m.Version
+			}
+		}
+	}
+	return ""
 }

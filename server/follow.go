@@ -1,0 +1,142 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// heartbeat keeps proxies from closing a quiet response, and lets clients
+// notice a dead one.
+const heartbeat = 5 * time.Second
+
+var errClosed = refuse(http.StatusServiceUnavailable, "the server is shutting down")
+
+// whileOpen returns a context that also ends at [Server.Close].
+func (s *Server) whileOpen(ctx context.Context) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.open, func() { cancel(errClosed) })
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+// A follower is a client whose response lasts as long as a run.
+type follower struct {
+	run  queue.Run
+	tied bool   // the run is cancelled if the client leaves
+	beat string // what the client ignores
+}
+
+// follow has body write the response, with heartbeats between its writes. The
+// context ends when the client leaves or stalls, or the server closes.
+func (s *Server) follow(w http.ResponseWriter, r *http.Request, f follower, body func(ctx context.Context, send func([]byte))) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no")
+	ctx, done := s.whileOpen(r.Context())
+	var mu sync.Mutex
+	send := func(data []byte) {
+		mu.Lock()
+		defer mu.Unlock()
+		if ctx.Err() == nil && write(w, data) != nil {
+			done()
+		}
+	}
+	var beating sync.WaitGroup
+	defer beating.Wait()
+	defer done()
+	beating.Go(func() {
+		for ticks := time.Tick(heartbeat); ; {
+			select {
+			case <-ticks:
+				send([]byte(f.beat))
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+
+	if body(ctx, send); ctx.Err() == nil {
+		return
+	}
+	if s.open.Err() != nil {
+		// A response that ended properly would pass for the run's end.
+		panic(http.ErrAbortHandler)
+	}
+	if f.tied {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submitTimeout)
+		defer cancel()
+		if err := s.stopRuns(ctx, []queue.Run{f.run}, s.queue.Cancel, false); err != nil {
+			s.config.Logger.Error("a run goes on although its client has left", "thread", f.run.Thread, "run", f.run.ID, "error", err)
+		}
+	}
+}
+
+// failureOf returns why a run failed, or could not be followed to its end.
+func failureOf(err error) wire.Failure {
+	if e, ok := errors.AsType[*queue.Error](err); ok {
+		return wire.Failure{Error: cmp.Or(e.Kind, "error"), Message: e.Message}
+	}
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return wire.Failure{Error: "cancelled", Message: "the run was rolled back or deleted"}
+	}
+	return wire.Failure{Error: "error", Message: err.Error()}
+}
+
+func (s *Server) createAndWait(w http.ResponseWriter, r *http.Request) error {
+	run, tied, err := s.submit(w, r)
+	if err == nil {
+		s.wait(w, r, run, tied)
+	}
+	return err
+}
+
+func (s *Server) joinRun(w http.ResponseWriter, r *http.Request) error {
+	run, err := s.namedRun(r)
+	tied, badFlag := queryBool(r, "cancel_on_disconnect")
+	if err = cmp.Or(err, badFlag); err == nil {
+		s.wait(w, r, run, tied)
+	}
+	return err
+}
+
+// wait answers with a run's last values. The status goes out first, so a
+// failure is in the body.
+func (s *Server) wait(w http.ResponseWriter, r *http.Request, run queue.Run, tied bool) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Location", runPath(run)+"/join")
+	s.follow(w, r, follower{run, tied, "\n"}, func(ctx context.Context, send func([]byte)) {
+		send(nil)
+		var data []byte
+		snap, err := s.queue.Wait(ctx, run.Thread, run.ID)
+		if err == nil {
+			data, err = result(snap)
+		}
+		if err != nil {
+			data, _ = json.Marshal(map[string]wire.Failure{wire.ErrorKey: failureOf(err)}) // strings always encode
+		}
+		send(append(data, '\n'))
+	})
+}
+
+// result returns a run's last values, with its interrupts if it paused.
+func result(snap *graph.Snapshot) (json.RawMessage, error) {
+	if snap == nil {
+		return json.RawMessage("{}"), nil // pruned
+	}
+	values, err := showValues(&snap.Values)
+	if err == nil && snap.Status == checkpoint.Paused {
+		values[wire.InterruptKey], err = json.Marshal(wire.FromInterrupts(snap.Interrupts))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(values)
+}
