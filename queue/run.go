@@ -24,6 +24,10 @@ type Run struct {
 	// Attempt counts how often it has started executing.
 	Attempt int
 
+	// Answers lists the interrupts that it answers, by id, until it ends. While
+	// it is Pending they are still in the thread's state, but are spoken for.
+	Answers []string
+
 	// Err is an [*Error] if it is Failed or Cancelled.
 	Err error
 }
@@ -157,7 +161,7 @@ func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
 func (e *entry) run() Run {
 	r := Run{
 		Thread: e.stored.Thread, ID: e.stored.ID, Graph: e.Graph, Status: Pending, IfBusy: e.IfBusy,
-		Data: e.Data, Created: e.Created, Updated: e.Updated, Attempt: e.Attempt,
+		Data: e.Data, Created: e.Created, Updated: e.Updated, Attempt: e.Attempt, Answers: e.Answers,
 	}
 	if e.stored.Stage != checkpoint.Open {
 		r.Status, r.Err = e.Outcome, e.Error.orNil()
