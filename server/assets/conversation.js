@@ -1,0 +1,166 @@
+// A conversation shows the messages of one run, with each child run folded under
+// the call that started it. Drawing again touches only what has changed.
+
+import { arrange, button, fill, h, prose, write } from "./dom.js";
+import { count } from "./format.js";
+import { members, stringOf } from "./json.js";
+import { longText, showValue } from "./value.js";
+
+const pageSize = 100; // messages
+const maxOthers = 50; // child runs that belong to no call
+
+const parentOf = (namespace) => namespace.slice(0, Math.max(namespace.lastIndexOf("|"), 0));
+
+export class Conversation {
+  element = h("div", { class: "conversation" });
+  #namespace;
+  #speakers;
+  #refresh;
+  #limit = pageSize;
+  #views = new Map(); // what is drawn, by key
+  #folds = new Map(); // by namespace
+  #loading = h("p", { class: "quiet" }, "Loading…");
+  #none = h("p", { class: "quiet" }, "No messages.");
+  #earlier = button("Show earlier messages", () => this.#showEarlier(), "link");
+
+  // Speakers names the user and the assistant. Refresh asks for the thread to be read again.
+  constructor(namespace, speakers, refresh) {
+    this.#namespace = namespace;
+    this.#speakers = speakers;
+    this.#refresh = refresh;
+  }
+
+  // wanted returns how many messages to read of each run that is unfolded.
+  wanted() {
+    const open = [...this.#folds.values()].filter((fold) => fold.element.open);
+    return Object.assign({ [this.#namespace]: this.#limit }, ...open.map((fold) => fold.conversation.wanted()));
+  }
+
+  #showEarlier() {
+    this.#limit += pageSize;
+    this.#refresh();
+  }
+
+  draw(thread, drafts) {
+    const saved = thread.conversations[this.#namespace];
+    if (!saved) {
+      if (this.#views.size === 0) arrange(this.element, [this.#loading]);
+      return;
+    }
+    const { messages, earlier } = saved;
+    const before = this.#views;
+    this.#views = new Map();
+    const view = (key, source, make) => {
+      const old = before.get(key);
+      const same = old && (old.source === source || JSON.stringify(old.source) === JSON.stringify(source));
+      this.#views.set(key, { ...(same ? old : make()), source });
+      return this.#views.get(key);
+    };
+
+    const children = thread.children.filter((child) => parentOf(child.namespace) === this.#namespace);
+    const newest = new Map(children.map((child) => [child.key, child]));
+    const results = new Map(messages.filter((m) => m.role === "tool").map((m) => [m.call_id, m]));
+    const called = new Set(messages.flatMap((m) => m.calls ?? []).map((call) => call.id));
+    const asks = thread.asks.filter((ask) => !ask.answered);
+
+    const nodes = earlier > 0 ? [this.#earlier] : [];
+    write(this.#earlier, `Show earlier messages (${earlier.toLocaleString("en")})`);
+    for (const message of messages) {
+      if (message.role === "tool" && called.has(message.call_id)) continue;
+      nodes.push(view(`message ${message.id}`, message, () => this.#message(message)).element);
+      for (const call of message.calls ?? []) {
+        const child = newest.get(call.id);
+        const own = (ask) => ask.namespace === this.#namespace && ask.approval?.call_id === call.id;
+        const waits = asks.some((ask) => own(ask) || (child && ask.namespace.startsWith(child.namespace)));
+        const { element, update } = view(`call ${message.id} ${call.id}`, call, () => callView(call));
+        update(results.get(call.id), waits ? "waiting" : thread.status, child && this.#fold(child, thread, drafts));
+        nodes.push(element);
+      }
+    }
+    // Subgraphs belong to no call. Nor, as far as can be seen, do the calls of earlier messages.
+    for (const child of children.filter(({ key }) => !called.has(key) && earlier === 0).slice(-maxOthers)) {
+      nodes.push(this.#fold(child, thread, drafts));
+    }
+    for (const [id, draft] of drafts) {
+      if (draft.namespace !== this.#namespace || this.#views.has(`message ${id}`)) continue;
+      const { element, update } = view(`draft ${id}`, id, () => this.#draft());
+      update(draft);
+      draft.drawn = true;
+      nodes.push(element);
+    }
+    arrange(this.element, nodes.length > 0 ? nodes : [this.#none]);
+  }
+
+  #fold({ namespace, name }, thread, drafts) {
+    if (!this.#folds.has(namespace)) {
+      const conversation = new Conversation(namespace, { user: "Task", assistant: name }, this.#refresh);
+      const summary = h("summary", {}, h("span", {}, "Transcript of ", h("bdi", {}, name)));
+      const element = h("details", { class: "fold", toggle: this.#refresh }, summary, conversation.element);
+      this.#folds.set(namespace, { element, conversation });
+    }
+    const { element, conversation } = this.#folds.get(namespace);
+    conversation.draw(thread, drafts);
+    return element;
+  }
+
+  #speaker(role) {
+    return h("p", { class: "speaker" }, this.#speakers[role] ?? { system: "System", tool: "Tool result" }[role] ?? role);
+  }
+
+  #message({ role, text, reasoning, images }) {
+    const element = h(
+      "div",
+      { class: role === "user" ? "message user" : "message" },
+      this.#speaker(role),
+      reasoning && h("details", {}, h("summary", {}, "Reasoning"), longText(reasoning, "quiet", prose)),
+      text && (role === "assistant" ? h("div", { class: "text" }, prose(text)) : longText(text, "", prose)),
+      imageNote(images),
+    );
+    return { element };
+  }
+
+  #draft() {
+    const body = h("div", { class: "text" });
+    const doing = h("p", { class: "quiet" });
+    let shown = 0;
+    const update = ({ text, reasoning, calls }) => {
+      if (text.length !== shown) fill(body, prose(text));
+      shown = text.length;
+      write(doing, calls.length > 0 ? `Calling ${calls.join(", ")}…` : reasoning && !text ? "Thinking…" : "");
+    };
+    return { element: h("div", { class: "message draft", "aria-busy": "true" }, this.#speaker("assistant"), body, doing), update };
+  }
+}
+
+// An image is never loaded: its address could tell someone that it was looked at.
+const imageNote = (n) => n > 0 && h("p", { class: "quiet" }, `${count(n, "image")}, not shown`);
+
+// gist returns a few words to know a call by.
+function gist(args) {
+  const values = (members(args) ?? []).map(({ json }) => stringOf(json) ?? json);
+  return values.join(" · ").slice(0, 200).replace(/[\r\n\t]+/g, " ");
+}
+
+const callStates = { done: "Done", failed: "Error", waiting: "Waiting", running: "Running" };
+
+function callView({ name, args }) {
+  const badge = h("span", {});
+  const result = h("div", { class: "result" });
+  const summary = h("summary", {}, h("code", {}, name), h("span", { class: "gist quiet" }, gist(args)), badge);
+  const details = h("details", {}, summary, h("div", { class: "inside" }, showValue(args), result));
+  const element = h("div", { class: "call" }, details);
+  let shown;
+  const update = (message, pending, fold) => {
+    const state = message ? (message.is_error ? "failed" : "done") : pending;
+    const known = message || state === "waiting" || state === "running";
+    badge.className = known ? `badge ${state}` : "badge";
+    write(badge, known ? callStates[state] : "No result");
+    if (message?.text !== shown || (message && !result.firstChild)) {
+      const body = message && [longText(message.text ?? "", "code", prose), imageNote(message.images)];
+      fill(result, message && [h("p", { class: "speaker" }, "Result"), body]);
+    }
+    shown = message?.text;
+    arrange(element, fold ? [details, fold] : [details]);
+  };
+  return { element, update };
+}

@@ -1,0 +1,75 @@
+// Every node is built here, and no string is ever parsed as markup.
+
+// Characters that leave no mark, or that reorder the text around them.
+export const invisible = /(?![\n\t ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
+
+// Of those, the ones that no script or emoji needs.
+const disruptive = /(?![\n\t])[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+
+function reveal(text, pattern) {
+  const nodes = document.createDocumentFragment();
+  let from = 0;
+  for (const { 0: char, index } of text.matchAll(pattern)) {
+    const code = char.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+    nodes.append(text.slice(from, index), h("span", { class: "code-point" }, `U+${code}`));
+    from = index + char.length;
+  }
+  nodes.append(text.slice(from));
+  return nodes;
+}
+
+// prose is for text that is read rather than approved, where joiners may stay.
+export const prose = (text) => reveal(text.replaceAll("\r\n", "\n"), disruptive);
+
+// fill replaces an element's children. In strings, invisible characters show as
+// their code points. Children that are false, null or undefined are left out.
+export function fill(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) {
+    if (child) element.append(typeof child === "string" ? reveal(child, invisible) : child);
+  }
+  return element;
+}
+
+// h makes an element. An attribute whose value is a function is a listener.
+export function h(tag, attributes, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else if (value !== false) element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, children);
+}
+
+export const button = (label, click, kind = false) => h("button", { type: "button", class: kind, click }, label);
+
+const written = new WeakMap();
+
+// write sets an element's text. If that is no change, a selection in it survives.
+export function write(element, text) {
+  if (written.get(element) !== text) fill(element, text);
+  written.set(element, text);
+}
+
+// arrange makes nodes the children of parent. It leaves alone those that are in
+// order already, since moving a node takes its focus away.
+export function arrange(parent, nodes) {
+  const wanted = new Set(nodes);
+  for (const child of [...parent.children]) {
+    if (!wanted.has(child)) child.remove();
+  }
+  let next = parent.firstElementChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextElementSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+let ids = 0;
+export const newID = () => `id-${++ids}`;
+
+// announce tells a screen reader.
+export const announce = (text) => fill(document.getElementById("announcement"), text);
+
+// notify shows a problem over the page, where it moves nothing. "" removes it.
+export const notify = (text) => write(document.getElementById("notice"), text);

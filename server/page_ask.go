@@ -1,0 +1,154 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// A pageAsk is an interrupt: an approval, or else a workflow's own question.
+// Its JSON values are strings, since a browser would round their numbers.
+type pageAsk struct {
+	ID        string        `json:"id"`
+	Namespace string        `json:"namespace"`
+	Answered  bool          `json:"answered,omitempty"` // by a run that waits its turn
+	Approval  *pageApproval `json:"approval,omitempty"`
+	Question  *pageQuestion `json:"question,omitempty"`
+}
+
+type pageApproval struct {
+	Agent       string           `json:"agent"`
+	Chain       []pageDelegation `json:"chain"`
+	CallID      string           `json:"call_id"`
+	Tool        string           `json:"tool"`
+	Args        string           `json:"args"`
+	Description string           `json:"description,omitempty"`
+	Decisions   []agent.Decision `json:"decisions"`
+	InDoubt     bool             `json:"in_doubt,omitempty"`
+	Starts      int              `json:"starts,omitempty"`
+}
+
+type pageDelegation struct {
+	Agent       string `json:"agent"`
+	Description string `json:"description,omitempty"`
+}
+
+type pageQuestion struct {
+	Node    string   `json:"node"`
+	Key     string   `json:"key"`
+	Value   string   `json:"value"`
+	Schema  string   `json:"schema"`
+	Text    bool     `json:"text,omitempty"`    // the answer is a string
+	Choices []string `json:"choices,omitempty"` // or is one of these
+}
+
+func (t *pageReading) asks(ctx context.Context) ([]pageAsk, error) {
+	snap, err := t.state(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	asks := make([]pageAsk, len(snap.Interrupts))
+	for i, in := range snap.Interrupts {
+		asks[i] = pageAsk{ID: in.ID, Namespace: in.Namespace}
+		asks[i].Answered = slices.ContainsFunc(t.open, func(r queue.Run) bool { return slices.Contains(r.Answers, in.ID) })
+		a, ok := agent.ApprovalOf(in)
+		if !ok {
+			asks[i].Question = pageQuestionOf(in)
+			continue
+		}
+		chain, err := t.delegations(ctx, in.Namespace, a.Chain)
+		if err != nil {
+			return nil, err
+		}
+		asks[i].Approval = &pageApproval{a.Agent, chain, a.CallID, a.Tool, string(a.Args), a.Description, a.Decisions, a.InDoubt, a.Starts}
+	}
+	return asks, nil
+}
+
+func pageQuestionOf(in graph.Interrupt) *pageQuestion {
+	q := &pageQuestion{Node: in.Node, Key: in.Key, Value: string(in.Value), Schema: string(in.Schema)}
+	var schema struct {
+		Type string
+		Enum []json.RawMessage
+	}
+	_ = json.Unmarshal(in.Schema, &schema) // any other schema is answered in JSON
+	for _, choice := range schema.Enum {
+		q.Choices = append(q.Choices, string(choice))
+	}
+	if q.Text = schema.Type == "string"; schema.Type == "boolean" && q.Choices == nil {
+		q.Choices = []string{"true", "false"}
+	}
+	return q
+}
+
+// delegations follows a chain down to a namespace, and finds the task that each
+// of its calls gave. Links beyond the thread, on a remote server, have none.
+func (t *pageReading) delegations(ctx context.Context, namespace string, chain []agent.Delegation) ([]pageDelegation, error) {
+	links := make([]pageDelegation, len(chain))
+	for i, d := range chain {
+		links[i].Agent = d.Agent
+	}
+	for i, at := 0, ""; i < len(chain); {
+		snap, err := t.state(ctx, at)
+		if err != nil {
+			return nil, err
+		}
+		child := childToward(snap, namespace)
+		// Any other child is a subgraph, with the delegating agent inside it.
+		if child.Key == chain[i].CallID || child.Namespace == "" {
+			if links[i].Description, err = t.task(ctx, at, chain[i].CallID, child.Namespace); err != nil {
+				return nil, err
+			}
+			i++
+		}
+		if at = child.Namespace; at == "" {
+			break
+		}
+	}
+	return links, nil
+}
+
+// childToward returns the child run that is or holds a namespace, if any.
+func childToward(snap *graph.Snapshot, namespace string) graph.Child {
+	for _, task := range snap.Tasks {
+		for _, c := range task.Children {
+			if strings.HasPrefix(namespace, c.Namespace) {
+				return c
+			}
+		}
+	}
+	return graph.Child{}
+}
+
+// task returns what a call in one namespace asked of its child, which may be "".
+func (t *pageReading) task(ctx context.Context, namespace, callID, child string) (string, error) {
+	messages, err := t.messages(ctx, namespace)
+	var args struct{ Description string }
+	for _, m := range slices.Backward(messages) {
+		calls := m.Calls()
+		if i := slices.IndexFunc(calls, func(c model.Call) bool { return c.ID == callID }); i >= 0 {
+			_ = json.Unmarshal([]byte(calls[i].Args), &args) // only the task tool is sure to have one
+			break
+		}
+	}
+	if err != nil || child == "" {
+		return args.Description, err
+	}
+	// A reviewer may have edited the call, and what counts is what the child got.
+	messages, err = t.messages(ctx, child)
+	got := ""
+	for _, m := range messages {
+		if m.Role == model.RoleUser {
+			if got = m.Text(); args.Description != "" && (got == args.Description || strings.HasSuffix(got, "\n"+args.Description)) {
+				return args.Description, nil // a fork's has a preamble
+			}
+		}
+	}
+	return got, err
+}
