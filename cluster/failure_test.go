@@ -1,0 +1,259 @@
+//go:build unix
+
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/servicetest"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// quick is the Timeout of the tests that wait for one.
+const quick = 3 * time.Second
+
+func TestKillAmidParallelSubagents(t *testing.T) {
+	f := newFleet(t, settings{Timeout: quick})
+	// One subagent is in its first tool, one in its second, and one in its model.
+	cut := []string{"fetch:a1@one", "fetch:b2@one", "model:fetch:c1 fetch:c2#2@one"}
+	f.hold(cut...)
+	one := f.worker("one")
+	run := f.ask("fetch:x task:a,b,c")
+	f.awaitCalls(cut...)
+	f.worker("two")
+	before := f.counts()
+
+	killed := time.Now()
+	one.kill()
+	f.awaitCalls("fetch:a1@two")
+	took := time.Since(killed)
+	if t.Logf("taken over in %v", took); took > 10*time.Second {
+		t.Errorf("the takeover took %v, and may take 10s", took)
+	}
+	f.wantAnswer(run, "x a1 a2 b1 b2 c1 c2")
+
+	var repeated []string
+	for call, n := range f.counts() {
+		if before[call] > 0 && n > before[call] {
+			repeated = append(repeated, call+"@one")
+		}
+	}
+	equal(t, slices.Sorted(slices.Values(repeated)), cut)
+
+	// Readers can tell the attempts apart, and miss nothing of either.
+	var attempts []int
+	for e, err := range f.Stream(f.context(), "t", run.ID, queue.StreamOptions{}) {
+		noError(t, err)
+		attempts = append(attempts, e.Attempt)
+		equal(t, e.Seq, len(attempts))
+	}
+	equal(t, slices.IsSorted(attempts) && attempts[0] < attempts[len(attempts)-1], true)
+}
+
+func TestKillDuringAnApprovedCallLeavesItInDoubt(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Timeout: quick})
+	f.hold("refund:a@one")
+	one := f.worker("one")
+	run := f.submit("t", graph.Resume(agent.Approvals(f.wait(f.ask("refund:a")))[0].Approve()))
+	f.awaitCalls("refund:a@one")
+	one.kill()
+	f.worker("two")
+
+	doubt := agent.Approvals(f.wait(run))[0]
+	equal(t, doubt.InDoubt, true)
+	f.wantAnswer(f.submit("t", graph.Resume(doubt.Respond("it went through"))), "it went through")
+	f.wantCalls("refund:a@one")
+}
+
+// Each worker is frozen where its next act would be a different one: saving a
+// tool's result, or saving a reply and starting the tool that it calls. The
+// thread is still being worked on when they thaw.
+func TestFrozenWorkerDoesNothingOnceReplaced(t *testing.T) {
+	t.Parallel()
+	for name, frozenIn := range map[string]string{"tool": "fetch:a@one", "model": "model:fetch:a fetch:b fetch:c#1@one"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFleet(t, settings{Timeout: quick})
+			releaseOne, releaseTwo := f.hold(frozenIn), f.hold("fetch:c@two")
+			one := f.worker("one")
+			run := f.ask("fetch:a fetch:b fetch:c")
+			f.awaitCalls(frozenIn)
+			one.signal(syscall.SIGSTOP)
+			f.worker("two")
+			f.awaitCalls("fetch:c@two")
+			releaseOne()
+			calls, records := f.heard(), f.records("t")
+
+			// It also finds the attempts that its open polls were given.
+			one.signal(syscall.SIGCONT)
+			one.awaitLog("a thread was taken over")
+			one.signal(syscall.SIGTERM)
+			noError(t, one.Wait())
+			equal(t, f.heard(), calls)
+			equal(t, f.records("t"), records)
+
+			releaseTwo()
+			f.wantAnswer(run, "a b c")
+			equal(t, f.heard()[len(calls):], []string{"model:fetch:a fetch:b fetch:c#3@two"})
+			var attempts []int
+			for e, err := range f.Stream(f.context(), "t", run.ID, queue.StreamOptions{}) {
+				noError(t, err)
+				attempts = append(attempts, e.Attempt)
+			}
+			equal(t, slices.IsSorted(attempts), true)
+		})
+	}
+}
+
+// records returns a thread's checkpoints as they are stored. It leaves out the
+// events, which a live worker saves a moment after they happen.
+func (f *fleet) records(thread string) (all []string) {
+	f.t.Helper()
+	logs, err := f.db.Logs(f.t.Context(), thread)
+	noError(f.t, err)
+	for _, log := range slices.DeleteFunc(logs, func(log string) bool { return strings.HasPrefix(log, "run-") }) {
+		for r, err := range f.db.Read(f.t.Context(), thread, log, 0) {
+			noError(f.t, err)
+			all = append(all, fmt.Sprintf("%s %d %q", log, r.Seq, r.Data))
+		}
+	}
+	equal(f.t, len(all) > 0, true)
+	return all
+}
+
+func TestPostgresRestart(t *testing.T) {
+	t.Parallel()
+	postgres := servicetest.StartPostgres(t)
+	f := newFleet(t, settings{Postgres: postgres.Addr})
+	release := f.hold("fetch:b@one")
+	one := f.worker("one")
+	run := f.ask("fetch:a fetch:b fetch:c")
+	f.awaitCalls("fetch:b@one")
+	answer := make(chan string)
+	go func(ctx context.Context) {
+		snap, err := f.Wait(ctx, "t", run.ID)
+		if err != nil {
+			answer <- err.Error()
+			return
+		}
+		answer <- agent.Answer(snap)
+	}(f.context())
+
+	postgres.Stop()
+	release() // with nowhere to save the result
+	one.awaitLog("will be tried again")
+	postgres.Start()
+
+	equal(t, <-answer, "a b c")
+	f.wantCalls("fetch:a@one fetch:b@one fetch:b@one fetch:c@one")
+	f.wantAnswer(f.ask("fetch:d"), "d")
+}
+
+func TestTemporalRestart(t *testing.T) {
+	t.Parallel()
+	temporal := servicetest.StartTemporal(t)
+	f := newFleet(t, settings{Temporal: temporal.Addr, Timeout: quick, Sweep: time.Second})
+	releaseShort := f.hold("fetch:a@one")
+	releaseLong := f.hold("fetch:d@one")
+	one := f.worker("one")
+	short, long := f.ask("fetch:a fetch:b"), f.submit("long", agent.Ask("fetch:c fetch:d fetch:e"))
+	f.awaitCalls("fetch:a@one", "fetch:d@one")
+
+	// Runs under way do not need Temporal, and new ones are accepted.
+	temporal.Stop()
+	one.awaitLog("RecordActivityHeartbeat with error")
+	releaseShort()
+	f.wantAnswer(short, "a b")
+	late := f.submit("late", agent.Ask("fetch:f"))
+
+	temporal.Start()
+	f.wantAnswer(late, "f")
+	releaseLong()
+	f.wantAnswer(long, "c d e")
+	f.wantAnswer(f.ask("fetch:g"), "g") // whose workflow never heard that the last had ended
+
+	counts := f.counts()
+	maps.DeleteFunc(counts, func(call string, n int) bool { return n == 1 || call == "fetch:d" }) // Temporal may have timed that out
+	equal(t, counts, map[string]int{})
+}
+
+func TestCrashBetweenSavingAndSignalling(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{})
+	noError(t, f.Shutdown(t.Context())) // so that this process does not sweep
+	f.settings.Sweep = 100 * time.Millisecond
+	one := f.worker("one")
+	f.wantAnswer(f.submit("other", agent.Ask("fetch:x")), "x") // its first sweep is behind it
+	one.signal(syscall.SIGSTOP)
+
+	s := f.settings
+	s.Name, s.Submit = "submitter", "fetch:a"
+	equal(t, fmt.Sprint(start(t, s).Wait()), "signal: killed")
+	run, err := f.Run(t.Context(), "t", "r")
+	noError(t, err)
+	equal(t, run.Status, queue.Pending)
+	equal(t, len(f.history("t")), 0)
+
+	one.signal(syscall.SIGCONT)
+	f.wantAnswer(run, "a")
+	f.wantCalls("fetch:x@one fetch:a@one")
+}
+
+func TestStoppingWorkerDrains(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Grace: never})
+	release := f.hold("fetch:a@one")
+	one := f.worker("one")
+	run := f.ask("fetch:a fetch:b")
+	f.awaitCalls("fetch:a@one")
+	f.worker("two")
+
+	one.signal(syscall.SIGTERM)
+	one.awaitLog("the worker is stopping")
+	release()
+	noError(t, one.Wait())
+	f.wantAnswer(run, "a b")
+	f.wantCalls("fetch:a@one fetch:b@two")
+}
+
+func TestStoppingWorkerGivesUpAfterItsGrace(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Grace: time.Millisecond})
+	f.hold("fetch:a@one")
+	one := f.worker("one")
+	run := f.ask("fetch:a")
+	f.awaitCalls("fetch:a@one")
+
+	one.signal(syscall.SIGTERM)
+	equal(t, fmt.Sprint(one.Wait()), "exit status 1")
+	one.awaitLog("steps still under way after 1ms were cancelled")
+	f.worker("two")
+	f.wantAnswer(run, "a")
+	f.wantCalls("fetch:a@one fetch:a@two")
+}
+
+func TestCancelOfARunWhoseWorkerDied(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Timeout: quick})
+	f.hold("fetch:a@one")
+	one := f.worker("one")
+	run := f.ask("fetch:a")
+	f.awaitCalls("fetch:a@one")
+	one.kill()
+	noError(t, f.Cancel(t.Context(), "t", run.ID))
+
+	f.worker("two")
+	_, err := f.Wait(f.context(), "t", run.ID)
+	wantError(t, err, context.Canceled)
+	f.wantCalls("fetch:a@one")
+}

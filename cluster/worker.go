@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// beats is how many heartbeats a worker sends within the timeout.
+const beats = 5
+
+// Work makes this process a worker until ctx ends or the queue is shut down.
+// Runs get ctx's values. It waits out PostgreSQL and Temporal if they go away.
+//
+// Then it drains: it takes no more threads, lets the steps under way go on for
+// [Config.Grace], and leaves the rest of each run to other workers. It returns
+// nil if they all finished in time. The queue is then shut down, so a Cluster
+// works once; submitting and reading go on working.
+func (c *Cluster) Work(ctx context.Context) error {
+	select {
+	case <-c.Draining():
+		return errors.New("this cluster's queue is shut down: make another with cluster.New")
+	default:
+	}
+	m := &member{Cluster: c, runs: context.WithoutCancel(ctx)}
+	fatal := make(chan error, 1)
+	w := worker.New(c.config.Temporal, c.config.TaskQueue, c.workerOptions(func(err error) { fatal <- err }))
+	w.RegisterWorkflowWithOptions(m.thread, workflow.RegisterOptions{Name: threadWorkflow})
+	w.RegisterActivityWithOptions(m.generation, activity.RegisterOptions{Name: generationActivity})
+	w.RegisterActivityWithOptions(m.execute, activity.RegisterOptions{Name: executeActivity})
+
+	err := w.Start()
+	if err == nil {
+		select {
+		case <-ctx.Done():
+		case <-c.Draining():
+		case err = <-fatal:
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("working on Temporal's task queue %q: %w", c.config.TaskQueue, err)
+	}
+
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	stopping.Go(func() {
+		<-c.Draining()
+		c.config.Logger.Info("the worker is stopping", "grace", c.config.Grace)
+		w.Stop()
+	})
+	grace, cancel := context.WithTimeout(m.runs, c.config.Grace)
+	defer cancel()
+	if late := c.Shutdown(grace); late != nil {
+		return errors.Join(err, fmt.Errorf("steps still under way after %v were cancelled, and are left to other workers: %w", c.config.Grace, late))
+	}
+	return err
+}
+
+func (c *Cluster) workerOptions(onFatal func(error)) worker.Options {
+	return worker.Options{
+		MaxConcurrentActivityExecutionSize: c.config.Concurrency,
+		DisableEagerActivities:             true, // which would favour whoever is busiest
+
+		// Each poll that a frozen worker leaves open swallows a task, at the
+		// cost of one more timeout. These are the fewest that Temporal allows.
+		MaxConcurrentActivityTaskPollers: 1,
+		MaxConcurrentWorkflowTaskPollers: 2,
+
+		// A workflow task waits for a database connection, while its time runs.
+		MaxConcurrentWorkflowTaskExecutionSize: 16,
+		StickyScheduleToStartTimeout:           time.Second,
+		DeadlockDetectionTimeout:               time.Minute, // a busy machine is no deadlock
+
+		MaxHeartbeatThrottleInterval: c.config.Timeout / beats,
+		WorkerStopTimeout:            c.config.Grace + c.config.Timeout, // and time to report
+		DisableRegistrationAliasing:  true,
+		OnFatalError:                 onFatal,
+	}
+}
+
+// A member is a worker's workflow and activities.
+type member struct {
+	*Cluster
+	runs context.Context // never ends
+}
+
+func (m *member) generation(ctx context.Context, thread string) (uint64, error) {
+	generation, err := m.Generation(ctx, thread)
+	return generation, m.retry(thread, err)
+}
+
+// execute ignores the end of ctx, which one lost heartbeat brings about. It
+// would cut every tool short whenever Temporal hiccups. The database says when
+// a run is cancelled or taken over, and the queue watches that.
+func (m *member) execute(ctx context.Context, thread string, generation uint64) error {
+	info := activity.GetInfo(ctx)
+	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var heart sync.WaitGroup
+	defer heart.Wait()
+	defer stop()
+	heart.Go(func() {
+		for tick := time.Tick(info.HeartbeatTimeout / beats); ; {
+			select {
+			case <-tick:
+				activity.RecordHeartbeat(beating)
+			case <-beating.Done():
+				return
+			}
+		}
+	})
+	token := checkpoint.Token{Generation: generation, Attempt: uint64(info.Attempt)}
+	return m.retry(thread, m.Execute(m.runs, thread, token))
+}
+
+// retry logs an activity's error, and returns one for Temporal's history. That
+// says nothing of the cause, which could quote a run's data.
+func (m *member) retry(thread string, err error) error {
+	level, what := slog.LevelWarn, "a thread's work was interrupted, and will be tried again"
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, checkpoint.ErrFenced):
+		what = "a thread was taken over"
+	case errors.Is(err, graph.ErrDrained):
+		level, what = slog.LevelInfo, "a thread is left to another worker"
+	}
+	m.config.Logger.Log(m.runs, level, what, "thread", thread, "error", err)
+	return temporal.NewApplicationErrorWithOptions(what, "deepgraph.Retry", temporal.ApplicationErrorOptions{
+		Category: temporal.ApplicationErrorCategoryBenign, // so that the SDK does not log it too
+	})
+}
