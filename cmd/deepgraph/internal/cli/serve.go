@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server"
+)
+
+const (
+	tokenVar    = "DEEPGRAPH_TOKEN"
+	servedName  = "agent"
+	defaultAddr = "127.0.0.1:2024"
+
+	// lastWords is how long clients have to read the end of a run, once the
+	// runs have stopped.
+	lastWords = time.Second
+)
+
+type serveFlags struct {
+	addr    string
+	origins []string
+	drain   time.Duration
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve [--addr HOST:PORT]",
+		Short: "Serve the agent to LangGraph clients, with a page for approvals",
+		Long: "Serve the agent to LangGraph clients as the assistant \"" + servedName + "\", with a page\n" +
+			"for approvals at /. Runs that were left unfinished continue.\n\n" +
+			"Clients must send $" + tokenVar + " if it is set, and it must be set to listen\n" +
+			"beyond this machine.",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), f) },
+	}
+	cmd.Flags().StringVar(&f.addr, "addr", defaultAddr, "listen on `HOST:PORT`")
+	cmd.Flags().StringArrayVar(&f.origins, "origin", nil, "let pages of the site at `URL` call the server; may be repeated")
+	cmd.Flags().DurationVar(&f.drain, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, f serveFlags) error {
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	slog.SetDefault(slog.New(slog.NewTextHandler(a.log, nil)))
+
+	// Whatever can be refused is, before the queue starts any run.
+	config := server.Config{Token: os.Getenv(tokenVar), Origins: f.origins}
+	if err := config.Check(); err != nil {
+		return refusal{err}
+	}
+	listener, err := listen(f.addr, config.Token != "")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }() // Serve may have already
+	opened, err := a.openAgent(ctx, agentfile.Run)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	s, err := a.openStore(toCreate)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	g, err := opened.Graph(s.Saver)
+	if err != nil {
+		return err
+	}
+	q, err := f.openQueue(g)
+	if err != nil {
+		return err
+	}
+	handler, err := server.New(q, config)
+	if err != nil {
+		return errors.Join(err, q.Shutdown(ctx))
+	}
+
+	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(listener) }()
+	if err = a.announce("http://" + listener.Addr().String()); err == nil {
+		select {
+		case err = <-failed:
+		case <-ctx.Done():
+		}
+	}
+	a.drain(context.WithoutCancel(ctx), f.drain, q, handler, web)
+	return err
+}
+
+// openQueue decides where runs execute.
+func (*serveFlags) openQueue(g *graph.Graph) (*queue.Queue, error) {
+	return queue.New(queue.Config{Graphs: map[string]*graph.Graph{servedName: g}})
+}
+
+func listen(addr string, guarded bool) (net.Listener, error) {
+	at, err := net.ResolveTCPAddr("tcp", addr)
+	switch {
+	case err != nil || addr == "":
+		return nil, refusef("--addr %q must be HOST:PORT, like %s", addr, defaultAddr)
+	case !guarded && !at.IP.IsLoopback():
+		return nil, refusef("other machines could reach %s and run the agent: set %s to a secret that clients must send", addr, tokenVar)
+	}
+	listener, err := net.ListenTCP("tcp", at)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --addr", err)
+	}
+	return listener, nil
+}
+
+func (a *app) announce(url string) error {
+	a.log.Printf("Serving the assistant %q, and its approvals, at %s", servedName, url)
+	if a.json {
+		return a.reply(map[string]string{"url": url})
+	}
+	return nil
+}
+
+// drain lets each run finish its step. A second signal cuts that short.
+func (a *app) drain(ctx context.Context, limit time.Duration, q *queue.Queue, handler *server.Server, web *http.Server) {
+	patience, stop := interruptible(ctx)
+	defer stop()
+	patience, cancel := context.WithTimeout(patience, limit)
+	defer cancel()
+
+	idle := make(chan struct{})
+	go func() {
+		defer close(idle)
+		_ = web.Shutdown(ctx) // Close ends it, if nothing else does
+	}()
+	a.log.Printf("Stopping once the steps under way have finished. Unfinished runs continue at the next start.")
+	if q.Shutdown(patience) != nil {
+		a.log.Printf("Some steps were cancelled, and will start again.")
+	}
+	for _, hangUp := range []func(){handler.Close, func() { _ = web.Close() }} {
+		select {
+		case <-idle:
+		case <-time.After(lastWords):
+		}
+		hangUp()
+	}
+}
