@@ -198,7 +198,7 @@ func TestCutOffReplyIsNoAnswer(t *testing.T) {
 func TestBadUsageChangesNothing(t *testing.T) {
 	p := newProject(t)
 	p.write("agent.yaml", plainAgent)
-	p.write("typo.yaml", plainAgent+"interupt_on: {}\n")
+	p.write("typo.yaml", plainAgent+"interrupts_on: {}\n")
 	p.write("keyless.yaml", "model: {name: openai:test, api_key_env: NO_KEY}\n")
 	m := p.model(echo)
 
@@ -210,7 +210,7 @@ func TestBadUsageChangesNothing(t *testing.T) {
 		{"run --thread= hi", "thread id"},
 		{"run --db= hi", "cannot be empty"},
 		{"run -f none.yaml hi", "deepgraph init"},
-		{"run -f typo.yaml hi", `typo.yaml:3: unknown key "interupt_on"`},
+		{"run -f typo.yaml hi", `typo.yaml:3: unknown key "interrupts_on"`},
 		{"run -f keyless.yaml hi", "NO_KEY"},
 		{"resume", "needs a THREAD"},
 		{"resume t", "no database"},
