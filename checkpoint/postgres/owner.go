@@ -36,14 +36,21 @@ func (o *owner) add() (number int64) {
 	return o.last
 }
 
-// drop forgets a claim. Unless the server is sure to have too, a sweep follows.
+// drop forgets a claim, and sure says that the server has too.
 func (o *owner) drop(number int64, sure bool) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
 	delete(o.held, number)
+	o.mu.Unlock()
 	if !sure {
-		o.doubts++
+		o.doubt()
 	}
+}
+
+// doubt asks for a sweep.
+func (o *owner) doubt() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.doubts++
 }
 
 func (o *owner) inDoubt() bool {
@@ -54,7 +61,10 @@ func (o *owner) inDoubt() bool {
 
 // stayAlive notices a lost lock, and takes it again.
 func (db *DB) stayAlive() {
-	for db.sleep(time.Second) {
+	for round := 1; db.sleep(time.Second); round++ {
+		if round%30 == 0 {
+			db.owner.doubt() // a claim that got no answer can land after its sweep
+		}
 		_ = db.revive(context.Background()) // the next round tries again
 	}
 }
@@ -91,7 +101,7 @@ func (db *DB) relock(ctx context.Context) error {
 		disconnect(o.conn)
 		o.conn = nil
 		db.pool.Reset()
-		o.drop(0, false) // a standby that took over may have missed a release
+		o.doubt() // a standby that took over may have missed a release
 	}
 	conn, err := db.connect(ctx)
 	if err != nil {

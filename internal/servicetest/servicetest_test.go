@@ -69,7 +69,7 @@ func TestTemporalKeepsWorkflowsOverARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 	server.Restart()
-	if _, err := dial().DescribeWorkflowExecution(t.Context(), id, ""); err != nil {
+	if err := dial().SignalWorkflow(t.Context(), id, "", "hello", nil); err != nil {
 		t.Fatal(err)
 	}
 }
