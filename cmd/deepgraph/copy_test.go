@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -15,7 +16,10 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/checkpoint/postgres"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/servicetest"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 type copyReport struct {
@@ -128,6 +132,62 @@ func TestCopyThereAndBack(t *testing.T) {
 			equal(t, "model calls across three databases", r.Usage.Calls, 8)
 		})
 	}
+}
+
+// idle is an executor that leaves runs in the queue.
+type idle struct{}
+
+func (idle) Wake(context.Context, string) error   { return nil }
+func (idle) Revive(context.Context, string) error { return nil }
+
+func TestCopiedRunsExecuteInOrder(t *testing.T) {
+	server, ctx := servicetest.Database(t), t.Context()
+	p := newProject(t)
+	word, text := state.Value[string]("word"), state.Value[string]("text")
+	withQueue := func(db string, executor queue.Executor, fn func(*queue.Queue)) {
+		p.withSaver(db, func(s checkpoint.RunSaver) {
+			b := graph.New("join", word, text)
+			b.Node("add", func(_ context.Context, task *graph.Task) error {
+				text.Set(task, text.Get(task)+word.Get(task))
+				return nil
+			})
+			b.Edge(graph.Start, "add")
+			g, err := b.Compile(graph.Config{Checkpointer: s})
+			must(t, err)
+			q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{"join": g}, Executor: executor})
+			must(t, err)
+			defer func() { must(t, q.Shutdown(ctx)) }()
+			fn(q)
+		})
+	}
+	withQueue("deepgraph.db", idle{}, func(q *queue.Queue) {
+		for _, id := range []string{"b", "c", "a"} {
+			_, err := q.Submit(ctx, queue.Request{Graph: "join", ID: id, Input: graph.With(word.Of(id)), Options: graph.Options{Thread: "t"}})
+			must(t, err)
+		}
+	})
+	p.copy(0, "deepgraph.db", server)
+	withQueue(server, nil, func(q *queue.Queue) {
+		snap, err := q.Wait(ctx, "t", "a")
+		must(t, err)
+		equal(t, "text", text.Get(snap), "bca")
+	})
+}
+
+func TestPruneOnPostgresSparesThreadsInUse(t *testing.T) {
+	server := servicetest.Database(t)
+	p := newProject(t)
+	p.amend(server, "queued", queued...)
+	p.amend(server, "held", queued[0])
+	p.amend(server, "finished", queued[0])
+	p.withSaver(server, func(s checkpoint.RunSaver) {
+		_, err := s.Claim(t.Context(), "held", checkpoint.Token{})
+		must(t, err)
+		p.run(0, "prune", "--all", "--delete", "--db", server).prints("Deleted 1 thread.\n  finished\n")
+		p.run(1, "prune", "held", "--delete", "--abandon", "--db", server).logs("another run holds")
+	})
+	p.run(1, "prune", "queued", "--delete", "--db", server).logs("queued run", "--abandon")
+	p.run(0, "prune", "queued", "--delete", "--abandon", "--db", server).prints("Deleted 1 thread")
 }
 
 func TestCopyRefusals(t *testing.T) {

@@ -129,26 +129,54 @@ func (p pruning) choose(ctx context.Context, s *store) (ids []string, err error)
 		if err != nil {
 			return nil, err
 		}
-		if p.age == 0 || time.Since(t.Updated) > time.Duration(p.age) {
+		if p.oldEnough(t) {
 			ids = append(ids, t.ID)
 		}
 	}
 	return ids, nil
 }
 
-// apply returns those of ids that it has done.
-func (p pruning) apply(ctx context.Context, s *store, ids []string) (_ []string, err error) {
-	for i, id := range ids {
+var errUnfinished = errors.New("has a queued run or new work")
+
+// apply returns those of ids that it has done. It passes over a thread that has
+// come into use, unless that was named.
+func (p pruning) apply(ctx context.Context, s *store, ids []string) (done []string, err error) {
+	for _, id := range ids {
 		if p.delete {
-			err = s.Delete(ctx, id)
+			err = p.remove(ctx, s, id)
 		} else {
 			err = s.Prune(ctx, id, p.keep)
 		}
-		if err != nil {
-			return ids[:i], err
+		switch busy := errors.Is(err, checkpoint.ErrClaimed) || errors.Is(err, errUnfinished); {
+		case err == nil:
+			done = append(done, id)
+		case !busy || len(p.names) > 0:
+			return done, err
 		}
 	}
-	return ids, nil
+	return done, nil
+}
+
+// remove looks at the thread again as it deletes it, since others may share the
+// database.
+func (p pruning) remove(ctx context.Context, s *store, id string) error {
+	claim, err := s.Saver.Claim(ctx, id, checkpoint.Token{})
+	if err != nil {
+		return err
+	}
+	defer release(ctx, claim)
+	return s.runSaver().Amend(ctx, id, claim, func(now checkpoint.Agenda) (a checkpoint.Amendment, err error) {
+		finished := now.Head.Status == checkpoint.Done && len(now.Open) == 0 && p.oldEnough(now.Head)
+		if now.Exists() && !finished && !p.abandon {
+			return a, fmt.Errorf("thread %q %w: to delete it even so, add --abandon", id, errUnfinished)
+		}
+		a.Batch.Delete = true
+		return a, nil
+	})
+}
+
+func (p pruning) oldEnough(t checkpoint.Thread) bool {
+	return p.age == 0 || time.Since(t.Updated) > time.Duration(p.age)
 }
 
 // An age is a flag for a positive duration, which may be given in days.
