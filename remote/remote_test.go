@@ -1,0 +1,169 @@
+package remote_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/remote"
+)
+
+func TestApprovalsSurfaceInTheParent(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	orders := `pay {"To":"a"}` + "\n" + delegate("general-purpose", `pay {"To":"b"}`)
+	waiting := map[string]agent.Approval{}
+	for _, a := range agent.Approvals(invoke(t, s.parent(db), agent.Ask(delegate("far", orders)))) {
+		path := ""
+		for _, d := range a.Chain {
+			path += d.Agent + "/" + d.Tool + " "
+		}
+		waiting[path+a.Agent+" "+string(a.Args)] = a
+	}
+	a, b := waiting[`agent/task far {"To":"a"}`], waiting[`agent/task far/task general-purpose {"To":"b"}`]
+	if a.ID == "" || b.ID == "" || len(waiting) != 2 {
+		t.Fatalf("got %+v", waiting)
+	}
+
+	// Each answer comes from a new parent, and takes effect at once.
+	equal(t, agent.Approvals(invoke(t, s.parent(db), graph.Resume(b.Edit([]byte(`{"To":"c"}`))))), []agent.Approval{a})
+	s.want("paused paused", "c")
+	contains(t, agent.Answer(invoke(t, s.parent(db), graph.Resume(a.Reject("too much")))), "too much", "paid c")
+	s.want("paused paused done", "c")
+}
+
+func TestGatedDelegationIsNotInDoubt(t *testing.T) {
+	s := newSite(t)
+	g := s.parent(new(checkpoint.Memory), "task")
+	res, tools := invoke(t, g, agent.Ask(delegate("far", `pay {"To":"a"}`))), ""
+	for res.Status == checkpoint.Paused {
+		a := agent.Approvals(res)[0]
+		tools += a.Tool + " "
+		res = invoke(t, g, graph.Resume(a.Approve()))
+	}
+	equal(t, tools+agent.Answer(res), "task pay paid a")
+}
+
+func TestQuestionKeepsItsKeyAndType(t *testing.T) {
+	g := newSite(t).parent(new(checkpoint.Memory))
+	in := invoke(t, g, agent.Ask(delegate("far", "choose {}"))).Interrupts[0]
+	shown, _ := colour.Read(in)
+	equal(t, shown, "which?")
+	_, err := g.Invoke(t.Context(), graph.Resume(graph.Answer{ID: in.ID, Value: []byte(`"red"`)}), here)
+	equal(t, errors.Is(err, graph.ErrAnswer), true)
+	equal(t, agent.Answer(invoke(t, g, graph.Resume(colour.Answer(in.ID, 7)))), "7")
+}
+
+func TestRefusedEditIsAskedAgain(t *testing.T) {
+	s := newSite(t)
+	g := s.parent(new(checkpoint.Memory))
+	a := agent.Approvals(invoke(t, g, agent.Ask(delegate("far", `pay {"To":"a"}`))))[0]
+	a = agent.Approvals(invoke(t, g, graph.Resume(a.Edit([]byte(`{"To":7}`)))))[0]
+	contains(t, a.Description, "refused", "To")
+	equal(t, agent.Answer(invoke(t, g, graph.Resume(a.Approve()))), "paid a")
+	s.want("paused done", "a")
+}
+
+func TestSecondAnswerIsTold(t *testing.T) {
+	s := newSite(t)
+	g := s.parent(new(checkpoint.Memory))
+	a := agent.Approvals(invoke(t, g, agent.Ask(delegate("far", `pay {"To":"a"}`))))[0]
+	s.approve()
+	contains(t, agent.Answer(invoke(t, g, graph.Resume(a.Reject("no")))), "paid a", "already been answered")
+	s.want("paused done", "a")
+}
+
+func TestStructuredResponseAndFailure(t *testing.T) {
+	s := newSite(t)
+	contains(t, agent.Answer(invoke(t, s.parent(new(checkpoint.Memory)), agent.Ask(delegate("far", "fail")))), `"far" failed`, "on fire")
+	s.Graph = "judge"
+	equal(t, agent.Answer(invoke(t, s.parent(new(checkpoint.Memory)), agent.Ask(delegate("far", `final_answer {"Guilty":true}`)))), `{"Guilty":true}`)
+}
+
+// The parent dies, and the response is lost, just after the server took a run.
+func TestRestartStartsNothingTwice(t *testing.T) {
+	for _, dyingAt := range []string{"start", "answer"} {
+		s, db := newSite(t), new(checkpoint.Memory)
+		step := func(name string, in graph.Input) *graph.Snapshot {
+			if name == dyingAt {
+				s.afterSubmit(func() { takeOver(t, db); s.settle() })
+				_, err := s.parent(db).Invoke(t.Context(), in, here)
+				equal(t, errors.Is(err, checkpoint.ErrFenced), true)
+				in = graph.Resume()
+			}
+			return invoke(t, s.parent(db), in)
+		}
+		a := agent.Approvals(step("start", agent.Ask(delegate("far", `pay {"To":"a"}`))))[0]
+		equal(t, agent.Answer(step("answer", graph.Resume(a.Approve()))), "paid a")
+		s.want("paused done", "a")
+	}
+}
+
+func TestCancelReachesTheServerUnlessTakenOver(t *testing.T) {
+	for takenOver, want := range map[bool]string{false: "cancelled done", true: "done"} {
+		s, db := newSite(t), new(checkpoint.Memory)
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() {
+			if <-s.held; takenOver {
+				takeOver(t, db)
+			}
+			cancel()
+		}()
+		if _, err := s.parent(db).Invoke(ctx, agent.Ask(delegate("far", "hold {}")), here); err == nil {
+			t.Fatal("the run was not stopped")
+		}
+		close(s.release)
+		equal(t, agent.Answer(invoke(t, s.parent(db), graph.Resume())), "released")
+		s.want(want, "")
+	}
+}
+
+func TestOutage(t *testing.T) {
+	s := newSite(t)
+	close(s.release)
+	var left atomic.Int64
+	s.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if left.Add(-1) >= 0 {
+			http.Error(w, "<html>", http.StatusBadGateway)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}))
+	ask := func() (string, error) {
+		res, err := must(remote.New(s.Endpoint))(t).Invoke(t.Context(), agent.Ask("hold {}"), graph.Options{})
+		return agent.Answer(res), err
+	}
+	left.Store(2)
+	equal(t, must(ask())(t), "released")
+
+	left.Store(1 << 40)
+	s.Patience = time.Millisecond
+	_, err := ask()
+	contains(t, fmt.Sprint(err), "502 Bad Gateway")
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	_, err := remote.New(remote.Endpoint{URL: "localhost:2024"})
+	contains(t, fmt.Sprint(err), "http://host:port")
+
+	s := newSite(t)
+	for want, e := range map[string]remote.Endpoint{
+		"401":     {URL: s.URL, Token: "another-secret"},
+		"nothing": {URL: s.URL, Token: s.Token, Graph: "nothing"},
+	} {
+		_, err := must(remote.New(e))(t).Invoke(t.Context(), agent.Ask("hello"), graph.Options{})
+		contains(t, fmt.Sprint(err), want)
+		equal(t, strings.Contains(err.Error(), e.Token), false)
+	}
+
+	fine := remote.SubAgent{Name: "a", Description: "A.", Endpoint: s.Endpoint}
+	err = remote.Async(fine, fine, remote.SubAgent{}, remote.SubAgent{Name: "b"}, remote.SubAgent{Name: "c", Description: "C."}).Err
+	contains(t, fmt.Sprint(err), `two async subagents are named "a"`, "subagent 3 has no Name", `"b" has no Description`, `"c": the URL`)
+}
