@@ -107,7 +107,7 @@ func (a *app) commands() *cobra.Command {
 	flags.StringVar(&a.db, "db", defaultDB, "the `database`: a file, or a postgres:// URL")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object, and never prompt")
 	root.AddCommand(
-		a.runCommand(), a.resumeCommand(), a.serveCommand(),
+		a.runCommand(), a.resumeCommand(), a.serveCommand(), a.workerCommand(),
 		a.threadsCommand(), a.showCommand(), a.historyCommand(), a.pruneCommand(), a.copyCommand(),
 		a.initCommand(), a.checkCommand(), a.graphCommand(), a.versionCommand(), completionCommand(),
 	)

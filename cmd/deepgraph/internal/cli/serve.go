@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deepgraph-go/deepgraph/cluster"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -29,9 +30,10 @@ const (
 )
 
 type serveFlags struct {
-	addr    string
-	origins []string
-	drain   time.Duration
+	addr     string
+	origins  []string
+	drain    time.Duration
+	temporal temporalFlags
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -45,11 +47,17 @@ func (a *app) serveCommand() *cobra.Command {
 			"beyond this machine.",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), f) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.checkTemporal(cmd, f.temporal); err != nil {
+				return err
+			}
+			return a.serve(cmd.Context(), f)
+		},
 	}
 	cmd.Flags().StringVar(&f.addr, "addr", defaultAddr, "listen on `HOST:PORT`")
 	cmd.Flags().StringArrayVar(&f.origins, "origin", nil, "let pages of the site at `URL` call the server; may be repeated")
 	cmd.Flags().DurationVar(&f.drain, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
+	f.temporal.addTo(cmd, "leave runs to the workers of the Temporal at `HOST:PORT`")
 	return cmd
 }
 
@@ -82,10 +90,11 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	if err != nil {
 		return err
 	}
-	q, err := f.openQueue(g)
+	q, leave, err := f.openQueue(ctx, g)
 	if err != nil {
 		return err
 	}
+	defer leave()
 	handler, err := server.New(q, config)
 	if err != nil {
 		return errors.Join(err, q.Shutdown(ctx))
@@ -105,8 +114,16 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 }
 
 // openQueue decides where runs execute.
-func (*serveFlags) openQueue(g *graph.Graph) (*queue.Queue, error) {
-	return queue.New(queue.Config{Graphs: map[string]*graph.Graph{servedName: g}})
+func (f *serveFlags) openQueue(ctx context.Context, g *graph.Graph) (_ *queue.Queue, leave func(), _ error) {
+	if f.temporal.addr == "" {
+		q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{servedName: g}})
+		return q, func() {}, err
+	}
+	c, leave, err := f.temporal.join(ctx, g, cluster.Config{})
+	if err != nil {
+		return nil, nil, err
+	}
+	return c.Queue, leave, nil
 }
 
 func listen(addr string, guarded bool) (net.Listener, error) {

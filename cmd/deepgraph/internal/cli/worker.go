@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/cluster"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+)
+
+func (a *app) workerCommand() *cobra.Command {
+	var (
+		temporal temporalFlags
+		config   cluster.Config
+	)
+	cmd := &cobra.Command{
+		Use:   "worker --temporal HOST:PORT --db URL",
+		Short: "Execute the runs that servers of a cluster accept",
+		Long: "Execute the runs that \"serve --temporal\" accepts. Start any number of each, with\n" +
+			"the same agent file and PostgreSQL database.\n\n" +
+			"$TEMPORAL_NAMESPACE, $TEMPORAL_API_KEY and $TEMPORAL_TLS say how to connect.",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case !cmd.Flags().Changed("temporal"):
+				return refusef("worker needs --temporal HOST:PORT. On one machine, serve executes runs by itself")
+			case config.Concurrency < 1:
+				return refusef("--concurrency must be at least 1")
+			case config.Timeout < time.Second:
+				return refusef("--timeout must be at least 1s")
+			}
+			if err := a.checkTemporal(cmd, temporal); err != nil {
+				return err
+			}
+			config.Grace = max(config.Grace, time.Nanosecond) // zero would mean the default
+			return a.work(cmd.Context(), temporal, config)
+		},
+	}
+	temporal.addTo(cmd, "take work from the Temporal at `HOST:PORT`")
+	cmd.Flags().IntVar(&config.Concurrency, "concurrency", 100, "work on up to `N` threads at once")
+	cmd.Flags().DurationVar(&config.Timeout, "timeout", 5*time.Second, "how long a worker may be silent before another takes its threads")
+	cmd.Flags().DurationVar(&config.Grace, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
+	return cmd
+}
+
+func (a *app) work(ctx context.Context, temporal temporalFlags, config cluster.Config) error {
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	slog.SetDefault(slog.New(slog.NewTextHandler(a.log, nil)))
+
+	opened, err := a.openAgent(ctx, agentfile.Run)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	s, err := a.openStore(toCreate)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	g, err := opened.Graph(s.Saver)
+	if err != nil {
+		return err
+	}
+	c, leave, err := temporal.join(ctx, g, config)
+	if err != nil {
+		return err
+	}
+	defer leave()
+
+	if opened.Workspace != "" {
+		a.log.Printf("Warning: any worker may continue a thread, so they must all share the workspace %s.", display.Line(opened.Workspace))
+	}
+	a.log.Printf("Working on the task queue %s", display.Line(c.TaskQueue()))
+	if a.json {
+		if err := a.reply(map[string]string{"task_queue": c.TaskQueue()}); err != nil {
+			return errors.Join(err, c.Shutdown(ctx))
+		}
+	}
+	worked := make(chan error, 1)
+	go func() { worked <- c.Work(ctx) }()
+	<-c.Draining() // which Work brings about, however it ends
+
+	// A second signal cuts the drain short.
+	patience, stop := interruptible(context.WithoutCancel(ctx))
+	defer stop()
+	a.log.Printf("Stopping once the steps under way have finished. Other workers continue their runs.")
+	_ = c.Shutdown(patience) // each run that is cut short is logged
+	if err = <-worked; ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
+		a.log.Printf("Some steps were cancelled, and will start again.")
+		return nil
+	}
+	return err
+}
