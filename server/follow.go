@@ -41,10 +41,10 @@ func (s *Server) follow(w http.ResponseWriter, r *http.Request, f follower, body
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")
 	ctx, done := s.whileOpen(r.Context())
-	var mu sync.Mutex
+	turn := make(chan struct{}, 1)
 	send := func(data []byte) {
-		mu.Lock()
-		defer mu.Unlock()
+		turn <- struct{}{}
+		defer func() { <-turn }()
 		if ctx.Err() == nil && write(w, data) != nil {
 			done()
 		}
