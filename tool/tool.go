@@ -62,11 +62,14 @@ type Tool struct {
 func New[In, Out any](name, description string, fn func(context.Context, In) (Out, error)) Tool {
 	t := Tool{Name: name, Description: description}
 	s, err := schema.ForModel[In]()
+	dropped := schema.CheckEncoded(reflect.TypeFor[Out]())
 	switch {
 	case fn == nil:
 		t.err = errNilFunc
 	case err != nil:
 		t.err = err
+	case dropped != nil:
+		t.err = fmt.Errorf("its result, a %s: %w", reflect.TypeFor[Out](), dropped)
 	case !s.IsObject():
 		t.err = fmt.Errorf("its arguments must be a JSON object, but %s is not one: wrap it in a struct", reflect.TypeFor[In]())
 	default:

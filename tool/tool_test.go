@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/tool"
@@ -123,6 +124,34 @@ func BenchmarkRun(b *testing.B) {
 	for b.Loop() {
 		if _, err := tl.Run(b.Context(), `{"id":7,"note":"arrived late"}`); err != nil {
 			b.Fatal(err)
+		}
+	}
+}
+
+func giving[Out any](context.Context, struct{}) (out Out, err error) { return out, nil }
+
+func TestUnexportedFields(t *testing.T) {
+	type hidden struct{ id int }
+	type cached struct {
+		ID   int
+		seen bool
+	}
+	_, _ = hidden{id: 1}, cached{seen: true}
+	for name, c := range map[string]struct {
+		tool    tool.Tool
+		refused bool
+	}{
+		"arguments":             {tool.New("t", "", same[hidden]), true},
+		"inside the arguments":  {tool.New("t", "", same[struct{ Items []hidden }]), true},
+		"a result":              {tool.New("t", "", giving[hidden]), true},
+		"results":               {tool.New("t", "", giving[map[string][]*hidden]), true},
+		"beside exported ones":  {tool.New("t", "", same[cached]), false},
+		"no fields":             {tool.New("t", "", same[struct{}]), false},
+		"a result that encodes": {tool.New("t", "", giving[*time.Time]), false},
+	} {
+		err := c.tool.Err()
+		if (err != nil) != c.refused || c.refused && !strings.Contains(err.Error(), "field id is unexported") {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

@@ -210,6 +210,9 @@ func (d *deriver) dictionary(t reflect.Type) (*jsonschema.Schema, error) {
 }
 
 func (d *deriver) object(t reflect.Type) (*jsonschema.Schema, error) {
+	if err := unexported(t); err != nil {
+		return nil, err
+	}
 	var fields []reflect.StructField
 	var shapes []*jsonschema.Schema
 	for _, f := range jsonFields(t) {

@@ -2,6 +2,8 @@ package schema
 
 import (
 	"cmp"
+	"encoding"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -57,6 +59,36 @@ func appendFields(all []field, chain []reflect.Type) []field {
 		}
 	}
 	return all
+}
+
+// unexported reports a field of a struct that was surely meant for JSON, which
+// cannot see it: it has a json tag, or the struct has nothing else.
+func unexported(t reflect.Type) error {
+	for f := range t.Fields() {
+		tag, tagged := f.Tag.Lookup("json")
+		if !f.IsExported() && !f.Anonymous && f.Name != "_" && tag != "-" && (tagged || !hasOwnFields(t)) {
+			return fmt.Errorf(`field %s is unexported, so JSON would drop it: export it, or tag it json:"-"`, f.Name)
+		}
+	}
+	return nil
+}
+
+// CheckEncoded returns an error if encoding a t would drop an unexported field
+// that was surely meant to be seen. It looks into lists and maps, but not into
+// fields, where such a struct may well be a mutex or a handle.
+func CheckEncoded(t reflect.Type) error {
+	for seen := map[reflect.Type]bool{}; !seen[t]; t = t.Elem() {
+		seen[t] = true
+		switch k := t.Kind(); {
+		case implements[json.Marshaler](t), implements[encoding.TextMarshaler](t):
+			return nil
+		case k == reflect.Struct:
+			return unexported(t)
+		case k != reflect.Pointer && k != reflect.Slice && k != reflect.Array && k != reflect.Map:
+			return nil
+		}
+	}
+	return nil
 }
 
 // keywords maps what a jsonschema tag may hold to the types it applies to,
