@@ -61,7 +61,8 @@ func (g *Graph) record(updates []state.Update) ([]channel.Recorded, error) {
 }
 
 // DecodeInput is the inverse of [Graph.EncodeInput]. If a channel that the
-// input writes no longer fits, the error is [ErrChanged].
+// input writes no longer fits, the error is [ErrChanged]. Any number of runs may
+// use the result.
 func (g *Graph) DecodeInput(data json.RawMessage) (in Input, err error) {
 	defer catch(&err)
 	stored, err := channel.Decode[storedInput](data)

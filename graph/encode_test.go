@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -149,4 +150,31 @@ func TestConfirmStopsARunThatWasTakenOver(t *testing.T) {
 	})
 	p.chain("a")
 	fails(t, p.on(db), graph.Input{}, checkpoint.ErrFenced)
+}
+
+func TestRunsDoNotShareADecodedInput(t *testing.T) {
+	numbers := state.Value[[]int]("numbers")
+	p := newPlan(t, numbers)
+	p.signs("a")
+	p.chain("a")
+	g := p.saved()
+	data, err := g.EncodeInput(graph.With(numbers.Of([]int{1}), state.Messages.Of(said("1"))))
+	noError(t, err)
+	in, err := g.DecodeInput(data)
+	noError(t, err)
+
+	var wg sync.WaitGroup // for the race detector
+	for _, thread := range []string{"a", "b", "c"} {
+		wg.Go(func() {
+			if _, err := g.Invoke(t.Context(), in, graph.Options{Thread: thread}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+
+	bare := p.bare()
+	first, second := numbers.Get(invoke(t, bare, in)), numbers.Get(invoke(t, bare, in))
+	equal(t, second, []int{1})
+	equal(t, &first[0] == &second[0], false)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 )
 
 // A Recorded write has yet to meet the state that it is for. Its JSON is stored.
@@ -52,30 +53,49 @@ func (r *recorder) declares(d *Def) bool {
 }
 
 // Playback returns a function that makes the writes. It may be called any
-// number of times.
+// number of times, also at once: what is written becomes the channel's, so
+// each call has values of its own.
 func (s *Schema) Playback(writes []Recorded) (func(Writer), error) {
+	defs, checked, err := s.decodeWrites(writes)
+	if err != nil {
+		return nil, err
+	}
+	var unused atomic.Pointer[[]Op]
+	unused.Store(new(checked))
+	return func(w Writer) {
+		ops := unused.Swap(nil)
+		if ops == nil {
+			_, again, err := s.decodeWrites(writes)
+			if err != nil {
+				panic(err) // a type's UnmarshalJSON has changed its mind
+			}
+			ops = &again
+		}
+		for i, op := range *ops {
+			w.write(defs[i], op.Verb, op.Key, op.Val)
+		}
+	}, nil
+}
+
+func (s *Schema) decodeWrites(writes []Recorded) ([]*Def, []Op, error) {
 	defs, ops := make([]*Def, len(writes)), make([]Op, len(writes))
 	for i, w := range writes {
 		d, err := s.find(w.Channel)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		c := Change{Kind: d.Kind, Verb: w.Verb}
 		if w.Kind != d.Kind || w.Verb == Inherit || !c.Valid() && w.Verb != Touch {
-			return nil, fmt.Errorf("channel %q is a %s, and the write is for a %s", d.Name, d, w.Kind)
+			return nil, nil, fmt.Errorf("channel %q is a %s, and the write is for a %s", d.Name, d, w.Kind)
 		}
 		defs[i], ops[i] = d, Op{Verb: w.Verb, Key: w.Key}
 		if w.Verb == Set || w.Verb == Put || w.Verb == Fold {
 			if ops[i].Val, err = d.merger.decode(w.Value); err != nil {
-				return nil, fmt.Errorf("channel %q is a %s: %w", d.Name, d, err)
+				return nil, nil, fmt.Errorf("channel %q is a %s: %w", d.Name, d, err)
 			}
 		}
 	}
-	return func(w Writer) {
-		for i, op := range ops {
-			w.write(defs[i], op.Verb, op.Key, op.Val)
-		}
-	}, nil
+	return defs, ops, nil
 }
 
 func (s *Schema) find(name string) (*Def, error) {
@@ -98,9 +118,9 @@ func (s *Schema) Parse(name string, value json.RawMessage) (writes []Recorded, e
 	}
 	switch d.Kind {
 	case Value:
-		add(Set, "", value)
+		add(Set, "", slices.Clone(value))
 	case Reduce:
-		add(Fold, "", value)
+		add(Fold, "", slices.Clone(value))
 	case Map:
 		var entries map[string]json.RawMessage
 		if json.Unmarshal(value, &entries) != nil {
