@@ -120,12 +120,17 @@ func (t *task) run(ctx context.Context, args TaskArgs) (tool.Result, error) {
 	return report(s.Name, res), nil
 }
 
-// delegateTo gives a subagent that is no graph the span that a graph's run has.
+// delegateTo gives a subagent that is no graph the labels and the span that a
+// graph's run has.
 func delegateTo(ctx context.Context, t *graph.Task, s *compiled.SubAgent, req compiled.Request) (res compiled.Result, err error) {
-	if t.Traced() && s.Graph() == nil {
+	if s.Graph() != nil {
+		return s.Runnable.Delegate(ctx, req)
+	}
+	undo := t.AddLabels(map[string]string{compiled.LabelAgent: s.Name, compiled.LabelCall: req.CallID})
+	defer undo()
+	if t.Traced() {
 		var end func(graph.Outcome)
-		labels := map[string]string{compiled.LabelAgent: s.Name, compiled.LabelCall: req.CallID}
-		ctx, end = t.Trace(ctx, graph.Span{Kind: graph.SpanRun, Name: s.Name, Labels: labels})
+		ctx, end = t.Trace(ctx, graph.Span{Kind: graph.SpanRun, Name: s.Name})
 		defer func() {
 			if v := recover(); v != nil {
 				err = &graph.PanicError{Value: v, Stack: debug.Stack()}

@@ -327,3 +327,34 @@ func TestEventsNameTheAgentAndTheCall(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestEventsNameAFunctionSubagent(t *testing.T) {
+	inner := build(t, deepagent.Config{Model: script("nested")})
+	fn := compiled.Func(func(ctx context.Context, _ compiled.Request) (compiled.Result, error) {
+		task := graph.TaskFrom(ctx)
+		task.Progress("inside")
+		_, err := task.Generate(ctx, script("direct"), model.Request{})
+		_, nestedErr := inner.Invoke(ctx, agent.Ask("x"), graph.Options{})
+		return compiled.Text("report"), errors.Join(err, nestedErr)
+	})
+	after := agent.Middleware{Tool: func(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
+		defer call.Task.Progress("after")
+		return next(ctx, call)
+	}}
+	g := build(t, deepagent.Config{
+		Name: "lead", Model: script("done", turn(task("a", "fn", "x"))), Middleware: []agent.Middleware{after},
+		CompiledSubAgents: []compiled.SubAgent{{Name: "fn", Description: "d", Runnable: fn}},
+	})
+	var got []string
+	for e, err := range g.Stream(t.Context(), agent.Ask("go"), graph.Options{Events: graph.EventToken | graph.EventProgress}) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		if text, _ := e.Progress.(string); text != "" || e.Delta.Kind == model.PartText {
+			got = append(got, e.Labels[compiled.LabelAgent]+"/"+e.Labels[compiled.LabelCall]+":"+text+e.Delta.Text)
+		}
+	}
+	if got, want := fmt.Sprint(got), "[fn/a:inside fn/a:direct fn/a:nested lead/:after lead/:done]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -117,7 +117,7 @@ func (s *Snapshot) setValues(schema *channel.Schema, at *record.Loaded) error {
 
 // History yields the checkpoints of the run that opts address, on all its
 // branches, newest first. With [Options.Checkpoint] it starts at that one. Each
-// shows the state as it was committed.
+// shows the state as it was committed. A thread that does not exist has none.
 //
 // A damaged checkpoint is yielded as an error, and older ones follow.
 func (a Archive) History(ctx context.Context, opts Options) iter.Seq2[*Snapshot, error] {

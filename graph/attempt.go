@@ -115,12 +115,18 @@ func (r *run) attempt(ctx context.Context, t *Task, i, attempt int, handler bool
 	r.open(t, i, out)
 	t.attempt, t.ctx, out.handled = int32(attempt), ctx, handler
 
-	var err error
+	err := errGoexit
+	defer func() { r.settle(ctx, t, i, err) }()
 	if p.node.Timeout > 0 {
 		err = t.callWithin(p.node.Timeout)
 	} else {
 		err = t.call()
 	}
+}
+
+// settle gives task i the status that an attempt has earned.
+func (r *run) settle(ctx context.Context, t *Task, i int, err error) {
+	p, out := &r.tasks[i], &r.outcomes[i]
 	if t.out != nil {
 		t.close()
 	}

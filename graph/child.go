@@ -115,7 +115,7 @@ func (t *Task) openChild(ctx context.Context, c *child, g *Graph, key string, in
 	if r == nil || r.graph != g {
 		r = t.run.newChild(g, t.node.name, c.id)
 	}
-	if err := r.configure(opts, events); err != nil {
+	if err := r.configure(t, opts, events); err != nil {
 		return 0, false, err
 	}
 	if r != c.run && c.noted && r.session.saved() {
@@ -127,7 +127,7 @@ func (t *Task) openChild(ctx context.Context, c *child, g *Graph, key string, in
 		}
 		err = cmp.Or(err, r.changed)
 		if err != nil && ctx.Err() == nil {
-			err = r.session.fail(&NodeError{t.node.name, err})
+			err = r.session.fail(fmt.Errorf("node %q: %w", t.node.name, err)) // not the task's failure
 		}
 		if err != nil {
 			return 0, false, err

@@ -130,6 +130,9 @@ func (b *Builder) Compile(config Config) (*Graph, error) {
 	if config.Checkpointer != nil {
 		c.errs = append(c.errs, c.unstorable)
 	}
+	if nilPointer(config.Checkpointer) {
+		c.errorf("Checkpointer is a nil %T: open it first, or leave the field unset", config.Checkpointer)
+	}
 	if err := errors.Join(c.errs...); err != nil {
 		return nil, fmt.Errorf("graph %q: %w", b.name, err)
 	}

@@ -80,6 +80,9 @@ type PanicError struct {
 
 func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
 
+// errGoexit is the error of user code that neither returned nor panicked.
+var errGoexit = errors.New("runtime.Goexit was called, as by a test's Fatal or Skip: return an error instead")
+
 // catch is deferred around user code.
 func catch(err *error) {
 	if v := recover(); v != nil {
@@ -90,10 +93,15 @@ func catch(err *error) {
 // usable returns what user code returned, unless that is a nil pointer in an
 // error, whose methods would panic wherever the run first called them.
 func usable(err error) error {
-	if v := reflect.ValueOf(err); v.Kind() == reflect.Pointer && v.IsNil() {
+	if nilPointer(err) {
 		return fmt.Errorf("it returned a nil %T, which is not a nil error: return nil itself", err)
 	}
 	return err
+}
+
+func nilPointer(x any) bool {
+	v := reflect.ValueOf(x)
+	return v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // A JoinError says that a run ended while joins still waited. The state is

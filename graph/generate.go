@@ -21,7 +21,7 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 	}
 	if r.session.tracer != nil {
 		var end func(Outcome)
-		ctx, end = r.traceModel(ctx, m, &req)
+		ctx, end = t.traceModel(ctx, m, &req)
 		defer func() { end(Outcome{Err: err, Message: new(reply)}) }()
 	}
 	messageID := id.New()

@@ -147,16 +147,20 @@ func (g *Graph) invoke(ctx context.Context, in *Input, opts *Options, events *st
 	if err := g.checkSettings(opts.StepLimit, opts.Concurrency, opts.Budget, opts.PauseBefore, opts.PauseAfter); err != nil {
 		return nil, err
 	}
-	if t := TaskFrom(ctx); t != nil && opts.Thread == "" {
+	t := TaskFrom(ctx)
+	if t != nil && opts.Thread == "" {
 		return t.runChild(ctx, g, in, opts, events)
 	}
 	s, err := g.openSession(ctx, opts)
 	if err != nil {
+		if t != nil && t.Thread() == opts.Thread {
+			err = fmt.Errorf("to run graph %q as a child, leave Options.Thread empty: %w", g.name, err)
+		}
 		return nil, err
 	}
 	defer s.release(ctx)
 	r := s.newRun(g)
-	if err := r.configure(opts, events); err != nil {
+	if err := r.configure(nil, opts, events); err != nil {
 		return nil, err
 	}
 	if err := r.begin(ctx, in, opts); err != nil {
@@ -193,10 +197,22 @@ func (r *run) begin(ctx context.Context, in *Input, opts *Options) error {
 			r.tasks = nil
 		}
 		if len(r.tasks) > 0 && !opts.Abandon {
-			return fmt.Errorf("%w at %q: continue it with graph.Resume, or drop it with Options.Abandon", ErrUnfinished, r.next())
+			return fmt.Errorf("%w at %q, %s with graph.Resume, or drop it with Options.Abandon", ErrUnfinished, r.next(), wayOn(s.found))
 		}
 	}
 	return r.start(ctx, in)
+}
+
+// wayOn says why a thread is unfinished, and what a resume would do about it.
+func wayOn(status checkpoint.Status) string {
+	switch status {
+	case checkpoint.Paused:
+		return "where it is paused: answer or continue it"
+	case checkpoint.Failed:
+		return "where its last run failed: retry it"
+	default:
+		return "where its last run was cancelled or cut short: continue it"
+	}
 }
 
 // end stores how the outermost run ended.

@@ -16,6 +16,7 @@ type outcome struct {
 	handled   bool // by the error handler, so the node's edges do not fire
 	next      []target
 	exit      *exit
+	labels    map[string]string // in place of the run's, after [Task.AddLabels]
 	firstNext [1]target
 }
 
@@ -25,7 +26,7 @@ func (r *run) reset(out *outcome, n *node, base []any, args []channel.Op) {
 	if out.next == nil {
 		out.next = out.firstNext[:]
 	}
-	out.node, out.handled, out.next, out.exit = n, false, out.next[:0], nil
+	out.node, out.handled, out.next, out.exit, out.labels = n, false, out.next[:0], nil, nil
 }
 
 func (o *outcome) writes() []channel.Op { return o.view.Ops() }

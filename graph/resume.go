@@ -165,8 +165,11 @@ func checkAnswers(schemas map[string][]byte, answers []Answer) error {
 		want, ok := schemas[a.ID]
 		var err error
 		switch {
+		case len(schemas) == 0:
+			err = fmt.Errorf("%w: no interrupt with id %.64q is waiting, nor any other: it may have been answered already", ErrAnswer, a.ID)
 		case !ok:
-			err = fmt.Errorf("%w: no interrupt with id %.64q is waiting; those that are: %q", ErrAnswer, a.ID, slices.Sorted(maps.Keys(schemas)))
+			err = fmt.Errorf("%w: no interrupt with id %.64q is waiting, though it may have been answered already; those that wait are %q",
+				ErrAnswer, a.ID, slices.Sorted(maps.Keys(schemas)))
 		case answered[a.ID]:
 			err = fmt.Errorf("%w: interrupt %s is answered twice", ErrAnswer, a.ID)
 		default:

@@ -102,13 +102,15 @@ func (s *session) newRun(g *Graph) *run {
 	return &run{graph: g, session: s, values: make([]any, len(g.schema.Defs)), stamp: stamp{step: -1}}
 }
 
-// configure settles the run's settings for one call.
-func (r *run) configure(opts *Options, events *stream) error {
+// configure settles the run's settings for one call. Caller is the task of which
+// it is a child, if any.
+func (r *run) configure(caller *Task, opts *Options, events *stream) error {
 	c := &r.graph.config
 	r.name = cmp.Or(opts.Name, r.graph.name)
 	r.stepLimit, r.labels, r.streams, r.wanted = defaultStepLimit, nil, nil, 0
 	if o := r.outer; o != nil {
-		r.stepLimit, r.labels, r.streams, r.wanted = o.stepLimit, o.labels, o.streams, o.wanted
+		r.stepLimit, r.streams, r.wanted = o.stepLimit, o.streams, o.wanted
+		r.labels, _ = caller.labels()
 	}
 	r.stepLimit = cmp.Or(opts.StepLimit, c.StepLimit, r.stepLimit)
 	r.concurrency = cmp.Or(opts.Concurrency, c.Concurrency)

@@ -118,7 +118,7 @@ func (s *session) wrap(err error) error {
 
 func inThread(id string, err error) error {
 	prefix := fmt.Sprintf("thread %q: ", id)
-	if err == nil || strings.Contains(err.Error(), prefix) { // a saver may have named it
+	if err == nil || id == "" || strings.Contains(err.Error(), prefix) { // a saver may have named it
 		return err
 	}
 	return fmt.Errorf("%s%w", prefix, err)

@@ -167,7 +167,6 @@ func (r *run) parallel(ctx context.Context) (last, failed int) {
 }
 
 func (c *crew) work() {
-	r := c.run
 	for c.ctx.Err() == nil {
 		n := int(c.next.Add(1))
 		if n > len(c.todo) {
@@ -176,19 +175,25 @@ func (c *crew) work() {
 		if n < len(c.todo) {
 			c.hire()
 		}
-		i := c.todo[n-1]
-		r.execute(c.ctx, i, &c.blanks[i])
-		if r.tasks[i].status == record.Failed {
-			c.failed.CompareAndSwap(-1, int64(i))
-			c.cancel()
-		}
-		if c.left.Add(-1) == 0 {
-			c.last = i
-			return
-		}
-		if r.conclude(i); r.session.err() != nil {
-			c.cancel()
-		}
+		c.do(c.todo[n-1])
+	}
+}
+
+func (c *crew) do(i int) {
+	defer c.ended(i) // even if the node ends its goroutine
+	c.run.execute(c.ctx, i, &c.blanks[i])
+}
+
+func (c *crew) ended(i int) {
+	r := c.run
+	if r.tasks[i].status == record.Failed {
+		c.failed.CompareAndSwap(-1, int64(i))
+		c.cancel()
+	}
+	if c.left.Add(-1) == 0 {
+		c.last = i
+	} else if r.conclude(i); r.session.err() != nil {
+		c.cancel()
 	}
 }
 

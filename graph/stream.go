@@ -47,7 +47,7 @@ type Event struct {
 	Seq  int // 1, 2, 3... within one stream
 
 	Namespace string            // of the run; "" for the outermost
-	Labels    map[string]string // of the run
+	Labels    map[string]string // of the run; see also [Task.AddLabels]
 	Step      int
 	Node      string // if it is about a task
 	TaskID    string // likewise
@@ -82,7 +82,7 @@ func (g *Graph) Stream(ctx context.Context, in Input, opts Options) iter.Seq2[Ev
 	return func(yield func(Event, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		s := &stream{kinds: cmp.Or(opts.Events, ^EventKind(0)), events: make(chan Event, 32), ended: make(chan struct{})}
-		end := Event{Kind: EventEnd}
+		end := Event{Kind: EventEnd, Err: errGoexit}
 		go func() {
 			defer close(s.ended)
 			defer catch(&end.Err)
@@ -132,7 +132,9 @@ func (s *stream) next() (Event, bool) {
 }
 
 func (r *run) emit(e Event) {
-	e.Namespace, e.Labels = r.namespace, r.labels
+	if e.Namespace = r.namespace; e.Labels == nil {
+		e.Labels = r.labels
+	}
 	for _, s := range r.streams {
 		if s.kinds&e.Kind != 0 {
 			select {
@@ -148,11 +150,8 @@ func (r *run) emit(e Event) {
 func (t *Task) Progress(v any) { t.emit(Event{Kind: EventProgress, Progress: v}) }
 
 func (t *Task) emit(e Event) {
-	t.mu().Lock()
-	closed := t.out == nil
-	t.mu().Unlock()
-	if !closed && t.run.wanted&e.Kind != 0 {
-		e.Step, e.Node, e.TaskID = t.Step(), t.node.name, t.ID()
+	if labels, open := t.labels(); open && t.run.wanted&e.Kind != 0 {
+		e.Labels, e.Step, e.Node, e.TaskID = labels, t.Step(), t.node.name, t.ID()
 		t.run.emit(e)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -169,6 +170,28 @@ func (t *Task) Attempt() int { return int(t.attempt) }
 
 // Label returns one of the run's labels.
 func (t *Task) Label(key string) string { return t.run.labels[key] }
+
+// AddLabels lays labels over the run's, on the progress, tokens, spans and child
+// runs that the task makes until undo is called. [Task.Label] does not see them.
+func (t *Task) AddLabels(labels map[string]string) (undo func()) {
+	var before map[string]string
+	t.change(func(o *outcome) { before, o.labels = o.labels, overlay(t.labelsOn(o), maps.Clone(labels)) })
+	return func() { t.change(func(o *outcome) { o.labels = before }) }
+}
+
+// labels returns those of the task's own work, and whether it is still open.
+func (t *Task) labels() (_ map[string]string, open bool) {
+	t.mu().Lock()
+	defer t.mu().Unlock()
+	return t.labelsOn(t.out), t.out != nil
+}
+
+func (t *Task) labelsOn(o *outcome) map[string]string {
+	if o == nil || o.labels == nil {
+		return t.run.labels
+	}
+	return o.labels
+}
 
 // Halted returns an error if nothing that the node does can now complete the
 // task, because it has paused, a child was drained, or the storage has failed.

@@ -57,6 +57,8 @@ func (t *Task) Trace(ctx context.Context, s Span) (_ context.Context, end func(O
 	if !t.Traced() {
 		return ctx, func(Outcome) {}
 	}
+	labels, _ := t.labels()
+	s.Labels = overlay(labels, s.Labels)
 	return t.run.trace(ctx, s)
 }
 
@@ -83,7 +85,7 @@ func (r *run) traceWork(ctx context.Context, kind SpanKind, name string) (contex
 	return ctx, func(err error) { end(Outcome{Err: err}) }
 }
 
-func (r *run) traceModel(ctx context.Context, m model.Model, req *model.Request) (context.Context, func(Outcome)) {
+func (t *Task) traceModel(ctx context.Context, m model.Model, req *model.Request) (context.Context, func(Outcome)) {
 	info := m.Info()
-	return r.trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info, Request: new(*req)})
+	return t.Trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info, Request: new(*req)})
 }

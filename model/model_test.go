@@ -57,7 +57,7 @@ func TestBadNames(t *testing.T) {
 		"gpt-5.4":        `"provider:model"`,
 		"echo:":          `"provider:model"`,
 		"google_genai:m": `import _ "github.com/deepgraph-go/deepgraph/model/gemini"`,
-		"ecco:m":         `one of ["echo"]`,
+		"ecco:m":         `one of ["anthropic" "echo" "google_genai" "ollama" "openai"]`,
 	} {
 		_, resolveErr := model.Resolve(model.Named(name))
 		_, generateErr := model.Named(name).Generate(t.Context(), model.Request{}, nil)

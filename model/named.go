@@ -55,7 +55,7 @@ func open(full string) (Model, error) {
 		return nil, fmt.Errorf(`model name %q is not of the form "provider:model"`, full)
 	}
 	providers.RLock()
-	fn, known := providers.open[provider], slices.Sorted(maps.Keys(providers.open))
+	fn, known := providers.open[provider], slices.Collect(maps.Keys(providers.open))
 	providers.RUnlock()
 	if fn != nil {
 		return fn(name)
@@ -63,7 +63,9 @@ func open(full string) (Model, error) {
 	if pkg, ok := adapters[provider]; ok {
 		return nil, fmt.Errorf(`model %q: provider %q is not registered: add import _ "github.com/deepgraph-go/deepgraph/model/%s"`, full, provider, pkg)
 	}
-	return nil, fmt.Errorf("model %q: unknown provider %q: import the package that registers it, or use one of %q", full, provider, known)
+	known = slices.AppendSeq(known, maps.Keys(adapters))
+	slices.Sort(known)
+	return nil, fmt.Errorf("model %q: unknown provider %q: import the package that registers it, or use one of %q", full, provider, slices.Compact(known))
 }
 
 type named struct {

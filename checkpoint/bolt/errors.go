@@ -17,7 +17,7 @@ import (
 var (
 	// ErrLocked means that the file is open elsewhere, which may be in this
 	// process.
-	ErrLocked = errors.New("another process has the file open; stop it, or use another file")
+	ErrLocked = errors.New("another process has the file open, or this one already does: stop it, share the open DB, or use another file")
 
 	// ErrNotDatabase means that the file is some other kind of file.
 	ErrNotDatabase = errors.New("not a deepgraph database")

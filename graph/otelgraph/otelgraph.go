@@ -60,12 +60,7 @@ type owner struct{ name, call string }
 
 // A run is what the spans inside one run share.
 type run struct {
-	owner     owner
-	namespace string
-
-	// inside is how the engine labels the run's work. For a subagent that is a
-	// function, and so works in its caller's task, that is as the caller's.
-	inside owner
+	owner owner
 
 	mu       sync.Mutex
 	usage    model.Usage // of its own model calls, not its children's
@@ -76,17 +71,11 @@ type runKey struct{}
 
 func (t *tracer) Start(ctx context.Context, s graph.Span) (context.Context, func(graph.Outcome)) {
 	r, _ := ctx.Value(runKey{}).(*run)
-	labelled := owner{s.Labels[compiled.LabelAgent], s.Labels[compiled.LabelCall]}
-	by, inherited := labelled, r != nil && r.inside == labelled
-	if inherited {
-		by = r.owner
-	}
+	by := owner{s.Labels[compiled.LabelAgent], s.Labels[compiled.LabelCall]}
+	inherited := r != nil && r.owner == by
 	name, kind, attrs := describe(s, by, inherited)
 	if s.Kind == graph.SpanRun {
-		if r != nil && r.namespace == s.Namespace {
-			labelled = r.inside
-		}
-		r = &run{owner: by, namespace: s.Namespace, inside: labelled}
+		r = &run{owner: by}
 		ctx = context.WithValue(ctx, runKey{}, r)
 	}
 	ctx, span := t.otel.Start(ctx, name, trace.WithSpanKind(kind), trace.WithAttributes(attrs...))
