@@ -1,0 +1,75 @@
+// The SDK's useStream hook, which most front ends are built on.
+import assert from "node:assert/strict";
+import test from "node:test";
+import { Client } from "@langchain/langgraph-sdk";
+import { useStream } from "@langchain/langgraph-sdk/react";
+import { createElement } from "react";
+import { create } from "react-test-renderer";
+
+const apiUrl = process.env.SERVER_URL;
+const newThread = async () => (await new Client({ apiUrl }).threads.create()).thread_id;
+
+// mount renders a component that uses the hook, and returns ways to watch it.
+function mount(t, options) {
+  const view = { shown: [] };
+  let rendered = () => {};
+  function Chat() {
+    view.stream = useStream({ apiUrl, assistantId: "agent", ...options });
+    view.texts = view.stream.messages.map((m) => m.content);
+    view.shown.push(...view.texts);
+    rendered();
+    return null;
+  }
+  view.until = (ready) =>
+    new Promise((resolve) => {
+      rendered = () => view.stream && !view.stream.isLoading && !view.stream.isThreadLoading && ready(view.stream) && resolve();
+      rendered();
+    });
+  const root = create(createElement(Chat));
+  t.after(() => root.unmount());
+  return view;
+}
+
+const say = (content) => ({ messages: [{ type: "human", content }] });
+const limit = { timeout: 120_000 };
+
+test("an approval survives a reload, and is answered", limit, async (t) => {
+  const threadId = await newThread();
+  const first = mount(t, { threadId, filterSubagentMessages: true });
+  await first.until(() => true);
+  await first.stream.submit(say("refund 7"), { streamSubgraphs: true });
+  await first.until((s) => s.interrupt);
+  assert.deepEqual(first.texts, ["refund 7", "On it."]);
+  const calls = () => [...first.stream.subagents.values()].flatMap((s) => s.messages.at(-1).tool_calls);
+  await first.until(() => calls().length > 0); // which the hook parses on a timer
+  assert.deepEqual(calls().map((call) => call.args), [{ order: 7 }]);
+
+  const view = mount(t, { threadId, fetchStateHistory: true, filterSubagentMessages: true });
+  await view.until((s) => s.interrupt);
+  assert.deepEqual(view.stream.interrupt.value.actionRequests[0].args, { order: 7 });
+  await view.stream.submit(null, { command: { resume: { decisions: [{ type: "approve" }] } }, streamSubgraphs: true });
+  await view.until((s) => s.messages.length === 4 && !s.interrupt);
+  assert.deepEqual(view.texts, ["refund 7", "On it.", "Done: refunded 7", "Done: Done: refunded 7"]);
+  assert.deepEqual(view.shown.filter((text) => !view.texts.some((whole) => whole.startsWith(text))), [], "text was doubled");
+});
+
+test("editing a prompt makes a branch", limit, async (t) => {
+  const view = mount(t, { threadId: await newThread(), fetchStateHistory: true });
+  await view.until(() => true);
+  for (const [i, text] of ["one", "two"].entries()) {
+    await view.stream.submit(say(text));
+    await view.until((s) => s.history.length === 2 * (i + 1));
+  }
+  const { firstSeenState } = view.stream.getMessagesMetadata(view.stream.messages[2]);
+  await view.stream.submit(say("2"), { checkpoint: firstSeenState.parent_checkpoint });
+  await view.until((s) => s.getMessagesMetadata(s.messages[2])?.branchOptions?.length === 2);
+  assert.deepEqual(view.texts, ["one", "You said one", "2", "You said 2"]);
+});
+
+test("a failure is shown", limit, async (t) => {
+  const view = mount(t, { threadId: await newThread() });
+  await view.until(() => true);
+  await view.stream.submit(say("fail"));
+  await view.until((s) => s.error);
+  assert.match(String(view.stream.error), /out of ink/);
+});
