@@ -29,8 +29,9 @@ type RunSaver interface {
 	Run(ctx context.Context, thread, id string) (Run, error)
 
 	// Runs yields the runs that match q, by descending Seq. Like
-	// [Saver.Read] it is lazy, and an error ends the sequence. For the stages
-	// Open and Ended, its cost follows the number of runs at that stage.
+	// [Saver.Read] it is lazy. A damaged run is yielded as an error, and the
+	// rest follow; any other error ends the sequence. For the stages Open and
+	// Ended, its cost follows the number of runs at that stage.
 	Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error]
 
 	// Backlog returns the number of Open runs in all threads.

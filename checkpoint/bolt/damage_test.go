@@ -88,6 +88,21 @@ func TestDamagedRun(t *testing.T) {
 	}
 }
 
+func TestListingGoesPastADamagedRun(t *testing.T) {
+	db := openUnsynced(t, tempPath(t))
+	addRuns(t, db, "t", 1)
+	addRuns(t, db, "u", 1)
+	flip(t, db, bucketThreads, runTable{thread: "u"}.key(slot{checkpoint.Open, 2}), -1)
+	var threads []string
+	var errs error
+	for r, err := range db.Runs(ctx, checkpoint.RunQuery{Stage: checkpoint.Open}) {
+		threads, errs = append(threads, r.Thread), errors.Join(errs, err)
+	}
+	if wantErr(t, errs, checkpoint.ErrCorrupt); len(threads) != 2 || threads[1] != "t" {
+		t.Errorf("listed %q, want an error and then t's run", threads)
+	}
+}
+
 // Even with checksums to match, a link leads neither forward nor to another log.
 func TestLinksStayInTheirLog(t *testing.T) {
 	for name, prev := range map[string]uint64{"another thread": 1, "another log": 2, "itself": 3, "forward": 4} {

@@ -19,7 +19,7 @@ func (db *DB) Runs(ctx context.Context, q checkpoint.RunQuery) iter.Seq2[checkpo
 	return func(yield func(checkpoint.Run, error) bool) {
 		before := uint64(math.MaxUint64)
 		for size := firstListed; ; size = min(2*size, mostListed) {
-			var page []checkpoint.Run
+			var page []listedRun
 			err := ctx.Err()
 			if err == nil {
 				err = fileError(db.path, db.view(func(tx *bbolt.Tx) (err error) {
@@ -28,7 +28,7 @@ func (db *DB) Runs(ctx context.Context, q checkpoint.RunQuery) iter.Seq2[checkpo
 				}))
 			}
 			for _, r := range page {
-				if before = r.Seq; !yield(r, nil) {
+				if before = r.seq; !yield(r.run, fileError(db.path, r.err)) {
 					return
 				}
 			}
@@ -48,10 +48,17 @@ type filed struct {
 	thread string
 }
 
-// runsBefore returns the last n runs that match q and have a Seq below before,
-// or those that precede an error. It merges the stages in one transaction, so a
-// run that moves between them is neither missed nor repeated.
-func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs []checkpoint.Run, err error) {
+// A listedRun is a run, or why it could not be loaded.
+type listedRun struct {
+	seq uint64
+	run checkpoint.Run
+	err error
+}
+
+// runsBefore returns the last n runs that match q and have a Seq below before.
+// It merges the stages in one transaction, so a run that moves between them is
+// neither missed nor repeated.
+func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs []listedRun, err error) {
 	var found []filed
 	for stage := checkpoint.Open; stage <= checkpoint.Closed; stage++ {
 		if q.Stage == 0 || q.Stage == stage {
@@ -66,9 +73,9 @@ func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs
 	for _, f := range found[:min(n, len(found))] {
 		r, err := runTable{tx, f.thread}.load(f.slot)
 		if err != nil {
-			return runs, fmt.Errorf("thread %q: %w", f.thread, err)
+			err = fmt.Errorf("thread %q: %w", f.thread, err)
 		}
-		runs = append(runs, r)
+		runs = append(runs, listedRun{f.seq, r, err})
 	}
 	return runs, nil
 }
