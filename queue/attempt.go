@@ -19,6 +19,9 @@ const maxStalls = 10
 // linger is how long events wait for others to share their commit.
 const linger = 15 * time.Millisecond
 
+// recheck is how long to wait for storage that could not be read.
+const recheck = time.Second
+
 // An attempt is one execution of a thread's first run.
 type attempt struct {
 	q      *Queue
@@ -54,15 +57,32 @@ func (x *attempt) execute(ctx context.Context) (more bool, err error) {
 	if err := x.broken.Load(); err != nil {
 		return false, *err
 	}
-	interrupted := ctx.Err() != nil || errors.Is(end.Err, graph.ErrDrained) || errors.Is(end.Err, checkpoint.ErrUnavailable)
-	return x.finish(context.WithoutCancel(ctx), &end, end.Err != nil && interrupted)
+	interrupted := end.Err != nil && (ctx.Err() != nil || cutShort(&end))
+	ctx = context.WithoutCancel(ctx)
+	if end.State == nil && x.run.Applied && !interrupted {
+		// An earlier attempt got somewhere. Its state may be what is wrong.
+		end.State, err = graph.Archive{Saver: x.q.saver}.State(ctx, graph.Options{Thread: x.thread})
+		if errors.Is(err, checkpoint.ErrUnavailable) {
+			return false, err
+		}
+	}
+	return x.finish(ctx, &end, interrupted)
+}
+
+// cutShort reports whether a drain or an outage ended the graph. A node that
+// returns either error, from some other run or database, has simply failed.
+func cutShort(end *graph.Event) bool {
+	if _, byNode := errors.AsType[*graph.NodeError](end.Err); byNode && end.State != nil {
+		return false
+	}
+	return errors.Is(end.Err, graph.ErrDrained) || errors.Is(end.Err, checkpoint.ErrUnavailable)
 }
 
 func (x *attempt) begin(ctx context.Context) error {
 	return x.q.saver.Amend(ctx, x.thread, x.claim, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
 		e, err := next(agenda, &a)
 		if x.run, x.head = e, agenda.Head.Status; e == nil {
-			return a, err
+			return checkpoint.Amendment{}, err // the last run ends once the claim is released
 		}
 		if !e.Applied {
 			e.SeqBefore, e.StatusBefore = agenda.Head.Seq, agenda.Head.Status
@@ -77,7 +97,11 @@ func (x *attempt) begin(ctx context.Context) error {
 func (x *attempt) amend(ctx context.Context, change func(*entry, checkpoint.Agenda, *checkpoint.Amendment) error) error {
 	return x.q.saver.Amend(ctx, x.thread, x.claim, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
 		e, err := openEntry(agenda, x.run.stored.ID)
-		if err == nil {
+		switch {
+		case err != nil:
+		case e.Outcome != "": // it has been damaged meanwhile
+			err = e.wrap(checkpoint.ErrCorrupt)
+		default:
 			err = change(e, agenda, &a)
 		}
 		return a, err
@@ -128,11 +152,15 @@ func (x *attempt) load(ctx context.Context) (g *graph.Graph, in graph.Input, opt
 	if g, err = x.q.graph(x.run.Graph); err != nil {
 		return nil, in, opts, err
 	}
-	var c call
+	var request []byte
 	for rec, err := range x.q.saver.Read(ctx, x.thread, x.run.log(), 1) {
-		if err = cmp.Or(err, json.Unmarshal(rec.Data, &c)); err != nil {
+		if request = rec.Data; err != nil {
 			return nil, in, opts, err
 		}
+	}
+	var c call
+	if json.Unmarshal(request, &c) != nil || c.Input == nil {
+		return nil, in, opts, x.run.wrap(fmt.Errorf("its request cannot be read: %w", checkpoint.ErrCorrupt))
 	}
 	opts = c.options()
 	opts.Thread, opts.Claim, opts.Drain, opts.Tracer = x.thread, x, x.q.drain.Done(), x.q.config.Tracer
@@ -168,17 +196,24 @@ func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, ch
 			save = true
 		}
 		if save {
-			if err := x.save(context.WithoutCancel(ctx)); err != nil {
+			err := x.save(context.WithoutCancel(ctx))
+			if x.unsaved, due = nil, nil; errors.Is(err, errUnchecked) {
+				due = time.After(recheck)
+			} else if err != nil {
 				cancel(err)
 			}
-			x.unsaved, due = nil, nil
 		} else if due == nil {
 			due = time.After(linger)
 		}
 	}
 }
 
-// save stores the unsaved events. An error is a reason to stop the graph.
+// errUnchecked is no reason to stop the graph, since the storage may be back
+// before that needs it. But the change may have been a cancellation.
+var errUnchecked = errors.New("the run could not be read")
+
+// save stores the unsaved events, and looks at what has become of the run. Any
+// error but errUnchecked is a reason to stop the graph.
 func (x *attempt) save(ctx context.Context) error {
 	var latest *entry
 	data, err := json.Marshal(x.unsaved)
@@ -186,10 +221,12 @@ func (x *attempt) save(ctx context.Context) error {
 	case err != nil || x.broken.Load() != nil:
 	case len(x.unsaved) == 0:
 		latest, err = x.q.entry(ctx, x.thread, x.run.stored.ID)
+		if errors.Is(err, checkpoint.ErrUnavailable) {
+			return errUnchecked
+		}
 		if err == nil && latest.Attempt != x.run.Attempt {
 			err = latest.wrap(checkpoint.ErrFenced)
 		}
-		err = ignore(err, checkpoint.ErrUnavailable) // it may be back before the graph needs it
 	default:
 		err = x.amend(ctx, func(e *entry, _ checkpoint.Agenda, a *checkpoint.Amendment) error {
 			latest = e

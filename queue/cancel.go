@@ -19,6 +19,7 @@ func (q *Queue) Cancel(ctx context.Context, thread, id string) error {
 
 // Rollback is like Cancel, but then removes the run and all that it saved; see
 // [graph.Archive.Rollback]. Those waiting for it get [checkpoint.ErrNotFound].
+// A run that ends first is left alone.
 func (q *Queue) Rollback(ctx context.Context, thread, id string) error {
 	return q.cancel(ctx, thread, id, true)
 }

@@ -59,10 +59,7 @@ func storeEvent(e *graph.Event, attempt int) storedEvent {
 		TaskID: e.TaskID, MessageID: e.MessageID, Update: e.Update, Delta: e.Delta, Error: keep(e.Err),
 	}
 	if e.Kind == graph.EventProgress {
-		var err error
-		if s.Progress, err = json.Marshal(e.Progress); err != nil {
-			s.Progress, _ = json.Marshal(fmt.Sprintf("progress that cannot be stored: %v", err))
-		}
+		s.Progress = storeProgress(e.Progress)
 	}
 	if e.Interrupt != nil {
 		s.Interrupts = []storedInterrupt{storedInterrupt(*e.Interrupt)}
@@ -74,6 +71,22 @@ func storeEvent(e *graph.Event, attempt int) storedEvent {
 		}
 	}
 	return s
+}
+
+// storeProgress runs a program's marshaler, outside the graph that would
+// recover its panic.
+func storeProgress(progress any) (data json.RawMessage) {
+	excuse := func(why any) { data, _ = json.Marshal(fmt.Sprint("progress that cannot be stored: ", why)) }
+	defer func() {
+		if v := recover(); v != nil {
+			excuse(v)
+		}
+	}()
+	data, err := json.Marshal(progress)
+	if err != nil {
+		excuse(err)
+	}
+	return data
 }
 
 // event returns all of the event but its state.

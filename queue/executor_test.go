@@ -74,3 +74,51 @@ func TestANodeOutlastsAnOutage(t *testing.T) {
 		s.wantRan("first:hold second:hold")
 	})
 }
+
+func TestACancellationOutlastsAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := &outage{RunSaver: new(checkpoint.Memory)}
+		s := openShop(t, db, queue.Config{})
+		held := s.submit(request("hold"))
+		time.Sleep(time.Second)
+
+		noError(t, s.Cancel(t.Context(), "t", held.ID))
+		db.down.Store(true)
+		db.watchers.SignalAll() // the only word of it
+		time.Sleep(time.Second)
+		db.down.Store(false)
+		time.Sleep(time.Second)
+		s.wantRuns("cancelled")
+	})
+}
+
+// picky is an executor that refuses the thread "bad", and hangs on "slow".
+type picky struct {
+	idle
+	revived chan string
+}
+
+func (p picky) Revive(ctx context.Context, thread string) error {
+	switch p.revived <- thread; thread {
+	case "bad":
+		return errBoom
+	case "slow":
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+func TestASweepPassesARefusalButNotATimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		executor := picky{revived: make(chan string, 10)}
+		s := openShop(t, new(checkpoint.Memory), queue.Config{Executor: executor, Sweep: time.Minute})
+		synctest.Wait()
+		for _, thread := range []string{"bad", "good", "slow", "late"} {
+			req := request("a")
+			req.Options.Thread = thread
+			s.submit(req)
+		}
+		time.Sleep(90 * time.Second)
+		equal(t, len(executor.revived), 3)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +32,7 @@ var (
 
 // A shop is a queue of the graph "shop", whose nodes are "first" and "second".
 // The order says what the second does: "hold" waits for a release, "ask" asks,
-// "fail" fails, and "chat" reports progress.
+// "fail" fails, "chat" reports progress, and the rest misbehave.
 type shop struct {
 	*queue.Queue
 	t       *testing.T
@@ -44,6 +45,10 @@ type shop struct {
 }
 
 const chatLines = 1000
+
+type bomb struct{}
+
+func (bomb) MarshalJSON() ([]byte, error) { panic("bang") }
 
 func inShop(t *testing.T, test func(*testing.T, *shop)) {
 	synctest.Test(t, func(t *testing.T) { test(t, openShop(t, new(checkpoint.Memory), queue.Config{})) })
@@ -93,6 +98,14 @@ func (s *shop) second(ctx context.Context, t *graph.Task) error {
 		return err
 	case "fail":
 		return fmt.Errorf("%w: %w", errBoom, graph.ErrBudget)
+	case "outage":
+		return fmt.Errorf("another database: %w", checkpoint.ErrUnavailable)
+	case "drained":
+		return fmt.Errorf("another run: %w", graph.ErrDrained)
+	case "exit":
+		runtime.Goexit()
+	case "bomb":
+		t.Progress(bomb{})
 	case "chat":
 		for i := range chatLines {
 			t.Progress(i)

@@ -3,6 +3,7 @@ package queue_test
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -229,4 +230,84 @@ func TestTakeover(t *testing.T) {
 		wantError(t, s.Execute(t.Context(), "t", old), checkpoint.ErrFenced)
 		equal(t, generation() > latest.Generation, true)
 	})
+}
+
+func TestANodesOwnFailureIsNotRetried(t *testing.T) {
+	for _, what := range []string{"outage", "drained", "exit"} {
+		inShop(t, func(t *testing.T, s *shop) {
+			s.submit(request(what))
+			time.Sleep(time.Minute)
+			s.wantRuns("failed")
+			s.wantRan("first:" + what + " second:" + what)
+		})
+	}
+}
+
+func TestProgressThatPanicsIsReplaced(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		run := s.submit(request("bomb"))
+		var all string
+		for e, err := range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{Events: graph.EventProgress}) {
+			noError(t, err)
+			if progress, ok := e.Progress.(json.RawMessage); ok {
+				all += string(progress)
+			}
+		}
+		equal(t, all, `"progress that cannot be stored: bang"`)
+	})
+}
+
+func TestARunCancelledBetweenAttemptsHasItsState(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		held := s.submit(request("hold"))
+		s.kill()
+		noError(t, s.Cancel(t.Context(), "t", held.ID))
+		snap := openShop(t, s.db, queue.Config{}).wait(held, context.Canceled)
+		equal(t, snap != nil, true)
+		equal(t, snap.Next(), []string{"second"})
+	})
+}
+
+// watched is a saver that says when it is asked to release a claim.
+type watched struct {
+	*shaky
+	releasing func()
+}
+
+type watchedClaim struct {
+	checkpoint.Claim
+	releasing func()
+}
+
+func (w watched) Claim(ctx context.Context, thread string, token checkpoint.Token) (checkpoint.Claim, error) {
+	claim, err := w.shaky.Claim(ctx, thread, token)
+	return watchedClaim{claim, w.releasing}, err
+}
+
+func (w watched) Amend(ctx context.Context, thread string, claim checkpoint.Claim, plan func(checkpoint.Agenda) (checkpoint.Amendment, error)) error {
+	if c, ok := claim.(watchedClaim); ok {
+		claim = c.Claim
+	}
+	return w.shaky.Amend(ctx, thread, claim, plan)
+}
+
+func (c watchedClaim) Release(ctx context.Context) error {
+	c.releasing()
+	return c.Claim.Release(ctx)
+}
+
+func TestTheLastRunNeverEndsUnderAClaim(t *testing.T) {
+	for at, reached := 2, true; reached; at++ {
+		synctest.Test(t, func(t *testing.T) {
+			db := &shaky{Memory: new(checkpoint.Memory)}
+			db.fault = func(n int, _ checkpoint.Batch) (bool, bool) { return n == at, false }
+			s := openShop(t, watched{db, func() {
+				if open, err := db.Backlog(t.Context()); open != 1 {
+					t.Errorf("write %d: the run had ended while its thread was claimed (%v)", at, err)
+				}
+			}}, queue.Config{})
+			s.wait(s.submit(request("a")), nil)
+			reached = db.writes >= at
+		})
+	}
 }

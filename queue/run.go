@@ -86,16 +86,24 @@ type entry struct {
 	Checkpoint uint64 `json:"checkpoint,omitempty"`
 }
 
+// decodeEntry reads a damaged record as that of a run that has failed. It can
+// then be listed and deleted, and does not hold up the rest of its thread.
 func decodeEntry(stored checkpoint.Run) (*entry, error) {
 	e := &entry{stored: stored}
 	err := json.Unmarshal(stored.Data, e)
 	switch {
 	case e.Version > formatVersion:
 		return nil, e.wrap(checkpoint.ErrNewerFormat)
-	case err != nil:
-		return nil, e.wrap(fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err))
+	case err != nil || !e.plausible():
+		damage := keep(e.wrap(fmt.Errorf("its record cannot be read: %w", checkpoint.ErrCorrupt)))
+		return &entry{stored: stored, Version: formatVersion, Outcome: Failed, Error: damage}, nil
 	}
 	return e, nil
+}
+
+func (e *entry) plausible() bool {
+	_, ended := threadStatus[e.Outcome]
+	return e.Version > 0 && e.Events >= 0 && (ended || e.Outcome == "" && e.stored.Stage == checkpoint.Open)
 }
 
 func (e *entry) wrap(err error) error {
@@ -194,7 +202,8 @@ type Query struct {
 	Open   bool   // only those that are Pending or Running
 }
 
-// Runs yields the runs that match, newest first. An error ends the sequence.
+// Runs yields the runs that match, newest first. One that cannot be read is
+// yielded as an error, and the rest follow.
 func (q *Queue) Runs(ctx context.Context, match Query) iter.Seq2[Run, error] {
 	query := checkpoint.RunQuery{Thread: match.Thread}
 	if match.Open {
@@ -206,11 +215,7 @@ func (q *Queue) Runs(ctx context.Context, match Query) iter.Seq2[Run, error] {
 			if err == nil {
 				e, err = decodeEntry(stored)
 			}
-			if err != nil {
-				yield(Run{}, err)
-				return
-			}
-			if !yield(e.run(), nil) {
+			if err != nil && !yield(Run{}, err) || err == nil && !yield(e.run(), nil) {
 				return
 			}
 		}

@@ -39,7 +39,7 @@ func (q *Queue) Stream(ctx context.Context, thread, id string, opts StreamOption
 			case r.done:
 				return
 			case errors.Is(err, checkpoint.ErrUnavailable):
-				retry = time.After(time.Second)
+				retry = time.After(recheck)
 			case err != nil:
 				yield(Event{}, err)
 				return

@@ -37,7 +37,8 @@ type Request struct {
 	// MustExist refuses to create the thread, with [checkpoint.ErrNotFound].
 	MustExist bool
 
-	// Temporary deletes the thread when the run's events expire.
+	// Temporary deletes the thread when the run's events expire, unless the run
+	// has been deleted or rolled back by then.
 	Temporary bool
 
 	// Data is the caller's own, at most 16 KiB of JSON.
@@ -98,6 +99,9 @@ func (c *call) options() graph.Options {
 // Submit stores a run, and returns once that would survive a crash. Answers in
 // the input are checked first, so of two runs that answer one interrupt, the
 // second is refused or fails with [graph.ErrAnswer].
+//
+// If ctx ends or the storage is unavailable, the run may have been stored all
+// the same, and will then execute. Set [Request.ID] to find out, or to try again.
 func (q *Queue) Submit(ctx context.Context, req Request) (Run, error) {
 	thread := req.Options.Thread
 	if err := req.check(); err != nil {
@@ -176,7 +180,10 @@ func (q *Queue) add(ctx context.Context, req *Request) (Run, error) {
 		err = e.admit(agenda, &a)
 		return a, err
 	})
-	return e.run(), err
+	if err != nil {
+		return Run{}, err
+	}
+	return e.run(), nil
 }
 
 // checkAnswers returns the ids of the interrupts that a request answers.

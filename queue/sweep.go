@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -21,11 +22,13 @@ func (q *Queue) sweepUntilDrained() {
 	}
 }
 
-// revive tells the executor of every thread with an open run, oldest first.
-func (q *Queue) revive(ctx context.Context) (err error) {
+// revive tells the executor of every thread with an open run, oldest first. One
+// thread's failure does not keep it from the others, but a timeout does, since
+// each of them would have to wait for its own.
+func (q *Queue) revive(ctx context.Context) (last error) {
 	var threads []string
-	for run, failure := range q.saver.Runs(ctx, checkpoint.RunQuery{Stage: checkpoint.Open}) {
-		if err = failure; err == nil {
+	for run, err := range q.saver.Runs(ctx, checkpoint.RunQuery{Stage: checkpoint.Open}) {
+		if last = cmp.Or(err, last); err == nil {
 			threads = append(threads, run.Thread)
 		}
 	}
@@ -36,12 +39,14 @@ func (q *Queue) revive(ctx context.Context) (err error) {
 		}
 		told[thread] = true
 		ctx, cancel := context.WithTimeout(ctx, wakeTimeout)
-		failure := q.config.Executor.Revive(ctx, thread)
-		if cancel(); failure != nil {
-			return errors.Join(err, failure)
+		err := q.config.Executor.Revive(ctx, thread)
+		late := ctx.Err() != nil
+		cancel()
+		if last = cmp.Or(err, last); err != nil && late {
+			break
 		}
 	}
-	return err
+	return last
 }
 
 // expire drops the events of runs that ended long enough ago. One that it
