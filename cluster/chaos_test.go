@@ -5,28 +5,43 @@ package cluster_test
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
+	"hash/crc32"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
-// Each of 500 threads runs to an approval, and then on from it. A worker dies
-// every few hundred calls, so a slow machine sees as many deaths as a fast one.
+// Each of 500 threads runs to an approval, and then on from it. One call in a
+// hundred kills its worker, and with it whatever else that was doing. So a slow
+// machine sees about as many deaths as a fast one.
 func TestRandomKills(t *testing.T) {
 	const threads = 500
 	f := newFleet(t, settings{Timeout: quick, Concurrency: 16})
-	workers := []*process{f.worker("w0"), f.worker("w1"), f.worker("w2")}
+	victims, killed := make(chan string), make(chan struct{})
+	f.during = func(call, worker string) {
+		luck := crc32.ChecksumIEEE([]byte(call + worker))
+		time.Sleep(time.Duration(luck>>8%100) * time.Millisecond) // as if it did something
+		if luck%100 == 0 || luck%50 == 0 && strings.HasPrefix(call, "refund:") {
+			select {
+			case victims <- worker:
+				<-killed
+			default: // a replacement is still starting
+			}
+		}
+	}
+	workers := map[string]*process{"w0": f.worker("w0"), "w1": f.worker("w1"), "w2": f.worker("w2")}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	var customers sync.WaitGroup
 	defer customers.Wait()
 	defer cancel()
-	var next, finished, retried atomic.Int64
+	var next, retried atomic.Int64
 	doubted := make([]bool, threads)
 	for range 64 {
 		customers.Go(func() {
@@ -37,24 +52,34 @@ func TestRandomKills(t *testing.T) {
 					cancel()
 				}
 				retried.Add(int64(attempts))
-				finished.Add(1)
 			}
 		})
 	}
 
-	random, kills := rand.New(rand.NewPCG(1, 2)), 0
-	over := func() bool { return finished.Load() == threads || ctx.Err() != nil }
-	for {
-		due := len(f.heard()) + 50 + random.IntN(200)
-		if await(t, "more calls", func() bool { return over() || len(f.heard()) >= due }); over() {
-			break
+	over := make(chan struct{})
+	go func() {
+		customers.Wait()
+		close(over)
+	}()
+
+	kills := 0
+	for running := true; running; {
+		select {
+		case <-over:
+			running = false
+		case name := <-victims:
+			victim := workers[name]
+			if victim != nil {
+				victim.kill()
+			}
+			if killed <- (struct{}{}); victim != nil {
+				delete(workers, name)
+				name = fmt.Sprint("w", 3+kills)
+				workers[name] = f.worker(name)
+				kills++
+			}
 		}
-		i := random.IntN(len(workers))
-		workers[i].kill()
-		workers[i] = f.worker(fmt.Sprint("w", len(workers)+kills))
-		kills++
 	}
-	customers.Wait()
 	noError(t, ctx.Err())
 
 	counts, doubts := f.counts(), 0
@@ -68,7 +93,7 @@ func TestRandomKills(t *testing.T) {
 		}
 	}
 	t.Logf("%d kills, %d further attempts, %d calls in doubt", kills, retried.Load(), doubts)
-	if kills < 5 || retried.Load() == 0 {
+	if kills < 5 || retried.Load() < int64(kills)/2 {
 		t.Error("too few kills hit a run for this to show anything")
 	}
 	backlog, err := f.db.Backlog(t.Context())

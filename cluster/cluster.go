@@ -50,7 +50,7 @@ type Config struct {
 	Timeout time.Duration
 
 	// Grace is how long a worker that is stopping lets the steps under way go
-	// on. The default is 20 seconds.
+	// on. The default is 25 seconds.
 	Grace time.Duration
 
 	// These are as in [queue.Config].
@@ -86,7 +86,7 @@ func New(ctx context.Context, c Config) (*Cluster, error) {
 		return nil, err
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 100)
-	c.Timeout, c.Grace = cmp.Or(c.Timeout, 5*time.Second), cmp.Or(c.Grace, 20*time.Second)
+	c.Timeout, c.Grace = cmp.Or(c.Timeout, 5*time.Second), cmp.Or(c.Grace, 25*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.TaskQueue == "" {
 		id, err := saver.ID(ctx)

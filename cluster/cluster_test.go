@@ -28,6 +28,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint/postgres"
 	"github.com/deepgraph-go/deepgraph/cluster"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
@@ -82,8 +83,7 @@ func TestRunsOfAThreadGoInOrder(t *testing.T) {
 
 // Each is submitted as the workflow of the last is ending.
 func TestNoRunIsMissedWithoutTheSweep(t *testing.T) {
-	t.Parallel()
-	f := newFleet(t, settings{})
+	f := newFleet(t, settings{Sweep: never})
 	f.worker("one")
 	for i := range 40 {
 		time.Sleep(time.Duration(i) * time.Millisecond)
@@ -118,7 +118,7 @@ func TestStreamIsLive(t *testing.T) {
 	var text string
 	for e, err := range f.Stream(f.context(), "t", run.ID, queue.StreamOptions{}) {
 		noError(t, err)
-		if e.Delta.Text != "" && e.Step > 0 {
+		if e.Delta.Kind == model.PartText {
 			text += e.Delta.Text
 		}
 		if e.Node == "tools" {

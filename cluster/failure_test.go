@@ -5,7 +5,9 @@ package cluster_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"syscall"
@@ -88,6 +90,7 @@ func TestFrozenWorkerDoesNothingOnceReplaced(t *testing.T) {
 			one := f.worker("one")
 			run := f.ask("fetch:a fetch:b fetch:c")
 			f.awaitCalls(frozenIn)
+			attempt := f.describe("t").PendingActivities[0].Attempt
 			one.signal(syscall.SIGSTOP)
 			f.worker("two")
 			f.awaitCalls("fetch:c@two")
@@ -96,7 +99,7 @@ func TestFrozenWorkerDoesNothingOnceReplaced(t *testing.T) {
 
 			// It also finds the attempts that its open polls were given.
 			one.signal(syscall.SIGCONT)
-			one.awaitLog("a thread was taken over")
+			one.awaitLog(fmt.Sprintf(`"a thread was taken over" thread=t attempt=%d `, attempt))
 			one.signal(syscall.SIGTERM)
 			noError(t, one.Wait())
 			equal(t, f.heard(), calls)
@@ -129,6 +132,48 @@ func (f *fleet) records(thread string) (all []string) {
 	}
 	equal(f.t, len(all) > 0, true)
 	return all
+}
+
+func TestWorkerCutOffFromTemporalStopsOnceReplaced(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Timeout: quick})
+	f.hold("fetch:b@one")
+	link, cut := context.WithCancel(t.Context())
+	s := f.settings
+	s.Name, s.Temporal = "one", relay(link, t, s.Temporal)
+	start(t, s)
+	run := f.ask("fetch:a fetch:b fetch:c")
+	f.awaitCalls("fetch:b@one")
+
+	cut()
+	f.worker("two")
+	f.awaitDropped("fetch:b@one")
+	f.wantAnswer(run, "a b c")
+	f.wantCalls("fetch:a@one fetch:b@one fetch:b@two fetch:c@two")
+}
+
+// relay returns an address that leads to another until ctx ends. It then hangs
+// up on everyone.
+func relay(ctx context.Context, t *testing.T, to string) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	noError(t, err)
+	t.Cleanup(func() { noError(t, listener.Close()) })
+	pipe := func(from, to net.Conn) {
+		context.AfterFunc(ctx, func() { _ = to.Close() })
+		_, _ = io.Copy(to, from)
+	}
+	go func() {
+		for in, err := listener.Accept(); err == nil; in, err = listener.Accept() {
+			out, err := new(net.Dialer).DialContext(ctx, "tcp", to)
+			if err != nil {
+				_ = in.Close()
+				continue
+			}
+			go pipe(in, out)
+			go pipe(out, in)
+		}
+	}()
+	return listener.Addr().String()
 }
 
 func TestPostgresRestart(t *testing.T) {
@@ -185,6 +230,11 @@ func TestTemporalRestart(t *testing.T) {
 	counts := f.counts()
 	maps.DeleteFunc(counts, func(call string, n int) bool { return n == 1 || call == "fetch:d" }) // Temporal may have timed that out
 	equal(t, counts, map[string]int{})
+
+	// Nor does a worker need Temporal in order to stop.
+	temporal.Stop()
+	one.signal(syscall.SIGTERM)
+	noError(t, one.Wait())
 }
 
 func TestCrashBetweenSavingAndSignalling(t *testing.T) {

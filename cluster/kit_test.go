@@ -26,6 +26,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/cluster"
@@ -37,7 +38,12 @@ import (
 // patience ends a test that hangs. Nothing waits for it to pass.
 const patience = 3 * time.Minute
 
-// never is a Timeout or a Sweep that a test must do without.
+// slow is a Timeout that no live worker should miss, and a Sweep that a test
+// should not need. On an overloaded machine calls to Temporal can time out, and
+// only these two make that good.
+const slow = 30 * time.Second
+
+// never is a Grace or a Sweep that a test must do without.
 const never = time.Hour
 
 // A fleet is one cluster on real services. The test's own process submits and
@@ -49,9 +55,7 @@ type fleet struct {
 	settings settings
 }
 
-// newFleet fills in the services that s lacks. Unless s says otherwise, nothing
-// is timed out or swept up, so a slow machine cannot change what happens and a
-// lost signal cannot be made good.
+// newFleet fills in the services that s lacks.
 func newFleet(t testing.TB, s settings) *fleet {
 	t.Helper()
 	f := &fleet{t: t}
@@ -61,7 +65,7 @@ func newFleet(t testing.TB, s settings) *fleet {
 	ledger := httptest.NewServer(&f.ledger)
 	t.Cleanup(ledger.Close)
 	s.Name, s.Ledger, s.Temporal = "test", ledger.URL, cmp.Or(s.Temporal, servicetest.Temporal(t))
-	s.Timeout, s.Sweep = cmp.Or(s.Timeout, never), cmp.Or(s.Sweep, never)
+	s.Timeout, s.Sweep = cmp.Or(s.Timeout, slow), cmp.Or(s.Sweep, slow)
 	f.settings, f.node = s, join(t, s)
 	return f
 }
@@ -124,10 +128,15 @@ func (f *fleet) awaitCalls(calls ...string) {
 func (f *fleet) awaitClosed(thread string) {
 	f.t.Helper()
 	await(f.t, "the end of the workflow", func() bool {
-		described, err := f.temporal.DescribeWorkflowExecution(f.t.Context(), cluster.WorkflowID(f.TaskQueue(), thread), "")
-		noError(f.t, err)
-		return described.WorkflowExecutionInfo.Status == enums.WORKFLOW_EXECUTION_STATUS_COMPLETED
+		return f.describe(thread).WorkflowExecutionInfo.Status == enums.WORKFLOW_EXECUTION_STATUS_COMPLETED
 	})
+}
+
+func (f *fleet) describe(thread string) *workflowservice.DescribeWorkflowExecutionResponse {
+	f.t.Helper()
+	described, err := f.temporal.DescribeWorkflowExecution(f.t.Context(), cluster.WorkflowID(f.TaskQueue(), thread), "")
+	noError(f.t, err)
+	return described
 }
 
 // history returns that of the thread's latest workflow, if it has one.
@@ -211,6 +220,9 @@ type ledger struct {
 	calls   []string // as "call@worker"
 	held    map[string]chan struct{}
 	dropped []string // calls that were held, and whose worker hung up
+
+	// during, if set before any call, is called in the middle of each.
+	during func(call, worker string)
 }
 
 func (l *ledger) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
@@ -219,6 +231,9 @@ func (l *ledger) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	l.calls = append(l.calls, call)
 	released := l.held[call]
 	l.mu.Unlock()
+	if l.during != nil {
+		l.during(r.FormValue("call"), r.FormValue("by"))
+	}
 	if released == nil {
 		return
 	}

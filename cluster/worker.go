@@ -97,7 +97,7 @@ type member struct {
 
 func (m *member) generation(ctx context.Context, thread string) (uint64, error) {
 	generation, err := m.Generation(ctx, thread)
-	return generation, m.retry(thread, err)
+	return generation, m.retry(ctx, thread, err)
 }
 
 // execute ignores the end of ctx, which one lost heartbeat brings about. It
@@ -120,12 +120,12 @@ func (m *member) execute(ctx context.Context, thread string, generation uint64) 
 		}
 	})
 	token := checkpoint.Token{Generation: generation, Attempt: uint64(info.Attempt)}
-	return m.retry(thread, m.Execute(m.runs, thread, token))
+	return m.retry(ctx, thread, m.Execute(m.runs, thread, token))
 }
 
 // retry logs an activity's error, and returns one for Temporal's history. That
 // says nothing of the cause, which could quote a run's data.
-func (m *member) retry(thread string, err error) error {
+func (m *member) retry(ctx context.Context, thread string, err error) error {
 	level, what := slog.LevelWarn, "a thread's work was interrupted, and will be tried again"
 	switch {
 	case err == nil:
@@ -135,7 +135,7 @@ func (m *member) retry(thread string, err error) error {
 	case errors.Is(err, graph.ErrDrained):
 		level, what = slog.LevelInfo, "a thread is left to another worker"
 	}
-	m.config.Logger.Log(m.runs, level, what, "thread", thread, "error", err)
+	m.config.Logger.Log(m.runs, level, what, "thread", thread, "attempt", activity.GetInfo(ctx).Attempt, "error", err)
 	return temporal.NewApplicationErrorWithOptions(what, "deepgraph.Retry", temporal.ApplicationErrorOptions{
 		Category: temporal.ApplicationErrorCategoryBenign, // so that the SDK does not log it too
 	})
