@@ -59,8 +59,9 @@ func (x *attempt) execute(ctx context.Context) (more bool, err error) {
 	}
 	interrupted := end.Err != nil && (ctx.Err() != nil || cutShort(&end))
 	ctx = context.WithoutCancel(ctx)
-	if end.State == nil && x.run.Applied && !interrupted {
-		// An earlier attempt got somewhere. Its state may be what is wrong.
+	if end.State == nil && x.applied() {
+		// The run got somewhere, though this attempt did not. If that state cannot
+		// be read either, the run's own error is the one to report.
 		end.State, err = graph.Archive{Saver: x.q.saver}.State(ctx, graph.Options{Thread: x.thread})
 		if errors.Is(err, checkpoint.ErrUnavailable) {
 			return false, err
@@ -125,6 +126,8 @@ func (x *attempt) Write(ctx context.Context, b checkpoint.Batch) (err error) {
 	}
 	return err
 }
+
+func (x *attempt) applied() bool { return x.run.Applied || x.wrote.Load() }
 
 // Release does nothing: the claim is only lent.
 func (*attempt) Release(context.Context) error { return nil }
@@ -313,7 +316,7 @@ func (e *entry) conclude(agenda checkpoint.Agenda, a *checkpoint.Amendment) (mor
 
 // rollback can be repeated, so a crash between its two writes does no harm.
 func (x *attempt) rollback(ctx context.Context) (more bool, err error) {
-	if x.run.Applied || x.wrote.Load() {
+	if x.applied() {
 		before := checkpoint.Thread{ID: x.thread, Seq: x.run.SeqBefore, Status: x.run.StatusBefore}
 		if err := (graph.Archive{Saver: x.q.saver}).Rollback(ctx, before, x.claim); err != nil {
 			return false, err

@@ -262,7 +262,14 @@ func TestARunCancelledBetweenAttemptsHasItsState(t *testing.T) {
 		held := s.submit(request("hold"))
 		s.kill()
 		noError(t, s.Cancel(t.Context(), "t", held.ID))
-		snap := openShop(t, s.db, queue.Config{}).wait(held, context.Canceled)
+
+		// The attempt that ends it is itself stopped as soon as it has begun.
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		db := &shaky{Memory: s.db.(*checkpoint.Memory), fault: func(int, checkpoint.Batch) (bool, bool) { stop(); return false, false }}
+		s = openShop(t, db, queue.Config{Executor: idle{}})
+		noError(t, s.Execute(ctx, "t", checkpoint.Token{}))
+		snap := s.wait(held, context.Canceled)
 		equal(t, snap != nil, true)
 		equal(t, snap.Next(), []string{"second"})
 	})
