@@ -47,7 +47,7 @@ func newCompiler(t *testing.T) *compiler {
 	}
 	exports := map[string]string{}
 	for line := range strings.Lines(string(out)) {
-		if pkg, file, _ := strings.Cut(strings.TrimSpace(line), " "); file != "" && !isInternal(pkg) {
+		if pkg, file, _ := strings.Cut(strings.TrimSpace(line), " "); file != "" && !isInternal(pkg) && !strings.Contains(pkg, "/e2e/") {
 			exports[pkg] = file
 		}
 	}
