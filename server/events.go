@@ -218,7 +218,7 @@ func (enc *encoder) end(e *queue.Event) error {
 	if paused {
 		enc.emitIf(modeUpdates, e, map[string][]wire.Interrupt{wire.InterruptKey: wire.FromInterrupts(snap.Interrupts)})
 	}
-	enc.frames = append(enc.frames, enc.ending(e.Err)...)
+	enc.frames = append(enc.frames, enc.ending(snap, e.Err)...)
 	return nil
 }
 
@@ -231,11 +231,11 @@ func (enc *encoder) metadata(attempt int) frame {
 }
 
 // ending returns the last frames of a run that ended with err, or nil.
-func (enc *encoder) ending(err error) (frames []frame) {
+func (enc *encoder) ending(last *graph.Snapshot, err error) (frames []frame) {
 	status := wire.RunSuccess
 	if err != nil {
-		failure := failureOf(err)
-		if status = wire.RunInterrupted; failure.Error != "cancelled" {
+		failure := failureOf(last, err)
+		if status = wire.RunInterrupted; failure.Error != cancelled {
 			status, frames = wire.RunError, []frame{{name: "error", data: failure}}
 		}
 	}

@@ -79,13 +79,20 @@ func (s *Server) follow(w http.ResponseWriter, r *http.Request, f follower, body
 	}
 }
 
-// failureOf returns why a run failed, or could not be followed to its end.
-func failureOf(err error) wire.Failure {
+// cancelled is the kind of failure of a run that someone stopped.
+const cancelled = "cancelled"
+
+// failureOf returns why a run failed, or could not be followed to its end. Its
+// last state may be nil.
+func failureOf(last *graph.Snapshot, err error) wire.Failure {
 	if e, ok := errors.AsType[*queue.Error](err); ok {
+		if e.Kind == cancelled && last != nil && last.Status == checkpoint.Failed {
+			return wire.Failure{Error: "error", Message: e.Message} // the context was a node's own
+		}
 		return wire.Failure{Error: cmp.Or(e.Kind, "error"), Message: e.Message}
 	}
 	if errors.Is(err, checkpoint.ErrNotFound) {
-		return wire.Failure{Error: "cancelled", Message: "the run was rolled back or deleted"}
+		return wire.Failure{Error: cancelled, Message: "the run was rolled back or deleted"}
 	}
 	return wire.Failure{Error: "error", Message: err.Error()}
 }
@@ -120,7 +127,7 @@ func (s *Server) wait(w http.ResponseWriter, r *http.Request, run queue.Run, tie
 			data, err = result(snap)
 		}
 		if err != nil {
-			data, _ = json.Marshal(map[string]wire.Failure{wire.ErrorKey: failureOf(err)}) // strings always encode
+			data, _ = json.Marshal(map[string]wire.Failure{wire.ErrorKey: failureOf(snap, err)}) // strings always encode
 		}
 		send(append(data, '\n'))
 	})

@@ -50,8 +50,10 @@ var (
 	colour = graph.Question[string, string]{Key: "colour"}
 )
 
-func newShop(t *testing.T) *shop {
-	s := &shop{t: t, saver: new(checkpoint.Memory), release: make(chan struct{})}
+func newShop(t *testing.T) *shop { return shopOn(t, new(checkpoint.Memory)) }
+
+func shopOn(t *testing.T, saver checkpoint.RunSaver) *shop {
+	s := &shop{t: t, saver: saver, release: make(chan struct{})}
 	s.graphs = map[string]*graph.Graph{"agent": s.agent(), "flow": s.flow()}
 	return s
 }
@@ -66,7 +68,9 @@ func (s *shop) hold(ctx context.Context) error {
 }
 
 // flow has the nodes first and second. Each obeys the last word of the script.
-func (s *shop) flow() *graph.Graph {
+func (s *shop) flow() *graph.Graph { return s.flowWith(graph.Config{}) }
+
+func (s *shop) flowWith(c graph.Config) *graph.Graph {
 	b := graph.New("flow", script, trail, count, stock)
 	last := func(t *graph.Task) string {
 		words := append([]string{""}, script.Get(t)...)
@@ -87,6 +91,8 @@ func (s *shop) flow() *graph.Graph {
 			return s.hold(ctx)
 		case "fail":
 			return errors.New("out of ink")
+		case "give up":
+			return context.Canceled
 		case "ask":
 			for _, part := range []string{"door", "roof"} {
 				answer, err := colour.For(part).Ask(t, part+"?")
@@ -100,7 +106,8 @@ func (s *shop) flow() *graph.Graph {
 	})
 	b.Edge(graph.Start, "first")
 	b.Edge("first", "second")
-	g, err := b.Compile(graph.Config{Checkpointer: s.saver})
+	c.Checkpointer = s.saver
+	g, err := b.Compile(c)
 	must(s.t, err)
 	return g
 }

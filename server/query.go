@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -85,12 +86,19 @@ func (w *window) skip() bool {
 // contains want's.
 func holds(have, want wire.Object) bool {
 	for key, raw := range want {
-		var h, w any
-		if json.Unmarshal(have[key], &h) != nil || json.Unmarshal(raw, &w) != nil || !containsJSON(h, w) {
+		if have[key] == nil || !containsJSON(tree(have[key]), tree(raw)) {
 			return false
 		}
 	}
 	return true
+}
+
+// tree decodes valid JSON without rounding its numbers, which may be ids.
+func tree(raw json.RawMessage) (v any) {
+	d := json.NewDecoder(bytes.NewReader(raw))
+	d.UseNumber()
+	_ = d.Decode(&v)
+	return v
 }
 
 func containsJSON(have, want any) bool {
@@ -108,6 +116,12 @@ func containsJSON(have, want any) bool {
 			ok = ok && slices.ContainsFunc(have, func(h any) bool { return containsJSON(h, w) })
 		}
 		return ok
+	case json.Number:
+		if have, ok := have.(json.Number); ok && strings.ContainsAny(string(have+want), ".eE") {
+			h, _ := have.Float64()
+			w, _ := want.Float64()
+			return h == w
+		}
 	}
 	return have == want
 }

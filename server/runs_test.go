@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server"
@@ -144,6 +145,10 @@ func TestBreakpointsAndCommands(t *testing.T) {
 		contains(t, string(s.finish(`{"assistant_id":"flow","command":{"goto":[{"node":"second","input":{"script":["fail"]}}]}`)["__error__"]), "out of ink")
 		contains(t, string(s.finish(do("") + `,"config":{"recursion_limit":1}`)["__error__"]), `"error":"step_limit"`)
 		contains(t, string(s.finish(do("") + `,"interrupt_after":"*"`)["__interrupt__"]), "[]")
+
+		s.graphs["flow"] = s.flowWith(graph.Config{PauseBefore: []string{"second"}})
+		s.halt()
+		equal(t, "the graph's own breakpoint", s.another().finish(do("") + `,"interrupt_before":[]`)["__interrupt__"], "[]")
 	})
 }
 

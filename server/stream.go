@@ -131,7 +131,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request, enc *encoder, fr
 			write(nil)
 		}
 		if err := s.relay(ctx, enc, *from, send); err != nil {
-			_ = send(enc.ending(err)...) // likewise
+			_ = send(enc.ending(nil, err)...) // likewise
 		}
 	})
 }

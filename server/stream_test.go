@@ -71,6 +71,7 @@ func TestStreamModes(t *testing.T) {
 		events = s.stream(do("fail")).events()
 		equal(t, "a failure", names(events), "[metadata values values error end]")
 		contains(t, events[3].data+events[4].data, "out of ink", `"status":"error"`)
+		contains(t, strings.Join(named(s.stream(do("give up")).events(), "error"), ""), `"error":"error"`, "canceled")
 
 		time.Sleep(time.Hour)
 		equal(t, "once events have expired", names(join("")), "[metadata values end]")

@@ -109,7 +109,9 @@ func (s *Server) plan(ctx context.Context, thread string, stateless bool, req *w
 	if order.Input, err = s.inputOf(ctx, order.Graph, &at, req); err != nil {
 		return order, err
 	}
-	at.StepLimit, at.PauseBefore, at.PauseAfter = req.Config.RecursionLimit, req.InterruptBefore, req.InterruptAfter
+	// An empty list becomes nil, so that it leaves the graph's own breakpoints.
+	at.PauseBefore, at.PauseAfter = append(at.PauseBefore, req.InterruptBefore...), append(at.PauseAfter, req.InterruptAfter...)
+	at.StepLimit = req.Config.RecursionLimit
 	at.Metadata = map[string]string{graphKey: order.Graph, assistantKey: assistantID(order.Graph)}
 	if order.Temporary {
 		at.Metadata[temporaryKey] = "true"

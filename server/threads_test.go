@@ -49,6 +49,9 @@ func TestMetadata(t *testing.T) {
 		const metadata = `{"big":12345678901234567890,"empty":"","like":"json:1","n":1,"nested":{"a":[1,null]},"owner":"ada","s":"1"}`
 		s.ok("POST /threads", `{"thread_id":"t","metadata":`+metadata+`}`)
 		equal(t, "as it was sent", s.thread().Metadata, metadata)
+		for query, want := range map[string]string{`"big":12345678901234567890`: "1", `"big":12345678901234567891`: "0", `"n":1.0`: "1", `"s":1`: "0", `"empty":""`: "1"} {
+			equal(t, query, s.ok("POST /threads/count", `{"metadata":{`+query+`}}`).text(), want)
+		}
 		head, err := s.saver.Thread(t.Context(), "t")
 		must(t, err)
 		equal(t, "as a Go program sees it", head.Metadata["owner"]+" "+head.Metadata["n"], "ada json:1")

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -148,7 +149,7 @@ func (r *reading) stream(ctx context.Context, url string) error {
 			}
 		}
 	}
-	return fmt.Errorf("status %d, and no successful end after %q (%v)", resp.StatusCode, event, lines.Err())
+	return errors.Join(fmt.Errorf("status %d, and no successful end after %q", resp.StatusCode, event), lines.Err())
 }
 
 func TestLoad(t *testing.T) {
