@@ -13,6 +13,8 @@ var (
 
 	g, child, review *graph.Graph
 
+	handler http.Handler
+
 	tools          []tool.Tool
 	lookup, refund tool.Tool
 
