@@ -11,8 +11,6 @@ import (
 	"slices"
 	"sort"
 	"sync"
-
-	"github.com/deepgraph-go/deepgraph/internal/watch"
 )
 
 // Memory is a [RunSaver] that lasts as long as the process. The zero value is
@@ -26,7 +24,7 @@ type Memory struct {
 
 	byStage  map[Stage]map[uint64]Run
 	lastRun  uint64
-	watchers watch.Set
+	watchers map[chan struct{}]string // to the thread of each
 }
 
 func (m *Memory) init() {
@@ -36,6 +34,7 @@ func (m *Memory) init() {
 		m.holders = map[string]*memoryClaim{}
 		m.tokens = map[string]Token{}
 		m.byStage = map[Stage]map[uint64]Run{}
+		m.watchers = map[chan struct{}]string{}
 	}
 }
 
@@ -206,7 +205,7 @@ func (m *Memory) write(thread string, b Batch) error {
 		for id := range old.runs {
 			m.removeRun(old, id)
 		}
-		m.watchers.Signal(thread)
+		m.signal(thread)
 	}
 	if b.Stores() {
 		m.store(t, b)

@@ -51,7 +51,7 @@ func (m *Memory) Amend(ctx context.Context, thread string, claim Claim, plan fun
 			m.putRun(t, r)
 		}
 	}
-	m.watchers.Signal(thread)
+	m.signal(thread)
 	return nil
 }
 
@@ -162,5 +162,23 @@ func (m *Memory) Backlog(ctx context.Context) (int, error) {
 
 // Watch implements [RunSaver].
 func (m *Memory) Watch(ctx context.Context, thread string) <-chan struct{} {
-	return m.watchers.Watch(ctx, thread)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.init()
+	c := make(chan struct{}, 1)
+	m.watchers[c] = thread
+	context.AfterFunc(ctx, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.watchers, c)
+	})
+	return c
+}
+
+func (m *Memory) signal(thread string) {
+	for c, watched := range m.watchers {
+		if watched == thread && len(c) == 0 { // and only the holder of m.mu sends
+			c <- struct{}{}
+		}
+	}
 }
