@@ -14,7 +14,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/id"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
@@ -64,10 +63,7 @@ func (s *Server) pageAnswerAgain(w http.ResponseWriter, r *http.Request) error {
 }
 
 func checkRunIDs(thread, run string) error {
-	if err := cmp.Or(id.Check("thread", thread), id.Check("run", run)); err != nil {
-		return invalid("%w", err)
-	}
-	return nil
+	return cmp.Or(checkID("thread", thread), checkID("run", run))
 }
 
 func (s *Server) submitAnswer(ctx context.Context, req *pageAnswerRequest) error {
@@ -93,9 +89,7 @@ func (s *Server) submitAnswer(ctx context.Context, req *pageAnswerRequest) error
 
 	name := t.graph()
 	if name == "" && len(s.graphs) == 1 {
-		for name = range s.graphs {
-			break
-		}
+		name = s.graphNames()[0]
 	}
 	switch {
 	case name == "":

@@ -66,6 +66,9 @@ func (t *pageReading) asks(ctx context.Context) ([]pageAsk, error) {
 		if err != nil {
 			return nil, err
 		}
+		if a.InDoubt {
+			_, a.Description, _ = strings.Cut(a.Description, "\n\n") // the first paragraph says so, as the page does louder
+		}
 		asks[i].Approval = &pageApproval{a.Agent, chain, a.CallID, a.Tool, string(a.Args), a.Description, a.Decisions, a.InDoubt, a.Starts}
 	}
 	return asks, nil

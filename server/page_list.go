@@ -14,7 +14,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/id"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -140,8 +139,8 @@ type pageReading struct {
 
 // readForPage reads all but the state, which is then never older than the rest.
 func (s *Server) readForPage(ctx context.Context, thread string) (_ *pageReading, err error) {
-	if err := id.Check("thread", thread); err != nil {
-		return nil, invalid("%w", err)
+	if err := checkID("thread", thread); err != nil {
+		return nil, err
 	}
 	t := &pageReading{archive: s.archive, states: map[string]*graph.Snapshot{}}
 	if t.head, err = s.saver.Thread(ctx, thread); err != nil {
@@ -191,7 +190,7 @@ func (t *pageReading) graph() string {
 	if len(t.open) > 0 {
 		return t.open[len(t.open)-1].Graph
 	}
-	return cmp.Or(t.ended.Graph, t.head.Metadata["graph_id"])
+	return cmp.Or(t.ended.Graph, t.head.Metadata[graphKey])
 }
 
 func (t *pageReading) summary(ctx context.Context) (pageSummary, error) {

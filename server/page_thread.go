@@ -173,10 +173,13 @@ func (s *Server) pageLive(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")
 	opts := queue.StreamOptions{After: after, Events: graph.EventToken | graph.EventTaskStart | graph.EventTaskEnd}
-	for e := range s.queue.Stream(ctx, thread, run, opts) {
-		line, _ := json.Marshal(pageEvent{e.Seq, e.Attempt, e.Kind.String(), e.Namespace, e.TaskID, e.MessageID, e.Delta}) // it always encodes
-		if e.Kind == 0 || write(w, append(line, '\n')) != nil {
+	for e, err := range s.queue.Stream(ctx, thread, run, opts) {
+		if err != nil && e.Kind != graph.EventEnd {
 			break // the page connects again
+		}
+		line, _ := json.Marshal(pageEvent{e.Seq, e.Attempt, e.Kind.String(), e.Namespace, e.TaskID, e.MessageID, e.Delta}) // it always encodes
+		if write(w, append(line, '\n')) != nil {
+			break
 		}
 	}
 	return nil

@@ -98,7 +98,7 @@ export function poll(refresh, signal) {
         if (failed) notify("");
         failed = false;
       } catch (error) {
-        notify(`${error.message} Trying again…`);
+        notify(`${error.message.replace(/\.$/, "")}. Trying again…`);
         failed = true;
       }
       await sleep(200);

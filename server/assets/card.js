@@ -67,7 +67,9 @@ export class Card {
         offered[decision].focus();
       };
       this.#show(editor, button(label, submit, kind), button("Cancel", cancel));
-      this.element.onkeydown = (event) => event.key === "Escape" && !event.isComposing && !this.#locked && cancel();
+      this.element.onkeydown = (event) => {
+        if (event.key === "Escape" && !event.isComposing && !this.#locked) cancel();
+      };
       editor.element.querySelector("textarea").focus();
     };
     const reason = () => textEditor("Reason, for the agent (optional)", "", { rows: 2 });

@@ -77,8 +77,9 @@ export class Conversation {
         nodes.push(element);
       }
     }
-    // Subgraphs belong to no call. Nor, as far as can be seen, do the calls of earlier messages.
-    for (const child of children.filter(({ key }) => !called.has(key) && earlier === 0).slice(-maxOthers)) {
+    // Subgraphs belong to no call. A child of the tools node does, even if that is not shown.
+    const ofCall = ({ key, namespace }) => called.has(key) || (earlier > 0 && /(^|\|)tools:[^|]*$/.test(namespace));
+    for (const child of children.filter((child) => !ofCall(child)).slice(-maxOthers)) {
       nodes.push(this.#fold(child, thread, drafts));
     }
     for (const [id, draft] of drafts) {

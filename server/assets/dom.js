@@ -41,7 +41,11 @@ export function h(tag, attributes, ...children) {
   return fill(element, children);
 }
 
-export const button = (label, click, kind = false) => h("button", { type: "button", class: kind, click }, label);
+// button ignores the second half of a double click, which may land on whatever
+// the first half has moved under the pointer.
+export function button(label, action, kind = false) {
+  return h("button", { type: "button", class: kind, click: (event) => event.detail <= 1 && action() }, label);
+}
 
 const written = new WeakMap();
 

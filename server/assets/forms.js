@@ -34,7 +34,8 @@ export function textEditor(label, value = "", { json = false, rows = 1 } = {}) {
 function memberEditor({ name, json }) {
   const text = stringOf(json);
   if (text === undefined || text.search(invisible) >= 0) {
-    return { name, ...textEditor([name, h("span", { class: "quiet" }, " (JSON)")], indent(json), { json: true }) };
+    const hint = /^["[{]/.test(json) && h("span", { class: "quiet" }, " (JSON)");
+    return { name, ...textEditor([name, hint], indent(json), { json: true }) };
   }
   const editor = textEditor(name, text);
   return { name, ...editor, read: () => quote(editor.read()) };

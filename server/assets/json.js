@@ -3,7 +3,20 @@
 
 import { invisible } from "./dom.js";
 
-const tokens = (json) => json.match(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\],:]|[^\s{}[\],:]+/g);
+// tokens splits valid JSON. A pattern for strings would overflow the stack on a long one.
+function tokens(json) {
+  const all = [];
+  const start = /["{}[\],:]|[^\s{}[\],:]+/g;
+  for (let match; (match = start.exec(json)); ) {
+    if (match[0] === '"') {
+      let i = start.lastIndex;
+      while (i < json.length && json[i] !== '"') i += json[i] === "\\" ? 2 : 1;
+      start.lastIndex = i + 1;
+    }
+    all.push(json.slice(match.index, start.lastIndex));
+  }
+  return all;
+}
 
 // syntaxError returns why text is not JSON, or "".
 export function syntaxError(text) {
