@@ -25,9 +25,9 @@ func (q *Queue) Execute(ctx context.Context, thread string, token checkpoint.Tok
 		return graph.ErrDrained
 	}
 	defer q.work.Done()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(q.life, cancel)()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(q.life, func() { cancel(graph.ErrDrained) })()
 
 	// A needless claim would get in the way of whoever uses the thread next.
 	if busy, err := q.busy(ctx, thread); !busy {

@@ -149,9 +149,9 @@ func (q *Queue) graph(name string) (*graph.Graph, error) {
 }
 
 // Shutdown stops this process from executing runs. Those under way stop after
-// their current step; once ctx ends they are cancelled instead, and Shutdown
-// returns ctx's error. Either way they stay queued, and it waits for them to
-// stop. Submitting and reading go on working.
+// their current step; once ctx ends they are cancelled instead, with the cause
+// [graph.ErrDrained], and Shutdown returns ctx's error. Either way they stay
+// queued, and it waits for them to stop. Submitting and reading go on working.
 func (q *Queue) Shutdown(ctx context.Context) error {
 	q.mu.Lock()
 	q.stop.drain()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 )
@@ -43,6 +44,9 @@ func newClient(e Endpoint) (*client, error) {
 	base, err := url.Parse(e.URL)
 	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" {
 		return nil, errors.New(`the URL of a remote graph must be like "http://host:port"`)
+	}
+	if strings.ContainsFunc(e.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the token of a remote graph must be printable ASCII without spaces or line breaks")
 	}
 	e.Graph, e.Client, e.Patience = cmp.Or(e.Graph, "agent"), cmp.Or(e.Client, http.DefaultClient), cmp.Or(e.Patience, time.Minute)
 	return &client{e, base}, nil
@@ -84,11 +88,18 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, out a
 		if refused(err) != 0 || time.Until(giveUp) < wait {
 			return fmt.Errorf("graph %q at %s: %w", c.Graph, c.base.Host, err)
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := sleep(ctx, wait); err != nil {
+			return err
 		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -109,6 +120,9 @@ func (c *client) try(ctx context.Context, method, path string, body []byte, out 
 	}
 	defer func() { _ = res.Body.Close() }()
 	switch {
+	case res.Request != nil && res.Request.Method != method && res.Request.Response != nil:
+		// The redirect made it a GET, whose success would pass for the request's.
+		return &refusal{res.Request.Response.StatusCode, "use the URL that it redirects to"}
 	case res.StatusCode >= http.StatusMultipleChoices:
 		var p wire.Problem
 		_ = json.NewDecoder(io.LimitReader(res.Body, 64<<10)).Decode(&p) // a proxy's page has no detail
@@ -123,7 +137,5 @@ func (c *client) try(ctx context.Context, method, path string, body []byte, out 
 // derive returns the UUID that the parts stand for. Deriving the ids of threads
 // and runs is what keeps a restart from starting them twice.
 func derive(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+	return uuid.NewSHA1(uuid.Nil, []byte(strings.Join(parts, "\x00"))).String()
 }

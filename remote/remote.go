@@ -39,69 +39,105 @@ var (
 // sends its [state.Messages], and adds those that come back.
 //
 // After a crash it finds that thread again, and never starts a second. When it
-// is cancelled it cancels the remote run, and when resumed it continues that.
+// is cancelled it cancels the remote run, and when resumed it continues that. A
+// queue that shuts down leaves the remote run going.
 func New(e Endpoint) (*graph.Graph, error) {
 	c, err := newClient(e)
 	if err != nil {
 		return nil, err
 	}
 	b := graph.New(c.Graph, state.Messages, compiled.Response, threadID, question, refusals, late)
-	b.Node("start", func(_ context.Context, t *graph.Task) error {
-		threadID.Set(t, derive(t.ID()))
-		late.Overwrite(t)
-		return nil
-	})
-	b.Node("wait", c.wait, graph.NodeOptions{Goto: []string{"ask", graph.End}})
+	next := graph.NodeOptions{Goto: []string{"ask", graph.End}}
+	b.Node("start", c.start, next)
 	b.Node("ask", c.ask)
+	b.Node("wait", c.wait, next)
 	b.Edge(graph.Start, "start")
-	b.Edge("start", "wait")
 	b.Edge("ask", "wait")
 	return b.Compile(graph.Config{})
 }
 
+// start is the only node that may create the thread.
+func (c *client) start(ctx context.Context, t *graph.Task) error {
+	there := thread{c, derive(t.ID())}
+	if len(state.Messages.Get(t)) == 0 {
+		return errors.New("a remote graph needs a message to send: start the run with agent.Ask")
+	}
+	threadID.Set(t, there.id)
+	late.Overwrite(t)
+	return there.follow(ctx, t, there.begin(ctx, state.Messages.Get(t)))
+}
+
+// wait follows the thread after answers. If it finds that stopped, someone else
+// stopped it, unless this task has been here before.
 func (c *client) wait(ctx context.Context, t *graph.Task) error {
-	there := thread{c, threadID.Get(t)}
+	there, again := thread{c, threadID.Get(t)}, true
+	_, err := graph.Durable(ctx, "waited", func(context.Context) (bool, error) {
+		again = false
+		return true, nil
+	})
+	if err != nil {
+		return err
+	}
+	if again {
+		err = there.begin(ctx, nil)
+	}
+	return there.follow(ctx, t, err)
+}
+
+// follow waits for the thread, unless there was an error in setting it to work,
+// and gives the task its result or its interrupts.
+func (t thread) follow(ctx context.Context, task *graph.Task, err error) error {
 	var s standing
-	err := there.begin(ctx, state.Messages.Get(t))
 	if err == nil {
-		s, err = there.settle(ctx)
+		s, err = t.settle(ctx)
 	}
 	switch {
+	case errors.Is(context.Cause(ctx), graph.ErrDrained):
+		return ctx.Err() // this process is stopping, and the next will take the wait up
 	case ctx.Err() != nil:
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
 		// A run that has been taken over leaves the work to its successor.
-		if t.Confirm(ctx) == nil {
-			_ = there.cancel(ctx) // failing that, a resume finds it running
+		if task.Confirm(grace) == nil {
+			_ = t.cancel(grace) // failing that, a resume finds it running
 		}
-		return err
+		return ctx.Err()
 	case err != nil:
-		return err
+		return t.lost(err)
 	case s.status == failed:
-		return fmt.Errorf("remote thread %s failed: %s", there.id, s.run.Error)
+		return fmt.Errorf("remote thread %s failed: %s", t.id, s.run.Error)
 	case s.status == cancelled:
-		return fmt.Errorf("remote thread %s was cancelled on its server", there.id)
+		return fmt.Errorf("remote thread %s was cancelled on its server", t.id)
 	case s.status == waiting && len(s.interrupts) == 0:
-		return fmt.Errorf("remote thread %s stopped at a breakpoint, which only its server can continue", there.id)
+		return fmt.Errorf("remote thread %s stopped at a breakpoint, which only its server can continue", t.id)
 	case s.status == succeeded:
-		finish(t, s.result)
+		finish(task, s.result)
 	}
 	for _, in := range s.interrupts {
-		t.Send("ask", question.Of(in))
+		task.Send("ask", question.Of(in))
 	}
 	return nil
 }
 
-// begin sets the thread to work, if it is new or an earlier attempt stopped.
+// lost warns, if the server did not answer, against asking for the work again.
+func (t thread) lost(err error) error {
+	if err == nil || refused(err) != 0 {
+		return err
+	}
+	return fmt.Errorf("remote thread %s is out of reach, and may be doing the work all the same: %w", t.id, err)
+}
+
+// begin sets the thread to work, if an earlier attempt stopped, or if it is new
+// and there are messages to give it.
 func (t thread) begin(ctx context.Context, messages []model.Message) error {
 	s, err := t.look(ctx)
 	switch {
-	case refused(err) == http.StatusNotFound:
+	case refused(err) == http.StatusNotFound && len(messages) > 0:
 	case err != nil || s.status != failed && s.status != cancelled:
 		return err
 	}
 	req := wire.RunRequest{IfNotExists: "create"}
-	if len(s.result.Messages) == 0 {
+	if len(s.result.Messages) == 0 && len(messages) > 0 {
 		if req.Input, err = inputOf(messages...); err != nil {
 			return err
 		}
@@ -144,7 +180,9 @@ func (c *client) ask(ctx context.Context, t *graph.Task) error {
 	if err != nil {
 		return err
 	}
-	err = thread{c, threadID.Get(t)}.submit(ctx, t.ID(), wire.RunRequest{Command: &wire.Command{Resume: resume}})
+	// After a rollback the task may have another answer, which is no repeat of the first.
+	there := thread{c, threadID.Get(t)}
+	err = there.submit(ctx, t.ID()+string(value), wire.RunRequest{Command: &wire.Command{Resume: resume}})
 	switch r, _ := errors.AsType[*refusal](err); refused(err) {
 	case http.StatusConflict:
 		note := fmt.Sprintf("Note: %s had already been answered on its server, so the answer given here was not used.", about)
@@ -153,7 +191,7 @@ func (c *client) ask(ctx context.Context, t *graph.Task) error {
 	case http.StatusUnprocessableEntity:
 		refusals.Put(t, in.ID, r.detail) // it still waits, and so is asked again
 	default:
-		return err
+		return there.lost(err)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/remote"
 )
 
@@ -146,12 +148,14 @@ func TestOutage(t *testing.T) {
 	left.Store(1 << 40)
 	s.Patience = time.Millisecond
 	_, err := ask()
-	contains(t, fmt.Sprint(err), "502 Bad Gateway")
+	contains(t, fmt.Sprint(err), "502 Bad Gateway", "may be doing the work")
 }
 
 func TestMistakesAreNamed(t *testing.T) {
 	_, err := remote.New(remote.Endpoint{URL: "localhost:2024"})
 	contains(t, fmt.Sprint(err), "http://host:port")
+	_, err = remote.New(remote.Endpoint{URL: "http://localhost:2024", Token: "from-a-file\n"})
+	contains(t, fmt.Sprint(err), "line breaks")
 
 	s := newSite(t)
 	for want, e := range map[string]remote.Endpoint{
@@ -166,4 +170,105 @@ func TestMistakesAreNamed(t *testing.T) {
 	fine := remote.SubAgent{Name: "a", Description: "A.", Endpoint: s.Endpoint}
 	err = remote.Async(fine, fine, remote.SubAgent{}, remote.SubAgent{Name: "b"}, remote.SubAgent{Name: "c", Description: "C."}).Err
 	contains(t, fmt.Sprint(err), `two async subagents are named "a"`, "subagent 3 has no Name", `"b" has no Description`, `"c": the URL`)
+}
+
+// served puts a parent behind a queue of its own.
+func (s *site) served(db checkpoint.Saver) *queue.Queue {
+	q := must(queue.New(queue.Config{Graphs: map[string]*graph.Graph{"agent": s.parent(db)}}))(s.t)
+	s.t.Cleanup(func() { _ = q.Shutdown(s.t.Context()) })
+	return q
+}
+
+func TestShutdownLeavesTheRemoteRunGoing(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	q := s.served(db)
+	run := must(q.Submit(t.Context(), queue.Request{Graph: "agent", Input: agent.Ask(delegate("far", "hold {}")), Options: here}))(t)
+	<-s.held
+	now, cancel := context.WithCancel(t.Context())
+	cancel()
+	equal(t, q.Shutdown(now), context.Canceled)
+	close(s.release)
+	equal(t, agent.Answer(must(s.served(db).Wait(t.Context(), run.Thread, run.ID))(t)), "released")
+	s.want("done", "")
+}
+
+func TestServerGoesAwayInMidWait(t *testing.T) {
+	s := newSite(t)
+	var down atomic.Int64
+	s.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		switch n := down.Load(); {
+		case n == 0 && strings.HasSuffix(r.URL.Path, "/join"):
+			_ = http.NewResponseController(w).Flush()
+		case n == 0 || n > 3:
+			next.ServeHTTP(w, r)
+			return
+		case n == 3:
+			close(s.release)
+		}
+		down.Add(1)
+		panic(http.ErrAbortHandler)
+	}))
+	equal(t, agent.Answer(invoke(t, s.parent(new(checkpoint.Memory)), agent.Ask(delegate("far", "hold {}")))), "released")
+	s.want("done", "")
+}
+
+func TestAnotherAnswerAfterARollbackIsTold(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	g := s.parent(db)
+	a := agent.Approvals(invoke(t, g, agent.Ask(delegate("far", `pay {"To":"a"}`))))[0]
+	paused := must(db.Thread(t.Context(), here.Thread))(t)
+	invoke(t, g, graph.Resume(a.Approve()))
+	equal(t, graph.Archive{Saver: db}.Rollback(t.Context(), paused, nil), nil)
+	contains(t, agent.Answer(invoke(t, g, graph.Resume(a.Reject("no")))), "paid a", "already been answered")
+	s.want("paused done", "a")
+}
+
+func TestWorkStoppedOnItsServerStaysStopped(t *testing.T) {
+	s := newSite(t)
+	g := s.parent(new(checkpoint.Memory))
+	a := agent.Approvals(invoke(t, g, agent.Ask(delegate("far", `pay {"To":"a"}`))))[0]
+	there, _ := s.approvals()
+	there.Abandon = true
+	run := must(s.queue.Submit(t.Context(), queue.Request{Graph: "agent", Input: agent.Ask("hold {}"), Options: there}))(t)
+	<-s.held
+	equal(t, s.queue.Cancel(t.Context(), run.Thread, run.ID), nil)
+	s.settle()
+	close(s.release)
+	contains(t, agent.Answer(invoke(t, g, graph.Resume(a.Approve()))), "cancelled on its server")
+	s.want("paused cancelled", "")
+}
+
+// The parent is cancelled while it waits for the run that took its answer.
+func TestResumeAfterAnAnswer(t *testing.T) {
+	for deleted, want := range map[bool]string{false: "paid a", true: "not found"} {
+		s := newSite(t)
+		g := s.parent(new(checkpoint.Memory))
+		a := agent.Approvals(invoke(t, g, agent.Ask(delegate("far", `pay {"To":"a"}`))))[0]
+		there, _ := s.approvals()
+		ctx, cancel := context.WithCancel(t.Context())
+		s.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Method == http.MethodGet {
+				s.settle()
+				cancel()
+			}
+			next.ServeHTTP(w, r)
+		}))
+		_, err := g.Invoke(ctx, graph.Resume(a.Approve()), here)
+		equal(t, errors.Is(err, context.Canceled), true)
+		if s.intercept.Store(nil); deleted {
+			equal(t, graph.Archive{Saver: s.queue.Saver()}.Delete(t.Context(), there.Thread), nil)
+		}
+		contains(t, agent.Answer(invoke(t, g, graph.Resume())), want)
+		equal(t, s.paid, []string{"a"})
+	}
+}
+
+func TestARedirectIsNoSuccess(t *testing.T) {
+	s := newSite(t)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, s.URL+"/threads/none/runs", http.StatusMovedPermanently)
+	}))
+	defer front.Close()
+	_, err := must(remote.New(remote.Endpoint{URL: front.URL, Token: s.Token}))(t).Invoke(t.Context(), agent.Ask("hello"), graph.Options{})
+	contains(t, fmt.Sprint(err), "301", "redirects")
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
@@ -34,12 +35,7 @@ func (t thread) submit(ctx context.Context, key string, req wire.RunRequest) err
 	if err != nil {
 		return err
 	}
-	err = t.do(ctx, http.MethodPost, "/threads/"+t.id+"/runs", body, nil)
-	// An answer that was taken the first time is stale the second.
-	if refused(err) != 0 && t.do(ctx, http.MethodGet, t.runPath(req.RunID), nil, nil) == nil {
-		return nil
-	}
-	return err
+	return t.do(ctx, http.MethodPost, "/threads/"+t.id+"/runs", body, new(wire.Run))
 }
 
 // runs returns the thread's latest runs, newest first.
@@ -122,12 +118,22 @@ func (t thread) look(ctx context.Context) (s standing, err error) {
 	return s, nil
 }
 
+// poll is how often a thread is looked at when it has no run to wait for.
+const poll = 250 * time.Millisecond
+
 // settle returns the thread once no run is working on it.
 func (t thread) settle(ctx context.Context) (standing, error) {
 	for {
 		s, err := t.look(ctx)
 		if err != nil || s.status != running {
 			return s, err
+		}
+		if !isOpen(s.run) {
+			// It has only just been given a run, or is being run without the queue.
+			if err := sleep(ctx, poll); err != nil {
+				return s, err
+			}
+			continue
 		}
 		// However the wait ends, looking again tells what happened. A run that
 		// was rolled back is not found.
