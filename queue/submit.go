@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/id"
@@ -164,7 +166,7 @@ func (q *Queue) add(ctx context.Context, req *Request) (Run, error) {
 		return Run{}, err
 	}
 	e := &entry{
-		stored:  checkpoint.Run{Thread: req.Options.Thread, ID: cmp.Or(req.ID, id.UUID()), Stage: checkpoint.Open},
+		stored:  checkpoint.Run{Thread: req.Options.Thread, ID: cmp.Or(req.ID, uuid.NewString()), Stage: checkpoint.Open},
 		Version: formatVersion, Graph: req.Graph, IfBusy: cmp.Or(req.IfBusy, Enqueue),
 		Data: req.Data, Temporary: req.Temporary, Created: now(),
 	}

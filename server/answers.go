@@ -16,7 +16,10 @@ var interruptID = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
 // answersOf returns the answers in a command's resume. They all have ids, so
 // that however long the run is queued, none can go to a later question.
-func answersOf(snap *graph.Snapshot, resume json.RawMessage) (answers []graph.Answer, err error) {
+//
+// On a busy thread they must come with ids: what waits may have been asked since
+// the client looked, by the run that took an earlier click's answer.
+func answersOf(snap *graph.Snapshot, resume json.RawMessage, busy bool) (answers []graph.Answer, err error) {
 	waiting, ids := map[string]graph.Interrupt{}, []string{}
 	for _, in := range snap.Interrupts {
 		waiting[in.ID], ids = in, append(ids, in.ID)
@@ -24,6 +27,8 @@ func answersOf(snap *graph.Snapshot, resume json.RawMessage) (answers []graph.An
 	byID, ok := keyedByID(resume)
 	switch {
 	case ok:
+	case busy:
+		return nil, refuse(http.StatusConflict, "the thread has an unfinished run, so someone else may have just answered: wait for that run, or key the answer by its interrupt's id")
 	case len(ids) == 0:
 		return nil, refuse(http.StatusConflict, "no interrupt is waiting: it may have been answered already")
 	case len(ids) == 1:

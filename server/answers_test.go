@@ -1,11 +1,13 @@
 package server_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
 
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 )
 
@@ -94,7 +96,35 @@ func TestTwoPeopleAnswer(t *testing.T) {
 	})
 }
 
-func TestABareAnswerNeverGoesToALaterQuestion(t *testing.T) {
+// A double click must not approve what the first click's run goes on to ask.
+func TestABusyThreadTakesNoBareAnswer(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		shop := newShop(t)
+		b := graph.New("flow", script)
+		b.Node("ask", func(_ context.Context, t *graph.Task) error {
+			_, err := colour.Ask(t, "door?")
+			return err
+		})
+		b.Node("slow", func(ctx context.Context, _ *graph.Task) error { return shop.hold(ctx) })
+		b.Edge(graph.Start, "ask")
+		b.Edge(graph.Start, "slow")
+		g, err := b.Compile(graph.Config{Checkpointer: shop.saver})
+		must(t, err)
+		shop.graphs["flow"] = g
+
+		s := shop.another()
+		s.start(do(""))
+		id := s.state().Interrupts[0].ID
+		s.refuses(409, "POST /threads/t/runs", `{"assistant_id":"flow","command":{"resume":"red"}}`, "unfinished run")
+		s.start(`{"assistant_id":"flow","command":{"resume":{"` + id + `":"red"}}`)
+		close(shop.release)
+		synctest.Wait()
+		equal(t, "status", s.thread().Status, "idle")
+	})
+}
+
+func TestAnAnswerNeverGoesToALaterQuestion(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
 		const red = `{"assistant_id":"flow","command":{"resume":"red"}`
 		s.finish(do("ask"))
@@ -104,7 +134,7 @@ func TestABareAnswerNeverGoesToALaterQuestion(t *testing.T) {
 		// The answer is queued behind new input, which will ask again.
 		s.halt()
 		s.start(do("ask"))
-		late := s.start(red)
+		late := s.start(strings.Replace(red, `"red"`, `{"`+s.state().Interrupts[0].ID+`":"red"}`, 1))
 		s.another()
 		contains(t, s.ok("GET "+late+"/join", "").text(), `"error":"answer"`)
 		equal(t, "waiting", s.state().Interrupts[0].Value, `"door?"`)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"reflect"
 	"slices"
@@ -87,13 +88,19 @@ func statusOf(err error) int {
 // fail answers with an error.
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	status := statusOf(err)
-	if status >= http.StatusInternalServerError && r.Context().Err() == nil {
-		s.config.Logger.Error("a request failed", "route", r.Pattern, "error", err)
+	if status >= http.StatusInternalServerError {
+		s.logFailure(r, err)
 	}
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
 	_ = writeStatus(w, status, wire.Problem{Detail: err.Error()}) // a string always encodes
+}
+
+func (s *Server) logFailure(r *http.Request, err error) {
+	if r.Context().Err() == nil {
+		s.config.Logger.Error("a request failed", "route", r.Pattern, "error", err)
+	}
 }
 
 // writeJSON answers with v. It fails only if v cannot be encoded.
@@ -109,6 +116,37 @@ func writeStatus(w http.ResponseWriter, status int, v any) error {
 	w.Header().Set("Content-Length", strconv.Itoa(len(data)+1))
 	w.WriteHeader(status)
 	_ = write(w, append(data, '\n')) // the client has gone, and cannot be told
+	return nil
+}
+
+// maxBuffered is how much of a list is encoded before any is sent.
+const maxBuffered = 1 << 20
+
+// writeList answers with a list whose items each hold a whole state, and so may
+// not fit in memory together. Once some has been sent, an error can only hang up.
+func writeList[T any](s *Server, w http.ResponseWriter, r *http.Request, items iter.Seq2[T, error]) error {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	unsent, separator, begun := []byte("["), "", false
+	for item, err := range items {
+		var data []byte
+		if err == nil {
+			data, err = json.Marshal(item)
+		}
+		if err != nil && !begun {
+			return err
+		} else if err != nil {
+			s.logFailure(r, err)
+			panic(http.ErrAbortHandler)
+		}
+		if unsent, separator = append(append(unsent, separator...), data...), ","; len(unsent) > maxBuffered {
+			if write(w, unsent) != nil {
+				panic(http.ErrAbortHandler)
+			}
+			unsent, begun = unsent[:0], true
+		}
+	}
+	_ = write(w, append(unsent, "]\n"...)) // the client has gone, and cannot be told
 	return nil
 }
 

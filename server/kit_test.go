@@ -132,6 +132,8 @@ func (s *shop) agent() *graph.Graph {
 			reply = model.Assistant("Done: " + last.Text())
 		case strings.Contains(req.System, "You refund."):
 			reply = model.Assistant("", modeltest.Call("refund", `{"order":`+last.Text()+`}`))
+		case last.Text() == "write /a":
+			reply = model.Assistant("", modeltest.Call("write_file", `{"file_path":"/a","content":"text"}`))
 		case ok:
 			for order := range strings.FieldsSeq(orders) {
 				calls = append(calls, deepagent.TaskCall("billing", order))

@@ -69,7 +69,7 @@ func (s *Server) matches(ctx context.Context, q *threadQuery) iter.Seq2[*match, 
 			busy[run.Thread] = true
 		}
 		for head, err := range s.candidates(ctx, q) {
-			m, found := &match{outline(head, busy[head.ID]), head}, false
+			m, found := &match{s.outline(ctx, head, busy[head.ID]), head}, false
 			if err == nil {
 				found, err = s.selects(ctx, q, *m)
 			}
@@ -157,17 +157,17 @@ func (s *Server) searchThreads(w http.ResponseWriter, r *http.Request) error {
 		slices.Reverse(found)
 	}
 	found = found[min(q.Offset, len(found)):]
-	shown := make([]wire.Object, min(q.Limit, len(found)))
-	for i := range shown {
-		if shown[i], err = s.selectFields(r.Context(), found[i], q.Select); err != nil {
-			return err
+	return writeList(s, w, r, func(yield func(wire.Object, error) bool) {
+		for _, m := range found[:min(q.Limit, len(found))] {
+			if !yield(s.selectFields(r.Context(), *m, q.Select)) {
+				return
+			}
 		}
-	}
-	return writeJSON(w, shown)
+	})
 }
 
 // selectFields returns the named fields of a thread, or with no names all.
-func (s *Server) selectFields(ctx context.Context, m *match, names []string) (wire.Object, error) {
+func (s *Server) selectFields(ctx context.Context, m match, names []string) (wire.Object, error) {
 	wanted := func(name string) bool { return len(names) == 0 || slices.Contains(names, name) }
 	if wanted("values") || wanted("interrupts") {
 		if err := s.overlook(s.addState(ctx, &m.Thread, m.head)); err != nil {

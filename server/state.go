@@ -252,25 +252,23 @@ func (s *Server) history(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	from.Checkpoint = cmp.Or(from.Checkpoint, before.Checkpoint)
-	states := []*wire.State{}
-	for snap, err := range s.archive.History(r.Context(), from) {
-		if err != nil {
-			return err
+	return writeList(s, w, r, func(yield func(*wire.State, error) bool) {
+		left := req.Limit
+		for snap, err := range s.archive.History(r.Context(), from) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			source, _ := objectOf(showSource(snap)) // a string and a number always encode
+			if before.Checkpoint != 0 && snap.Checkpoint >= before.Checkpoint || !holds(source, req.Metadata) {
+				continue
+			}
+			if newest != nil && snap.Checkpoint == newest.Checkpoint {
+				snap = newest
+			}
+			if left--; !yield(showState(snap)) || left == 0 {
+				return
+			}
 		}
-		source, _ := objectOf(showSource(snap)) // a string and a number always encode
-		if before.Checkpoint != 0 && snap.Checkpoint >= before.Checkpoint || !holds(source, req.Metadata) {
-			continue
-		}
-		if newest != nil && snap.Checkpoint == newest.Checkpoint {
-			snap = newest
-		}
-		shown, err := showState(snap)
-		if err != nil {
-			return err
-		}
-		if states = append(states, shown); len(states) == req.Limit {
-			break
-		}
-	}
-	return writeJSON(w, states)
+	})
 }

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/internal/wire"
@@ -105,5 +106,18 @@ func TestASubagentsState(t *testing.T) {
 		equal(t, "by address", as[wire.State](s.ok("POST /threads/t/state/checkpoint", address)).Next, "[tools]")
 		equal(t, "its history", len(s.history(address)), "2")
 		s.refuses(404, "POST /threads/t/state/checkpoint", `{"checkpoint":{"checkpoint_ns":"tools:none"}}`, "not found")
+	})
+}
+
+func TestLongListsAreSentInPieces(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		word := strings.Repeat("x", 400<<10)
+		for range 3 {
+			s.finish(do(word))
+		}
+		states := as[[]wire.State](s.ok("POST /threads/t/history", `{"limit":8}`))
+		equal(t, "states", len(states), "8")
+		equal(t, "the oldest", len(parse[[]string](t, states[7].Values["script"])), "1")
+		equal(t, "threads", len(as[[]wire.Thread](s.ok("POST /threads/search", ""))), "1")
 	})
 }

@@ -10,8 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/id"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
@@ -44,7 +45,7 @@ func (s *Server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, 
 	if err := readJSON(w, r, &req); err != nil {
 		return run, false, err
 	}
-	runID, thread := cmp.Or(req.RunID, id.UUID()), r.PathValue("thread")
+	runID, thread := cmp.Or(req.RunID, uuid.NewString()), r.PathValue("thread")
 	stateless := thread == ""
 	if stateless {
 		thread = temporaryThread(runID)
@@ -108,6 +109,13 @@ func (s *Server) plan(ctx context.Context, thread string, stateless bool, req *w
 	}
 	if order.Input, err = s.inputOf(ctx, order.Graph, &at, req); err != nil {
 		return order, err
+	}
+	settings, err := contextOf(s.graphs[order.Graph], req)
+	if err != nil {
+		return order, err
+	}
+	if at.Namespace == "" {
+		order.Input = order.Input.With(settings...)
 	}
 	// An empty list becomes nil, so that it leaves the graph's own breakpoints.
 	at.PauseBefore, at.PauseAfter = append(at.PauseBefore, req.InterruptBefore...), append(at.PauseAfter, req.InterruptAfter...)
@@ -174,7 +182,7 @@ func (s *Server) continuation(ctx context.Context, name string, at *graph.Option
 		err = refuse(http.StatusConflict, "the thread has moved on from that checkpoint, so its interrupts cannot be answered")
 	case answering:
 		var answers []graph.Answer
-		answers, err = answersOf(cmp.Or(newest, &graph.Snapshot{}), c.Resume)
+		answers, err = answersOf(cmp.Or(newest, &graph.Snapshot{}), c.Resume, len(open) > 0)
 		in = graph.Resume(answers...)
 	case past:
 		_, err = s.archive.State(ctx, *at)

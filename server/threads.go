@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/id"
@@ -69,15 +71,41 @@ var threadStatuses = map[checkpoint.Status]string{
 	checkpoint.Paused: wire.ThreadInterrupted, checkpoint.Stopped: wire.ThreadInterrupted,
 }
 
+// status returns the status of a thread that has no open run. A process that
+// ran it without the queue may have died, and then left it Running but unclaimed.
+// That is stored, so that later readers need no claim, which could be in a run's way.
+func (s *Server) status(ctx context.Context, head checkpoint.Thread) checkpoint.Status {
+	if head.Status != checkpoint.Running {
+		return head.Status
+	}
+	claim, err := s.saver.Claim(ctx, head.ID, checkpoint.Token{})
+	if err != nil {
+		return head.Status
+	}
+	defer func() { _ = claim.Release(ctx) }() // failing that, it goes with its connection
+	status := head.Status
+	err = s.saver.Amend(ctx, head.ID, claim, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, _ error) {
+		if status = cmp.Or(agenda.Head.Status, checkpoint.Done); status == checkpoint.Running && len(agenda.Open) == 0 {
+			status = checkpoint.Stopped
+			a.Batch = checkpoint.Batch{Status: status, Time: agenda.Head.Updated}
+		}
+		return a, nil
+	})
+	if err != nil {
+		return head.Status
+	}
+	return status
+}
+
 // outline returns all of a thread but its state. Whether it is busy must be
 // read before its head, or a run could end between and show an old status.
-func outline(head checkpoint.Thread, busy bool) wire.Thread {
+func (s *Server) outline(ctx context.Context, head checkpoint.Thread, busy bool) wire.Thread {
 	t := wire.Thread{
 		ThreadID: head.ID, CreatedAt: head.Created, UpdatedAt: head.Updated, Metadata: showMetadata(head.Metadata),
-		Status: threadStatuses[head.Status], Values: wire.Object{}, Interrupts: map[string][]wire.Interrupt{},
+		Status: wire.ThreadBusy, Values: wire.Object{}, Interrupts: map[string][]wire.Interrupt{},
 	}
-	if busy {
-		t.Status = wire.ThreadBusy
+	if !busy {
+		t.Status = threadStatuses[s.status(ctx, head)]
 	}
 	return t
 }
@@ -113,7 +141,7 @@ func (s *Server) writeThread(w http.ResponseWriter, r *http.Request, thread stri
 	if err != nil {
 		return err
 	}
-	t := outline(head, len(open) > 0)
+	t := s.outline(r.Context(), head, len(open) > 0)
 	if err := s.addState(r.Context(), &t, head); err != nil {
 		return err
 	}
@@ -135,7 +163,7 @@ func (s *Server) createThread(w http.ResponseWriter, r *http.Request) error {
 	if err := readJSON(w, r, &req); err != nil {
 		return err
 	}
-	thread, metadata := cmp.Or(req.Thread, id.UUID()), storeMetadata(req.Metadata)
+	thread, metadata := cmp.Or(req.Thread, uuid.NewString()), storeMetadata(req.Metadata)
 	err := cmp.Or(
 		checkID("thread", thread), checkMetadata(nil, metadata), oneOf("if_exists", req.IfExists, "raise", "do_nothing"),
 		unsupported("supersteps", len(req.Supersteps) > 0), unsupported("ttl", !wire.Absent(req.TTL)),

@@ -156,3 +156,23 @@ func TestADamagedThreadHidesNoOthers(t *testing.T) {
 		s.call(204, "DELETE /threads/t", "")
 	})
 }
+
+func TestAThreadIsBusyOnlyWhileItsProcessLives(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		claim, err := s.saver.Claim(t.Context(), "t", checkpoint.Token{})
+		must(t, err)
+		go func() {
+			_, _ = s.graphs["flow"].Invoke(t.Context(), graph.With(script.Of("hold")), graph.Options{Thread: "t", Claim: claim})
+		}()
+		synctest.Wait()
+		before := s.thread()
+		equal(t, "alive", before.Status, "busy")
+
+		must(t, claim.Release(t.Context())) // as a kill would
+		equal(t, "found", s.ok("POST /threads/count", `{"status":"interrupted"}`).text(), "1")
+		equal(t, "dead", fmt.Sprint(s.thread().Status, s.thread().UpdatedAt.Equal(before.UpdatedAt)), "interruptedtrue")
+		close(s.release)
+		synctest.Wait()
+		equal(t, "continued", s.finish(`{"assistant_id":"flow"`)["trail"], `["first","second"]`)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/bookkeeping"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -23,9 +24,10 @@ func conversation(v *graph.Values) ([]model.Message, bool) {
 	return messages, v.Err() == nil
 }
 
-// showValues returns each channel by name, with messages as clients know them.
+// showValues returns each channel that is for clients, with messages as they know them.
 func showValues(v *graph.Values) (wire.Object, error) {
 	values, err := v.JSON()
+	bookkeeping.Remove(values)
 	if messages, ok := conversation(v); ok && err == nil {
 		values[messagesKey], err = json.Marshal(wire.FromMessages(messages))
 	}
@@ -65,7 +67,33 @@ func showChanges(c *graph.Changes) (wire.Object, error) {
 			return nil, err
 		}
 	}
+	bookkeeping.Remove(values)
 	return values, nil
+}
+
+// contextChannel is where a graph that declares it finds what clients send as a
+// run's context and configurable. Unlike labels, a channel is typed, and is still
+// there when someone else resumes the run.
+const contextChannel = "run_context"
+
+// contextOf returns the write to contextChannel, if the graph and the request have one.
+func contextOf(g *graph.Graph, req *wire.RunRequest) ([]state.Update, error) {
+	fields := wire.Object{}
+	maps.Copy(fields, req.Config.Configurable)
+	for _, address := range []string{"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map"} {
+		delete(fields, address)
+	}
+	maps.Copy(fields, req.Context)
+	// A channel of any type takes null.
+	_, undeclared := g.DecodeUpdate(contextChannel, json.RawMessage("null"))
+	if given := len(fields) > 0 || req.Context != nil; !given || undeclared != nil {
+		return nil, nil //nolint:nilerr // front ends send these to any graph
+	}
+	value, err := json.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	return updatesOf(g, wire.Object{contextChannel: value})
 }
 
 // updatesOf returns the writes of values that a client has sent.
@@ -75,6 +103,8 @@ func updatesOf(g *graph.Graph, values wire.Object) (updates []state.Update, err 
 		switch value := values[name]; {
 		case name == wire.InterruptKey:
 			continue // a client is sending back what it was given
+		case bookkeeping.Has(name):
+			return nil, invalid("channel %q is the agent's own, and clients cannot write it", name)
 		case name == messagesKey && g.Declares(state.Messages):
 			update, err = messageUpdate(value)
 		default:

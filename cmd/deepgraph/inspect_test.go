@@ -70,6 +70,7 @@ func TestShowAnAgentsThread(t *testing.T) {
 var (
 	drafts  = state.List[struct{ Title string }]("drafts")
 	total   = state.Value[int]("total")
+	cleaned = state.Value[int]("files_cleaned") // an agent's bookkeeping
 	publish = graph.Question[string, bool]{Key: "publish"}
 )
 
@@ -79,10 +80,11 @@ func workflowProject(t *testing.T) *project {
 	p := newProject(t)
 	db, err := bolt.Open(p.path("deepgraph.db"))
 	must(t, err)
-	b := graph.New("press", drafts, total)
+	b := graph.New("press", drafts, total, cleaned)
 	b.Node("draft", func(_ context.Context, task *graph.Task) error {
 		drafts.Append(task, struct{ Title string }{"Spring"})
 		total.Set(task, 42)
+		cleaned.Set(task, 1)
 		return nil
 	})
 	b.Node("ask", func(_ context.Context, task *graph.Task) error {
@@ -114,6 +116,7 @@ func TestInspectAGoProgramsFile(t *testing.T) {
 
 	p.run(0, "show", "new").prints(`[{"Title":"Spring"}]`, "42", "Publish it?", "Another program")
 	v := p.show("new")
+	equal(t, "values", len(v.Values), 2)
 	equal(t, "total", string(v.Values["total"]), "42")
 	equal(t, "questions and approvals", []int{len(v.Questions), len(v.Approvals)}, []int{1, 0})
 

@@ -17,9 +17,3 @@ func New() string {
 	hex.Encode(text[:], raw[:])
 	return string(text[:])
 }
-
-// UUID returns a random UUID, for ids that other programs expect to be one.
-func UUID() string {
-	s := New()
-	return s[:8] + "-" + s[8:12] + "-4" + s[13:16] + "-a" + s[17:20] + "-" + s[20:]
-}

@@ -161,8 +161,13 @@ func FromDelta(id string, d model.Delta) Message {
 	return out
 }
 
-// UnmarshalJSON also accepts a string, which is a user's message, and a pair
-// of role and content.
+// classes are the types of LangChain's message objects.
+var classes = map[string]string{
+	"HumanMessage": "human", "AIMessage": "ai", TypeChunk: "ai", "SystemMessage": "system", "ToolMessage": "tool", "RemoveMessage": TypeRemove,
+}
+
+// UnmarshalJSON also accepts a string, which is a user's message, a pair of role
+// and content, and one of LangChain's objects as JavaScript serializes it.
 func (m *Message) UnmarshalJSON(data []byte) error {
 	type plain Message
 	switch data[0] {
@@ -177,7 +182,20 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 		*m = Message{Content: pair[1]}
 		return json.Unmarshal(pair[0], &m.Role)
 	}
-	return json.Unmarshal(data, (*plain)(m))
+	err := json.Unmarshal(data, (*plain)(m))
+	if m.Type != "constructor" {
+		return err
+	}
+	var object struct {
+		Path   []string `json:"id"`
+		Fields plain    `json:"kwargs"`
+	}
+	if err = json.Unmarshal(data, &object); len(object.Path) > 0 {
+		class := object.Path[len(object.Path)-1]
+		*m = Message(object.Fields)
+		m.Type = cmp.Or(classes[class], class)
+	}
+	return err
 }
 
 // Model is the inverse of [FromMessage].

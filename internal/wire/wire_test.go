@@ -72,6 +72,9 @@ func TestMessagesAsClientsWriteThem(t *testing.T) {
 
 		`{"role":"assistant","content":null,"tool_calls":[{"id":"c","function":{"name":"f","arguments":"{}"}}]}`: `"call":{"id":"c","name":"f","args":"{}"}`,
 
+		`{"lc":1,"type":"constructor","id":["langchain_core","messages","HumanMessage"],"kwargs":{"content":"hi"}}`: hi,
+		`{"lc":1,"type":"constructor","id":["Document"],"kwargs":{"content":"hi"}}`:                                 `"Document"`,
+
 		`[null]`:                        "type",
 		`[7]`:                           "number",
 		`[["user"]]`:                    "[role, content]",

@@ -16,6 +16,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/bookkeeping"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -126,6 +127,7 @@ func viewOf(ctx context.Context, s *store, head checkpoint.Thread, at uint64) (*
 	if v.Values, err = snap.JSON(); err != nil {
 		return nil, err
 	}
+	bookkeeping.Remove(v.Values)
 	// Another program may keep something else under that name.
 	if v.Messages = list(state.Messages.Get(snap)); snap.Err() == nil {
 		delete(v.Values, "messages")
