@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/bookkeeping"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -24,10 +24,14 @@ func conversation(v *graph.Values) ([]model.Message, bool) {
 	return messages, v.Err() == nil
 }
 
+func hideBookkeeping(values wire.Object) {
+	maps.DeleteFunc(values, func(name string, _ json.RawMessage) bool { return agent.IsBookkeeping(name) })
+}
+
 // showValues returns each channel that is for clients, with messages as they know them.
 func showValues(v *graph.Values) (wire.Object, error) {
 	values, err := v.JSON()
-	bookkeeping.Remove(values)
+	hideBookkeeping(values)
 	if messages, ok := conversation(v); ok && err == nil {
 		values[messagesKey], err = json.Marshal(wire.FromMessages(messages))
 	}
@@ -67,7 +71,7 @@ func showChanges(c *graph.Changes) (wire.Object, error) {
 			return nil, err
 		}
 	}
-	bookkeeping.Remove(values)
+	hideBookkeeping(values)
 	return values, nil
 }
 
@@ -103,7 +107,7 @@ func updatesOf(g *graph.Graph, values wire.Object) (updates []state.Update, err 
 		switch value := values[name]; {
 		case name == wire.InterruptKey:
 			continue // a client is sending back what it was given
-		case bookkeeping.Has(name):
+		case agent.IsBookkeeping(name):
 			return nil, invalid("channel %q is the agent's own, and clients cannot write it", name)
 		case name == messagesKey && g.Declares(state.Messages):
 			update, err = messageUpdate(value)

@@ -16,7 +16,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/bookkeeping"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -127,7 +126,7 @@ func viewOf(ctx context.Context, s *store, head checkpoint.Thread, at uint64) (*
 	if v.Values, err = snap.JSON(); err != nil {
 		return nil, err
 	}
-	bookkeeping.Remove(v.Values)
+	maps.DeleteFunc(v.Values, func(name string, _ json.RawMessage) bool { return agent.IsBookkeeping(name) })
 	// Another program may keep something else under that name.
 	if v.Messages = list(state.Messages.Get(snap)); snap.Err() == nil {
 		delete(v.Values, "messages")
