@@ -46,6 +46,11 @@ type Task struct {
 	Cancelled bool `json:"cancelled,omitempty"`
 }
 
+const (
+	updateTool = "update_async_task"
+	cancelTool = "cancel_async_task"
+)
+
 const startDescription = `Start a task in the background, and get its id at once.
 
 The subagents:
@@ -87,8 +92,8 @@ func Async(subagents ...SubAgent) agent.Middleware {
 		Tools: []tool.Tool{
 			tool.New("start_async_task", fmt.Sprintf(startDescription, strings.Join(lines, "\n")), a.start),
 			tool.New("check_async_task", `Get a background task's status now, with its result or error. "waiting" means that a person has yet to answer it on its own server, so it is not done.`, a.check),
-			tool.New("update_async_task", "Send a background task a further message. It drops what it is doing or waiting for, keeps its conversation and id, and goes on from there.", a.update),
-			tool.New("cancel_async_task", "Stop a background task that is no longer needed, and withdraw anything that it has asked a person.", a.cancel),
+			tool.New(updateTool, "Send a background task a further message. It drops what it is doing or waiting for, keeps its conversation and id, and goes on from there.", a.update),
+			tool.New(cancelTool, "Stop a background task that is no longer needed, and withdraw anything that it has asked a person.", a.cancel),
 			tool.New("list_async_tasks", "List the background tasks that you have started, each with its status now.", a.list),
 		},
 	}
@@ -176,6 +181,21 @@ func (a *async) find(ctx context.Context, id string) (call agent.ToolCall, t thr
 	return call, t, task, err
 }
 
+// findToChange is find for a call that changes the task. The calls of one reply
+// run at once, so only the first may.
+func (a *async) findToChange(ctx context.Context, id string) (call agent.ToolCall, t thread, task Task, err error) {
+	if call, t, task, err = a.find(ctx, id); err != nil {
+		return call, t, task, err
+	}
+	for _, c := range call.Earlier() {
+		var other taskArgs
+		if (c.Name == updateTool || c.Name == cancelTool) && json.Unmarshal([]byte(c.Args), &other) == nil && other.ID == id {
+			err = errors.New("an earlier call in this reply changes the same task, so this one did nothing: make it again if you still need it")
+		}
+	}
+	return call, t, task, err
+}
+
 func (a *async) check(ctx context.Context, args taskArgs) (report, error) {
 	r := report{ID: args.ID, Thread: args.ID, Status: cancelled}
 	_, t, task, err := a.find(ctx, args.ID)
@@ -207,18 +227,18 @@ func (a *async) check(ctx context.Context, args taskArgs) (report, error) {
 }
 
 func (a *async) update(ctx context.Context, args updateArgs) (report, error) {
-	call, t, task, err := a.find(ctx, args.ID)
-	if err == nil {
-		err = t.say(ctx, &task, call.Key(), args.Message)
+	call, t, task, err := a.findToChange(ctx, args.ID)
+	if err != nil {
+		return report{}, err
 	}
-	if err == nil {
-		Tasks.Put(call.Task, t.id, task)
+	if err = t.say(ctx, &task, call.Key(), args.Message); refused(err) == 0 {
+		Tasks.Put(call.Task, t.id, task) // even if the response was lost
 	}
-	return report{ID: t.id, Thread: t.id, Status: running}, err
+	return report{ID: t.id, Thread: t.id, Status: running}, t.lost(err)
 }
 
 func (a *async) cancel(ctx context.Context, args taskArgs) (report, error) {
-	call, t, task, err := a.find(ctx, args.ID)
+	call, t, task, err := a.findToChange(ctx, args.ID)
 	if err == nil {
 		err = t.cancel(ctx)
 	}
@@ -226,8 +246,8 @@ func (a *async) cancel(ctx context.Context, args taskArgs) (report, error) {
 		return report{}, err
 	}
 	r, err := a.check(ctx, args)
-	if err != nil || r.Status == succeeded || r.Status == failed || task.Cancelled {
-		return r, err // too late, and the model should know
+	if err != nil || r.Status != waiting && r.Status != cancelled {
+		return r, err // it had ended, or someone has just resumed it, and the model should know
 	}
 	// Ending the thread's step takes its requests off the approvals page.
 	if r.Status == waiting {

@@ -12,6 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/remote"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -142,4 +143,43 @@ func TestTroubleIsAResultForTheModel(t *testing.T) {
 	contains(t, b.do(`list_async_tasks {"status_filter":"success"}`), "unknown (")
 	b.intercept.Store(nil)
 	contains(t, b.do("list_async_tasks {}"), ", far, error")
+}
+
+func TestOneReplyChangesATaskOnce(t *testing.T) {
+	b := newBoss(t)
+	id := b.start("hold {}")
+	<-b.held
+	told := b.do(`update_async_task {"task_id":%q,"message":"hold {}"}`+"\n"+`cancel_async_task {"task_id":%[1]q}`, id)
+	contains(t, told, `"status":"running"`, "this one did nothing")
+	<-b.held
+	close(b.release)
+	b.want("cancelled done", "")
+}
+
+// The boss dies just after it has withdrawn the request, and cancels again.
+func TestAWithdrawnTaskIsNoSuccess(t *testing.T) {
+	b := newBoss(t)
+	id := b.start(`pay {"To":"a"}`)
+	b.settle()
+	b.afterSubmit(func() { takeOver(t, b.db) })
+	_, err := b.parent(b.db).Invoke(t.Context(), agent.Ask(fmt.Sprintf(`cancel_async_task {"task_id":%q}`, id)), here)
+	equal(t, errors.Is(err, checkpoint.ErrFenced), true)
+	contains(t, agent.Answer(invoke(t, b.parent(b.db), graph.Resume())), `"status":"cancelled"`)
+}
+
+func TestATaskThatIsApprovedAsItIsCancelledIsRunning(t *testing.T) {
+	b := newBoss(t)
+	id := b.start(`pay {"To":"a"}`)
+	there, waiting := b.approvals()
+	b.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		b.intercept.Store(nil)
+		next.ServeHTTP(w, r) // which lists no run to cancel
+		in := graph.Resume(waiting[0].Approve())
+		if _, err := b.queue.Submit(t.Context(), queue.Request{Graph: "agent", Input: in, Options: there}); err != nil {
+			t.Error(err)
+		}
+	}))
+	claim := must(b.queue.Saver().Claim(t.Context(), id, checkpoint.Token{}))(t) // so that the answer stays queued
+	contains(t, b.cancel(id), `"status":"running"`)
+	equal(t, claim.Release(t.Context()), nil)
 }

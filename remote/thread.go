@@ -112,10 +112,22 @@ func (t thread) look(ctx context.Context) (s standing, err error) {
 		s.status = cancelled
 	case head.Status == wire.ThreadInterrupted:
 		s.status = waiting // at a breakpoint, or edited
+	case s.run.Paused && callsLeft(s.result.Messages):
+		s.status = cancelled // its requests were withdrawn
 	default:
 		s.status = succeeded
 	}
 	return s, nil
+}
+
+// callsLeft reports whether a conversation stops short of its last calls' results.
+func callsLeft(messages []model.Message) bool {
+	for i, m := range slices.Backward(messages) {
+		if m.Role != model.RoleTool {
+			return len(m.Calls()) > len(messages)-1-i
+		}
+	}
+	return false
 }
 
 // poll is how often a thread is looked at when it has no run to wait for.
