@@ -160,6 +160,9 @@ func (s *Server) readForPage(ctx context.Context, thread string) (_ *pageReading
 			break
 		}
 	}
+	if len(t.open) == 0 {
+		t.head.Status = s.status(ctx, t.head)
+	}
 	return t, nil
 }
 

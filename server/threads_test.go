@@ -169,6 +169,7 @@ func TestAThreadIsBusyOnlyWhileItsProcessLives(t *testing.T) {
 		equal(t, "alive", before.Status, "busy")
 
 		must(t, claim.Release(t.Context())) // as a kill would
+		contains(t, s.ok("POST /page/summaries", `{"threads":["t"]}`).text(), `"status":"stopped"`)
 		equal(t, "found", s.ok("POST /threads/count", `{"status":"interrupted"}`).text(), "1")
 		equal(t, "dead", fmt.Sprint(s.thread().Status, s.thread().UpdatedAt.Equal(before.UpdatedAt)), "interruptedtrue")
 		close(s.release)

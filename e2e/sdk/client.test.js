@@ -1,6 +1,7 @@
 // The server and its scripted agent are in sdk_test.go.
 import assert from "node:assert/strict";
 import test from "node:test";
+import { HumanMessage } from "@langchain/core/messages";
 import { Client } from "@langchain/langgraph-sdk";
 
 const apiUrl = process.env.SERVER_URL;
@@ -74,6 +75,11 @@ test("assistants", async () => {
   assert.deepEqual((await client.assistants.getGraph("agent")).nodes.map((n) => n.id), ["__start__", "model", "tools", "__end__"]);
   assert.equal((await client.assistants.getSchemas("agent")).graph_id, "agent");
   assert.deepEqual(texts(await client.runs.wait(null, assistant.assistant_id, say("hi"))), ["hi", "You said hi"]);
+});
+
+test("LangChain's message objects", async () => {
+  const input = { messages: [new HumanMessage("hi")] };
+  assert.deepEqual(texts(await client.runs.wait(null, "agent", { input })), ["hi", "You said hi"]);
 });
 
 test("threads", async () => {
