@@ -18,12 +18,15 @@ import (
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
+// defaults are those of a cluster, which a fleet would replace.
+var defaults = settings{Timeout: 5 * time.Second, Sweep: 15 * time.Second}
+
 // BenchmarkRuns submits and waits for runs of two model calls and a tool call,
 // each in a new thread, on three workers.
 func BenchmarkRuns(b *testing.B) {
 	for _, callers := range []int{1, 64} {
 		b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) {
-			f := newFleet(b, settings{})
+			f := newFleet(b, defaults)
 			f.settings.Ledger = ""
 			for i := range 3 {
 				f.worker(fmt.Sprint(i))
@@ -63,13 +66,13 @@ func (f *fleet) databaseSize() (bytes float64) {
 }
 
 // BenchmarkTakeover times from the loss of a worker until another has started
-// the call that was cut short, with the default Timeout.
+// the call that was cut short.
 func BenchmarkTakeover(b *testing.B) {
 	for _, loss := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
 		b.Run(unix.SignalName(loss), func(b *testing.B) {
 			for range b.N {
 				b.StopTimer()
-				f := newFleet(b, settings{Timeout: 5 * time.Second})
+				f := newFleet(b, defaults)
 				f.hold("fetch:a@one")
 				one := f.worker("one")
 				f.ask("fetch:a")

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/cluster"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/servicetest"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -235,6 +236,20 @@ func TestTemporalRestart(t *testing.T) {
 	temporal.Stop()
 	one.signal(syscall.SIGTERM)
 	noError(t, one.Wait())
+}
+
+func TestRefusedHeartbeatCutsNoToolShort(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Timeout: quick, Sweep: never})
+	release := f.hold("fetch:a@one")
+	one := f.worker("one")
+	run := f.ask("fetch:a fetch:b")
+	f.awaitCalls("fetch:a@one")
+	noError(t, f.temporal.TerminateWorkflow(t.Context(), cluster.WorkflowID(f.TaskQueue(), "t"), "", "by mistake"))
+	one.awaitLog("RecordActivityHeartbeat with error")
+	release()
+	f.wantAnswer(run, "a b")
+	f.wantCalls("fetch:a@one fetch:b@one")
 }
 
 func TestCrashBetweenSavingAndSignalling(t *testing.T) {

@@ -39,8 +39,8 @@ import (
 const patience = 3 * time.Minute
 
 // slow is a Timeout that no live worker should miss, and a Sweep that a test
-// should not need. On an overloaded machine calls to Temporal can time out, and
-// only these two make that good.
+// should not need. An overloaded Temporal can drop a task or a signal, and only
+// these two make that good.
 const slow = 30 * time.Second
 
 // never is a Grace or a Sweep that a test must do without.

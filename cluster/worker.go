@@ -100,9 +100,9 @@ func (m *member) generation(ctx context.Context, thread string) (uint64, error) 
 	return generation, m.retry(ctx, thread, err)
 }
 
-// execute ignores the end of ctx, which one lost heartbeat brings about. It
-// would cut every tool short whenever Temporal hiccups. The database says when
-// a run is cancelled or taken over, and the queue watches that.
+// execute ignores the end of ctx, which one refused heartbeat can bring about.
+// That would cut tools short though no other worker could take their runs. The
+// database says when a run is cancelled or taken over, and the queue watches it.
 func (m *member) execute(ctx context.Context, thread string, generation uint64) error {
 	info := activity.GetInfo(ctx)
 	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
