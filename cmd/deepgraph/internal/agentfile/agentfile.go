@@ -20,6 +20,9 @@ var (
 	sharedKeys   = []string{"model", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
 	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "memory", "general_purpose", "subagents"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format"}, sharedKeys)
+
+	// A schema with none of these says nothing of a report's shape.
+	schemaKeys = []string{"type", "properties", "required", "items", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}
 )
 
 // A File is an agent file that has been read.
@@ -225,6 +228,9 @@ func (d *decoder) subagent(e entry) subagentSpec {
 		s.format = agent.FormatFromSchema(format.appendJSON(nil))
 		if _, err := agent.New(agent.Config{Model: absentModel{}, ResponseFormat: s.format}); err != nil {
 			d.addf(format.line, "response_format is not a valid JSON Schema: %v", cause(err))
+		} else if len(format.items) > 0 && !slices.ContainsFunc(schemaKeys, func(key string) bool { return format.get(key).node != nil }) {
+			// Such as {summary: string}, which is valid and accepts anything.
+			d.addf(format.line, "response_format has no type: write a JSON Schema, such as {type: object, properties: {summary: {type: string}}}")
 		}
 	}
 	return s

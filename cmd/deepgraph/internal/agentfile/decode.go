@@ -28,6 +28,8 @@ func (d *decoder) is(e entry, k kind) bool {
 		found, hint = e.text, ": put it in quotes"
 	case k == kindList && e.kind == kindText:
 		hint = ": put it in square brackets"
+	case k == kindMap && e.kind == kindText && strings.Contains(e.text, ":"):
+		hint = ": put a space after each key's colon"
 	case e.kind == kindBool:
 		found = e.text
 	}
@@ -42,15 +44,19 @@ func (d *decoder) object(e entry, keys ...string) bool {
 	}
 	for _, item := range e.items {
 		if !slices.Contains(keys, item.key) && !d.full() {
-			d.addf(item.line, "unknown key %.60q in %s: %s", item.key, e.key, suggestKey(item.key, keys))
+			d.addf(item.line, "unknown key %.60q in %s: %s", item.key, e.key, suggestKey(item, keys))
 		}
 	}
 	return true
 }
 
-func suggestKey(key string, keys []string) string {
-	near := nearest(key, keys)
+func suggestKey(e entry, keys []string) string {
+	key, near := e.key, nearest(e.key, keys)
 	switch {
+	case e.bare:
+		return "inside braces, put text that has a comma in quotes"
+	case (key == "type" || key == "transport") && slices.Contains(keys, "command"): // as in other programs' settings
+		return `leave it out, since "command" or "url" tells the kind`
 	case key != strings.ToLower(key) && strings.EqualFold(key, strings.ReplaceAll(near, "_", "")):
 		return `keys are in snake_case, so write "` + near + `"`
 	case slices.Contains(mainKeys, key):

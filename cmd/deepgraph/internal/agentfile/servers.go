@@ -3,8 +3,11 @@ package agentfile
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -14,9 +17,10 @@ import (
 
 type serverSpec struct {
 	mcp.Server
-	name  string
-	line  int
-	unset []Problem
+	name   string
+	line   int
+	unset  []Problem
+	spaced bool // the command is written with a space
 }
 
 func (d *decoder) server(f *File, e entry) serverSpec {
@@ -37,6 +41,8 @@ func (d *decoder) server(f *File, e entry) serverSpec {
 	u, err := url.Parse(s.URL)
 	switch {
 	case len(d.problems) > before:
+	case strings.HasPrefix(s.Command, "~"):
+		d.addf(e.get("command").line, `~ is not expanded in command: write "${HOME}"`)
 	case (s.Command == "") == (s.URL == ""):
 		d.addf(e.line, `%s needs either a "command" or a "url"`, e.key)
 	case s.Command != "" && s.Headers != nil:
@@ -47,6 +53,7 @@ func (d *decoder) server(f *File, e entry) serverSpec {
 		d.addf(e.get("url").line, "url must start with http:// or https:// and name a host")
 	}
 	if s.Command != "" {
+		s.spaced = strings.Contains(e.get("command").text, " ")
 		if s.Dir = f.dir; strings.ContainsAny(s.Command, `/\`) {
 			s.Command = f.resolve(s.Command)
 		}
@@ -71,6 +78,7 @@ func (o *opener) connect(ctx context.Context) (tools []tool.Tool, all bool, err 
 	for _, s := range o.file.servers {
 		if o.lack(s.unset...); s.unset == nil && o.Purpose != Draw {
 			servers[s.name] = s.Server
+			o.checkCommand(s)
 		}
 	}
 	if err := o.err(); err != nil {
@@ -85,6 +93,17 @@ func (o *opener) connect(ctx context.Context) (tools []tool.Tool, all bool, err 
 		return nil, false, nil
 	}
 	return nil, false, err
+}
+
+// checkCommand catches a whole command line where a program belongs. It does
+// not show the line, which may hold a secret.
+func (o *opener) checkCommand(s serverSpec) {
+	if !s.spaced {
+		return
+	}
+	if _, err := exec.LookPath(s.Command); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		o.addf(s.line, "the command of the server %.60q has a space, and there is no such program: put its arguments under args", s.name)
+	}
 }
 
 // assume adds a placeholder for each tool that the file names and that is not

@@ -54,6 +54,7 @@ type entry struct {
 	*node
 	key  string
 	line int
+	bare bool // the key has no colon, as b in {a: 1, b}
 }
 
 // parse returns the file's one document, or reports why not.
@@ -63,7 +64,8 @@ func parse(r *report) (root entry) {
 		return root
 	}
 	tokens := slices.DeleteFunc(lexer.Tokenize(text), func(t *token.Token) bool { return t.Type == token.CommentType })
-	if checkCost(r, tokens); r.err() != nil {
+	checkCost(r, tokens)
+	if checkQuoted(r, tokens); r.err() != nil {
 		return root
 	}
 	file, err := parser.Parse(tokens, 0)
@@ -78,7 +80,7 @@ func parse(r *report) (root entry) {
 		case root.node != nil:
 			r.addf(lineOf(doc.Body), "a second YAML document starts here: an agent file has one")
 		default:
-			root = entry{c.convert(doc.Body), "the file", lineOf(doc.Body)}
+			root = entry{node: c.convert(doc.Body), key: "the file", line: lineOf(doc.Body)}
 		}
 	}
 	if !root.given() && r.err() == nil {
@@ -142,6 +144,29 @@ func checkCost(r *report, tokens token.Tokens) {
 	}
 }
 
+const tabInText = `this text has a tab in it: use a space, or write the text below a "|"`
+
+// checkQuoted reports the first text in double quotes that the lexer has
+// garbled. After one with a tab, it also drops characters of what follows.
+func checkQuoted(r *report, tokens token.Tokens) {
+	for _, t := range tokens {
+		switch {
+		case t.Type != token.DoubleQuoteType:
+		case strings.ContainsRune(t.Value, utf8.RuneError): // as for "C:\Users\me"
+			r.addf(t.Position.Line, "this is not valid YAML: put text that has a backslash in single quotes")
+			return
+		case strings.Contains(strings.TrimSpace(t.Origin), "\t"):
+			r.addf(t.Position.Line, tabInText)
+			return
+		}
+	}
+}
+
+var (
+	leadingStar = regexp.MustCompile(`([:-] +|[\[,] *)\*[*./]`)
+	blockStart  = regexp.MustCompile(`: +[|>][+-]? *$`)
+)
+
 // reportSyntax leaves out the parser's excerpt, which could hold a secret.
 func reportSyntax(r *report, text string, err error) {
 	located, ok := errors.AsType[yaml.Error](err)
@@ -166,6 +191,12 @@ func reportSyntax(r *report, text string, err error) {
 			hint = "; put text that has a backslash in single quotes"
 		case strings.Count(l, ": ") > 1 && !strings.Contains(l, "{"):
 			hint = "; put text that has a colon in quotes"
+		case leadingStar.MatchString(l):
+			hint = "; put text that starts with * in quotes"
+		case strings.HasPrefix(located.GetMessage(), "',' or"):
+			hint = "; inside brackets or braces, put a comma between values, and text of several lines in quotes"
+		case line > 1 && blockStart.MatchString(lines[line-2]):
+			hint = "; indent the text under its key"
 		}
 	}
 	r.addf(line, "this is not valid YAML: %s%s", located.GetMessage(), hint)
@@ -213,7 +244,13 @@ func (c converter) convert(from ast.Node) *node {
 		n.kind, n.text = kindText, from.Value.Value
 	case *ast.StringNode:
 		n.kind, n.text = kindText, from.Value
-		c.checkText(from.Token)
+		switch t := from.Token; {
+		case t.Type != token.StringType: // it is in quotes
+		case jsonNumber.MatchString(n.text): // the parser misses 1e3
+			n.kind, n.json = kindNumber, []byte(n.text)
+		case innerTab.MatchString(t.Origin): // which the parser drops
+			c.addf(t.Position.Line, tabInText)
+		}
 	case *ast.BoolNode, *ast.IntegerNode, *ast.FloatNode:
 		if n.kind, n.text = kindNumber, from.GetToken().Value; from.Type() == ast.BoolType {
 			n.kind = kindBool
@@ -222,7 +259,7 @@ func (c converter) convert(from ast.Node) *node {
 	case *ast.SequenceNode:
 		n.kind = kindList
 		for _, item := range from.Values {
-			n.items = append(n.items, entry{c.convert(item), "", lineOf(item)})
+			n.items = append(n.items, entry{node: c.convert(item), line: lineOf(item)})
 		}
 	case *ast.MappingNode:
 		n.kind, n.items = kindMap, c.mapping(from.Values)
@@ -240,17 +277,10 @@ func (c converter) convert(from ast.Node) *node {
 	return n
 }
 
-var innerTab = regexp.MustCompile(`\S *\t[ \t]*\S`)
-
-// checkText reports the two kinds of text that the parser would silently garble.
-func (c converter) checkText(t *token.Token) {
-	switch {
-	case t.Type == token.DoubleQuoteType && strings.ContainsRune(t.Value, utf8.RuneError): // as for "C:\Users\me"
-		c.addf(t.Position.Line, "this is not valid YAML: put text that has a backslash in single quotes")
-	case t.Type == token.StringType && innerTab.MatchString(t.Origin):
-		c.addf(t.Position.Line, `this text has a tab in it: use a space, or write the text below a "|"`)
-	}
-}
+var (
+	innerTab   = regexp.MustCompile(`\S *\t[ \t]*\S`)
+	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
+)
 
 func (c converter) mapping(pairs []*ast.MappingValueNode) (entries []entry) {
 	var merged []entry
@@ -258,7 +288,7 @@ func (c converter) mapping(pairs []*ast.MappingValueNode) (entries []entry) {
 	for _, pair := range pairs {
 		line := lineOf(pair.Key)
 		if pair.Key.IsMergeKey() {
-			if merged = []entry{{c.convert(pair.Value), "", line}}; merged[0].kind == kindList {
+			if merged = []entry{{node: c.convert(pair.Value), line: line}}; merged[0].kind == kindList {
 				merged = merged[0].items
 			}
 			continue
@@ -268,7 +298,7 @@ func (c converter) mapping(pairs []*ast.MappingValueNode) (entries []entry) {
 			c.addf(line, "the key %.60q is given twice", key)
 		}
 		seen[key] = true
-		entries = append(entries, entry{c.convert(pair.Value), key, line})
+		entries = append(entries, entry{c.convert(pair.Value), key, line, pair.Start.Type != token.MappingValueType})
 	}
 	for _, m := range merged {
 		if m.kind != kindMap {

@@ -54,6 +54,8 @@ func TestYAMLValues(t *testing.T) {
 		"a: |\n  x\n  \ty\n  ---\n  z  \nb: 1":  `{"a":"x\n\ty\n---\nz  \n","b":1}`,
 		"a: x  \nb:  \n  - y \t\n":              `{"a":"x","b":["y"]}`,
 		"a: Use C# and it's \"fine\"":           `{"a":"Use C# and it's \"fine\""}`,
+		`{"a":[1e3,-2E-2,"1e3",1e3x,"\t"]}`:     `{"a":[1e3,-2E-2,"1e3","1e3x","\t"]}`,
+		"a: 99999999999999999999\nb: !!str 1e3": `{"a":99999999999999999999,"b":"1e3"}`,
 		`{"a":"\/x\\","b":-1.5e2}`:              `{"a":"/x\\","b":-150}`,
 	} {
 		equal(t, text, asJSON(t, text), want)
