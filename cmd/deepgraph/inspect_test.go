@@ -51,7 +51,8 @@ func TestShowAnAgentsThread(t *testing.T) {
 	file := p.read("agent.yaml")
 	p.write("agent.yaml", "not: [needed")
 
-	p.run(0, "show", "t").prints("Thread t: paused", "[user]\n  │ 1 2", "→ task", "billing wants to call refund", "order: 2", "--approve "+pending[1].ID)
+	out := p.run(0, "show", "t").prints("Thread t: paused", "[user]\n  │ 1 2", "→ task", "billing wants to call refund", "order: 2", "--approve "+pending[1].ID)
+	equal(t, "a waiting call is also listed as a task", strings.Contains(out.stdout, "Unfinished tasks"), false)
 	v := p.show("t")
 	equal(t, "approvals", v.Approvals, pending[1:])
 	equal(t, "calls by agent", []int{v.Usage.Agents["agent"].Calls, v.Usage.Agents["billing"].Calls}, []int{1, 3})

@@ -195,6 +195,23 @@ func TestCutOffReplyIsNoAnswer(t *testing.T) {
 	equal(t, "stdout", p.run(1, "run", "Write.").logs("token limit").stdout, "")
 }
 
+func TestPromptThatStartsWithADash(t *testing.T) {
+	p := newProject(t)
+	p.write("agent.yaml", plainAgent)
+	p.model(echo)
+	for _, prompt := range []string{"- eggs\n- milk", "--force does what?", "-f does what?"} {
+		p.run(2, "run", prompt).logs(`after "--"`)
+		p.run(0, "run", "--", prompt).prints(prompt)
+	}
+}
+
+func TestWarningsArePlainLines(t *testing.T) {
+	p := newProject(t)
+	p.write("agent.yaml", plainAgent+"workspace: work\nskills: [/none/]\n")
+	p.model(echo)
+	p.run(0, "run", "Hello.").logs("\n! WARN cannot load skill path=/none/")
+}
+
 func TestBadUsageChangesNothing(t *testing.T) {
 	p := newProject(t)
 	p.write("agent.yaml", plainAgent)
@@ -209,6 +226,8 @@ func TestBadUsageChangesNothing(t *testing.T) {
 		{"run --nope hi", "unknown flag"},
 		{"run --thread= hi", "thread id"},
 		{"run --db= hi", "cannot be empty"},
+		{"run --db none/a.db hi", "there is no directory none"},
+		{"-v", "unknown shorthand"},
 		{"run -f none.yaml hi", "deepgraph init"},
 		{"run -f typo.yaml hi", `typo.yaml:3: unknown key "interrupts_on"`},
 		{"run -f keyless.yaml hi", "NO_KEY"},

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 )
 
 // A terminal is a process whose input and standard error are a pseudo-terminal.
@@ -99,6 +101,45 @@ func TestApprovalsInPlace(t *testing.T) {
 	c.answer(choice, "y\r")
 	c.wait(0).prints("refunded 20", "too late", "paid in cash", "refunded 5")
 	equal(t, "refunds", shop.refunds(), []int{1, 5, 20})
+}
+
+func TestDatabaseIsFreeAtAPrompt(t *testing.T) {
+	p, shop, _ := pausedRefunds(t, "7")
+	c := p.terminal("resume", "t")
+	c.stderr.await(t, choice)
+	equal(t, "threads", p.threads(), []string{"t:paused"})
+
+	// A decision made while another process has the file is kept.
+	other, err := bolt.Open(p.path("deepgraph.db"))
+	must(t, err)
+	c.answer("", "a\r")
+	c.stderr.await(t, "Waiting for deepgraph.db")
+	must(t, other.Close())
+	c.wait(0).prints("refunded 7")
+	equal(t, "refunds", shop.refunds(), []int{7})
+}
+
+func TestCtrlCWhileWaitingForTheDatabase(t *testing.T) {
+	p, shop, _ := pausedRefunds(t, "7")
+	c := p.terminal("resume", "t")
+	c.stderr.await(t, choice)
+	other, err := bolt.Open(p.path("deepgraph.db"))
+	must(t, err)
+	c.answer("", "a\r")
+	c.answer("Waiting for deepgraph.db", ctrlC)
+	c.wait(1).logs("did not take effect", "interrupted", "deepgraph resume t")
+	must(t, other.Close())
+	equal(t, "refunds", shop.refunds(), nil)
+}
+
+func TestApprovalAnsweredElsewhereDuringAPrompt(t *testing.T) {
+	p, shop, pending := pausedRefunds(t, "7")
+	c := p.terminal("resume", "t")
+	c.stderr.await(t, choice)
+	p.run(0, "resume", "t", "--approve", pending[0].ID)
+	c.answer("", "a\r")
+	c.wait(1).logs("did not take effect", "answered or dropped elsewhere")
+	equal(t, "refunds", shop.refunds(), []int{7})
 }
 
 func TestFileChangesAreShownAsDiffs(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,6 +60,9 @@ func (r refusal) Unwrap() error { return r.error }
 
 func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
+// dashedText matches prose that would be read as a flag, such as a list.
+var dashedText = regexp.MustCompile(`^-[^=]*\s`)
+
 // Main runs a command line, and returns its exit status.
 func Main(ctx context.Context, env Env) int {
 	a := &app{Env: env, out: display.NewScreen(env.Stdout), log: display.NewScreen(env.Stderr)}
@@ -70,6 +74,9 @@ func Main(ctx context.Context, env Env) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.started {
 		a.json = wantsJSON(env.Args[1:])
+		if cmd.Name() == "run" && slices.ContainsFunc(env.Args[1:], dashedText.MatchString) {
+			err = errors.New(`a PROMPT that starts with a dash goes last, after "--"`)
+		}
 		err = refusef("%s\nSee %q.", strings.TrimSpace(err.Error()), cmd.CommandPath()+" --help")
 	}
 	if err == nil && help.Len() > 0 {
@@ -102,6 +109,7 @@ func (a *app) commands() *cobra.Command {
 			return err
 		},
 	}
+	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.file, "file", "f", defaultFile, "the agent `file`")
 	flags.StringVar(&a.db, "db", defaultDB, "the `database`: a file, or a postgres:// URL")

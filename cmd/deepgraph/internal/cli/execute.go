@@ -2,13 +2,10 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"log/slog"
+	"log"
 	"os"
 	"os/signal"
-	"path"
 	"path/filepath"
 	"slices"
 	"syscall"
@@ -18,9 +15,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/deepagent"
-	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // fileKey is the thread metadata that holds the agent file's absolute path.
@@ -69,7 +64,8 @@ func (a *app) execute(ctx context.Context, thread string, how access, plan func(
 func (a *app) advance(ctx context.Context, thread string, how access, plan func(context.Context, *store) (start, error)) (*graph.Snapshot, error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	slog.SetDefault(slog.New(slog.NewTextHandler(a.log, &slog.HandlerOptions{ReplaceAttr: dropTime})))
+	log.SetOutput(a.log) // where the library's warnings go
+	log.SetFlags(0)
 
 	opened, err := a.openAgent(ctx, agentfile.Run)
 	if err != nil {
@@ -80,7 +76,8 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
+	r := runner{app: a, agent: opened, store: s, thread: thread, later: map[string]bool{}}
+	defer func() { r.store.close() }()
 	next, err := plan(ctx, s)
 	if err != nil {
 		return nil, err
@@ -88,12 +85,7 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 	if err := a.refuseStrangers(opened, next.pending); err != nil {
 		return nil, err
 	}
-	g, err := opened.Graph(s.Saver)
-	if err != nil {
-		return nil, err
-	}
 
-	r := runner{app: a, graph: g, store: s, backend: opened.Config.Backend, thread: thread, later: map[string]bool{}}
 	a.log.Printf("Thread %s", display.Line(thread))
 	snap, err := r.converse(ctx, next)
 	switch {
@@ -120,21 +112,13 @@ func (a *app) refuseStrangers(opened *agentfile.Agent, pending []agent.Approval)
 	return nil
 }
 
-func dropTime(_ []string, attr slog.Attr) slog.Attr {
-	if attr.Key == slog.TimeKey {
-		return slog.Attr{}
-	}
-	return attr
-}
-
 // A runner takes a thread as far as it can go.
 type runner struct {
 	*app
-	graph   *graph.Graph
-	store   *store
-	backend files.Backend // nil if the files are in the thread
-	thread  string
-	later   map[string]bool // approvals not to ask about again
+	agent  *agentfile.Agent
+	store  *store // replaced after each round of questions
+	thread string
+	later  map[string]bool // approvals not to ask about again
 }
 
 // converse runs the graph, and on a terminal answers its pauses.
@@ -144,7 +128,7 @@ func (r *runner) converse(ctx context.Context, next start) (*graph.Snapshot, err
 	for prompter != nil && !r.json && err == nil && snap.Status == checkpoint.Paused {
 		r.prompted = true
 		var answers []graph.Answer
-		if answers, err = r.ask(ctx, prompter, snap); len(answers) == 0 {
+		if answers, err = r.decide(ctx, prompter, snap); len(answers) == 0 {
 			break
 		}
 		var after *graph.Snapshot
@@ -160,69 +144,19 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 	if err != nil {
 		return nil, err
 	}
+	g, err := r.agent.Graph(r.store.Saver)
+	if err != nil {
+		return nil, err
+	}
 	opts := graph.Options{Thread: r.thread, Abandon: from.abandon, Events: display.Events, Metadata: map[string]string{fileKey: file}}
 	progress := r.log.Progress(from.waiting)
 	defer progress.Close()
-	for e, runErr := range r.graph.Stream(ctx, from.input, opts) {
+	for e, runErr := range g.Stream(ctx, from.input, opts) {
 		if progress.Event(e); e.Kind == graph.EventEnd {
 			snap, err = e.State, runErr
 		}
 	}
 	return snap, err
-}
-
-// ask collects decisions on all that is waiting, so that the calls then run in
-// parallel. If the person quits part-way, none of them counts.
-func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snapshot) (answers []graph.Answer, _ error) {
-	for _, in := range snap.Interrupts {
-		approval, ok := agent.ApprovalOf(in)
-		if !ok || r.later[in.ID] {
-			continue
-		}
-		request := display.Request{Approval: approval, Replaces: r.replaced(ctx, in, approval)}
-		answer, err := p.Ask(ctx, request, func(answer graph.Answer) error {
-			// The resume would refuse it too, but with the other answers.
-			return tool.FromSchema("answer", "An answer.", in.Schema, unused).Validate(string(answer.Value))
-		})
-		switch {
-		case err == nil:
-			answers = append(answers, answer)
-		case errors.Is(err, display.ErrLater):
-			r.later[in.ID] = true
-		case errors.Is(err, display.ErrQuit):
-			if len(answers) > 0 {
-				r.log.Printf("The %s just made did not take effect.", count(len(answers), "decision"))
-			}
-			return nil, nil
-		default:
-			return nil, fmt.Errorf("asking for approval: %w", err)
-		}
-	}
-	return answers, nil
-}
-
-func unused(context.Context, json.RawMessage) (tool.Result, error) {
-	return tool.Result{}, errors.ErrUnsupported
-}
-
-// replaced returns the text that a write_file would replace, if there is any.
-func (r *runner) replaced(ctx context.Context, in graph.Interrupt, a agent.Approval) *string {
-	var args struct {
-		Path string `json:"file_path"`
-	}
-	if a.Tool != "write_file" || json.Unmarshal(a.Args, &args) != nil {
-		return nil
-	}
-	if r.backend != nil {
-		if text, err := files.ReadText(ctx, r.backend, args.Path, 0); err == nil {
-			return &text
-		}
-	} else if snap, err := r.store.State(ctx, graph.Options{Thread: r.thread, Namespace: in.Namespace}); err == nil {
-		if content, ok := files.Channel.Get(snap, path.Join("/", args.Path)); ok {
-			return new(string(content))
-		}
-	}
-	return nil
 }
 
 func sameFile(a, b string) bool {

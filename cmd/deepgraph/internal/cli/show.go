@@ -192,7 +192,9 @@ func (a *app) printThread(v *threadView) error {
 	}
 	section("Usage")
 	for _, t := range v.Tasks {
-		rows = append(rows, []string{t.Node, cmp.Or(t.Error, "-")})
+		if t.Error != "" || len(v.pending) == 0 { // else the approvals say more
+			rows = append(rows, []string{t.Node, cmp.Or(t.Error, "-")})
+		}
 	}
 	section("Unfinished tasks and their errors")
 	for _, q := range v.Questions {

@@ -3,13 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -32,6 +35,24 @@ const (
 
 // openStore opens --db.
 func (a *app) openStore(how access) (*store, error) { return openDatabase(a.db, how) }
+
+// errInUse stands in for [bolt.ErrLocked], whose advice is for programmers.
+var errInUse = errors.New("another process has the file open")
+
+// awaitStore opens --db for writing, once no other process has it open.
+func (a *app) awaitStore(ctx context.Context) (*store, error) {
+	s, err := a.openStore(toWrite)
+	if errors.Is(err, errInUse) {
+		a.log.Printf("Waiting for %s: %v.", display.Line(a.db), errInUse)
+	}
+	for errors.Is(err, errInUse) {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		s, err = a.openStore(toWrite) // which waits a moment for the lock
+	}
+	return s, err
+}
 
 func openDatabase(db string, how access) (*store, error) {
 	if isURL(db) {
@@ -70,7 +91,12 @@ func openFile(path string, how access) (*store, error) {
 		open = bolt.OpenReadOnly
 	}
 	db, err := open(path)
-	if err != nil {
+	switch {
+	case errors.Is(err, bolt.ErrLocked):
+		return nil, fmt.Errorf("%s: %w: wait for it to pause or finish, or stop it", path, errInUse)
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, refusef("the database %s cannot be made: there is no directory %s", path, filepath.Dir(path))
+	case err != nil:
 		return nil, err
 	}
 	s := &store{Archive: graph.Archive{Saver: db}, name: path}
