@@ -3,7 +3,9 @@ package graph
 // A Local is memory that lasts for one run of one graph and is never saved. It
 // suits a cache of what can be worked out again from the state. The zero Local
 // is ready to use, and must not be copied.
-type Local[T any] struct{ _ byte } // not empty, so that each has its own address
+type Local[T any] struct {
+	_ byte // so that each has its own address
+}
 
 type local struct{ key, value any }
 

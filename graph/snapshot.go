@@ -81,10 +81,10 @@ type Source string
 
 // The sources.
 const (
-	SourceInput  Source = "input"
-	SourceStep   Source = "step"
-	SourceUpdate Source = "update"
-	SourceFork   Source = "fork"
+	SourceInput  Source = "input"  // new input
+	SourceStep   Source = "step"   // a step of tasks
+	SourceUpdate Source = "update" // an edit
+	SourceFork   Source = "fork"   // a new branch from an older checkpoint
 )
 
 var sources = [...]Source{record.Input: SourceInput, record.Step: SourceStep, record.Update: SourceUpdate, record.Fork: SourceFork}

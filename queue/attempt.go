@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -15,12 +14,6 @@ import (
 
 // maxStalls ends a run that kills every process which takes it up.
 const maxStalls = 10
-
-// linger is how long events wait for others to share their commit.
-const linger = 15 * time.Millisecond
-
-// recheck is how long to wait for storage that could not be read.
-const recheck = time.Second
 
 // An attempt is one execution of a thread's first run.
 type attempt struct {
@@ -173,159 +166,4 @@ func (x *attempt) load(ctx context.Context) (g *graph.Graph, in graph.Input, opt
 	}
 	in, err = g.DecodeInput(c.Input)
 	return g, in, opts, err
-}
-
-// follow runs the graph, records its events and passes on a cancellation. It
-// returns the last event, and leaves those just before it in x.unsaved.
-func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, changed <-chan struct{}) (end graph.Event) {
-	events := make(chan graph.Event)
-	go x.events(ctx, events)
-	var due <-chan time.Time
-	for {
-		save := false
-		select {
-		case e, ok := <-events:
-			switch {
-			case !ok:
-				return end
-			case e.Kind == graph.EventEnd:
-				end = e
-			default:
-				x.unsaved = append(x.unsaved, storeEvent(&e, x.run.Attempt))
-				save = len(x.unsaved) == maxBatch-1 // leaving room for the last
-			}
-		case <-changed:
-		case <-due:
-			save = true
-		}
-		if save {
-			err := x.save(context.WithoutCancel(ctx))
-			if x.unsaved, due = nil, nil; errors.Is(err, errUnchecked) {
-				due = time.After(recheck)
-			} else if err != nil {
-				cancel(err)
-			}
-		} else if due == nil {
-			due = time.After(linger)
-		}
-	}
-}
-
-// errUnchecked is no reason to stop the graph, since the storage may be back
-// before that needs it. But the change may have been a cancellation.
-var errUnchecked = errors.New("the run could not be read")
-
-// save stores the unsaved events, and looks at what has become of the run. Any
-// error but errUnchecked is a reason to stop the graph.
-func (x *attempt) save(ctx context.Context) error {
-	var latest *entry
-	data, err := json.Marshal(x.unsaved)
-	switch {
-	case err != nil || x.broken.Load() != nil:
-	case len(x.unsaved) == 0:
-		latest, err = x.q.entry(ctx, x.thread, x.run.stored.ID)
-		if errors.Is(err, checkpoint.ErrUnavailable) {
-			return errUnchecked
-		}
-		if err == nil && latest.Attempt != x.run.Attempt {
-			err = latest.wrap(checkpoint.ErrFenced)
-		}
-	default:
-		err = x.amend(ctx, func(e *entry, _ checkpoint.Agenda, a *checkpoint.Amendment) error {
-			latest = e
-			e.record(data, len(x.unsaved), a)
-			e.put(a)
-			return nil
-		})
-	}
-	if err != nil {
-		x.broken.CompareAndSwap(nil, new(err))
-	} else if latest != nil && latest.Cancel {
-		return errCancelled
-	}
-	return err
-}
-
-var errRollback = errors.New("the run is to be rolled back")
-
-// finish stores the run's outcome. A run that was interrupted by anything but
-// a request has none, and goes back to waiting.
-func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool) (more bool, err error) {
-	end.Kind = graph.EventEnd
-	if len(x.unsaved) > 0 || end.State != nil {
-		x.unsaved = append(x.unsaved, storeEvent(end, x.run.Attempt))
-	}
-	data, err := json.Marshal(x.unsaved)
-	if err != nil {
-		return false, err
-	}
-	waits := false
-	err = x.amend(ctx, func(e *entry, agenda checkpoint.Agenda, a *checkpoint.Amendment) error {
-		if e.Rollback {
-			return errRollback
-		}
-		e.record(data, len(x.unsaved), a)
-		if waits = interrupted && !e.Cancel; waits {
-			e.Executing = false
-			e.put(a)
-			return nil
-		}
-		e.decide(end, interrupted)
-		if e.Applied && agenda.Head.Status == checkpoint.Running {
-			a.Batch.Status = threadStatus[e.Outcome] // which a dead process could not store
-		}
-		more = e.conclude(agenda, a)
-		return nil
-	})
-	switch {
-	case errors.Is(err, errRollback):
-		return x.rollback(ctx)
-	case err == nil && waits:
-		return false, end.Err
-	}
-	return more, err
-}
-
-// decide sets the outcome of a run that ended as given.
-func (e *entry) decide(end *graph.Event, interrupted bool) {
-	if end.State != nil {
-		e.Checkpoint = end.State.Checkpoint
-	}
-	switch {
-	case interrupted || e.Cancel && errors.Is(end.Err, context.Canceled):
-		e.Outcome, e.Error = Cancelled, keep(errCancelled)
-	case end.Err != nil:
-		e.Outcome, e.Error = Failed, keep(end.Err)
-	case end.State.Status == checkpoint.Paused:
-		e.Outcome = Paused
-	default:
-		e.Outcome = Done
-	}
-}
-
-// conclude adds the run's outcome to an amendment, and reports whether more
-// runs wait. If none does, the run stays open until the claim is released.
-func (e *entry) conclude(agenda checkpoint.Agenda, a *checkpoint.Amendment) (more bool) {
-	if more = len(agenda.Open) > 1; more {
-		e.end(a)
-	} else {
-		e.put(a)
-	}
-	return more
-}
-
-// rollback can be repeated, so a crash between its two writes does no harm.
-func (x *attempt) rollback(ctx context.Context) (more bool, err error) {
-	if x.applied() {
-		before := checkpoint.Thread{ID: x.thread, Seq: x.run.SeqBefore, Status: x.run.StatusBefore}
-		if err := (graph.Archive{Saver: x.q.saver}).Rollback(ctx, before, x.claim); err != nil {
-			return false, err
-		}
-	}
-	err = x.amend(ctx, func(e *entry, agenda checkpoint.Agenda, a *checkpoint.Amendment) error {
-		e.Outcome = Cancelled
-		more = e.conclude(agenda, a)
-		return nil
-	})
-	return more, err
 }

@@ -138,8 +138,8 @@ func sharedSaver(graphs map[string]*graph.Graph) (shared checkpoint.RunSaver, er
 // Graphs returns a copy of [Config.Graphs].
 func (q *Queue) Graphs() map[string]*graph.Graph { return maps.Clone(q.config.Graphs) }
 
-// Saver returns the graphs' checkpointer.
-func (q *Queue) Saver() checkpoint.RunSaver { return q.saver }
+// Checkpointer returns the graphs' checkpointer.
+func (q *Queue) Checkpointer() checkpoint.RunSaver { return q.saver }
 
 func (q *Queue) graph(name string) (*graph.Graph, error) {
 	if g := q.config.Graphs[name]; g != nil {

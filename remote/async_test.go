@@ -94,7 +94,7 @@ func TestUpdateLosesNoMessage(t *testing.T) {
 	<-b.held
 
 	// The first update is cancelled by the second before it can begin.
-	claim := must(b.queue.Saver().Claim(t.Context(), id, checkpoint.Token{Generation: 1}))(t)
+	claim := must(b.queue.Checkpointer().Claim(t.Context(), id, checkpoint.Token{Generation: 1}))(t)
 	b.update(id, "never seen alone")
 	contains(t, b.update(id, "choose {}"), id, `"status":"running"`)
 	equal(t, claim.Release(t.Context()), nil)
@@ -179,7 +179,7 @@ func TestATaskThatIsApprovedAsItIsCancelledIsRunning(t *testing.T) {
 			t.Error(err)
 		}
 	}))
-	claim := must(b.queue.Saver().Claim(t.Context(), id, checkpoint.Token{}))(t) // so that the answer stays queued
+	claim := must(b.queue.Checkpointer().Claim(t.Context(), id, checkpoint.Token{}))(t) // so that the answer stays queued
 	contains(t, b.cancel(id), `"status":"running"`)
 	equal(t, claim.Release(t.Context()), nil)
 }

@@ -26,8 +26,8 @@ type Endpoint struct {
 	// Token, if set, is sent as a bearer token.
 	Token string
 
-	// Client makes the requests. The default is [http.DefaultClient].
-	Client *http.Client
+	// HTTPClient makes the requests. The default is [http.DefaultClient].
+	HTTPClient *http.Client
 
 	// Patience is how long a request is repeated for while the server is
 	// unreachable or overloaded. The default is one minute.
@@ -48,7 +48,7 @@ func newClient(e Endpoint) (*client, error) {
 	if strings.ContainsFunc(e.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("the token of a remote graph must be printable ASCII without spaces or line breaks")
 	}
-	e.Graph, e.Client, e.Patience = cmp.Or(e.Graph, "agent"), cmp.Or(e.Client, http.DefaultClient), cmp.Or(e.Patience, time.Minute)
+	e.Graph, e.HTTPClient, e.Patience = cmp.Or(e.Graph, "agent"), cmp.Or(e.HTTPClient, http.DefaultClient), cmp.Or(e.Patience, time.Minute)
 	return &client{e, base}, nil
 }
 
@@ -114,7 +114,7 @@ func (c *client) try(ctx context.Context, method, path string, body []byte, out 
 	if c.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	res, err := c.Client.Do(req)
+	res, err := c.HTTPClient.Do(req)
 	if err != nil {
 		return err
 	}

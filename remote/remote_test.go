@@ -256,7 +256,7 @@ func TestResumeAfterAnAnswer(t *testing.T) {
 		_, err := g.Invoke(ctx, graph.Resume(a.Approve()), here)
 		equal(t, errors.Is(err, context.Canceled), true)
 		if s.intercept.Store(nil); deleted {
-			equal(t, graph.Archive{Saver: s.queue.Saver()}.Delete(t.Context(), there.Thread), nil)
+			equal(t, graph.Archive{Saver: s.queue.Checkpointer()}.Delete(t.Context(), there.Thread), nil)
 		}
 		contains(t, agent.Answer(invoke(t, g, graph.Resume())), want)
 		equal(t, s.paid, []string{"a"})

@@ -13,9 +13,9 @@ import (
 	"strings"
 )
 
-// Check returns the error that [New] would give for these settings. A program
+// Err returns the error that [New] would give for these settings. A program
 // can call it before it makes its queue, which starts on unfinished runs.
-func (c Config) Check() error { return c.normalize() }
+func (c Config) Err() error { return c.normalize() }
 
 // normalize checks the settings, and writes them as requests will.
 func (c *Config) normalize() error {

@@ -104,7 +104,7 @@ func TestBadSettings(t *testing.T) {
 		`origin "null"`:      {Origins: []string{"null"}},
 		"one site":           {Origins: []string{"https://a.example/app"}},
 	} {
-		if err := c.Check(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
+		if err := c.Err(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%+v gave %v, want an error about %s", c, err, want)
 		}
 	}

@@ -68,7 +68,7 @@ func New(q *queue.Queue, c Config) (*Server, error) {
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	s := &Server{
-		config: c, queue: q, saver: q.Saver(), archive: graph.Archive{Saver: q.Saver()},
+		config: c, queue: q, saver: q.Checkpointer(), archive: graph.Archive{Saver: q.Checkpointer()},
 		graphs: q.Graphs(), mux: http.NewServeMux(), started: time.Now().UTC(),
 	}
 	s.open, s.close = context.WithCancel(context.Background())

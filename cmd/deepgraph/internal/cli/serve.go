@@ -68,7 +68,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 
 	// Whatever can be refused is, before the queue starts any run.
 	config := server.Config{Token: os.Getenv(tokenVar), Origins: f.origins}
-	if err := config.Check(); err != nil {
+	if err := config.Err(); err != nil {
 		return refusal{err}
 	}
 	listener, err := listen(f.addr, config.Token != "")
