@@ -49,9 +49,9 @@ type Config struct {
 	// recovers sooner, and mistakes more slow workers for dead ones.
 	Timeout time.Duration
 
-	// Grace is how long a worker that is stopping lets the steps under way go
-	// on. The default is 25 seconds.
-	Grace time.Duration
+	// DrainTimeout is how long a worker that is stopping lets the steps under
+	// way go on. The default is 25 seconds.
+	DrainTimeout time.Duration
 
 	// These are as in [queue.Config].
 	Limit     int
@@ -86,7 +86,7 @@ func New(ctx context.Context, c Config) (*Cluster, error) {
 		return nil, err
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 100)
-	c.Timeout, c.Grace = cmp.Or(c.Timeout, 5*time.Second), cmp.Or(c.Grace, 25*time.Second)
+	c.Timeout, c.DrainTimeout = cmp.Or(c.Timeout, 5*time.Second), cmp.Or(c.DrainTimeout, 25*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.TaskQueue == "" {
 		id, err := saver.ID(ctx)
@@ -129,8 +129,8 @@ func (c *Config) check() (saver Saver, _ error) {
 		return nil, errors.New("a cluster needs at least one graph in Config.Graphs")
 	case c.Temporal == nil:
 		return nil, errors.New("a cluster needs a client in Config.Temporal: make one with client.Dial")
-	case c.Concurrency < 0 || c.Grace < 0:
-		return nil, errors.New("a cluster's Concurrency and Grace cannot be negative")
+	case c.Concurrency < 0 || c.DrainTimeout < 0:
+		return nil, errors.New("a cluster's Concurrency and DrainTimeout cannot be negative")
 	case c.Timeout != 0 && c.Timeout < time.Second:
 		return nil, fmt.Errorf("a cluster's Timeout must be at least 1s, not %v", c.Timeout)
 	}

@@ -130,7 +130,7 @@ func TestStreamIsLive(t *testing.T) {
 
 func TestTemporalHoldsOnlyIDs(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, settings{Grace: time.Millisecond})
+	f := newFleet(t, settings{DrainTimeout: time.Millisecond})
 	f.hold("fetch:secret@one")
 	one := f.worker("one")
 	run := f.ask("fetch:secret refund:secret")

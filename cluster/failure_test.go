@@ -276,7 +276,7 @@ func TestCrashBetweenSavingAndSignalling(t *testing.T) {
 
 func TestStoppingWorkerDrains(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, settings{Grace: never})
+	f := newFleet(t, settings{DrainTimeout: never})
 	release := f.hold("fetch:a@one")
 	one := f.worker("one")
 	run := f.ask("fetch:a fetch:b")
@@ -291,9 +291,9 @@ func TestStoppingWorkerDrains(t *testing.T) {
 	f.wantCalls("fetch:a@one fetch:b@two")
 }
 
-func TestStoppingWorkerGivesUpAfterItsGrace(t *testing.T) {
+func TestStoppingWorkerGivesUpAfterItsDrainTimeout(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, settings{Grace: time.Millisecond})
+	f := newFleet(t, settings{DrainTimeout: time.Millisecond})
 	f.hold("fetch:a@one")
 	one := f.worker("one")
 	run := f.ask("fetch:a")

@@ -60,8 +60,8 @@ type settings struct {
 	Name                       string
 	Postgres, Temporal, Ledger string
 
-	Concurrency           int
-	Timeout, Grace, Sweep time.Duration
+	Concurrency                  int
+	Timeout, DrainTimeout, Sweep time.Duration
 
 	// Submit makes it submit this prompt to the thread "t" instead of working,
 	// and die as it is about to tell Temporal.
@@ -110,7 +110,7 @@ func (s settings) join(ctx context.Context, logger *slog.Logger) (n node, leave 
 	}
 	n.Cluster, err = cluster.New(ctx, cluster.Config{
 		Graphs: map[string]*graph.Graph{"shop": g}, Temporal: n.temporal, Logger: logger,
-		Concurrency: s.Concurrency, Timeout: s.Timeout, Grace: s.Grace, Sweep: s.Sweep,
+		Concurrency: s.Concurrency, Timeout: s.Timeout, DrainTimeout: s.DrainTimeout, Sweep: s.Sweep,
 	})
 	return n, func() {
 		_ = n.Shutdown(context.Background()) // which can only report its context

@@ -24,7 +24,7 @@ const beats = 5
 // Runs get ctx's values. It waits out PostgreSQL and Temporal if they go away.
 //
 // Then it drains: it takes no more threads, lets the steps under way go on for
-// [Config.Grace], and leaves the rest of each run to other workers. It returns
+// [Config.DrainTimeout], and leaves the rest of each run to other workers. It returns
 // nil if they all finished in time. The queue is then shut down, so a Cluster
 // works once; submitting and reading go on working.
 func (c *Cluster) Work(ctx context.Context) error {
@@ -56,13 +56,13 @@ func (c *Cluster) Work(ctx context.Context) error {
 	defer stopping.Wait()
 	stopping.Go(func() {
 		<-c.Draining()
-		c.config.Logger.Info("the worker is stopping", "grace", c.config.Grace)
+		c.config.Logger.Info("the worker is stopping", "drain_timeout", c.config.DrainTimeout)
 		w.Stop()
 	})
-	grace, cancel := context.WithTimeout(m.runs, c.config.Grace)
+	grace, cancel := context.WithTimeout(m.runs, c.config.DrainTimeout)
 	defer cancel()
 	if late := c.Shutdown(grace); late != nil {
-		return errors.Join(err, fmt.Errorf("steps still under way after %v were cancelled, and are left to other workers: %w", c.config.Grace, late))
+		return errors.Join(err, fmt.Errorf("steps still under way after %v were cancelled, and are left to other workers: %w", c.config.DrainTimeout, late))
 	}
 	return err
 }
@@ -83,7 +83,7 @@ func (c *Cluster) workerOptions(onFatal func(error)) worker.Options {
 		DeadlockDetectionTimeout:               time.Minute, // a busy machine is no deadlock
 
 		MaxHeartbeatThrottleInterval: c.config.Timeout / beats,
-		WorkerStopTimeout:            c.config.Grace + c.config.Timeout, // and time to report
+		WorkerStopTimeout:            c.config.DrainTimeout + c.config.Timeout, // and time to report
 		DisableRegistrationAliasing:  true,
 		OnFatalError:                 onFatal,
 	}

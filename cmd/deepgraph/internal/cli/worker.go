@@ -38,14 +38,14 @@ func (a *app) workerCommand() *cobra.Command {
 			if err := a.checkTemporal(cmd, temporal); err != nil {
 				return err
 			}
-			config.Grace = max(config.Grace, time.Nanosecond) // zero would mean the default
+			config.DrainTimeout = max(config.DrainTimeout, time.Nanosecond) // zero would mean the default
 			return a.work(cmd.Context(), temporal, config)
 		},
 	}
 	temporal.addTo(cmd, "take work from the Temporal at `HOST:PORT`")
 	cmd.Flags().IntVar(&config.Concurrency, "concurrency", 100, "work on up to `N` threads at once")
 	cmd.Flags().DurationVar(&config.Timeout, "timeout", 5*time.Second, "how long a worker may be silent before another takes its threads")
-	cmd.Flags().DurationVar(&config.Grace, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
+	cmd.Flags().DurationVar(&config.DrainTimeout, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
 	return cmd
 }
 
