@@ -61,6 +61,13 @@ func TestEveryDecision(t *testing.T) {
 	equal(t, "refunds after a second approval", shop.refunds(), []int{1, 2, 30})
 }
 
+func TestProgressShowsWhatWasDecided(t *testing.T) {
+	p, _, pending := pausedRefunds(t, "1 2 3")
+	out := p.run(3, "resume", "t", "--edit", pending[0].ID+`={"order": 9}`, "--respond", pending[1].ID+"=paid").
+		logs("✓ [billing] refund order=9 (edited)", "✓ [billing] refund order=2 (answered, not run)", "? [agent] billing: 3 (waiting")
+	equal(t, "the call is shown as it was before the edit", strings.Contains(out.stderr, "order=1"), false)
+}
+
 func TestBadDecisionChangesNothing(t *testing.T) {
 	// Of 17 ids, two start with the same digit.
 	p, shop, pending := pausedRefunds(t, "1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17")

@@ -53,7 +53,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Long: "Check the agent file, and show each agent's model, tools, gates and permissions\n" +
 			"after inheritance. It starts the MCP servers to list their tools. It calls no\n" +
 			"model and needs no API key.",
-		Args:              cobra.NoArgs,
+		Args:              noFile,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := interruptible(cmd.Context())
@@ -200,7 +200,7 @@ func (a *app) graphCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "graph",
 		Short:             "Print the agent as a Mermaid flowchart",
-		Args:              cobra.NoArgs,
+		Args:              noFile,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			opened, err := a.openAgent(cmd.Context(), agentfile.Draw)

@@ -149,6 +149,14 @@ func one(name string) cobra.PositionalArgs {
 	}
 }
 
+// noFile accepts no argument, for a command that people give the agent file.
+func noFile(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no argument: name the agent file with -f", cmd.Name())
+	}
+	return nil
+}
+
 // fail reports a command's error, and returns the exit status for it.
 func (a *app) fail(cmd *cobra.Command, err error) int {
 	if a.json && !a.replied {

@@ -28,7 +28,7 @@ type start struct {
 	input   graph.Input
 	abandon bool
 	pending []agent.Approval // before it
-	waiting []agent.Approval // those that input leaves unanswered
+	answers []graph.Answer   // that input gives
 }
 
 // interruptible returns a context that a signal ends. Until stop is called no
@@ -149,7 +149,7 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 		return nil, err
 	}
 	opts := graph.Options{Thread: r.thread, Abandon: from.abandon, Events: display.Events, Metadata: map[string]string{fileKey: file}}
-	progress := r.log.Progress(from.waiting)
+	progress := r.log.Progress(from.pending, from.answers)
 	defer progress.Close()
 	for e, runErr := range g.Stream(ctx, from.input, opts) {
 		if progress.Event(e); e.Kind == graph.EventEnd {

@@ -164,6 +164,5 @@ func answered(answers []graph.Answer, a agent.Approval) bool {
 }
 
 func resumeWith(pending []agent.Approval, answers []graph.Answer) start {
-	left := slices.DeleteFunc(slices.Clone(pending), func(a agent.Approval) bool { return answered(answers, a) })
-	return start{input: graph.Resume(answers...), pending: pending, waiting: left}
+	return start{input: graph.Resume(answers...), pending: pending, answers: answers}
 }

@@ -25,7 +25,7 @@ func (a *app) initCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "init",
 		Short:             "Write a starter agent file",
-		Args:              cobra.NoArgs,
+		Args:              noFile,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
 			switch err := writeStarter(a.file); {

@@ -1,7 +1,6 @@
 package display
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +25,8 @@ const Events = graph.EventValues | graph.EventUpdate | graph.EventToken | graph.
 // it is whole, so the caller prints that.
 type Progress struct {
 	screen  *Screen
-	waiting []agent.Approval
+	pending []agent.Approval
+	answers []graph.Answer
 	stop    chan struct{}
 	ticking sync.WaitGroup
 
@@ -37,10 +37,10 @@ type Progress struct {
 	ticks   int
 }
 
-// Progress starts to show a run, in which some calls may still be waiting. The
-// caller must close it.
-func (s *Screen) Progress(waiting []agent.Approval) *Progress {
-	p := &Progress{screen: s, waiting: waiting, stop: make(chan struct{})}
+// Progress starts to show a run, which answers some of the approvals that were
+// pending. The caller must close it.
+func (s *Screen) Progress(pending []agent.Approval, answers []graph.Answer) *Progress {
+	p := &Progress{screen: s, pending: pending, answers: answers, stop: make(chan struct{})}
 	if s.moves {
 		p.ticking.Go(p.tick)
 	}
@@ -167,13 +167,18 @@ func (p *Progress) start(parent *call, who string, made model.Call) {
 		return
 	}
 	c := &call{id: made.ID, label: label(made), agent: brief(who)}
-	if slices.ContainsFunc(p.waiting, func(a agent.Approval) bool {
-		if len(a.Chain) == 0 {
-			return parent.id == "" && a.CallID == c.id
+	for _, a := range p.pending {
+		var via string // the main agent's call that led to it
+		if len(a.Chain) > 0 {
+			via = a.Chain[0].CallID
 		}
-		return a.Chain[0].CallID == cmp.Or(parent.id, c.id) && (parent.id == "" || a.CallID == c.id)
-	}) {
-		c.stage = waiting
+		own := via == parent.id && a.CallID == c.id
+		switch i := slices.IndexFunc(p.answers, func(answer graph.Answer) bool { return answer.ID == a.ID }); {
+		case i < 0 && (own || parent.id == "" && via == c.id):
+			c.stage = waiting
+		case i >= 0 && own:
+			c.label = decidedLabel(made, p.answers[i])
+		}
 	}
 	parent.children = append(parent.children, c)
 	parent.stage = running

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
@@ -90,6 +92,23 @@ const maxLabel = 160
 func brief(text string) string {
 	text = text[:min(len(text), 8*maxLabel)]
 	return Clip(Line(strings.Join(strings.Fields(text), " ")), maxLabel)
+}
+
+// decidedLabel says what a call does, now that a person has answered for it.
+func decidedLabel(c model.Call, answer graph.Answer) string {
+	var ruling struct {
+		Type agent.Decision
+		Args json.RawMessage
+	}
+	_ = json.Unmarshal(answer.Value, &ruling) // the agent package wrote it
+	switch ruling.Type {
+	case agent.Edit:
+		c.Args = string(ruling.Args)
+		return label(c) + " (edited)"
+	case agent.Respond:
+		return label(c) + " (answered, not run)"
+	}
+	return label(c)
 }
 
 // label says in a line what a call does.
