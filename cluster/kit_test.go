@@ -23,6 +23,7 @@ import (
 	"testing"
 	"time"
 
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/history/v1"
 	"go.temporal.io/api/serviceerror"
@@ -43,7 +44,7 @@ const patience = 3 * time.Minute
 // these two make that good.
 const slow = 30 * time.Second
 
-// never is a Grace or a Sweep that a test must do without.
+// never is a DrainTimeout or a Sweep that a test must do without.
 const never = time.Hour
 
 // A fleet is one cluster on real services. The test's own process submits and
@@ -134,7 +135,9 @@ func (f *fleet) awaitClosed(thread string) {
 
 func (f *fleet) describe(thread string) *workflowservice.DescribeWorkflowExecutionResponse {
 	f.t.Helper()
-	described, err := f.temporal.DescribeWorkflowExecution(f.t.Context(), cluster.WorkflowID(f.TaskQueue(), thread), "")
+	described, err := f.temporal.WorkflowService().DescribeWorkflowExecution(f.t.Context(), &workflowservice.DescribeWorkflowExecutionRequest{
+		Namespace: "default", Execution: &common.WorkflowExecution{WorkflowId: cluster.WorkflowID(f.TaskQueue(), thread)},
+	})
 	noError(f.t, err)
 	return described
 }

@@ -50,7 +50,7 @@ func (m *member) thread(ctx workflow.Context, thread string) error {
 	wake := workflow.GetSignalChannel(ctx, wakeSignal)
 	for ctx.Err() == nil {
 		// Every run signalled so far is stored, so what comes next will find it.
-		for wake.ReceiveAsync(nil) { //nolint:revive // receiving is all there is to do
+		for wake.ReceiveAsync(nil) {
 		}
 		if workflow.GetInfo(ctx).GetCurrentHistoryLength() > maxHistory {
 			return workflow.NewContinueAsNewError(ctx, threadWorkflow, thread)
