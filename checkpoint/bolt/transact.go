@@ -1,9 +1,11 @@
 package bolt
 
 import (
+	"errors"
 	"fmt"
 
 	"go.etcd.io/bbolt"
+	berrors "go.etcd.io/bbolt/errors"
 )
 
 // usable returns why no transaction may start, if there is a reason.
@@ -37,16 +39,30 @@ func (db *DB) update(fn func(*bbolt.Tx) error) error {
 	if err == nil || committing == 0 {
 		return err
 	}
+	err = typed(err)
 	// If only the last sync failed, the commit is visible but may not be on
 	// disk, and nothing can safely be built on it.
-	_ = db.view(func(tx *bbolt.Tx) error {
-		if tx.ID() == committing {
-			err := fmt.Errorf("reopen the file, since a commit may not have reached the disk: %w", err)
-			db.unusable.CompareAndSwap(nil, &err)
-		}
+	var visible bool
+	viewErr := db.view(func(tx *bbolt.Tx) error {
+		visible = tx.ID() == committing
 		return nil
 	})
-	return typed(err)
+	switch {
+	case visible:
+		return db.retire("a commit may not have reached the disk", err)
+	case errors.Is(viewErr, berrors.ErrInvalidMapping):
+		// bbolt unmaps the file before it maps more. On Windows that grows the
+		// file, so a full disk is enough to leave it with neither.
+		return db.retire("it could not be mapped into memory", err)
+	}
+	return err
+}
+
+// retire makes every later call fail, and returns the error that they give.
+func (db *DB) retire(why string, cause error) error {
+	err := fmt.Errorf("reopen the file, since %s: %w", why, cause)
+	db.unusable.CompareAndSwap(nil, &err)
+	return err
 }
 
 // transact runs fn in a transaction, and turns panics into errors. bbolt cleans
