@@ -3,6 +3,7 @@ package files_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -48,6 +49,29 @@ func TestOtherToolsCostNoAllocation(t *testing.T) {
 	})
 	if allocs != 0 {
 		t.Errorf("%v allocations", allocs)
+	}
+}
+
+func TestCostDoesNotGrowWithTheNumberOfFiles(t *testing.T) {
+	const calls = 50
+	for _, c := range []model.Call{read("/a"), write("/d/c", "c"), ls("/d"), ls("/")} {
+		bytesAmong := func(n int) (bytes uint64) {
+			during(t, n, c, func(ctx context.Context, c agent.ToolCall, next agent.ToolFunc) {
+				var before, after runtime.MemStats
+				runtime.ReadMemStats(&before)
+				for range calls {
+					if res, err := next(ctx, c); err != nil || res.IsError {
+						t.Error(res.Text(), err)
+					}
+				}
+				runtime.ReadMemStats(&after)
+				bytes = (after.TotalAlloc - before.TotalAlloc) / calls
+			})
+			return bytes
+		}
+		if few, many := bytesAmong(100), bytesAmong(10_000); few == 0 || many > 2*few {
+			t.Errorf("%s %s allocates %d bytes among 100 files, and %d among 10,000", c.Name, c.Args, few, many)
+		}
 	}
 }
 
