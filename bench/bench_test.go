@@ -6,6 +6,7 @@ import (
 	"github.com/cloudwego/eino/compose"
 
 	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/compact"
 )
 
 // Each workload checks its own result, and panics if it is wrong.
@@ -15,6 +16,7 @@ var workloads = []struct {
 }{
 	{"loop", ourLoop, einoLoop},
 	{"fanout", ourFanout, func() func() { return einoFanout(compose.AnyPredecessor) }},
+	{"fanout-dag", ourFanout, func() func() { return einoFanout(compose.AllPredecessor) }},
 	{"turns", ourTurns, einoTurns},
 	{"delegation", ourDelegation, einoDelegation},
 }
@@ -31,6 +33,14 @@ func TestWorkloadsGiveTheRightResults(t *testing.T) {
 func TestBytesPerTurn(t *testing.T) {
 	if _, bytes := durableTurns(1, agentTurns, deepagent.Profile{}); bytes < 1024 || bytes > 5000 {
 		t.Errorf("a turn with a 1 KiB result takes %.0f bytes, want at most 5,000", bytes)
+	}
+}
+
+func TestBytesPerTurnDoNotGrow(t *testing.T) {
+	whole := deepagent.Profile{ExcludedMiddleware: []string{compact.Name}}
+	_, short := durableTurns(1, agentTurns, whole)
+	if _, long := durableTurns(1, longTurns, whole); long > 1.2*short {
+		t.Errorf("a turn takes %.0f bytes over %d turns, and %.0f over %d", short, agentTurns, long, longTurns)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/compact"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // scratch returns the path for a new database, and a function that removes it.
@@ -58,6 +59,11 @@ func durableTurns(threads, turnsEach int, profile deepagent.Profile) (perTurn, b
 		checkpoints++
 	}
 	expect("the number of checkpoints", checkpoints, 2*turnsEach+2)
+	for i := range threads { // with no graph, so from the file and not from memory
+		stored := state.Messages.Get(must(graph.Archive{Saver: db}.State(ctx, graph.Options{Thread: strconv.Itoa(i)})))
+		expect("the number of stored messages", len(stored), 2*turnsEach+2)
+		expect("the last stored result", stored[len(stored)-2].Text(), turns[turnsEach-1].result)
+	}
 	check(db.Close())
 
 	raw := must(bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true}))
@@ -88,6 +94,10 @@ func bareCommit() float64 {
 			}))
 		}
 	})
+	check(db.View(func(tx *bbolt.Tx) error {
+		expect("the number of keys", tx.Bucket([]byte("log")).Stats().KeyN, commits)
+		return nil
+	}))
 	check(db.Close())
 	return elapsed / commits
 }

@@ -131,9 +131,10 @@ func einoDelegation() func() {
 			}
 			return schema.AssistantMessage("", calls), nil
 		}
+		expect("the number of reports", len(in[2:]), delegates)
 		for _, m := range in[2:] {
-			if m.Content != "done" || len(in) != 2+delegates {
-				return nil, fmt.Errorf("the lead got %q among %d messages", m.Content, len(in))
+			if m.Content != "done" {
+				return nil, fmt.Errorf("the lead got %q", m.Content)
 			}
 		}
 		return schema.AssistantMessage("done", nil), nil

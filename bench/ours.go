@@ -114,9 +114,10 @@ func ourDelegation() func() {
 			}
 			return model.Assistant("", calls...), nil
 		}
+		expect("the number of reports", len(in[2:]), delegates)
 		for _, m := range in[2:] {
-			if m.Text() != "done" || len(in) != 2+delegates {
-				return model.Message{}, fmt.Errorf("the lead got %q among %d messages", m.Text(), len(in))
+			if m.Text() != "done" {
+				return model.Message{}, fmt.Errorf("the lead got %q", m.Text())
 			}
 		}
 		return model.Assistant("done"), nil
