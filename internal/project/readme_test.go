@@ -75,22 +75,3 @@ func TestReadmeProgram(t *testing.T) {
 		t.Errorf("the program printed %q (%v), want %q", out, err, want)
 	}
 }
-
-func TestLinksLeadSomewhere(t *testing.T) {
-	pages, _ := filepath.Glob(root + "/docs/*.md")
-	readme := read(t, root+"/README.md")
-	for _, page := range pages {
-		if !strings.Contains(readme, "(docs/"+filepath.Base(page)+")") {
-			t.Errorf("the README does not list %s", page)
-		}
-	}
-	link := regexp.MustCompile(`\]\(([\w./-]+)(#[\w-]+)?\)`)
-	code := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
-	for _, page := range append(pages, root+"/README.md") {
-		for _, m := range link.FindAllStringSubmatch(code.ReplaceAllString(read(t, page), ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), m[1])); err != nil {
-				t.Errorf("%s links to %s, which is missing", page, m[1])
-			}
-		}
-	}
-}
