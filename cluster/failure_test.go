@@ -100,7 +100,7 @@ func TestFrozenWorkerDoesNothingOnceReplaced(t *testing.T) {
 
 			// It also finds the attempts that its open polls were given.
 			one.signal(syscall.SIGCONT)
-			one.awaitLog(fmt.Sprintf(`"a thread was taken over" thread=t attempt=%d `, attempt))
+			one.awaitLog(fmt.Sprintf(" thread=t attempt=%d ", attempt)) // fenced, or hung up on if it froze in a transaction
 			one.signal(syscall.SIGTERM)
 			noError(t, one.Wait())
 			equal(t, f.heard(), calls)
