@@ -6,9 +6,11 @@ import (
 )
 
 // AskForOutput adds a request's output schema to the system prompt, for a
-// provider that cannot take it natively.
+// provider that cannot take it natively. Small models echo a schema that ends
+// the prompt.
 func (h *History) AskForOutput(schema json.RawMessage) {
-	h.System = Paragraphs(h.System, "Give your final answer as JSON that matches this JSON Schema, with no other text and no code fence:\n"+string(schema))
+	h.System = Paragraphs(h.System, "Your final answer must match this JSON Schema:\n"+string(schema)+
+		"\nDo not repeat the schema. Give only the answer's JSON, with no other text and no code fence.")
 }
 
 // A Shape is what strict output modes ask about a JSON Schema.
