@@ -42,6 +42,7 @@ type conn struct {
 type session struct {
 	*sdk.ClientSession
 	process *process // nil over HTTP
+	listed  []*sdk.Tool
 	life    context.Context
 	end     context.CancelFunc
 }
@@ -63,26 +64,28 @@ func (c *conn) close() {
 	c.sessions.Wait()
 }
 
-// tools lists the server's tools, through all their pages.
 func (c *conn) tools(ctx context.Context) ([]tool.Tool, error) {
-	return do(ctx, c, func(ctx context.Context, s *session) ([]tool.Tool, error) {
-		if caps := s.InitializeResult().Capabilities; caps == nil || caps.Tools == nil {
-			return nil, nil
+	return do(ctx, c, func(_ context.Context, s *session) ([]tool.Tool, error) { return c.adapt(s.listed), nil })
+}
+
+// list reads the server's tools, through all their pages. Every session needs
+// to: it is how the SDK learns which arguments to repeat as HTTP headers.
+func (s *session) list(ctx context.Context) error {
+	if caps := s.InitializeResult().Capabilities; caps == nil || caps.Tools == nil {
+		return nil
+	}
+	seen := map[string]bool{}
+	for t, err := range s.Tools(ctx, nil) {
+		if err != nil {
+			return s.process.explain(err)
 		}
-		var listed []*sdk.Tool
-		seen := map[string]bool{}
-		for t, err := range s.Tools(ctx, nil) {
-			if err != nil {
-				return nil, s.process.explain(err)
-			}
-			if seen[t.Name] { // which also ends a list whose pages go round in a circle
-				return nil, fmt.Errorf("it lists the tool %q twice", t.Name)
-			}
-			seen[t.Name] = true
-			listed = append(listed, t)
+		if seen[t.Name] { // which also ends a list whose pages go round in a circle
+			return fmt.Errorf("it lists the tool %q twice", t.Name)
 		}
-		return c.adapt(listed), nil
-	})
+		seen[t.Name] = true
+		s.listed = append(s.listed, t)
+	}
+	return nil
 }
 
 func (c *conn) call(ctx context.Context, name string, args json.RawMessage) (tool.Result, error) {
@@ -105,13 +108,21 @@ func (c *conn) call(ctx context.Context, name string, args json.RawMessage) (too
 	})
 }
 
+// codeRejected is on an error that the SDK makes up for an HTTP status such as
+// 504. That may be a gateway's, with the server still at work behind it.
+const codeRejected = -32005
+
 // failure explains why a call failed, and ends the session if it is lost.
 func (s *session) failure(err error) error {
 	const lost = "the connection failed, and the call may or may not have taken effect: %w"
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf(lost, e) // an HTTP session outlives its connections
 	}
-	if _, answered := errors.AsType[*jsonrpc.Error](err); answered {
+	e, answered := errors.AsType[*jsonrpc.Error](err)
+	switch {
+	case answered && e.Code == codeRejected:
+		return fmt.Errorf(lost, err)
+	case answered, strings.HasPrefix(err.Error(), "multi-round-trip:"): // it kept asking to be called again
 		return err
 	}
 	s.end()
@@ -219,5 +230,9 @@ func (c *conn) open(ctx context.Context) (*session, error) {
 		}
 		_ = s.Close()
 	})
+	if err := s.list(ctx); err != nil {
+		s.end()
+		return nil, err
+	}
 	return s, nil
 }

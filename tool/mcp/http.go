@@ -51,10 +51,17 @@ func (w *withHeaders) RoundTrip(req *http.Request) (*http.Response, error) {
 	if n, ok := req.Context().Value(noticeKey{}).(notice); ok && n.call.Err() != nil && req.Context().Err() == nil {
 		n.sent()
 	}
-	if err == nil {
-		resp.Body, resp.ContentLength = &numberMarker{ReadCloser: resp.Body}, -1
+	if err != nil {
+		return nil, err
 	}
-	return resp, err
+	// This means that the session is lost. If the body says so too, the SDK
+	// takes it for one call's error, and goes on using the session.
+	if resp.StatusCode == http.StatusNotFound && req.Header.Get("Mcp-Session-Id") != "" {
+		_ = resp.Body.Close()
+		resp.Body = http.NoBody
+	}
+	resp.Body, resp.ContentLength = &numberMarker{ReadCloser: resp.Body}, -1
+	return resp, nil
 }
 
 type noticeKey struct{}

@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"strings"
@@ -82,4 +84,66 @@ func TestServerForgetsTheSession(t *testing.T) {
 	_, err := run(t.Context(), c, "echo", "")
 	wantError(t, err, "session not found")
 	mustRun(t, c, "echo", "")
+}
+
+// Some servers explain the 404 for a lost session with a JSON-RPC error.
+func TestServerForgetsTheSessionAndSaysSo(t *testing.T) {
+	var latest, forgotten atomic.Value
+	server := newServer(io.Discard)
+	next := handlerFor(server, nil)
+	c := connect(t, Server{URL: listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id := r.Header.Get("Mcp-Session-Id")
+		if latest.Store(id); r.Method == http.MethodPost && id == forgotten.Load() {
+			w.WriteHeader(http.StatusNotFound)
+			_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":"server-error","error":{"code":-32600,"message":"Session not found"}}`)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})).URL})
+	forgotten.Store(latest.Load())
+	for s := range server.Sessions() {
+		_ = s.Close()
+	}
+	_, err := run(t.Context(), c, "echo", "")
+	wantError(t, err, "not found")
+	mustRun(t, c, "echo", "")
+}
+
+// A gateway that gives up says nothing of what the server behind it did.
+func TestGatewayTimesOut(t *testing.T) {
+	var slow atomic.Bool
+	next := handlerFor(newServer(io.Discard), nil)
+	c := connect(t, Server{URL: listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if slow.Swap(false) {
+			w.WriteHeader(http.StatusGatewayTimeout)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})).URL})
+	slow.Store(true)
+	_, err := run(t.Context(), c, "echo", "")
+	wantError(t, err, "Gateway Timeout", "may or may not have taken effect")
+	mustRun(t, c, "echo", "")
+}
+
+// A schema may ask for an argument to be repeated as a header, and the server
+// refuses a call without it.
+func TestArgumentHeadersOutliveTheFirstSession(t *testing.T) {
+	s := newServer(io.Discard)
+	add(s, &sdk.Tool{Name: "stock", InputSchema: json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)},
+		func(context.Context, json.RawMessage) (*sdk.CallToolResult, error) { return text("plenty") })
+	var broken atomic.Bool
+	next := handlerFor(s, &sdk.StreamableHTTPOptions{Stateless: true})
+	c := connect(t, Server{URL: listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if broken.Swap(false) {
+			http.Error(w, "the key is being rotated", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})).URL})
+	mustRun(t, c, "stock", `{"region":"eu"}`)
+	broken.Store(true)
+	_, err := run(t.Context(), c, "echo", "")
+	wantError(t, err, "Unauthorized")
+	mustRun(t, c, "stock", `{"region":"eu"}`)
 }

@@ -1,7 +1,7 @@
 // Package mcp offers the tools of Model Context Protocol servers as ordinary
 // [tool.Tool] values, which can be gated and given to subagents like any other.
 //
-// [Connect] starts or dials the servers and lists their tools once. A call
+// [Connect] starts or dials the servers and lists their tools. A call
 // that fails is never sent again, but the next call restarts or redials a
 // server that has gone away.
 package mcp

@@ -78,3 +78,13 @@ func TestTailKeepsWholeLines(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestBusyServerIsNotRestarted(t *testing.T) {
+	c := connect(t, program("busy"))
+	pid := mustRun(t, c, "pid", "")
+	_, err := run(t.Context(), c, "later", "")
+	wantError(t, err, "retries")
+	if now := mustRun(t, c, "pid", ""); now != pid {
+		t.Errorf("process %s was replaced by %s", pid, now)
+	}
+}

@@ -45,6 +45,12 @@ func serve(mode string) {
 	switch mode {
 	case "well":
 		run(os.Stdin)
+	case "busy": // has a tool that always asks to be called again
+		s := newServer(os.Stderr)
+		add(s, &sdk.Tool{Name: "later"}, func(context.Context, json.RawMessage) (*sdk.CallToolResult, error) {
+			return &sdk.CallToolResult{InputRequests: sdk.InputRequestMap{}}, nil
+		})
+		_ = s.Run(context.Background(), &sdk.StdioTransport{})
 	case "refuse":
 		fmt.Fprintln(os.Stderr, "the key", os.Getenv("SHOP_KEY"), "has expired")
 		os.Exit(2)
