@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cluster"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/servicetest"
@@ -100,7 +102,15 @@ func TestFrozenWorkerDoesNothingOnceReplaced(t *testing.T) {
 
 			// It also finds the attempts that its open polls were given.
 			one.signal(syscall.SIGCONT)
-			one.awaitLog(fmt.Sprintf(" thread=t attempt=%d ", attempt)) // fenced, or hung up on if it froze in a transaction
+			stopped := fmt.Sprintf(" thread=t attempt=%d ", attempt)
+			one.awaitLog(stopped)
+
+			// One that froze in a transaction has been hung up on. Anything else,
+			// such as a record out of order, means that a write got past the fence.
+			why := regexp.MustCompile(stopped + ".*").FindString(one.log())
+			if !strings.Contains(why, checkpoint.ErrFenced.Error()) && !strings.Contains(why, checkpoint.ErrUnavailable.Error()) {
+				t.Errorf("it was not the fence that stopped the worker:%s", why)
+			}
 			one.signal(syscall.SIGTERM)
 			noError(t, one.Wait())
 			equal(t, f.heard(), calls)
