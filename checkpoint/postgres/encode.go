@@ -22,6 +22,14 @@ func checkName(what, name string) error {
 	return nil
 }
 
+func batchSize(b checkpoint.Batch) int {
+	size := len(b.Data)
+	for _, r := range b.Append {
+		size += len(r.Log) + len(r.Data)
+	}
+	return size
+}
+
 const callWrite = `deepgraph_write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)`
 
 // writeArgs returns the arguments of callWrite.
@@ -31,15 +39,13 @@ func writeArgs(thread string, c *claim, b checkpoint.Batch) ([]any, error) {
 	for log, seq := range b.Truncate {
 		cutLogs, cutSeqs = append(cutLogs, []byte(log)), append(cutSeqs, seq)
 	}
-	size := len(b.Data)
 	for _, r := range b.Append {
 		if err := checkName("a log's name", r.Log); err != nil {
 			return nil, err
 		}
 		logs, seqs, records = append(logs, []byte(r.Log)), append(seqs, r.Seq), append(records, r.Data)
-		size += len(r.Log) + len(r.Data)
 	}
-	if size > maxBatch {
+	if size := batchSize(b); size > maxBatch {
 		return nil, fmt.Errorf("the batch has %d bytes, and the limit is %d MiB", size, maxBatch>>20)
 	}
 

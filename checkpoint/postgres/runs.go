@@ -67,6 +67,9 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 		if err != nil {
 			return err
 		}
+		if err := allowTransfer(ctx, conn, a); err != nil {
+			return err
+		}
 		defer db.signal(thread) // a commit that fails may have been applied
 		var b pgx.Batch
 		b.Queue(applyAmendment, args...)
@@ -100,6 +103,23 @@ func begin(ctx context.Context, conn *pgx.Conn, thread string, c *claim) (checkp
 	h := heads[len(heads)-1]
 	agenda.Head = h.Thread
 	return agenda, h.damage
+}
+
+// slowestLink is the fewest bytes a second at which an amendment gets through.
+const slowestLink = 256 << 10
+
+// allowTransfer gives a large amendment the time to reach the server, which
+// counts a transaction as idle until all of its next statement has come.
+func allowTransfer(ctx context.Context, conn *pgx.Conn, a checkpoint.Amendment) error {
+	size := batchSize(a.Batch)
+	for _, r := range a.Put {
+		size += len(r.ID) + len(r.Data)
+	}
+	if size < slowestLink {
+		return nil
+	}
+	_, err := conn.Exec(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '%ds'`, 5+size/slowestLink))
+	return err
 }
 
 // amendArgs returns the arguments of applyAmendment.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/servicetest"
@@ -18,6 +19,10 @@ type wire struct {
 	url     string
 	trips   atomic.Int64
 	loseOne atomic.Bool // cut it in place of the next answer
+
+	// slow holds up the next long message part-way, for longer than the server
+	// waits for a frozen process.
+	slow atomic.Bool
 }
 
 type writerFunc func([]byte) (int, error)
@@ -59,7 +64,9 @@ func (w *wire) carry(client net.Conn, target string) {
 	go func() {
 		defer func() { _ = server.Close() }()
 		_, _ = io.Copy(writerFunc(func(b []byte) (int, error) {
-			asked.Store(true)
+			if asked.Store(true); len(b) > 16<<10 && w.slow.Swap(false) {
+				defer time.Sleep(6 * time.Second)
+			}
 			return server.Write(b)
 		}), client)
 	}()
@@ -113,4 +120,22 @@ func TestUnansweredClaimIsFreed(t *testing.T) {
 	until(t, checkpoint.ErrClaimed, func() error { return claimErr(t, other, "t") })
 	must(t, kept.Write(t.Context(), record(1)))
 	wantErr(t, claimErr(t, other, "kept"), checkpoint.ErrClaimed)
+}
+
+// The server counts the time that a statement takes to arrive as idle.
+func TestLargeAmendmentOverASlowLink(t *testing.T) {
+	t.Parallel()
+	w := newWire(t, servicetest.Database(t))
+	db := mustOpen(t, w.url)
+	w.slow.Store(true)
+	must(t, db.Amend(t.Context(), "t", nil, func(checkpoint.Agenda) (a checkpoint.Amendment, _ error) {
+		a.Batch.Append = []checkpoint.Record{{Seq: 1, Data: make([]byte, 4<<20)}}
+		return a, nil
+	}))
+	if w.slow.Load() {
+		t.Error("nothing was held up")
+	}
+	if limit := value[string](t, db, `SHOW idle_in_transaction_session_timeout`); limit != "5s" {
+		t.Errorf("the next transaction may idle for %s", limit)
+	}
 }
