@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"net"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ const quick = 3 * time.Second
 
 func TestKillAmidParallelSubagents(t *testing.T) {
 	f := newFleet(t, settings{Timeout: quick})
+	f.settings.Timeout = 0 // the workers' default is what has to meet the limit
 	// One subagent is in its first tool, one in its second, and one in its model.
 	cut := []string{"fetch:a1@one", "fetch:b2@one", "model:fetch:c1 fetch:c2#2@one"}
 	f.hold(cut...)
@@ -161,6 +163,31 @@ func TestWorkerCutOffFromTemporalStopsOnceReplaced(t *testing.T) {
 	f.awaitDropped("fetch:b@one")
 	f.wantAnswer(run, "a b c")
 	f.wantCalls("fetch:a@one fetch:b@one fetch:b@two fetch:c@two")
+}
+
+// The worker still reaches Temporal, so it goes on being given tasks.
+func TestWorkerCutOffFromPostgresKeepsNoThread(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{})
+	release := f.hold("fetch:b@one")
+	link, cut := context.WithCancel(t.Context())
+	db, err := url.Parse(f.settings.Postgres)
+	noError(t, err)
+	db.Host = relay(link, t, db.Host)
+	s := f.settings
+	s.Name, s.Postgres = "one", db.String()
+	one := start(t, s)
+	begun := f.ask("fetch:a fetch:b")
+	f.awaitCalls("fetch:b@one")
+
+	cut()
+	release()
+	late := f.submit("late", agent.Ask("fetch:c"))
+	one.awaitLog(" thread=late ")
+	f.worker("two")
+	f.wantAnswer(begun, "a b")
+	f.wantAnswer(late, "c")
+	equal(t, f.counts()["fetch:a"], 1)
 }
 
 // relay returns an address that leads to another until ctx ends. It then hangs

@@ -96,6 +96,7 @@ type member struct {
 }
 
 func (m *member) generation(ctx context.Context, thread string) (uint64, error) {
+	defer beat(ctx)()
 	generation, err := m.Generation(ctx, thread)
 	return generation, m.retry(ctx, thread, err)
 }
@@ -104,23 +105,30 @@ func (m *member) generation(ctx context.Context, thread string) (uint64, error) 
 // That would cut tools short though no other worker could take their runs. The
 // database says when a run is cancelled or taken over, and the queue watches it.
 func (m *member) execute(ctx context.Context, thread string, generation uint64) error {
-	info := activity.GetInfo(ctx)
-	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer beat(ctx)()
+	token := checkpoint.Token{Generation: generation, Attempt: uint64(activity.GetInfo(ctx).Attempt)}
+	return m.retry(ctx, thread, m.Execute(m.runs, thread, token))
+}
+
+// beat sends an activity's heartbeats until it is stopped. A local activity has
+// no timeout for them, and so sends none.
+func beat(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var heart sync.WaitGroup
-	defer heart.Wait()
-	defer stop()
 	heart.Go(func() {
-		for tick := time.Tick(info.HeartbeatTimeout / beats); ; {
+		for tick := time.Tick(activity.GetInfo(ctx).HeartbeatTimeout / beats); ; {
 			select {
 			case <-tick:
-				activity.RecordHeartbeat(beating)
-			case <-beating.Done():
+				activity.RecordHeartbeat(ctx)
+			case <-ctx.Done():
 				return
 			}
 		}
 	})
-	token := checkpoint.Token{Generation: generation, Attempt: uint64(info.Attempt)}
-	return m.retry(ctx, thread, m.Execute(m.runs, thread, token))
+	return func() {
+		cancel()
+		heart.Wait()
+	}
 }
 
 // retry logs an activity's error, and returns one for Temporal's history. That

@@ -38,9 +38,8 @@ func (m *member) thread(ctx workflow.Context, thread string) error {
 	// A local activity saves half of the workflow's tasks, and does not wait
 	// for a slot behind the long ones.
 	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
-		StartToCloseTimeout:    30 * time.Second,
-		ScheduleToCloseTimeout: 5 * time.Minute,
-		RetryPolicy:            retries,
+		StartToCloseTimeout: 10 * time.Second,
+		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: 365 * 24 * time.Hour, // required, but the graph's own timeouts apply
@@ -56,7 +55,13 @@ func (m *member) thread(ctx workflow.Context, thread string) error {
 			return workflow.NewContinueAsNewError(ctx, threadWorkflow, thread)
 		}
 		var generation uint64
-		switch err := workflow.ExecuteLocalActivity(ctx, generationActivity, thread).Get(ctx, &generation); {
+		err := workflow.ExecuteLocalActivity(ctx, generationActivity, thread).Get(ctx, &generation)
+		if err != nil {
+			// Local retries would all stay on this worker, which may be the only
+			// one that cannot reach the database.
+			err = workflow.ExecuteActivity(ctx, generationActivity, thread).Get(ctx, &generation)
+		}
+		switch {
 		case err != nil: // which the activity has logged
 		case generation != 0:
 			_ = workflow.ExecuteActivity(ctx, executeActivity, thread, generation).Get(ctx, nil) // the next turn finds what is left
