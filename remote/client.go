@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -25,6 +26,9 @@ type Endpoint struct {
 
 	// Token, if set, is sent as a bearer token.
 	Token string
+
+	// Headers are sent too, as for a proxy or the server's own Authorize.
+	Headers map[string]string
 
 	// HTTPClient makes the requests. The default is [http.DefaultClient].
 	HTTPClient *http.Client
@@ -49,6 +53,7 @@ func newClient(e Endpoint) (*client, error) {
 		return nil, errors.New("the token of a remote graph must be printable ASCII without spaces or line breaks")
 	}
 	e.Graph, e.HTTPClient, e.Patience = cmp.Or(e.Graph, "agent"), cmp.Or(e.HTTPClient, http.DefaultClient), cmp.Or(e.Patience, time.Minute)
+	e.Headers = maps.Clone(e.Headers)
 	return &client{e, base}, nil
 }
 
@@ -109,6 +114,9 @@ func (c *client) try(ctx context.Context, method, path string, body []byte, out 
 	req, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+path, bytes.NewReader(body))
 	if err != nil {
 		return err
+	}
+	for name, value := range c.Headers {
+		req.Header.Set(name, value)
 	}
 	req.Header.Set("Content-Type", "application/json")
 	if c.Token != "" {

@@ -127,6 +127,13 @@ func TestCancelReachesTheServerUnlessTakenOver(t *testing.T) {
 	}
 }
 
+func TestHeadersGoWithEveryRequest(t *testing.T) {
+	s := newSite(t)
+	close(s.release)
+	s.Token, s.Headers = "", map[string]string{"x-api-key": s.Token}
+	equal(t, agent.Answer(invoke(t, s.parent(new(checkpoint.Memory)), agent.Ask(delegate("far", "hold {}")))), "released")
+}
+
 func TestOutage(t *testing.T) {
 	s := newSite(t)
 	close(s.release)
