@@ -340,3 +340,15 @@ func TestMistypedURLKeepsItsPassword(t *testing.T) {
 		}
 	}
 }
+
+func TestURLWithoutItsFlagKeepsItsPassword(t *testing.T) {
+	p := newProject(t)
+	p.amend("deepgraph.db", "a", queued...)
+	for _, db := range []string{"postgres://u:s3cret@127.0.0.1/db", `postgresql://127.0.0.1/db?password="s3cret`} {
+		for _, args := range [][]string{{}, {"threads"}, {"show"}, {"worker"}, {"copy", "--to", "new.db"}} {
+			if out := p.run(2, slices.Concat(args, []string{db})...).logs("goes after --db"); strings.Contains(out.stderr, "s3cret") {
+				t.Errorf("the password was printed: %s", out.stderr)
+			}
+		}
+	}
+}

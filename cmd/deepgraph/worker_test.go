@@ -151,3 +151,12 @@ func TestTemporalFlagsAreCheckedFirst(t *testing.T) {
 	p.run(2, "worker", "--temporal", "127.0.0.1:7233", "--timeout", "5ms").logs("at least 1s")
 	equal(t, "a database was created", p.exists("deepgraph.db"), false)
 }
+
+func TestStoppingServerLeavesRunsToTheWorkers(t *testing.T) {
+	f := newFleet(t, "model: openai:test\n")
+	f.model(func(chatRequest) chatReply { return say("") })
+	server := f.start(append([]string{"serve", "--addr", "127.0.0.1:0"}, f.flags...)...)
+	server.stdout.await(t, "\n")
+	must(t, server.Process.Signal(syscall.SIGTERM))
+	server.wait(0).logs("Runs go on in the workers")
+}

@@ -86,7 +86,7 @@ func Main(ctx context.Context, env Env) int {
 		err = a.replyText("text", help.String())
 	}
 	if err != nil {
-		return a.fail(cmd, err)
+		return a.fail(cmd, hideStrayURL(err, env.Args[1:]))
 	}
 	return a.status
 }

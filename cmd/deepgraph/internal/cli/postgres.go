@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -44,6 +45,18 @@ func openPostgres(url string, how access) (*store, error) {
 		close:   func() { _ = db.Close() }, // every write is already committed
 		compact: db.Close,                  // the server vacuums by itself
 	}, nil
+}
+
+// hideStrayURL replaces an error that quotes a password, because its URL was
+// taken for something else, such as a thread's id.
+func hideStrayURL(err error, args []string) error {
+	for _, arg := range args {
+		secret := strings.HasPrefix(arg, "postgres") && strings.Contains(arg, "://") && withoutPassword(arg) != arg
+		if secret && (strings.Contains(err.Error(), arg) || strings.Contains(err.Error(), strconv.Quote(arg))) {
+			return refusef("a database's URL goes after --db, or after copy's --to")
+		}
+	}
+	return err
 }
 
 // withoutPassword returns a file's name, or a URL that has been opened, as it

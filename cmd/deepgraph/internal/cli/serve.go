@@ -109,7 +109,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 		case <-ctx.Done():
 		}
 	}
-	a.drain(context.WithoutCancel(ctx), f.drain, q, handler, web)
+	a.drain(context.WithoutCancel(ctx), f, q, handler, web)
 	return err
 }
 
@@ -150,10 +150,10 @@ func (a *app) announce(url string) error {
 }
 
 // drain lets each run finish its step. A second signal cuts that short.
-func (a *app) drain(ctx context.Context, limit time.Duration, q *queue.Queue, handler *server.Server, web *http.Server) {
+func (a *app) drain(ctx context.Context, f serveFlags, q *queue.Queue, handler *server.Server, web *http.Server) {
 	patience, stop := interruptible(ctx)
 	defer stop()
-	patience, cancel := context.WithTimeout(patience, limit)
+	patience, cancel := context.WithTimeout(patience, f.drain)
 	defer cancel()
 
 	idle := make(chan struct{})
@@ -161,7 +161,11 @@ func (a *app) drain(ctx context.Context, limit time.Duration, q *queue.Queue, ha
 		defer close(idle)
 		_ = web.Shutdown(ctx) // Close ends it, if nothing else does
 	}()
-	a.log.Printf("Stopping once the steps under way have finished. Unfinished runs continue at the next start.")
+	if f.temporal.addr == "" {
+		a.log.Printf("Stopping once the steps under way have finished. Unfinished runs continue at the next start.")
+	} else {
+		a.log.Printf("Stopping. Runs go on in the workers.")
+	}
 	if q.Shutdown(patience) != nil {
 		a.log.Printf("Some steps were cancelled, and will start again.")
 	}
