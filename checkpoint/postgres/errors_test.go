@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -86,4 +87,32 @@ func TestServerErrors(t *testing.T) {
 		wantErr(t, c.Write(ctx, b), want)
 	}
 	must(t, c.Write(ctx, record(1))) // none of them stored its record
+}
+
+// The server has room for the owner's connection and one of the pool's.
+func TestPoolMakesDoWithTheConnectionsThatItHas(t *testing.T) {
+	t.Parallel()
+	server := servicetest.Database(t)
+	mustOpen(t, server)
+	limited := role(t, server, "SELECT, INSERT, UPDATE, DELETE")
+	u, err := url.Parse(limited)
+	must(t, err)
+	servicetest.Exec(t, server, `ALTER ROLE `+u.User.Username()+` CONNECTION LIMIT 2`)
+	db := mustOpen(t, limited)
+	claims := make([]checkpoint.Claim, 8)
+	for i := range claims {
+		claims[i] = hold(t, db, fmt.Sprint(i), plain)
+	}
+	var wg sync.WaitGroup
+	for _, c := range claims {
+		wg.Go(func() {
+			for seq := range uint64(5) {
+				if err := c.Write(t.Context(), record(seq+1)); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	wg.Wait()
 }

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -136,7 +137,7 @@ func (db *DB) read(ctx context.Context, fn func(*pgx.Conn) error) error {
 	if db.open.Err() != nil {
 		return ErrClosed
 	}
-	conn, err := db.pool.Acquire(ctx)
+	conn, err := db.acquire(ctx)
 	if err != nil {
 		if db.open.Err() != nil {
 			return ErrClosed
@@ -149,6 +150,21 @@ func (db *DB) read(ctx context.Context, fn func(*pgx.Conn) error) error {
 		db.pool.Reset() // or each of the others would fail a call too
 	}
 	return err
+}
+
+// acquire waits for one of the pool's connections if the server has no room for
+// another. The pool itself would fail every call that finds them all in use.
+func (db *DB) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	for deadline := time.Now().Add(patience); ; {
+		conn, err := db.pool.Acquire(ctx)
+		if server, ok := errors.AsType[*pgconn.PgError](err); !ok || server.Code != "53300" { // too_many_connections
+			return conn, err
+		}
+		pool := db.pool.Stat()
+		if pool.AcquiredConns()+pool.IdleConns() == 0 || time.Now().After(deadline) || !db.sleep(rand.N(100*time.Millisecond)) {
+			return nil, err
+		}
+	}
 }
 
 // write is read for statements that change something. They get a little longer
