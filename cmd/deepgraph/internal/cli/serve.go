@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deepgraph-go/deepgraph/cluster"
-	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server"
@@ -76,21 +75,12 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 		return err
 	}
 	defer func() { _ = listener.Close() }() // Serve may have already
-	opened, err := a.openAgent(ctx, agentfile.Run)
+	h, err := a.host(ctx)
 	if err != nil {
 		return err
 	}
-	defer opened.Close()
-	s, err := a.openStore(toCreate)
-	if err != nil {
-		return err
-	}
-	defer s.close()
-	g, err := opened.Graph(s.Saver)
-	if err != nil {
-		return err
-	}
-	q, leave, err := f.openQueue(ctx, g)
+	defer h.close()
+	q, leave, err := f.openQueue(ctx, h.graph)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deepgraph-go/deepgraph/cluster"
-	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 )
 
@@ -54,28 +53,19 @@ func (a *app) work(ctx context.Context, temporal temporalFlags, config cluster.C
 	defer stop()
 	slog.SetDefault(slog.New(slog.NewTextHandler(a.log, nil)))
 
-	opened, err := a.openAgent(ctx, agentfile.Run)
+	h, err := a.host(ctx)
 	if err != nil {
 		return err
 	}
-	defer opened.Close()
-	s, err := a.openStore(toCreate)
-	if err != nil {
-		return err
-	}
-	defer s.close()
-	g, err := opened.Graph(s.Saver)
-	if err != nil {
-		return err
-	}
-	c, leave, err := temporal.join(ctx, g, config)
+	defer h.close()
+	c, leave, err := temporal.join(ctx, h.graph, config)
 	if err != nil {
 		return err
 	}
 	defer leave()
 
-	if opened.Workspace != "" {
-		a.log.Printf("Warning: any worker may continue a thread, so they must all share the workspace %s.", display.Line(opened.Workspace))
+	if h.agent.Workspace != "" {
+		a.log.Printf("Warning: any worker may continue a thread, so they must all share the workspace %s.", display.Line(h.agent.Workspace))
 	}
 	a.log.Printf("Working on the task queue %s", display.Line(c.TaskQueue()))
 	if a.json {
