@@ -49,7 +49,7 @@ func newClient(e Endpoint) (*client, error) {
 	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" {
 		return nil, errors.New(`the URL of a remote graph must be like "http://host:port"`)
 	}
-	if strings.ContainsFunc(e.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if !wire.ValidToken(e.Token) {
 		return nil, errors.New("the token of a remote graph must be printable ASCII without spaces or line breaks")
 	}
 	e.Graph, e.HTTPClient, e.Patience = cmp.Or(e.Graph, "agent"), cmp.Or(e.HTTPClient, http.DefaultClient), cmp.Or(e.Patience, time.Minute)

@@ -11,6 +11,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/deepgraph-go/deepgraph/internal/wire"
 )
 
 // Err returns the error that [New] would give for these settings. A program
@@ -19,7 +21,7 @@ func (c Config) Err() error { return c.normalize() }
 
 // normalize checks the settings, and writes them as requests will.
 func (c *Config) normalize() error {
-	if strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if !wire.ValidToken(c.Token) {
 		return errors.New("the token must be printable ASCII without spaces or line breaks, since it travels in a header")
 	}
 	c.Hosts, c.Origins = slices.Clone(c.Hosts), slices.Clone(c.Origins)

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -62,10 +61,6 @@ func (s *Server) pageAnswerAgain(w http.ResponseWriter, r *http.Request) error {
 	return s.confirmAnswer(w, r, thread, run)
 }
 
-func checkRunIDs(thread, run string) error {
-	return cmp.Or(checkID("thread", thread), checkID("run", run))
-}
-
 func (s *Server) submitAnswer(ctx context.Context, req *pageAnswerRequest) error {
 	t, err := s.readForPage(ctx, req.Thread)
 	if err != nil {
@@ -87,10 +82,7 @@ func (s *Server) submitAnswer(ctx context.Context, req *pageAnswerRequest) error
 		return invalid("%s", strings.TrimPrefix(err.Error(), fmt.Sprintf("%v to interrupt %s: ", graph.ErrAnswer, answer.ID)))
 	}
 
-	name := t.graph()
-	if name == "" && len(s.graphs) == 1 {
-		name = s.graphNames()[0]
-	}
+	name := s.orOnlyGraph(t.graph())
 	switch {
 	case name == "":
 		return invalid("the thread was not started through a server, and this one has several graphs: set graph_id in the thread's metadata")

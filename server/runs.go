@@ -49,7 +49,7 @@ func (s *Server) namedRun(r *http.Request) (queue.Run, error) {
 }
 
 func (s *Server) findRun(ctx context.Context, thread, id string) (queue.Run, error) {
-	if err := cmp.Or(checkID("thread", thread), checkID("run", id)); err != nil {
+	if err := checkRunIDs(thread, id); err != nil {
 		return queue.Run{}, err
 	}
 	run, err := s.queue.Run(ctx, thread, id)

@@ -50,7 +50,7 @@ func (s *Server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, 
 	if stateless {
 		thread = temporaryThread(runID)
 	}
-	if err := cmp.Or(checkID("thread", thread), checkID("run", runID), checkRun(&req)); err != nil {
+	if err := cmp.Or(checkRunIDs(thread, runID), checkRun(&req)); err != nil {
 		return run, false, err
 	}
 

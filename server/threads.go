@@ -29,6 +29,10 @@ func checkID(what, name string) error {
 	return nil
 }
 
+func checkRunIDs(thread, run string) error {
+	return cmp.Or(checkID("thread", thread), checkID("run", run))
+}
+
 func noThread(thread string) error {
 	return fmt.Errorf("thread %q: %w", thread, checkpoint.ErrNotFound)
 }
@@ -48,11 +52,15 @@ func (s *Server) threadHead(ctx context.Context, thread string) (checkpoint.Thre
 // threadGraph returns the graph that a thread belongs to, or nil if that is
 // not known or not served here.
 func (s *Server) threadGraph(head checkpoint.Thread) *graph.Graph {
-	name := head.Metadata[graphKey]
+	return s.graphs[s.orOnlyGraph(head.Metadata[graphKey])]
+}
+
+// orOnlyGraph gives a thread that names no graph to the only one, if there is just one.
+func (s *Server) orOnlyGraph(name string) string {
 	if name == "" && len(s.graphs) == 1 {
-		name = s.graphNames()[0]
+		return s.graphNames()[0]
 	}
-	return s.graphs[name]
+	return name
 }
 
 // openRuns returns the runs that have yet to end, of one thread or with "" of all.

@@ -20,6 +20,11 @@ const (
 	ErrorKey     = "__error__"
 )
 
+// ValidToken reports whether a token can travel in a header unchanged.
+func ValidToken(token string) bool {
+	return !strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
 // A Problem is the body of a response with an error status.
 type Problem struct {
 	Detail string `json:"detail"`
