@@ -14,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/bolttest"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -50,7 +51,7 @@ func TestDecisions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var r recorder
 			config, m := gated(&r)
-			reopen := reopener(t)
+			reopen := bolttest.Reopener(t)
 			config.Checkpointer = reopen()
 			config.InterruptOn = agent.Gates{"refund": {Description: "Money leaves."}}
 			first := onlyApproval(t, invoke(t, build(t, config), agent.Ask("go"), thread))
@@ -165,7 +166,7 @@ func TestAnySubsetInAnyOrder(t *testing.T) {
 	var r recorder
 	config, _ := gated(&r)
 	config.Model = calling(call("a", "refund", `{"order":1}`), call("b", "refund", `{"order":2}`), call("c", "refund", `{"order":3}`))
-	reopen := reopener(t)
+	reopen := bolttest.Reopener(t)
 	config.Checkpointer = reopen()
 	all := agent.Approvals(invoke(t, build(t, config), agent.Ask("go"), thread))
 	if len(all) != 3 {

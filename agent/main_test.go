@@ -3,7 +3,6 @@ package agent_test
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
@@ -121,28 +119,6 @@ func wantResult(t *testing.T, m *modeltest.Model, callID string, isError bool, p
 		t.Errorf("result of %q has IsError %v: %s", callID, res.IsError, res.Text())
 	}
 	wantText(t, res.Text(), parts...)
-}
-
-// reopener returns a function that closes the file, if open, and opens it again.
-func reopener(t *testing.T) func() *bolt.DB {
-	path := filepath.Join(t.TempDir(), "runs.db")
-	var db *bolt.DB
-	shut := func() {
-		if db != nil {
-			if err := db.Close(); err != nil {
-				t.Error(err)
-			}
-		}
-	}
-	t.Cleanup(shut)
-	return func() *bolt.DB {
-		shut()
-		var err error
-		if db, err = bolt.Open(path); err != nil {
-			t.Fatal(err)
-		}
-		return db
-	}
 }
 
 var errKilled = errors.New("killed")

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -13,9 +12,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/bolttest"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/tool"
@@ -208,23 +207,9 @@ func wantBuildError(t *testing.T, c deepagent.Config, parts ...string) {
 // restarter returns a function that closes the file, opens it again and
 // builds the agent anew, as a new process would.
 func restarter(t *testing.T, c deepagent.Config) func() *graph.Graph {
-	path := filepath.Join(t.TempDir(), "runs.db")
-	var db *bolt.DB
-	shut := func() {
-		if db != nil {
-			if err := db.Close(); err != nil {
-				t.Error(err)
-			}
-		}
-	}
-	t.Cleanup(shut)
+	reopen := bolttest.Reopener(t)
 	return func() *graph.Graph {
-		shut()
-		var err error
-		if db, err = bolt.Open(path); err != nil {
-			t.Fatal(err)
-		}
-		c.Checkpointer = db
+		c.Checkpointer = reopen()
 		return build(t, c)
 	}
 }
