@@ -33,6 +33,10 @@ type Tool struct {
 	// Description tells the model what the tool does and when to use it.
 	Description string
 
+	// ReadOnly says that the tool changes nothing outside its thread. A tool
+	// that leaves it false counts as one that writes.
+	ReadOnly bool
+
 	// NotRepeatable keeps an agent from running one call twice without asking.
 	// A call that started and left no result, as after a crash, pauses the run
 	// as in doubt. Other tools are simply run again.
