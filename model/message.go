@@ -36,6 +36,10 @@ type Message struct {
 	// Stop and Usage are set on a model's reply.
 	Stop  Stop  `json:"stop,omitempty"`
 	Usage Usage `json:"usage,omitzero"`
+
+	// Model is the "provider:name" that wrote a reply. It may be empty if that
+	// is the [Info] of the model that was called. [Fallback] sets it.
+	Model string `json:"model,omitempty"`
 }
 
 // PartKind says what a [Part] holds.

@@ -23,6 +23,9 @@ type Model interface {
 	// A reply that did not arrive whole is an error, except one cut off by
 	// the output limit, which has Stop set to [StopLength]. Generate must not
 	// change the request or anything it points to.
+	//
+	// The reply's Usage is that of the reply alone. Tokens spent on attempts
+	// that were discarded or that failed go to [Report].
 	Generate(ctx context.Context, req Request, emit func(Delta)) (Message, error)
 }
 
@@ -75,4 +78,8 @@ type Delta struct {
 	Index  int    `json:"index,omitempty"`
 	CallID string `json:"call_id,omitempty"`
 	Name   string `json:"name,omitempty"`
+
+	// Withdraw says that every earlier piece from this call of Generate is
+	// void, and that the reply starts again. Such a Delta holds nothing else.
+	Withdraw bool `json:"withdraw,omitempty"`
 }

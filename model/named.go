@@ -41,10 +41,14 @@ func Named(name string) Model {
 }
 
 // Resolve returns the model that a [Named] one stands for, or why there is
-// none. It returns any other model as it is.
+// none. It resolves each member of a [Fallback], and returns any other model
+// as it is.
 func Resolve(m Model) (Model, error) {
-	if n, ok := m.(*named); ok {
-		return n.open()
+	switch m := m.(type) {
+	case *named:
+		return m.open()
+	case *fallback:
+		return m.resolve()
 	}
 	return m, nil
 }
