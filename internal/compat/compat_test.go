@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -25,30 +26,52 @@ import (
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
+// A scenario is a set of threads: how to write them, the graphs that a queue
+// needs for them, and how to resume them.
+type scenario struct {
+	fill, resume func(*testing.T, checkpoint.RunSaver)
+	graphs       func(*testing.T, checkpoint.Saver) map[string]*graph.Graph
+}
+
+// scenarios are keyed by what follows the format in their fixtures' names.
+var scenarios = map[string]scenario{
+	"":         {fill: fill, resume: resumeAll, graphs: programGraphs},
+	"-harness": {fill: fillHarness, resume: resumeHarness, graphs: harnessGraphs},
+}
+
 var formats = []string{"v1"}
 
-func TestBoltFixtures(t *testing.T) {
+// eachFixture runs test on every scenario in every format.
+func eachFixture(t *testing.T, test func(t *testing.T, name string, s scenario)) {
 	for _, format := range formats {
+		for suffix, s := range scenarios {
+			t.Run(format+suffix, func(t *testing.T) { test(t, format+suffix, s) })
+		}
+	}
+}
+
+func TestBoltFixtures(t *testing.T) {
+	eachFixture(t, func(t *testing.T, name string, s scenario) {
 		path := filepath.Join(t.TempDir(), "runs.db")
-		if err := os.WriteFile(path, []byte(fixture(t, format+".bolt.gz")), 0o600); err != nil {
+		if err := os.WriteFile(path, []byte(fixture(t, name+".bolt.gz")), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		db := must(bolt.Open(path))(t)
 		t.Cleanup(func() { _ = db.Close() })
-		sameLines(t, contents(t, db), fixture(t, format+".bolt.txt.gz"))
-		resumeAll(t, db)
-	}
+		sameLines(t, contents(t, db, s), fixture(t, name+".bolt.txt.gz"))
+		s.resume(t, db)
+	})
 }
 
 func TestPostgresFixtures(t *testing.T) {
-	for _, format := range formats {
+	eachFixture(t, func(t *testing.T, name string, s scenario) {
 		url := servicetest.Database(t)
-		servicetest.Exec(t, url, fixture(t, format+".postgres.gz"))
+		servicetest.Exec(t, url, fixture(t, name+".postgres.gz"))
 		db := must(postgres.Open(t.Context(), url))(t)
 		t.Cleanup(func() { _ = db.Close() })
-		sameLines(t, contents(t, db), fixture(t, format+".postgres.txt.gz"))
-		resumeAll(t, db)
-	}
+		sameLines(t, contents(t, db, s), fixture(t, name+".postgres.txt.gz"))
+		s.resume(t, db)
+	})
 }
 
 func fixture(t *testing.T, name string) string {
@@ -80,16 +103,16 @@ type idle struct{}
 func (idle) Wake(context.Context, string) error   { return nil }
 func (idle) Revive(context.Context, string) error { return nil }
 
-func newQueue(t *testing.T, p *program, executor queue.Executor) *queue.Queue {
+func newQueue(t *testing.T, graphs map[string]*graph.Graph, executor queue.Executor) *queue.Queue {
 	t.Helper()
-	q := must(queue.New(queue.Config{Graphs: map[string]*graph.Graph{"agent": p.agent}, Executor: executor, Retention: math.MaxInt64}))(t)
+	q := must(queue.New(queue.Config{Graphs: graphs, Executor: executor, Retention: math.MaxInt64}))(t)
 	t.Cleanup(func() { _ = q.Shutdown(context.Background()) })
 	return q
 }
 
 // contents lists all that can be read. It names each field, so that structs
 // may gain others.
-func contents(t *testing.T, db checkpoint.RunSaver) string {
+func contents(t *testing.T, db checkpoint.RunSaver, s scenario) string {
 	t.Helper()
 	var out strings.Builder
 	ctx, archive := t.Context(), graph.Archive{Saver: db}
@@ -111,7 +134,11 @@ func contents(t *testing.T, db checkpoint.RunSaver) string {
 	for head, err := range db.Threads(ctx, checkpoint.Query{}) {
 		must(head, err)(t)
 		fmt.Fprintln(&out, "thread", head.ID, head.Status, head.Metadata, head.Created.UnixMicro(), head.Updated.UnixMicro())
-		show(must(archive.State(ctx, on(head.ID)))(t))
+		newest, err := archive.State(ctx, on(head.ID))
+		if errors.Is(err, checkpoint.ErrNotFound) {
+			continue // its first run is still queued
+		}
+		show(must(newest, err)(t))
 		for _, run := range append([]graph.Child{{}}, must(archive.Children(ctx, head.ID))(t)...) {
 			fmt.Fprintln(&out, "graph", run.Namespace, run.Name, run.Key)
 			for snap, err := range archive.History(ctx, graph.Options{Thread: head.ID, Namespace: run.Namespace}) {
@@ -119,7 +146,7 @@ func contents(t *testing.T, db checkpoint.RunSaver) string {
 			}
 		}
 	}
-	q := newQueue(t, newProgram(t, db), idle{})
+	q := newQueue(t, s.graphs(t, db), idle{})
 	for run, err := range q.Runs(ctx, queue.Query{}) {
 		must(run, err)(t)
 		fmt.Fprintln(&out, "run", run.Thread, run.ID, run.Graph, run.Status, run.IfBusy, run.Attempt, string(run.Data), run.Created.UnixMicro())
@@ -180,6 +207,6 @@ func resumeAll(t *testing.T, db checkpoint.RunSaver) {
 		same(t, p.work(), "")
 	}
 
-	same(t, agent.Answer(must(newQueue(t, p, nil).Wait(ctx, "queued", "next"))(t)), "5 seen: ")
+	same(t, agent.Answer(must(newQueue(t, p.graphs(), nil).Wait(ctx, "queued", "next"))(t)), "5 seen: ")
 	same(t, p.work(), "pay e, reply, reply")
 }

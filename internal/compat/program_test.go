@@ -22,9 +22,13 @@ import (
 
 // A program is the user's code that wrote the fixtures, and that resumes them.
 type program struct {
+	ledger
 	agent, workflow *graph.Graph
 	onPay           func(ctx context.Context)
+}
 
+// A ledger records the work that a program does.
+type ledger struct {
 	mu   sync.Mutex
 	done []string // model replies, tool calls and durable steps
 }
@@ -34,6 +38,15 @@ func newProgram(t *testing.T, db checkpoint.Saver) *program {
 	p := &program{onPay: func(context.Context) {}}
 	p.agent, p.workflow = must(p.newAgent(db))(t), must(p.newWorkflow(db))(t)
 	return p
+}
+
+func programGraphs(t *testing.T, db checkpoint.Saver) map[string]*graph.Graph {
+	t.Helper()
+	return newProgram(t, db).graphs()
+}
+
+func (p *program) graphs() map[string]*graph.Graph {
+	return map[string]*graph.Graph{"agent": p.agent}
 }
 
 func must[T any](v T, err error) func(*testing.T) T {
@@ -46,18 +59,18 @@ func must[T any](v T, err error) func(*testing.T) T {
 	}
 }
 
-func (p *program) did(what string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.done = append(p.done, what)
+func (l *ledger) did(what string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.done = append(l.done, what)
 }
 
 // work returns what has been done since the last call, sorted.
-func (p *program) work() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	done := p.done
-	p.done = nil
+func (l *ledger) work() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	done := l.done
+	l.done = nil
 	slices.Sort(done)
 	return strings.Join(done, ", ")
 }

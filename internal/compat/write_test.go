@@ -25,32 +25,40 @@ var write = flag.String("write", "", "write new fixtures with this name, such as
 
 // TestFreshDatabase keeps the program that writes fixtures in working order.
 func TestFreshDatabase(t *testing.T) {
-	db := new(checkpoint.Memory)
-	fill(t, db)
-	resumeAll(t, db)
+	for _, s := range scenarios {
+		db := new(checkpoint.Memory)
+		s.fill(t, db)
+		s.resume(t, db)
+	}
 }
 
 func TestWriteFixtures(t *testing.T) {
 	if *write == "" {
 		t.Skip("see -write")
 	}
+	for suffix, s := range scenarios {
+		t.Run(*write+suffix, func(t *testing.T) { writeFixtures(t, *write+suffix, s) })
+	}
+}
+
+func writeFixtures(t *testing.T, name string, s scenario) {
 	path := filepath.Join(t.TempDir(), "runs.db")
 	file := must(bolt.Open(path))(t)
-	fill(t, file)
-	create(t, *write+".bolt.txt.gz", []byte(contents(t, file)))
+	s.fill(t, file)
+	create(t, name+".bolt.txt.gz", []byte(contents(t, file, s)))
 	if err := errors.Join(file.Close(), bolt.Compact(path)); err != nil {
 		t.Fatal(err)
 	}
-	create(t, *write+".bolt.gz", must(os.ReadFile(path))(t))
+	create(t, name+".bolt.gz", must(os.ReadFile(path))(t))
 
 	url := servicetest.Database(t)
 	server := must(postgres.Open(t.Context(), url))(t)
 	defer func() { _ = server.Close() }()
-	fill(t, server)
-	create(t, *write+".postgres.txt.gz", []byte(contents(t, server)))
+	s.fill(t, server)
+	create(t, name+".postgres.txt.gz", []byte(contents(t, server, s)))
 	dump := must(exec.CommandContext(t.Context(), "pg_dump", "--inserts", "--no-owner", "--no-privileges", url).Output())(t)
 	// Comments, psql's own commands, and settings that older servers lack.
-	create(t, *write+".postgres.gz", regexp.MustCompile(`(?m)^(--|\\|SET \w+_timeout ).*\n`).ReplaceAll(dump, nil))
+	create(t, name+".postgres.gz", regexp.MustCompile(`(?m)^(--|\\|SET \w+_timeout ).*\n`).ReplaceAll(dump, nil))
 }
 
 func create(t *testing.T, name string, data []byte) {
@@ -107,7 +115,7 @@ func fill(t *testing.T, db checkpoint.RunSaver) {
 		t.Fatal(err)
 	}
 
-	q := newQueue(t, p, nil)
+	q := newQueue(t, p.graphs(), nil)
 	must(q.Submit(ctx, queue.Request{ID: "ended", Graph: "agent", Input: agent.Ask("pay e"), Options: on("queued"), Data: []byte(`{"by":"v1"}`)}))(t)
 	paused = must(q.Wait(ctx, "queued", "ended"))(t)
 	if err := q.Shutdown(ctx); err != nil {
