@@ -14,6 +14,10 @@ var (
 	ErrRefusal     = errors.New("the model refused")
 	ErrUnavailable = errors.New("the model is unavailable")
 	ErrBadRequest  = errors.New("the request was rejected")
+
+	// ErrEmptyReply says that the model ended its turn with neither text nor
+	// a call, each time that it was asked.
+	ErrEmptyReply = errors.New("the model gave an empty reply")
 )
 
 // An Error is a failure reported by a provider, or a failure to reach one.
