@@ -111,7 +111,7 @@ func (a *agent) review(ctx context.Context, t *boundTool, call ToolCall) (review
 		if err != nil {
 			return nil, err
 		}
-		if review == nil && r != nil {
+		if review == nil && r != nil && !r.Exempt {
 			if err := r.check(); err != nil {
 				return nil, err
 			}

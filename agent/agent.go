@@ -16,7 +16,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -104,7 +103,7 @@ func New(c Config) (*graph.Graph, error) {
 	}
 	config := graph.Config{
 		Checkpointer:      c.Checkpointer,
-		NeedsCheckpointer: len(c.InterruptOn) > 0,
+		NeedsCheckpointer: a.hasGate(),
 		StepLimit:         c.StepLimit,
 		Concurrency:       cmp.Or(c.Concurrency, 16),
 		Budget:            c.Budget,
@@ -156,9 +155,7 @@ func newAgent(c *Config) (*agent, error) {
 	for _, t := range tools {
 		errs = append(errs, a.addTool(t))
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.InterruptOn)) {
-		errs = append(errs, a.addGate(name, c.InterruptOn[name]))
-	}
+	errs = append(errs, a.setGates(c.InterruptOn))
 	errs = append(errs, a.setFormat(c.ResponseFormat))
 	a.request.Tools = slices.Clip(a.request.Tools)
 	a.chain()
@@ -172,19 +169,6 @@ func (a *agent) addTool(t tool.Tool) error {
 	a.tools[t.Name], a.names = &boundTool{Tool: t}, append(a.names, t.Name)
 	a.request.Tools = append(a.request.Tools, t.Spec())
 	return t.Err()
-}
-
-func (a *agent) addGate(name string, r Review) error {
-	t := a.tools[name]
-	if t == nil {
-		return fmt.Errorf("InterruptOn names %q, which is not among the tools %q", name, a.names)
-	}
-	r.Decisions = slices.Clone(r.Decisions)
-	t.gate = &r
-	if err := r.check(); err != nil {
-		return fmt.Errorf("InterruptOn[%q]: %w", name, err)
-	}
-	return nil
 }
 
 // JoinPrompt returns the sections that are not empty, a blank line apart.

@@ -9,19 +9,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-// Gates says, by tool name, which calls wait for a person. Ungated calls in
-// the same reply go ahead meanwhile.
-type Gates map[string]Review
-
-// Gate returns gates on every call of the named tools.
-func Gate(tools ...string) Gates {
-	gates := Gates{}
-	for _, name := range tools {
-		gates[name] = Review{}
-	}
-	return gates
-}
-
 // A Review says how a call is put to a person. The zero Review asks about
 // every call and allows every decision.
 type Review struct {
@@ -35,6 +22,9 @@ type Review struct {
 	// When, if set, picks the calls to hold. Their arguments are valid. Once a
 	// call is held, it stays held whatever When says later.
 	When func(ctx context.Context, call ToolCall) bool
+
+	// Exempt holds no call. In [Gates] it takes tools out of a broader key.
+	Exempt bool
 }
 
 func (r *Review) check() error {

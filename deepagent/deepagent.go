@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -44,8 +43,8 @@ type Config struct {
 	// GeneralPurpose adjusts the subagent that is there by default.
 	GeneralPurpose GeneralPurpose
 
-	// InterruptOn also reaches the subagents that inherit it. Each name must
-	// be a tool of at least one of them, or of this agent.
+	// InterruptOn also reaches the subagents that inherit it. Each key must
+	// match a tool of at least one of them, or of this agent.
 	InterruptOn agent.Gates
 
 	ResponseFormat agent.Format
@@ -94,10 +93,14 @@ type Outline struct {
 	Model       model.Info
 	Fork        bool
 	Tools       []string
-	InterruptOn agent.Gates
+	InterruptOn agent.Gates // by exact name, with the patterns worked out
 	Permissions []files.Rule
 	Skills      []string
 	Memory      []string
+
+	// UngatedWrites names the tools that are not read-only, and that are
+	// neither gated nor exempted.
+	UngatedWrites []string
 }
 
 // Describe returns the outlines of the agent that [New] would build and of its
@@ -164,7 +167,7 @@ func (b *builder) build() *graph.Graph {
 	}
 	g := b.compile(&main)
 
-	for _, name := range missing(slices.Collect(maps.Keys(b.InterruptOn)), b.gateable) {
+	for _, name := range b.InterruptOn.Unmatched(b.gateable) {
 		b.errorf("InterruptOn names %q, but no agent that it reaches has such a tool; they have %q (gates do not reach into compiled subagents)", name, sorted(b.gateable))
 	}
 	for _, name := range missing(b.Profile.ExcludedTools, b.tools) {

@@ -2,7 +2,6 @@ package deepagent
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -69,14 +68,14 @@ func (b *builder) compile(p *plan) *graph.Graph {
 		b.errorf("agent %q has Skills but no read_file tool to read them with", name)
 	}
 
-	// What is left for agent.New to refuse is a subagent's own misspelt gate.
-	c.InterruptOn = maps.Clone(c.InterruptOn)
-	maps.DeleteFunc(c.InterruptOn, func(name string, _ agent.Review) bool {
-		return p.fork && name == TaskTool || !slices.Contains(kept, name) && (p.sharesGates || slices.Contains(all, name))
-	})
+	tools := toolsOf(c)
+	c.InterruptOn = p.gatesByName(tools, all)
 	g, err := agent.New(c)
 	b.errs = append(b.errs, err)
-	b.outlines = append(b.outlines, Outline{name, p.Model.Info(), p.fork, kept, c.InterruptOn, p.permissions, p.skills, p.memory})
+	b.outlines = append(b.outlines, Outline{
+		Name: name, Model: p.Model.Info(), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
+		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools),
+	})
 	return g
 }
 

@@ -65,6 +65,7 @@ func (t *task) middleware(template string, fork bool) agent.Middleware {
 	}
 	delegate := tool.New(TaskTool, t.describe(template), run)
 	delegate.Resumes = true
+	delegate.ReadOnly = true // The subagent's own calls are what write.
 	m.Tools = []tool.Tool{delegate}
 	return m
 }

@@ -83,10 +83,15 @@ func Async(subagents ...SubAgent) agent.Middleware {
 		Name: "async_subagents", Channels: []state.Channel{Tasks}, Err: errors.Join(errs...),
 		Tools: []tool.Tool{
 			tool.New("start_async_task", fmt.Sprintf(startDescription, strings.Join(lines, "\n")), a.start),
-			tool.New("check_async_task", `Get a background task's status now, with its result or error. "waiting" means that a person has yet to answer it on its own server, so it is not done.`, a.check),
+			readOnly(tool.New("check_async_task", `Get a background task's status now, with its result or error. "waiting" means that a person has yet to answer it on its own server, so it is not done.`, a.check)),
 			tool.New(updateTool, "Send a background task a further message. It drops what it is doing or waiting for, keeps its conversation and id, and goes on from there.", a.update),
 			tool.New(cancelTool, "Stop a background task that is no longer needed, and withdraw anything that it has asked a person.", a.cancel),
-			tool.New("list_async_tasks", "List the background tasks that you have started, each with its status now.", a.list),
+			readOnly(tool.New("list_async_tasks", "List the background tasks that you have started, each with its status now.", a.list)),
 		},
 	}
+}
+
+func readOnly(t tool.Tool) tool.Tool {
+	t.ReadOnly = true
+	return t
 }

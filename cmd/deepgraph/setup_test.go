@@ -61,7 +61,7 @@ subagents:
 	equal(t, "agents", got, []any{
 		"agent", "openai:test", true, "[approve reject]", "heir", "openai:test", true, "[approve reject]", "free", "openai:other", false, "[]",
 	})
-	equal(t, "warnings", len(v.Warnings), 2)
+	equal(t, "warnings", len(v.Warnings), 4)
 	contains(t, strings.Join(v.Warnings, "\n"), "call refund without approval", "write /secrets/**")
 	equal(t, "model calls", len(m.requests()), 0)
 }

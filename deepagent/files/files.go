@@ -101,9 +101,13 @@ func New(c Config) agent.Middleware {
 	if c.Backend != nil {
 		channels = append(channels, tag.OwnBackend)
 	}
+	tools := slices.DeleteFunc(w.allTools(), func(t tool.Tool) bool { return !w.offers(t.Name) })
+	for i, t := range tools {
+		tools[i].ReadOnly = operationOf(t.Name) == OpRead || c.Backend == nil || c.Backend == State()
+	}
 	return agent.Middleware{
 		Name:     Name,
-		Tools:    slices.DeleteFunc(w.allTools(), func(t tool.Tool) bool { return !w.offers(t.Name) }),
+		Tools:    tools,
 		Channels: channels,
 		Prompt:   prompt,
 		Before:   cleanKeys,

@@ -53,9 +53,11 @@ Each call replaces the whole list, so send every item that should stay, and make
 // If one reply writes the list twice, the later call stands, and its result
 // names the items that this dropped.
 func New() agent.Middleware {
+	writeTodos := tool.New("write_todos", description, write)
+	writeTodos.ReadOnly = true // The list is part of the thread.
 	return agent.Middleware{
 		Name:     Name,
-		Tools:    []tool.Tool{tool.New("write_todos", description, write)},
+		Tools:    []tool.Tool{writeTodos},
 		Channels: []state.Channel{Channel},
 		Settle:   settle,
 	}

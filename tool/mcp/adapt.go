@@ -31,6 +31,7 @@ func (c *conn) adapt(listed []*sdk.Tool) []tool.Tool {
 			return c.call(ctx, t.Name, args)
 		})
 		hints := t.Annotations
+		tools[i].ReadOnly = hints != nil && hints.ReadOnlyHint
 		tools[i].NotRepeatable = hints == nil || !hints.ReadOnlyHint && !hints.IdempotentHint
 	}
 	return tools

@@ -137,8 +137,10 @@ func (d *decoder) agent(e entry) agentSpec {
 	if gates := e.get("interrupt_on"); gates.given() {
 		s.gates = agent.Gates{}
 		for _, gate := range d.members(gates) {
-			if review, on := d.review(gate); on {
-				s.gates[gate.key], s.gateNames = review, append(s.gateNames, word{gate.key, gate.line})
+			review := d.review(gate)
+			s.gates[gate.key] = review
+			if !review.Exempt {
+				s.gateNames = append(s.gateNames, word{gate.key, gate.line})
 			}
 		}
 	}
@@ -190,13 +192,14 @@ func cause(err error) error {
 	}
 }
 
-func (d *decoder) review(e entry) (r agent.Review, on bool) {
+// review reads one value of interrupt_on.
+func (d *decoder) review(e entry) (r agent.Review) {
 	if e.kind == kindBool {
-		return r, d.boolean(e)
+		return agent.Review{Exempt: !d.boolean(e)}
 	}
 	if e.kind != kindMap {
 		d.addf(e.line, "%.60s must be true, false or a mapping with allowed_decisions, not %s", e.key, e.kind)
-		return r, false
+		return r
 	}
 	d.object(e, "allowed_decisions", "description")
 	list := e.get("allowed_decisions")
@@ -208,7 +211,7 @@ func (d *decoder) review(e entry) (r agent.Review, on bool) {
 		r.Decisions = append(r.Decisions, choose(d, w, "decision", agent.Approve, agent.Edit, agent.Reject, agent.Respond))
 	}
 	r.Description = d.text(e.get("description"))
-	return r, true
+	return r
 }
 
 func (d *decoder) subagent(e entry) subagentSpec {

@@ -65,7 +65,16 @@ func suggest(word string, valid []string) string {
 	if len(valid) == 0 {
 		return "there are none"
 	}
-	return "use one of " + strings.Join(valid, ", ")
+	return "use one of " + abridge(valid)
+}
+
+// abridge lists names for a message, without flooding it.
+func abridge(names []string) string {
+	const most = 30
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
 // nearest returns the one of valid that word is most likely meant to be, if any.

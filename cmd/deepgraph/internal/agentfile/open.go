@@ -2,8 +2,11 @@ package agentfile
 
 import (
 	"context"
+	"embed"
+	"maps"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -49,6 +52,9 @@ type Agent struct {
 	// Workspace is the directory of its files, or "" if they are in the thread.
 	Workspace string
 
+	// NoWorkspaceYet says that the first run will create that directory.
+	NoWorkspaceYet bool
+
 	// Missing is the keys and variables that a run would need, and ServerErr
 	// why the servers could not be reached. Partial says that some server was
 	// not asked, so the tools that the file names were taken on trust.
@@ -57,6 +63,8 @@ type Agent struct {
 	Partial   bool
 
 	servers *mcp.Client
+	tools   []tool.Tool // of the servers
+	builtIn []string    // the names of all other tools
 }
 
 // Graph builds the agent. The saver may be nil if it will not be run.
@@ -87,9 +95,8 @@ func (f *File) Open(ctx context.Context, opts Options) (*Agent, error) {
 type opener struct {
 	Options
 	report
-	file    *File
-	agent   *Agent
-	builtIn []string // the names of tools
+	file  *File
+	agent *Agent
 }
 
 // lack notes what the environment does not have.
@@ -127,7 +134,7 @@ func (o *opener) open(ctx context.Context) error {
 	}
 	o.describe()
 	for _, outline := range o.agent.Outlines {
-		o.builtIn = append(o.builtIn, outline.Tools...)
+		o.agent.builtIn = append(o.agent.builtIn, outline.Tools...)
 	}
 
 	tools, all, err := o.connect(ctx)
@@ -135,8 +142,9 @@ func (o *opener) open(ctx context.Context) error {
 		return err
 	}
 	if o.agent.Partial = !all; !all {
-		tools = f.assume(tools, o.builtIn)
+		tools = f.assume(tools, o.agent.builtIn)
 	}
+	o.agent.tools = tools
 	o.setTools(tools)
 	o.describe()
 	o.setGates()
@@ -186,20 +194,34 @@ func (o *opener) setGates() {
 			reached = append(reached, outline.Tools...)
 			continue
 		}
-		c.SubAgents[i].InterruptOn = f.subagents[i].gates
-		o.checkGates(f.subagents[i].gateNames, outline.Tools)
+		c.SubAgents[i].InterruptOn = o.gates(&f.subagents[i].agentSpec, outline.Tools)
 	}
-	c.InterruptOn = f.main.gates
-	o.checkGates(f.main.gateNames, slices.Compact(slices.Sorted(slices.Values(reached))))
+	c.InterruptOn = o.gates(&f.main, slices.Compact(slices.Sorted(slices.Values(reached))))
 }
 
-func (o *opener) checkGates(gates []word, tools []string) {
-	for _, w := range gates {
-		if !slices.Contains(tools, w.text) {
+// gates returns an agent's gates, and reports each key that matches none of the
+// tools that it reaches.
+func (o *opener) gates(s *agentSpec, tools []string) agent.Gates {
+	gates := maps.Clone(s.gates)
+	unmatched := gates.Unmatched(tools)
+	for _, w := range s.gateNames {
+		switch {
+		case !slices.Contains(unmatched, w.text):
+		case strings.HasPrefix(w.text, "@"):
+			o.addf(w.line, "interrupt_on has the unknown group %.60q: %s", w.text, suggest(w.text, []string{agent.Writes}))
+		case !isPattern(w.text):
 			o.addf(w.line, "interrupt_on names %.60q, which is not a tool of this agent: %s", w.text, suggest(w.text, tools))
+		case o.agent.Partial:
+			delete(gates, w.text) // It may match the tools of a server that was not asked.
+		default:
+			o.addf(w.line, "the pattern %.60q in interrupt_on matches no tool of this agent, which has %s", w.text, abridge(tools))
 		}
 	}
+	return gates
 }
+
+// isPattern reports whether a word is meant to match tools rather than name one.
+func isPattern(word string) bool { return strings.ContainsAny(word, "*?[@") }
 
 func (o *opener) setFiles() {
 	f, c := o.file, &o.agent.Config
@@ -213,7 +235,12 @@ func (o *opener) setFiles() {
 		}
 		if info, err := os.Stat(dir); err == nil && info.IsDir() {
 			c.Backend = files.Disk(dir)
-		} else if !os.IsNotExist(err) {
+		} else if os.IsNotExist(err) {
+			// The file tools must be described as those of a run, which will write
+			// outside the thread. Nothing reads this stand-in.
+			c.Backend = files.FS(embed.FS{})
+			o.agent.NoWorkspaceYet = true
+		} else {
 			o.addf(f.workspace.line, "the workspace %s is not a directory that can be opened", dir)
 		}
 		guards = f.guards(o.Private)

@@ -111,7 +111,7 @@ func (o *opener) checkCommand(s serverSpec) {
 func (f *File) assume(tools []tool.Tool, builtIn []string) []tool.Tool {
 	for _, s := range f.agents() {
 		for _, w := range slices.Concat(s.tools, s.gateNames) {
-			if !slices.Contains(builtIn, w.text) && !slices.Contains(names(tools), w.text) {
+			if !isPattern(w.text) && !slices.Contains(builtIn, w.text) && !slices.Contains(names(tools), w.text) {
 				tools = append(tools, tool.FromSchema(w.text, "Not connected.", json.RawMessage(`{"type":"object"}`),
 					func(context.Context, json.RawMessage) (tool.Result, error) {
 						return tool.Errorf("The server of this tool is not connected."), nil
@@ -140,7 +140,7 @@ func (o *opener) pick(wanted []word, tools []tool.Tool) []tool.Tool {
 		case i >= 0 && slices.Contains(names(picked), w.text):
 		case i >= 0:
 			picked = append(picked, o.usable(tools[i], w.line))
-		case slices.Contains(o.builtIn, w.text):
+		case slices.Contains(o.agent.builtIn, w.text):
 			o.addf(w.line, "%s is built in, and tools lists only MCP tools: leave it out", w.text)
 		default:
 			o.addf(w.line, "no MCP server has a tool %.60q: %s", w.text, suggest(w.text, known))
@@ -153,7 +153,7 @@ func (o *opener) pick(wanted []word, tools []tool.Tool) []tool.Tool {
 func (o *opener) usable(t tool.Tool, line int) tool.Tool {
 	if err := t.Err(); err != nil {
 		o.addf(line, "%v: list only the other tools under tools", err)
-	} else if slices.Contains(o.builtIn, t.Name) {
+	} else if slices.Contains(o.agent.builtIn, t.Name) {
 		o.addf(line, "the MCP tool %q has the name of a built-in tool: give its server a prefix, or list only the other tools under tools", t.Name)
 	}
 	return t

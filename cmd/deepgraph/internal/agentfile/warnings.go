@@ -3,6 +3,7 @@ package agentfile
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -11,6 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
+	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // Loopholes says where a subagent is less restricted than the main agent, which
@@ -26,7 +28,7 @@ func (a *Agent) Loopholes() (warnings []string) {
 			if sub.Fork && name == deepagent.TaskTool {
 				continue // a fork's only refuses
 			}
-			theirs, parentGates := a.Config.InterruptOn[name]
+			theirs, parentGates := a.mainGate(name)
 			own, subGates := sub.InterruptOn[name]
 			switch {
 			case parentGates && !subGates:
@@ -51,6 +53,54 @@ func (a *Agent) Loopholes() (warnings []string) {
 		}
 	}
 	return warnings
+}
+
+// mainGate returns the gate that the main agent's keys put on a tool, which may
+// be one that only a subagent has.
+func (a *Agent) mainGate(name string) (agent.Review, bool) {
+	for _, t := range a.tools {
+		if t.Name == name {
+			review, ok := a.Config.InterruptOn.For(t)
+			return review, ok && !review.Exempt
+		}
+	}
+	// It is built in. Those that the main agent lacks are read-only.
+	if !slices.Contains(a.Outlines[0].Tools, name) {
+		review, ok := a.Config.InterruptOn.For(tool.Tool{Name: name, ReadOnly: true})
+		return review, ok && !review.Exempt
+	}
+	review, ok := a.Outlines[0].InterruptOn[name]
+	return review, ok
+}
+
+// Ungated says which tools can change something outside the thread unasked.
+// Agents with the same such tools share a warning.
+func (a *Agent) Ungated() (warnings []string) {
+	var lists []string
+	agents := map[string][]string{}
+	for _, o := range a.Outlines {
+		tools := slices.DeleteFunc(slices.Clone(o.UngatedWrites), func(name string) bool {
+			return slices.Contains(a.builtIn, name) && closesWrites(o.Permissions)
+		})
+		if len(tools) == 0 {
+			continue
+		}
+		list := abridge(tools)
+		if agents[list] == nil {
+			lists = append(lists, list)
+		}
+		agents[list] = append(agents[list], strconv.Quote(o.Name))
+	}
+	for _, list := range lists {
+		warnings = append(warnings, fmt.Sprintf(`%s can change things outside the thread without approval, with %s: `+
+			`under interrupt_on, write "@writes": true to ask first, or false to accept that`, strings.Join(agents[list], ", "), list))
+	}
+	return warnings
+}
+
+// closesWrites reports whether rules deny or hold every write of a file.
+func closesWrites(rules []files.Rule) bool {
+	return upheld(clause{"/**", files.Interrupt}, nil, clausesOf(rules, files.OpWrite))
 }
 
 func allows(r agent.Review, d agent.Decision) bool {

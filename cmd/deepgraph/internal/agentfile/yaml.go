@@ -163,7 +163,7 @@ func checkQuoted(r *report, tokens token.Tokens) {
 }
 
 var (
-	leadingStar = regexp.MustCompile(`([:-] +|[\[,] *)\*[*./]`)
+	leadingStar = regexp.MustCompile(`([:-] +|[\[,{] *)\*[*./]|(^|[,{]) *\*\S*:( |$)`)
 	blockStart  = regexp.MustCompile(`: +[|>][+-]? *$`)
 )
 
@@ -191,6 +191,8 @@ func reportSyntax(r *report, text string, err error) {
 			hint = "; put text that has a backslash in single quotes"
 		case strings.Count(l, ": ") > 1 && !strings.Contains(l, "{"):
 			hint = "; put text that has a colon in quotes"
+		case strings.HasPrefix(located.GetMessage(), "'@'"):
+			hint = `; put text that starts with @ in quotes, as in "@writes"`
 		case leadingStar.MatchString(l):
 			hint = "; put text that starts with * in quotes"
 		case strings.HasPrefix(located.GetMessage(), "',' or"):

@@ -75,13 +75,13 @@ func (a *app) checkCommand() *cobra.Command {
 
 func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkView {
 	v := &checkView{
-		File: a.file, Workspace: opened.Workspace, Warnings: list(opened.Loopholes()), Missing: missing(opened),
+		File: a.file, Workspace: opened.Workspace, Warnings: list(append(opened.Ungated(), opened.Loopholes()...)), Missing: missing(opened),
 		failure: failureOf(opened.ServerErr),
 	}
 	if opened.Partial {
 		v.warnf("not every MCP server was asked for its tools, so the lists may be short and tool names are unchecked")
 	}
-	if opened.Workspace != "" && opened.Config.Backend == nil {
+	if opened.NoWorkspaceYet {
 		v.warnf("the workspace %s does not exist yet: a run will create it", opened.Workspace)
 	}
 	for i, o := range opened.Outlines {
@@ -125,7 +125,7 @@ func (v *checkView) warnf(format string, args ...any) {
 // and memory that a run would not find.
 func (v *checkView) loadSkills(ctx context.Context, opened *agentfile.Agent, o deepagent.Outline) []string {
 	names, backend := []string{}, opened.Config.Backend
-	if backend == nil {
+	if backend == nil || opened.NoWorkspaceYet {
 		if len(o.Skills)+len(o.Memory) > 0 && opened.Workspace == "" {
 			v.warnf("there is no workspace, so skills and memory are read from each thread's own files, which start empty")
 		}

@@ -15,11 +15,11 @@ workspace: ./work
 
 todos: true
 
-# These calls wait for your approval, in subagents too.
+# Every call that can change something outside the thread waits for your
+# approval, in subagents too. A key can also be a tool's name or a pattern such
+# as shop_*, and false lets those calls through.
 interrupt_on:
-  write_file: true
-  edit_file: true
-  delete: true
+  "@writes": true
 
 # mcp_servers:
 #   shop:

@@ -1,0 +1,52 @@
+package deepagent
+
+import (
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/tool"
+)
+
+// toolsOf returns an agent's own tools, and then those of its middleware.
+func toolsOf(c agent.Config) []tool.Tool {
+	tools := slices.Clone(c.Tools)
+	for _, m := range c.Middleware {
+		tools = append(tools, m.Tools...)
+	}
+	return tools
+}
+
+// gatesByName works out p's gates for the tools that it ends up with. The result
+// has an entry under the name of each tool that some key matches. known names
+// the agent's tools before its profile excluded any.
+func (p *plan) gatesByName(tools []tool.Tool, known []string) agent.Gates {
+	gates := agent.Gates{}
+	for _, t := range tools {
+		if p.fork && t.Name == TaskTool {
+			continue // A fork's task tool only refuses.
+		}
+		if review, ok := p.InterruptOn.For(t); ok && !review.Exempt {
+			gates[t.Name] = review
+		}
+	}
+	// The main agent's keys are checked against every agent that they reach. A
+	// subagent's own stray keys stay in, for agent.New to refuse.
+	if !p.sharesGates {
+		for _, key := range p.InterruptOn.Unmatched(known) {
+			gates[key] = p.InterruptOn[key]
+		}
+	}
+	return gates
+}
+
+// ungatedWrites names the tools that can write and that no key of p's gates
+// matches, not even an exemption.
+func (p *plan) ungatedWrites(tools []tool.Tool) []string {
+	var names []string
+	for _, t := range tools {
+		if _, matched := p.InterruptOn.For(t); !matched && !t.ReadOnly {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
