@@ -3,10 +3,10 @@ package queue
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
@@ -76,10 +76,7 @@ func keep(err error) *Error {
 	if err == nil {
 		return nil
 	}
-	e := &Error{Message: err.Error()}
-	if len(e.Message) > maxMessage {
-		e.Message = strings.ToValidUTF8(e.Message[:maxMessage], "") + "…"
-	}
+	e := &Error{Message: text.Truncate(err.Error(), maxMessage)}
 	for _, k := range kinds {
 		if errors.Is(err, k.err) {
 			e.Kind = k.name

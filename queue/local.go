@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/backoff"
 )
 
 // local is the executor that works in this process, with a goroutine for each
@@ -39,9 +40,9 @@ func (l *local) Revive(ctx context.Context, thread string) error { return l.Wake
 
 func (l *local) work(thread string) {
 	defer l.q.work.Done()
-	const minWait, maxWait = 20 * time.Millisecond, 5 * time.Second
+	retry := backoff.Policy{Initial: 20 * time.Millisecond, Max: 5 * time.Second}
 	for l.takeWake(thread) {
-		for wait := minWait; ; wait = min(2*wait, maxWait) {
+		for failures := 1; ; failures++ {
 			err := l.execute(thread)
 			if err == nil || l.q.drain.Err() != nil {
 				break
@@ -49,10 +50,7 @@ func (l *local) work(thread string) {
 			if !errors.Is(err, checkpoint.ErrClaimed) { // by an edit, or a direct call of the graph
 				l.q.config.Logger.Error("a run was interrupted, and will be tried again", "thread", thread, "error", err)
 			}
-			select {
-			case <-time.After(wait):
-			case <-l.q.drain.Done():
-			}
+			_ = backoff.Sleep(l.q.drain, retry.Delay(failures)) // the next attempt notices a drain
 		}
 	}
 }

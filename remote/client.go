@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/deepgraph-go/deepgraph/internal/backoff"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 )
 
@@ -82,7 +83,8 @@ const requestTimeout = time.Minute
 // do sends body, if it is not nil, and decodes the response into out likewise.
 func (c *client) do(ctx context.Context, method, path string, body []byte, out any) error {
 	var giveUp time.Time
-	for wait := 50 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
+	retry := backoff.Policy{Initial: 50 * time.Millisecond, Max: 5 * time.Second}
+	for failures := 1; ; failures++ {
 		err := c.try(ctx, method, path, body, out)
 		if err == nil || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)
@@ -90,21 +92,13 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, out a
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(c.Patience)
 		}
+		wait := retry.Delay(failures)
 		if refused(err) != 0 || time.Until(giveUp) < wait {
 			return fmt.Errorf("graph %q at %s: %w", c.Graph, c.base.Host, err)
 		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := backoff.Sleep(ctx, wait); err != nil {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

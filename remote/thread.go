@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/internal/backoff"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -142,7 +143,7 @@ func (t thread) settle(ctx context.Context) (standing, error) {
 		}
 		if !isOpen(s.run) {
 			// It has only just been given a run, or is being run without the queue.
-			if err := sleep(ctx, poll); err != nil {
+			if err := backoff.Sleep(ctx, poll); err != nil {
 				return s, err
 			}
 			continue

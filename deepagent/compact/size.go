@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"sort"
-	"unicode/utf8"
 
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
@@ -99,20 +99,15 @@ func clippable(p model.Part) int {
 
 // clip leaves out the middle of a text that is over limit, and says so. It
 // starts no new line, which would escape [quote].
-func clip(text string, limit int) string {
+func clip(s string, limit int) string {
 	const note, noteSize = " [... %d bytes are left out here, to fit the context window ...] ", 80
-	if limit = max(limit, minText); len(text) <= limit {
-		return text
+	limit = max(limit, minText)
+	if len(s) <= limit {
+		return s
 	}
-	head := (limit - noteSize) / 2
-	tail := len(text) - head
-	for head > 0 && !utf8.RuneStart(text[head]) {
-		head--
-	}
-	for tail < len(text) && !utf8.RuneStart(text[tail]) {
-		tail++
-	}
-	return text[:head] + fmt.Sprintf(note, tail-head) + text[tail:]
+	half := (limit - noteSize) / 2
+	head, tail := text.Head(s, half), text.Tail(s, half)
+	return head + fmt.Sprintf(note, len(s)-len(head)-len(tail)) + tail
 }
 
 // clipArgs returns a JSON object, as providers demand, that shows how args began.

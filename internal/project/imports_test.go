@@ -18,6 +18,9 @@ var core = []string{"model", "tool", "checkpoint", "state", "graph", "compiled",
 // harness is the middleware that deepagent is made of.
 var harness = []string{"deepagent/files", "deepagent/skills", "deepagent/todo", "deepagent/compact"}
 
+// plumbing holds pure helpers. They give no access that a user lacks.
+var plumbing = []string{"internal/backoff", "internal/text"}
+
 // heavy is what a program must not have to link for importing the core.
 var heavy = []string{"anthropic", "genai", "openai", "langchaingo", "pgx", "temporal", "cobra", "bbolt", "modelcontextprotocol", "opentelemetry"}
 
@@ -74,7 +77,7 @@ func TestSomePackagesUseOnlyThePublicAPI(t *testing.T) {
 		top, _, _ := strings.Cut(pkg, "/")
 		for _, imported := range imports {
 			ours, isOurs := strings.CutPrefix(imported, module)
-			foreign := isOurs && isInternal(ours) && !strings.HasPrefix(ours, top+"/")
+			foreign := isOurs && isInternal(ours) && !strings.HasPrefix(ours, top+"/") && !slices.Contains(plumbing, ours)
 			public := top == "cmd" || top == "examples" || top == "deepagent"
 			engine := ours == "internal/channel" && (top == "agent" || top == "compiled")
 			if foreign && (public || engine) {

@@ -14,6 +14,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
 // Bounds, in bytes, on what an error adds to a model's context.
@@ -38,14 +40,14 @@ var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 func (v violation) String() string {
 	if len(v.path) == 0 {
-		return clip(v.text, maxLine)
+		return text.Truncate(v.text, maxLine)
 	}
 	var b strings.Builder
 	for _, key := range v.path {
 		quoted := strconv.Quote(pointerEscaper.Replace(key)) // keys may hold control characters
 		b.WriteString("/" + quoted[1:len(quoted)-1])
 	}
-	return "at " + clip(b.String(), maxQuote) + ": " + clip(v.text, maxLine)
+	return "at " + text.Truncate(b.String(), maxQuote) + ": " + text.Truncate(v.text, maxLine)
 }
 
 // explain rewrites the validator's tree of errors as one line per violation.
@@ -171,7 +173,7 @@ func describe(k jsonschema.ErrorKind) string {
 		if k.Want == "date-time" {
 			return fmt.Sprintf(`got %s, want a date-time such as "2006-01-02T15:04:05Z"`, show(k.Got))
 		}
-		return fmt.Sprintf("got %s, want a valid %s: %s", show(k.Got), k.Want, clip(k.Err.Error(), maxQuote))
+		return fmt.Sprintf("got %s, want a valid %s: %s", show(k.Got), k.Want, text.Truncate(k.Err.Error(), maxQuote))
 	case *kind.Minimum:
 		return bound(k.Got, "at least", k.Want)
 	case *kind.Maximum:
@@ -202,7 +204,7 @@ func describe(k jsonschema.ErrorKind) string {
 
 func decimal(r *big.Rat) string {
 	places, _ := r.FloatPrec()
-	return clip(r.FloatString(places), maxQuote)
+	return text.Truncate(r.FloatString(places), maxQuote)
 }
 
 // show returns a parsed value as short JSON.
@@ -211,12 +213,5 @@ func show(v any) string {
 	enc := json.NewEncoder(&b)
 	enc.SetEscapeHTML(false)
 	_ = enc.Encode(v) // it came from JSON
-	return clip(strings.TrimSuffix(b.String(), "\n"), maxQuote)
-}
-
-func clip(s string, n int) string {
-	if len(s) <= n {
-		return s
-	}
-	return strings.ToValidUTF8(s[:n], "") + "..."
+	return text.Truncate(strings.TrimSuffix(b.String(), "\n"), maxQuote)
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
 // base is the address a schema is compiled under. It names nothing.
@@ -98,13 +100,13 @@ func Decode[T any](s *Schema, data []byte) (T, error) {
 	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// The schema had no quarrel with it, so this is mostly an overflow.
-		err = fmt.Errorf("%s does not fit in %s", clip(e.Value, maxQuote), e.Type.Kind())
+		err = fmt.Errorf("%s does not fit in %s", text.Truncate(e.Value, maxQuote), e.Type.Kind())
 		if e.Field != "" {
 			err = fmt.Errorf("in %s: %w", e.Field, err)
 		}
 	}
 	if err != nil {
-		return zero, errors.New(clip(err.Error(), maxLine))
+		return zero, errors.New(text.Truncate(err.Error(), maxLine))
 	}
 	return v, nil
 }
