@@ -36,6 +36,12 @@ type Request struct {
 	// IfBusy says what to do if the thread has runs that have yet to end.
 	IfBusy Strategy
 
+	// KeepLaterPause narrows Options.Abandon to what the sender could know of.
+	// The run drops the pause that the thread is in as Submit looks, and work
+	// that has failed or stopped. It waits behind any pause that begins later,
+	// as input without Abandon does. Interrupt and Rollback ignore it.
+	KeepLaterPause bool
+
 	// MustExist refuses to create the thread, with [checkpoint.ErrNotFound].
 	MustExist bool
 

@@ -97,6 +97,7 @@ func (s *Server) plan(ctx context.Context, thread string, stateless bool, req *w
 		return order, err
 	}
 	order.IfBusy = queue.Strategy(req.Strategy)
+	order.KeepLaterPause = true
 	order.MustExist, order.Temporary = !stateless && req.IfNotExists != "create", stateless && req.OnCompletion != "keep"
 	if order.Data, err = json.Marshal(runData{req.Metadata, req.StreamMode, req.StreamSubgraphs}); err != nil {
 		return order, err
