@@ -161,6 +161,10 @@ type holding struct {
 }
 
 func (m holding) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
+	if emit != nil && req.Messages[len(req.Messages)-1].Text() == "stumble" {
+		emit(model.Delta{Kind: model.PartText, Text: "A false start"})
+		emit(model.Delta{Withdraw: true})
+	}
 	reply, err := m.Model.Generate(ctx, req, emit)
 	if strings.HasSuffix(reply.Text(), "hold") {
 		err = m.shop.hold(ctx)

@@ -89,17 +89,39 @@ func (enc *encoder) announce(e *queue.Event, id string, origin wire.Object) {
 }
 
 func (enc *encoder) token(e *queue.Event) {
+	if e.Delta.Withdraw {
+		enc.withdraw(e)
+		return
+	}
 	d := enc.drafts[e.MessageID]
 	if d == nil {
 		d = &draft{origin: enc.origin(e)}
 		enc.drafts[e.MessageID] = d
 		enc.announce(e, e.MessageID, d.origin)
 	}
-	if d.add(e.Delta); enc.wants(modeTuples) {
+	d.add(e.Delta)
+	if enc.wants(modeTuples) {
 		enc.emit("messages", e, [2]any{wire.FromDelta(e.MessageID, e.Delta), d.origin})
 	}
 	if enc.wants(modeMessages) {
 		enc.emit("messages/partial", e, []wire.Message{d.soFar(e.MessageID)})
+	}
+}
+
+// withdraw takes back a draft. Clients join up the chunks that have one id, and
+// start afresh after a "remove" message with that id.
+func (enc *encoder) withdraw(e *queue.Event) {
+	d := enc.drafts[e.MessageID]
+	if d == nil {
+		return
+	}
+	delete(enc.drafts, e.MessageID)
+	if enc.wants(modeTuples) {
+		remove := wire.Message{Type: wire.TypeRemove, ID: e.MessageID, Content: wire.Quote("")}
+		enc.emit("messages", e, [2]any{remove, d.origin})
+	}
+	if enc.wants(modeMessages) {
+		enc.emit("messages/partial", e, []wire.Message{new(draft).soFar(e.MessageID)})
 	}
 }
 

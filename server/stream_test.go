@@ -109,6 +109,24 @@ func TestWhatASiblingWroteComesBeforeTheInterrupt(t *testing.T) {
 	})
 }
 
+// The withdrawal also has to survive the queue's stored events.
+func TestWithdrawnTokensAreTakenBack(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		r := s.stream(say("stumble") + `,"stream_mode":["messages-tuple","messages"]`)
+		live := r.events()
+		stored := s.another().ok("GET "+r.header.Get("Location"), "", "Last-Event-ID", "-1").events()
+		for _, events := range [][]sse{live, stored} {
+			tuples := named(events, "messages")
+			id := parse[[]wire.Object](t, []byte(tuples[0]))[0]["id"]
+			contains(t, tuples[0], "A false start")
+			contains(t, tuples[1], `"type":"remove"`, string(id))
+			partials := named(events, "messages/partial")
+			contains(t, partials[1], `"content":""`)
+			contains(t, partials[len(partials)-1], `"content":"You said stumble"`)
+		}
+	})
+}
+
 func TestTheOlderMessagesMode(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
 		events := s.stream(say("hi") + `,"stream_mode":"messages"`).events()

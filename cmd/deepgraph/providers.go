@@ -15,11 +15,13 @@ var providers = map[string]agentfile.Provider{
 	"anthropic": func(s agentfile.ModelSettings) (model.Model, error) {
 		return anthropic.New(anthropic.Config{
 			Model: s.Name, BaseURL: s.BaseURL, APIKeyEnv: s.APIKeyEnv, MaxTokens: s.MaxTokens, Temperature: s.Temperature,
+			ContextWindow: s.ContextWindow,
 		})
 	},
 	"google_genai": func(s agentfile.ModelSettings) (model.Model, error) {
 		return gemini.New(gemini.Config{
 			Model: s.Name, BaseURL: s.BaseURL, APIKeyEnv: s.APIKeyEnv, MaxTokens: s.MaxTokens, Temperature: s.Temperature,
+			ContextWindow: s.ContextWindow,
 		})
 	},
 }
@@ -27,5 +29,6 @@ var providers = map[string]agentfile.Provider{
 func openaiConfig(s agentfile.ModelSettings) openai.Config {
 	return openai.Config{
 		Model: s.Name, BaseURL: s.BaseURL, APIKeyEnv: s.APIKeyEnv, MaxTokens: s.MaxTokens, Temperature: s.Temperature,
+		ContextWindow: s.ContextWindow, API: openai.API(s.API),
 	}
 }

@@ -123,10 +123,10 @@ export class Conversation {
   #draft() {
     const body = h("div", { class: "text" });
     const doing = h("p", { class: "quiet" });
-    let shown = 0;
+    let shown = "";
     const update = ({ text, reasoning, calls }) => {
-      if (text.length !== shown) fill(body, prose(text));
-      shown = text.length;
+      if (text !== shown) fill(body, prose(text));
+      shown = text;
       write(doing, calls.length > 0 ? `Calling ${calls.join(", ")}…` : reasoning && !text ? "Thinking…" : "");
     };
     return { element: h("div", { class: "message draft", "aria-busy": "true" }, this.#speaker("assistant"), body, doing), update };

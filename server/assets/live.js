@@ -55,7 +55,9 @@ export class Live {
     this.#after = seq;
     if (attempt > this.#attempt) this.drafts.clear(); // these will never be finished
     this.#attempt = attempt;
-    if (kind === "token") {
+    if (kind === "token" && delta.withdraw) {
+      this.drafts.delete(message);
+    } else if (kind === "token") {
       const draft = this.drafts.get(message) ?? { namespace, task, text: "", reasoning: "", calls: [] };
       if (delta.kind === "text" || delta.kind === "reasoning") draft[delta.kind] += delta.text ?? "";
       if (delta.name) draft.calls.push(delta.name);

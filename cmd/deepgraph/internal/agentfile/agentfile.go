@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	sharedKeys   = []string{"model", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
+	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
 	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "memory", "general_purpose", "subagents"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format"}, sharedKeys)
 
@@ -41,6 +41,7 @@ type File struct {
 // An agentSpec is the keys that every agent has. Nil means omitted.
 type agentSpec struct {
 	model       *modelSpec
+	fallbacks   []*modelSpec
 	prompt      string
 	tools       []word
 	todos       bool
@@ -127,6 +128,7 @@ func (d *decoder) agent(e entry) agentSpec {
 		todos:  d.boolean(e.get("todos")),
 		skills: d.paths(e.get("skills")),
 	}
+	s.fallbacks = d.fallbacks(e.get("fallback_models"))
 	d.notBlank(e.get("tools"), "write [] for none")
 	if rules := d.list(e.get("permissions"), "a permission"); rules != nil {
 		s.permissions = []files.Rule{}

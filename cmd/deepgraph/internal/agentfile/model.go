@@ -19,11 +19,13 @@ type Provider func(ModelSettings) (model.Model, error)
 
 // ModelSettings are what a file can say of a model.
 type ModelSettings struct {
-	Name        string // without the provider
-	BaseURL     string
-	APIKeyEnv   string
-	MaxTokens   int
-	Temperature *float64
+	Name          string // without the provider
+	BaseURL       string
+	APIKeyEnv     string
+	MaxTokens     int
+	Temperature   *float64
+	ContextWindow int
+	API           string // only for "openai" and "ollama"
 }
 
 type modelSpec struct {
@@ -43,12 +45,12 @@ func (d *decoder) model(e entry) *modelSpec {
 	switch e.kind {
 	case kindText:
 	case kindMap:
-		d.object(e, "name", "base_url", "api_key_env", "max_tokens", "temperature")
+		d.object(e, "name", "base_url", "api_key_env", "max_tokens", "temperature", "context_window", "api")
 		d.require(e, "name")
 		name = e.get("name")
 		d.modelSettings(s, e)
 	default:
-		d.addf(e.line, `model must be "provider:model" or a mapping with a name, not %s`, e.kind)
+		d.addf(e.line, `%s must be "provider:model" or a mapping with a name, not %s`, e.key, e.kind)
 		return nil
 	}
 	before, full := len(d.problems), d.expand(name)
@@ -57,31 +59,67 @@ func (d *decoder) model(e entry) *modelSpec {
 	if name.given() && len(d.problems) == before && s.unset == nil && (s.provider == "" || s.Name == "") {
 		d.addf(s.line, `the model %.60q must be written "provider:model", such as "openai:gpt-5.4"`, full)
 	}
+	if s.API != "" && (s.provider == "anthropic" || s.provider == "google_genai") {
+		d.addf(e.get("api").line, "api is only for the providers openai and ollama: leave it out for %s", s.provider)
+	}
 	return s
 }
 
+// fallbacks reads fallback_models. The result is nil only if the key is omitted.
+func (d *decoder) fallbacks(e entry) []*modelSpec {
+	d.notBlank(e, "write [] for none")
+	items := d.list(e, "a fallback model")
+	if items == nil {
+		return nil
+	}
+	specs := make([]*modelSpec, len(items))
+	for i, item := range items {
+		specs[i] = d.model(item)
+	}
+	return specs
+}
+
 func (d *decoder) modelSettings(s *modelSpec, e entry) {
-	url, key := e.get("base_url"), e.get("api_key_env")
+	url := e.get("base_url")
+	s.BaseURL = d.expand(url)
 	// An empty one would send the conversation to the provider's own service.
-	if s.BaseURL = d.expand(url); url.node != nil && url.items == nil && s.BaseURL == "" {
+	if url.node != nil && url.items == nil && s.BaseURL == "" {
 		d.addf(url.line, "base_url is empty: give a URL, or leave the key out")
 	}
+
+	key := e.get("api_key_env")
+	s.APIKeyEnv = d.expand(key)
 	// The value is not shown: it may be the key itself.
-	if s.APIKeyEnv = d.expand(key); s.APIKeyEnv != "" && d.unset.problems == nil && !variableName.MatchString(s.APIKeyEnv) {
+	if s.APIKeyEnv != "" && d.unset.problems == nil && !variableName.MatchString(s.APIKeyEnv) {
 		d.addf(key.line, "api_key_env must be the name of a variable, such as MY_API_KEY, and not its value")
 	}
-	limit := e.get("max_tokens")
-	if n, ok := d.number(limit); ok {
-		if s.MaxTokens = int(n); n < 1 || n > math.MaxInt32 || n != math.Trunc(n) {
-			d.addf(limit.line, "max_tokens must be a whole number from 1 to %d", math.MaxInt32)
-		}
+
+	api := e.get("api")
+	s.API = d.expand(api)
+	if s.API != "" && d.unset.problems == nil && s.API != "chat_completions" && s.API != "responses" {
+		d.addf(api.line, "api must be chat_completions or responses, not %.60q", s.API)
 	}
+
+	s.MaxTokens = d.tokens(e.get("max_tokens"))
+	s.ContextWindow = d.tokens(e.get("context_window"))
+
 	temperature := e.get("temperature")
 	if n, ok := d.number(temperature); ok {
-		if s.Temperature = &n; n < 0 {
+		s.Temperature = &n
+		if n < 0 {
 			d.addf(temperature.line, "temperature cannot be negative")
 		}
 	}
+}
+
+// tokens reads a count of tokens, which is 0 if it is omitted.
+func (d *decoder) tokens(e entry) int {
+	n, ok := d.number(e)
+	if ok && (n < 1 || n > math.MaxInt32 || n != math.Trunc(n)) {
+		d.addf(e.line, "%s must be a whole number from 1 to %d", e.key, math.MaxInt32)
+		return 0
+	}
+	return int(n)
 }
 
 // number reads a number, which may come from a variable.
@@ -129,6 +167,28 @@ func (o *opener) model(s *modelSpec) model.Model {
 		return m
 	}
 	return absent
+}
+
+// withFallbacks returns first, followed by the models of specs.
+func (o *opener) withFallbacks(first model.Model, specs []*modelSpec) model.Model {
+	var rest []model.Model
+	for _, s := range specs {
+		rest = append(rest, o.model(s))
+	}
+	return model.Fallback(first, rest...)
+}
+
+// subagentModel returns a subagent's model, or nil if it inherits the main
+// agent's with its fallbacks. A model of its own does not get those fallbacks,
+// since it may have been chosen to keep data away from their providers.
+func (o *opener) subagentModel(s *agentSpec, mainModel model.Model) model.Model {
+	switch {
+	case s.model != nil:
+		return o.withFallbacks(o.model(s.model), s.fallbacks)
+	case s.fallbacks != nil:
+		return o.withFallbacks(mainModel, s.fallbacks)
+	}
+	return nil
 }
 
 // An absentModel takes the place of one that cannot be made, in an agent that

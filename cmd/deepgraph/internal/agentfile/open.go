@@ -122,13 +122,14 @@ func (f *File) agents() []*agentSpec {
 // each agent has before the names in the file are checked against them.
 func (o *opener) open(ctx context.Context) error {
 	f, c := o.file, &o.agent.Config
+	mainModel := o.model(f.main.model)
 	*c = deepagent.Config{
-		Name: mainName, Model: o.model(f.main.model), SystemPrompt: f.main.prompt, Middleware: f.main.middleware(),
+		Name: mainName, Model: o.withFallbacks(mainModel, f.main.fallbacks), SystemPrompt: f.main.prompt, Middleware: f.main.middleware(),
 		Skills: f.main.skills, Memory: f.memory, GeneralPurpose: deepagent.GeneralPurpose{Disabled: f.generalPurpose != nil && !*f.generalPurpose},
 	}
 	for _, s := range f.subagents {
 		c.SubAgents = append(c.SubAgents, deepagent.SubAgent{
-			Name: s.name, Description: s.description, SystemPrompt: s.prompt, Model: o.model(s.model),
+			Name: s.name, Description: s.description, SystemPrompt: s.prompt, Model: o.subagentModel(&s.agentSpec, mainModel),
 			Middleware: s.middleware(), Skills: s.skills, Mode: s.mode, ResponseFormat: s.format,
 		})
 	}

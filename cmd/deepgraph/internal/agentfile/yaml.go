@@ -64,6 +64,7 @@ func parse(r *report) (root entry) {
 		return root
 	}
 	tokens := slices.DeleteFunc(lexer.Tokenize(text), func(t *token.Token) bool { return t.Type == token.CommentType })
+	tokens = rejoinColons(tokens)
 	checkCost(r, tokens)
 	if checkQuoted(r, tokens); r.err() != nil {
 		return root
@@ -117,6 +118,33 @@ func readUpTo(path string, limit int64) ([]byte, error) {
 	}
 	defer f.Close() //nolint:errcheck // it was only read
 	return io.ReadAll(io.LimitReader(f, limit))
+}
+
+// rejoinColons mends a list inside braces, as in {a: [openai:gpt]}. The lexer
+// splits such an item at its colon, although no space follows it.
+func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
+	var open []token.Type // the brackets and braces around the token
+	for i := 0; i < len(tokens); i++ {
+		t := tokens[i]
+		mended = append(mended, t)
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			open = append(open, t.Type)
+		case token.SequenceEndType, token.MappingEndType:
+			open = open[:max(len(open)-1, 0)]
+		case token.StringType:
+			inList := len(open) > 0 && open[len(open)-1] == token.SequenceStartType
+			if !inList || i+2 >= len(tokens) || tokens[i+1].Type != token.MappingValueType {
+				continue
+			}
+			rest := tokens[i+2]
+			if rest.Indicator == token.NotIndicator && strings.HasPrefix(rest.Origin, rest.Value) {
+				t.Value += ":" + rest.Value
+				i += 2
+			}
+		}
+	}
+	return mended
 }
 
 func checkCost(r *report, tokens token.Tokens) {

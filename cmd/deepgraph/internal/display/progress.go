@@ -98,6 +98,9 @@ func (p *Progress) Event(e graph.Event) {
 	who := e.Labels[compiled.LabelAgent]
 	switch e.Kind {
 	case graph.EventToken:
+		if e.Delta.Withdraw && e.MessageID == p.replyID {
+			p.reply.Reset()
+		}
 		if e.Namespace == "" && e.Delta.Kind == model.PartText {
 			if e.MessageID != p.replyID {
 				p.reply.Reset()

@@ -46,6 +46,9 @@ func TestTree(t *testing.T) {
 		p.Event(graph.Event{Kind: graph.EventToken, MessageID: token.id, Delta: model.Delta{Kind: model.PartText, Text: token.text}})
 	}
 	equal(t, "reply", live(p), `│ Roses are\x1b red`)
+
+	p.Event(graph.Event{Kind: graph.EventToken, MessageID: "m2", Delta: model.Delta{Withdraw: true}})
+	equal(t, "a withdrawn reply", live(p), "⠋ thinking")
 }
 
 // What is taller than the window could not be erased.
