@@ -33,12 +33,14 @@ func (d declared) Validate(ctx *jsonschema.ValidatorContext, v any) {
 		if _, ok := slices.BinarySearch(d, key); ok {
 			continue
 		}
-		if i := slices.IndexFunc(d, func(name string) bool { return strings.EqualFold(name, key) }); i >= 0 {
+		i := slices.IndexFunc(d, func(name string) bool { return strings.EqualFold(name, key) })
+		if i >= 0 {
 			ctx.AddError(wrongCase{got: key, want: d[i]})
 		}
 	}
 }
 
+// wrongCase is the validator's kind of error for such a key.
 type wrongCase struct{ got, want string }
 
 func (wrongCase) KeywordPath() []string { return []string{"properties"} }

@@ -35,12 +35,14 @@ func ForModel[T any]() (*Schema, error) {
 	return cached(request{t: reflect.TypeFor[T](), forModel: true})
 }
 
+// A request names one derived schema.
 type request struct {
 	t        reflect.Type
 	forModel bool
 }
 
-var cache sync.Map // of request to *Schema
+// cache maps each request to its *Schema.
+var cache sync.Map
 
 func cached(r request) (*Schema, error) {
 	if s, ok := cache.Load(r); ok {
@@ -67,7 +69,8 @@ func derive(r request) (*Schema, error) {
 	}
 	root.Definitions = jsonschema.Definitions{}
 	for _, t := range d.recursive {
-		if root.Definitions[d.names[t]], err = d.expand(t); err != nil {
+		root.Definitions[d.names[t]], err = d.expand(t)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -85,11 +88,19 @@ func derive(r request) (*Schema, error) {
 // reads the tags, but its own walk cannot inline around a recursive type, and
 // is wrong about null, hidden fields and types that decode themselves.
 type deriver struct {
-	forModel  bool
-	open      []reflect.Type          // the types being expanded
-	recursive []reflect.Type          // in the order found
-	names     map[reflect.Type]string // their keys in $defs
-	nullable  []*jsonschema.Schema    // changed last, since tags apply by type
+	forModel bool
+
+	// open holds the types that are being expanded, outermost first.
+	open []reflect.Type
+
+	// recursive lists the types that contain themselves, in the order found,
+	// and names gives their keys in $defs.
+	recursive []reflect.Type
+	names     map[reflect.Type]string
+
+	// nullable lists the schemas that must accept null. They are changed last,
+	// because a tag applies only to a schema of one type.
+	nullable []*jsonschema.Schema
 }
 
 // of returns a new schema for t, which is a reference if t contains itself.
@@ -106,8 +117,9 @@ func (d *deriver) of(t reflect.Type) (*jsonschema.Schema, error) {
 	return &jsonschema.Schema{Ref: "#/$defs/" + d.names[t]}, nil
 }
 
+// define gives a recursive type its key in $defs.
 func (d *deriver) define(t reflect.Type) {
-	name, _, _ := strings.Cut(t.Name(), "[") // type arguments hold import paths
+	name, _, _ := strings.Cut(t.Name(), "[") // Type arguments hold import paths.
 	if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
 		name = "Type"
 	}
@@ -118,17 +130,23 @@ func (d *deriver) define(t reflect.Type) {
 	d.recursive = append(d.recursive, t)
 }
 
+// expand spells out the schema of t, even if t has a definition.
 func (d *deriver) expand(t reflect.Type) (*jsonschema.Schema, error) {
 	d.open = append(d.open, t)
 	defer func() { d.open = d.open[:len(d.open)-1] }()
 
 	s, err := d.shape(t)
-	if k := t.Kind(); err == nil && (k == reflect.Pointer || !d.forModel && (k == reflect.Slice || k == reflect.Map)) {
+	if err != nil {
+		return nil, err
+	}
+	isCollection := t.Kind() == reflect.Slice || t.Kind() == reflect.Map
+	if t.Kind() == reflect.Pointer || isCollection && !d.forModel {
 		d.nullable = append(d.nullable, s)
 	}
-	return s, err
+	return s, nil
 }
 
+// shape returns the schema of the values of t other than null.
 func (d *deriver) shape(t reflect.Type) (*jsonschema.Schema, error) {
 	switch {
 	case t == reflect.TypeFor[time.Time]():
@@ -195,7 +213,8 @@ func (d *deriver) dictionary(t reflect.Type) (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch key := reflect.Zero(t.Key()); {
+	key := reflect.Zero(t.Key())
+	switch {
 	case key.Kind() == reflect.String || implements[encoding.TextUnmarshaler](t.Key()):
 		return &jsonschema.Schema{Type: "object", AdditionalProperties: values}, nil
 	case key.CanInt() || key.CanUint():
@@ -256,7 +275,7 @@ func allowNull(s *jsonschema.Schema) {
 	switch {
 	case s.Ref != "":
 		s.AnyOf, s.Ref = []*jsonschema.Schema{{Ref: s.Ref}, {Type: "null"}}, ""
-	case s.Type != "" && (s.MinItems == nil || *s.MinItems == 0 || s.MinItems == s.MaxItems): // the last is a Go array
+	case s.Type != "" && (s.MinItems == nil || *s.MinItems == 0 || s.MinItems == s.MaxItems): // A Go array has both bounds.
 		if s.Extras == nil {
 			s.Extras = map[string]any{}
 		}

@@ -20,9 +20,9 @@ import (
 
 // Bounds, in bytes, on what an error adds to a model's context.
 const (
-	maxQuote  = 100  // a value or a path
-	maxLine   = 1000 // one violation
-	maxReport = 4000 // all of them
+	maxQuote  = 100  // It bounds a value or a path.
+	maxLine   = 1000 // It bounds one violation.
+	maxReport = 4000 // It bounds all violations together.
 )
 
 // A violation is one thing wrong at one place.
@@ -31,6 +31,7 @@ type violation struct {
 	text string
 }
 
+// under puts key at the start of the path, and returns v.
 func (v *violation) under(key string) *violation {
 	v.path = slices.Insert(v.path, 0, key)
 	return v
@@ -44,7 +45,7 @@ func (v violation) String() string {
 	}
 	var b strings.Builder
 	for _, key := range v.path {
-		quoted := strconv.Quote(pointerEscaper.Replace(key)) // keys may hold control characters
+		quoted := strconv.Quote(pointerEscaper.Replace(key)) // Keys may hold control characters.
 		b.WriteString("/" + quoted[1:len(quoted)-1])
 	}
 	return "at " + text.Truncate(b.String(), maxQuote) + ": " + text.Truncate(v.text, maxLine)
@@ -61,7 +62,8 @@ func explain(err error) error {
 	size := 0
 	for i, v := range all {
 		line := v.String()
-		if size += len(line) + 1; size > maxReport {
+		size += len(line) + 1
+		if size > maxReport {
 			lines = append(lines, fmt.Sprintf("and %d more", len(all)-i))
 			break
 		}
@@ -78,14 +80,16 @@ func violations(e *jsonschema.ValidationError) []violation {
 	return slices.CompactFunc(all, func(a, b violation) bool { return compare(a, b) == 0 })
 }
 
+// compare orders violations by path, with item 2 before item 10, and then by text.
 func compare(a, b violation) int {
 	return cmp.Or(slices.CompareFunc(a.path, b.path, func(a, b string) int {
-		i, _ := strconv.Atoi(a) // so that item 2 comes before item 10
+		i, _ := strconv.Atoi(a)
 		j, _ := strconv.Atoi(b)
 		return cmp.Or(cmp.Compare(i, j), cmp.Compare(a, b))
 	}), cmp.Compare(a.text, b.text))
 }
 
+// collect appends the leaves of e to all. outer is the location of e's parent.
 func collect(all []violation, e *jsonschema.ValidationError, outer []string) []violation {
 	at := e.InstanceLocation
 	switch k := e.ErrorKind.(type) {
@@ -122,9 +126,7 @@ func alternatives(e *jsonschema.ValidationError) []violation {
 	var near [][]violation
 	var types kind.Type
 	for _, c := range e.Causes {
-		for _, ok := c.ErrorKind.(*kind.Reference); ok && len(c.Causes) == 1; _, ok = c.ErrorKind.(*kind.Reference) {
-			c = c.Causes[0]
-		}
+		c = throughReferences(c)
 		if k, ok := c.ErrorKind.(*kind.Type); ok && len(c.InstanceLocation) == len(at) {
 			types = kind.Type{Got: k.Got, Want: append(types.Want, k.Want...)}
 		} else {
@@ -142,6 +144,14 @@ func alternatives(e *jsonschema.ValidationError) []violation {
 		text += fmt.Sprintf(" (%d) %s", i+1, join(vs))
 	}
 	return []violation{{at, text}}
+}
+
+// throughReferences returns the one error behind a chain of $ref, or else e.
+func throughReferences(e *jsonschema.ValidationError) *jsonschema.ValidationError {
+	if _, ok := e.ErrorKind.(*kind.Reference); ok && len(e.Causes) == 1 {
+		return throughReferences(e.Causes[0])
+	}
+	return e
 }
 
 func join(vs []violation) string {
@@ -212,6 +222,6 @@ func show(v any) string {
 	var b strings.Builder
 	enc := json.NewEncoder(&b)
 	enc.SetEscapeHTML(false)
-	_ = enc.Encode(v) // it came from JSON
+	_ = enc.Encode(v) // It came from JSON.
 	return text.Truncate(strings.TrimSuffix(b.String(), "\n"), maxQuote)
 }

@@ -18,7 +18,9 @@ type field struct {
 	reflect.StructField
 	key     string
 	options []string
-	rank    int // of fields with one key, the lowest wins, and a tie drops them all
+
+	// Of several fields with one key the lowest rank wins, and a tie drops them all.
+	rank int
 }
 
 // jsonFields returns the fields of t that encoding/json decodes, in order.
@@ -79,7 +81,8 @@ func unexported(t reflect.Type) error {
 func CheckEncoded(t reflect.Type) error {
 	for seen := map[reflect.Type]bool{}; !seen[t]; t = t.Elem() {
 		seen[t] = true
-		switch k := t.Kind(); {
+		k := t.Kind()
+		switch {
 		case implements[json.Marshaler](t), implements[encoding.TextMarshaler](t):
 			return nil
 		case k == reflect.Struct:
@@ -125,7 +128,7 @@ func (f field) schemaTag(s *jsonschema.Schema) (reflect.StructTag, error) {
 		case strings.HasSuffix(last, `\`) || prose && !known && !isKeywordLike(word):
 			parts[len(parts)-1] = strings.TrimSuffix(last, `\`) + `\,` + part
 		case part == "":
-		case part == "nullable": // the deriver's job: a second way to be null would fail a oneOf
+		case part == "nullable": // The deriver applies it. A second way to be null would fail a oneOf.
 		case !known:
 			return "", fmt.Errorf(`jsonschema tag: %q is not a keyword; write them as in "description=Some text,enum=a,enum=b"`, part)
 		case types != "" && !slices.ContainsFunc(strings.Fields(types), func(t string) bool { return t == typ || t == items && t != "array" }):
@@ -139,7 +142,8 @@ func (f field) schemaTag(s *jsonschema.Schema) (reflect.StructTag, error) {
 			parts = append(parts, part)
 		}
 	}
-	options := slices.DeleteFunc(slices.Clone(f.options), func(o string) bool { return o == "inline" }) // not an option of encoding/json
+	// The jsonschema package obeys "inline", but encoding/json does not.
+	options := slices.DeleteFunc(slices.Clone(f.options), func(o string) bool { return o == "inline" })
 
 	// Of two equal keys in a tag, the first counts.
 	return reflect.StructTag(fmt.Sprintf("json:%q jsonschema:%q %s", ","+strings.Join(options, ","), strings.Join(parts, ","), f.Tag)), nil
@@ -150,7 +154,7 @@ func validValue(word, value, typ string) bool {
 	var err error
 	switch {
 	case word == "uniqueItems=":
-		return value == "true" // any value would turn it on
+		return value == "true" // Any value would turn it on.
 	case strings.HasSuffix(word, "Length=") || strings.HasSuffix(word, "Items="):
 		_, err = strconv.ParseUint(value, 10, 64)
 	case strings.Contains(keywords[word], "number") && typ != "string":

@@ -1,13 +1,16 @@
 package schema
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -17,27 +20,19 @@ const (
 	maxDigits = 1000
 )
 
-// A document is parsed JSON in the form that the validator takes.
-type document struct {
-	text     string
-	value    any
-	decimals [][2]int // where in text the numbers with a point or an exponent are
+// parse decodes JSON for the validator, with its numbers as [json.Number].
+func parse(data []byte) (any, error) {
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
+	if err != nil {
+		return nil, syntaxError(data)
+	}
+	if bad := checkText(gjson.ParseBytes(data), 0); bad != nil {
+		return nil, errors.New(bad.String())
+	}
+	return value, nil
 }
 
-// parse builds the value itself because encoding/json keeps the last of two
-// equal keys without a word, and its token stream costs more than validating.
-func parse(data []byte) (document, error) {
-	if !json.Valid(data) {
-		return document{}, syntaxError(data)
-	}
-	p := parser{text: string(data)}
-	v, bad := p.next(0)
-	if bad != nil {
-		return document{}, errors.New(bad.String())
-	}
-	return document{text: p.text, value: v, decimals: p.decimals}, nil
-}
-
+// syntaxError says what is wrong with data, and quotes the text before that point.
 func syntaxError(data []byte) error {
 	err := json.Unmarshal(data, new(json.RawMessage))
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok && e.Offset > 0 {
@@ -47,130 +42,54 @@ func syntaxError(data []byte) error {
 	return fmt.Errorf("not valid JSON: %w", err)
 }
 
-// withPlainIntegers returns the text with 3.0 written as 3, and 1e3 as 1000.
-func (d document) withPlainIntegers() []byte {
-	var out []byte
-	done := 0
-	for _, at := range d.decimals {
-		if r, ok := new(big.Rat).SetString(d.text[at[0]:at[1]]); ok && r.IsInt() {
-			out = r.Num().Append(append(out, d.text[done:at[0]]...), 10)
-			done = at[1]
+// checkText finds what is past a limit, and repeated keys. It needs the text
+// because decoding keeps the last of two equal keys without a word.
+func checkText(text gjson.Result, depth int) *violation {
+	switch {
+	case depth > maxDepth:
+		return &violation{text: fmt.Sprintf("nested more than %d deep", maxDepth)}
+	case text.Type == gjson.Number && isTooLong(text.Raw):
+		return &violation{text: fmt.Sprintf("the number has more than %d digits", maxDigits)}
+	case text.Type != gjson.JSON:
+		return nil
+	}
+	var bad *violation
+	seen := map[string]bool{}
+	text.ForEach(func(key, member gjson.Result) bool {
+		name := nameOf(key)
+		if key.Type == gjson.String {
+			if seen[name] {
+				bad = &violation{text: fmt.Sprintf("property %s is given more than once", show(name))}
+				return false
+			}
+			seen[name] = true
 		}
-	}
-	return append(out, d.text[done:]...)
-}
-
-// A parser walks text that is known to be valid JSON.
-type parser struct {
-	text     string
-	pos      int
-	decimals [][2]int
-}
-
-// peek returns the first byte of the next token, passing over separators.
-func (p *parser) peek() byte {
-	for {
-		switch c := p.text[p.pos]; c {
-		case ' ', '\t', '\r', '\n', ',', ':':
-			p.pos++
-		default:
-			return c
-		}
-	}
-}
-
-func (p *parser) next(depth int) (any, *violation) {
-	if depth > maxDepth {
-		return nil, &violation{text: fmt.Sprintf("nested more than %d deep", maxDepth)}
-	}
-	switch p.peek() {
-	case '{':
-		return p.object(depth)
-	case '[':
-		return p.array(depth)
-	case '"':
-		return p.string(), nil
-	case 't', 'f':
-		return p.word() == "true", nil
-	case 'n':
-		p.word()
-		return nil, nil
-	}
-	return p.number()
-}
-
-func (p *parser) object(depth int) (any, *violation) {
-	obj := map[string]any{}
-	for p.pos++; p.peek() != '}'; {
-		key := p.string()
-		if _, ok := obj[key]; ok {
-			return nil, &violation{text: fmt.Sprintf("property %s is given more than once", show(key))}
-		}
-		v, bad := p.next(depth + 1)
+		bad = checkText(member, depth+1)
 		if bad != nil {
-			return nil, bad.under(key)
+			bad = bad.under(name)
 		}
-		obj[key] = v
-	}
-	p.pos++
-	return obj, nil
+		return bad == nil
+	})
+	return bad
 }
 
-func (p *parser) array(depth int) (any, *violation) {
-	arr := []any{}
-	for p.pos++; p.peek() != ']'; {
-		v, bad := p.next(depth + 1)
-		if bad != nil {
-			return nil, bad.under(strconv.Itoa(len(arr)))
-		}
-		arr = append(arr, v)
+// nameOf returns an array's index, or an object's key as encoding/json reads it.
+func nameOf(key gjson.Result) string {
+	if key.Type == gjson.Number {
+		return strconv.Itoa(int(key.Num))
 	}
-	p.pos++
-	return arr, nil
+	if !strings.Contains(key.Raw, `\`) && utf8.ValidString(key.Raw) {
+		return key.Str
+	}
+	var name string
+	_ = json.Unmarshal([]byte(key.Raw), &name) // The text is known to be valid.
+	return name
 }
 
-// word reads a number, true, false or null.
-func (p *parser) word() string {
-	start := p.pos
-	for p.pos < len(p.text) && strings.IndexByte(",]} \t\r\n", p.text[p.pos]) < 0 {
-		p.pos++
+func isTooLong(number string) bool {
+	exponent := 0
+	if i := strings.IndexAny(number, "eE"); i >= 0 {
+		exponent, _ = strconv.Atoi(number[i+1:]) // It saturates on overflow.
 	}
-	return p.text[start:p.pos]
-}
-
-// quoted reads a string, without decoding it.
-func (p *parser) quoted() (quoted string, escaped bool) {
-	start := p.pos
-	for p.pos++; p.text[p.pos] != '"'; p.pos++ {
-		if p.text[p.pos] == '\\' {
-			escaped = true
-			p.pos++
-		}
-	}
-	p.pos++
-	return p.text[start:p.pos], escaped
-}
-
-func (p *parser) string() string {
-	quoted, escaped := p.quoted()
-	if !escaped && utf8.ValidString(quoted) {
-		return quoted[1 : len(quoted)-1]
-	}
-	var s string
-	_ = json.Unmarshal([]byte(quoted), &s) // it is a valid string
-	return s
-}
-
-func (p *parser) number() (any, *violation) {
-	n, exp := p.word(), 0
-	if i := strings.IndexAny(n, "eE"); i >= 0 {
-		exp, _ = strconv.Atoi(n[i+1:]) // saturates on overflow
-	}
-	if len(n) > maxDigits || exp > maxDigits || exp < -maxDigits {
-		return nil, &violation{text: fmt.Sprintf("the number has more than %d digits", maxDigits)}
-	}
-	if strings.ContainsAny(n, ".eE") {
-		p.decimals = append(p.decimals, [2]int{p.pos - len(n), p.pos})
-	}
-	return json.Number(n), nil
+	return len(number) > maxDigits || exponent > maxDigits || exponent < -maxDigits
 }

@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-
-	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
 // base is the address a schema is compiled under. It names nothing.
@@ -21,7 +19,6 @@ const base = "schema:///"
 type Schema struct {
 	raw      json.RawMessage
 	compiled *jsonschema.Schema
-	plain    *plain
 }
 
 // Compile prepares raw for use. The draft is 2020-12 unless $schema names
@@ -37,20 +34,22 @@ func Compile(raw json.RawMessage) (*Schema, error) {
 	c.AssertFormat()
 	c.AssertVocabs()
 	c.RegisterVocabulary(exactCase)
-	if err := c.AddResource(base, doc.value); err != nil {
+	if err := c.AddResource(base, doc); err != nil {
 		return nil, compileError(err)
 	}
 	compiled, err := c.Compile(base)
 	if err != nil {
 		return nil, compileError(err)
 	}
-	return &Schema{raw: slices.Clip(slices.Clone(raw)), compiled: compiled, plain: newPlain(doc.value)}, nil
+	return &Schema{raw: slices.Clip(slices.Clone(raw)), compiled: compiled}, nil
 }
 
+// compileError rewords the compiler's error, without the made-up address.
 func compileError(err error) error {
 	if e, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		err = explain(e.Err)
-	} else if e, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
+	}
+	if e, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
 		err = fmt.Errorf("it refers to %q, and nothing outside a schema is loaded", e.URL)
 	}
 	return errors.New("invalid schema: " + strings.ReplaceAll(err.Error(), base, ""))
@@ -71,42 +70,18 @@ func (s *Schema) IsObject() bool {
 // object with a repeated key, or with a key that differs from a declared
 // property only by case.
 func (s *Schema) Validate(data []byte) error {
-	if s.plain != nil && json.Valid(data) && s.plain.accepts(&parser{text: string(data)}) {
-		return nil
-	}
-	doc, err := parse(data)
-	if err != nil {
-		return err
-	}
-	if err := s.compiled.Validate(doc.value); err != nil {
-		return explain(err)
-	}
-	return nil
+	_, err := s.parseValid(data)
+	return err
 }
 
-// Decode validates data and unmarshals it. Unlike encoding/json, and like
-// JSON Schema, it takes 3.0 and 1e3 for integers.
-func Decode[T any](s *Schema, data []byte) (T, error) {
-	var v, zero T
-	if err := s.Validate(data); err != nil {
-		return zero, err
-	}
-	err := json.Unmarshal(data, &v)
+// parseValid returns the value of data, if it is valid.
+func (s *Schema) parseValid(data []byte) (any, error) {
+	value, err := parse(data)
 	if err != nil {
-		if doc, _ := parse(data); len(doc.decimals) > 0 {
-			v = zero
-			err = json.Unmarshal(doc.withPlainIntegers(), &v)
-		}
+		return nil, err
 	}
-	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		// The schema had no quarrel with it, so this is mostly an overflow.
-		err = fmt.Errorf("%s does not fit in %s", text.Truncate(e.Value, maxQuote), e.Type.Kind())
-		if e.Field != "" {
-			err = fmt.Errorf("in %s: %w", e.Field, err)
-		}
+	if err := s.compiled.Validate(value); err != nil {
+		return nil, explain(err)
 	}
-	if err != nil {
-		return zero, errors.New(text.Truncate(err.Error(), maxLine))
-	}
-	return v, nil
+	return value, nil
 }

@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 func compile(t *testing.T, raw string) *Schema {
@@ -149,24 +149,30 @@ func TestDecode(t *testing.T) {
 	}
 }
 
-// FuzzParse checks that what is validated is what encoding/json will read.
-func FuzzParse(f *testing.F) {
-	for _, seed := range []string{`{"a":[1,-2.5E+3,true,false,null,{}],"":"\\\"\ud800é"}`, " [ ]\r\n", "0", "\"\xff\"", `{"a":1,"a":2}`} {
-		f.Add([]byte(seed))
+func TestDecodeFillsDefaults(t *testing.T) {
+	type page struct {
+		Limit int       `json:"limit,omitempty" jsonschema:"default=10"`
+		Deep  bool      `json:"deep,omitempty" jsonschema:"default=true"`
+		Since time.Time `json:"since,omitzero" jsonschema:"default=now"`
+		Next  *page     `json:"next,omitempty"`
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		doc, err := parse(data)
-		if err != nil {
-			return
-		}
-		var want any
-		dec := json.NewDecoder(bytes.NewReader(data))
-		dec.UseNumber()
-		if err := dec.Decode(&want); err != nil || !reflect.DeepEqual(doc.value, want) {
-			t.Errorf("got %#v, want %#v, %v", doc.value, want, err)
-		}
-		if plain := doc.withPlainIntegers(); !json.Valid(plain) {
-			t.Errorf("rewritten as %s", plain)
-		}
-	})
+	s, _ := ForModel[map[string][]page]()
+	got, err := Decode[map[string][]page](s, []byte(`{"a":[{"limit":0,"next":{"deep":false}}]}`))
+	want := map[string][]page{"a": {{Deep: true, Next: &page{Limit: 10}}}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestDecodeNeverRoundsAnInteger(t *testing.T) {
+	type args struct {
+		Any    map[string]any
+		Number json.Number
+	}
+	s, _ := ForModel[args]()
+	got, err := Decode[args](s, []byte(`{"Any":{"id":9007199254740993,"list":[1,{"n":2.5}]},"Number":1}`))
+	want := args{map[string]any{"id": json.Number("9007199254740993"), "list": []any{1.0, map[string]any{"n": 2.5}}}, "1"}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, %v", got, err)
+	}
 }

@@ -6,14 +6,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
-	"maps"
+	"log/slog"
 	"regexp"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/deepgraph-go/deepgraph/internal/schema"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
+// adapt turns the tools that the server listed into ours.
 func (c *conn) adapt(listed []*sdk.Tool) []tool.Tool {
 	uses := map[string]int{}
 	for _, t := range listed {
@@ -27,14 +29,27 @@ func (c *conn) adapt(listed []*sdk.Tool) []tool.Tool {
 		if len(name) > 64 || name != full && uses[name] > 1 {
 			name = fmt.Sprintf("%.55s_%08x", name, crc32.ChecksumIEEE([]byte(full)))
 		}
-		tools[i] = tool.FromSchema(name, cmp.Or(t.Description, t.Title), inputSchema(t), func(ctx context.Context, args json.RawMessage) (tool.Result, error) {
-			return c.call(ctx, t.Name, args)
-		})
-		hints := t.Annotations
-		tools[i].ReadOnly = hints != nil && hints.ReadOnlyHint
-		tools[i].NotRepeatable = hints == nil || !hints.ReadOnlyHint && !hints.IdempotentHint
+		tools[i] = c.newTool(name, t)
 	}
 	return tools
+}
+
+// newTool returns t under the given name, with as much of its schema as is sound.
+func (c *conn) newTool(name string, t *sdk.Tool) tool.Tool {
+	description := cmp.Or(t.Description, t.Title)
+	call := func(ctx context.Context, args json.RawMessage) (tool.Result, error) {
+		return c.call(ctx, t.Name, args)
+	}
+	given := encode(t.InputSchema)
+	made := tool.FromSchema(name, description, schema.Upgrade(given), call)
+	if err := made.Err(); err != nil {
+		slog.Debug("mcp: leaving part of a schema for the server to check", "server", c.name, "cause", err)
+		made = tool.FromSchema(name, description, schema.Loosen(given), call)
+	}
+	hints := cmp.Or(t.Annotations, &sdk.ToolAnnotations{})
+	made.ReadOnly = hints.ReadOnlyHint
+	made.NotRepeatable = !hints.ReadOnlyHint && !hints.IdempotentHint
+	return made
 }
 
 var (
@@ -49,34 +64,4 @@ func legalName(name string) string {
 		return "_" + name
 	}
 	return name
-}
-
-// inputSchema returns t's schema, with the two keywords that servers leave out
-// of a tool without arguments and providers insist on.
-func inputSchema(t *sdk.Tool) json.RawMessage {
-	schema := map[string]any{"type": "object", "properties": map[string]any{}}
-	given, _ := t.InputSchema.(map[string]any)
-	maps.Copy(schema, given)
-	dropForeignPatterns(schema)
-	return encode(schema)
-}
-
-// dropForeignPatterns leaves it to the server to check the patterns that Go
-// cannot, such as the lookaheads in common patterns for email addresses.
-func dropForeignPatterns(v any) {
-	switch v := v.(type) {
-	case []any:
-		for _, item := range v {
-			dropForeignPatterns(item)
-		}
-	case map[string]any:
-		if pattern, ok := v["pattern"].(string); ok {
-			if _, err := regexp.Compile(pattern); err != nil {
-				delete(v, "pattern")
-			}
-		}
-		for _, item := range v {
-			dropForeignPatterns(item)
-		}
-	}
 }

@@ -7,48 +7,45 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 var errClosed = errors.New("the client is closed")
 
-// A conn is the connection to one server, across the sessions it takes.
+// A conn is the connection to one server. It opens a new session whenever the
+// last one has ended.
 type conn struct {
 	name    string
 	server  Server
 	secrets *strings.Replacer
 
-	life   context.Context // ends on close
+	// life ends when the conn is closed. mu orders that with the start of
+	// each request, so that close waits for every request that started.
+	life   context.Context
 	cancel context.CancelFunc
-	mu     sync.Mutex // orders the start of a request with the end of life
+	mu     sync.Mutex
 
+	// requests and sessions count the goroutines that close waits for.
 	requests, sessions sync.WaitGroup
 
 	// current holds the latest session, or nil. Whoever takes it out may
-	// replace it; unlike a mutex, it can be waited for with a deadline.
+	// replace it. Unlike a mutex, it can be waited for with a deadline.
 	current chan *session
-}
 
-// A session lasts until the server goes away.
-type session struct {
-	*sdk.ClientSession
-	process *process // nil over HTTP
-	listed  []*sdk.Tool
-	life    context.Context
-	end     context.CancelFunc
+	// program is the process that was started last, if any.
+	program atomic.Pointer[process]
 }
 
 func newConn(name string, s Server) *conn {
-	s.Args, s.Env, s.Headers = slices.Clone(s.Args), maps.Clone(s.Env), maps.Clone(s.Headers)
+	s.Args = slices.Clone(s.Args)
+	s.Env = maps.Clone(s.Env)
+	s.Headers = maps.Clone(s.Headers)
 	s.Timeout = cmp.Or(s.Timeout, 5*time.Minute)
 	c := &conn{name: name, server: s, secrets: secrets(s), current: make(chan *session, 1)}
 	c.life, c.cancel = context.WithCancel(context.Background())
@@ -64,115 +61,48 @@ func (c *conn) close() {
 	c.sessions.Wait()
 }
 
+// tools connects to the server and returns its tools.
 func (c *conn) tools(ctx context.Context) ([]tool.Tool, error) {
-	return do(ctx, c, func(_ context.Context, s *session) ([]tool.Tool, error) { return c.adapt(s.listed), nil })
-}
-
-// list reads the server's tools, through all their pages. Every session needs
-// to: it is how the SDK learns which arguments to repeat as HTTP headers.
-func (s *session) list(ctx context.Context) error {
-	if caps := s.InitializeResult().Capabilities; caps == nil || caps.Tools == nil {
-		return nil
-	}
-	seen := map[string]bool{}
-	for t, err := range s.Tools(ctx, nil) {
+	return request(ctx, c, func(ctx context.Context) ([]tool.Tool, error) {
+		s, err := c.session(ctx)
 		if err != nil {
-			return s.process.explain(err)
+			return nil, err
 		}
-		if seen[t.Name] { // which also ends a list whose pages go round in a circle
-			return fmt.Errorf("it lists the tool %q twice", t.Name)
-		}
-		seen[t.Name] = true
-		s.listed = append(s.listed, t)
-	}
-	return nil
-}
-
-func (c *conn) call(ctx context.Context, name string, args json.RawMessage) (tool.Result, error) {
-	return do(ctx, c, func(ctx context.Context, s *session) (tool.Result, error) {
-		ctx, noticeSent := watchCancelNotice(ctx)
-		res, err := s.CallTool(ctx, &sdk.CallToolParams{Name: name, Arguments: args})
-		if err == nil {
-			return result(res, c.secrets), nil
-		}
-		if ctx.Err() == nil {
-			return tool.Result{}, s.failure(err)
-		}
-		if s.process == nil {
-			select {
-			case <-noticeSent:
-			case <-time.After(grace):
-			}
-		}
-		return tool.Result{}, err
+		return c.adapt(s.tools), nil
 	})
 }
 
-// codeRejected is on an error that the SDK makes up for an HTTP status such as
-// 504. That may be a gateway's, with the server still at work behind it.
-const codeRejected = -32005
-
-// failure explains why a call failed, and ends the session if it is lost.
-func (s *session) failure(err error) error {
-	const lost = "the connection failed, and the call may or may not have taken effect: %w"
-	if e, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf(lost, e) // an HTTP session outlives its connections
-	}
-	e, answered := errors.AsType[*jsonrpc.Error](err)
-	switch {
-	case answered && e.Code == codeRejected:
-		return fmt.Errorf(lost, err)
-	case answered, strings.HasPrefix(err.Error(), "multi-round-trip:"): // it kept asking to be called again
-		return err
-	}
-	s.end()
-	return fmt.Errorf(lost, s.process.explain(err))
+// call runs one of the server's tools. A call that provably did not run is sent
+// again: at once, for a session that has expired, and then after two pauses,
+// for a server that is restarting.
+func (c *conn) call(ctx context.Context, name string, args json.RawMessage) (tool.Result, error) {
+	return request(ctx, c, func(ctx context.Context) (tool.Result, error) {
+		res, err := c.callOnce(ctx, name, args)
+		for _, pause := range []time.Duration{0, grace / 2, grace} {
+			if !errors.Is(err, errNotRun) {
+				break
+			}
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return res, err
+			}
+			res, err = c.callOnce(ctx, name, args)
+		}
+		return res, err
+	})
 }
 
-// do runs fn on a live session, within the server's timeout. Its error names
-// the server, holds no secret, and wraps nothing but ctx's own.
-func do[T any](ctx context.Context, c *conn, fn func(context.Context, *session) (T, error)) (T, error) {
-	bounded, cancel := context.WithTimeout(ctx, c.server.Timeout)
-	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
-
-	// A write to a program that has stopped reading ignores its context, so
-	// the work has a goroutine of its own.
-	type outcome struct {
-		v   T
-		err error
+func (c *conn) callOnce(ctx context.Context, name string, args json.RawMessage) (tool.Result, error) {
+	s, err := c.session(ctx)
+	if err != nil {
+		return tool.Result{}, fmt.Errorf("%w: %w", errNotRun, err)
 	}
-	done := make(chan outcome, 1)
-	c.mu.Lock()
-	if c.life.Err() == nil {
-		c.requests.Go(func() {
-			var o outcome
-			var s *session
-			if s, o.err = c.session(bounded); o.err == nil {
-				o.v, o.err = fn(bounded, s)
-			}
-			done <- o
-		})
+	res, err := s.call(ctx, name, args)
+	if err != nil {
+		return tool.Result{}, err
 	}
-	c.mu.Unlock()
-
-	var o outcome
-	select {
-	case o = <-done:
-		if o.err == nil {
-			return o.v, nil
-		}
-	case <-bounded.Done():
-	}
-	switch {
-	case ctx.Err() != nil:
-		return o.v, fmt.Errorf("mcp server %q: %w", c.name, ctx.Err())
-	case c.life.Err() != nil:
-		o.err = errClosed
-	case bounded.Err() != nil:
-		o.err = fmt.Errorf("no answer within its timeout of %v; the request may still take effect", c.server.Timeout)
-	}
-	return o.v, fmt.Errorf("mcp server %q: %s", c.name, c.secrets.Replace(o.err.Error()))
+	return result(res, c.secrets), nil
 }
 
 // session returns the current session, or opens one if that has ended.
@@ -189,50 +119,54 @@ func (c *conn) session(ctx context.Context) (s *session, err error) {
 	return s, err
 }
 
-func (c *conn) open(ctx context.Context) (*session, error) {
-	s := &session{}
-	var transport sdk.Transport
-	var err error
-	switch srv := c.server; {
-	case (srv.Command == "") == (srv.URL == ""):
-		err = errors.New("set either a command or a URL")
-	case srv.Command != "" && len(srv.Headers) > 0:
-		err = errors.New("headers go with a URL; a command takes env")
-	case srv.URL != "" && (len(srv.Args) > 0 || len(srv.Env) > 0):
-		err = errors.New("args and env go with a command; a URL takes headers")
-	case srv.URL != "":
-		transport, err = httpTransport(srv)
-	default:
-		s.process, err = start(srv, c.secrets)
-		transport = s.process
-	}
-	if err != nil {
-		return nil, err
-	}
+// request runs fn within the server's timeout. Its error names the server,
+// holds no secret, and wraps nothing but the error of ctx.
+func request[T any](ctx context.Context, c *conn, fn func(context.Context) (T, error)) (T, error) {
+	bounded, cancel := context.WithTimeout(ctx, c.server.Timeout)
+	defer cancel()
+	stop := context.AfterFunc(c.life, cancel)
+	defer stop()
 
-	// No roots, sampling or elicitation: a server may ask nothing of us.
-	client := sdk.NewClient(&sdk.Implementation{Name: "deepgraph", Version: "0"}, &sdk.ClientOptions{Capabilities: &sdk.ClientCapabilities{}})
-	if s.ClientSession, err = client.Connect(ctx, transport, nil); err != nil {
-		return nil, fmt.Errorf("cannot connect: %w", s.process.explain(err))
+	// A write to a program that has stopped reading ignores its context, so
+	// fn has a goroutine of its own.
+	type outcome struct {
+		value T
+		err   error
 	}
+	done := make(chan outcome, 1)
+	c.mu.Lock()
+	if c.life.Err() == nil {
+		c.requests.Go(func() {
+			var o outcome
+			defer func() {
+				if p := recover(); p != nil { // The server's Transport is the user's code.
+					o.err = fmt.Errorf("panic: %v", p)
+				}
+				done <- o
+			}()
+			o.value, o.err = fn(bounded)
+		})
+	}
+	c.mu.Unlock()
 
-	// How a session ended has been told to the calls it failed.
-	s.life, s.end = context.WithCancel(c.life)
-	c.sessions.Go(func() {
-		_ = s.Wait()
-		s.end()
-	})
-	c.sessions.Go(func() {
-		<-s.life.Done()
-		s.process.stop() // first, since the rest waits for writes to it
-		if c.life.Err() != nil {
-			c.requests.Wait() // for the server to hear that they are cancelled
+	var o outcome
+	select {
+	case o = <-done:
+		if o.err == nil {
+			return o.value, nil
 		}
-		_ = s.Close()
-	})
-	if err := s.list(ctx); err != nil {
-		s.end()
-		return nil, err
+	case <-bounded.Done():
 	}
-	return s, nil
+	switch {
+	case ctx.Err() != nil:
+		return o.value, fmt.Errorf("mcp server %q: %w", c.name, ctx.Err())
+	case c.life.Err() != nil:
+		o.err = errClosed
+	case bounded.Err() != nil:
+		o.err = fmt.Errorf("no answer within its timeout of %v; the request may still take effect", c.server.Timeout)
+		if p := c.program.Load(); p != nil {
+			o.err = p.withLog(o.err)
+		}
+	}
+	return o.value, fmt.Errorf("mcp server %q: %s", c.name, c.secrets.Replace(o.err.Error()))
 }

@@ -3,13 +3,17 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 )
 
 func TestHeadersAreSentAndKeptOutOfErrors(t *testing.T) {
@@ -81,32 +85,122 @@ func TestServerForgetsTheSession(t *testing.T) {
 	for s := range first.Sessions() {
 		_ = s.Close()
 	}
-	_, err := run(t.Context(), c, "echo", "")
-	wantError(t, err, "session not found")
 	mustRun(t, c, "echo", "")
 }
 
-// Some servers explain the 404 for a lost session with a JSON-RPC error.
-func TestServerForgetsTheSessionAndSaysSo(t *testing.T) {
-	var latest, forgotten atomic.Value
-	server := newServer(io.Discard)
-	next := handlerFor(server, nil)
-	c := connect(t, Server{URL: listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		id := r.Header.Get("Mcp-Session-Id")
-		if latest.Store(id); r.Method == http.MethodPost && id == forgotten.Load() {
-			w.WriteHeader(http.StatusNotFound)
-			_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":"server-error","error":{"code":-32600,"message":"Session not found"}}`)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})).URL})
-	forgotten.Store(latest.Load())
-	for s := range server.Sessions() {
-		_ = s.Close()
+// sessionServer is an HTTP server from before server/discover, which knows only
+// its latest session and refuses any other with a status and a body.
+type sessionServer struct {
+	status int
+	body   string
+	// answer, if set, may take a request over by returning true.
+	answer func(w http.ResponseWriter, r *http.Request, method string) bool
+
+	session, calls atomic.Int64
+}
+
+func (s *sessionServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	request, _ := io.ReadAll(r.Body)
+	method := gjson.GetBytes(request, "method").Str
+	id := fmt.Sprint(s.session.Load())
+	w.Header().Set("Content-Type", "application/json")
+	if s.answer != nil && s.answer(w, r, method) {
+		return
 	}
-	_, err := run(t.Context(), c, "echo", "")
-	wantError(t, err, "not found")
-	mustRun(t, c, "echo", "")
+	if method != "initialize" && r.Header.Get(sessionHeader) != id {
+		w.WriteHeader(s.status)
+		_, _ = io.WriteString(w, s.body)
+		return
+	}
+	if method == "tools/call" {
+		s.calls.Add(1)
+	}
+	w.Header().Set(sessionHeader, id)
+	_, _ = io.WriteString(w, oldAnswer(string(request)))
+}
+
+func TestCallInAForgottenSessionRunsOnce(t *testing.T) {
+	const refusal = `{"jsonrpc":"2.0","id":"x","error":{"code":-32000,"message":"No valid session"}}`
+	for _, status := range []int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusNotFound} {
+		for _, body := range []string{"", refusal} {
+			server := &sessionServer{status: status, body: body}
+			c := connect(t, Server{URL: listen(t, server).URL})
+			server.session.Add(1)
+			var calls []<-chan error
+			for range 8 {
+				calls = append(calls, begin(t.Context(), c, "pay", ""))
+			}
+			for _, done := range calls {
+				if err := <-done; err != nil {
+					t.Errorf("%d %s: %v", status, body, err)
+				}
+			}
+			if got := server.calls.Load(); got != 8 {
+				t.Errorf("%d %s: 8 calls ran %d times", status, body, got)
+			}
+		}
+	}
+}
+
+func TestToolThatFailsWithAStatusIsNotSentAgain(t *testing.T) {
+	for _, status := range []int{http.StatusBadRequest, http.StatusNotFound, http.StatusInternalServerError} {
+		server := &sessionServer{status: http.StatusNotFound}
+		server.answer = func(w http.ResponseWriter, _ *http.Request, method string) bool {
+			if method != "tools/call" {
+				return false
+			}
+			server.calls.Add(1)
+			http.Error(w, "the session with the bank has expired", status)
+			return true
+		}
+		_, err := run(t.Context(), connect(t, Server{URL: listen(t, server).URL}), "pay", "")
+		wantError(t, err, "may or may not have taken effect")
+		if got := server.calls.Load(); got != 1 {
+			t.Errorf("%d: the call ran %d times", status, got)
+		}
+	}
+}
+
+func TestCallWaitsForAServerThatRestarts(t *testing.T) {
+	server := &sessionServer{status: http.StatusNotFound}
+	var refusals atomic.Int64
+	transport := &http.Transport{DisableKeepAlives: true}
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if refusals.Add(-1) >= 0 {
+			return nil, &net.OpError{Op: "dial", Err: errors.New("connection refused")}
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	c := connect(t, Server{URL: listen(t, server).URL, Transport: transport})
+	refusals.Store(2)
+	server.session.Add(1)
+	mustRun(t, c, "pay", "")
+
+	refusals.Store(100)
+	_, err := run(t.Context(), c, "pay", "")
+	wantError(t, err, "the call did not run", "connection refused")
+	if got := server.calls.Load(); got != 1 {
+		t.Errorf("%d calls ran", got)
+	}
+}
+
+func TestHTTPServerThatMishandlesTheProbe(t *testing.T) {
+	for name, mishandle := range map[string]http.HandlerFunc{
+		"hangs":    func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+		"accepts":  func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) },
+		"hangs up": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := &sessionServer{status: http.StatusBadRequest}
+			server.answer = func(w http.ResponseWriter, r *http.Request, method string) bool {
+				if method == "server/discover" {
+					mishandle(w, r)
+				}
+				return method == "server/discover"
+			}
+			mustRun(t, connect(t, Server{URL: listen(t, server).URL}), "pay", "")
+		})
+	}
 }
 
 // A gateway that gives up says nothing of what the server behind it did.

@@ -1,9 +1,9 @@
 // Package mcp offers the tools of Model Context Protocol servers as ordinary
 // [tool.Tool] values, which can be gated and given to subagents like any other.
 //
-// [Connect] starts or dials the servers and lists their tools. A call
-// that fails is never sent again, but the next call restarts or redials a
-// server that has gone away.
+// [Connect] starts or dials the servers and lists their tools. A server that
+// has gone away is restarted or redialled. A call is sent again only if it
+// provably did not run.
 package mcp
 
 import (
@@ -35,8 +35,9 @@ type Server struct {
 	// PATH and HOME. It inherits no others, so it never sees your API keys.
 	Env map[string]string
 
-	// Stderr receives the program's log. With or without it, the error for a
-	// program that exits quotes the last lines.
+	// Stderr receives the program's log, which includes any lines on its
+	// standard output that are not MCP. With or without it, the error for a
+	// program that exits or does not answer quotes the last lines.
 	Stderr io.Writer
 
 	// URL is a streamable HTTP endpoint, and Headers go with each request to
@@ -101,7 +102,6 @@ func Connect(ctx context.Context, servers map[string]Server) (*Client, error) {
 
 // Tools returns every tool, in order of server name. A tool is marked
 // [tool.Tool.NotRepeatable] unless its server calls it read-only or idempotent.
-// One whose schema cannot be used is included, and says why in [tool.Tool.Err].
 func (c *Client) Tools() []tool.Tool { return slices.Clone(c.tools) }
 
 // Select returns the named tools. An unknown name is an error that lists the
@@ -111,10 +111,12 @@ func (c *Client) Select(names ...string) ([]tool.Tool, error) {
 	for i, t := range c.tools {
 		known[i] = t.Name
 	}
-	tools := make([]tool.Tool, 0, len(names)) // never nil, which tells a subagent to inherit
+	// The result is never nil, which would tell a subagent to inherit.
+	tools := make([]tool.Tool, 0, len(names))
 	var unknown []string
 	for _, name := range names {
-		if i := slices.Index(known, name); i >= 0 {
+		i := slices.Index(known, name)
+		if i >= 0 {
 			tools = append(tools, c.tools[i])
 		} else {
 			unknown = append(unknown, name)

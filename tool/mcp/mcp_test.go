@@ -192,7 +192,7 @@ func TestAwkwardSchemas(t *testing.T) {
 	mustRun(t, c, "lookahead", `{"to":"x"}`)
 	_, err := run(t.Context(), c, "lookahead", `{"pattern":"b"}`)
 	wantError(t, err, "at /pattern", "^a")
-	wantError(t, c.Tools()[0].Err(), `tool "dangling"`, "$defs/missing")
+	mustRun(t, c, "dangling", `{"a":1}`)
 }
 
 func TestEndlessList(t *testing.T) {
@@ -206,7 +206,7 @@ func TestEndlessList(t *testing.T) {
 		}
 	})
 	_, err := Connect(t.Context(), map[string]Server{"shop": {URL: listen(t, handlerFor(s, nil)).URL}})
-	wantError(t, err, `lists the tool "crash" twice`)
+	wantError(t, err, "go round in a circle")
 }
 
 func TestConnectReportsEveryMistake(t *testing.T) {

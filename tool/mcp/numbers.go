@@ -12,8 +12,8 @@ import (
 // The SDK decodes structured content and schemas as float64, which turns an id
 // above 2^53 into another. So long integers pass through it as marked strings.
 const (
-	exactDigits = 15                       // a float64 holds any integer with so many
-	maxNumber   = sdk.DefaultMaxLineLength // past which the SDK refuses the message
+	exactDigits = 15                       // A float64 holds any integer with this many digits.
+	maxNumber   = sdk.DefaultMaxLineLength // The SDK refuses a longer message anyway.
 	numberMark  = "\x00n:"
 	numberOpen  = `"\u0000n:`
 )
@@ -22,7 +22,7 @@ var markedNumber = regexp.MustCompile(regexp.QuoteMeta(numberOpen) + `(-?\d+)"`)
 
 // encode returns a value that the SDK decoded as JSON again, with exact integers.
 func encode(v any) json.RawMessage {
-	raw, _ := json.Marshal(v) // it came from JSON
+	raw, _ := json.Marshal(v) // It came from JSON.
 	return markedNumber.ReplaceAll(raw, []byte("$1"))
 }
 
@@ -34,7 +34,7 @@ type numberMarker struct {
 	out bytes.Buffer
 	err error
 
-	number            []byte // so far
+	number            []byte // It holds the bytes of a number that has not ended yet.
 	depth             int
 	inString, escaped bool
 }
@@ -53,6 +53,7 @@ func (m *numberMarker) Read(p []byte) (int, error) {
 	return m.out.Read(p)
 }
 
+// take handles the next byte of the stream.
 func (m *numberMarker) take(c byte) {
 	starts := c == '-' || '0' <= c && c <= '9'
 	continues := len(m.number) > 0 && (c == '.' || c == 'e' || c == 'E' || c == '+')
@@ -69,7 +70,7 @@ func (m *numberMarker) take(c byte) {
 	m.out.WriteByte(c)
 
 	switch {
-	case c == '\n': // which no string holds, so a quote in an event's comment ends here
+	case c == '\n': // No string holds one, so a stray quote in an event's comment ends here.
 		m.inString, m.escaped = false, false
 	case m.escaped:
 		m.escaped = false

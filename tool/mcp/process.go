@@ -1,7 +1,7 @@
 package mcp
 
 import (
-	"bytes"
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -9,13 +9,14 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// grace is how long a program gets to exit, once its input has ended and again
-// once it has been asked to terminate.
+// grace is how long a server gets for what should take no time: to answer the
+// probe, to hear of a cancellation, or to exit when it is told to.
 var grace = 2 * time.Second
 
 // inherited names what a program needs to find its runtime and its files.
@@ -32,7 +33,7 @@ var inherited = []string{
 // A nil process stands for a server that is not ours to stop.
 type process struct {
 	cmd     *exec.Cmd
-	stdin   io.WriteCloser
+	stdin   countingWriter
 	stdout  *io.PipeReader
 	log     tail
 	secrets *strings.Replacer
@@ -44,7 +45,7 @@ func start(s Server, secrets *strings.Replacer) (*process, error) {
 	cmd := exec.Command(s.Command, s.Args...)
 	p := &process{cmd: cmd, log: tail{copy: s.Stderr}, secrets: secrets, exited: make(chan struct{})}
 	cmd.Dir = s.Dir
-	cmd.Env = []string{} // nil would inherit everything
+	cmd.Env = []string{} // A nil one would inherit everything.
 	for _, name := range inherited {
 		if v, ok := os.LookupEnv(name); ok {
 			cmd.Env = append(cmd.Env, name+"="+v)
@@ -64,16 +65,17 @@ func start(s Server, secrets *strings.Replacer) (*process, error) {
 	var stdout *io.PipeWriter
 	p.stdout, stdout = io.Pipe()
 	cmd.Stdout, cmd.Stderr = stdout, &p.log
-	cmd.WaitDelay = grace // its children may hold the pipes open
-	var err error
-	if p.stdin, err = cmd.StdinPipe(); err == nil {
-		err = cmd.Start()
-	}
+	cmd.WaitDelay = grace // Its children may hold the pipes open.
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, fmt.Errorf("cannot start: %w", err)
 	}
+	p.stdin.WriteCloser = stdin
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("cannot start: %w", err)
+	}
 	go func() {
-		_ = cmd.Wait() // explain reads the status
+		_ = cmd.Wait() // The status is read by explain.
 		kill(cmd.Process)
 		_ = stdout.Close()
 		close(p.exited)
@@ -83,7 +85,9 @@ func start(s Server, secrets *strings.Replacer) (*process, error) {
 
 // Connect implements [sdk.Transport].
 func (p *process) Connect(ctx context.Context) (sdk.Connection, error) {
-	return (&sdk.IOTransport{Reader: &numberMarker{ReadCloser: p.stdout}, Writer: p.stdin}).Connect(ctx)
+	messages := newMessageReader(p.stdout, &p.log)
+	transport := &sdk.IOTransport{Reader: &numberMarker{ReadCloser: messages}, Writer: &p.stdin}
+	return transport.Connect(ctx)
 }
 
 // stop ends the program and waits for it.
@@ -113,38 +117,32 @@ func (p *process) explain(err error) error {
 		return err
 	}
 	p.stop()
-	// The SDK passes on no more than the text of these two.
-	switch {
-	case strings.Contains(err.Error(), "invalid character"):
-		err = fmt.Errorf("%w (a server must write only MCP to its standard output)", err)
-	case strings.Contains(err.Error(), "maximum line length"):
+	// The SDK passes on no more than the text of these errors.
+	text := err.Error()
+	if strings.Contains(text, bufio.ErrTooLong.Error()) || strings.Contains(text, "maximum line length") {
 		return fmt.Errorf("the server sent a message over the limit of %d MiB, and was stopped", sdk.DefaultMaxLineLength>>20)
 	}
-	err = fmt.Errorf("%w; the program ended with %v", err, p.cmd.ProcessState)
-	if log := strings.TrimSpace(p.secrets.Replace(string(p.log.lines))); log != "" {
-		err = fmt.Errorf("%w, having logged %q", err, log)
-	}
-	return err
+	return p.withLog(fmt.Errorf("%w; the program ended with %v", err, p.cmd.ProcessState))
 }
 
-// A tail keeps the last lines written to it. They are whole, so that no secret
-// is cut in two and then missed.
-type tail struct {
-	copy    io.Writer
-	lines   []byte
-	midLine bool // the start of the current line was dropped
+// withLog adds to err the last lines that the program logged.
+func (p *process) withLog(err error) error {
+	log := strings.TrimSpace(p.secrets.Replace(p.log.String()))
+	if log == "" {
+		return err
+	}
+	return fmt.Errorf("%w; it logged %q", err, log)
 }
 
-func (t *tail) Write(b []byte) (int, error) {
-	const keep = 2000
-	if t.copy != nil {
-		_, _ = t.copy.Write(b) // a broken log must not stop the server
-	}
-	t.lines = append(t.lines, b...)
-	if t.midLine || len(t.lines) > keep {
-		var found bool
-		_, t.lines, found = bytes.Cut(t.lines[max(0, len(t.lines)-keep):], []byte("\n"))
-		t.midLine = !found
-	}
-	return len(b), nil
+// A countingWriter counts the bytes that a program has been sent. If the count
+// is the same after a call as before it, the program never saw the call.
+type countingWriter struct {
+	io.WriteCloser
+	written atomic.Int64
+}
+
+func (w *countingWriter) Write(b []byte) (int, error) {
+	n, err := w.WriteCloser.Write(b)
+	w.written.Add(int64(n))
+	return n, err
 }

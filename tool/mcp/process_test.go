@@ -52,8 +52,29 @@ func TestProgramFailsToStart(t *testing.T) {
 	refuse, mute := program("refuse"), program("mute")
 	refuse.Env["SHOP_KEY"] = "sk-12345678"
 	mute.Timeout = 10 * time.Millisecond
-	_, err := Connect(t.Context(), map[string]Server{"refuse": refuse, "banner": program("banner"), "flood": program("flood"), "mute": mute})
-	wantError(t, err, "exit status 2", "the key [redacted] has expired", "only MCP to its standard output", "limit of 16 MiB", `"mute": no answer within`)
+	_, err := Connect(t.Context(), map[string]Server{"refuse": refuse, "flood": program("flood"), "mute": mute})
+	wantError(t, err, "exit status 2", "the key [redacted] has expired", "limit of 16 MiB", `"mute": no answer within`)
+}
+
+func TestProgramsOfEveryAge(t *testing.T) {
+	mustRun(t, connect(t, program("old, exits")), "pay", "")
+	mustRun(t, connect(t, program("old, hangs")), "pay", "")
+	mustRun(t, connect(t, program("new")), "echo", "")
+}
+
+func TestProgramLogsOnItsOutput(t *testing.T) {
+	s, log := program("chatty"), make(lines, 100)
+	s.Stderr = log
+	if got := mustRun(t, connect(t, s), "pay", ""); got != "paid" {
+		t.Errorf("got %q", got)
+	}
+	log.await(`{"level":30,"id":1}`)
+}
+
+func TestCallThatAProgramNeverSawIsSentAgain(t *testing.T) {
+	c := connect(t, program("closes its input"))
+	mustRun(t, c, "pay", "")
+	mustRun(t, c, "pay", "")
 }
 
 func TestProgramStopsReading(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
+// result turns a server's result into ours. Secrets are removed from an error.
 func result(res *sdk.CallToolResult, secrets *strings.Replacer) tool.Result {
 	r := tool.Result{IsError: res.IsError}
 	for _, c := range res.Content {
@@ -35,6 +36,7 @@ func result(res *sdk.CallToolResult, secrets *strings.Replacer) tool.Result {
 	return r
 }
 
+// part turns one block of content into text or an image.
 func part(c sdk.Content) model.Part {
 	switch c := c.(type) {
 	case *sdk.TextContent:
@@ -46,11 +48,14 @@ func part(c sdk.Content) model.Part {
 	case *sdk.ResourceLink:
 		return model.Text(strings.TrimSpace(fmt.Sprintf("[%s](%s) %s", c.Name, c.URI, c.Description)))
 	case *sdk.EmbeddedResource:
-		if r := c.Resource; r != nil && r.Blob != nil {
-			return binary(r.URI, r.MIMEType, r.Blob)
-		} else if r != nil {
-			return model.Text(r.URI + ":\n" + r.Text)
+		r := c.Resource
+		if r == nil {
+			break
 		}
+		if r.Blob != nil {
+			return binary(r.URI, r.MIMEType, r.Blob)
+		}
+		return model.Text(r.URI + ":\n" + r.Text)
 	}
 	return model.Text("[content of an unknown kind was left out]")
 }
@@ -59,7 +64,8 @@ func part(c sdk.Content) model.Part {
 // that they refuse would fail every later request of the conversation, and
 // servers go by a file's name, so the bytes decide.
 func binary(what, mediaType string, data []byte) model.Part {
-	switch actual := http.DetectContentType(data); actual {
+	actual := http.DetectContentType(data)
+	switch actual {
 	case "image/png", "image/jpeg", "image/gif", "image/webp":
 		return model.Part{Kind: model.PartImage, Image: &model.Image{MediaType: actual, Data: data}}
 	}
@@ -80,8 +86,11 @@ func addsToContent(res *sdk.CallToolResult, text string) bool {
 		return true
 	}
 	for _, c := range res.Content {
-		// Beside media, it would be the same again in base64.
-		if t, ok := c.(*sdk.TextContent); !ok || strings.HasPrefix(t.Text, "{") && json.Valid([]byte(t.Text)) {
+		t, ok := c.(*sdk.TextContent)
+		if !ok {
+			return false // Beside media, it would be the same again in base64.
+		}
+		if strings.HasPrefix(t.Text, "{") && json.Valid([]byte(t.Text)) {
 			return false
 		}
 	}

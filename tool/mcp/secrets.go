@@ -16,10 +16,11 @@ const minSecret = 6
 func secrets(s Server) *strings.Replacer {
 	values := slices.Collect(maps.Values(s.Env))
 	for _, v := range s.Headers {
-		_, credential, _ := strings.Cut(v, " ") // after "Bearer"
+		_, credential, _ := strings.Cut(v, " ") // It follows a word such as "Bearer".
 		values = append(values, v, credential)
 	}
-	if u, err := url.Parse(s.URL); err == nil {
+	u, err := url.Parse(s.URL)
+	if err == nil {
 		password, _ := u.User.Password()
 		values = append(values, u.User.Username(), password, u.RawQuery)
 		values = append(values, strings.Split(u.EscapedPath(), "/")...)
@@ -27,11 +28,12 @@ func secrets(s Server) *strings.Replacer {
 			values = append(values, vs...)
 		}
 	}
-	// Longest first, since one may start with another.
+	// The longest go first, since one may start with another.
 	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, v := range values {
-		if v = strings.TrimSpace(v); len(v) >= minSecret {
+		v = strings.TrimSpace(v)
+		if len(v) >= minSecret {
 			pairs = append(pairs, v, "[redacted]")
 		}
 	}

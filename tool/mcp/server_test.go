@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
 	"github.com/deepgraph-go/deepgraph/tool"
@@ -46,7 +48,7 @@ func serve(mode string) {
 	case "well":
 		run(os.Stdin)
 	case "busy": // has a tool that always asks to be called again
-		s := newServer(os.Stderr)
+		s := newOnly(newServer(os.Stderr))
 		add(s, &sdk.Tool{Name: "later"}, func(context.Context, json.RawMessage) (*sdk.CallToolResult, error) {
 			return &sdk.CallToolResult{InputRequests: sdk.InputRequestMap{}}, nil
 		})
@@ -54,9 +56,10 @@ func serve(mode string) {
 	case "refuse":
 		fmt.Fprintln(os.Stderr, "the key", os.Getenv("SHOP_KEY"), "has expired")
 		os.Exit(2)
-	case "banner":
-		fmt.Println("Welcome to the shop")
-		run(os.Stdin)
+	case "new":
+		_ = newOnly(newServer(os.Stderr)).Run(context.Background(), &sdk.StdioTransport{})
+	case "old, exits", "old, hangs", "chatty", "closes its input":
+		serveOld(mode)
 	case "flood":
 		fmt.Print(`"` + strings.Repeat("x", sdk.DefaultMaxLineLength))
 	case "mute":
@@ -71,6 +74,38 @@ func serve(mode string) {
 		cmd := exec.Command(os.Args[0], "serve", "stubborn")
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 		_ = cmd.Run()
+	}
+}
+
+// oldAnswer answers as a server from before server/discover, with one tool.
+func oldAnswer(request string) string {
+	result := map[string]string{
+		"initialize": `{"protocolVersion":"2024-11-05","capabilities":{"tools":{}},"serverInfo":{"name":"old","version":"1"}}`,
+		"tools/list": `{"tools":[{"name":"pay","inputSchema":{"type":"object"}},{"name":"pay"}]}`,
+		"tools/call": `{"content":[{"type":"text","text":"paid"}]}`,
+	}[gjson.Get(request, "method").Str]
+	if result == "" {
+		return ""
+	}
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"result":%s}`, gjson.Get(request, "id").Raw, result)
+}
+
+func serveOld(mode string) {
+	for in := bufio.NewScanner(os.Stdin); in.Scan(); {
+		method := gjson.Get(in.Text(), "method").Str
+		switch {
+		case method == "server/discover" && mode == "old, exits":
+			os.Exit(1)
+		case method == "server/discover":
+			_, _ = io.Copy(io.Discard, os.Stdin)
+		case method == "tools/call" && mode == "closes its input":
+			_ = os.Stdin.Close()
+			defer time.Sleep(time.Minute)
+		case mode == "chatty":
+			fmt.Print("[INFO] Got " + in.Text() + "\r\n\n{\"level\":30,\"id\":1}\n42\n{'an': \"open string\n")
+			fmt.Print(`{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"What?"}}` + "\n\ufeff")
+		}
+		fmt.Println(oldAnswer(in.Text()))
 	}
 }
 
@@ -135,6 +170,19 @@ func newServer(log io.Writer) *sdk.Server {
 	} {
 		add(s, &sdk.Tool{Name: name}, h)
 	}
+	return s
+}
+
+// newOnly makes s refuse the older protocol's first request.
+func newOnly(s *sdk.Server) *sdk.Server {
+	s.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+			if method == "initialize" {
+				return nil, &jsonrpc.Error{Code: sdk.CodeUnsupportedProtocolVersion, Message: "too old"}
+			}
+			return next(ctx, method, req)
+		}
+	})
 	return s
 }
 
