@@ -75,6 +75,8 @@ func TestFormsThatLoad(t *testing.T) {
 		"compatibility": {front("description: Fill forms.\ncompatibility: [git, jq]"), skills.Skill{Compatibility: "git, jq"}},
 
 		"colon":             {front(`description: Use when: "forms", C:\docs`), skills.Skill{Description: `Use when: "forms", C:\docs`}},
+		"hash":              {front("description: Close issue #12 in #ops."), skills.Skill{Description: "Close issue #12 in #ops."}},
+		"comment":           {text: front("description: Fill forms. # Keep this short.")},
 		"colon at the end":  {front("description: Use for:\nname: pdf"), skills.Skill{Description: "Use for:"}},
 		"colon, two lines":  {front("description: Forms.\n  Keywords: pdf\nname: pdf"), skills.Skill{Description: "Forms. Keywords: pdf"}},
 		"colon and a list":  {front("description: Use for:\n  - forms\n  - scans"), skills.Skill{Description: "Use for: - forms - scans"}},
@@ -159,13 +161,49 @@ func TestSources(t *testing.T) {
 	}
 }
 
+func TestCollections(t *testing.T) {
+	skill := front("description: Some work.")
+	all, problems := load(t, backendOf(map[string]string{
+		"s/.curated/pdf/Skill.MD":          skill,
+		"s/games/SKILL.md":                 skill,
+		"s/games/2d/SKILL.md":              skill,
+		"s/games/2d/skill.md":              skill,
+		"s/games/assets/demo/SKILL.md":     skill,
+		"s/games/games.md":                 skill,
+		"s/office/templates/memo/SKILL.md": skill,
+		"s/node_modules/x/SKILL.md":        skill,
+		"s/agents/reviewer.md":             skill,
+		"s/README.md":                      "About these skills.",
+		"s/loose.md":                       skill,
+		"s/notepad/SKILL.md.txt":           skill,
+		"s/own/own.md":                     skill,
+		"s/packed.skill":                   "PK",
+		"s/z/1/2/3/4/5/6/7/8/9/10/x":       "",
+	}), "/s")
+	var loaded, reported []string
+	for _, s := range all {
+		loaded = append(loaded, s.Path)
+	}
+	for _, p := range problems {
+		reported = append(reported, p.Path)
+	}
+	want := []string{"/s/.curated/pdf/Skill.MD", "/s/games/SKILL.md", "/s/games/2d/SKILL.md", "/s/office/templates/memo/SKILL.md"}
+	if !slices.Equal(loaded, want) {
+		t.Errorf("loaded %q, want %q", loaded, want)
+	}
+	want = []string{"/s/games/2d/skill.md", "/s/loose.md", "/s/notepad/SKILL.md.txt", "/s/own/own.md", "/s/packed.skill", "/s/z/1/2/3/4/5/6/7/8/9/10"}
+	if !slices.Equal(reported, want) {
+		t.Errorf("reported %v, want %q", problems, want)
+	}
+}
+
 func TestLinks(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"root/store/inside", "outside"} {
 		write(t, dir, name+"/SKILL.md", front("description: Linked."))
 	}
 	write(t, dir, "root/s/README.md", "")
-	for name, target := range map[string]string{"inside": "../store/inside", "outside": "../../outside"} {
+	for name, target := range map[string]string{"inside": "../store/inside", "outside": "../../outside", "loop": "."} {
 		if err := os.Symlink(filepath.FromSlash(target), filepath.Join(dir, "root", "s", name)); err != nil {
 			t.Skip(err)
 		}

@@ -53,7 +53,8 @@ func Memory(c MemoryConfig) agent.Middleware {
 		var sections []string
 		for _, file := range paths {
 			text, err := files.ReadText(ctx, backend, file, maxMemory)
-			switch name := escape(strconv.Quote(path.Join("/", file))); {
+			name := escape(strconv.Quote(path.Join("/", file)))
+			switch {
 			case ctx.Err() != nil:
 				return "", ctx.Err()
 			case errors.Is(err, fs.ErrNotExist):

@@ -24,7 +24,7 @@ const (
 	maxTokens  = 2000
 	maxAliases = 16
 
-	// In characters. Longer texts are cut.
+	// These are in characters, and longer texts are cut.
 	maxName        = 128
 	maxDescription = 1024
 	maxDetail      = 500
@@ -32,19 +32,23 @@ const (
 
 // A header is the keys that we use. Any other is ignored.
 type header struct {
-	Name          string `yaml:"name"`
-	Description   string `yaml:"description"`
-	Compatibility any    `yaml:"compatibility"` // these two come in every shape
-	AllowedTools  any    `yaml:"allowed-tools"`
-	Manual        any    `yaml:"disable-model-invocation"`
+	Name        string `yaml:"name"`
+	Description string `yaml:"description"`
+
+	// Published skills give these as text, lists, mappings and booleans.
+	Compatibility any `yaml:"compatibility"`
+	AllowedTools  any `yaml:"allowed-tools"`
+	Manual        any `yaml:"disable-model-invocation"`
 }
 
+// parse returns the skill that a file with the given path and text describes.
 func parse(file, text string) (Skill, error) {
 	front, err := frontMatter(text)
 	if err != nil {
 		return Skill{}, err
 	}
-	front = strings.ReplaceAll(front, "\u00a0", " ") // from a web page, and no space to YAML
+	// Text from a web page has no-break spaces, which YAML does not take for spaces.
+	front = strings.ReplaceAll(front, "\u00a0", " ")
 	if err := checkCost(front); err != nil {
 		return Skill{}, err
 	}
@@ -73,8 +77,12 @@ func parse(file, text string) (Skill, error) {
 
 var (
 	fence    = regexp.MustCompile(`(?m)^---[ \t]*$`)
-	toolName = regexp.MustCompile(`(?:\([^)]*\)|[^\s,])+`) // as in "Read, Bash(git add:*)"
+	toolName = regexp.MustCompile(`(?:\([^)]*\)|[^\s,])+`) // It splits "Read, Bash(git add:*)" in two.
 	topKey   = regexp.MustCompile(`^[\w-]+:(?:[ \t]|\n)`)
+
+	// hashInProse matches an unquoted description such as "Close issue #12",
+	// which YAML would cut short at a comment.
+	hashInProse = regexp.MustCompile(`^description:\s+[^\s"'|>&*#].*[ \t]#[^\s#]`)
 )
 
 // frontMatter returns what is between the fences, at the same line numbers.
@@ -91,6 +99,7 @@ func frontMatter(text string) (string, error) {
 	return strings.Repeat("\n", strings.Count(text[:fences[0][0]], "\n")) + text[fences[0][1]:fences[1][0]], nil
 }
 
+// checkCost refuses front matter that would be slow to parse.
 func checkCost(front string) error {
 	tokens, aliases := lexer.Tokenize(front), 0
 	for _, t := range tokens {
@@ -120,19 +129,28 @@ func quoteProse(front string) string {
 	}
 	for i, entry := range entries {
 		key := topKey.FindString(entry)
-		if value := entry[len(key):]; key != "" && isProse(entry, value) {
-			entries[i] = strings.TrimSpace(key) + " " + strconv.Quote(oneLine(value, maxHeader)) + strings.Repeat("\n", strings.Count(entry, "\n"))
+		value := entry[len(key):]
+		if key != "" && isProse(entry, value) {
+			// The entry keeps its number of lines, so that errors keep theirs.
+			lineEnds := strings.Repeat("\n", strings.Count(entry, "\n"))
+			entries[i] = strings.TrimSpace(key) + " " + strconv.Quote(oneLine(value, maxHeader)) + lineEnds
 		}
 	}
 	return strings.Join(entries, "")
 }
 
+// isProse reports whether the value of a top-level entry is meant as it stands.
 func isProse(entry, value string) bool {
-	if value = strings.TrimSpace(value); value == "" {
+	value = strings.TrimSpace(value)
+	if value == "" {
 		return false
 	}
+	if hashInProse.MatchString(entry) {
+		return true
+	}
 	// A bracket or quote that never closes is a mistake to report.
-	if i := strings.IndexByte(`[{"'`, value[0]); i >= 0 && strings.IndexByte(value[1:], `]}"'`[i]) < 0 {
+	i := strings.IndexByte(`[{"'`, value[0])
+	if i >= 0 && strings.IndexByte(value[1:], `]}"'`[i]) < 0 {
 		return false
 	}
 	_, err := parser.ParseBytes([]byte(entry), 0, parser.AllowDuplicateMapKey())
@@ -169,7 +187,8 @@ func texts(v any) (all []string) {
 // oneLine collapses white space and control characters, and cuts text to limit characters.
 func oneLine(text string, limit int) string {
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
-	if runes := []rune(text); len(runes) > limit {
+	runes := []rune(text)
+	if len(runes) > limit {
 		return string(runes[:limit-1]) + "…"
 	}
 	return text

@@ -40,7 +40,8 @@ func middleware(name string, paths []string, read func(context.Context) (string,
 	m := agent.Middleware{Name: name, Channels: []state.Channel{sections, files.Channel}, Before: refresh}
 	m.Model = func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
 		section, ok := sections.Get(call.Task, key)
-		if !ok { // the run began under another config
+		if !ok {
+			// The run began under another config.
 			if err := refresh(ctx, call.Task); err != nil {
 				return model.Message{}, err
 			}

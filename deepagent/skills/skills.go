@@ -31,7 +31,7 @@ type Config struct {
 	// [files.State].
 	Backend files.Backend
 
-	// Sources are directories of skills, or single skills. See [Load].
+	// Sources are the folders to search for skills. See [Load].
 	Sources []string
 
 	// Logger is told of each [Problem]. The default is [slog.Default].
@@ -57,6 +57,7 @@ const guidance = "Skills are instructions for particular kinds of work. When a t
 // maxProblems is how many problems the prompt lists.
 const maxProblems = 20
 
+// index returns the section of the prompt that lists skills and problems.
 func index(all []Skill, problems []Problem) string {
 	var b strings.Builder
 	for _, s := range all {
