@@ -2,7 +2,8 @@ package agent
 
 var bookkeeping = map[string]bool{
 	"agent_call": true, "agent_starting": true, "agent_strikes": true,
-	"files_changes": true, "files_cleaned": true, "files_own_backend": true, "files_seen": true,
+	"deferred_loaded": true,
+	"files_changes":   true, "files_cleaned": true, "files_own_backend": true, "files_seen": true,
 	"fork_history": true, "fork_system": true, "prompt_sections": true,
 	"remote_late": true, "remote_question": true, "remote_refusals": true, "remote_thread": true,
 }

@@ -30,6 +30,11 @@ type Config struct {
 	SystemPrompt string
 	Tools        []tool.Tool
 
+	// DeferTools holds names or patterns such as "github_*". The Tools that they
+	// match, of this agent and its declared subagents, are left out of requests
+	// until the model has searched for them. See package deferred.
+	DeferTools []string
+
 	// Middleware goes after the defaults, except that one with the name of a
 	// default takes its place.
 	Middleware []agent.Middleware
@@ -101,6 +106,9 @@ type Outline struct {
 	// UngatedWrites names the tools that are not read-only, and that are
 	// neither gated nor exempted.
 	UngatedWrites []string
+
+	// Deferred names those of Tools that the model has to search for.
+	Deferred []string
 }
 
 // Describe returns the outlines of the agent that [New] would build and of its
@@ -166,6 +174,7 @@ func (b *builder) build() *graph.Graph {
 		permissions: b.Permissions, skills: b.Skills, memory: b.Memory, sharesGates: true, task: task,
 	}
 	g := b.compile(&main)
+	b.checkDeferTools()
 
 	for _, name := range b.InterruptOn.Unmatched(b.gateable) {
 		b.errorf("InterruptOn names %q, but no agent that it reaches has such a tool; they have %q (gates do not reach into compiled subagents)", name, sorted(b.gateable))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/compact"
+	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/internal/tag"
 	"github.com/deepgraph-go/deepgraph/deepagent/skills"
@@ -61,6 +62,10 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	for i := range c.Middleware {
 		c.Middleware[i].Tools = adjust(c.Middleware[i].Tools)
 	}
+	hidden := b.deferTools(&c)
+	if len(hidden) > 0 {
+		all, kept = append(all, deferred.SearchTool), append(kept, deferred.SearchTool)
+	}
 	if b.tools = append(b.tools, all...); p.sharesGates {
 		b.gateable = append(b.gateable, all...)
 	}
@@ -74,7 +79,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	b.errs = append(b.errs, err)
 	b.outlines = append(b.outlines, Outline{
 		Name: name, Model: p.Model.Info(), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
-		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools),
+		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools), Deferred: hidden,
 	})
 	return g
 }

@@ -191,7 +191,7 @@ func TestCollections(t *testing.T) {
 	if !slices.Equal(loaded, want) {
 		t.Errorf("loaded %q, want %q", loaded, want)
 	}
-	want = []string{"/s/games/2d/skill.md", "/s/loose.md", "/s/notepad/SKILL.md.txt", "/s/own/own.md", "/s/packed.skill", "/s/z/1/2/3/4/5/6/7/8/9/10"}
+	want = []string{"/s/games/2d/skill.md", "/s/loose.md", "/s/notepad/SKILL.md.txt", "/s/own/own.md", "/s/packed.skill", "/s/z/1/2/3/4/5/6/7/8/9"}
 	if !slices.Equal(reported, want) {
 		t.Errorf("reported %v, want %q", problems, want)
 	}

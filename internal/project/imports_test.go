@@ -16,7 +16,7 @@ const (
 var core = []string{"model", "tool", "checkpoint", "state", "graph", "compiled", "agent", "deepagent"}
 
 // harness is the middleware that deepagent is made of.
-var harness = []string{"deepagent/files", "deepagent/skills", "deepagent/todo", "deepagent/compact"}
+var harness = []string{"deepagent/files", "deepagent/skills", "deepagent/todo", "deepagent/compact", "deepagent/deferred"}
 
 // plumbing holds pure helpers. They give no access that a user lacks.
 var plumbing = []string{"internal/backoff", "internal/text"}

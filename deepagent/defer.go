@@ -1,0 +1,50 @@
+package deepagent
+
+import (
+	"path"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
+	"github.com/deepgraph-go/deepgraph/tool"
+)
+
+// deferTools moves those of an agent's own tools that DeferTools matches behind
+// a search tool, and returns their names.
+func (b *builder) deferTools(c *agent.Config) []string {
+	var shown, hidden []tool.Tool
+	var names []string
+	for _, t := range c.Tools {
+		if slices.ContainsFunc(b.DeferTools, func(pattern string) bool { return matchesName(pattern, t.Name) }) {
+			hidden = append(hidden, t)
+			names = append(names, t.Name)
+		} else {
+			shown = append(shown, t)
+		}
+	}
+	if len(hidden) > 0 {
+		c.Tools = shown
+		// It is outermost, so that summarization weighs only the tools that are sent.
+		c.Middleware = slices.Insert(c.Middleware, 0, deferred.New(hidden...))
+	}
+	return names
+}
+
+// checkDeferTools reports each pattern, other than "*", that matches no tool.
+func (b *builder) checkDeferTools() {
+	tools := slices.Clone(b.Tools)
+	for _, s := range b.SubAgents {
+		tools = append(tools, s.Tools...)
+	}
+	for _, pattern := range b.DeferTools {
+		used := slices.ContainsFunc(tools, func(t tool.Tool) bool { return matchesName(pattern, t.Name) })
+		if !used && pattern != "*" {
+			b.errorf("DeferTools has %q, which matches nothing in the Tools of this agent or its subagents", pattern)
+		}
+	}
+}
+
+func matchesName(pattern, name string) bool {
+	ok, _ := path.Match(pattern, name) // A malformed pattern matches nothing.
+	return ok
+}
