@@ -53,6 +53,13 @@ type Saver interface {
 	Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[Record, error]
 }
 
+// A ClaimReader is a [Saver] that can say whether a thread is claimed, without
+// claiming it. That tells a [Running] thread that is in progress from one whose
+// process has died.
+type ClaimReader interface {
+	Claimed(ctx context.Context, thread string) (bool, error)
+}
+
 // A Claim is the right to write one thread. It is safe for concurrent use.
 type Claim interface {
 	// Write applies all of b or none of it, and returns once it would survive

@@ -79,6 +79,13 @@ func (m *Memory) Claim(ctx context.Context, thread string, token Token) (Claim, 
 	return c, nil
 }
 
+// Claimed implements [ClaimReader].
+func (m *Memory) Claimed(ctx context.Context, thread string) (bool, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.holders[thread] != nil, ctx.Err()
+}
+
 // Thread implements [Saver].
 func (m *Memory) Thread(ctx context.Context, id string) (Thread, error) {
 	if err := ctx.Err(); err != nil {

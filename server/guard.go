@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -12,59 +13,84 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
-// Err returns the error that [New] would give for these settings. A program
-// can call it before it makes its queue, which starts on unfinished runs.
-func (c Config) Err() error { return c.normalize() }
-
-// normalize checks the settings, and writes them as requests will.
-func (c *Config) normalize() error {
-	if !wire.ValidToken(c.Token) {
-		return errors.New("the token must be printable ASCII without spaces or line breaks, since it travels in a header")
-	}
-	c.Hosts, c.Origins = slices.Clone(c.Hosts), slices.Clone(c.Origins)
-	for i, host := range c.Hosts {
-		if host == "" || strings.ContainsAny(host, ":/* ") {
-			return fmt.Errorf("host %q must be a name alone, like agents.example.com", host)
-		}
-		c.Hosts[i] = hostname(host)
-	}
-	for i, origin := range c.Origins {
-		u, err := url.Parse(strings.ToLower(strings.TrimSuffix(origin, "/")))
-		if err != nil || u.Host == "" || u.String() != u.Scheme+"://"+u.Host || strings.Contains(u.Host, "*") {
-			return fmt.Errorf("origin %q must be one site, like https://app.example.com or http://localhost:3000", origin)
-		}
-		// Browsers leave the default port out.
-		c.Origins[i] = strings.TrimSuffix(u.String(), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
-	}
-	return nil
+// A guard decides which requests are served, and for whom.
+type guard struct {
+	config  Config
+	hosts   []string // in the form that hostname gives
+	origins []string // in the form that browsers send
+	sites   *http.CrossOriginProtection
 }
 
-// guard returns why a request may not be served.
-func (s *Server) guard(w http.ResponseWriter, r *http.Request) error {
+// newGuard checks a server's settings.
+func newGuard(c Config) (*guard, error) {
+	if !wire.ValidToken(c.Token) {
+		return nil, errors.New("the token must be printable ASCII without spaces or line breaks, since it travels in a header")
+	}
+	g := &guard{config: c, sites: http.NewCrossOriginProtection()}
+	for _, host := range c.Hosts {
+		if host == "" || strings.ContainsAny(host, ":/* ") {
+			return nil, fmt.Errorf("host %q must be a name alone, like agents.example.com", host)
+		}
+		g.hosts = append(g.hosts, hostname(host))
+	}
+	for _, given := range c.Origins {
+		origin := browserOrigin(given)
+		err := g.sites.AddTrustedOrigin(origin)
+		if err != nil || strings.ContainsAny(origin, "*@?#") {
+			return nil, fmt.Errorf("origin %q must be one site, like https://app.example.com or http://localhost:3000", given)
+		}
+		g.origins = append(g.origins, origin)
+	}
+	return g, nil
+}
+
+// browserOrigin writes an origin as browsers do: in lower case, with no slash or default port.
+func browserOrigin(origin string) string {
+	origin = strings.ToLower(strings.TrimSuffix(origin, "/"))
+	scheme, _, _ := strings.Cut(origin, "://")
+	return strings.TrimSuffix(origin, map[string]string{"http": ":80", "https": ":443"}[scheme])
+}
+
+// admit returns the request with its principal, or why it may not be served.
+func (g *guard) admit(w http.ResponseWriter, r *http.Request) (*http.Request, error) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("X-Frame-Options", "DENY")
-	if err := s.checkHost(r); err != nil {
-		return err
+	if err := cmp.Or(g.checkPeer(r), g.checkHost(r), g.checkOrigin(r)); err != nil {
+		return nil, err
 	}
-	if err := s.checkOrigin(w, r); err != nil || isPublic(r) || isPreflight(r) {
-		return err
+	g.addCORS(w.Header(), r)
+	if isPublic(r) || isPreflight(r) {
+		return r, nil
 	}
-	if s.config.Token != "" && !s.hasToken(r) {
+	who, err := g.authenticate(r)
+	if err != nil {
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		return refuse(http.StatusUnauthorized, "the token is missing or wrong: send it as a bearer token, or in x-api-key")
+		return nil, web.Refuse(http.StatusUnauthorized, "%w", err)
 	}
-	if s.config.Authorize != nil {
-		if err := s.config.Authorize(r); err != nil {
-			return refuse(http.StatusForbidden, "%w", err)
+	if g.config.Authorize != nil {
+		if err := g.config.Authorize(r); err != nil {
+			return nil, web.Refuse(http.StatusForbidden, "%w", err)
 		}
 	}
-	if r.ContentLength > maxBody {
-		return errTooLarge
+	if r.ContentLength > web.MaxBody {
+		return nil, web.ErrTooLarge
 	}
-	return nil
+	return r.WithContext(threads.WithPrincipal(r.Context(), threads.Principal(who))), nil
+}
+
+func (g *guard) authenticate(r *http.Request) (Principal, error) {
+	if g.config.Token != "" && !g.hasToken(r) {
+		return Principal{}, errors.New("the token is missing or wrong: send it as a bearer token, or in x-api-key")
+	}
+	if g.config.Authenticate == nil {
+		return Principal{}, nil
+	}
+	return g.config.Authenticate(r)
 }
 
 // isPublic reports whether a request is for something that holds no data.
@@ -82,50 +108,84 @@ func hostname(hostport string) string {
 	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: hostport}).Hostname()), ".")
 }
 
-// checkHost stops DNS rebinding, in which a site has its own name resolve to
-// this server and so passes for the same origin.
-func (s *Server) checkHost(r *http.Request) error {
-	if s.config.Token == "" && s.config.Authorize == nil {
-		if peer, err := netip.ParseAddrPort(r.RemoteAddr); err == nil && !peer.Addr().IsLoopback() {
-			return refuse(http.StatusForbidden, "this server has no token, so it serves only its own machine")
-		}
-	}
-	name := hostname(r.Host)
-	_, notIP := netip.ParseAddr(name)
-	if notIP == nil || name == "localhost" || slices.Contains(s.config.Hosts, name) || s.config.Token != "" && len(s.config.Hosts) == 0 {
+// checkPeer keeps a server that asks nothing of its clients to its own machine.
+func (g *guard) checkPeer(r *http.Request) error {
+	if g.config.Token != "" || g.config.Authenticate != nil || g.config.Authorize != nil {
 		return nil
 	}
-	return refuse(http.StatusForbidden, "this server does not answer to the name %.100q: use its address, or add the name to its hosts", name)
+	// A peer with no IP address, as on a Unix socket, is on this machine.
+	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+	if err == nil && !peer.Addr().IsLoopback() {
+		return web.Refuse(http.StatusForbidden, "this server has no token, so it serves only its own machine")
+	}
+	for name := range r.Header {
+		if isProxyHeader(name) {
+			return web.Refuse(http.StatusForbidden,
+				"this server has no token, so it serves only its own machine, and the header %.64s shows that a proxy forwarded this request: give the server a token", name)
+		}
+	}
+	return nil
+}
+
+// proxyHeaders are what proxies, tunnels and CDNs add, besides the X-Forwarded family.
+var proxyHeaders = []string{
+	"forwarded", "forwarded-for", "via", "cdn-loop",
+	"x-real-ip", "x-client-ip", "true-client-ip", "x-cluster-client-ip", "x-original-forwarded-for",
+	"cf-connecting-ip", "fastly-client-ip", "fly-client-ip", "x-envoy-external-address",
+}
+
+func isProxyHeader(name string) bool {
+	name = strings.ToLower(name)
+	return strings.HasPrefix(name, "x-forwarded") || slices.Contains(proxyHeaders, name)
+}
+
+// checkHost stops DNS rebinding, in which a site has its own name resolve to
+// this server and so passes for the same origin.
+func (g *guard) checkHost(r *http.Request) error {
+	name := hostname(r.Host)
+	_, notIP := netip.ParseAddr(name)
+	anyName := g.config.Token != "" && len(g.hosts) == 0
+	if anyName || notIP == nil || name == "localhost" || slices.Contains(g.hosts, name) {
+		return nil
+	}
+	return web.Refuse(http.StatusForbidden, "this server does not answer to the name %.100q: use its address, or add the name to its hosts", name)
 }
 
 // checkOrigin refuses what a browser sends for another site, unless that site is listed.
-func (s *Server) checkOrigin(w http.ResponseWriter, r *http.Request) error {
-	origin, site, h := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site"), w.Header()
-	h.Add("Vary", "Origin")
-	switch _, host, _ := strings.Cut(origin, "://"); {
-	case slices.Contains(s.config.Origins, origin):
-		h.Set("Access-Control-Allow-Origin", origin)
-		h.Set("Access-Control-Allow-Credentials", "true")
-		h.Set("Access-Control-Expose-Headers", "Content-Location, Location, Retry-After, X-Pagination-Next")
-		if isPreflight(r) {
-			h.Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
-			h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
-			h.Set("Access-Control-Max-Age", "600")
-		}
-		return nil
-	case site == "same-origin" || site == "none":
-		return nil
-	case site == "" && (origin == "" || strings.EqualFold(host, r.Host)):
-		return nil // not a browser, or one that does not say more over plain HTTP
-	case origin == "" && isPublic(r):
-		return nil // a link to the page
+func (g *guard) checkOrigin(r *http.Request) error {
+	if isPublic(r) {
+		return nil // another site may link to the page
 	}
-	return refuse(http.StatusForbidden, "pages of another site (%.100q) may not call this server: add the site to its origins", origin)
+	// The library passes every GET. Ours return data, and one can cancel a run
+	// by disconnecting, so each request is checked as a POST would be.
+	asPost := *r
+	asPost.Method = http.MethodPost
+	if err := g.sites.Check(&asPost); err != nil {
+		return web.Refuse(http.StatusForbidden, "pages of another site (%.100q) may not call this server: add the site to its origins", r.Header.Get("Origin"))
+	}
+	return nil
+}
+
+// addCORS lets the pages of a listed site read the response.
+func (g *guard) addCORS(h http.Header, r *http.Request) {
+	h.Add("Vary", "Origin")
+	origin := r.Header.Get("Origin")
+	if !slices.Contains(g.origins, origin) {
+		return
+	}
+	h.Set("Access-Control-Allow-Origin", origin)
+	h.Set("Access-Control-Allow-Credentials", "true")
+	h.Set("Access-Control-Expose-Headers", "Content-Location, Location, Retry-After, X-Pagination-Next")
+	if isPreflight(r) {
+		h.Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
+		h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+		h.Set("Access-Control-Max-Age", "600")
+	}
 }
 
 // hasToken tries both headers, since clients fill in x-api-key from their environment.
-func (s *Server) hasToken(r *http.Request) bool {
-	want := sha256.Sum256([]byte(s.config.Token))
+func (g *guard) hasToken(r *http.Request) bool {
+	want := sha256.Sum256([]byte(g.config.Token))
 	is := func(given string) bool {
 		got := sha256.Sum256([]byte(given))
 		return subtle.ConstantTimeCompare(got[:], want[:]) == 1

@@ -127,7 +127,7 @@ func TestPageFilesNeedNoTokenAndItsRoutesDo(t *testing.T) {
 		contains(t, index.header.Get("Content-Security-Policy"), "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'")
 		contains(t, index.text(), `src="assets/main.js"`)
 
-		files, err := os.ReadDir("assets")
+		files, err := os.ReadDir("internal/page/assets")
 		must(t, err)
 		absolute := regexp.MustCompile("(?:src=|href=|from |fetch\\(|url\\()[\"'`]?(?:/|https?:)")
 		for _, file := range files {

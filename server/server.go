@@ -8,15 +8,15 @@ package server
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"net/http"
-	"time"
 
-	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server/internal/api"
+	"github.com/deepgraph-go/deepgraph/server/internal/page"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
 // Config holds a server's settings. The zero Config serves this machine only.
@@ -25,8 +25,14 @@ type Config struct {
 	// header X-Api-Key. Only /ok and the page's own files need none.
 	Token string
 
+	// Authenticate, if set, says who makes each request that would need the
+	// token, once that has been checked. The runs that they start and the
+	// answers that they give are stored under that name. An error refuses the
+	// request with 401, and its text is shown to the client.
+	Authenticate func(*http.Request) (Principal, error)
+
 	// Authorize, if set, is asked about each request that would need the token,
-	// once that has been checked. An error refuses the request with 403, and
+	// after Authenticate. An error refuses the request with 403, and
 	// its text is shown to the client.
 	Authorize func(*http.Request) error
 
@@ -44,18 +50,23 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// Err returns the error that [New] would give for these settings. A program
+// can call it before it makes its queue, which starts on unfinished runs.
+func (c Config) Err() error {
+	_, err := newGuard(c)
+	return err
+}
+
+// A Principal is who makes a request.
+type Principal struct {
+	// Name is what [graph.Task.Principal] returns in the runs that they start.
+	Name string
+}
+
 // A Server is an [http.Handler] for the graphs of a queue.
 type Server struct {
-	config  Config
-	queue   *queue.Queue
-	saver   checkpoint.RunSaver
-	archive graph.Archive
-	graphs  map[string]*graph.Graph
-	mux     *http.ServeMux
-	started time.Time
-
-	open  context.Context // ends at Close
-	close context.CancelFunc
+	guard *guard
+	mux   *web.Mux
 }
 
 // New returns a server for the graphs of q. Each is an assistant with its name.
@@ -63,32 +74,31 @@ func New(q *queue.Queue, c Config) (*Server, error) {
 	if q == nil {
 		return nil, errors.New("a server needs a queue: see queue.New")
 	}
-	if err := c.normalize(); err != nil {
+	g, err := newGuard(c)
+	if err != nil {
 		return nil, err
 	}
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	s := &Server{
-		config: c, queue: q, saver: q.Checkpointer(), archive: graph.Archive{Saver: q.Checkpointer()},
-		graphs: q.Graphs(), mux: http.NewServeMux(), started: time.Now().UTC(),
-	}
-	s.open, s.close = context.WithCancel(context.Background())
-	s.routeAPI(s.mux)
-	s.routePage(s.mux)
-	return s, nil
+	mux := web.NewMux(cmp.Or(c.Logger, slog.Default()))
+	service := threads.New(q)
+	api.Route(mux, service)
+	page.Route(mux, service)
+	return &Server{guard: g, mux: mux}, nil
 }
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := s.guard(w, r); err != nil {
-		s.fail(w, r, err)
-	} else if isPreflight(r) {
+	admitted, err := s.guard.admit(w, r)
+	switch {
+	case err != nil:
+		s.mux.Fail(w, r, err)
+	case isPreflight(r):
 		w.WriteHeader(http.StatusNoContent)
-	} else {
-		s.mux.ServeHTTP(w, r)
+	default:
+		s.mux.ServeHTTP(w, admitted)
 	}
 }
 
 // Close hangs up on every client that is streaming a run or waiting for one, now
 // or later, and leaves their runs alone. Clients then rejoin, here or on another
 // server. Call it before [http.Server.Shutdown], which would wait for them.
-func (s *Server) Close() { s.close() }
+func (s *Server) Close() { s.mux.Close() }

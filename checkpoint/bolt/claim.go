@@ -36,6 +36,14 @@ func (db *DB) Claim(ctx context.Context, thread string, token checkpoint.Token) 
 	return c, nil
 }
 
+// Claimed implements [checkpoint.ClaimReader]. No other process can hold a claim
+// while this one has the file open.
+func (db *DB) Claimed(ctx context.Context, thread string) (bool, error) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	return db.holders[thread] != nil, ctx.Err()
+}
+
 func (c *claim) acquire(token checkpoint.Token) error {
 	db := c.db
 	if err := db.checkWritable(); err != nil {

@@ -17,14 +17,31 @@ func (e *env) wantFenced(c checkpoint.Claim) {
 	}
 }
 
+// wantClaimed checks what the saver says of a thread, if it is a ClaimReader.
+func (e *env) wantClaimed(thread string, want bool) {
+	e.Helper()
+	reader, ok := e.saver.(checkpoint.ClaimReader)
+	if !ok {
+		return
+	}
+	got, err := reader.Claimed(e.ctx, thread)
+	e.must(err)
+	if got != want {
+		e.Errorf("Claimed(%q) is %v, want %v", thread, got, want)
+	}
+}
+
 func testClaim(e *env) {
 	first := e.claim("t", plain)
 	e.wantMissing("t")
 	e.refused("t", plain, checkpoint.ErrClaimed)
 	e.claim("u", plain)
 	e.must(first.Write(e.ctx, batch{Append: records("", 1)}))
+	e.wantClaimed("t", true)
+	e.wantClaimed("other", false)
 	e.must(first.Release(e.ctx))
 	e.wantFenced(first)
+	e.wantClaimed("t", false)
 
 	second := e.claim("t", plain)
 	e.wantFenced(first)

@@ -64,6 +64,16 @@ func (db *DB) claim(ctx context.Context, thread string, token checkpoint.Token) 
 	return nil, err
 }
 
+// Claimed implements [checkpoint.ClaimReader].
+func (db *DB) Claimed(ctx context.Context, thread string) (bool, error) {
+	var claimed bool
+	err := db.read(ctx, func(conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `SELECT coalesce(
+			(SELECT NOT pg_try_advisory_xact_lock_shared(owner) FROM deepgraph_claims WHERE thread = $1), false)`, []byte(thread)).Scan(&claimed)
+	})
+	return claimed, db.threadError(thread, err)
+}
+
 func (c *claim) Write(ctx context.Context, b checkpoint.Batch) error {
 	return c.db.threadError(c.thread, c.write(ctx, b))
 }

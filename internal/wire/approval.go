@@ -3,7 +3,6 @@ package wire
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -114,37 +113,15 @@ func ParseDecisions(value json.RawMessage) ([]Decision, error) {
 	}
 	out := make([]Decision, len(in.Decisions))
 	for i, d := range in.Decisions {
-		if out[i] = d.Decision; d.Edited == nil {
+		out[i] = d.Decision
+		if d.Edited == nil {
 			out[i].Edited = d.EditedAlt
 		}
 	}
 	return out, nil
 }
 
-// Answer returns the decision as the answer to an approval.
-func (d Decision) Answer(a agent.Approval) (graph.Answer, error) {
-	switch {
-	case d.Type != agent.Edit && d.Edited != nil:
-		return graph.Answer{}, fmt.Errorf(`only a decision of type "edit" may have an edited_action, and this is %.32q`, d.Type)
-	case d.Type == agent.Approve:
-		return a.Approve(), nil
-	case d.Type == agent.Reject:
-		return a.Reject(d.Message), nil
-	case d.Type == agent.Respond && d.Message == "":
-		return graph.Answer{}, errors.New("a response needs a message")
-	case d.Type == agent.Respond:
-		return a.Respond(d.Message), nil
-	case d.Type != agent.Edit:
-		return graph.Answer{}, fmt.Errorf("a decision's type is %.32q: use one of %q", d.Type, a.Decisions)
-	case d.Edited == nil || Absent(d.Edited.Args):
-		return graph.Answer{}, errors.New("an edit needs an edited_action with args")
-	case d.Edited.Name != "" && d.Edited.Name != a.Tool:
-		return graph.Answer{}, fmt.Errorf("an edit may change the arguments of %q, but not the tool to %.64q", a.Tool, d.Edited.Name)
-	}
-	return a.Edit(d.Edited.Args), nil
-}
-
-// FromAnswer is the inverse of [Decision.Answer].
+// FromAnswer returns the answer to an approval as a client sends it.
 func FromAnswer(a agent.Approval, answer graph.Answer) (Decision, error) {
 	var ruling struct {
 		Decision
@@ -155,24 +132,4 @@ func FromAnswer(a agent.Approval, answer graph.Answer) (Decision, error) {
 		ruling.Edited = &Action{Name: a.Tool, Args: ruling.Args}
 	}
 	return ruling.Decision, err
-}
-
-// ToAnswer returns the value of a resume as the answer to an interrupt. Its
-// errors are [graph.ErrAnswer].
-func ToAnswer(in graph.Interrupt, value json.RawMessage) (answer graph.Answer, err error) {
-	a, ok := agent.ApprovalOf(in)
-	if !ok {
-		return graph.Answer{ID: in.ID, Value: value}, nil
-	}
-	decisions, err := ParseDecisions(value)
-	if len(decisions) > 1 {
-		err = fmt.Errorf("it is about one call, and there are %d decisions", len(decisions))
-	}
-	if err == nil {
-		answer, err = decisions[0].Answer(a)
-	}
-	if err != nil {
-		return answer, fmt.Errorf("%w to interrupt %s: %w", graph.ErrAnswer, in.ID, err)
-	}
-	return answer, nil
 }

@@ -121,7 +121,13 @@ func TestApprovalsAndAnswersComeBackTheSame(t *testing.T) {
 	if _, ok := (wire.Interrupt{Value: []byte(`{"question":"Why?"}`)}).Approval(); ok {
 		t.Error("a question passed for an approval")
 	}
-	for _, answer := range []graph.Answer{a.Approve(), a.Edit([]byte(`{"order":8}`)), a.Reject(""), a.Reject("no"), a.Respond("done")} {
+	for want, answer := range map[string]graph.Answer{
+		`{"type":"approve"}`: a.Approve(),
+		`{"type":"edit","edited_action":{"name":"refund","args":{"order":8}}}`: a.Edit([]byte(`{"order":8}`)),
+		`{"type":"reject"}`:                   a.Reject(""),
+		`{"type":"reject","message":"no"}`:    a.Reject("no"),
+		`{"type":"respond","message":"done"}`: a.Respond("done"),
+	} {
 		decision, err := wire.FromAnswer(a, answer)
 		if err != nil {
 			t.Fatal(err)
@@ -132,8 +138,8 @@ func TestApprovalsAndAnswersComeBackTheSame(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if back, err := parsed[0].Answer(a); err != nil || !reflect.DeepEqual(back, answer) {
-				t.Errorf("%s came back as %s, %v", sent, back.Value, err)
+			if back := encode(t, parsed[0]); back != want {
+				t.Errorf("%s came back as %s, want %s", sent, back, want)
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package server
+package api
 
 import (
 	"cmp"
@@ -11,43 +11,21 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
-
-// newest returns the newest state of a thread or of a child run in it, or nil
-// if the thread has never run.
-func (s *Server) newest(ctx context.Context, head checkpoint.Thread, namespace string) (snap *graph.Snapshot, err error) {
-	at, g := graph.Options{Thread: head.ID, Namespace: namespace}, s.threadGraph(head)
-	if g != nil {
-		snap, err = g.State(ctx, at) // which can apply the reducers of a step that is part-way
-	}
-	if g == nil || errors.Is(err, graph.ErrChanged) {
-		snap, err = s.archive.State(ctx, at)
-	}
-	if namespace == "" && errors.Is(err, checkpoint.ErrNotFound) {
-		return nil, nil
-	}
-	return snap, err
-}
-
-// stateAt is like newest for any checkpoint. Given the newest one's number, it
-// still shows the progress of its step.
-func (s *Server) stateAt(ctx context.Context, head checkpoint.Thread, at graph.Options) (*graph.Snapshot, error) {
-	snap, err := s.newest(ctx, head, at.Namespace)
-	if err != nil || at.Checkpoint == 0 || snap != nil && snap.Checkpoint == at.Checkpoint {
-		return snap, err
-	}
-	return s.archive.State(ctx, at)
-}
 
 // locate returns the point in a thread that a client gives as an address, an id or both.
 func locate(thread string, address *wire.Checkpoint, id string) (at graph.Options, err error) {
-	if at.Thread = thread; address != nil {
+	at.Thread = thread
+	if address != nil {
 		at.Namespace, id = address.Namespace, cmp.Or(address.ID, id)
 	}
 	var ok bool
-	if at.Checkpoint, ok = wire.ParseCheckpointID(id); !ok && id != "" {
+	at.Checkpoint, ok = wire.ParseCheckpointID(id)
+	if !ok && id != "" {
 		return at, fmt.Errorf("thread %q: checkpoint %.64q: %w", thread, id, checkpoint.ErrNotFound)
 	}
 	return at, nil
@@ -101,28 +79,29 @@ func showState(snap *graph.Snapshot) (shown *wire.State, err error) {
 }
 
 // addChildren gives each task the state of its child run, at every depth.
-func (s *Server) addChildren(ctx context.Context, head checkpoint.Thread, shown *wire.State) error {
+func addChildren(ctx context.Context, t *threads.Thread, shown *wire.State) error {
 	for i, task := range shown.Tasks {
 		if task.Checkpoint == nil {
 			continue
 		}
-		snap, err := s.newest(ctx, head, task.Checkpoint.Namespace)
+		snap, err := t.State(ctx, task.Checkpoint.Namespace)
 		if errors.Is(err, checkpoint.ErrNotFound) {
 			continue // pruned
 		} else if err != nil {
 			return err
 		}
-		if shown.Tasks[i].State, err = showState(snap); err != nil {
+		shown.Tasks[i].State, err = showState(snap)
+		if err != nil {
 			return err
 		}
-		if err := s.addChildren(ctx, head, shown.Tasks[i].State); err != nil {
+		if err := addChildren(ctx, t, shown.Tasks[i].State); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Server) getState(w http.ResponseWriter, r *http.Request) error {
+func (s *server) getState(w http.ResponseWriter, r *http.Request) error {
 	subgraphs, err := queryBool(r, "subgraphs")
 	if err != nil {
 		return err
@@ -130,68 +109,74 @@ func (s *Server) getState(w http.ResponseWriter, r *http.Request) error {
 	return s.writeState(w, r, &wire.Checkpoint{ID: r.PathValue("checkpoint")}, subgraphs)
 }
 
-func (s *Server) findState(w http.ResponseWriter, r *http.Request) error {
+func (s *server) findState(w http.ResponseWriter, r *http.Request) error {
 	var req struct {
 		Checkpoint *wire.Checkpoint `json:"checkpoint"`
 		Subgraphs  bool             `json:"subgraphs"`
 	}
-	if err := readJSON(w, r, &req); err != nil {
+	if err := web.ReadJSON(w, r, &req); err != nil {
 		return err
 	}
 	return s.writeState(w, r, req.Checkpoint, req.Subgraphs)
 }
 
 // locateIn is locate for the thread in a request's path, which must exist.
-func (s *Server) locateIn(r *http.Request, address *wire.Checkpoint, id string) (head checkpoint.Thread, at graph.Options, err error) {
-	if head, err = s.threadHead(r.Context(), r.PathValue("thread")); err == nil {
-		at, err = locate(head.ID, address, id)
+func (s *server) locateIn(r *http.Request, address *wire.Checkpoint, id string) (*threads.Thread, graph.Options, error) {
+	t, err := s.namedThread(r)
+	if err != nil {
+		return nil, graph.Options{}, err
 	}
-	return head, at, err
+	at, err := locate(t.Head.ID, address, id)
+	return t, at, err
 }
 
-func (s *Server) writeState(w http.ResponseWriter, r *http.Request, address *wire.Checkpoint, subgraphs bool) error {
-	head, at, err := s.locateIn(r, address, "")
+func (s *server) writeState(w http.ResponseWriter, r *http.Request, address *wire.Checkpoint, subgraphs bool) error {
+	t, at, err := s.locateIn(r, address, "")
 	if err != nil {
 		return err
 	}
-	snap, err := s.stateAt(r.Context(), head, at)
+	snap, err := t.StateAt(r.Context(), at.Namespace, at.Checkpoint)
 	if err != nil {
 		return err
 	}
 	shown, err := showState(snap)
 	if err == nil && subgraphs {
-		err = s.addChildren(r.Context(), head, shown)
+		err = addChildren(r.Context(), t, shown)
 	}
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, shown)
+	return web.WriteJSON(w, shown)
 }
 
-func (s *Server) updateState(w http.ResponseWriter, r *http.Request) error {
+func (s *server) updateState(w http.ResponseWriter, r *http.Request) error {
 	var req struct {
 		Values       json.RawMessage  `json:"values"`
 		AsNode       string           `json:"as_node"`
 		Checkpoint   *wire.Checkpoint `json:"checkpoint"`
 		CheckpointID string           `json:"checkpoint_id"`
 	}
-	if err := readJSON(w, r, &req); err != nil {
+	if err := web.ReadJSON(w, r, &req); err != nil {
 		return err
 	}
-	head, at, err := s.locateIn(r, req.Checkpoint, req.CheckpointID)
+	t, at, err := s.locateIn(r, req.Checkpoint, req.CheckpointID)
 	if err != nil {
 		return err
 	}
-	g := s.threadGraph(head)
+	name, err := t.GraphName(r.Context())
+	if err != nil {
+		return err
+	}
+	g := s.threads.Graph(name)
 	if g == nil {
-		return refuse(http.StatusBadRequest, "thread %q has no graph here: set graph_id in its metadata to one of %q", head.ID, s.graphNames())
+		return web.Refuse(http.StatusBadRequest, "thread %q has no graph here: set graph_id in its metadata to one of %q", t.Head.ID, s.threads.GraphNames())
 	}
 	updates, err := decodeUpdates(g, "values", req.Values)
 	if err != nil {
 		return err
 	}
-	if open, err := s.openRuns(r.Context(), head.ID); err != nil || len(open) > 0 {
-		return cmp.Or(err, fmt.Errorf("thread %q: %w: wait for its runs, or cancel them", head.ID, queue.ErrBusy))
+	if t.Status == checkpoint.Running {
+		return fmt.Errorf("thread %q: %w: wait for its runs, or cancel them", t.Head.ID, queue.ErrBusy)
 	}
 	var snap *graph.Snapshot
 	if req.AsNode == "" {
@@ -202,17 +187,17 @@ func (s *Server) updateState(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return blameEdit(err)
 	}
-	return writeJSON(w, map[string]*wire.Checkpoint{"checkpoint": addressOf(snap, snap.Checkpoint)})
+	return web.WriteJSON(w, map[string]*wire.Checkpoint{"checkpoint": addressOf(snap, snap.Checkpoint)})
 }
 
 // blameEdit takes an error that is not the storage's to be the edit's own, such
 // as an unknown node or message.
 func blameEdit(err error) error {
 	storage := []error{checkpoint.ErrCorrupt, checkpoint.ErrNewerFormat, checkpoint.ErrReadOnly, context.Canceled}
-	if statusOf(err) != http.StatusInternalServerError || slices.ContainsFunc(storage, func(e error) bool { return errors.Is(err, e) }) {
+	if web.StatusOf(err) != http.StatusInternalServerError || slices.ContainsFunc(storage, func(e error) bool { return errors.Is(err, e) }) {
 		return err
 	}
-	return invalid("%w", err)
+	return web.Invalid("%w", err)
 }
 
 // A bound is a checkpoint's id, which clients give alone, in an address or in a config.
@@ -231,30 +216,30 @@ func (b *bound) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-func (s *Server) history(w http.ResponseWriter, r *http.Request) error {
+func (s *server) history(w http.ResponseWriter, r *http.Request) error {
 	var req struct {
 		window
 		Before     bound            `json:"before"`
 		Metadata   wire.Object      `json:"metadata"`
 		Checkpoint *wire.Checkpoint `json:"checkpoint"`
 	}
-	if err := readJSON(w, r, &req); err != nil {
+	if err := web.ReadJSON(w, r, &req); err != nil {
 		return err
 	}
-	head, from, err := s.locateIn(r, req.Checkpoint, "")
-	before, badBefore := locate(head.ID, nil, string(req.Before))
+	t, from, err := s.locateIn(r, req.Checkpoint, "")
+	before, badBefore := locate(from.Thread, nil, string(req.Before))
 	if err := cmp.Or(err, badBefore, req.check()); err != nil {
 		return err
 	}
 	// Only this shows what the thread waits for, and clients look in the history.
-	newest, err := s.newest(r.Context(), head, from.Namespace)
+	newest, err := t.State(r.Context(), from.Namespace)
 	if err != nil {
 		return err
 	}
 	from.Checkpoint = cmp.Or(from.Checkpoint, before.Checkpoint)
-	return writeList(s, w, r, func(yield func(*wire.State, error) bool) {
+	return web.WriteList(s.mux, w, r, func(yield func(*wire.State, error) bool) {
 		left := req.Limit
-		for snap, err := range s.archive.History(r.Context(), from) {
+		for snap, err := range t.History(r.Context(), from.Namespace, from.Checkpoint) {
 			if err != nil {
 				yield(nil, err)
 				return
@@ -266,7 +251,8 @@ func (s *Server) history(w http.ResponseWriter, r *http.Request) error {
 			if newest != nil && snap.Checkpoint == newest.Checkpoint {
 				snap = newest
 			}
-			if left--; !yield(showState(snap)) || left == 0 {
+			left--
+			if !yield(showState(snap)) || left == 0 {
 				return
 			}
 		}

@@ -1,13 +1,28 @@
-package server
+// Package api serves the HTTP routes that the official LangGraph clients call.
+// It translates between their JSON and the thread service.
+package api
 
 import (
 	"cmp"
 	"net/http"
 	"runtime/debug"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
-func (s *Server) routeAPI(mux *http.ServeMux) {
-	for pattern, fn := range map[string]func(http.ResponseWriter, *http.Request) error{
+// A server holds what the API's handlers share.
+type server struct {
+	mux     *web.Mux
+	threads *threads.Service
+	started time.Time
+}
+
+// Route adds the API's routes to a mux.
+func Route(mux *web.Mux, service *threads.Service) {
+	s := &server{mux: mux, threads: service, started: time.Now().UTC()}
+	for pattern, handler := range map[string]web.Handler{
 		"GET /ok":   health,
 		"GET /info": info,
 
@@ -48,15 +63,15 @@ func (s *Server) routeAPI(mux *http.ServeMux) {
 
 		"/": noRoute,
 	} {
-		mux.Handle(pattern, s.handle(fn))
+		mux.Handle(pattern, handler)
 	}
 	for what, patterns := range leftOut {
 		for _, pattern := range patterns {
-			mux.Handle(pattern, s.handle(func(w http.ResponseWriter, _ *http.Request) error {
+			mux.Handle(pattern, func(w http.ResponseWriter, _ *http.Request) error {
 				// Clients would retry a 501, and take a 404 for a missing item.
 				w.Header().Set("Allow", "")
-				return refuse(http.StatusMethodNotAllowed, "not supported by this server: %s", what)
-			}))
+				return web.Refuse(http.StatusMethodNotAllowed, "not supported by this server: %s", what)
+			})
 		}
 	}
 }
@@ -79,15 +94,15 @@ var leftOut = map[string][]string{
 }
 
 func noRoute(_ http.ResponseWriter, r *http.Request) error {
-	return refuse(http.StatusNotFound, "there is no route %.16s %.200s", r.Method, r.URL.EscapedPath())
+	return web.Refuse(http.StatusNotFound, "there is no route %.16s %.200s", r.Method, r.URL.EscapedPath())
 }
 
 func health(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, map[string]bool{"ok": true})
+	return web.WriteJSON(w, map[string]bool{"ok": true})
 }
 
 func info(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, struct {
+	return web.WriteJSON(w, struct {
 		Version string          `json:"version"`
 		Flags   map[string]bool `json:"flags"`
 	}{cmp.Or(version(), "(devel)"), map[string]bool{"assistants": true, "crons": false, "langsmith": false}})

@@ -1,10 +1,11 @@
-package server
+package api
 
 import (
 	"encoding/json"
 	"slices"
 	"strconv"
 
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -69,7 +70,7 @@ func (d *draft) rest(finished wire.Message, calls []model.Call) wire.Message {
 func (enc *encoder) origin(e *queue.Event) wire.Object {
 	origin := wire.Object{"langgraph_step": strconv.AppendInt(nil, int64(e.Step), 10)}
 	for _, fields := range []map[string]string{e.Labels, {
-		"run_id": enc.run.ID, "thread_id": enc.run.Thread, graphKey: enc.run.Graph, "langgraph_node": e.Node,
+		"run_id": enc.run.ID, "thread_id": enc.run.Thread, threads.GraphKey: enc.run.Graph, "langgraph_node": e.Node,
 		// Clients take whatever is under "tools:" for a subagent's, so the
 		// task is left off the run's namespace.
 		"langgraph_checkpoint_ns": e.Namespace, "checkpoint_ns": e.Namespace,

@@ -1,10 +1,9 @@
-package server
+package api
 
 import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,8 +12,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
 // runData is what the server stores with a run.
@@ -40,9 +41,9 @@ const submitTimeout = time.Minute
 
 // submit stores the run that a request asks for, and reports whether it should
 // be cancelled if the client leaves.
-func (s *Server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, tied bool, err error) {
+func (s *server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, tied bool, err error) {
 	var req wire.RunRequest
-	if err := readJSON(w, r, &req); err != nil {
+	if err := web.ReadJSON(w, r, &req); err != nil {
 		return run, false, err
 	}
 	runID, thread := cmp.Or(req.RunID, uuid.NewString()), r.PathValue("thread")
@@ -50,7 +51,7 @@ func (s *Server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, 
 	if stateless {
 		thread = temporaryThread(runID)
 	}
-	if err := cmp.Or(checkRunIDs(thread, runID), checkRun(&req)); err != nil {
+	if err := cmp.Or(checkID("thread", thread), checkID("run", runID), checkRun(&req)); err != nil {
 		return run, false, err
 	}
 
@@ -58,19 +59,23 @@ func (s *Server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), submitTimeout)
 	defer cancel()
 	order, err := s.plan(ctx, thread, stateless, &req)
-	if order.ID = runID; err == nil {
-		if run, err = s.queue.Submit(ctx, order); errors.Is(err, graph.ErrAnswer) {
-			err = refuse(http.StatusConflict, "%w", err) // it was valid a moment ago
-		}
-	} else if earlier, missing := s.queue.Run(ctx, thread, runID); missing == nil {
-		run, err = earlier, nil // a repeat, whose answers are stale because they were taken
+	if err == nil {
+		order.ID = runID
+		run, err = s.threads.Submit(ctx, order)
 	}
 	if err != nil {
-		return run, false, err
+		// The request may be a repeat, whose answers are stale because they were taken.
+		earlier, missing := s.threads.Run(ctx, thread, runID)
+		if missing != nil {
+			return run, false, err
+		}
+		run = earlier
 	}
-	if w.Header().Set("Content-Location", runPath(run)); stateless {
-		w.Header().Set("Content-Location", "/runs/"+url.PathEscape(run.ID))
+	location := runPath(run)
+	if stateless {
+		location = "/runs/" + url.PathEscape(run.ID)
 	}
+	w.Header().Set("Content-Location", location)
 	return run, req.OnDisconnect == "cancel", nil
 }
 
@@ -78,9 +83,9 @@ func (s *Server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, 
 func checkRun(req *wire.RunRequest) error {
 	switch {
 	case req.AssistantID == "":
-		return invalid("a run needs an assistant_id: the name of a graph")
+		return web.Invalid("a run needs an assistant_id: the name of a graph")
 	case req.Config.RecursionLimit < 0:
-		return invalid("recursion_limit cannot be negative")
+		return web.Invalid("recursion_limit cannot be negative")
 	}
 	return cmp.Or(
 		unsupported("webhook", req.Webhook != ""), unsupported("after_seconds", req.AfterSeconds != 0), checkModes(req.StreamMode),
@@ -92,14 +97,16 @@ func checkRun(req *wire.RunRequest) error {
 }
 
 // plan returns a client's request as the queue takes it.
-func (s *Server) plan(ctx context.Context, thread string, stateless bool, req *wire.RunRequest) (order queue.Request, err error) {
-	if order.Graph, err = s.graphName(req.AssistantID); err != nil {
+func (s *server) plan(ctx context.Context, thread string, stateless bool, req *wire.RunRequest) (order queue.Request, err error) {
+	order.Graph, err = s.graphName(req.AssistantID)
+	if err != nil {
 		return order, err
 	}
 	order.IfBusy = queue.Strategy(req.Strategy)
 	order.KeepLaterPause = true
 	order.MustExist, order.Temporary = !stateless && req.IfNotExists != "create", stateless && req.OnCompletion != "keep"
-	if order.Data, err = json.Marshal(runData{req.Metadata, req.StreamMode, req.StreamSubgraphs}); err != nil {
+	order.Data, err = json.Marshal(runData{req.Metadata, req.StreamMode, req.StreamSubgraphs})
+	if err != nil {
 		return order, err
 	}
 	var configured string
@@ -108,10 +115,11 @@ func (s *Server) plan(ctx context.Context, thread string, stateless bool, req *w
 	if err != nil {
 		return order, err
 	}
-	if order.Input, err = s.inputOf(ctx, order.Graph, &at, req); err != nil {
+	order.Input, err = s.inputOf(ctx, order.Graph, &at, req)
+	if err != nil {
 		return order, err
 	}
-	settings, err := contextOf(s.graphs[order.Graph], req)
+	settings, err := contextOf(s.threads.Graph(order.Graph), req)
 	if err != nil {
 		return order, err
 	}
@@ -121,14 +129,14 @@ func (s *Server) plan(ctx context.Context, thread string, stateless bool, req *w
 	// An empty list becomes nil, so that it leaves the graph's own breakpoints.
 	at.PauseBefore, at.PauseAfter = append(at.PauseBefore, req.InterruptBefore...), append(at.PauseAfter, req.InterruptAfter...)
 	at.StepLimit = req.Config.RecursionLimit
-	at.Metadata = map[string]string{graphKey: order.Graph, assistantKey: assistantID(order.Graph)}
+	at.Metadata = map[string]string{threads.GraphKey: order.Graph, assistantKey: assistantID(order.Graph)}
 	if order.Temporary {
 		at.Metadata[temporaryKey] = "true"
 	}
 	order.Options = at
 	for _, node := range slices.Concat(at.PauseBefore, at.PauseAfter) {
 		if node != "*" {
-			err = cmp.Or(err, checkNode(s.graphs[order.Graph], node))
+			err = cmp.Or(err, checkNode(s.threads.Graph(order.Graph), node))
 		}
 	}
 	return order, err
@@ -136,60 +144,67 @@ func (s *Server) plan(ctx context.Context, thread string, stateless bool, req *w
 
 func checkNode(g *graph.Graph, node string) error {
 	if !slices.Contains(g.Nodes(), node) {
-		return invalid("there is no node %.64q; there are %q", node, g.Nodes())
+		return web.Invalid("there is no node %.64q; there are %q", node, g.Nodes())
 	}
 	return nil
 }
 
 // inputOf returns how a run starts, and adjusts at to suit.
-func (s *Server) inputOf(ctx context.Context, name string, at *graph.Options, req *wire.RunRequest) (graph.Input, error) {
+func (s *server) inputOf(ctx context.Context, name string, at *graph.Options, req *wire.RunRequest) (graph.Input, error) {
 	c := cmp.Or(req.Command, &wire.Command{})
 	if req.Input == nil || !wire.Absent(c.Resume) || !wire.Absent(c.Update) || !wire.Absent(c.Goto) {
 		return s.continuation(ctx, name, at, c)
 	}
 	if at.Namespace != "" {
-		return graph.Input{}, invalid("input goes to the outermost graph, so leave checkpoint_ns empty")
+		return graph.Input{}, web.Invalid("input goes to the outermost graph, so leave checkpoint_ns empty")
 	}
 	if at.Checkpoint != 0 {
-		if _, err := s.archive.State(ctx, *at); err != nil {
+		t, err := s.threads.Get(ctx, at.Thread)
+		if err != nil {
+			return graph.Input{}, err
+		}
+		if _, err := t.StateAt(ctx, "", at.Checkpoint); err != nil {
 			return graph.Input{}, err
 		}
 	}
 	at.Abandon = true
-	updates, err := updatesOf(s.graphs[name], req.Input)
+	updates, err := updatesOf(s.threads.Graph(name), req.Input)
 	return graph.With(updates...), err
 }
 
 // continuation is inputOf for a run that has no new input.
-func (s *Server) continuation(ctx context.Context, name string, at *graph.Options, c *wire.Command) (in graph.Input, err error) {
-	g := s.graphs[name]
+func (s *server) continuation(ctx context.Context, name string, at *graph.Options, c *wire.Command) (in graph.Input, err error) {
+	g := s.threads.Graph(name)
 	updates, badUpdate := decodeUpdates(g, "command.update", c.Update)
 	targets, badGoto := decodeTargets(g, c.Goto)
-	open, badRuns := s.openRuns(ctx, at.Thread)
-	head, err := s.threadHead(ctx, at.Thread)
-	if err := cmp.Or(badUpdate, badGoto, badRuns, err); err != nil {
+	t, err := s.threads.Get(ctx, at.Thread)
+	if err := cmp.Or(badUpdate, badGoto, err); err != nil {
 		return in, err
 	}
-	if owner := head.Metadata[graphKey]; owner != name && s.graphs[owner] != nil {
-		return in, invalid("thread %q was last run by assistant %q, so %q cannot continue it", head.ID, owner, name)
+	owner, err := t.GraphName(ctx)
+	if err != nil {
+		return in, err
 	}
-	newest, err := s.newest(ctx, head, at.Namespace)
+	if owner != name && s.threads.Graph(owner) != nil {
+		return in, web.Invalid("thread %q was last run by assistant %q, so %q cannot continue it", at.Thread, owner, name)
+	}
+	newest, err := t.State(ctx, at.Namespace)
 	if err != nil {
 		return in, err
 	}
 	past := at.Checkpoint != 0 && (newest == nil || newest.Checkpoint != at.Checkpoint)
 	switch answering := !wire.Absent(c.Resume); {
 	case answering && past:
-		err = refuse(http.StatusConflict, "the thread has moved on from that checkpoint, so its interrupts cannot be answered")
+		err = web.Refuse(http.StatusConflict, "the thread has moved on from that checkpoint, so its interrupts cannot be answered")
 	case answering:
 		var answers []graph.Answer
-		answers, err = answersOf(cmp.Or(newest, &graph.Snapshot{}), c.Resume, len(open) > 0)
+		answers, err = answersOf(t, newest, c.Resume)
 		in = graph.Resume(answers...)
 	case past:
-		_, err = s.archive.State(ctx, *at)
+		_, err = t.StateAt(ctx, at.Namespace, at.Checkpoint)
 		return graph.Replay().With(updates...).And(targets...), err
-	case newest == nil && len(open) == 0:
-		err = invalid("thread %q has never run, so there is nothing to continue: give it input", head.ID)
+	case newest == nil && len(t.Open) == 0:
+		err = web.Invalid("thread %q has never run, so there is nothing to continue: give it input", at.Thread)
 	default:
 		in = graph.Resume()
 	}
@@ -210,7 +225,7 @@ func decodeTargets(g *graph.Graph, raw json.RawMessage) (targets []graph.Target,
 		if json.Unmarshal(item, &send.Node) == nil {
 			targets = append(targets, graph.Goto(send.Node))
 		} else {
-			if err := decode("command.goto", item, &send); err != nil {
+			if err := web.Decode("command.goto", item, &send); err != nil {
 				return nil, err
 			}
 			if wire.Absent(send.Input) {

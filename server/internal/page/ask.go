@@ -1,4 +1,4 @@
-package server
+package page
 
 import (
 	"context"
@@ -12,19 +12,19 @@ import (
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
-// A pageAsk is an interrupt: an approval, or else a workflow's own question.
+// An ask is an interrupt: an approval, or else a workflow's own question.
 // Its JSON values are strings, since a browser would round their numbers.
-type pageAsk struct {
-	ID        string        `json:"id"`
-	Namespace string        `json:"namespace"`
-	Answered  bool          `json:"answered,omitempty"` // by a run that waits its turn
-	Approval  *pageApproval `json:"approval,omitempty"`
-	Question  *pageQuestion `json:"question,omitempty"`
+type ask struct {
+	ID        string    `json:"id"`
+	Namespace string    `json:"namespace"`
+	Answered  bool      `json:"answered,omitempty"` // by a run that waits its turn
+	Approval  *approval `json:"approval,omitempty"`
+	Question  *question `json:"question,omitempty"`
 }
 
-type pageApproval struct {
+type approval struct {
 	Agent       string           `json:"agent"`
-	Chain       []pageDelegation `json:"chain"`
+	Chain       []delegation     `json:"chain"`
 	CallID      string           `json:"call_id"`
 	Tool        string           `json:"tool"`
 	Args        string           `json:"args"`
@@ -34,12 +34,12 @@ type pageApproval struct {
 	Starts      int              `json:"starts,omitempty"`
 }
 
-type pageDelegation struct {
+type delegation struct {
 	Agent       string `json:"agent"`
 	Description string `json:"description,omitempty"`
 }
 
-type pageQuestion struct {
+type question struct {
 	Node    string   `json:"node"`
 	Key     string   `json:"key"`
 	Value   string   `json:"value"`
@@ -48,18 +48,18 @@ type pageQuestion struct {
 	Choices []string `json:"choices,omitempty"` // or is one of these
 }
 
-func (t *pageReading) asks(ctx context.Context) ([]pageAsk, error) {
+func (t *reading) asks(ctx context.Context) ([]ask, error) {
 	snap, err := t.state(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	asks := make([]pageAsk, len(snap.Interrupts))
+	asks := make([]ask, len(snap.Interrupts))
 	for i, in := range snap.Interrupts {
-		asks[i] = pageAsk{ID: in.ID, Namespace: in.Namespace}
-		asks[i].Answered = slices.ContainsFunc(t.open, func(r queue.Run) bool { return slices.Contains(r.Answers, in.ID) })
+		asks[i] = ask{ID: in.ID, Namespace: in.Namespace}
+		asks[i].Answered = slices.ContainsFunc(t.Open, func(r queue.Run) bool { return slices.Contains(r.Answers, in.ID) })
 		a, ok := agent.ApprovalOf(in)
 		if !ok {
-			asks[i].Question = pageQuestionOf(in)
+			asks[i].Question = questionOf(in)
 			continue
 		}
 		chain, err := t.delegations(ctx, in.Namespace, a.Chain)
@@ -69,13 +69,13 @@ func (t *pageReading) asks(ctx context.Context) ([]pageAsk, error) {
 		if a.InDoubt {
 			_, a.Description, _ = strings.Cut(a.Description, "\n\n") // the first paragraph says so, as the page does louder
 		}
-		asks[i].Approval = &pageApproval{a.Agent, chain, a.CallID, a.Tool, string(a.Args), a.Description, a.Decisions, a.InDoubt, a.Starts}
+		asks[i].Approval = &approval{a.Agent, chain, a.CallID, a.Tool, string(a.Args), a.Description, a.Decisions, a.InDoubt, a.Starts}
 	}
 	return asks, nil
 }
 
-func pageQuestionOf(in graph.Interrupt) *pageQuestion {
-	q := &pageQuestion{Node: in.Node, Key: in.Key, Value: string(in.Value), Schema: string(in.Schema)}
+func questionOf(in graph.Interrupt) *question {
+	q := &question{Node: in.Node, Key: in.Key, Value: string(in.Value), Schema: string(in.Schema)}
 	var schema struct {
 		Type string
 		Enum []json.RawMessage
@@ -84,7 +84,8 @@ func pageQuestionOf(in graph.Interrupt) *pageQuestion {
 	for _, choice := range schema.Enum {
 		q.Choices = append(q.Choices, string(choice))
 	}
-	if q.Text = schema.Type == "string"; schema.Type == "boolean" && q.Choices == nil {
+	q.Text = schema.Type == "string"
+	if schema.Type == "boolean" && q.Choices == nil {
 		q.Choices = []string{"true", "false"}
 	}
 	return q
@@ -92,8 +93,8 @@ func pageQuestionOf(in graph.Interrupt) *pageQuestion {
 
 // delegations follows a chain down to a namespace, and finds the task that each
 // of its calls gave. Links beyond the thread, on a remote server, have none.
-func (t *pageReading) delegations(ctx context.Context, namespace string, chain []agent.Delegation) ([]pageDelegation, error) {
-	links := make([]pageDelegation, len(chain))
+func (t *reading) delegations(ctx context.Context, namespace string, chain []agent.Delegation) ([]delegation, error) {
+	links := make([]delegation, len(chain))
 	for i, d := range chain {
 		links[i].Agent = d.Agent
 	}
@@ -105,12 +106,14 @@ func (t *pageReading) delegations(ctx context.Context, namespace string, chain [
 		child := childToward(snap, namespace)
 		// Any other child is a subgraph, with the delegating agent inside it.
 		if child.Key == chain[i].CallID || child.Namespace == "" {
-			if links[i].Description, err = t.task(ctx, at, chain[i].CallID, child.Namespace); err != nil {
+			links[i].Description, err = t.task(ctx, at, chain[i].CallID, child.Namespace)
+			if err != nil {
 				return nil, err
 			}
 			i++
 		}
-		if at = child.Namespace; at == "" {
+		at = child.Namespace
+		if at == "" {
 			break
 		}
 	}
@@ -130,7 +133,7 @@ func childToward(snap *graph.Snapshot, namespace string) graph.Child {
 }
 
 // task returns what a call in one namespace asked of its child, which may be "".
-func (t *pageReading) task(ctx context.Context, namespace, callID, child string) (string, error) {
+func (t *reading) task(ctx context.Context, namespace, callID, child string) (string, error) {
 	messages, err := t.messages(ctx, namespace)
 	var args struct{ Description string }
 	for _, m := range slices.Backward(messages) {
@@ -148,7 +151,8 @@ func (t *pageReading) task(ctx context.Context, namespace, callID, child string)
 	got := ""
 	for _, m := range messages {
 		if m.Role == model.RoleUser {
-			if got = m.Text(); args.Description != "" && (got == args.Description || strings.HasSuffix(got, "\n"+args.Description)) {
+			got = m.Text()
+			if args.Description != "" && (got == args.Description || strings.HasSuffix(got, "\n"+args.Description)) {
 				return args.Description, nil // a fork's has a preamble
 			}
 		}

@@ -1,4 +1,4 @@
-package server
+package api
 
 import (
 	"cmp"
@@ -6,27 +6,22 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
 // heartbeat keeps proxies from closing a quiet response, and lets clients
 // notice a dead one.
 const heartbeat = 5 * time.Second
-
-var errClosed = refuse(http.StatusServiceUnavailable, "the server is shutting down")
-
-// whileOpen returns a context that also ends at [Server.Close].
-func (s *Server) whileOpen(ctx context.Context) (_ context.Context, done func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(s.open, func() { cancel(errClosed) })
-	return ctx, func() { stop(); cancel(nil) }
-}
 
 // A follower is a client whose response lasts as long as a run.
 type follower struct {
@@ -37,45 +32,68 @@ type follower struct {
 
 // follow has body write the response, with heartbeats between its writes. The
 // context ends when the client leaves or stalls, or the server closes.
-func (s *Server) follow(w http.ResponseWriter, r *http.Request, f follower, body func(ctx context.Context, send func([]byte))) {
+func (s *server) follow(w http.ResponseWriter, r *http.Request, f follower, body func(ctx context.Context, send func([]byte))) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")
-	ctx, done := s.whileOpen(r.Context())
+	ctx, done := s.mux.WhileOpen(r.Context())
+	// The body and the heartbeats take turns to write.
 	turn := make(chan struct{}, 1)
 	send := func(data []byte) {
 		turn <- struct{}{}
 		defer func() { <-turn }()
-		if ctx.Err() == nil && write(w, data) != nil {
+		if ctx.Err() != nil {
+			return
+		}
+		if err := web.Write(w, data); err != nil {
 			done()
 		}
 	}
 	var beating sync.WaitGroup
+	var panicked atomic.Bool
 	defer beating.Wait()
 	defer done()
 	beating.Go(func() {
-		for ticks := time.Tick(heartbeat); ; {
-			select {
-			case <-ticks:
-				send([]byte(f.beat))
-			case <-ctx.Done():
-				return
+		// The writer may be a program's own, and net/http guards only the handler's goroutine.
+		defer func() {
+			if value := recover(); value != nil {
+				s.mux.Logger.Error("a panic while writing a heartbeat", "panic", value, "stack", string(debug.Stack()))
+				panicked.Store(true)
+				done()
 			}
-		}
+		}()
+		beat(ctx, func() { send([]byte(f.beat)) })
 	})
 
-	if body(ctx, send); ctx.Err() == nil {
-		return
-	}
-	if s.open.Err() != nil {
+	body(ctx, send)
+	switch {
+	case ctx.Err() == nil:
+	case s.mux.Closed() || panicked.Load():
 		// A response that ended properly would pass for the run's end.
 		panic(http.ErrAbortHandler)
+	case f.tied:
+		s.cancelTied(ctx, f.run)
 	}
-	if f.tied {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submitTimeout)
-		defer cancel()
-		if err := s.stopRuns(ctx, []queue.Run{f.run}, s.queue.Cancel, false); err != nil {
-			s.config.Logger.Error("a run goes on although its client has left", "thread", f.run.Thread, "run", f.run.ID, "error", err)
+}
+
+// beat calls send at each heartbeat until ctx ends.
+func beat(ctx context.Context, send func()) {
+	ticks := time.Tick(heartbeat)
+	for {
+		select {
+		case <-ticks:
+			send()
+		case <-ctx.Done():
+			return
 		}
+	}
+}
+
+// cancelTied cancels a run whose client has left, and so whose context has ended.
+func (s *server) cancelTied(ctx context.Context, run queue.Run) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submitTimeout)
+	defer cancel()
+	if err := s.threads.Stop(ctx, []queue.Run{run}, threads.StopOptions{}); err != nil {
+		s.mux.Logger.Error("a run goes on although its client has left", "thread", run.Thread, "run", run.ID, "error", err)
 	}
 }
 
@@ -97,7 +115,7 @@ func failureOf(last *graph.Snapshot, err error) wire.Failure {
 	return wire.Failure{Error: "error", Message: err.Error()}
 }
 
-func (s *Server) createAndWait(w http.ResponseWriter, r *http.Request) error {
+func (s *server) createAndWait(w http.ResponseWriter, r *http.Request) error {
 	run, tied, err := s.submit(w, r)
 	if err == nil {
 		s.wait(w, r, run, tied)
@@ -105,24 +123,25 @@ func (s *Server) createAndWait(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-func (s *Server) joinRun(w http.ResponseWriter, r *http.Request) error {
+func (s *server) joinRun(w http.ResponseWriter, r *http.Request) error {
 	run, err := s.namedRun(r)
 	tied, badFlag := queryBool(r, "cancel_on_disconnect")
-	if err = cmp.Or(err, badFlag); err == nil {
-		s.wait(w, r, run, tied)
+	if err := cmp.Or(err, badFlag); err != nil {
+		return err
 	}
-	return err
+	s.wait(w, r, run, tied)
+	return nil
 }
 
 // wait answers with a run's last values. The status goes out first, so a
 // failure is in the body.
-func (s *Server) wait(w http.ResponseWriter, r *http.Request, run queue.Run, tied bool) {
+func (s *server) wait(w http.ResponseWriter, r *http.Request, run queue.Run, tied bool) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Location", runPath(run)+"/join")
 	s.follow(w, r, follower{run, tied, "\n"}, func(ctx context.Context, send func([]byte)) {
 		send(nil)
 		var data []byte
-		snap, err := s.queue.Wait(ctx, run.Thread, run.ID)
+		snap, err := s.threads.Wait(ctx, run)
 		if err == nil {
 			data, err = result(snap)
 		}

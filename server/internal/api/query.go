@@ -1,4 +1,4 @@
-package server
+package api
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
 // oneOf refuses a setting that is neither empty nor one of the choices.
@@ -18,13 +19,13 @@ func oneOf(name, value string, choices ...string) error {
 	if value == "" || slices.Contains(choices, value) {
 		return nil
 	}
-	return invalid("%s is %.32q: use one of %s", name, value, strings.Join(choices, ", "))
+	return web.Invalid("%s is %.32q: use one of %s", name, value, strings.Join(choices, ", "))
 }
 
 // unsupported refuses a setting that is given, since ignoring it would mislead.
 func unsupported(name string, given bool) error {
 	if given {
-		return invalid("%s is not supported by this server", name)
+		return web.Invalid("%s is not supported by this server", name)
 	}
 	return nil
 }
@@ -32,7 +33,7 @@ func unsupported(name string, given bool) error {
 func queryBool(r *http.Request, name string) (bool, error) {
 	on, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get(name), "false"))
 	if err != nil {
-		return false, invalid("%s must be true or false", name)
+		return false, web.Invalid("%s must be true or false", name)
 	}
 	return on, nil
 }
@@ -61,7 +62,7 @@ func queryWindow(r *http.Request) (window, error) {
 	limit, badLimit := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), "0"))
 	offset, badOffset := strconv.Atoi(cmp.Or(r.URL.Query().Get("offset"), "0"))
 	if errors.Join(badLimit, badOffset) != nil {
-		return window{}, invalid("limit and offset must be whole numbers")
+		return window{}, web.Invalid("limit and offset must be whole numbers")
 	}
 	w := window{limit, offset}
 	err := w.check()
@@ -70,8 +71,9 @@ func queryWindow(r *http.Request) (window, error) {
 
 // check also fills in the default.
 func (w *window) check() error {
-	if w.Limit = cmp.Or(w.Limit, 10); w.Limit < 0 || w.Limit > maxLimit || w.Offset < 0 {
-		return invalid("limit must be from 1 to %d, and offset cannot be negative", maxLimit)
+	w.Limit = cmp.Or(w.Limit, 10)
+	if w.Limit < 0 || w.Limit > maxLimit || w.Offset < 0 {
+		return web.Invalid("limit must be from 1 to %d, and offset cannot be negative", maxLimit)
 	}
 	return nil
 }

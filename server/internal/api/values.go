@@ -1,4 +1,4 @@
-package server
+package api
 
 import (
 	"encoding/json"
@@ -9,6 +9,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
@@ -108,7 +109,7 @@ func updatesOf(g *graph.Graph, values wire.Object) (updates []state.Update, err 
 		case name == wire.InterruptKey:
 			continue // a client is sending back what it was given
 		case agent.IsBookkeeping(name):
-			return nil, invalid("channel %q is the agent's own, and clients cannot write it", name)
+			return nil, web.Invalid("channel %q is the agent's own, and clients cannot write it", name)
 		case name == messagesKey && g.Declares(state.Messages):
 			update, err = messageUpdate(value)
 		default:
@@ -117,7 +118,7 @@ func updatesOf(g *graph.Graph, values wire.Object) (updates []state.Update, err 
 		if err == nil {
 			updates = append(updates, update)
 		} else if !wire.Absent(values[name]) {
-			return nil, invalid("%w", err)
+			return nil, web.Invalid("%w", err)
 		}
 	}
 	return updates, nil
@@ -125,7 +126,7 @@ func updatesOf(g *graph.Graph, values wire.Object) (updates []state.Update, err 
 
 func messageUpdate(value json.RawMessage) (state.Update, error) {
 	var messages []wire.Message
-	if err := decode("messages", wire.List(value), &messages); err != nil {
+	if err := web.Decode("messages", wire.List(value), &messages); err != nil {
 		return nil, err
 	}
 	writes := []state.Update{state.Messages.Of()}
@@ -136,7 +137,7 @@ func messageUpdate(value json.RawMessage) (state.Update, error) {
 		case m.Type == wire.TypeRemove && m.ID != "":
 			writes = append(writes, func(w state.Writer) { state.Messages.Remove(w, m.ID) })
 		case err != nil:
-			return nil, invalid("message %d: %w", i+1, err)
+			return nil, web.Invalid("message %d: %w", i+1, err)
 		default:
 			writes = append(writes, state.Messages.Of(message))
 		}
@@ -156,7 +157,7 @@ func decodeUpdates(g *graph.Graph, what string, raw json.RawMessage) (updates []
 	var pairs [][]json.RawMessage
 	if json.Unmarshal(raw, &pairs) != nil {
 		var values wire.Object
-		if err := decode(what, raw, &values); err != nil {
+		if err := web.Decode(what, raw, &values); err != nil {
 			return nil, err
 		}
 		return updatesOf(g, values)
@@ -164,7 +165,7 @@ func decodeUpdates(g *graph.Graph, what string, raw json.RawMessage) (updates []
 	for _, pair := range pairs {
 		var name string
 		if len(pair) != 2 || json.Unmarshal(pair[0], &name) != nil {
-			return nil, invalid("%s must be an object, or a list of [channel, value] pairs", what)
+			return nil, web.Invalid("%s must be an object, or a list of [channel, value] pairs", what)
 		}
 		more, err := updatesOf(g, wire.Object{name: pair[1]})
 		if err != nil {

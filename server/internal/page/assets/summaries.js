@@ -19,8 +19,8 @@ export class Summaries {
   async read(threads) {
     const stale = threads.filter(({ id, version }) => {
       const known = this.#known.get(id);
-      // A queued answer can be cancelled with no change of version.
-      return !known || known.unreadable || known.version !== version || known.asks.some((ask) => ask.answered);
+      // A queued run can be cancelled, or a process die, with no change of version.
+      return !known || known.unreadable || known.version !== version || known.status === "running";
     });
     for (let i = 0; i < stale.length; i += batch) {
       const ids = stale.slice(i, i + batch).map(({ id }) => id);

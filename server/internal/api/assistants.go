@@ -1,8 +1,7 @@
-package server
+package api
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
 // An assistant is a graph, as clients list it.
@@ -34,26 +34,24 @@ var idSpace = uuid.MustParse("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 
 func assistantID(name string) string { return uuid.NewSHA1(idSpace, []byte(name)).String() }
 
-func (s *Server) assistant(name string) assistant {
+func (s *server) assistant(name string) assistant {
 	return assistant{
 		ID: assistantID(name), Graph: name, Name: name, Metadata: wire.Object{"created_by": wire.Quote("system")},
 		Version: 1, CreatedAt: s.started, UpdatedAt: s.started,
 	}
 }
 
-func (s *Server) graphNames() []string { return slices.Sorted(maps.Keys(s.graphs)) }
-
 // graphName returns the name of the graph that has the given name or id.
-func (s *Server) graphName(assistant string) (string, error) {
-	if s.graphs[assistant] != nil {
+func (s *server) graphName(assistant string) (string, error) {
+	if s.threads.Graph(assistant) != nil {
 		return assistant, nil
 	}
-	for name := range s.graphs {
+	for _, name := range s.threads.GraphNames() {
 		if assistantID(name) == assistant {
 			return name, nil
 		}
 	}
-	return "", refuse(http.StatusNotFound, "there is no assistant %.64q; there are %q", assistant, s.graphNames())
+	return "", web.Refuse(http.StatusNotFound, "there is no assistant %.64q; there are %q", assistant, s.threads.GraphNames())
 }
 
 type assistantQuery struct {
@@ -65,12 +63,12 @@ type assistantQuery struct {
 	SortOrder string      `json:"sort_order"`
 }
 
-func (s *Server) findAssistants(w http.ResponseWriter, r *http.Request) (q assistantQuery, found []assistant, err error) {
-	if err := readJSON(w, r, &q); err != nil {
+func (s *server) findAssistants(w http.ResponseWriter, r *http.Request) (q assistantQuery, found []assistant, err error) {
+	if err := web.ReadJSON(w, r, &q); err != nil {
 		return q, nil, err
 	}
 	found = []assistant{}
-	for _, name := range s.graphNames() {
+	for _, name := range s.threads.GraphNames() {
 		a := s.assistant(name)
 		if cmp.Or(q.Graph, name) == name && strings.Contains(strings.ToLower(name), strings.ToLower(q.Name)) && holds(a.Metadata, q.Metadata) {
 			found = append(found, a)
@@ -86,47 +84,48 @@ func (s *Server) findAssistants(w http.ResponseWriter, r *http.Request) (q assis
 	return q, found, err
 }
 
-func (s *Server) searchAssistants(w http.ResponseWriter, r *http.Request) error {
+func (s *server) searchAssistants(w http.ResponseWriter, r *http.Request) error {
 	q, found, err := s.findAssistants(w, r)
 	if err != nil {
 		return err
 	}
-	if found = found[min(q.Offset, len(found)):]; len(found) > q.Limit {
+	found = found[min(q.Offset, len(found)):]
+	if len(found) > q.Limit {
 		found = found[:q.Limit]
 		w.Header().Set("X-Pagination-Next", strconv.Itoa(q.Offset+q.Limit))
 	}
-	return writeJSON(w, found)
+	return web.WriteJSON(w, found)
 }
 
-func (s *Server) countAssistants(w http.ResponseWriter, r *http.Request) error {
+func (s *server) countAssistants(w http.ResponseWriter, r *http.Request) error {
 	_, found, err := s.findAssistants(w, r)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, len(found))
+	return web.WriteJSON(w, len(found))
 }
 
-func (s *Server) getAssistant(w http.ResponseWriter, r *http.Request) error {
+func (s *server) getAssistant(w http.ResponseWriter, r *http.Request) error {
 	name, err := s.graphName(r.PathValue("assistant"))
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, s.assistant(name))
+	return web.WriteJSON(w, s.assistant(name))
 }
 
 // assistantSchemas gives null for each, which clients take as unknown.
-func (s *Server) assistantSchemas(w http.ResponseWriter, r *http.Request) error {
+func (s *server) assistantSchemas(w http.ResponseWriter, r *http.Request) error {
 	name, err := s.graphName(r.PathValue("assistant"))
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, wire.Object{
+	return web.WriteJSON(w, wire.Object{
 		"graph_id": wire.Quote(name), "input_schema": nil, "output_schema": nil,
 		"state_schema": nil, "config_schema": nil, "context_schema": nil,
 	})
 }
 
-func (s *Server) drawAssistant(w http.ResponseWriter, r *http.Request) error {
+func (s *server) drawAssistant(w http.ResponseWriter, r *http.Request) error {
 	name, err := s.graphName(r.PathValue("assistant"))
 	if err != nil {
 		return err
@@ -145,12 +144,12 @@ func (s *Server) drawAssistant(w http.ResponseWriter, r *http.Request) error {
 		Nodes []node `json:"nodes"`
 		Edges []edge `json:"edges"`
 	}
-	g := s.graphs[name]
+	g := s.threads.Graph(name)
 	for _, id := range slices.Concat([]string{graph.Start}, g.Nodes(), []string{graph.End}) {
 		drawing.Nodes = append(drawing.Nodes, node{id, "runnable", map[string]string{"name": id}})
 	}
 	for _, e := range g.Edges() {
 		drawing.Edges = append(drawing.Edges, edge{e.From, e.To, e.Kind == graph.EdgeChoice})
 	}
-	return writeJSON(w, drawing)
+	return web.WriteJSON(w, drawing)
 }

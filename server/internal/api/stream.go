@@ -1,4 +1,4 @@
-package server
+package api
 
 import (
 	"cmp"
@@ -13,9 +13,10 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
-func (s *Server) createAndStream(w http.ResponseWriter, r *http.Request) error {
+func (s *server) createAndStream(w http.ResponseWriter, r *http.Request) error {
 	run, tied, err := s.submit(w, r)
 	if err != nil {
 		return err
@@ -25,7 +26,7 @@ func (s *Server) createAndStream(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *Server) joinStream(w http.ResponseWriter, r *http.Request) error {
+func (s *server) joinStream(w http.ResponseWriter, r *http.Request) error {
 	run, err := s.namedRun(r)
 	modes := queryList(r, "stream_mode")
 	tied, badTied := queryBool(r, "cancel_on_disconnect")
@@ -67,7 +68,7 @@ func parsePosition(id string) (*position, error) {
 	event, badEvent := strconv.ParseUint(before, 10, 31)
 	frames, badFrames := strconv.ParseUint(cmp.Or(after, "0"), 10, 31)
 	if errors.Join(badEvent, badFrames) != nil {
-		return nil, invalid("Last-Event-ID must be the id of one of this run's events, or -1")
+		return nil, web.Invalid("Last-Event-ID must be the id of one of this run's events, or -1")
 	}
 	return &position{int(event), int(frames)}, nil
 }
@@ -75,7 +76,8 @@ func parsePosition(id string) (*position, error) {
 // unread returns the frames of an event that come after p, with their ids.
 func (p position) unread(event int, frames []frame) []frame {
 	for i := range frames {
-		if frames[i].id = strconv.Itoa(event); i < len(frames)-1 {
+		frames[i].id = strconv.Itoa(event)
+		if i < len(frames)-1 {
 			frames[i].id += "-" + strconv.Itoa(i+1)
 		}
 	}
@@ -104,7 +106,8 @@ func encodeFrames(frames []frame) (out []byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if out = fmt.Appendf(out, "event: %s\ndata: %s\n", oneLine.Replace(f.name), data); f.id != "" {
+		out = fmt.Appendf(out, "event: %s\ndata: %s\n", oneLine.Replace(f.name), data)
+		if f.id != "" {
 			out = fmt.Appendf(out, "id: %s\n", f.id)
 		}
 		out = append(out, '\n')
@@ -113,7 +116,7 @@ func encodeFrames(frames []frame) (out []byte, err error) {
 }
 
 // stream answers with a run's events, from the start or from a position.
-func (s *Server) stream(w http.ResponseWriter, r *http.Request, enc *encoder, from *position, tied bool) {
+func (s *server) stream(w http.ResponseWriter, r *http.Request, enc *encoder, from *position, tied bool) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	s.follow(w, r, follower{enc.run, tied, ": heartbeat\n\n"}, func(ctx context.Context, write func([]byte)) {
 		send := func(frames ...frame) error {
@@ -137,11 +140,11 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request, enc *encoder, fr
 }
 
 // relay sends the frames that follow a position. It fails if it cannot reach the run's end.
-func (s *Server) relay(ctx context.Context, enc *encoder, from position, send func(...frame) error) error {
+func (s *server) relay(ctx context.Context, enc *encoder, from position, send func(...frame) error) error {
 	// The event that the client has last is read again, for its attempt and any frames left.
 	opts := queue.StreamOptions{After: from.event - 1, Events: enc.kinds, Outermost: !enc.view.Subgraphs}
 	attempt, behind := 1, from.event > 1
-	for e, err := range s.queue.Stream(ctx, enc.run.Thread, enc.run.ID, opts) {
+	for e, err := range s.threads.Stream(ctx, enc.run, opts) {
 		if e.Kind == 0 || ctx.Err() != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
@@ -174,9 +177,9 @@ func (s *Server) relay(ctx context.Context, enc *encoder, from position, send fu
 
 // catchUp shows the encoder the events before the given one, which must be of
 // a stateful kind, so that it knows what a client that has come back was sent.
-func (s *Server) catchUp(ctx context.Context, enc *encoder, opts queue.StreamOptions, before int) error {
+func (s *server) catchUp(ctx context.Context, enc *encoder, opts queue.StreamOptions, before int) error {
 	opts.After, opts.Events = 0, enc.stateful
-	for e, err := range s.queue.Stream(ctx, enc.run.Thread, enc.run.ID, opts) {
+	for e, err := range s.threads.Stream(ctx, enc.run, opts) {
 		if e.Kind == 0 {
 			return err
 		}

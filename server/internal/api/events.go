@@ -1,4 +1,4 @@
-package server
+package api
 
 import (
 	"cmp"
@@ -70,7 +70,8 @@ func newEncoder(run queue.Run, view runData) *encoder {
 		drafts: map[string]*draft{}, sent: map[string]bool{}, tasks: map[string]*taskResult{},
 	}
 	for _, mode := range view.Modes {
-		if enc.kinds |= modeKinds[mode]; mode != modeUpdates {
+		enc.kinds |= modeKinds[mode]
+		if mode != modeUpdates {
 			enc.stateful |= modeKinds[mode] & (messageKinds | taskKinds)
 		}
 	}
@@ -108,7 +109,8 @@ func (enc *encoder) emitDebug(mode, kind string, e *queue.Event, payload any) {
 }
 
 func (enc *encoder) encode(e queue.Event) (_ []frame, err error) {
-	switch enc.frames = nil; e.Kind {
+	enc.frames = nil
+	switch e.Kind {
 	case graph.EventValues:
 		err = enc.values(&e)
 	case graph.EventToken:
@@ -125,7 +127,8 @@ func (enc *encoder) encode(e queue.Event) (_ []frame, err error) {
 		task.Interrupts = append(task.Interrupts, wire.FromInterrupt(*e.Interrupt))
 	case graph.EventTaskEnd:
 		task := enc.task(&e)
-		if delete(enc.tasks, e.TaskID); e.Err != nil && !errors.Is(e.Err, graph.ErrPaused) {
+		delete(enc.tasks, e.TaskID)
+		if e.Err != nil && !errors.Is(e.Err, graph.ErrPaused) {
 			task.Error = e.Err.Error()
 		}
 		enc.emitDebug(modeTasks, "task_result", &e, task)
@@ -204,15 +207,17 @@ func (enc *encoder) end(e *queue.Event) error {
 		// step has written part-way goes first.
 		if snap.Checkpoint != enc.checkpoint || len(snap.Next()) < len(snap.Tasks) {
 			values, err := showValues(&snap.Values)
-			if enc.emit(modeValues, e, values); err != nil {
+			if err != nil {
 				return err
 			}
+			enc.emit(modeValues, e, values)
 		}
 		if paused {
 			values, err := result(snap)
-			if enc.emit(modeValues, e, values); err != nil {
+			if err != nil {
 				return err
 			}
+			enc.emit(modeValues, e, values)
 		}
 	}
 	if paused {
@@ -235,7 +240,8 @@ func (enc *encoder) ending(last *graph.Snapshot, err error) (frames []frame) {
 	status := wire.RunSuccess
 	if err != nil {
 		failure := failureOf(last, err)
-		if status = wire.RunInterrupted; failure.Error != cancelled {
+		status = wire.RunInterrupted
+		if failure.Error != cancelled {
 			status, frames = wire.RunError, []frame{{name: "error", data: failure}}
 		}
 	}

@@ -1,26 +1,21 @@
-package server
+package api
 
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 )
 
-// These are stored.
+// These are stored in threads' metadata.
 const (
-	graphKey     = "graph_id"     // of the thread's latest run
-	assistantKey = "assistant_id" // likewise
-	temporaryKey = "deepgraph_temporary"
+	assistantKey = "assistant_id"        // of the thread's latest run
+	temporaryKey = "deepgraph_temporary" // marks the thread of a run that was given none
 
-	// jsonMark begins a value of a thread's metadata that is not a plain string.
+	// jsonMark begins a value that is not a plain string.
 	jsonMark = "json:"
 )
-
-// maxMetadata keeps small a thread's head, which each of its writes rewrites.
-const maxMetadata = 64 << 10
 
 // storeMetadata returns metadata as a batch takes it. Null removes a key.
 func storeMetadata(metadata wire.Object) map[string]string {
@@ -51,21 +46,4 @@ func showMetadata(stored map[string]string) wire.Object {
 		}
 	}
 	return metadata
-}
-
-// checkMetadata refuses a change that would leave a thread with too much.
-func checkMetadata(have, change map[string]string) error {
-	all := map[string]string{}
-	maps.Copy(all, have)
-	maps.Copy(all, change)
-	size := 0
-	for key, text := range all {
-		if text != "" {
-			size += len(key) + len(text)
-		}
-	}
-	if size > maxMetadata {
-		return invalid("a thread's metadata may be 64 KiB, and this would be %d bytes", size)
-	}
-	return nil
 }

@@ -1,0 +1,115 @@
+package threads
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// A Reply is what a person says to one interrupt.
+type Reply struct {
+	ID string // the interrupt's
+
+	// Decision is for an approval. Text is the reason for Reject, and the
+	// result for Respond.
+	Decision agent.Decision
+	Text     string
+
+	// Value is the arguments for Edit, or the answer to a question that is not an approval.
+	Value json.RawMessage
+}
+
+// A ReplyError says what is wrong with a reply. It is an [ErrInvalid].
+type ReplyError struct {
+	ID      string // the interrupt's
+	Problem string
+}
+
+func (e *ReplyError) Error() string {
+	return fmt.Sprintf("%v to interrupt %s: %s", graph.ErrAnswer, e.ID, e.Problem)
+}
+
+func (e *ReplyError) Unwrap() error { return ErrInvalid }
+
+// Waiting returns the interrupt of a snapshot that has the given id. If there is
+// none, the error is [ErrStale]. The snapshot may be nil.
+func Waiting(snap *graph.Snapshot, id string) (graph.Interrupt, error) {
+	ids := IDs(snap)
+	i := slices.Index(ids, id)
+	if i < 0 {
+		return graph.Interrupt{}, stale("interrupt %.64s is not waiting: it may have been answered already; those that are: %q", id, ids)
+	}
+	return snap.Interrupts[i], nil
+}
+
+// IDs returns the ids of the interrupts that wait in a snapshot, which may be nil.
+func IDs(snap *graph.Snapshot) []string {
+	if snap == nil {
+		return nil
+	}
+	ids := make([]string, len(snap.Interrupts))
+	for i, in := range snap.Interrupts {
+		ids[i] = in.ID
+	}
+	return ids
+}
+
+// Answers turns replies into answers that a resume of the snapshot will take. It
+// is the only place that does. The error is [ErrStale] or a [*ReplyError].
+func Answers(snap *graph.Snapshot, replies ...Reply) ([]graph.Answer, error) {
+	var answers []graph.Answer
+	seen := map[string]bool{}
+	for _, reply := range replies {
+		in, err := Waiting(snap, reply.ID)
+		if err != nil {
+			return nil, err
+		}
+		if seen[in.ID] {
+			return nil, reply.refuse("there are two decisions for it")
+		}
+		seen[in.ID] = true
+		answer, err := reply.answer(in)
+		if err != nil {
+			return nil, err
+		}
+		if err := snap.CheckAnswers(answer); err != nil {
+			// The engine's message begins as a ReplyError's does.
+			return nil, reply.refuse("%s", strings.TrimPrefix(err.Error(), reply.refuse("").Error()))
+		}
+		answers = append(answers, answer)
+	}
+	return answers, nil
+}
+
+func (r Reply) refuse(format string, args ...any) error {
+	return &ReplyError{ID: r.ID, Problem: fmt.Sprintf(format, args...)}
+}
+
+func (r Reply) answer(in graph.Interrupt) (graph.Answer, error) {
+	approval, ok := agent.ApprovalOf(in)
+	if !ok {
+		return graph.Answer{ID: in.ID, Value: r.Value}, nil
+	}
+	if !slices.Contains(approval.Decisions, r.Decision) {
+		return graph.Answer{}, r.refuse("the decision %.32q is not allowed: it must be one of %q", r.Decision, approval.Decisions)
+	}
+	switch r.Decision {
+	case agent.Approve:
+		return approval.Approve(), nil
+	case agent.Edit:
+		if !json.Valid(r.Value) {
+			return graph.Answer{}, r.refuse("the arguments are not valid JSON")
+		}
+		return approval.Edit(r.Value), nil
+	case agent.Respond:
+		if strings.TrimSpace(r.Text) == "" {
+			return graph.Answer{}, r.refuse("a response needs a message: write what the agent should get as the result")
+		}
+		return approval.Respond(r.Text), nil
+	}
+	return approval.Reject(r.Text), nil
+}

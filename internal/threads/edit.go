@@ -1,0 +1,75 @@
+package threads
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+// maxMetadata keeps a thread's head small, since each of its writes rewrites that.
+const maxMetadata = 64 << 10
+
+// Create makes an empty thread, or fails with [checkpoint.ErrExists].
+func (s *Service) Create(ctx context.Context, id string, metadata map[string]string) error {
+	if err := CheckID("thread", id); err != nil {
+		return err
+	}
+	if err := checkMetadata(nil, metadata); err != nil {
+		return err
+	}
+	return s.amend(ctx, id, func(agenda checkpoint.Agenda) (checkpoint.Batch, error) {
+		if agenda.Exists() {
+			return checkpoint.Batch{}, fmt.Errorf("thread %q %w", id, checkpoint.ErrExists)
+		}
+		return checkpoint.Batch{Metadata: metadata, Time: time.Now()}, nil
+	})
+}
+
+// MergeMetadata changes a thread's metadata. An empty value removes its key.
+func (s *Service) MergeMetadata(ctx context.Context, id string, change map[string]string) error {
+	if err := CheckID("thread", id); err != nil {
+		return err
+	}
+	return s.amend(ctx, id, func(agenda checkpoint.Agenda) (checkpoint.Batch, error) {
+		if !agenda.Exists() {
+			return checkpoint.Batch{}, notFound(id)
+		}
+		return checkpoint.Batch{Metadata: change}, checkMetadata(agenda.Head.Metadata, change)
+	})
+}
+
+// amend writes a thread's head without its claim, so a run may be under way.
+func (s *Service) amend(ctx context.Context, id string, plan func(checkpoint.Agenda) (checkpoint.Batch, error)) error {
+	return s.queue.Checkpointer().Amend(ctx, id, nil, func(agenda checkpoint.Agenda) (checkpoint.Amendment, error) {
+		batch, err := plan(agenda)
+		return checkpoint.Amendment{Batch: batch}, err
+	})
+}
+
+// checkMetadata refuses a change that would leave a thread with too much.
+func checkMetadata(have, change map[string]string) error {
+	all := map[string]string{}
+	maps.Copy(all, have)
+	maps.Copy(all, change)
+	size := 0
+	for key, text := range all {
+		if text != "" {
+			size += len(key) + len(text)
+		}
+	}
+	if size > maxMetadata {
+		return invalid("a thread's metadata may be 64 KiB, and this would be %d bytes", size)
+	}
+	return nil
+}
+
+// Delete cancels a thread's runs, waits for them, and removes the thread.
+func (t *Thread) Delete(ctx context.Context) error {
+	if err := t.service.Stop(ctx, t.Open, StopOptions{Wait: true}); err != nil {
+		return err
+	}
+	return t.service.archive.Delete(ctx, t.Head.ID)
+}

@@ -1,0 +1,102 @@
+package threads
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// Submit stores a run. Answers in it must have come from [Answers]. If someone
+// else has given one of them since, the error is [ErrStale].
+func (s *Service) Submit(ctx context.Context, req queue.Request) (queue.Run, error) {
+	run, err := s.queue.Submit(ctx, req)
+	if errors.Is(err, graph.ErrAnswer) {
+		return run, stale("%w", err)
+	}
+	return run, err
+}
+
+// Run returns one of a thread's runs, or [checkpoint.ErrNotFound].
+func (s *Service) Run(ctx context.Context, thread, id string) (queue.Run, error) {
+	if err := cmp.Or(CheckID("thread", thread), CheckID("run", id)); err != nil {
+		return queue.Run{}, err
+	}
+	run, err := s.queue.Run(ctx, thread, id)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return run, fmt.Errorf("thread %q: run %q: %w", thread, id, checkpoint.ErrNotFound)
+	}
+	return run, err
+}
+
+// OpenRuns returns the runs that have yet to end, newest first. They are those
+// of one thread, or with "" of all.
+func (s *Service) OpenRuns(ctx context.Context, thread string) ([]queue.Run, error) {
+	var open []queue.Run
+	for run, err := range s.runs(ctx, queue.Query{Thread: thread, Open: true}) {
+		if err != nil {
+			return nil, err
+		}
+		open = append(open, run)
+	}
+	return open, nil
+}
+
+func (s *Service) runs(ctx context.Context, q queue.Query) iter.Seq2[queue.Run, error] {
+	if s.queue == nil {
+		return func(func(queue.Run, error) bool) {}
+	}
+	return s.queue.Runs(ctx, q)
+}
+
+// Stream yields the events of a run that the service has returned. See [queue.Queue.Stream].
+func (s *Service) Stream(ctx context.Context, run queue.Run, opts queue.StreamOptions) iter.Seq2[queue.Event, error] {
+	return s.queue.Stream(ctx, run.Thread, run.ID, opts)
+}
+
+// Wait waits for a run that the service has returned. See [queue.Queue.Wait].
+func (s *Service) Wait(ctx context.Context, run queue.Run) (*graph.Snapshot, error) {
+	return s.queue.Wait(ctx, run.Thread, run.ID)
+}
+
+// DeleteRun removes the record and events of a run that has ended.
+func (s *Service) DeleteRun(ctx context.Context, run queue.Run) error {
+	return s.queue.Delete(ctx, run.Thread, run.ID)
+}
+
+// StopOptions say how runs are stopped. The zero value cancels them and returns at once.
+type StopOptions struct {
+	Rollback bool // also remove them, with what they saved
+	Wait     bool // return only when they have ended
+}
+
+// Stop stops runs. Give them newest first, so that none starts because another
+// has stopped. One that has ended or is gone is no error.
+func (s *Service) Stop(ctx context.Context, runs []queue.Run, opts StopOptions) error {
+	stop := s.queue.Cancel
+	if opts.Rollback {
+		stop = s.queue.Rollback
+	}
+	for _, run := range runs {
+		err := stop(ctx, run.Thread, run.ID)
+		if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
+			return err
+		}
+	}
+	if !opts.Wait {
+		return nil
+	}
+	for _, run := range runs {
+		_, err := s.Wait(ctx, run)
+		_, ended := errors.AsType[*queue.Error](err)
+		if err != nil && !ended && !errors.Is(err, checkpoint.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+// Package threads is the one service under the HTTP API, the approvals page and
+// the command. It decides what a thread's status is, and turns what people say
+// into answers, so that all three agree. Reading a thread never claims or
+// writes it.
+//
+// An adapter reaches a thread or a run only through a [Service], and names the
+// caller only through [WithPrincipal]. A rule about who may reach what therefore
+// belongs here.
+package threads
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// A Service gives access to the threads of one saver. It keeps nothing itself.
+type Service struct {
+	archive graph.Archive
+	queue   *queue.Queue            // nil for a service made by Direct
+	graphs  map[string]*graph.Graph // the queue's, by name
+}
+
+// New returns a service for the threads and runs of a queue.
+func New(q *queue.Queue) *Service {
+	return &Service{archive: graph.Archive{Saver: q.Checkpointer()}, queue: q, graphs: q.Graphs()}
+}
+
+// Direct returns a service for a program that invokes its graph itself. It sees
+// no queued runs, and its methods that submit, find or stop runs must not be called.
+func Direct(saver checkpoint.Saver) *Service {
+	return &Service{archive: graph.Archive{Saver: saver}}
+}
+
+// GraphNames returns the sorted names of the graphs that the service can run.
+func (s *Service) GraphNames() []string { return slices.Sorted(maps.Keys(s.graphs)) }
+
+// Graph returns the graph with the given name, or nil.
+func (s *Service) Graph(name string) *graph.Graph { return s.graphs[name] }
+
+// Get returns a thread, or [checkpoint.ErrNotFound].
+func (s *Service) Get(ctx context.Context, id string) (*Thread, error) {
+	if err := CheckID("thread", id); err != nil {
+		return nil, err
+	}
+	// The runs are read first. Otherwise one could end between the two reads,
+	// and leave a head that is out of date with no run to explain it.
+	open, err := s.OpenRuns(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	head, err := s.archive.Saver.Thread(ctx, id)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return nil, notFound(id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.newThread(ctx, head, open)
+}
+
+func notFound(id string) error {
+	return fmt.Errorf("thread %q: %w", id, checkpoint.ErrNotFound)
+}
+
+// List yields the threads that q selects by their [Thread.Status], the most
+// recently created first. A damaged thread is yielded as an error, and the rest follow.
+func (s *Service) List(ctx context.Context, q checkpoint.Query) iter.Seq2[*Thread, error] {
+	return func(yield func(*Thread, error) bool) {
+		open, err := s.OpenRuns(ctx, "")
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		byThread := map[string][]queue.Run{}
+		for _, run := range open {
+			byThread[run.Thread] = append(byThread[run.Thread], run)
+		}
+		stored := checkpoint.Query{Status: storedAs(q.Status), Metadata: q.Metadata}
+		for head, err := range s.Heads(ctx, stored) {
+			var t *Thread
+			if err == nil {
+				t, err = s.newThread(ctx, head, byThread[head.ID])
+			}
+			if err == nil && q.Status != "" && t.Status != q.Status {
+				continue
+			}
+			if !yield(t, err) {
+				return
+			}
+		}
+	}
+}
+
+// Heads yields heads as they are stored. It reads no runs, so it is a cheap way
+// to see which threads have changed. Show people [Thread.Status], not a head's.
+func (s *Service) Heads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
+	return s.archive.Saver.Threads(ctx, q)
+}
+
+// IsDamage reports whether an error is about one thread that cannot be read,
+// which must not hide the rest of a list.
+func IsDamage(err error) bool {
+	return errors.Is(err, checkpoint.ErrCorrupt) || errors.Is(err, checkpoint.ErrNewerFormat)
+}

@@ -1,0 +1,53 @@
+package threads
+
+import (
+	"context"
+	"errors"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// status works out how a thread stands, from its head and its unfinished runs.
+// It is the only place that does.
+func (s *Service) status(ctx context.Context, head checkpoint.Thread, open []queue.Run) (checkpoint.Status, error) {
+	if len(open) > 0 {
+		return checkpoint.Running, nil // or about to be
+	}
+	if head.Status != checkpoint.Running {
+		return head.Status, nil
+	}
+	died, err := s.died(ctx, head)
+	if err != nil || !died {
+		return checkpoint.Running, err
+	}
+	return checkpoint.Stopped, nil
+}
+
+// storedAs returns the status that is stored for every thread that has the given
+// one, or "" if it varies.
+func storedAs(status checkpoint.Status) checkpoint.Status {
+	if status == checkpoint.Running || status == checkpoint.Stopped {
+		return ""
+	}
+	return status
+}
+
+// died reports whether the process that left a head Running is gone. If the
+// saver cannot tell, the process is taken to be alive.
+func (s *Service) died(ctx context.Context, head checkpoint.Thread) (bool, error) {
+	claims, ok := s.archive.Saver.(checkpoint.ClaimReader)
+	if !ok {
+		return false, nil
+	}
+	claimed, err := claims.Claimed(ctx, head.ID)
+	if err != nil || claimed {
+		return false, err
+	}
+	// The run may simply have ended since its head was read.
+	now, err := s.archive.Saver.Thread(ctx, head.ID)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return false, nil
+	}
+	return now.Status == checkpoint.Running && now.Seq == head.Seq, err
+}

@@ -1,0 +1,173 @@
+package threads
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// GraphKey is the stored key of a thread's metadata that names its graph.
+const GraphKey = "graph_id"
+
+// A Thread is a thread as one request finds it. What its methods read later is
+// never older than its fields. It is not safe for concurrent use.
+type Thread struct {
+	Head checkpoint.Thread // as it is stored
+
+	// Status is how the thread stands. Unlike the head's, it allows for queued
+	// runs, and for a process that has died.
+	Status checkpoint.Status
+
+	// Open holds the runs that have yet to end, newest first.
+	Open []queue.Run
+
+	service *Service
+	last    *queue.Run // what LastRun has read
+}
+
+func (s *Service) newThread(ctx context.Context, head checkpoint.Thread, open []queue.Run) (*Thread, error) {
+	status, err := s.status(ctx, head, open)
+	if err != nil {
+		return nil, err
+	}
+	return &Thread{Head: head, Status: status, Open: open, service: s}, nil
+}
+
+// Current returns the queued run that is executing, or is about to.
+func (t *Thread) Current() (queue.Run, bool) {
+	if len(t.Open) == 0 {
+		return queue.Run{}, false
+	}
+	return t.Open[len(t.Open)-1], true
+}
+
+// LastRun returns the newest queued run that began and has ended, or the zero
+// Run. An answer that came second did nothing, and does not count.
+func (t *Thread) LastRun(ctx context.Context) (queue.Run, error) {
+	if t.last != nil {
+		return *t.last, nil
+	}
+	var last queue.Run
+	for run, err := range t.Runs(ctx) {
+		if IsDamage(err) {
+			continue
+		}
+		if err != nil {
+			return queue.Run{}, err
+		}
+		neverBegan := run.Status == queue.Cancelled && run.Attempt == 0
+		if run.Status.Ended() && !neverBegan && !errors.Is(run.Err, graph.ErrAnswer) {
+			last = run
+			break
+		}
+	}
+	t.last = &last
+	return last, nil
+}
+
+// Runs yields the thread's queued runs, ended or not, newest first.
+func (t *Thread) Runs(ctx context.Context) iter.Seq2[queue.Run, error] {
+	return t.service.runs(ctx, queue.Query{Thread: t.Head.ID})
+}
+
+// GraphName returns the name of the graph that the thread belongs to, or "" if
+// that is not known. It is the graph of its latest run, or the one in its
+// metadata, whichever the service has. A thread that names neither belongs to
+// the only graph, if there is just one.
+func (t *Thread) GraphName(ctx context.Context) (string, error) {
+	run, ok := t.Current()
+	if !ok {
+		var err error
+		run, err = t.LastRun(ctx)
+		if err != nil {
+			return "", err
+		}
+	}
+	graphs, labelled := t.service.graphs, t.Head.Metadata[GraphKey]
+	switch {
+	case graphs[run.Graph] != nil:
+		return run.Graph, nil
+	case graphs[labelled] != nil:
+		return labelled, nil
+	case run.Graph == "" && labelled == "" && len(graphs) == 1:
+		return t.service.GraphNames()[0], nil
+	}
+	return cmp.Or(run.Graph, labelled), nil
+}
+
+// State returns the newest state of the thread, or of the child run with the
+// given namespace. It returns nil for a thread that has never run.
+func (t *Thread) State(ctx context.Context, namespace string) (*graph.Snapshot, error) {
+	name, err := t.GraphName(ctx)
+	if err != nil {
+		return nil, err
+	}
+	at := graph.Options{Thread: t.Head.ID, Namespace: namespace}
+	g := t.service.graphs[name]
+	var snap *graph.Snapshot
+	if g != nil {
+		// Only the graph can apply the reducers of a step that is part-way.
+		snap, err = g.State(ctx, at)
+	}
+	if g == nil || errors.Is(err, graph.ErrChanged) {
+		snap, err = t.service.archive.State(ctx, at)
+	}
+	if namespace == "" && errors.Is(err, checkpoint.ErrNotFound) {
+		return nil, nil
+	}
+	return snap, err
+}
+
+// StateAt is like State for any checkpoint. Given 0 or the newest one's id, it
+// also shows the progress of the step that follows.
+func (t *Thread) StateAt(ctx context.Context, namespace string, id uint64) (*graph.Snapshot, error) {
+	newest, err := t.State(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	if id == 0 || newest != nil && newest.Checkpoint == id {
+		return newest, nil
+	}
+	return t.service.archive.State(ctx, graph.Options{Thread: t.Head.ID, Namespace: namespace, Checkpoint: id})
+}
+
+// History yields the checkpoints of a namespace, from the given one or with 0
+// from the newest. See [graph.Archive.History].
+func (t *Thread) History(ctx context.Context, namespace string, from uint64) iter.Seq2[*graph.Snapshot, error] {
+	return t.service.archive.History(ctx, graph.Options{Thread: t.Head.ID, Namespace: namespace, Checkpoint: from})
+}
+
+// Children returns every child run that the thread holds.
+func (t *Thread) Children(ctx context.Context) ([]graph.Child, error) {
+	return t.service.archive.Children(ctx, t.Head.ID)
+}
+
+// Problem returns why the thread has not got further, or "". Root is its newest
+// state, which may be nil.
+func (t *Thread) Problem(ctx context.Context, root *graph.Snapshot) (string, error) {
+	if t.Status == checkpoint.Running {
+		return "", nil
+	}
+	last, err := t.LastRun(ctx)
+	if err != nil {
+		return "", err
+	}
+	// The thread may have been run since without the queue, which then knows nothing of it.
+	isLatest := t.Status == checkpoint.Failed || !t.Head.Updated.After(last.Updated)
+	if last.Status == queue.Failed && isLatest {
+		return last.Err.Error(), nil
+	}
+	if root != nil {
+		for _, task := range root.Tasks {
+			if task.Error != "" {
+				return task.Error, nil
+			}
+		}
+	}
+	return "", nil
+}

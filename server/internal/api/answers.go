@@ -1,0 +1,115 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
+)
+
+var interruptID = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+// answersOf returns the answers in a command's resume. They all have ids, so
+// that however long the run is queued, none can go to a later question. Snap is
+// the newest state of the thread, or nil if it has none.
+func answersOf(t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage) ([]graph.Answer, error) {
+	byID, named := keyedByID(resume)
+	if !named {
+		var err error
+		byID, err = deal(t, snap, resume)
+		if err != nil {
+			return nil, err
+		}
+	}
+	var replies []threads.Reply
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		in, err := threads.Waiting(snap, id)
+		if err != nil {
+			return nil, err
+		}
+		reply, err := replyOf(in, byID[id])
+		if err != nil {
+			return nil, &threads.ReplyError{ID: id, Problem: err.Error()}
+		}
+		replies = append(replies, reply)
+	}
+	return threads.Answers(snap, replies...)
+}
+
+// keyedByID reports whether a resume is an object whose keys are all interrupts' ids.
+func keyedByID(resume json.RawMessage) (wire.Object, bool) {
+	var byID wire.Object
+	if err := json.Unmarshal(resume, &byID); err != nil || len(byID) == 0 {
+		return nil, false
+	}
+	for key := range byID {
+		if !interruptID.MatchString(key) {
+			return nil, false
+		}
+	}
+	return byID, true
+}
+
+// deal shares a resume that names no interrupt among those that wait.
+func deal(t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage) (wire.Object, error) {
+	ids := threads.IDs(snap)
+	switch {
+	case t.Status == checkpoint.Running:
+		// What waits may have been asked since the client looked.
+		return nil, web.Refuse(http.StatusConflict, "the thread has an unfinished run, so someone else may have just answered: wait for that run, or key the answer by its interrupt's id")
+	case len(ids) == 0:
+		return nil, web.Refuse(http.StatusConflict, "no interrupt is waiting: it may have been answered already")
+	case len(ids) == 1:
+		return wire.Object{ids[0]: resume}, nil
+	}
+	decisions, _ := wire.ParseDecisions(resume) // or else there are none
+	if len(decisions) != len(ids) || len(agent.Approvals(snap)) != len(ids) {
+		return nil, web.Invalid("%d interrupts are waiting, so key each answer by its id, or if all are approvals give one decision for each, in this order: %q", len(ids), ids)
+	}
+	byID := wire.Object{}
+	for i, id := range ids {
+		byID[id], _ = json.Marshal(wire.Decisions{Decisions: decisions[i : i+1]}) // it was decoded from JSON
+	}
+	return byID, nil
+}
+
+// replyOf reads what a client has sent for one interrupt.
+func replyOf(in graph.Interrupt, value json.RawMessage) (threads.Reply, error) {
+	reply := threads.Reply{ID: in.ID}
+	approval, ok := agent.ApprovalOf(in)
+	if !ok {
+		reply.Value = value
+		return reply, nil
+	}
+	decisions, err := wire.ParseDecisions(value)
+	if err != nil {
+		return reply, err
+	}
+	if len(decisions) > 1 {
+		return reply, fmt.Errorf("it is about one call, and there are %d decisions", len(decisions))
+	}
+	d := decisions[0]
+	reply.Decision, reply.Text = d.Type, d.Message
+	switch {
+	case d.Type != agent.Edit && d.Edited != nil:
+		return reply, fmt.Errorf(`only a decision of type "edit" may have an edited_action, and this is %.32q`, d.Type)
+	case d.Type != agent.Edit:
+		return reply, nil
+	case d.Edited == nil || wire.Absent(d.Edited.Args):
+		return reply, errors.New("an edit needs an edited_action with args")
+	case d.Edited.Name != "" && d.Edited.Name != approval.Tool:
+		return reply, fmt.Errorf("an edit may change the arguments of %q, but not the tool to %.64q", approval.Tool, d.Edited.Name)
+	}
+	reply.Value = d.Edited.Args
+	return reply, nil
+}

@@ -1,0 +1,132 @@
+package page
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
+)
+
+// answerWait is how long a request waits for an answer's run to take it up.
+const answerWait = time.Second
+
+// The page takes status 409 to mean this and nothing else.
+var errTooLate = web.Refuse(http.StatusConflict, "it is no longer waiting: someone else has answered it, or it was withdrawn")
+
+var errRunGone = web.Refuse(http.StatusNotFound, "the run that carried the answer was rolled back or deleted")
+
+// An answerRequest is what a card sends.
+type answerRequest struct {
+	Thread, Interrupt string
+	Run               string // the id for the run, so that the request can be repeated
+
+	Decision agent.Decision // for an approval
+	Text     string         // a reason or a response
+	JSON     string         // edited arguments, or the answer to a question
+}
+
+// A receipt is for an answer that is stored. Until it is accepted, it may
+// yet turn out to have come second.
+type receipt struct {
+	Accepted bool `json:"accepted"`
+}
+
+func (s *server) answer(w http.ResponseWriter, r *http.Request) error {
+	var req answerRequest
+	if err := web.ReadJSON(w, r, &req); err != nil {
+		return err
+	}
+	// A request that is repeated finds the run that it made before.
+	run, err := s.threads.Run(r.Context(), req.Thread, req.Run)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		run, err = s.submitAnswer(r.Context(), &req)
+	}
+	if bad, ok := errors.AsType[*threads.ReplyError](err); ok {
+		return web.Invalid("%s", bad.Problem)
+	}
+	if errors.Is(err, threads.ErrStale) {
+		return errTooLate
+	}
+	if err != nil {
+		return err
+	}
+	return s.confirmAnswer(w, r, run)
+}
+
+// checkAnswer says what has become of an answer that was queued.
+func (s *server) checkAnswer(w http.ResponseWriter, r *http.Request) error {
+	run, err := s.threads.Run(r.Context(), r.FormValue("thread"), r.FormValue("run"))
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return errRunGone
+	}
+	if err != nil {
+		return err
+	}
+	return s.confirmAnswer(w, r, run)
+}
+
+// submitAnswer queues a run that resumes the thread. It sets no options, so the run keeps its own.
+func (s *server) submitAnswer(ctx context.Context, req *answerRequest) (queue.Run, error) {
+	t, err := s.read(ctx, req.Thread)
+	if err != nil {
+		return queue.Run{}, err
+	}
+	snap, err := t.state(ctx, "")
+	if err != nil {
+		return queue.Run{}, err
+	}
+	reply := threads.Reply{ID: req.Interrupt, Decision: req.Decision, Text: req.Text}
+	if req.JSON != "" || req.Decision == "" {
+		if err := web.Decode("the JSON", []byte(req.JSON), &reply.Value); err != nil {
+			return queue.Run{}, err
+		}
+	}
+	answers, err := threads.Answers(snap, reply)
+	if err != nil {
+		return queue.Run{}, err
+	}
+	name, err := t.GraphName(ctx)
+	switch {
+	case err != nil:
+		return queue.Run{}, err
+	case name == "":
+		return queue.Run{}, web.Invalid("the thread was not started through a server, and this one has several graphs: set graph_id in the thread's metadata")
+	case s.threads.Graph(name) == nil:
+		return queue.Run{}, web.Invalid("the thread belongs to the graph %q, which this server does not have", name)
+	}
+	return s.threads.Submit(ctx, queue.Request{
+		Graph: name, ID: req.Run, Input: graph.Resume(answers...), Options: graph.Options{Thread: req.Thread}, MustExist: true,
+	})
+}
+
+// confirmAnswer waits briefly for a run's first event. A run stores its answer
+// before it has any, and one whose answer is refused ends with no state.
+func (s *server) confirmAnswer(w http.ResponseWriter, r *http.Request, run queue.Run) error {
+	ctx, cancel := context.WithTimeout(r.Context(), answerWait)
+	defer cancel()
+	var first queue.Event
+	var err error
+	for first, err = range s.threads.Stream(ctx, run, queue.StreamOptions{}) {
+		break
+	}
+	switch {
+	case first.Kind == 0 && ctx.Err() != nil:
+		return web.WriteJSON(w, receipt{})
+	case first.Kind == 0 && errors.Is(err, checkpoint.ErrNotFound):
+		return errRunGone
+	case first.Kind == 0:
+		return err
+	case err == nil || first.State != nil:
+		return web.WriteJSON(w, receipt{Accepted: true})
+	case errors.Is(err, graph.ErrAnswer):
+		return errTooLate
+	}
+	return web.Invalid("the thread did not take the answer: %w", err)
+}

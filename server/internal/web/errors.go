@@ -1,0 +1,62 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// A refusal is an error that has its own status.
+type refusal struct {
+	status int
+	error
+}
+
+// Refuse returns an error that is answered with the given status.
+func Refuse(status int, format string, args ...any) error {
+	return &refusal{status, fmt.Errorf(format, args...)}
+}
+
+// Invalid returns an error for a client's mistake.
+func Invalid(format string, args ...any) error {
+	return Refuse(http.StatusUnprocessableEntity, format, args...)
+}
+
+// statuses gives the status of other packages' errors. The first that matches counts.
+var statuses = []struct {
+	err    error
+	status int
+}{
+	{threads.ErrStale, http.StatusConflict},
+	{threads.ErrInvalid, http.StatusUnprocessableEntity},
+	{queue.ErrBusy, http.StatusConflict},
+	{queue.ErrFull, http.StatusTooManyRequests},
+	{checkpoint.ErrNotFound, http.StatusNotFound},
+	{checkpoint.ErrClaimed, http.StatusConflict},
+	{checkpoint.ErrFenced, http.StatusConflict},
+	{checkpoint.ErrExists, http.StatusConflict},
+	{checkpoint.ErrUnavailable, http.StatusServiceUnavailable},
+	{checkpoint.ErrFull, http.StatusInsufficientStorage},
+	{graph.ErrAnswer, http.StatusUnprocessableEntity},
+	{graph.ErrLimit, http.StatusUnprocessableEntity},
+	{graph.ErrConflict, http.StatusConflict},
+	{graph.ErrChanged, http.StatusConflict},
+}
+
+// StatusOf returns the status that an error is answered with.
+func StatusOf(err error) int {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r.status
+	}
+	for _, s := range statuses {
+		if errors.Is(err, s.err) {
+			return s.status
+		}
+	}
+	return http.StatusInternalServerError
+}
