@@ -92,10 +92,9 @@ scenario("a card shows the delegation, and a file edit as a diff", async (world)
   await sees(page, "and the catch");
 });
 
-scenario("diffs and JSON lose nothing", async (world) => {
+scenario("JSON loses nothing", async (world) => {
   const page = await world.open();
   const cases = await page.evaluate(async () => {
-    const { diff } = await import("./assets/diff.js");
     const { indent, members, object } = await import("./assets/json.js");
     let seed = 1;
     const pick = (from) => from[(seed = (seed * 48271) % 2147483647) % from.length];
@@ -104,14 +103,11 @@ scenario("diffs and JSON lose nothing", async (world) => {
     const record = (depth) => Object.fromEntries(some(() => [word(), value(depth - 1)]));
     const value = (depth) => pick([word, () => -1.5e30, () => null, ...(depth ? [() => some(() => value(depth - 1)), () => record(depth)] : [])])();
     return Array.from({ length: 300 }, () => {
-      const [before, after] = [0, 1].map(() => [...some(() => pick(["a", "b", "c", ""])), "end"].join("\n"));
       const json = JSON.stringify(record(3), null, pick([0, 1]));
-      return { before, after, lines: diff(before, after), json, indented: indent(json), rebuilt: object(members(json)) };
+      return { json, indented: indent(json), rebuilt: object(members(json)) };
     });
   });
-  for (const { before, after, lines, json, indented, rebuilt } of cases) {
-    const without = (left) => lines.filter(([sign]) => sign !== left).map(([, line]) => line).join("\n");
-    assert.deepEqual([without("+"), without("-")], [before, after]);
+  for (const { json, indented, rebuilt } of cases) {
     assert.deepEqual([JSON.parse(indented), JSON.parse(rebuilt)], [JSON.parse(json), JSON.parse(json)]);
   }
   const large = await page.evaluate(async () => {

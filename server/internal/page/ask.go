@@ -28,6 +28,7 @@ type approval struct {
 	CallID      string           `json:"call_id"`
 	Tool        string           `json:"tool"`
 	Args        string           `json:"args"`
+	Diff []diffLine `json:"diff,omitempty"`
 	Description string           `json:"description,omitempty"`
 	Decisions   []agent.Decision `json:"decisions"`
 	InDoubt     bool             `json:"in_doubt,omitempty"`
@@ -69,7 +70,10 @@ func (t *reading) asks(ctx context.Context) ([]ask, error) {
 		if a.InDoubt {
 			_, a.Description, _ = strings.Cut(a.Description, "\n\n") // the first paragraph says so, as the page does louder
 		}
-		asks[i].Approval = &approval{a.Agent, chain, a.CallID, a.Tool, string(a.Args), a.Description, a.Decisions, a.InDoubt, a.Starts}
+		asks[i].Approval = &approval{
+Agent: a.Agent, Chain: chain, CallID: a.CallID, Tool: a.Tool, Args: string(a.Args), Diff: diffOf(string(a.Args)),
+Description: a.Description, Decisions: a.Decisions, InDoubt: a.InDoubt, Starts: a.Starts,
+}
 	}
 	return asks, nil
 }

@@ -40,9 +40,15 @@ type message struct {
 	Text      string       `json:"text,omitempty"`
 	Reasoning string       `json:"reasoning,omitempty"`
 	Images    int          `json:"images,omitempty"`
-	Calls     []model.Call `json:"calls,omitempty"`
+	Calls     []call `json:"calls,omitempty"`
 	CallID    string       `json:"call_id,omitempty"`
 	IsError   bool         `json:"is_error,omitempty"`
+}
+
+// A call is a tool call, with its diff if it edits a file.
+type call struct {
+	model.Call
+	Diff []diffLine `json:"diff,omitempty"`
 }
 
 func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
@@ -119,7 +125,10 @@ func conversationOf(messages []model.Message, last int) conversation {
 		c.Earlier-- // results stay with their calls
 	}
 	for _, m := range messages[c.Earlier:] {
-		shown := message{ID: m.ID, Role: m.Role, Text: m.Text(), Calls: m.Calls(), CallID: m.CallID, IsError: m.IsError}
+		shown := message{ID: m.ID, Role: m.Role, Text: m.Text(), CallID: m.CallID, IsError: m.IsError}
+		for _, c := range m.Calls() {
+shown.Calls = append(shown.Calls, call{Call: c, Diff: diffOf(c.Args)})
+}
 		for _, p := range m.Parts {
 			switch p.Kind {
 			case model.PartReasoning:

@@ -208,7 +208,7 @@ function uuid() {
   return "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replace(/x/g, digit);
 }
 
-function describeApproval({ agent, tool, args, description, chain, in_doubt: inDoubt, starts }) {
+function describeApproval({ agent, tool, args, diff, description, chain, in_doubt: inDoubt, starts }) {
   const delegates = [...chain.slice(1).map((link) => link.agent), agent];
   const delegation = (link, i) =>
     h(
@@ -231,7 +231,7 @@ function describeApproval({ agent, tool, args, description, chain, in_doubt: inD
       inDoubt && warning(),
       description && h("div", {}, longText(description, "")),
       chain.length > 0 && h("ol", { class: "chain", "aria-label": "Delegation" }, chain.map(delegation)),
-      h("div", { class: "subject" }, showValue(args)),
+      h("div", { class: "subject" }, showValue(args, diff)),
     ],
   };
 }

@@ -144,11 +144,11 @@ function gist(args) {
 
 const callStates = { done: "Done", failed: "Error", waiting: "Waiting", running: "Running" };
 
-function callView({ name, args }) {
+function callView({ name, args, diff }) {
   const badge = h("span", {});
   const result = h("div", { class: "result" });
   const summary = h("summary", {}, h("code", {}, name), h("span", { class: "gist quiet" }, gist(args)), badge);
-  const details = h("details", {}, summary, h("div", { class: "inside" }, showValue(args), result));
+  const details = h("details", {}, summary, h("div", { class: "inside" }, showValue(args, diff), result));
   const element = h("div", { class: "call" }, details);
   let shown;
   const update = (message, pending, fold) => {

@@ -1,6 +1,5 @@
 // Arguments and other values, laid out for reading.
 
-import { diff } from "./diff.js";
 import { button, fill, h } from "./dom.js";
 import { count } from "./format.js";
 import { indent, members, stringOf, syntaxError } from "./json.js";
@@ -28,12 +27,11 @@ export function longText(text, kind, show = (s) => s) {
   return expandable(body, show(start), `Show ${count(text.length - start.length, "more character")}`, () => show(text));
 }
 
-function showDiff(before, after) {
+function showDiff(lines) {
   const row = ([sign, line]) => {
     const [tag, name] = { "-": ["del", "Removed: "], "+": ["ins", "Added: "], " ": ["div", ""] }[sign];
     return h(tag, {}, name && h("span", { class: "unseen" }, name), line);
   };
-  const lines = diff(before, after);
   const body = h("div", { class: "diff" });
   if (lines.length <= 2 * maxLines) return fill(body, lines.map(row));
   const label = `Show ${count(lines.length - maxLines, "more line")}`;
@@ -50,8 +48,9 @@ function showPlain(json) {
 }
 
 // showValue shows JSON, or what a model wrote in the place of JSON. An object
-// becomes a list, in which the two sides of a file edit become a diff.
-export function showValue(json) {
+// becomes a list, in which the two sides of a file edit become the diff that
+// the server made of them.
+export function showValue(json, diff) {
   const all = members(json);
   if (!all) return syntaxError(json) ? longText(json, "code") : showPlain(json);
   if (all.length === 0) return h("p", { class: "quiet" }, "No arguments");
@@ -63,10 +62,9 @@ export function showValue(json) {
   const [path, content, before, after] = ["file_path", "content", "old_string", "new_string"].map(only);
   const row = (name, value, kind = false) => h("div", { class: kind }, h("dt", {}, name), h("dd", {}, value));
   const rows = all.map((member) => {
-    if (before && after && member === before) {
-      return row("change", showDiff(stringOf(before.json), stringOf(after.json)), "wide");
-    }
-    if (before && member === after) return null;
+    const isEdit = diff && before && after;
+    if (isEdit && member === before) return row("change", showDiff(diff), "wide");
+    if (isEdit && member === after) return null;
     if (path && member === content) return row(member.name, longText(stringOf(member.json), "code file"), "wide");
     return row(member.name, showPlain(member.json));
   });
