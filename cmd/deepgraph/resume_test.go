@@ -113,8 +113,8 @@ func TestOnlyAllowedDecisions(t *testing.T) {
 	out := p.command("run", "--thread", "t", "Refund.").input(strings.NewReader("a\ny\n")).start().wait(3)
 	id := p.result(3, "resume", "t").Approvals[0].ID
 	equal(t, "stdout", out.logs("agent wants to call refund", "order: 7", "deepgraph resume t --approve "+id).stdout, "")
-	p.run(2, "resume", "t", "--edit", id+`={"order":8}`).logs("only approve, reject")
-	p.run(2, "resume", "t", "--respond", id+"=done").logs("only approve, reject")
+	p.run(2, "resume", "t", "--edit", id+`={"order":8}`).logs(`one of ["approve" "reject"]`)
+	p.run(2, "resume", "t", "--respond", id+"=done").logs(`one of ["approve" "reject"]`)
 	p.run(0, "resume", "t", "--approve", id).prints("refunded 7")
 }
 
@@ -162,7 +162,8 @@ func TestKilledRunResumes(t *testing.T) {
 	run.kill()
 	before := len(m.requests())
 
-	p.run(0, "show", "t").prints("running, or its process died", "deepgraph resume t")
+	p.run(0, "show", "t").prints("Thread t: stopped", "deepgraph resume t")
+	p.run(0, "threads", "--status", "stopped").prints("\nt ")
 	p.run(2, "run", "--thread", "t", "More.").logs("deepgraph resume t")
 	equal(t, "answer", p.result(0, "resume", "t").Answer, "refunded 1 | at last")
 	equal(t, "model calls on resuming", len(m.requests())-before, 2)

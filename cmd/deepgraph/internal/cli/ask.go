@@ -7,78 +7,73 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/tool"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
-
-// A question is an approval to put to a person.
-type question struct {
-	display.Request
-	schema json.RawMessage // of its answer
-}
 
 // decide asks about all that is waiting, so that the calls then run in
 // parallel. A person may take hours, so the database is closed meanwhile. It is
 // open again if there are answers.
 func (r *runner) decide(ctx context.Context, p *display.Prompter, snap *graph.Snapshot) ([]graph.Answer, error) {
-	var questions []question
+	var requests []display.Request
 	for _, in := range snap.Interrupts {
 		if a, ok := agent.ApprovalOf(in); ok && !r.later[in.ID] {
-			questions = append(questions, question{display.Request{Approval: a, Replaces: r.replaced(ctx, in, a)}, in.Schema})
+			requests = append(requests, display.Request{Approval: a, Replaces: r.replaced(ctx, in, a)})
 		}
 	}
 	r.store.close()
-	answers, err := r.ask(ctx, p, questions)
-	if len(answers) == 0 {
+	replies, err := r.ask(ctx, p, snap, requests)
+	if len(replies) == 0 {
 		return nil, err
 	}
-	if err := r.reopen(ctx, questions, answers); err != nil {
-		r.reportLost(answers)
+	if err := r.reopen(ctx, snap, replies); err != nil {
+		r.reportLost(replies)
 		return nil, err
 	}
-	return answers, nil
+	return threads.Answers(snap, replies...)
 }
 
 // ask collects decisions. If the person quits part-way, none of them counts.
-func (r *runner) ask(ctx context.Context, p *display.Prompter, questions []question) (answers []graph.Answer, _ error) {
-	for _, q := range questions {
-		answer, err := p.Ask(ctx, q.Request, func(answer graph.Answer) error {
-			// The resume would refuse it too, but with the other answers.
-			return tool.FromSchema("answer", "An answer.", q.schema, unused).Validate(string(answer.Value))
-		})
+func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snapshot, requests []display.Request) ([]threads.Reply, error) {
+	// Each reply is checked as it is given, so that a bad one costs none of the others.
+	check := func(reply threads.Reply) error {
+		_, err := threads.Answers(snap, reply)
+		if bad, ok := errors.AsType[*threads.ReplyError](err); ok {
+			return errors.New(bad.Problem)
+		}
+		return err
+	}
+	var replies []threads.Reply
+	for _, request := range requests {
+		reply, err := p.Ask(ctx, request, check)
 		switch {
 		case err == nil:
-			answers = append(answers, answer)
+			replies = append(replies, reply)
 		case errors.Is(err, display.ErrLater):
-			r.later[q.ID] = true
+			r.later[request.ID] = true
 		case errors.Is(err, display.ErrQuit):
-			r.reportLost(answers)
+			r.reportLost(replies)
 			return nil, nil
 		default:
 			return nil, fmt.Errorf("asking for approval: %w", err)
 		}
 	}
-	return answers, nil
+	return replies, nil
 }
 
-func unused(context.Context, json.RawMessage) (tool.Result, error) {
-	return tool.Result{}, errors.ErrUnsupported
-}
-
-func (r *runner) reportLost(answers []graph.Answer) {
-	if len(answers) > 0 {
-		r.log.Printf("The %s just made did not take effect.", count(len(answers), "decision"))
+func (r *runner) reportLost(replies []threads.Reply) {
+	if len(replies) > 0 {
+		r.log.Printf("The %s just made did not take effect.", count(len(replies), "decision"))
 	}
 }
 
 // reopen opens the database, and checks that the calls that were decided are
 // still waiting as they were shown.
-func (r *runner) reopen(ctx context.Context, questions []question, answers []graph.Answer) error {
+func (r *runner) reopen(ctx context.Context, shown *graph.Snapshot, replies []threads.Reply) error {
 	s, err := r.awaitStore(ctx)
 	if err != nil {
 		return err
@@ -88,11 +83,12 @@ func (r *runner) reopen(ctx context.Context, questions []question, answers []gra
 	if err != nil {
 		return err
 	}
-	pending := agent.Approvals(now)
-	for _, q := range questions {
-		same := func(a agent.Approval) bool { return a.ID == q.ID && a.Tool == q.Tool && bytes.Equal(a.Args, q.Args) }
-		if answered(answers, q.Approval) && !slices.ContainsFunc(pending, same) {
-			return fmt.Errorf("approval %s (%s) has been answered or dropped elsewhere", q.ID, q.Tool)
+	for _, reply := range replies {
+		before, _ := threads.Waiting(shown, reply.ID) // the reply was checked against it
+		after, err := threads.Waiting(now, reply.ID)
+		if err != nil || !bytes.Equal(before.Value, after.Value) {
+			approval, _ := agent.ApprovalOf(before)
+			return fmt.Errorf("approval %s (%s) has been answered or dropped elsewhere", reply.ID, approval.Tool)
 		}
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // The exit statuses.
@@ -59,6 +60,14 @@ type refusal struct{ error }
 func (r refusal) Unwrap() error { return r.error }
 
 func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// asRefusal returns err, as a refusal if it is one of the thread service's.
+func asRefusal(err error) error {
+	if errors.Is(err, threads.ErrInvalid) || errors.Is(err, threads.ErrStale) {
+		return refusal{err}
+	}
+	return err
+}
 
 // dashedText matches prose that would be read as a flag, such as a list.
 var dashedText = regexp.MustCompile(`^-[^=]*\s`)
@@ -172,7 +181,8 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 		}
 		return exitUsage
 	}
-	if a.printError(err); errors.As(err, new(refusal)) {
+	a.printError(err)
+	if errors.As(err, new(refusal)) {
 		return exitUsage
 	}
 	return exitFailed
@@ -180,7 +190,8 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 
 func (a *app) printError(err error) {
 	first, rest, _ := strings.Cut(err.Error(), "\n")
-	if a.log.Printf("deepgraph: %s", display.Line(first)); rest != "" {
+	a.log.Printf("deepgraph: %s", display.Line(first))
+	if rest != "" {
 		a.log.Block("  ", rest)
 	}
 }

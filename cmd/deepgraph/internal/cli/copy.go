@@ -66,7 +66,7 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 	}
 	defer source.close()
 	for _, id := range ids {
-		if _, err := source.head(ctx, id); errors.As(err, new(refusal)) {
+		if _, err := source.thread(ctx, id); errors.As(err, new(refusal)) {
 			return err
 		}
 	}

@@ -128,11 +128,13 @@ func (r *runner) converse(ctx context.Context, next start) (*graph.Snapshot, err
 	for prompter != nil && !r.json && err == nil && snap.Status == checkpoint.Paused {
 		r.prompted = true
 		var answers []graph.Answer
-		if answers, err = r.decide(ctx, prompter, snap); len(answers) == 0 {
+		answers, err = r.decide(ctx, prompter, snap)
+		if len(answers) == 0 {
 			break
 		}
 		var after *graph.Snapshot
-		if after, err = r.stream(ctx, resumeWith(agent.Approvals(snap), answers)); after != nil {
+		after, err = r.stream(ctx, resumeWith(agent.Approvals(snap), answers))
+		if after != nil {
 			snap = after
 		}
 	}
@@ -152,7 +154,8 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 	progress := r.log.Progress(from.pending, from.answers)
 	defer progress.Close()
 	for e, runErr := range g.Stream(ctx, from.input, opts) {
-		if progress.Event(e); e.Kind == graph.EventEnd {
+		progress.Event(e)
+		if e.Kind == graph.EventEnd {
 			snap, err = e.State, runErr
 		}
 	}

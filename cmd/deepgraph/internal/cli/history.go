@@ -35,23 +35,27 @@ func (a *app) historyCommand() *cobra.Command {
 				return err
 			}
 			defer s.close()
-			if _, err := s.head(cmd.Context(), args[0]); err != nil {
+			thread, err := s.thread(cmd.Context(), args[0])
+			if err != nil {
 				return err
 			}
 			points, damage := []point{}, error(nil)
-			for snap, err := range s.History(cmd.Context(), graph.Options{Thread: args[0]}) {
-				if damage = errors.Join(damage, err); err != nil {
+			for snap, err := range thread.History(cmd.Context(), "", 0) {
+				if err != nil {
+					damage = errors.Join(damage, err)
 					continue
 				}
 				p := point{snap.Checkpoint, snap.Parent, snap.Step, snap.Source, snap.Time, []string{}}
 				for _, t := range snap.Tasks {
 					p.Next = append(p.Next, t.Node)
 				}
-				if points = append(points, p); uint(len(points)) == limit {
+				points = append(points, p)
+				if uint(len(points)) == limit {
 					break
 				}
 			}
-			if s.close(); a.json {
+			s.close()
+			if a.json {
 				return cmp.Or(a.reply(struct {
 					Thread      string  `json:"thread"`
 					Checkpoints []point `json:"checkpoints"`

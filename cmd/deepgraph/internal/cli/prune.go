@@ -63,7 +63,8 @@ func (a *app) prune(ctx context.Context, p pruning) error {
 		return refusef("--delete needs the threads to be named, or --all or --older-than")
 	}
 	how := toWrite
-	if p.dryRun = p.dryRun || unchosen; p.dryRun {
+	p.dryRun = p.dryRun || unchosen
+	if p.dryRun {
 		how = toRead
 	}
 	s, err := a.openStore(how)
@@ -76,7 +77,8 @@ func (a *app) prune(ctx context.Context, p pruning) error {
 		return err
 	}
 	if !p.dryRun && len(ids) > 0 {
-		if ids, err = p.apply(ctx, s, ids); err == nil {
+		ids, err = p.apply(ctx, s, ids)
+		if err == nil {
 			err = s.compact()
 		}
 	}
@@ -114,23 +116,23 @@ func (p pruning) verb() string {
 // choose returns the threads to take, having checked them all.
 func (p pruning) choose(ctx context.Context, s *store) (ids []string, err error) {
 	for _, id := range p.names {
-		head, err := s.head(ctx, id)
+		t, err := s.thread(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		if p.delete && !p.abandon && head.Status != checkpoint.Done {
-			return nil, refusef("thread %q has unfinished work (%s): to delete it even so, add --abandon", id, head.Status)
+		if p.delete && !p.abandon && t.Status != checkpoint.Done {
+			return nil, refusef("thread %q has unfinished work (%s): to delete it even so, add --abandon", id, t.Status)
 		}
 	}
 	if len(p.names) > 0 {
 		return p.names, nil
 	}
-	for t, err := range s.Saver.Threads(ctx, checkpoint.Query{Status: checkpoint.Done}) {
+	for t, err := range s.threads().List(ctx, checkpoint.Query{Status: checkpoint.Done}) {
 		if err != nil {
 			return nil, err
 		}
-		if p.oldEnough(t) {
-			ids = append(ids, t.ID)
+		if p.oldEnough(t.Head) {
+			ids = append(ids, t.Head.ID)
 		}
 	}
 	return ids, nil
@@ -147,7 +149,8 @@ func (p pruning) apply(ctx context.Context, s *store, ids []string) (done []stri
 		} else {
 			err = s.Prune(ctx, id, p.keep)
 		}
-		switch busy := errors.Is(err, checkpoint.ErrClaimed) || errors.Is(err, errUnfinished); {
+		busy := errors.Is(err, checkpoint.ErrClaimed) || errors.Is(err, errUnfinished)
+		switch {
 		case err == nil:
 			done = append(done, id)
 		case !busy || len(p.names) > 0:
@@ -198,7 +201,8 @@ func (a *age) Set(text string) error {
 		}
 	}
 	d, err := time.ParseDuration(text)
-	if *a = age(d); err != nil || d <= 0 {
+	*a = age(d)
+	if err != nil || d <= 0 {
 		return errors.New("use a positive age such as 30d or 12h")
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 var decisionFlags = []struct {
@@ -88,16 +89,12 @@ func parseDecision(kind agent.Decision, text string) (decision, error) {
 	return decision{kind, prefix, value}, nil
 }
 
-func (d decision) answer(a agent.Approval) graph.Answer {
-	switch d.kind {
-	case agent.Approve:
-		return a.Approve()
-	case agent.Edit:
-		return a.Edit(json.RawMessage(d.value))
-	case agent.Respond:
-		return a.Respond(d.value)
+// reply returns the decision as a reply to the interrupt with the given id.
+func (d decision) reply(id string) threads.Reply {
+	if d.kind == agent.Edit {
+		return threads.Reply{ID: id, Decision: d.kind, Value: json.RawMessage(d.value)}
 	}
-	return a.Reject(d.value)
+	return threads.Reply{ID: id, Decision: d.kind, Text: d.value}
 }
 
 // match returns the one of pending that d is about.
@@ -110,8 +107,6 @@ func (d decision) match(pending []agent.Approval) (agent.Approval, error) {
 		return agent.Approval{}, refusef("no approval %.40q is waiting; it may have been answered. These are: %s", d.prefix, idsOf(pending))
 	case len(found) > 1:
 		return agent.Approval{}, refusef("the prefix %q is ambiguous: it matches %s", d.prefix, idsOf(found))
-	case !slices.Contains(found[0].Decisions, d.kind):
-		return agent.Approval{}, refusef("--%s is not allowed for %s, only %s", d.kind, idsOf(found), join(found[0].Decisions))
 	}
 	return found[0], nil
 }
@@ -132,35 +127,37 @@ func join[S ~string](words []S) string {
 	return strings.Join(texts, ", ")
 }
 
-func (a *app) planResume(ctx context.Context, s *store, thread string, decisions []decision) (start, error) {
-	head, err := s.head(ctx, thread)
+// planResume checks the decisions against what waits in a thread.
+func (a *app) planResume(ctx context.Context, s *store, id string, decisions []decision) (start, error) {
+	t, err := s.thread(ctx, id)
 	if err != nil {
 		return start{}, err
 	}
-	snap, err := s.State(ctx, graph.Options{Thread: thread})
+	snap, err := t.State(ctx, "")
 	if err != nil {
 		return start{}, err
+	}
+	if snap == nil {
+		return start{}, refusef("thread %q has never run, so there is nothing to continue", id)
 	}
 	pending := agent.Approvals(snap)
-	var answers []graph.Answer
+	var replies []threads.Reply
 	for _, d := range decisions {
 		approval, err := d.match(pending)
 		if err != nil {
 			return start{}, err
 		}
-		if answered(answers, approval) {
-			return start{}, refusef("there are two decisions for %s", approval.ID)
-		}
-		answers = append(answers, d.answer(approval))
+		replies = append(replies, d.reply(approval.ID))
 	}
-	if last := head.Metadata[fileKey]; last != "" && !sameFile(last, a.file) {
+	answers, err := threads.Answers(snap, replies...)
+	if err != nil {
+		return start{}, asRefusal(err)
+	}
+	last := t.Head.Metadata[fileKey]
+	if last != "" && !sameFile(last, a.file) {
 		a.log.Block("! ", fmt.Sprintf("The thread last ran with the agent file %s, not %s.", last, a.file))
 	}
 	return resumeWith(pending, answers), nil
-}
-
-func answered(answers []graph.Answer, a agent.Approval) bool {
-	return slices.ContainsFunc(answers, func(answer graph.Answer) bool { return answer.ID == a.ID })
 }
 
 func resumeWith(pending []agent.Approval, answers []graph.Answer) start {

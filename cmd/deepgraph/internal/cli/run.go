@@ -15,7 +15,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 const maxPrompt = 16 << 20
@@ -37,8 +37,8 @@ func (a *app) runCommand() *cobra.Command {
 			if !cmd.Flags().Changed("thread") {
 				thread = strings.ToLower(rand.Text()[:12])
 			}
-			if err := checkThreadID(thread); err != nil {
-				return err
+			if err := threads.CheckID("thread", thread); err != nil {
+				return refusal{err}
 			}
 			prompt, err := a.readPrompt(args[0])
 			if err != nil {
@@ -80,16 +80,21 @@ func (a *app) readPrompt(prompt string) (string, error) {
 	return prompt, nil
 }
 
-func (a *app) refuseUnfinished(ctx context.Context, s *store, thread string) error {
-	snap, err := s.State(ctx, graph.Options{Thread: thread})
-	switch {
-	case errors.Is(err, checkpoint.ErrNotFound):
+// refuseUnfinished keeps a prompt from dropping a thread's unfinished work.
+func (a *app) refuseUnfinished(ctx context.Context, s *store, id string) error {
+	t, err := s.threads().Get(ctx, id)
+	if errors.Is(err, checkpoint.ErrNotFound) {
 		return nil
-	case err != nil || len(snap.Tasks) == 0:
+	}
+	if err != nil {
+		return err
+	}
+	snap, err := t.State(ctx, "")
+	if err != nil || snap == nil || len(snap.Tasks) == 0 {
 		return err
 	}
 	return refusef("thread %q has unfinished work (%s). Drop that with --abandon, or continue it: %s",
-		thread, snap.Status, a.commandFor("resume", thread, a.file))
+		id, t.Status, a.commandFor("resume", id, a.file))
 }
 
 // threadOf returns the thread that a run or resume command names, if any.

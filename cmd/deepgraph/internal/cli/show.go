@@ -15,7 +15,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -69,16 +69,17 @@ func (a *app) showCommand() *cobra.Command {
 				return err
 			}
 			defer s.close()
-			head, err := s.head(cmd.Context(), args[0])
+			t, err := s.thread(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			if len(calls) > 0 {
-				return a.showCall(cmd.Context(), s, head.ID, calls)
+				return a.showCall(cmd.Context(), s, t.Head.ID, calls)
 			}
-			v, err := viewOf(cmd.Context(), s, head, at)
+			v, err := viewOf(cmd.Context(), t, at)
 			// A pager must not keep a run from opening the file.
-			switch s.close(); {
+			s.close()
+			switch {
 			case err != nil:
 				return err
 			case a.json:
@@ -95,7 +96,8 @@ func (a *app) showCommand() *cobra.Command {
 
 func (a *app) showCall(ctx context.Context, s *store, thread string, calls []string) error {
 	messages, err := agent.Transcript(ctx, s.Saver, thread, calls...)
-	switch s.close(); {
+	s.close()
+	switch {
 	case errors.Is(err, checkpoint.ErrNotFound):
 		return refusef("%w; it may have been pruned. To list those there are: %s", err, a.commandFor("show", thread, ""))
 	case err != nil:
@@ -112,28 +114,33 @@ func (a *app) showCall(ctx context.Context, s *store, thread string, calls []str
 	return nil
 }
 
-func viewOf(ctx context.Context, s *store, head checkpoint.Thread, at uint64) (*threadView, error) {
-	snap, err := s.State(ctx, graph.Options{Thread: head.ID, Checkpoint: at})
+func viewOf(ctx context.Context, t *threads.Thread, at uint64) (*threadView, error) {
+	snap, err := t.StateAt(ctx, "", at)
 	if at != 0 && errors.Is(err, checkpoint.ErrNotFound) {
-		return nil, refusef("thread %q has no checkpoint %d", head.ID, at)
+		return nil, refusef("thread %q has no checkpoint %d", t.Head.ID, at)
 	} else if err != nil {
 		return nil, err
 	}
+	if snap == nil {
+		return nil, refusef("thread %q has never run, so there is nothing to show", t.Head.ID)
+	}
 	v := &threadView{
-		threadHead: headOf(head), Checkpoint: snap.Checkpoint, Approvals: approvalsOf(snap), Usage: usageOf(snap.ThreadUsage),
+		threadHead: headOf(t), Checkpoint: snap.Checkpoint, Approvals: approvalsOf(snap), Usage: usageOf(snap.ThreadUsage),
 		Tasks: []taskView{}, Questions: []questionView{}, Subagents: []subagentView{}, pending: agent.Approvals(snap), past: at != 0,
 	}
-	if v.Values, err = snap.JSON(); err != nil {
+	v.Values, err = snap.JSON()
+	if err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(v.Values, func(name string, _ json.RawMessage) bool { return agent.IsBookkeeping(name) })
 	// Another program may keep something else under that name.
-	if v.Messages = list(state.Messages.Get(snap)); snap.Err() == nil {
+	v.Messages = list(state.Messages.Get(snap))
+	if snap.Err() == nil {
 		delete(v.Values, "messages")
 	}
-	for _, t := range snap.Tasks {
-		if !t.Done {
-			v.Tasks = append(v.Tasks, taskView{t.Node, t.Error})
+	for _, task := range snap.Tasks {
+		if !task.Done {
+			v.Tasks = append(v.Tasks, taskView{task.Node, task.Error})
 		}
 	}
 	for _, in := range snap.Interrupts {
@@ -141,7 +148,7 @@ func viewOf(ctx context.Context, s *store, head checkpoint.Thread, at uint64) (*
 			v.Questions = append(v.Questions, questionView{in.ID, in.Node, in.Key, in.Value})
 		}
 	}
-	children, err := s.Children(ctx, head.ID)
+	children, err := t.Children(ctx)
 	for _, c := range children {
 		v.Subagents = append(v.Subagents, subagentView{c.Key, c.Name})
 	}
@@ -151,11 +158,8 @@ func viewOf(ctx context.Context, s *store, head checkpoint.Thread, at uint64) (*
 func (a *app) printThread(v *threadView) error {
 	out := a.out
 	status := display.Line(string(v.Status))
-	switch {
-	case v.past:
+	if v.past {
 		status = fmt.Sprintf("at checkpoint %d", v.Checkpoint)
-	case v.Status == checkpoint.Running:
-		status += ", or its process died"
 	}
 	out.Printf("Thread %s: %s; updated %s", display.Line(v.Thread), status, localTime(v.Updated))
 	a.printMessages(v.Messages)
@@ -224,7 +228,8 @@ func (a *app) printMessages(messages []model.Message) {
 	for _, m := range messages {
 		title := string(m.Role)
 		if m.Role == model.RoleTool {
-			if title = "result of " + m.Name + " " + m.CallID; m.IsError {
+			title = "result of " + m.Name + " " + m.CallID
+			if m.IsError {
 				title = "error from " + m.Name + " " + m.CallID
 			}
 		}

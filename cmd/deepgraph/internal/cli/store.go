@@ -8,12 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // A store is the open database. Only this file and postgres.go know its kind.
@@ -108,28 +108,21 @@ func openFile(path string, how access) (*store, error) {
 	return s, nil
 }
 
-func checkThreadID(id string) error {
-	if id == "" || len(id) > 256 || !utf8.ValidString(id) {
-		return refusef("a thread id must be 1 to 256 bytes of UTF-8")
-	}
-	return nil
-}
+// threads returns the service through which the commands read and answer threads.
+func (s *store) threads() *threads.Service { return threads.Direct(s.Saver) }
 
-// head returns the head of a thread that the user has named.
-func (s *store) head(ctx context.Context, id string) (checkpoint.Thread, error) {
-	if err := checkThreadID(id); err != nil {
-		return checkpoint.Thread{}, err
-	}
-	head, err := s.Saver.Thread(ctx, id)
+// thread returns a thread that the user has named.
+func (s *store) thread(ctx context.Context, id string) (*threads.Thread, error) {
+	t, err := s.threads().Get(ctx, id)
 	if errors.Is(err, checkpoint.ErrNotFound) {
-		return head, refusef("there is no thread %q in %s", id, s.name)
+		return nil, refusef("there is no thread %q in %s", id, s.name)
 	}
-	return head, err
+	return t, asRefusal(err)
 }
 
 // threadsLike returns the ids that start with prefix.
 func (s *store) threadsLike(ctx context.Context, prefix string) (ids []string) {
-	for t, err := range s.Saver.Threads(ctx, checkpoint.Query{}) {
+	for t, err := range s.threads().Heads(ctx, checkpoint.Query{}) {
 		if err == nil && strings.HasPrefix(t.ID, prefix) {
 			ids = append(ids, t.ID)
 		}

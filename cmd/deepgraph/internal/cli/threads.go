@@ -13,6 +13,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 var statuses = []string{
@@ -27,11 +28,12 @@ type threadHead struct {
 	Metadata map[string]string `json:"metadata"`
 }
 
-func headOf(t checkpoint.Thread) threadHead {
-	if t.Metadata == nil {
-		t.Metadata = map[string]string{}
+func headOf(t *threads.Thread) threadHead {
+	head := threadHead{t.Head.ID, t.Status, t.Head.Created, t.Head.Updated, t.Head.Metadata}
+	if head.Metadata == nil {
+		head.Metadata = map[string]string{}
 	}
-	return threadHead{t.ID, t.Status, t.Created, t.Updated, t.Metadata}
+	return head
 }
 
 func (a *app) threadsCommand() *cobra.Command {
@@ -50,12 +52,15 @@ func (a *app) threadsCommand() *cobra.Command {
 				return err
 			}
 			heads, damage := []threadHead{}, error(nil)
-			for t, err := range s.Saver.Threads(cmd.Context(), checkpoint.Query{Status: checkpoint.Status(status)}) {
-				if damage = errors.Join(damage, err); err == nil {
-					heads = append(heads, headOf(t))
+			for t, err := range s.threads().List(cmd.Context(), checkpoint.Query{Status: checkpoint.Status(status)}) {
+				if err != nil {
+					damage = errors.Join(damage, err)
+					continue
 				}
+				heads = append(heads, headOf(t))
 			}
-			if s.close(); a.json {
+			s.close()
+			if a.json {
 				return cmp.Or(a.reply(struct {
 					Threads []threadHead `json:"threads"`
 					failure

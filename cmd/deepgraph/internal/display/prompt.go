@@ -15,7 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // Errors from [Prompter.Ask].
@@ -54,8 +54,8 @@ var choices = []struct {
 	{agent.Respond, "re[s]pond", []string{"s", "respond"}},
 }
 
-// Ask shows a request, and asks until it has an answer that check accepts.
-func (p *Prompter) Ask(ctx context.Context, r Request, check func(graph.Answer) error) (graph.Answer, error) {
+// Ask shows a request, and asks until it has a reply that check accepts.
+func (p *Prompter) Ask(ctx context.Context, r Request, check func(threads.Reply) error) (threads.Reply, error) {
 	s := p.screen
 	rows := s.request(r)
 	if _, height := s.size(); len(rows)+3 > height {
@@ -78,7 +78,7 @@ func (p *Prompter) Ask(ctx context.Context, r Request, check func(graph.Answer) 
 }
 
 // question asks once. A problem is a reply that is of no use.
-func (p *Prompter) question(ctx context.Context, r Request) (answer graph.Answer, problem, err error) {
+func (p *Prompter) question(ctx context.Context, r Request) (answer threads.Reply, problem, err error) {
 	restore, err := p.raw()
 	if err != nil {
 		return answer, nil, err
@@ -111,17 +111,17 @@ func (p *Prompter) question(ctx context.Context, r Request) (answer graph.Answer
 	case reply == "l" || reply == "later":
 		return answer, nil, ErrLater
 	}
-	switch words[reply] {
+	answer = threads.Reply{ID: r.ID, Decision: words[reply]}
+	switch answer.Decision {
 	case agent.Approve:
-		return r.Approve(), nil, nil
+		return answer, nil, nil
 	case agent.Reject:
 		reply, err = e.read("Reason, if any: ", "")
-		return r.Reject(strings.TrimSpace(reply)), nil, err
+		answer.Text = strings.TrimSpace(reply)
+		return answer, nil, err
 	case agent.Respond:
-		if reply, err = e.read("Result for the model: ", ""); strings.TrimSpace(reply) == "" {
-			problem = errors.New("a response needs some text")
-		}
-		return r.Respond(reply), problem, err
+		answer.Text, err = e.read("Result for the model: ", "")
+		return answer, nil, err
 	case agent.Edit:
 		var args bytes.Buffer
 		_ = json.Compact(&args, r.Args) // if they are not JSON, there is nothing to start from
@@ -129,10 +129,9 @@ func (p *Prompter) question(ctx context.Context, r Request) (answer graph.Answer
 		if len(start) > maxLine/2 {
 			return answer, errors.New("these arguments are too long to edit here: choose later, and resume with --edit"), nil
 		}
-		if reply, err = e.read("Arguments: ", start); !json.Valid([]byte(reply)) {
-			problem = errors.New("the arguments are not valid JSON")
-		}
-		return r.Edit(json.RawMessage(reply)), problem, err
+		reply, err = e.read("Arguments: ", start)
+		answer.Value = json.RawMessage(reply)
+		return answer, nil, err
 	}
 	return answer, errors.New("type one of the letters in brackets, then Enter"), nil
 }

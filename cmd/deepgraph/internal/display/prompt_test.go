@@ -3,12 +3,13 @@ package display
 import (
 	"errors"
 	"io"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // ask asks about a call that may only be approved or rejected, while typist types.
@@ -22,9 +23,9 @@ func ask(t *testing.T, typist func(press func(string))) (answer string, err erro
 		s, _ := testScreen(80, 24)
 		p := &Prompter{s, keyboard{in: in}, func() (func(), error) { return func() {}, nil }}
 		r := Request{Approval: agent.Approval{Decisions: []agent.Decision{agent.Approve, agent.Reject}}}
-		var a graph.Answer
-		a, err = p.Ask(t.Context(), r, func(graph.Answer) error { return nil })
-		answer = string(a.Value)
+		var a threads.Reply
+		a, err = p.Ask(t.Context(), r, func(threads.Reply) error { return nil })
+		answer = strings.TrimSpace(string(a.Decision) + " " + a.Text)
 	})
 	return answer, err
 }
@@ -39,7 +40,7 @@ func TestKeysTypedAheadDoNotAnswer(t *testing.T) {
 		press("n\rwhy\r")
 	})
 	equal(t, "error", err, nil)
-	equal(t, "answer", answer, `{"type":"reject","message":"why"}`)
+	equal(t, "answer", answer, "reject why")
 }
 
 func TestOnlyAnAllowedChoiceAnswers(t *testing.T) {
