@@ -61,8 +61,8 @@ subagents:
 	equal(t, "agents", got, []any{
 		"agent", "openai:test", true, "[approve reject]", "heir", "openai:test", true, "[approve reject]", "free", "openai:other", false, "[]",
 	})
-	equal(t, "warnings", len(v.Warnings), 4)
-	contains(t, strings.Join(v.Warnings, "\n"), "call refund without approval", "write /secrets/**")
+	equal(t, "warnings", len(v.Warnings), 3)
+	contains(t, strings.Join(v.Warnings, "\n"), `"free" can change things outside the thread without approval, with refund:`, "call refund without approval", "write /secrets/**")
 	equal(t, "model calls", len(m.requests()), 0)
 }
 

@@ -67,6 +67,7 @@ func TestFormsThatLoad(t *testing.T) {
 		"nested metadata":   {text: front("description: Fill forms.\nmetadata:\n  name: other\n  needs: {\"bins\": [\"qpdf\"]}")},
 		"JSON metadata":     {text: front("metadata:\n  {\n    \"needs\": { \"bins\": [\"qpdf\",], },\n  }\ndescription: Fill forms.")},
 		"argument hints":    {text: front("argument-hint: [file] [page] or --all\ndescription: Fill forms.")},
+		"deep nesting":      {text: front("description: Fill forms.\nmetadata: " + strings.Repeat("[", 15_000) + strings.Repeat("]", 15_000))},
 		"not manual":        {text: front("description: Fill forms.\ndisable-model-invocation: false")},
 
 		"other name":    {front("name: PDF Tools\ndescription: Fill forms."), skills.Skill{Name: "PDF Tools"}},
@@ -75,6 +76,7 @@ func TestFormsThatLoad(t *testing.T) {
 		"compatibility": {front("description: Fill forms.\ncompatibility: [git, jq]"), skills.Skill{Compatibility: "git, jq"}},
 
 		"colon":             {front(`description: Use when: "forms", C:\docs`), skills.Skill{Description: `Use when: "forms", C:\docs`}},
+		"tab":               {text: front("description: Fill\tforms.")},
 		"hash":              {front("description: Close issue #12 in #ops."), skills.Skill{Description: "Close issue #12 in #ops."}},
 		"comment":           {text: front("description: Fill forms. # Keep this short.")},
 		"colon at the end":  {front("description: Use for:\nname: pdf"), skills.Skill{Description: "Use for:"}},
@@ -128,8 +130,7 @@ func TestBrokenSkillIsReportedAndOthersLoad(t *testing.T) {
 		"binary":          {"\x00\x01", "binary"},
 		"huge":            {front("description: x") + strings.Repeat("x", 1<<20), "limit"},
 		"huge front":      {front("description: " + strings.Repeat("x", 40_000)), "over 32 KiB"},
-		"runaway aliases": {front(bomb), "aliases"},
-		"deep nesting":    {front("description: x\nmetadata: " + strings.Repeat("[", 15_000) + strings.Repeat("]", 15_000)), "tokens"},
+		"runaway aliases": {front(bomb + "allowed-tools: *a30"), "alias"},
 	} {
 		all, problems := load(t, backendOf(map[string]string{"s/bad/SKILL.md": c.text, "s/good/SKILL.md": front("description: Good.")}), "/s")
 		if len(all) != 1 || all[0].Name != "good" || len(problems) != 1 || problems[0].Path != "/s/bad/SKILL.md" || !strings.Contains(problems[0].Error(), c.want) {

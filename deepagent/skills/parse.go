@@ -10,19 +10,12 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 )
 
 const (
 	maxFile   = 1 << 20
 	maxHeader = 32 << 10
-
-	// The parser's cost grows faster than its input with either of these.
-	maxTokens  = 2000
-	maxAliases = 16
 
 	// These are in characters, and longer texts are cut.
 	maxName        = 128
@@ -49,9 +42,6 @@ func parse(file, text string) (Skill, error) {
 	}
 	// Text from a web page has no-break spaces, which YAML does not take for spaces.
 	front = strings.ReplaceAll(front, "\u00a0", " ")
-	if err := checkCost(front); err != nil {
-		return Skill{}, err
-	}
 	var h header
 	if err := yaml.Unmarshal([]byte(quoteProse(front)), &h); err != nil {
 		return Skill{}, explain(err)
@@ -79,6 +69,7 @@ var (
 	fence    = regexp.MustCompile(`(?m)^---[ \t]*$`)
 	toolName = regexp.MustCompile(`(?:\([^)]*\)|[^\s,])+`) // It splits "Read, Bash(git add:*)" in two.
 	topKey   = regexp.MustCompile(`^[\w-]+:(?:[ \t]|\n)`)
+	alias    = regexp.MustCompile(`\*[\w-]+`)
 
 	// hashInProse matches an unquoted description such as "Close issue #12",
 	// which YAML would cut short at a comment.
@@ -99,23 +90,6 @@ func frontMatter(text string) (string, error) {
 	return strings.Repeat("\n", strings.Count(text[:fences[0][0]], "\n")) + text[fences[0][1]:fences[1][0]], nil
 }
 
-// checkCost refuses front matter that would be slow to parse.
-func checkCost(front string) error {
-	tokens, aliases := lexer.Tokenize(front), 0
-	for _, t := range tokens {
-		if t.Type == token.AliasType {
-			aliases++
-		}
-	}
-	switch {
-	case aliases > maxAliases:
-		return fmt.Errorf("the front matter has over %d YAML aliases", maxAliases)
-	case len(tokens) > maxTokens:
-		return fmt.Errorf("the front matter has over %d YAML tokens", maxTokens)
-	}
-	return nil
-}
-
 // quoteProse quotes each top-level value that is prose rather than YAML, such as
 // "description: Use when: asked" or "argument-hint: [file] [format]". Other
 // agents accept these, so many published skills have them.
@@ -130,7 +104,7 @@ func quoteProse(front string) string {
 	for i, entry := range entries {
 		key := topKey.FindString(entry)
 		value := entry[len(key):]
-		if key != "" && isProse(entry, value) {
+		if key != "" && isProse(front, entry, value) {
 			// The entry keeps its number of lines, so that errors keep theirs.
 			lineEnds := strings.Repeat("\n", strings.Count(entry, "\n"))
 			entries[i] = strings.TrimSpace(key) + " " + strconv.Quote(oneLine(value, maxHeader)) + lineEnds
@@ -140,7 +114,7 @@ func quoteProse(front string) string {
 }
 
 // isProse reports whether the value of a top-level entry is meant as it stands.
-func isProse(entry, value string) bool {
+func isProse(front, entry, value string) bool {
 	value = strings.TrimSpace(value)
 	if value == "" {
 		return false
@@ -153,21 +127,30 @@ func isProse(entry, value string) bool {
 	if i >= 0 && strings.IndexByte(value[1:], `]}"'`[i]) < 0 {
 		return false
 	}
-	_, err := parser.ParseBytes([]byte(entry), 0, parser.AllowDuplicateMapKey())
-	return err != nil
+	// An entry that is parsed alone cannot see the anchors of the others.
+	withoutAliases := alias.ReplaceAllStringFunc(entry, func(name string) string {
+		if strings.Contains(front, "&"+name[1:]) {
+			return "null"
+		}
+		return name
+	})
+	return yaml.Unmarshal([]byte(withoutAliases), new(yaml.Node)) != nil
 }
 
 // explain gives a YAML error its line, without the library's excerpt and Go types.
 func explain(err error) error {
-	var located yaml.Error
-	if !errors.As(err, &located) || located.GetToken() == nil {
+	located, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
 		return fmt.Errorf("the front matter is not valid YAML: %w", err)
 	}
-	cause := located.GetMessage()
-	if errors.As(err, new(*yaml.TypeError)) {
+	line, cause := located.Mark.Line, located.Message
+	if located.ContextMark.Line > 0 {
+		line = located.ContextMark.Line // It is where an unclosed bracket or quote began.
+	}
+	if strings.HasSuffix(cause, "into string") {
 		cause = "the name and the description must be text, so put this in quotes"
 	}
-	return fmt.Errorf("the front matter is not valid at line %d: %s", located.GetToken().Position.Line, cause)
+	return fmt.Errorf("the front matter is not valid at line %d: %s", line, cause)
 }
 
 // texts returns a string, or the strings in a list.

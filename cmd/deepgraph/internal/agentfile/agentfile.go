@@ -18,7 +18,7 @@ import (
 
 var (
 	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
-	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "memory", "general_purpose", "subagents"})
+	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format"}, sharedKeys)
 
 	// A schema with none of these says nothing of a report's shape.
@@ -27,18 +27,21 @@ var (
 
 // A File is an agent file that has been read.
 type File struct {
-	path string // as it was given
-	dir  string // absolute
+	// path is as it was given, and dir is its absolute directory.
+	path, dir string
 
 	main           agentSpec
 	subagents      []subagentSpec
 	servers        []serverSpec
-	workspace      word // absolute, or empty for files in the thread
+	deferTools     []word
 	memory         []string
 	generalPurpose *bool
+
+	// workspace is an absolute path, or empty if files are kept in the thread.
+	workspace word
 }
 
-// An agentSpec is the keys that every agent has. Nil means omitted.
+// An agentSpec holds the keys that every agent has. Nil means omitted.
 type agentSpec struct {
 	model       *modelSpec
 	fallbacks   []*modelSpec
@@ -48,9 +51,12 @@ type agentSpec struct {
 	skills      []string
 	permissions []files.Rule
 	gates       agent.Gates
-	gateNames   []word
+
+	// gateNames holds the keys of gates other than exemptions, with their lines.
+	gateNames []word
 }
 
+// A subagentSpec holds one item of subagents.
 type subagentSpec struct {
 	agentSpec
 	name, description string
@@ -65,43 +71,77 @@ func Load(path string) (*File, error) {
 	if err != nil {
 		d.addf(0, "%v", err)
 	}
-	root := parse(&d.report)
+	text := readText(&d.report)
+	root := parse(&d.report, text)
 	if err := d.err(); err != nil {
 		return nil, err
 	}
-	if !d.object(root, mainKeys...) {
-		return nil, d.err()
-	}
-	d.require(root, "model")
-	f := &File{path: path, dir: dir, main: d.agent(root)}
-	if e := root.get("workspace"); d.is(e, kindText) {
-		if e.text == "" || e.text[0] == '~' || strings.Contains(e.text, "${") {
-			d.addf(e.line, `workspace must be a directory, such as "./work": ~ and ${VAR} are not expanded in it`)
-		}
-		d.checkPath(e)
-		f.workspace = word{f.resolve(e.text), e.line}
-	}
-	for _, e := range d.members(root.get("mcp_servers")) {
-		f.servers = append(f.servers, d.server(f, e))
-	}
-	f.memory = d.paths(root.get("memory"))
-	if e := root.get("general_purpose"); e.given() {
-		f.generalPurpose = new(d.boolean(e))
-	}
-	for _, e := range d.list(root.get("subagents"), "a subagent") {
-		if !d.object(e, subagentKeys...) {
-			continue
-		}
-		s := d.subagent(e)
-		if s.name != "" && slices.ContainsFunc(f.subagents, func(o subagentSpec) bool { return o.name == s.name }) {
-			d.addf(e.get("name").line, "two subagents are named %.60q", s.name)
-		}
-		f.subagents = append(f.subagents, s)
-	}
+	f := &File{path: path, dir: dir}
+	d.file(f, root)
 	if err := d.err(); err != nil {
 		return nil, err
 	}
 	return f, nil
+}
+
+// file reads the keys at the top of the file into f.
+func (d *decoder) file(f *File, root entry) {
+	if !d.object(root, mainKeys...) {
+		return
+	}
+	d.require(root, "model")
+	f.main = d.agent(root)
+	f.workspace = d.workspace(f, root.get("workspace"))
+	for _, e := range d.members(root.get("mcp_servers")) {
+		f.servers = append(f.servers, d.server(f, e))
+	}
+	f.deferTools = d.deferTools(root.get("defer_tools"))
+	f.memory = d.paths(root.get("memory"))
+	generalPurpose := root.get("general_purpose")
+	if generalPurpose.given() {
+		f.generalPurpose = new(d.boolean(generalPurpose))
+	}
+	f.subagents = d.subagents(root.get("subagents"))
+}
+
+func (d *decoder) workspace(f *File, e entry) word {
+	if !d.is(e, kindText) {
+		return word{}
+	}
+	if e.text == "" || e.text[0] == '~' || strings.Contains(e.text, "${") {
+		d.addf(e.line, `workspace must be a directory, such as "./work": ~ and ${VAR} are not expanded in it`)
+	}
+	d.checkPath(e)
+	return word{f.resolve(e.text), e.line}
+}
+
+// deferTools reads defer_tools as patterns, with true as "*".
+func (d *decoder) deferTools(e entry) []word {
+	switch {
+	case !e.given(), e.kind == kindList:
+		return d.words(e)
+	case e.kind != kindBool:
+		d.addf(e.line, "defer_tools must be true, false or a list of names and patterns, not %s", e.kind)
+	case d.boolean(e):
+		return []word{{"*", e.line}}
+	}
+	return nil
+}
+
+func (d *decoder) subagents(list entry) (specs []subagentSpec) {
+	taken := map[string]bool{}
+	for _, e := range d.list(list, "a subagent") {
+		if !d.object(e, subagentKeys...) {
+			continue
+		}
+		s := d.subagent(e)
+		if s.name != "" && taken[s.name] {
+			d.addf(e.get("name").line, "two subagents are named %.60q", s.name)
+		}
+		taken[s.name] = true
+		specs = append(specs, s)
+	}
+	return specs
 }
 
 // resolve returns where a path in the file leads.
@@ -120,6 +160,7 @@ func (d *decoder) checkPath(e entry) {
 	}
 }
 
+// agent reads the keys that the main agent and subagents share.
 func (d *decoder) agent(e entry) agentSpec {
 	s := agentSpec{
 		model:  d.model(e.get("model")),
@@ -130,13 +171,15 @@ func (d *decoder) agent(e entry) agentSpec {
 	}
 	s.fallbacks = d.fallbacks(e.get("fallback_models"))
 	d.notBlank(e.get("tools"), "write [] for none")
-	if rules := d.list(e.get("permissions"), "a permission"); rules != nil {
+	rules := d.list(e.get("permissions"), "a permission")
+	if rules != nil {
 		s.permissions = []files.Rule{}
 		for _, rule := range rules {
 			s.permissions = append(s.permissions, d.rule(rule))
 		}
 	}
-	if gates := e.get("interrupt_on"); gates.given() {
+	gates := e.get("interrupt_on")
+	if gates.given() {
 		s.gates = agent.Gates{}
 		for _, gate := range d.members(gates) {
 			review := d.review(gate)
@@ -160,6 +203,7 @@ func (d *decoder) paths(e entry) []string {
 	return texts(words)
 }
 
+// rule reads one item of permissions.
 func (d *decoder) rule(e entry) (r files.Rule) {
 	before := len(d.problems)
 	if !d.object(e, "operations", "paths", "mode") {
@@ -170,8 +214,9 @@ func (d *decoder) rule(e entry) (r files.Rule) {
 		r.Operations = append(r.Operations, choose(d, w, "operation", files.OpRead, files.OpWrite))
 	}
 	r.Paths, r.Mode = texts(d.words(e.get("paths"))), files.Allow
-	d.notBlank(e.get("mode"), "write allow, deny or interrupt")
-	if mode := e.get("mode"); d.is(mode, kindText) {
+	mode := e.get("mode")
+	d.notBlank(mode, "write allow, deny or interrupt")
+	if d.is(mode, kindText) {
 		r.Mode = choose(d, word{mode.text, mode.line}, "mode", files.Allow, files.Deny, files.Interrupt)
 	}
 	if err := files.Permissions(r).Err; err != nil && len(d.problems) == before {
@@ -184,13 +229,14 @@ func (d *decoder) rule(e entry) (r files.Rule) {
 // Go fields where the user needs a line.
 func cause(err error) error {
 	for {
+		inner := errors.Unwrap(err)
 		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			err = joined.Unwrap()[0]
-		} else if inner := errors.Unwrap(err); inner != nil {
-			err = inner
-		} else {
+			inner = joined.Unwrap()[0]
+		}
+		if inner == nil {
 			return err
 		}
+		err = inner
 	}
 }
 
@@ -206,7 +252,7 @@ func (d *decoder) review(e entry) (r agent.Review) {
 	d.object(e, "allowed_decisions", "description")
 	list := e.get("allowed_decisions")
 	d.notBlank(list, "list them")
-	if d.is(list, kindList) && len(list.items) == 0 {
+	if d.is(list, kindList) && len(list.items()) == 0 {
 		d.addf(list.line, "allowed_decisions is empty, so the call could never be answered: leave the key out to allow all")
 	}
 	for _, w := range d.words(list) {
@@ -218,10 +264,12 @@ func (d *decoder) review(e entry) (r agent.Review) {
 
 func (d *decoder) subagent(e entry) subagentSpec {
 	s := subagentSpec{agentSpec: d.agent(e), name: d.text(e.get("name")), description: d.text(e.get("description"))}
-	if mode := e.get("mode"); d.is(mode, kindText) {
+	mode := e.get("mode")
+	if d.is(mode, kindText) {
 		s.mode = choose(d, word{mode.text, mode.line}, "mode", compiled.Isolated, compiled.Handoff, compiled.Fork)
 	}
-	if d.require(e, "name", "description"); s.mode != compiled.Fork {
+	d.require(e, "name", "description")
+	if s.mode != compiled.Fork {
 		d.require(e, "system_prompt")
 	} else if len(s.skills) > 0 {
 		d.addf(e.get("skills").line, "a fork has its parent's skills, and cannot list its own")
@@ -229,14 +277,24 @@ func (d *decoder) subagent(e entry) subagentSpec {
 	if s.name == mainName {
 		d.addf(e.get("name").line, "%q is the main agent's name: choose another", mainName)
 	}
-	if format := e.get("response_format"); d.is(format, kindMap) {
-		s.format = agent.FormatFromSchema(format.appendJSON(nil))
-		if _, err := agent.New(agent.Config{Model: absentModel{}, ResponseFormat: s.format}); err != nil {
-			d.addf(format.line, "response_format is not a valid JSON Schema: %v", cause(err))
-		} else if len(format.items) > 0 && !slices.ContainsFunc(schemaKeys, func(key string) bool { return format.get(key).node != nil }) {
-			// Such as {summary: string}, which is valid and accepts anything.
-			d.addf(format.line, "response_format has no type: write a JSON Schema, such as {type: object, properties: {summary: {type: string}}}")
-		}
-	}
+	s.format = d.format(e.get("response_format"))
 	return s
+}
+
+// format reads a response_format, which is a JSON Schema.
+func (d *decoder) format(e entry) (format agent.Format) {
+	if !d.is(e, kindMap) {
+		return format
+	}
+	format = agent.FormatFromSchema(e.appendJSON(nil))
+	_, err := agent.New(agent.Config{Model: absentModel{}, ResponseFormat: format})
+	hasShape := slices.ContainsFunc(schemaKeys, func(key string) bool { return e.get(key).node != nil })
+	switch {
+	case err != nil:
+		d.addf(e.line, "response_format is not a valid JSON Schema: %v", cause(err))
+	case len(e.items()) > 0 && !hasShape:
+		// A schema such as {summary: string} is valid, and accepts anything.
+		d.addf(e.line, "response_format has no type: write a JSON Schema, such as {type: object, properties: {summary: {type: string}}}")
+	}
+	return format
 }

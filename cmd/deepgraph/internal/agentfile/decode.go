@@ -42,7 +42,7 @@ func (d *decoder) object(e entry, keys ...string) bool {
 	if !d.is(e, kindMap) {
 		return false
 	}
-	for _, item := range e.items {
+	for _, item := range e.items() {
 		if !slices.Contains(keys, item.key) && !d.full() {
 			d.addf(item.line, "unknown key %.60q in %s: %s", item.key, e.key, suggestKey(item, keys))
 		}
@@ -50,12 +50,13 @@ func (d *decoder) object(e entry, keys ...string) bool {
 	return true
 }
 
+// suggestKey returns advice for an entry whose key is not one of keys.
 func suggestKey(e entry, keys []string) string {
 	key, near := e.key, nearest(e.key, keys)
 	switch {
 	case e.bare:
 		return "inside braces, put text that has a comma in quotes"
-	case (key == "type" || key == "transport") && slices.Contains(keys, "command"): // as in other programs' settings
+	case (key == "type" || key == "transport") && slices.Contains(keys, "command"): // Other programs' settings have these.
 		return `leave it out, since "command" or "url" tells the kind`
 	case key != strings.ToLower(key) && strings.EqualFold(key, strings.ReplaceAll(near, "_", "")):
 		return `keys are in snake_case, so write "` + near + `"`
@@ -71,9 +72,11 @@ func suggestKey(e entry, keys []string) string {
 // of it has been reported.
 func (d *decoder) require(e entry, keys ...string) {
 	for _, key := range keys {
-		switch v := e.get(key); {
+		v := e.get(key)
+		switch {
 		case v.node == nil:
-			if !slices.ContainsFunc(e.items, func(item entry) bool { return nearest(item.key, keys) == key }) || len(d.problems) == 0 {
+			misspelled := slices.ContainsFunc(e.items(), func(item entry) bool { return nearest(item.key, keys) == key })
+			if !misspelled || len(d.problems) == 0 {
 				d.addf(e.line, "%s has no %q, which is required", e.key, key)
 			}
 		case v.kind == kindNull, v.kind == kindText && strings.TrimSpace(v.text) == "":
@@ -105,9 +108,10 @@ func (d *decoder) list(e entry, what string) []entry {
 	if !d.is(e, kindList) {
 		return nil
 	}
-	items := make([]entry, 0, len(e.items))
-	for _, item := range e.items {
-		if item.key = what; item.given() {
+	items := []entry{}
+	for _, item := range e.items() {
+		item.key = what
+		if item.given() {
 			items = append(items, item)
 		} else {
 			d.addf(item.line, "%s has an empty item", e.key)
@@ -121,7 +125,7 @@ func (d *decoder) members(e entry) (members []entry) {
 	if !d.is(e, kindMap) {
 		return nil
 	}
-	for _, item := range e.items {
+	for _, item := range e.items() {
 		if item.given() {
 			members = append(members, item)
 		} else {
@@ -137,6 +141,7 @@ type word struct {
 	line int
 }
 
+// words reads a list of texts. It returns nil only if there is no list.
 func (d *decoder) words(e entry) []word {
 	items := d.list(e, "an item of "+e.key)
 	if items == nil {
@@ -170,6 +175,7 @@ func choose[T ~string](d *decoder, w word, what string, valid ...T) T {
 	return T(w.text)
 }
 
+// variable matches $${, ${NAME}, and a ${ that is neither.
 var variable = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?`)
 
 // expand returns any scalar as text, with each ${VAR} replaced. One that is not

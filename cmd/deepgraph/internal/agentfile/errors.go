@@ -10,7 +10,7 @@ import (
 // A Problem is something wrong with an agent file, or missing for it.
 type Problem struct {
 	Path string
-	Line int // 0 if it is about the whole file
+	Line int // It is 0 for a problem with the whole file.
 	Text string
 }
 
@@ -40,6 +40,7 @@ type report struct {
 	problems []Problem
 }
 
+// addf notes a problem, unless it is known or there are enough already.
 func (r *report) addf(line int, format string, args ...any) {
 	p := Problem{r.path, line, fmt.Sprintf(format, args...)}
 	if !r.full() && !slices.Contains(r.problems, p) {
@@ -59,7 +60,8 @@ func (r *report) err() error {
 
 // suggest returns advice for a word that is not one of valid.
 func suggest(word string, valid []string) string {
-	if near := nearest(word, valid); near != "" {
+	near := nearest(word, valid)
+	if near != "" {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	if len(valid) == 0 {
@@ -88,7 +90,8 @@ func nearest(word string, valid []string) (best string) {
 	w := fold(word)
 	least := max(len(w)/3, 1) + 1
 	for _, v := range valid {
-		if d := distance(w, fold(v)); d < least {
+		d := distance(w, fold(v))
+		if d < least {
 			best, least = v, d
 		}
 	}

@@ -57,3 +57,15 @@ interrupt_on: {"@writes": true}
 subagents: [{name: a, description: d, system_prompt: s, tools: [refund], interrupt_on: {}}]`, Check)
 	equal(t, "warnings", fmt.Sprint(a.Loopholes()), `[subagent "a" is less restricted than its parent: it can call refund without approval]`)
 }
+
+func TestDeferredTools(t *testing.T) {
+	shop := head + serve(t, "fs_read", "fs_write", "refund") + "interrupt_on: {fs_write: true}\n"
+	for value, want := range map[string]string{"true": "[fs_read fs_write refund]", "[fs_*]": "[fs_read fs_write]", "false": "[]"} {
+		a := open(t, shop+"defer_tools: "+value, Check)
+		for _, o := range a.Outlines {
+			equal(t, value, fmt.Sprint(o.Deferred), want)
+			equal(t, "gates", fmt.Sprint(slices.Sorted(maps.Keys(o.InterruptOn))), "[fs_write]")
+		}
+	}
+	equal(t, "with a server that is not asked", open(t, shop+"defer_tools: [wiki_*]", Draw).Partial, true)
+}

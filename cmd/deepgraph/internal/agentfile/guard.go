@@ -16,13 +16,15 @@ func (f *File) guards(private []string) (rules []files.Rule) {
 	var programs []string
 	for _, s := range f.servers {
 		for _, path := range append([]string{s.Command}, s.Args...) {
-			if info, err := os.Stat(f.resolve(path)); err == nil && info.Mode().IsRegular() {
+			info, err := os.Stat(f.resolve(path))
+			if err == nil && info.Mode().IsRegular() {
 				programs = append(programs, f.resolve(path))
 			}
 		}
 	}
 	deny := func(paths []string, ops ...files.Operation) {
-		if patterns := patternsIn(f.workspace.text, paths); patterns != nil {
+		patterns := patternsIn(f.workspace.text, paths)
+		if patterns != nil {
 			rules = append(rules, files.Rule{Operations: ops, Paths: patterns, Mode: files.Deny})
 		}
 	}
@@ -31,6 +33,7 @@ func (f *File) guards(private []string) (rules []files.Rule) {
 	return rules
 }
 
+// special matches the characters that a pattern must escape.
 var special = regexp.MustCompile(`[\\*?\[\]{}~]`)
 
 // patternsIn returns a pattern for each name that the paths have inside dir.
@@ -52,12 +55,14 @@ func patternsIn(dir string, paths []string) (patterns []string) {
 // spellings returns path as it is, with the links in its directory followed,
 // and with all links followed. Replacing any of them would replace the file.
 func spellings(path string) []string {
-	path, _ = filepath.Abs(path) // Load has found the working directory
+	path, _ = filepath.Abs(path) // Load has found the working directory.
 	all := []string{path}
-	if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+	dir, err := filepath.EvalSymlinks(filepath.Dir(path))
+	if err == nil {
 		all = append(all, filepath.Join(dir, filepath.Base(path)))
 	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
+	target, err := filepath.EvalSymlinks(path)
+	if err == nil {
 		all = append(all, target)
 	}
 	return all

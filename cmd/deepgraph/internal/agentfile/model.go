@@ -83,7 +83,7 @@ func (d *decoder) modelSettings(s *modelSpec, e entry) {
 	url := e.get("base_url")
 	s.BaseURL = d.expand(url)
 	// An empty one would send the conversation to the provider's own service.
-	if url.node != nil && url.items == nil && s.BaseURL == "" {
+	if url.node != nil && len(url.items()) == 0 && s.BaseURL == "" {
 		d.addf(url.line, "base_url is empty: give a URL, or leave the key out")
 	}
 

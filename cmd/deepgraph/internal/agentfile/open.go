@@ -5,6 +5,7 @@ import (
 	"embed"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -27,8 +28,8 @@ type Purpose int
 // be missing.
 const (
 	Run   Purpose = iota
-	Check         // servers are asked for their tools, but may fail
-	Draw          // servers are left alone
+	Check         // Servers are asked for their tools, but may fail.
+	Draw          // Servers are left alone.
 )
 
 // Options say how to open a file.
@@ -63,8 +64,10 @@ type Agent struct {
 	Partial   bool
 
 	servers *mcp.Client
-	tools   []tool.Tool // of the servers
-	builtIn []string    // the names of all other tools
+
+	// tools holds those of the servers, and builtIn the names of all others.
+	tools   []tool.Tool
+	builtIn []string
 }
 
 // Graph builds the agent. The saver may be nil if it will not be run.
@@ -92,6 +95,7 @@ func (f *File) Open(ctx context.Context, opts Options) (*Agent, error) {
 	return o.agent, nil
 }
 
+// An opener fills in an Agent from a File, and collects the problems.
 type opener struct {
 	Options
 	report
@@ -142,11 +146,13 @@ func (o *opener) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if o.agent.Partial = !all; !all {
+	o.agent.Partial = !all
+	if !all {
 		tools = f.assume(tools, o.agent.builtIn)
 	}
 	o.agent.tools = tools
 	o.setTools(tools)
+	o.setDeferred()
 	o.describe()
 	o.setGates()
 	o.setFiles()
@@ -161,19 +167,23 @@ func (s *agentSpec) middleware() []agent.Middleware {
 	return nil
 }
 
+// describe updates the outlines from the config as it stands.
 func (o *opener) describe() {
 	if o.err() != nil {
 		return
 	}
-	var err error
-	if o.agent.Outlines, err = deepagent.Describe(o.agent.Config); err != nil {
+	outlines, err := deepagent.Describe(o.agent.Config)
+	if err != nil {
 		o.addf(0, "%v", err)
 	}
+	o.agent.Outlines = outlines
 }
 
+// setTools gives each agent its share of the servers' tools.
 func (o *opener) setTools(tools []tool.Tool) {
 	f, c := o.file, &o.agent.Config
-	if c.Tools = o.pick(f.main.tools, tools); c.Tools == nil {
+	c.Tools = o.pick(f.main.tools, tools)
+	if c.Tools == nil {
 		for _, t := range tools {
 			c.Tools = append(c.Tools, o.usable(t, f.servers[0].line))
 		}
@@ -183,12 +193,34 @@ func (o *opener) setTools(tools []tool.Tool) {
 	}
 }
 
+// setDeferred passes on defer_tools, and reports each item that matches no tool.
+func (o *opener) setDeferred() {
+	c := &o.agent.Config
+	used := names(c.Tools)
+	for _, s := range c.SubAgents {
+		used = append(used, names(s.Tools)...)
+	}
+	for _, w := range o.file.deferTools {
+		matched := slices.ContainsFunc(used, func(name string) bool {
+			ok, _ := path.Match(w.text, name) // A malformed pattern matches nothing.
+			return ok
+		})
+		switch {
+		case matched:
+			c.DeferTools = append(c.DeferTools, w.text)
+		case w.text != "*" && !o.agent.Partial:
+			o.addf(w.line, "%.60q in defer_tools matches no MCP tool of any agent: %s", w.text, suggest(w.text, used))
+		}
+	}
+}
+
+// setGates gives each agent its gates, once its tools are known.
 func (o *opener) setGates() {
 	if o.err() != nil {
 		return
 	}
 	f, c := o.file, &o.agent.Config
-	var reached []string // by the main agent's gates
+	var reached []string // These are the tools that the main agent's gates reach.
 	for _, outline := range o.agent.Outlines {
 		i := slices.IndexFunc(f.subagents, func(s subagentSpec) bool { return s.name == outline.Name })
 		if i < 0 || f.subagents[i].gates == nil {
@@ -224,32 +256,41 @@ func (o *opener) gates(s *agentSpec, tools []string) agent.Gates {
 // isPattern reports whether a word is meant to match tools rather than name one.
 func isPattern(word string) bool { return strings.ContainsAny(word, "*?[@") }
 
+// setFiles sets the backend and each agent's permissions.
 func (o *opener) setFiles() {
 	f, c := o.file, &o.agent.Config
 	var guards []files.Rule
-	if dir := f.workspace.text; dir != "" && o.err() == nil {
-		if o.Purpose == Run {
-			if err := os.MkdirAll(dir, 0o777); err != nil {
-				o.addf(f.workspace.line, "the workspace cannot be made: %v", err)
-				return
-			}
-		}
-		if info, err := os.Stat(dir); err == nil && info.IsDir() {
-			c.Backend = files.Disk(dir)
-		} else if os.IsNotExist(err) {
-			// The file tools must be described as those of a run, which will write
-			// outside the thread. Nothing reads this stand-in.
-			c.Backend = files.FS(embed.FS{})
-			o.agent.NoWorkspaceYet = true
-		} else {
-			o.addf(f.workspace.line, "the workspace %s is not a directory that can be opened", dir)
-		}
+	if f.workspace.text != "" && o.err() == nil {
+		c.Backend = o.openWorkspace(f.workspace)
 		guards = f.guards(o.Private)
 	}
 	c.Permissions = slices.Concat(guards, f.main.permissions)
 	for i, s := range f.subagents {
-		if s.permissions != nil { // and so must the result be, or it would inherit
+		if s.permissions != nil {
+			// The result must not be nil either, or the subagent would inherit.
 			c.SubAgents[i].Permissions = append(append([]files.Rule{}, guards...), s.permissions...)
 		}
 	}
+}
+
+// openWorkspace returns the backend for a directory, which only a run creates.
+func (o *opener) openWorkspace(dir word) files.Backend {
+	if o.Purpose == Run {
+		if err := os.MkdirAll(dir.text, 0o777); err != nil {
+			o.addf(dir.line, "the workspace cannot be made: %v", err)
+			return nil
+		}
+	}
+	info, err := os.Stat(dir.text)
+	switch {
+	case err == nil && info.IsDir():
+		return files.Disk(dir.text)
+	case os.IsNotExist(err):
+		// The file tools must be described as those of a run, which will write
+		// outside the thread. Nothing reads this stand-in.
+		o.agent.NoWorkspaceYet = true
+		return files.FS(embed.FS{})
+	}
+	o.addf(dir.line, "the workspace %s is not a directory that can be opened", dir.text)
+	return nil
 }

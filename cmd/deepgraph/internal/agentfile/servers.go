@@ -15,12 +15,16 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool/mcp"
 )
 
+// A serverSpec holds one member of mcp_servers.
 type serverSpec struct {
 	mcp.Server
-	name   string
-	line   int
-	unset  []Problem
-	spaced bool // the command is written with a space
+	name string
+	line int
+
+	// unset names the variables that its settings need and that are not set.
+	unset []Problem
+	// spaced is set if its command is written with a space.
+	spaced bool
 }
 
 func (d *decoder) server(f *File, e entry) serverSpec {
@@ -54,13 +58,15 @@ func (d *decoder) server(f *File, e entry) serverSpec {
 	}
 	if s.Command != "" {
 		s.spaced = strings.Contains(e.get("command").text, " ")
-		if s.Dir = f.dir; strings.ContainsAny(s.Command, `/\`) {
+		s.Dir = f.dir
+		if strings.ContainsAny(s.Command, `/\`) {
 			s.Command = f.resolve(s.Command)
 		}
 	}
 	return s
 }
 
+// settings reads a mapping of names to texts, such as env.
 func (d *decoder) settings(e entry) (settings map[string]string) {
 	for _, item := range d.members(e) {
 		if settings == nil {
@@ -76,7 +82,8 @@ func (d *decoder) settings(e entry) (settings map[string]string) {
 func (o *opener) connect(ctx context.Context) (tools []tool.Tool, all bool, err error) {
 	servers := map[string]mcp.Server{}
 	for _, s := range o.file.servers {
-		if o.lack(s.unset...); s.unset == nil && o.Purpose != Draw {
+		o.lack(s.unset...)
+		if s.unset == nil && o.Purpose != Draw {
 			servers[s.name] = s.Server
 			o.checkCommand(s)
 		}
@@ -101,7 +108,8 @@ func (o *opener) checkCommand(s serverSpec) {
 	if !s.spaced {
 		return
 	}
-	if _, err := exec.LookPath(s.Command); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+	_, err := exec.LookPath(s.Command)
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		o.addf(s.line, "the command of the server %.60q has a space, and there is no such program: put its arguments under args", s.name)
 	}
 }
@@ -136,7 +144,8 @@ func (o *opener) pick(wanted []word, tools []tool.Tool) []tool.Tool {
 	}
 	picked, known := []tool.Tool{}, names(tools)
 	for _, w := range wanted {
-		switch i := slices.Index(known, w.text); {
+		i := slices.Index(known, w.text)
+		switch {
 		case i >= 0 && slices.Contains(names(picked), w.text):
 		case i >= 0:
 			picked = append(picked, o.usable(tools[i], w.line))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/tool"
@@ -19,14 +20,14 @@ import (
 // could then have it do what it may not do itself.
 func (a *Agent) Loopholes() (warnings []string) {
 	parent := a.Outlines[0]
-	harmless := names(todo.New().Tools)
+	harmless := append(names(todo.New().Tools), deferred.SearchTool)
 	for _, sub := range a.Outlines[1:] {
 		warn := func(format string, args ...any) {
 			warnings = append(warnings, fmt.Sprintf("subagent %q is less restricted than its parent: ", sub.Name)+fmt.Sprintf(format, args...))
 		}
 		for _, name := range sub.Tools {
 			if sub.Fork && name == deepagent.TaskTool {
-				continue // a fork's only refuses
+				continue // A fork's task tool only refuses.
 			}
 			theirs, parentGates := a.mainGate(name)
 			own, subGates := sub.InterruptOn[name]
@@ -115,6 +116,7 @@ type clause struct {
 
 var strictness = map[files.Mode]int{files.Interrupt: 1, files.Deny: 2}
 
+// clausesOf returns the clauses of rules that apply to op, in order.
 func clausesOf(rules []files.Rule, op files.Operation) (clauses []clause) {
 	for _, r := range rules {
 		for _, pattern := range r.Paths {
@@ -149,7 +151,8 @@ func upheld(c clause, before, own []clause) bool {
 
 // literal returns what comes before a pattern's first wildcard.
 func literal(pattern string) string {
-	if i := strings.IndexAny(pattern, `*?[{\`); i >= 0 {
+	i := strings.IndexAny(pattern, `*?[{\`)
+	if i >= 0 {
 		return pattern[:i]
 	}
 	return pattern
@@ -163,6 +166,7 @@ func covers(outer, inner string) bool {
 	return outer == inner || outer == literal(outer)+"**" && strings.HasSuffix(outer, "/**") && strings.HasPrefix(inner, literal(outer))
 }
 
+// mayOverlap reports whether some path could match both patterns.
 func mayOverlap(a, b string) bool {
 	switch {
 	case a == literal(a):

@@ -7,89 +7,34 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 const (
-	maxBytes    = 1 << 20
-	maxExpanded = 8 << 20 // with each alias written out
+	maxBytes = 1 << 20
 
-	// The parser's cost grows faster than its input with either of these.
-	maxTokens = 50_000
-	maxDepth  = 100
+	// These bound the file with each alias written out.
+	maxExpanded = 8 << 20
+	maxValues   = 50_000
+	maxDepth    = 100
 )
 
-type kind string // as a message names it
-
-const (
-	kindNull   kind = "empty"
-	kindText   kind = "text"
-	kindNumber kind = "a number"
-	kindBool   kind = "true or false"
-	kindList   kind = "a list"
-	kindMap    kind = "a mapping"
-)
-
-// A node is a YAML value with its aliases and merges resolved.
-type node struct {
-	kind  kind
-	text  string  // of a scalar, as it was written
-	json  []byte  // of a number or a boolean
-	items []entry // of a list or a mapping
-	size  int     // roughly, in bytes
+// ToJSON returns the text of an agent file as JSON, with its keys in order.
+func ToJSON(text string) ([]byte, error) {
+	var r report
+	root := parse(&r, text)
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	return root.appendJSON(nil), nil
 }
 
-// An entry is a node in its place.
-type entry struct {
-	*node
-	key  string
-	line int
-	bare bool // the key has no colon, as b in {a: 1, b}
-}
-
-// parse returns the file's one document, or reports why not.
-func parse(r *report) (root entry) {
-	text := readText(r)
-	if r.err() != nil {
-		return root
-	}
-	tokens := slices.DeleteFunc(lexer.Tokenize(text), func(t *token.Token) bool { return t.Type == token.CommentType })
-	tokens = rejoinColons(tokens)
-	checkCost(r, tokens)
-	if checkQuoted(r, tokens); r.err() != nil {
-		return root
-	}
-	file, err := parser.Parse(tokens, 0)
-	if err != nil {
-		reportSyntax(r, text, err)
-		return root
-	}
-	c := converter{r, map[string]*node{}}
-	for _, doc := range file.Docs {
-		switch {
-		case doc.Body == nil || doc.Body.Type() == ast.DirectiveType:
-		case root.node != nil:
-			r.addf(lineOf(doc.Body), "a second YAML document starts here: an agent file has one")
-		default:
-			root = entry{node: c.convert(doc.Body), key: "the file", line: lineOf(doc.Body)}
-		}
-	}
-	if !root.given() && r.err() == nil {
-		r.addf(1, `the file is empty: it needs at least a "model"`)
-	}
-	return root
-}
-
+// readText returns the text of the file that r is about, with LF line ends.
 func readText(r *report) string {
 	data, err := readUpTo(r.path, maxBytes+1)
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
@@ -103,10 +48,11 @@ func readText(r *report) string {
 	case len(data) > maxBytes:
 		r.addf(0, "an agent file may be at most 1 MiB")
 	}
-	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(data)) // damage decodes as U+FFFD
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(data)) // Damage decodes as U+FFFD.
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	if i := strings.IndexAny(text, "\x00"+string(utf8.RuneError)); i >= 0 && r.err() == nil {
-		r.addf(1+strings.Count(text[:i], "\n"), "this is not UTF-8 text: save the file as UTF-8")
+	damage := strings.IndexAny(text, "\x00"+string(utf8.RuneError))
+	if damage >= 0 && r.err() == nil {
+		r.addf(1+strings.Count(text[:damage], "\n"), "this is not UTF-8 text: save the file as UTF-8")
 	}
 	return text
 }
@@ -116,275 +62,106 @@ func readUpTo(path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // it was only read
+	defer f.Close() //nolint:errcheck // It was only read.
 	return io.ReadAll(io.LimitReader(f, limit))
 }
 
-// rejoinColons mends a list inside braces, as in {a: [openai:gpt]}. The lexer
-// splits such an item at its colon, although no space follows it.
-func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
-	var open []token.Type // the brackets and braces around the token
-	for i := 0; i < len(tokens); i++ {
-		t := tokens[i]
-		mended = append(mended, t)
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			open = append(open, t.Type)
-		case token.SequenceEndType, token.MappingEndType:
-			open = open[:max(len(open)-1, 0)]
-		case token.StringType:
-			inList := len(open) > 0 && open[len(open)-1] == token.SequenceStartType
-			if !inList || i+2 >= len(tokens) || tokens[i+1].Type != token.MappingValueType {
-				continue
-			}
-			rest := tokens[i+2]
-			if rest.Indicator == token.NotIndicator && strings.HasPrefix(rest.Origin, rest.Value) {
-				t.Value += ":" + rest.Value
-				i += 2
-			}
+// parse returns the one document in text, or reports why it cannot.
+func parse(r *report, text string) (root entry) {
+	documents := yaml.NewDecoder(strings.NewReader(forParser(text)))
+	for r.err() == nil {
+		var document yaml.Node
+		err := documents.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			break
 		}
-	}
-	return mended
-}
-
-func checkCost(r *report, tokens token.Tokens) {
-	if len(tokens) > maxTokens {
-		r.addf(0, "an agent file may have at most %d YAML tokens", maxTokens)
-		return
-	}
-	flow, block, line := 0, 0, 0
-	for _, t := range tokens {
-		if t.Position.Line != line {
-			block, line = 0, t.Position.Line
+		if err != nil {
+			reportSyntax(r, text, err)
+			break
 		}
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			flow++
-		case token.SequenceEndType, token.MappingEndType:
-			flow = max(flow-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType:
-			block++
-		}
-		if flow+block > maxDepth {
-			r.addf(line, "values may be nested at most %d deep", maxDepth)
-			return
-		}
-	}
-}
-
-const tabInText = `this text has a tab in it: use a space, or write the text below a "|"`
-
-// checkQuoted reports the first text in double quotes that the lexer has
-// garbled. After one with a tab, it also drops characters of what follows.
-func checkQuoted(r *report, tokens token.Tokens) {
-	for _, t := range tokens {
+		body := newEntry(document.Content[0], "the file")
 		switch {
-		case t.Type != token.DoubleQuoteType:
-		case strings.ContainsRune(t.Value, utf8.RuneError): // as for "C:\Users\me"
-			r.addf(t.Position.Line, "this is not valid YAML: put text that has a backslash in single quotes")
-			return
-		case strings.Contains(strings.TrimSpace(t.Origin), "\t"):
-			r.addf(t.Position.Line, tabInText)
-			return
+		case !body.given():
+		case root.given():
+			r.addf(body.line, "a second YAML document starts here: an agent file has one")
+		default:
+			root = body
+			c := checker{report: r}
+			c.check(body.node, 0)
 		}
 	}
+	if !root.given() && r.err() == nil {
+		r.addf(1, `the file is empty: it needs at least a "model"`)
+	}
+	return root
 }
 
 var (
-	leadingStar = regexp.MustCompile(`([:-] +|[\[,{] *)\*[*./]|(^|[,{]) *\*\S*:( |$)`)
-	blockStart  = regexp.MustCompile(`: +[|>][+-]? *$`)
+	versionDirective = regexp.MustCompile(`(?m)^%YAML +1\.2`)
+	escapeOrPair     = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\.`)
 )
 
-// reportSyntax leaves out the parser's excerpt, which could hold a secret.
-func reportSyntax(r *report, text string, err error) {
-	located, ok := errors.AsType[yaml.Error](err)
-	if !ok || located.GetToken() == nil {
-		r.addf(0, "this is not valid YAML: %v", err)
-		return
+// forParser rewrites the two valid things that the parser refuses: a directive
+// for YAML 1.2, and the surrogate pairs in which JSON may write an emoji.
+func forParser(text string) string {
+	if !json.Valid([]byte(text)) {
+		return versionDirective.ReplaceAllString(text, "%YAML 1.1")
 	}
-	line, hint := located.GetToken().Position.Line, ""
-	if lines := strings.Split(text, "\n"); 0 < line && line <= len(lines) {
-		switch l := lines[line-1]; {
-		case strings.HasPrefix(strings.TrimLeft(l, " "), "\t"):
-			hint = "; indent with spaces"
-		case strings.HasPrefix(l, "```"):
-			hint = "; remove the Markdown fence"
-		case strings.HasPrefix(strings.TrimSpace(l), "//"):
-			hint = "; a comment starts with #"
-		case slices.ContainsFunc(lines[max(line-2, 0):line], func(l string) bool { return strings.Contains(l, "\u00a0") }):
-			hint = "; replace the no-break space on this line or the one before with a plain one"
-		case strings.Contains(l, "${"):
-			hint = `; inside brackets or braces, write "${VAR}" in quotes`
-		case strings.Contains(l, `"`) && strings.Contains(l, `\`):
-			hint = "; put text that has a backslash in single quotes"
-		case strings.Count(l, ": ") > 1 && !strings.Contains(l, "{"):
-			hint = "; put text that has a colon in quotes"
-		case strings.HasPrefix(located.GetMessage(), "'@'"):
-			hint = `; put text that starts with @ in quotes, as in "@writes"`
-		case leadingStar.MatchString(l):
-			hint = "; put text that starts with * in quotes"
-		case strings.HasPrefix(located.GetMessage(), "',' or"):
-			hint = "; inside brackets or braces, put a comma between values, and text of several lines in quotes"
-		case line > 1 && blockStart.MatchString(lines[line-2]):
-			hint = "; indent the text under its key"
+	return escapeOrPair.ReplaceAllStringFunc(text, func(escape string) string {
+		if len(escape) == 2 {
+			return escape
 		}
-	}
-	r.addf(line, "this is not valid YAML: %s%s", located.GetMessage(), hint)
+		var character string
+		_ = json.Unmarshal([]byte(`"`+escape+`"`), &character) // It is part of valid JSON.
+		return character
+	})
 }
 
-func lineOf(n ast.Node) int {
-	if m, ok := n.(*ast.MappingNode); ok && !m.IsFlowStyle && len(m.Values) > 0 {
-		n = m.Values[0].Key
-	}
-	return n.GetToken().Position.Line
-}
-
-// A converter makes nodes. Aliases share theirs, so converting is linear, and
-// size tells what walking the result would cost.
-type converter struct {
+// A checker walks a document with its aliases written out. Once it has found
+// nothing, entries can follow aliases and merges without care.
+type checker struct {
 	*report
-	anchors map[string]*node
+	values, bytes int
 }
 
-func (c converter) convert(from ast.Node) *node {
-	n := &node{kind: kindNull}
-	switch from := from.(type) {
-	case nil, *ast.NullNode:
-	case *ast.AnchorNode:
-		n = c.convert(from.Value)
-		c.anchors[from.Name.GetToken().Value] = n
-		return n
-	case *ast.AliasNode:
-		name := from.Value.GetToken().Value
-		if n := c.anchors[name]; n != nil {
-			return n
-		}
-		c.addf(lineOf(from), "the alias *%s has no finished anchor before it; put text that starts with * in quotes", name)
-	case *ast.TagNode:
-		if from.Start.Value != "!!str" {
-			c.addf(lineOf(from), "the YAML tag %s is not supported", from.Start.Value)
-		} else if n = c.convert(from.Value); n.json != nil {
-			n = &node{kind: kindText, text: n.text}
-		} else {
-			return n
-		}
-	case *ast.MappingKeyNode:
-		return c.convert(from.Value)
-	case *ast.LiteralNode:
-		n.kind, n.text = kindText, from.Value.Value
-	case *ast.StringNode:
-		n.kind, n.text = kindText, from.Value
-		switch t := from.Token; {
-		case t.Type != token.StringType: // it is in quotes
-		case jsonNumber.MatchString(n.text): // the parser misses 1e3
-			n.kind, n.json = kindNumber, []byte(n.text)
-		case innerTab.MatchString(t.Origin): // which the parser drops
-			c.addf(t.Position.Line, tabInText)
-		}
-	case *ast.BoolNode, *ast.IntegerNode, *ast.FloatNode:
-		if n.kind, n.text = kindNumber, from.GetToken().Value; from.Type() == ast.BoolType {
-			n.kind = kindBool
-		}
-		n.json, _ = json.Marshal(from.(ast.ScalarNode).GetValue()) // it is finite
-	case *ast.SequenceNode:
-		n.kind = kindList
-		for _, item := range from.Values {
-			n.items = append(n.items, entry{node: c.convert(item), line: lineOf(item)})
-		}
-	case *ast.MappingNode:
-		n.kind, n.items = kindMap, c.mapping(from.Values)
-	default: // such as .inf
-		n.kind, n.text = kindText, from.GetToken().Value
+// check reports what is wrong in n, and returns false once a limit is passed.
+func (c *checker) check(n *yaml.Node, depth int) bool {
+	line := n.Line
+	n = dealias(n)
+	c.values++
+	c.bytes += len(n.Value)
+	switch {
+	case depth > maxDepth:
+		c.addf(line, "values may be nested at most %d deep, and an alias may not be inside its own anchor", maxDepth)
+		return false
+	case c.values > maxValues, c.bytes > maxExpanded:
+		c.addf(line, "the file may have %d values and %d MiB of text, counting what its aliases expand to", maxValues, maxExpanded>>20)
+		return false
+	case n.Style&yaml.TaggedStyle != 0 && n.ShortTag() != "!!str":
+		c.addf(line, "the YAML tag %s is not supported", n.Tag)
 	}
-	n.size = 16 + len(n.text)
-	for _, item := range n.items {
-		n.size += len(item.key) + item.size
+	for _, child := range n.Content {
+		if !c.check(child, depth+1) {
+			return false
+		}
 	}
-	if n.size > maxExpanded {
-		c.addf(lineOf(from), "YAML aliases expand the file to over %d MiB", maxExpanded>>20)
-		return &node{kind: kindNull}
+	if n.Kind == yaml.MappingNode {
+		c.checkKeys(n)
 	}
-	return n
+	return true
 }
 
-var (
-	innerTab   = regexp.MustCompile(`\S *\t[ \t]*\S`)
-	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
-)
-
-func (c converter) mapping(pairs []*ast.MappingValueNode) (entries []entry) {
-	var merged []entry
+func (c *checker) checkKeys(mapping *yaml.Node) {
 	seen := map[string]bool{}
-	for _, pair := range pairs {
-		line := lineOf(pair.Key)
-		if pair.Key.IsMergeKey() {
-			if merged = []entry{{node: c.convert(pair.Value), line: line}}; merged[0].kind == kindList {
-				merged = merged[0].items
-			}
-			continue
+	for key, value := range pairs(mapping) {
+		if seen[key.Value] {
+			c.addf(key.Line, "the key %.60q is given twice", key.Value)
 		}
-		key := c.convert(pair.Key).text
-		if seen[key] {
-			c.addf(line, "the key %.60q is given twice", key)
-		}
-		seen[key] = true
-		entries = append(entries, entry{c.convert(pair.Value), key, line, pair.Start.Type != token.MappingValueType})
-	}
-	for _, m := range merged {
-		if m.kind != kindMap {
-			c.addf(m.line, "<< can merge only mappings")
-			continue
-		}
-		for _, e := range m.items {
-			if !seen[e.key] {
-				seen[e.key], entries = true, append(entries, e)
+		seen[key.Value] = true
+		for _, source := range mergeSources(key, value) {
+			if source.Kind != yaml.MappingNode {
+				c.addf(key.Line, "<< can merge only mappings")
 			}
 		}
 	}
-	return entries
 }
-
-// appendJSON keeps the order of keys, which a model follows in a schema.
-func (n *node) appendJSON(b []byte) []byte {
-	switch n.kind {
-	case kindNull:
-		return append(b, "null"...)
-	case kindText:
-		return appendString(b, n.text)
-	case kindNumber, kindBool:
-		return append(b, n.json...)
-	}
-	brackets := "[]"
-	if n.kind == kindMap {
-		brackets = "{}"
-	}
-	b = append(b, brackets[0])
-	for i, item := range n.items {
-		if i > 0 {
-			b = append(b, ',')
-		}
-		if n.kind == kindMap {
-			b = append(appendString(b, item.key), ':')
-		}
-		b = item.appendJSON(b)
-	}
-	return append(b, brackets[1])
-}
-
-func appendString(b []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // any string encodes
-	return append(b, quoted...)
-}
-
-// get returns the value of a key. Its node is nil if the key is not there.
-func (e entry) get(key string) entry {
-	if e.node != nil {
-		if i := slices.IndexFunc(e.items, func(item entry) bool { return item.key == key }); i >= 0 {
-			return e.items[i]
-		}
-	}
-	return entry{key: key, line: e.line}
-}
-
-// given reports whether the entry is there and has a value.
-func (e entry) given() bool { return e.node != nil && e.kind != kindNull }

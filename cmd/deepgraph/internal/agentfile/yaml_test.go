@@ -12,7 +12,7 @@ import (
 func asJSON(t *testing.T, text string) string {
 	t.Helper()
 	r := &report{path: write(t, text)}
-	root := parse(r)
+	root := parse(r, readText(r))
 	if err := r.err(); err != nil {
 		return err.Error()
 	}
@@ -45,18 +45,22 @@ func TestAsEditorsSaveIt(t *testing.T) {
 
 func TestYAMLValues(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: {b: x:y, c: ..., d: /x/**}":         `{"a":{"b":"x:y","c":"...","d":"/x/**"}}`,
-		"a: {b: http://h:1/v1, c: 1}":           `{"a":{"b":"http://h:1/v1","c":1}}`,
-		"a: [x:y, -v, --port, 80]":              `{"a":["x:y","-v","--port",80]}`,
-		"a: &x {b: 1, c: 2}\nd: {<<: *x, b: 3}": `{"a":{"b":1,"c":2},"d":{"b":3,"c":2}}`,
-		"a: !!str 5\nb: no\nc: ~\nd: .inf":      `{"a":"5","b":"no","c":null,"d":".inf"}`,
-		"a: >\n  x\n  y\n\n  z\nb: |-\n  # w\n": `{"a":"x y\nz\n","b":"# w"}`,
-		"a: |\n  x\n  \ty\n  ---\n  z  \nb: 1":  `{"a":"x\n\ty\n---\nz  \n","b":1}`,
-		"a: x  \nb:  \n  - y \t\n":              `{"a":"x","b":["y"]}`,
-		"a: Use C# and it's \"fine\"":           `{"a":"Use C# and it's \"fine\""}`,
-		`{"a":[1e3,-2E-2,"1e3",1e3x,"\t"]}`:     `{"a":[1e3,-2E-2,"1e3","1e3x","\t"]}`,
-		"a: 99999999999999999999\nb: !!str 1e3": `{"a":99999999999999999999,"b":"1e3"}`,
-		`{"a":"\/x\\","b":-1.5e2}`:              `{"a":"/x\\","b":-150}`,
+		"a: {b: x:y, c: ..., d: /x/**}":                     `{"a":{"b":"x:y","c":"...","d":"/x/**"}}`,
+		"a: {b: http://h:1/v1, c: 1}":                       `{"a":{"b":"http://h:1/v1","c":1}}`,
+		"a: [x:y, -v, --port, 80]":                          `{"a":["x:y","-v","--port",80]}`,
+		"a: &x {b: 1, c: 2}\nd: {<<: *x, b: 3}":             `{"a":{"b":1,"c":2},"d":{"b":3,"c":2}}`,
+		"a: !!str 5\nb: no\nc: ~\nd: .inf":                  `{"a":"5","b":"no","c":null,"d":".inf"}`,
+		"a: >\n  x\n  y\n\n  z\nb: |-\n  # w\n":             `{"a":"x y\nz\n","b":"# w"}`,
+		"a: |\n  x\n  \ty\n  ---\n  z  \nb: 1":              `{"a":"x\n\ty\n---\nz  \n","b":1}`,
+		"a: x\ty\nb: \"x\ty\"\nc: 1":                        `{"a":"x\ty","b":"x\ty","c":1}`,
+		"a: {b: [x:y, z], c: http://h/?q=1, d: one\n  two}": `{"a":{"b":["x:y","z"],"c":"http://h/?q=1","d":"one two"}}`,
+		"a: [0x10, True, 2026-01-02]\n---\n":                `{"a":[16,true,"2026-01-02"]}`,
+		`{"a":"\\ud83d\\ude00"}`:                            `{"a":"\\ud83d\\ude00"}`,
+		"a: x  \nb:  \n  - y \t\n":                          `{"a":"x","b":["y"]}`,
+		"a: Use C# and it's \"fine\"":                       `{"a":"Use C# and it's \"fine\""}`,
+		`{"a":[1e3,-2E-2,"1e3",1e3x,"\t"]}`:                 `{"a":[1e3,-2E-2,"1e3","1e3x","\t"]}`,
+		"a: 99999999999999999999\nb: !!str 1e3":             `{"a":99999999999999999999,"b":"1e3"}`,
+		`{"a":"\/x\\","b":-1.5e2}`:                          `{"a":"/x\\","b":-1.5e2}`,
 	} {
 		equal(t, text, asJSON(t, text), want)
 	}
@@ -79,9 +83,9 @@ func TestLimits(t *testing.T) {
 		"a byte more":       {fill(head, "#") + "#", "at most 1 MiB"},
 		"aliases":           {bomb("a%[1]d: &a%[1]d [*a%[2]d, *a%[2]d]\n"), "aliases expand"},
 		"merges":            {bomb("a%[1]d: &a%[1]d {x: {<<: *a%[2]d}, y: {<<: *a%[2]d}}\n"), "aliases expand"},
-		"brackets":          {head + "tools: " + strings.Repeat("[", 10_000), "nested"},
+		"brackets":          {head + "tools: " + strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "nested"},
 		"dashes":            {head + "tools:\n" + strings.Repeat("- ", 10_000), "nested"},
-		"items":             {fill(head+"tools: [", "a,"), "tokens"},
+		"items":             {head + "tools: [" + strings.Repeat("a,", 100_000) + "]", "50000 values"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := refusal(t, c.text); !strings.Contains(got, c.want) {

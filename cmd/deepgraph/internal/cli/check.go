@@ -20,6 +20,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent/skills"
 )
 
+// A checkView is what check prints, in the shape of its JSON.
 type checkView struct {
 	File      string      `json:"file"`
 	Workspace string      `json:"workspace"`
@@ -29,17 +30,20 @@ type checkView struct {
 	failure
 }
 
+// An agentView is what one agent has after inheritance.
 type agentView struct {
 	Name        string                      `json:"name"`
 	Model       string                      `json:"model"`
 	Mode        compiled.Mode               `json:"mode,omitempty"`
 	Tools       []string                    `json:"tools"`
+	Deferred    []string                    `json:"deferred,omitempty"`
 	InterruptOn map[string][]agent.Decision `json:"interrupt_on"`
 	Permissions []ruleView                  `json:"permissions"`
 	Skills      []string                    `json:"skills"`
 	Memory      []string                    `json:"memory"`
 }
 
+// A ruleView is a permission, with the keys of the agent file.
 type ruleView struct {
 	Operations []files.Operation `json:"operations"`
 	Paths      []string          `json:"paths"`
@@ -61,7 +65,8 @@ func (a *app) checkCommand() *cobra.Command {
 			if err == nil {
 				opened.Close()
 			}
-			if stop(); err != nil {
+			stop()
+			if err != nil {
 				return err
 			}
 			v := a.viewOfAgent(cmd.Context(), opened)
@@ -87,7 +92,7 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 	for i, o := range opened.Outlines {
 		view := agentView{
 			Name: o.Name, Model: o.Model.String(), Tools: list(o.Tools), InterruptOn: map[string][]agent.Decision{},
-			Permissions: []ruleView{}, Skills: v.loadSkills(ctx, opened, o), Memory: list(o.Memory),
+			Permissions: []ruleView{}, Skills: v.loadSkills(ctx, opened, o), Memory: list(o.Memory), Deferred: o.Deferred,
 		}
 		if o.Fork {
 			view.Mode = compiled.Fork
@@ -95,7 +100,8 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 			view.Mode = compiled.Isolated
 		}
 		for name, review := range o.InterruptOn {
-			if view.InterruptOn[name] = review.Decisions; len(review.Decisions) == 0 {
+			view.InterruptOn[name] = review.Decisions
+			if len(review.Decisions) == 0 {
 				view.InterruptOn[name] = []agent.Decision{agent.Approve, agent.Edit, agent.Reject, agent.Respond}
 			}
 		}
@@ -107,6 +113,7 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 	return v
 }
 
+// missing returns a line for each key or variable that a run would need.
 func missing(opened *agentfile.Agent) []string {
 	lines := []string{}
 	for _, p := range opened.Missing {
@@ -115,8 +122,10 @@ func missing(opened *agentfile.Agent) []string {
 	return lines
 }
 
+// warnf adds a warning, once however many agents share it.
 func (v *checkView) warnf(format string, args ...any) {
-	if w := fmt.Sprintf(format, args...); !slices.Contains(v.Warnings, w) {
+	w := fmt.Sprintf(format, args...)
+	if !slices.Contains(v.Warnings, w) {
 		v.Warnings = append(v.Warnings, w)
 	}
 }
@@ -131,7 +140,7 @@ func (v *checkView) loadSkills(ctx context.Context, opened *agentfile.Agent, o d
 		}
 		return names
 	}
-	found, problems, _ := skills.Load(ctx, backend, o.Skills...) // ctx does not end
+	found, problems, _ := skills.Load(ctx, backend, o.Skills...) // Its only error is that of ctx, which does not end.
 	for _, s := range found {
 		names = append(names, s.Name)
 	}
@@ -139,7 +148,8 @@ func (v *checkView) loadSkills(ctx context.Context, opened *agentfile.Agent, o d
 		v.warnf("skills: %v", p)
 	}
 	for _, path := range o.Memory {
-		if _, err := files.ReadText(ctx, backend, path, 0); errors.Is(err, fs.ErrNotExist) {
+		_, err := files.ReadText(ctx, backend, path, 0)
+		if errors.Is(err, fs.ErrNotExist) {
 			v.warnf("memory: the workspace has no %s yet", path)
 		} else if err != nil {
 			v.warnf("memory: %v", err)
@@ -156,7 +166,11 @@ func (a *app) printCheck(v *checkView) error {
 			title += " (" + string(view.Mode) + " subagent)"
 		}
 		a.out.Printf("\n%s", display.Line(title))
-		rows := [][]string{{"model", view.Model}, {"tools", join(view.Tools)}}
+		offered := slices.DeleteFunc(slices.Clone(view.Tools), func(name string) bool { return slices.Contains(view.Deferred, name) })
+		rows := [][]string{{"model", view.Model}, {"tools", join(offered)}}
+		if len(view.Deferred) > 0 {
+			rows = append(rows, []string{"deferred", join(view.Deferred)})
+		}
 		add := func(label string, lines []string) {
 			if len(lines) == 0 {
 				lines = []string{"none"}

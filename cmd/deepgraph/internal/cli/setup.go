@@ -12,8 +12,9 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
+
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 )
@@ -49,12 +50,15 @@ func (a *app) initCommand() *cobra.Command {
 func writeStarter(path string) error {
 	content := starter
 	if strings.EqualFold(filepath.Ext(path), ".json") {
-		var b bytes.Buffer
-		line, err := yaml.YAMLToJSON(starter)
-		if err = cmp.Or(err, json.Indent(&b, line, "", "  ")); err != nil {
+		line, err := agentfile.ToJSON(string(starter))
+		if err != nil {
 			return err
 		}
-		content = b.Bytes()
+		var b bytes.Buffer
+		if err := json.Indent(&b, line, "", "  "); err != nil {
+			return err
+		}
+		content = append(b.Bytes(), '\n')
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {

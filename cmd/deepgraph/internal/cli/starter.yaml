@@ -25,6 +25,8 @@ interrupt_on:
 #   shop:
 #     command: ./shop-server
 #     env: {SHOP_TOKEN: "${SHOP_TOKEN}"}
+# With many tools, have the model search for those that it needs:
+# defer_tools: true
 
 subagents:
   - name: reviewer
