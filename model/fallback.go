@@ -93,7 +93,9 @@ func (f *fallback) Generate(ctx context.Context, req Request, emit func(Delta)) 
 		if err == nil {
 			return reply, nil
 		}
-		Report(ctx, reply.Model, reply.Usage)
+		if reply.Usage != (Usage{}) {
+			Report(ctx, reply.Model, reply.Usage)
+		}
 		if ctx.Err() != nil {
 			return Message{}, fmt.Errorf("%s: %w", reply.Model, ctx.Err())
 		}

@@ -10,13 +10,17 @@ func WithMeter(ctx context.Context, meter func(name string, u Usage)) context.Co
 	return context.WithValue(ctx, meterKey{}, meter)
 }
 
-// Report tells the context's meter, if it has one, of tokens that were paid
-// for but are in no reply's Usage: those of an attempt that was discarded, was
-// refused or failed. The name is the model's "provider:name". A [Model] calls
-// Report before its Generate returns.
-func Report(ctx context.Context, name string, u Usage) {
+// Report tells the context's meter of one call of a model whose tokens are in no
+// reply's Usage: an attempt that was discarded, was refused or failed, or a call
+// made inside another library. The name is the model's "provider:name". A
+// [Model] calls Report before its Generate returns.
+//
+// Report returns false if the context has no meter.
+func Report(ctx context.Context, name string, u Usage) bool {
 	meter, _ := ctx.Value(meterKey{}).(func(string, Usage))
-	if meter != nil && u != (Usage{}) {
-		meter(name, u)
+	if meter == nil {
+		return false
 	}
+	meter(name, u)
+	return true
 }

@@ -25,7 +25,8 @@ type Model interface {
 	// change the request or anything it points to.
 	//
 	// The reply's Usage is that of the reply alone. Tokens spent on attempts
-	// that were discarded or that failed go to [Report].
+	// that were discarded or that failed go to [Report]. If the context has no
+	// meter, this module's adapters add them to the reply's Usage instead.
 	Generate(ctx context.Context, req Request, emit func(Delta)) (Message, error)
 }
 

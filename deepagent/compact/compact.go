@@ -72,7 +72,8 @@ func New(c Config) agent.Middleware {
 	if c.Window < 0 {
 		errs = append(errs, fmt.Errorf("a Window of %d is negative: give it in tokens, or 0 for the model's own", c.Window))
 	}
-	if ok := 0 < c.Keep && c.Keep < c.Trigger && c.Trigger <= 1; !ok {
+	ordered := 0 < c.Keep && c.Keep < c.Trigger && c.Trigger <= 1
+	if !ordered {
 		errs = append(errs, fmt.Errorf("a Keep of %v and a Trigger of %v are not shares of the window with 0 < Keep < Trigger <= 1", c.Keep, c.Trigger))
 	}
 	if c.Model != nil {
@@ -106,7 +107,8 @@ func (c *Config) generate(ctx context.Context, call agent.ModelCall, next agent.
 	call.Messages = j.messages
 	if j.total() >= j.share(c.Trigger) {
 		var err error
-		if call.Messages, err = j.makeRoom(ctx); err != nil {
+		call.Messages, err = j.makeRoom(ctx)
+		if err != nil {
 			return model.Message{}, err
 		}
 	}
@@ -121,36 +123,67 @@ func (j *job) total() int { return j.fixed + j.size }
 
 func (j *job) share(f float64) int { return int(f * float64(j.window)) }
 
+// fits reports whether the request is within the window, or may be.
+func (j *job) fits() bool { return !j.known || j.total() <= j.window }
+
 // makeRoom returns the messages for a request that is near the window or past it.
 func (j *job) makeRoom(ctx context.Context) ([]model.Message, error) {
-	fits := func() bool { return !j.known || j.total() <= j.window }
 	// After one failure, a run pays for another try only when it must.
-	if !fits() || !j.cache.failed.Load() {
+	if !j.fits() || !j.cache.failed.Load() {
 		err := j.summarize(ctx)
-		if err != nil && (!fits() || ctx.Err() != nil || j.call.Task.Halted() != nil || errors.Is(err, graph.ErrBudget)) {
+		if err != nil && j.stopsRun(ctx, err) {
 			return nil, fmt.Errorf("summarizing the conversation: %w", err)
 		}
-		if j.cache.failed.Store(err != nil); err != nil {
-			cmp.Or(j.Logger, slog.Default()).WarnContext(ctx, "going on without a summary",
-				"agent", j.call.Task.Graph(), "thread", j.call.Task.Thread(), "error", err)
-		}
+		j.noteSummary(ctx, err)
 	}
-	if fits() {
+	if j.fits() {
 		return j.messages, nil
 	}
 	return shorten(j.messages, j.share(j.Trigger)-j.fixed), nil
 }
 
+// stopsRun reports whether the run must stop for a summary that failed.
+func (j *job) stopsRun(ctx context.Context, err error) bool {
+	halted := ctx.Err() != nil || j.call.Task.Halted() != nil || errors.Is(err, graph.ErrBudget)
+	return halted || !j.fits() && !declined(err)
+}
+
+// declined reports whether the model will not summarize this conversation. A
+// resumed run would meet the same answer, so the request is clipped instead.
+func declined(err error) bool {
+	return errors.Is(err, model.ErrEmptyReply) || errors.Is(err, model.ErrRefusal)
+}
+
+// noteSummary records how a try at a summary ended, in a run that goes on.
+func (j *job) noteSummary(ctx context.Context, err error) {
+	j.cache.failed.Store(err != nil)
+	if err != nil {
+		cmp.Or(j.Logger, slog.Default()).WarnContext(ctx, "going on without a summary",
+			"agent", j.call.Task.Graph(), "thread", j.call.Task.Thread(), "error", err)
+	}
+}
+
 // retry follows an overflow by messages of the size refused. It summarizes once,
-// and then clips the longest texts until the model accepts or none is left to clip.
+// and then clips the longest texts, and last the images, until the model accepts
+// or nothing is left to clip.
 func (j *job) retry(ctx context.Context, next agent.ModelFunc, refused int, overflow error) (model.Message, error) {
 	j.window = min(j.window, j.fixed+refused)
-	if err := j.summarize(ctx); err != nil {
+	// A model may have learned its window from the overflow.
+	if tokens := j.call.Model.Info().ContextWindow; tokens > 0 && j.Window == 0 {
+		j.window = min(j.window, int(float64(tokens)*j.rate))
+	}
+	err := j.summarize(ctx)
+	if err != nil && !declined(err) {
 		return model.Message{}, fmt.Errorf("summarizing the conversation after an overflow: %w", err)
 	}
+	j.noteSummary(ctx, err)
 	for send := j.call; ; {
 		send.Messages = shorten(j.messages, refused/2)
 		size := weighAll(send.Messages)
+		if size >= refused {
+			send.Messages = dropImages(send.Messages)
+			size = weighAll(send.Messages)
+		}
 		if size >= refused {
 			return model.Message{}, fmt.Errorf("%w; the conversation cannot be made shorter, so use a larger model, or fewer tools or a shorter prompt", overflow)
 		}

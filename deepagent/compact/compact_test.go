@@ -344,24 +344,66 @@ func TestPoorSummaries(t *testing.T) {
 }
 
 func TestFailedSummary(t *testing.T) {
-	for want, fail := range map[string]error{"down": errDown, "empty summary": nil} {
-		var logged bytes.Buffer
-		p := &provider{limit: 4000, reported: 4000, plan: steps(60, 300)}
-		p.summarize = func(model.Request) (model.Message, error) { return model.Message{}, fail }
-		g := build(p, compact.Config{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, new(checkpoint.Memory))
+	var logged bytes.Buffer
+	p := &provider{limit: 4000, reported: 4000, plan: steps(60, 300)}
+	p.summarize = func(model.Request) (model.Message, error) { return model.Message{}, errDown }
+	g := build(p, compact.Config{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, new(checkpoint.Memory))
 
-		// The run goes on while it fits, without asking at each step.
-		_, err := g.Invoke(t.Context(), agent.Ask("go"), thread)
-		if err == nil || !strings.Contains(err.Error(), want) || fail != nil && !errors.Is(err, model.ErrUnavailable) {
-			t.Fatalf("the error is %v, want %q", err, want)
-		}
-		if strings.Count(logged.String(), want) != 1 || len(p.summaries) > 4 {
-			t.Errorf("%d tries, and the log:\n%s", len(p.summaries), &logged)
-		}
+	// The run goes on while it fits, without asking at each step.
+	_, err := g.Invoke(t.Context(), agent.Ask("go"), thread)
+	if !errors.Is(err, model.ErrUnavailable) {
+		t.Fatalf("the error is %v, want the outage", err)
+	}
+	if strings.Count(logged.String(), "down") != 1 || len(p.summaries) > 4 {
+		t.Errorf("%d tries, and the log:\n%s", len(p.summaries), &logged)
+	}
 
-		p.summarize = nil
-		must(g.Invoke(t.Context(), graph.Resume(), thread))
+	p.summarize = nil
+	must(g.Invoke(t.Context(), graph.Resume(), thread))
+	p.wantFacts(t)
+}
+
+// Resuming would not change the model's mind, so the thread must not depend on it.
+func TestDeclinedSummaryDoesNotEndTheThread(t *testing.T) {
+	for _, fail := range []error{nil, model.ErrEmptyReply, model.ErrRefusal} {
+		for _, reported := range []int{4000, 0} {
+			var logged bytes.Buffer
+			p := &provider{limit: 4000, reported: reported, plan: steps(8, 3000)}
+			p.summarize = func(model.Request) (model.Message, error) { return model.Message{}, fail }
+			g := build(p, compact.Config{Logger: slog.New(slog.NewTextHandler(&logged, nil))}, nil)
+			must(g.Invoke(t.Context(), agent.Ask("go"), graph.Options{}))
+			p.wantFacts(t)
+			if !strings.Contains(logged.String(), "going on without a summary") {
+				t.Errorf("%v: the log is %q", fail, &logged)
+			}
+		}
+	}
+}
+
+func TestFallbackWithASmallerWindow(t *testing.T) {
+	down := modeltest.Func(func(context.Context, model.Request) (model.Message, error) { return model.Message{}, errDown })
+	down.SetInfo(model.Info{ContextWindow: 1_000_000})
+	for _, reported := range []int{4000, 0} {
+		p := &provider{limit: 4000, reported: reported, plan: steps(30, 1000)}
+		must(build(model.Fallback(down, p), compact.Config{}, nil).Invoke(t.Context(), agent.Ask("go"), graph.Options{}))
 		p.wantFacts(t)
+		if len(p.summaries) == 0 || (p.refused == 0) != (reported > 0) {
+			t.Errorf("with a window of %d: %d summaries and %d overflows", reported, len(p.summaries), p.refused)
+		}
+	}
+}
+
+func TestImagesThatOverflowAreLeftOut(t *testing.T) {
+	m := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
+		if req.Messages[0].Parts[0].Image != nil {
+			return model.Message{}, overflow
+		}
+		return model.Assistant(req.Messages[0].Text()), nil
+	})
+	photo := model.Message{Role: model.RoleUser, Parts: []model.Part{{Kind: model.PartImage, Image: &model.Image{Data: []byte{1}}}}}
+	res := must(build(m, compact.Config{}, nil).Invoke(t.Context(), graph.With(state.Messages.Of(photo)), graph.Options{}))
+	if got := agent.Answer(res); !strings.Contains(got, "An image is left out") || state.Messages.Get(res)[0].Parts[0].Image == nil {
+		t.Errorf("the model was sent %q, or the stored image is gone", got)
 	}
 }
 

@@ -87,6 +87,21 @@ func shorten(messages []model.Message, size int) []model.Message {
 	return messages
 }
 
+// dropImages returns messages with a note in place of each image.
+func dropImages(messages []model.Message) []model.Message {
+	messages = slices.Clone(messages)
+	for i := range messages {
+		m := &messages[i]
+		m.Parts = slices.Clone(m.Parts)
+		for k, p := range m.Parts {
+			if p.Image != nil {
+				m.Parts[k] = model.Text("[An image is left out here, to fit the context window.]")
+			}
+		}
+	}
+	return messages
+}
+
 func clippable(p model.Part) int {
 	switch {
 	case p.Call != nil:

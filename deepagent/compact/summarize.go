@@ -56,7 +56,8 @@ func (j *job) summarize(ctx context.Context) error {
 			return err
 		}
 		Channel.Set(j.call.Task, s)
-		if j.view = j.cache.look(conversation, s); j.summary == "" {
+		j.view = j.cache.look(conversation, s)
+		if j.summary == "" {
 			return errors.New("the messages have no ids to place a summary by: a middleware that adds messages must give them some")
 		}
 	}
@@ -69,7 +70,8 @@ func (j *job) cut() int {
 	keep := min(j.share(j.Keep), int(float64(j.share(j.Trigger)-j.fixed)*j.Keep/j.Trigger))
 	cut, size := j.start, 0
 	for i := len(conversation) - 1; i > j.start; i-- {
-		if size += weigh(&conversation[i]); size > keep && cut > j.start {
+		size += weigh(&conversation[i])
+		if size > keep && cut > j.start {
 			return cut
 		}
 		if conversation[i].Role != model.RoleTool {
@@ -92,10 +94,11 @@ func (j *job) write(ctx context.Context, writer model.Model, record string, leng
 	for _, words := range [...]int{words, words / 2} {
 		req := model.Request{System: j.Prompt, Messages: []model.Message{model.User(record + fmt.Sprintf(closing, words))}}
 		reply, err := j.call.Task.Generate(ctx, writer, req)
-		if err != nil {
+		if err != nil && !errors.Is(err, model.ErrEmptyReply) {
 			return "", err
 		}
-		switch text := strings.TrimSpace(reply.Text()); {
+		text := strings.TrimSpace(reply.Text())
+		switch {
 		case text != "" && reply.Stop != model.StopLength:
 			return clip(text, length), nil
 		case len(text) > len(partial):
@@ -103,7 +106,7 @@ func (j *job) write(ctx context.Context, writer model.Model, record string, leng
 		}
 	}
 	if partial == "" {
-		return "", fmt.Errorf("%s twice gave an empty summary", writer.Info())
+		return "", &model.Error{Kind: model.ErrEmptyReply, Model: writer.Info().String(), Message: "twice an empty summary"}
 	}
 	return clip(partial+"\n[The summary was cut off here, so it is incomplete.]", length), nil
 }

@@ -7,12 +7,14 @@ package anthropic
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
@@ -21,6 +23,15 @@ import (
 func init() {
 	model.Register(provider.Name, func(name string) (model.Model, error) { return New(Config{Model: name}) })
 }
+
+const (
+	defaultMaxTokens  = 32_000
+	minThinkingBudget = 1024
+
+	// samplingVersion is the last version of the API that has temperature, top_p
+	// and top_k. The SDK's own version refuses them for every model.
+	samplingVersion = "2023-06-01"
+)
 
 var provider = adapter.Provider{
 	Name:    "anthropic",
@@ -39,8 +50,8 @@ type Config struct {
 	BaseURL string
 
 	// APIKey is the key. If it is empty, it is read from the variable named
-	// by APIKeyEnv, which must then be set, or else from $ANTHROPIC_API_KEY,
-	// which only Anthropic itself requires.
+	// by APIKeyEnv, which must then be set. If that is empty too, $ANTHROPIC_API_KEY
+	// is sent, but only to Anthropic or to the server in $ANTHROPIC_BASE_URL.
 	APIKey    string
 	APIKeyEnv string
 
@@ -48,21 +59,22 @@ type Config struct {
 	// Claude 4.5 on, and 32,000 for any other model.
 	MaxTokens int
 
-	// Temperature is sent only if it is set. The newest models refuse it.
+	// Temperature is sent only if it is set. It is left out, with a warning in
+	// the log, from Claude 4.7 on and while the model thinks, since they refuse it.
 	Temperature *float64
 
 	// ContextWindow is how many input tokens the model takes. Zero means the
-	// known figure for a Claude model, and unknown for any other.
+	// figure for a well-known model, and unknown for any other.
 	ContextWindow int
 
 	// HTTPClient makes the requests. The default is [http.DefaultClient].
 	HTTPClient *http.Client
 
-	// MaxRetries is how often a rate limit or an outage is retried. Zero
-	// means 4, and a negative number means never.
+	// MaxRetries is how often a rate limit, an outage or an empty reply is
+	// retried. Zero means 4, and a negative number means never.
 	MaxRetries int
 
-	// StallTimeout is how long the server may send nothing. The default is
+	// StallTimeout is how long the model may write nothing. The default is
 	// five minutes.
 	StallTimeout time.Duration
 
@@ -70,8 +82,8 @@ type Config struct {
 	// From Claude 4.6 on, it also turns on adaptive thinking.
 	ReasoningEffort string
 
-	// ThinkingBudget turns on thinking of up to so many tokens, for models
-	// that have no adaptive thinking.
+	// ThinkingBudget turns on thinking of up to so many tokens, at least 1,024,
+	// for models before Claude 4.7.
 	ThinkingBudget int
 
 	// ExtraBody holds more fields for each request, such as "top_k". An
@@ -91,16 +103,22 @@ func New(cfg Config) (model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := versionOf(cfg.Model)
-	cfg.APIKey, cfg.MaxTokens = "", cmp.Or(cfg.MaxTokens, v.maxTokens())
-	m := &llm{cfg: cfg, client: client, version: v, info: model.Info{
+	client.Optional = adapter.Sampling | adapter.OutputSchema
+	client.Refused = adapter.PropertyNames
+	facts := adapter.FactsOf(cfg.Model)
+	cfg.APIKey, cfg.MaxTokens = "", cmp.Or(cfg.MaxTokens, facts.Output, defaultMaxTokens)
+	m := &llm{cfg: cfg, client: client, facts: facts, info: model.Info{
 		Provider:      provider.Name,
 		Name:          cfg.Model,
-		ContextWindow: cmp.Or(cfg.ContextWindow, v.contextWindow()),
-		NativeOutput:  v.takesSchema(),
+		ContextWindow: cmp.Or(cfg.ContextWindow, facts.Window),
+		NativeOutput:  facts.Has(adapter.Schema),
 	}}
-	if cfg.ThinkingBudget < 0 || cfg.ThinkingBudget >= cfg.MaxTokens {
-		return nil, fmt.Errorf("%s: ThinkingBudget is %d, but must be from 0 to below MaxTokens, %d", m.info, cfg.ThinkingBudget, cfg.MaxTokens)
+	switch budget := cfg.ThinkingBudget; {
+	case budget == 0:
+	case facts.Has(adapter.NoBudget):
+		return nil, fmt.Errorf("%s: this model takes no ThinkingBudget: set ReasoningEffort instead", m.info)
+	case budget < minThinkingBudget || budget >= cfg.MaxTokens:
+		return nil, fmt.Errorf("%s: ThinkingBudget is %d, but must be at least %d and below MaxTokens, %d", m.info, budget, minThinkingBudget, cfg.MaxTokens)
 	}
 	// The service alone, unlike the SDK's client, reads no credentials from the
 	// environment or from files.
@@ -116,7 +134,7 @@ func New(cfg Config) (model.Model, error) {
 			opts = append(opts, option.WithHeader("X-Api-Key", client.Key))
 		}
 	}
-	if v.bindsThinking() {
+	if facts.Has(adapter.BindsThinking) {
 		opts = append(opts, option.WithHeader("anthropic-beta", sdk.AnthropicBetaThinkingBindingControls2026_08_01))
 	}
 	m.messages = new(sdk.NewMessageService(opts...))
@@ -128,24 +146,37 @@ type llm struct {
 	client   *adapter.Client
 	messages *sdk.MessageService
 	info     model.Info
-	version  version
+	facts    adapter.Facts
 }
 
 func (m *llm) Info() model.Info { return m.info }
 
 func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
-	params, err := m.params(req)
+	return m.client.Generate(ctx, req, emit, m.try)
+}
+
+func (m *llm) try(ctx context.Context, p *adapter.Prompt, reply *adapter.Reply) error {
+	body := m.request(p)
+	var opts []option.RequestOption
+	switch {
+	case !adapter.HasSampling(body):
+	case m.facts.Has(adapter.NoSampling), p.Refused.Has(adapter.Sampling):
+		adapter.DropSampling(body)
+		m.client.WarnOnce(ctx, "leaving out temperature, top_p and top_k, which this model refuses")
+	case thinks(body):
+		adapter.DropSampling(body)
+		m.client.WarnOnce(ctx, "leaving out temperature, top_p and top_k, which this model refuses while it thinks")
+	default:
+		opts = append(opts, option.WithHeader("anthropic-version", samplingVersion))
+		if m.client.Key != "" {
+			opts = append(opts, option.WithHeader("X-Api-Key", m.client.Key))
+		}
+	}
+	data, err := json.Marshal(body)
 	if err != nil {
-		return model.Message{}, m.client.Explain(err)
+		return adapter.Errorf(model.ErrBadRequest, "%v", err)
 	}
-	message, err := m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
-		stream := m.messages.NewStreaming(ctx, params)
-		defer stream.Close() //nolint:errcheck // the reply has been read or has failed
-		return read(stream, reply)
-	})
-	if req.RequireTool && adapter.Rejects(err, "tool_choice") { // It thinks, though its name does not say so.
-		req.RequireTool = false
-		return m.Generate(ctx, req, emit)
-	}
-	return message, err
+	stream := m.messages.NewStreaming(ctx, param.Override[sdk.MessageNewParams](json.RawMessage(data)), opts...)
+	defer stream.Close() //nolint:errcheck // the reply has been read or has failed
+	return read(stream, reply)
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/deepgraph-go/deepgraph/model/internal/wiretest"
 )
 
+const hello = `{"type":"content_block_start","index":0,"content_block":{"type":"text","text":"Hi"}}`
+
 func ending(reason string, events ...string) string {
 	return wiretest.Events(append(events, `{"type":"message_delta","delta":{"stop_reason":"`+reason+`"}}`, `{"type":"message_stop"}`)...)
 }
@@ -24,7 +26,7 @@ func generate(t *testing.T, cfg anthropic.Config, req model.Request, answer stri
 	wiretest.ClearEnv(t)
 	t.Setenv("ANTHROPIC_API_KEY", "sk-env")
 	srv := &wiretest.Server{Answer: answer}
-	cfg.HTTPClient, cfg.MaxRetries = srv.Client(), -1
+	cfg.HTTPClient, cfg.MaxRetries, cfg.APIKeyEnv = srv.Client(), -1, "ANTHROPIC_API_KEY"
 	m, err := anthropic.New(cfg)
 	if err != nil {
 		t.Fatal(err)
@@ -35,7 +37,7 @@ func generate(t *testing.T, cfg anthropic.Config, req model.Request, answer stri
 
 func send(t *testing.T, cfg anthropic.Config, req model.Request) *wiretest.Server {
 	t.Helper()
-	_, srv, err := generate(t, cfg, req, ending("end_turn"))
+	_, srv, err := generate(t, cfg, req, ending("end_turn", hello))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,8 +63,13 @@ func TestBadConfig(t *testing.T) {
 	if _, err := model.Resolve(model.Named("anthropic:m")); !errors.Is(err, model.ErrAuth) || !strings.Contains(err.Error(), "ANTHROPIC_API_KEY") {
 		t.Errorf("with no key, got the error %v", err)
 	}
-	if _, err := anthropic.New(anthropic.Config{Model: "m", APIKey: "k", MaxTokens: 2000, ThinkingBudget: 4000}); err == nil || !strings.Contains(err.Error(), "ThinkingBudget") {
-		t.Errorf("with a budget over the limit, got the error %v", err)
+	for _, cfg := range []anthropic.Config{
+		{Model: "m", MaxTokens: 2000, ThinkingBudget: 4000}, {Model: "m", ThinkingBudget: 1000}, {Model: "claude-opus-4-7", ThinkingBudget: 2000},
+	} {
+		cfg.APIKey = "k"
+		if _, err := anthropic.New(cfg); err == nil || !strings.Contains(err.Error(), "ThinkingBudget") {
+			t.Errorf("%s with a budget of %d: got the error %v", cfg.Model, cfg.ThinkingBudget, err)
+		}
 	}
 }
 
@@ -73,7 +80,7 @@ func TestInfo(t *testing.T) {
 		{Name: "claude-opus-4-20250514", ContextWindow: 200_000},
 		{Name: "claude-haiku-4-5-20251001", ContextWindow: 200_000, NativeOutput: true},
 		{Name: "claude-sonnet-5", ContextWindow: 1_000_000, NativeOutput: true},
-		{Name: "deepseek-chat"},
+		{Name: "qwen3"},
 	} {
 		want.Provider = "anthropic"
 		if got := model.Named(want.String()).Info(); got != want {
@@ -137,7 +144,29 @@ func TestThinkingInAToolLoop(t *testing.T) {
 func TestOutputSchemaIsRelaxed(t *testing.T) {
 	req := model.Request{Messages: wiretest.Hi.Messages, Output: json.RawMessage(`{"type":"object","properties":{"n":{"type":"integer","minimum":1}}}`)}
 	send(t, anthropic.Config{Model: "claude-sonnet-5"}, req).Expect(t, "system", "", "output_config.format.schema",
-		`{"type":"object","additionalProperties":false,"properties":{"n":{"type":"integer","description":"{minimum: 1}"}}}`)
+		`{"type":"object","additionalProperties":false,"properties":{"n":{"type":"integer","description":"Must match {\"minimum\":1}"}}}`)
+
+	req.Output = json.RawMessage(`{"type":"object","properties":{"why":{"type":"string"},"due":{"type":"string","format":"date"}}}`)
+	send(t, anthropic.Config{Model: "claude-sonnet-5"}, req).Expect(t,
+		"output_config.format.schema.properties.@keys", `["why","due"]`, "output_config.format.schema.properties.due.format", `"date"`)
+}
+
+func TestTemperatureGoesOnlyWhereItIsTaken(t *testing.T) {
+	for _, tt := range []struct {
+		cfg  anthropic.Config
+		sent string
+	}{
+		{anthropic.Config{Model: "claude-haiku-4-5"}, "0.5"},
+		{anthropic.Config{Model: "claude-haiku-4-5", ThinkingBudget: 2000}, ""},
+		{anthropic.Config{Model: "claude-sonnet-5-5"}, ""},
+	} {
+		tt.cfg.Temperature = new(0.5)
+		srv := send(t, tt.cfg, wiretest.Hi)
+		srv.Expect(t, "temperature", tt.sent)
+		if version := srv.Request.Header.Get("Anthropic-Version"); (version == "2023-06-01") != (tt.sent != "") {
+			t.Errorf("%s: sent the version %s", tt.cfg.Model, version)
+		}
+	}
 }
 
 func TestUnfinishedReplies(t *testing.T) {
@@ -161,7 +190,7 @@ func TestForcedToolChoiceIsDroppedIfRefused(t *testing.T) {
 			return
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
-		fmt.Fprint(w, ending("end_turn"))
+		fmt.Fprint(w, ending("end_turn", hello))
 	}))
 	defer srv.Close()
 	m, err := anthropic.New(anthropic.Config{Model: "claude-mythos-preview", BaseURL: srv.URL})

@@ -25,50 +25,48 @@ type thought struct {
 	Redacted  string `json:"redacted,omitempty"`
 }
 
-// params returns the request. Its top level is a map, so that the user's
-// fields can be merged in, and because the SDK has no temperature.
-func (m *llm) params(req model.Request) (sdk.MessageNewParams, error) {
-	h, err := adapter.NewHistory(req, m.client.Origin)
-	if err != nil {
-		return sdk.MessageNewParams{}, err
-	}
-	body := object{"model": m.cfg.Model, "max_tokens": m.cfg.MaxTokens, "messages": messages(h.Turns)}
+// request returns the request's body. Its top level is a map, so that the
+// user's fields can be merged in, and because the SDK has no temperature.
+func (m *llm) request(p *adapter.Prompt) object {
+	body := object{"model": m.cfg.Model, "max_tokens": m.cfg.MaxTokens, "messages": messages(p.Turns)}
 	if m.cfg.Temperature != nil {
 		body["temperature"] = *m.cfg.Temperature
 	}
-	if thinking := m.thinking(h.Turns); thinking != nil {
+	if thinking := m.thinking(p.Turns); thinking != nil {
 		body["thinking"] = thinking
 	}
 	output := object{}
 	if m.cfg.ReasoningEffort != "" {
 		output["effort"] = m.cfg.ReasoningEffort
 	}
-	if len(req.Output) > 0 {
-		if schema := m.outputSchema(req.Output); schema != nil {
-			output["format"] = object{"type": "json_schema", "schema": schema}
-		} else {
-			h.AskForOutput(req.Output)
-		}
+	switch {
+	case len(p.Output) == 0:
+	case m.enforces(p):
+		output["format"] = object{"type": "json_schema", "schema": adapter.MakePlain(p.Output)}
+	default:
+		p.AskForOutput(p.Output)
 	}
 	if len(output) > 0 {
 		body["output_config"] = output
 	}
-	if h.System != "" {
-		body["system"] = []sdk.TextBlockParam{{Text: h.System, CacheControl: sdk.NewCacheControlEphemeralParam()}}
+	if p.System != "" {
+		body["system"] = []sdk.TextBlockParam{{Text: p.System, CacheControl: sdk.NewCacheControlEphemeralParam()}}
 	}
-	if len(req.Tools) > 0 {
-		body["tools"] = m.tools(req.Tools)
+	if len(p.Tools) > 0 {
+		body["tools"] = m.tools(p.Tools)
 	}
 	m.client.AddExtra(body)
 	// A model that thinks cannot be made to call a tool.
-	if req.RequireTool && len(req.Tools) > 0 && body["tool_choice"] == nil && body["thinking"] == nil && !m.version.thinksUnasked() {
+	if p.RequireTool && body["tool_choice"] == nil && !thinks(body) && !m.facts.Has(adapter.Reasons) {
 		body["tool_choice"] = object{"type": "any"}
 	}
-	data, err := json.Marshal(body)
-	if err != nil {
-		return sdk.MessageNewParams{}, adapter.Errorf(model.ErrBadRequest, "%v", err)
-	}
-	return param.Override[sdk.MessageNewParams](json.RawMessage(data)), nil
+	return body
+}
+
+// thinks reports whether a request turns thinking on.
+func thinks(body object) bool {
+	thinking, ok := body["thinking"].(object)
+	return ok && thinking["type"] != "disabled"
 }
 
 func (m *llm) tools(specs []model.ToolSpec) []sdk.ToolParam {
@@ -77,7 +75,7 @@ func (m *llm) tools(specs []model.ToolSpec) []sdk.ToolParam {
 		tool := sdk.ToolParam{
 			Name:        t.Name,
 			Description: sdk.String(t.Description),
-			InputSchema: param.Override[sdk.ToolInputSchemaParam](adapter.Parameters(t)),
+			InputSchema: param.Override[sdk.ToolInputSchemaParam](t.Schema),
 		}
 		if m.client.Official {
 			// Otherwise each argument is held back until it is whole, and a
@@ -97,12 +95,12 @@ func (m *llm) thinking(turns []adapter.Turn) object {
 			return nil
 		}
 		thinking = object{"type": "enabled", "budget_tokens": m.cfg.ThinkingBudget}
-	case m.cfg.ReasoningEffort != "" && m.version.canAdapt(), m.version.bindsThinking():
+	case m.cfg.ReasoningEffort != "" && m.facts.Has(adapter.Adaptive), m.facts.Has(adapter.BindsThinking):
 		thinking = object{"type": "adaptive"}
 	default:
 		return nil
 	}
-	if m.version.bindsThinking() {
+	if m.facts.Has(adapter.BindsThinking) {
 		// Forks and compaction change what came before a thinking block.
 		thinking["block_binding"] = object{"prefix_mismatch_behavior": "drop_block"}
 	}
@@ -120,34 +118,25 @@ func mayThink(turns []adapter.Turn) bool {
 	return i == len(turns)-1 || turns[i+1].Parts[0].Kind == model.PartReasoning
 }
 
-// outputSchema returns the schema as the API can enforce it, or nil if it cannot.
-func (m *llm) outputSchema(schema json.RawMessage) any {
-	shape := adapter.ShapeOf(schema)
-	switch {
-	case !m.version.takesSchema(), !shape.Object, !shape.Fixed, shape.Optional > maxOptional:
-		return nil
-	case shape.Plain:
-		return schema
-	}
-	// The SDK closes each object and moves bounds into descriptions.
-	decoded, err := adapter.DecodeObject(schema)
-	if err != nil {
-		return nil
-	}
-	if relaxed, _ := sdk.BetaJSONSchemaOutputFormat(decoded).Schema.(object); relaxed != nil {
-		return relaxed
-	}
-	return nil
+// enforces reports whether the API can enforce the prompt's output schema.
+func (m *llm) enforces(p *adapter.Prompt) bool {
+	shape := adapter.ShapeOf(p.Output)
+	return m.facts.Has(adapter.Schema) && !p.Refused.Has(adapter.OutputSchema) && shape.Object && shape.Fixed && shape.Optional <= maxOptional
 }
 
 func messages(turns []adapter.Turn) []sdk.MessageParam {
 	var messages []sdk.MessageParam
 	for i, t := range turns {
 		var blocks []sdk.ContentBlockParamUnion
+		var failed []model.Message // whose images follow the results, since an error holds only text
 		for _, r := range t.Results {
+			if r.IsError {
+				failed = append(failed, r)
+				r.Parts = slices.DeleteFunc(slices.Clone(r.Parts), func(p model.Part) bool { return p.Image != nil })
+			}
 			blocks = append(blocks, result(r))
 		}
-		for _, p := range t.Parts {
+		for _, p := range append(adapter.ResultImages(failed), t.Parts...) {
 			blocks = append(blocks, block(p))
 		}
 		// The last user turn's mark writes the cache. The one before finds the

@@ -24,7 +24,9 @@ func read(stream *ssestream.Stream[sdk.MessageStreamEventUnion], reply *adapter.
 		switch e := stream.Current(); e.Type {
 		case "message_start":
 			usage = e.Message.Usage
+			reply.Usage = usageOf(usage)
 		case "content_block_start":
+			reply.Progress() // Even a block that becomes no part is a sign of life.
 			blocks[e.Index] = start(reply, e.ContentBlock)
 		case "content_block_delta":
 			b := blocks[e.Index]
@@ -43,17 +45,11 @@ func read(stream *ssestream.Stream[sdk.MessageStreamEventUnion], reply *adapter.
 			usage.CacheCreationInputTokens = cmp.Or(e.Usage.CacheCreationInputTokens, usage.CacheCreationInputTokens)
 			usage.OutputTokens = cmp.Or(e.Usage.OutputTokens, usage.OutputTokens)
 			usage.OutputTokensDetails = e.Usage.OutputTokensDetails
+			reply.Usage = usageOf(usage)
 			if e.Delta.StopReason != "" {
 				end = e.Delta
 			}
 		case "message_stop":
-			reply.Usage = model.Usage{
-				Input:      usage.InputTokens + usage.CacheReadInputTokens + usage.CacheCreationInputTokens,
-				Output:     usage.OutputTokens,
-				CacheRead:  usage.CacheReadInputTokens,
-				CacheWrite: usage.CacheCreationInputTokens,
-				Reasoning:  usage.OutputTokensDetails.ThinkingTokens,
-			}
 			return finish(reply, end)
 		}
 	}
@@ -61,6 +57,16 @@ func read(stream *ssestream.Stream[sdk.MessageStreamEventUnion], reply *adapter.
 		return adapter.Failure(0, []byte(e.RawJSON()))
 	}
 	return stream.Err()
+}
+
+func usageOf(u sdk.Usage) model.Usage {
+	return model.Usage{
+		Input:      u.InputTokens + u.CacheReadInputTokens + u.CacheCreationInputTokens,
+		Output:     u.OutputTokens,
+		CacheRead:  u.CacheReadInputTokens,
+		CacheWrite: u.CacheCreationInputTokens,
+		Reasoning:  u.OutputTokensDetails.ThinkingTokens,
+	}
 }
 
 // start begins a part, or returns nil for a kind of block that has none.

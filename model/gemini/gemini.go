@@ -8,8 +8,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"regexp"
-	"strconv"
 	"time"
 
 	"google.golang.org/genai"
@@ -41,8 +39,9 @@ type Config struct {
 	BaseURL string
 
 	// APIKey is the key. If it is empty, it is read from the variable named
-	// by APIKeyEnv, which must then be set, or else from $GOOGLE_API_KEY or
-	// $GEMINI_API_KEY, which only Google itself requires.
+	// by APIKeyEnv, which must then be set. If that is empty too,
+	// $GOOGLE_API_KEY or $GEMINI_API_KEY is sent, but only to Google or to the
+	// server in $GOOGLE_GEMINI_BASE_URL.
 	APIKey    string
 	APIKeyEnv string
 
@@ -60,11 +59,11 @@ type Config struct {
 	// HTTPClient makes the requests. The default is [http.DefaultClient].
 	HTTPClient *http.Client
 
-	// MaxRetries is how often a rate limit or an outage is retried. Zero
-	// means 4, and a negative number means never.
+	// MaxRetries is how often a rate limit, an outage or an empty reply is
+	// retried. Zero means 4, and a negative number means never.
 	MaxRetries int
 
-	// StallTimeout is how long the server may send nothing. The default is
+	// StallTimeout is how long the model may write nothing. The default is
 	// five minutes.
 	StallTimeout time.Duration
 
@@ -100,59 +99,37 @@ func New(cfg Config) (model.Model, error) {
 		return nil, client.Explain(err)
 	}
 	cfg.APIKey = ""
-	v := versionOf(cfg.Model)
-	return &llm{cfg: cfg, client: client, models: sdk.Models, version: v, info: model.Info{
+	client.Optional = adapter.OutputSchema
+	facts := adapter.FactsOf(cfg.Model)
+	return &llm{cfg: cfg, client: client, models: sdk.Models, facts: facts, info: model.Info{
 		Provider:      provider.Name,
 		Name:          cfg.Model,
-		ContextWindow: cmp.Or(cfg.ContextWindow, contextWindow(cfg.Model)),
-		NativeOutput:  v >= 3,
+		ContextWindow: cmp.Or(cfg.ContextWindow, facts.Window),
+		NativeOutput:  facts.Has(adapter.Schema),
 	}}, nil
 }
 
 type llm struct {
-	cfg     Config // without its key
-	client  *adapter.Client
-	models  *genai.Models
-	info    model.Info
-	version float64
+	cfg    Config // without its key
+	client *adapter.Client
+	models *genai.Models
+	info   model.Info
+	facts  adapter.Facts
 }
 
 func (m *llm) Info() model.Info { return m.info }
 
 func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
-	config, err := m.request(req)
+	return m.client.Generate(ctx, req, emit, m.try)
+}
+
+func (m *llm) try(ctx context.Context, p *adapter.Prompt, reply *adapter.Reply) error {
+	config, err := m.request(p)
 	if err != nil {
-		return model.Message{}, m.client.Explain(err)
+		return err
 	}
-	return m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
-		t := new(tap)
-		err := t.read(m.models.GenerateContentStream(context.WithValue(ctx, tapKey{}, t), m.cfg.Model, nil, config), reply)
-		return cmp.Or(t.err, err)
-	})
-}
-
-var (
-	versionInName = regexp.MustCompile(`gemini-(\d+(?:\.\d+)?)-`)
-	latestAlias   = regexp.MustCompile(`gemini-[a-z-]+-latest$`)
-	specialist    = regexp.MustCompile(`image|tts|audio|live|transcribe`)
-)
-
-// versionOf returns a model's version, or 0 if its name gives none. An alias
-// for the latest model counts as 3, the newest that is treated differently.
-func versionOf(name string) float64 {
-	if m := versionInName.FindStringSubmatch(name); m != nil {
-		v, _ := strconv.ParseFloat(m[1], 64) // The pattern admits only numbers.
-		return v
-	}
-	if latestAlias.MatchString(name) {
-		return 3
-	}
-	return 0
-}
-
-func contextWindow(name string) int {
-	if v := versionOf(name); v >= 2 && v < 4 && !specialist.MatchString(name) {
-		return 1 << 20
-	}
-	return 0
+	t := new(tap)
+	stream := m.models.GenerateContentStream(context.WithValue(ctx, tapKey{}, t), m.cfg.Model, nil, config)
+	err = t.read(stream, reply)
+	return cmp.Or(t.err, err)
 }

@@ -38,7 +38,7 @@ func generate(t *testing.T, cfg gemini.Config, req model.Request, events ...stri
 
 func send(t *testing.T, cfg gemini.Config, req model.Request) *wiretest.Server {
 	t.Helper()
-	_, srv, err := generate(t, cfg, req, stop)
+	_, srv, err := generate(t, cfg, req, parts(`{"text":"Hi"}`), stop)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +51,7 @@ func TestEndpoint(t *testing.T) {
 		"http://llm.invalid/v1beta/": "http://llm.invalid",
 	} {
 		want += "/v1beta/models/m:streamGenerateContent?alt=sse"
-		req := send(t, gemini.Config{Model: "m", BaseURL: base}, wiretest.Hi).Request
+		req := send(t, gemini.Config{Model: "m", BaseURL: base, APIKeyEnv: "GEMINI_API_KEY"}, wiretest.Hi).Request
 		if req.URL.String() != want || req.Header.Get("X-Goog-Api-Key") != "from-env" {
 			t.Errorf("sent to %s with %v, want %s", req.URL, req.Header, want)
 		}

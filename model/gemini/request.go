@@ -7,6 +7,7 @@ import (
 	"mime"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"google.golang.org/genai"
@@ -27,16 +28,12 @@ type signed struct {
 var unsigned, _ = base64.URLEncoding.DecodeString("skip_thought_signature_validator")
 
 // request returns a config that also carries the conversation.
-func (m *llm) request(req model.Request) (*genai.GenerateContentConfig, error) {
-	h, err := adapter.NewHistory(req, m.client.Origin)
-	if err != nil {
-		return nil, err
-	}
+func (m *llm) request(p *adapter.Prompt) (*genai.GenerateContentConfig, error) {
 	// The SDK would round a temperature and the numbers in calls, and sort a
 	// schema's properties, whose order guides the model. So these go in after it
 	// has built the body.
 	var contents []*genai.Content
-	for _, t := range h.Turns {
+	for _, t := range p.Turns {
 		if t.Role == model.RoleAssistant {
 			contents = append(contents, m.modelTurn(t.Parts))
 		} else {
@@ -51,7 +48,7 @@ func (m *llm) request(req model.Request) (*genai.GenerateContentConfig, error) {
 		generation["maxOutputTokens"] = m.cfg.MaxTokens
 	}
 	thinking := object{}
-	if m.version >= 2.5 {
+	if m.facts.Has(adapter.Reasons) {
 		thinking["includeThoughts"] = true // Or long thought looks like a stall.
 	}
 	if m.cfg.ReasoningEffort != "" {
@@ -61,31 +58,34 @@ func (m *llm) request(req model.Request) (*genai.GenerateContentConfig, error) {
 		generation["thinkingConfig"] = thinking
 	}
 	switch {
-	case len(req.Output) == 0:
-	case m.info.NativeOutput, m.version > 0 && len(req.Tools) == 0:
-		generation["responseMimeType"], generation["responseJsonSchema"] = "application/json", req.Output
+	case len(p.Output) == 0:
+	case p.Refused.Has(adapter.OutputSchema):
+		p.AskForOutput(p.Output)
+	case m.facts.Has(adapter.Schema), m.facts.Has(adapter.SchemaAlone) && len(p.Tools) == 0:
+		generation["responseMimeType"], generation["responseJsonSchema"] = "application/json", p.Output
 	default:
-		h.AskForOutput(req.Output)
+		p.AskForOutput(p.Output)
 	}
 	config := &genai.GenerateContentConfig{HTTPOptions: &genai.HTTPOptions{
 		ExtrasRequestProvider: func(body object) object {
-			if body["contents"] = contents; len(generation) > 0 {
+			body["contents"] = contents
+			if len(generation) > 0 {
 				body["generationConfig"] = generation
 			}
 			m.client.AddExtra(body)
 			return body
 		},
 	}}
-	if h.System != "" {
-		config.SystemInstruction = &genai.Content{Parts: []*genai.Part{{Text: h.System}}}
+	if p.System != "" {
+		config.SystemInstruction = &genai.Content{Parts: []*genai.Part{{Text: p.System}}}
 	}
-	if len(req.Tools) > 0 {
+	if len(p.Tools) > 0 {
 		var functions []*genai.FunctionDeclaration
-		for _, t := range req.Tools {
-			functions = append(functions, &genai.FunctionDeclaration{Name: t.Name, Description: t.Description, ParametersJsonSchema: adapter.Parameters(t)})
+		for _, t := range p.Tools {
+			functions = append(functions, &genai.FunctionDeclaration{Name: t.Name, Description: t.Description, ParametersJsonSchema: t.Schema})
 		}
 		config.Tools = []*genai.Tool{{FunctionDeclarations: functions}}
-		if req.RequireTool && len(req.Output) == 0 { // The API refuses both at once.
+		if p.RequireTool && len(p.Output) == 0 { // The API refuses both at once.
 			config.ToolConfig = &genai.ToolConfig{FunctionCallingConfig: &genai.FunctionCallingConfig{Mode: genai.FunctionCallingConfigModeAny}}
 		}
 	}
@@ -108,7 +108,7 @@ func (m *llm) modelTurn(parts []model.Part) *genai.Content {
 			}
 			part.FunctionCall = &genai.FunctionCall{ID: p.Call.ID, Name: p.Call.Name, Args: args}
 			// Gemini 3 checks for a signature on the first call of each reply.
-			if first && part.ThoughtSignature == nil && m.version >= 3 {
+			if first && part.ThoughtSignature == nil && m.facts.Has(adapter.SignsCalls) {
 				part.ThoughtSignature = unsigned
 			}
 			first = false
@@ -119,6 +119,9 @@ func (m *llm) modelTurn(parts []model.Part) *genai.Content {
 	}
 	return content
 }
+
+// resultImageTypes are those that a function response can hold.
+var resultImageTypes = []string{"image/png", "image/jpeg", "image/webp"}
 
 // userTurn keeps results in a message of their own, as the API expects.
 func (m *llm) userTurn(t adapter.Turn) []*genai.Content {
@@ -132,7 +135,7 @@ func (m *llm) userTurn(t adapter.Turn) []*genai.Content {
 		response := &genai.FunctionResponse{ID: r.CallID, Name: r.Name, Response: object{key: adapter.Text(r.Parts)}}
 		spill := model.Message{Name: r.Name}
 		for _, p := range adapter.Images(r.Parts) {
-			if m.version >= 3 && p.Image.URL == "" {
+			if m.facts.Has(adapter.ResultImage) && p.Image.URL == "" && slices.Contains(resultImageTypes, p.Image.MediaType) {
 				response.Parts = append(response.Parts, genai.NewFunctionResponsePartFromBytes(p.Image.Data, p.Image.MediaType))
 			} else {
 				spill.Parts = append(spill.Parts, p)

@@ -1,6 +1,7 @@
 package gemini
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"iter"
@@ -21,16 +22,11 @@ func (t *tap) read(stream iter.Seq2[*genai.GenerateContentResponse, error], repl
 		if err != nil {
 			return err
 		}
+		if u := chunk.UsageMetadata; u != nil && u.PromptTokenCount > 0 {
+			reply.Usage, reply.Overhead = usageOf(u)
+		}
 		if f := chunk.PromptFeedback; f != nil && f.BlockReason != "" {
 			return adapter.Errorf(model.ErrRefusal, "the prompt was blocked (%s) %s", f.BlockReason, f.BlockReasonMessage)
-		}
-		if u := chunk.UsageMetadata; u != nil && u.PromptTokenCount > 0 {
-			reply.Usage = model.Usage{
-				Input:     int64(u.PromptTokenCount) + int64(u.ToolUsePromptTokenCount),
-				Output:    int64(u.CandidatesTokenCount) + int64(u.ThoughtsTokenCount),
-				CacheRead: int64(u.CachedContentTokenCount),
-				Reasoning: int64(u.ThoughtsTokenCount),
-			}
 		}
 		if len(chunk.Candidates) > 0 && chunk.Candidates[0] != nil {
 			if err := t.candidate(chunk.Candidates[0], reply); err != nil {
@@ -39,6 +35,24 @@ func (t *tap) read(stream iter.Seq2[*genai.GenerateContentResponse, error], repl
 		}
 	}
 	return nil
+}
+
+// usageOf returns a reply's usage. The SDK continues a long reply with further
+// requests and adds up their prompts. Those are kept apart as overhead, because
+// callers take a reply's input for the size of their request.
+func usageOf(u *genai.GenerateContentResponseUsageMetadata) (usage, overhead model.Usage) {
+	first := int64(cmp.Or(u.InitialPromptTokenCount(), u.PromptTokenCount))
+	cached := int64(u.CachedContentTokenCount)
+	usage = model.Usage{
+		Input:     first + int64(u.ToolUsePromptTokenCount),
+		Output:    int64(u.CandidatesTokenCount) + int64(u.ThoughtsTokenCount),
+		CacheRead: min(cached, first),
+		Reasoning: int64(u.ThoughtsTokenCount),
+	}
+	if rest := int64(u.PromptTokenCount) - first; rest > 0 {
+		overhead = model.Usage{Input: rest, CacheRead: cached - usage.CacheRead}
+	}
+	return usage, overhead
 }
 
 func (t *tap) candidate(c *genai.Candidate, reply *adapter.Reply) error {

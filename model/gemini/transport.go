@@ -1,6 +1,7 @@
 package gemini
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -17,7 +18,6 @@ import (
 type tap struct {
 	err  error
 	args []json.RawMessage // of the calls that the SDK has yet to yield
-	line []byte            // so far
 }
 
 type tapKey struct{}
@@ -29,35 +29,51 @@ func (t tapTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.next.RoundTrip(req)
 	if own, ok := req.Context().Value(tapKey{}).(*tap); ok && err == nil {
 		*own = tap{} // The SDK may be resuming a stream that broke.
-		resp.Body = tappedBody{resp.Body, own}
+		resp.Body = &tappedBody{Closer: resp.Body, lines: bufio.NewReader(resp.Body), tap: own}
 	}
 	return resp, err
 }
 
+// A tappedBody shows a tap each line of a stream. It leaves out the comments
+// with which gateways keep a connection alive, since the SDK fails on them.
 type tappedBody struct {
-	io.ReadCloser
-	tap *tap
+	io.Closer
+	lines *bufio.Reader
+	tap   *tap
+
+	unread  []byte // of the current line
+	inEvent bool   // a line has been passed on since the last blank one
+	ended   bool
 }
 
-func (b tappedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	for piece := range bytes.Lines(p[:n]) {
-		if b.tap.line = append(b.tap.line, piece...); piece[len(piece)-1] == '\n' {
-			b.tap.endLine()
+func (b *tappedBody) Read(p []byte) (int, error) {
+	for len(b.unread) == 0 {
+		if b.ended {
+			return 0, io.EOF
 		}
+		b.nextLine()
 	}
-	if err != nil {
-		b.tap.endLine()
-		if !errors.Is(err, io.EOF) {
-			b.tap.err, err = err, io.EOF
-		}
-	}
-	return n, err
+	n := copy(p, b.unread)
+	b.unread = b.unread[n:]
+	return n, nil
 }
 
-func (t *tap) endLine() {
-	data := bytes.TrimPrefix(t.line, []byte("data:"))
-	t.line = t.line[:0]
+func (b *tappedBody) nextLine() {
+	line, err := b.lines.ReadBytes('\n')
+	b.ended = err != nil
+	if err != nil && !errors.Is(err, io.EOF) {
+		b.tap.err = err
+	}
+	blank := len(bytes.TrimSpace(line)) == 0
+	if bytes.HasPrefix(line, []byte(":")) || blank && !b.inEvent {
+		return
+	}
+	b.unread, b.inEvent = line, !blank
+	b.tap.keepArgs(bytes.TrimPrefix(line, []byte("data:")))
+}
+
+// keepArgs keeps the arguments of the calls in a chunk.
+func (t *tap) keepArgs(data []byte) {
 	var chunk struct {
 		Candidates []struct {
 			Content struct {

@@ -16,6 +16,7 @@ var (
 	// Clients give a status only in their errors' text. llms.MapError finds
 	// it anywhere, and takes "142900 tokens" for a rate limit.
 	statusInText = regexp.MustCompile(`(?:status code:?|googleapi: Error) ([45]\d\d)\b`)
+	emptyText    = regexp.MustCompile(`(^|: )(no|empty) response$|no content in generation response`)
 	networkText  = regexp.MustCompile(`network error|request timeout|connection (refused|reset)|unexpected EOF`)
 
 	// The key is the client's secret, so it can be known only by its looks.
@@ -34,6 +35,10 @@ func classify(err error) error {
 	e := adapter.Typed(err)
 	e.Message = keyInText.ReplaceAllString(e.Message, "[key]")
 	_, network := errors.AsType[net.Error](err)
+	if emptyText.MatchString(e.Message) {
+		e.Kind = model.ErrEmptyReply
+		return e
+	}
 	if m := statusInText.FindStringSubmatch(e.Message); m != nil {
 		e.Status, _ = strconv.Atoi(m[1]) // The pattern admits only numbers.
 		e.Kind = adapter.Kind(e.Status, "", e.Message)

@@ -90,6 +90,23 @@ func TestACancelledCallIsNeverASuccess(t *testing.T) {
 	}
 }
 
+func TestMeteredCallsAreReportedOnce(t *testing.T) {
+	var reports []string
+	ctx := model.WithMeter(t.Context(), func(name string, u model.Usage) { reports = append(reports, fmt.Sprint(name, " ", u.Total())) })
+	counts := map[string]any{"PromptTokens": 9, "CompletionTokens": 2}
+	metered := langchain.Metered(client(func(context.Context, []llms.MessageContent) (*llms.ContentChoice, error) {
+		return &llms.ContentChoice{Content: "Hi", GenerationInfo: counts}, nil
+	}), "acme:big")
+
+	_, callErr := metered.Call(ctx, "Hi.")
+	reply, modelErr := langchain.Model(metered, langchain.Config{}).Generate(ctx, hi, nil) // Its reply counts it.
+	clear(counts)
+	_, silentErr := metered.Call(ctx, "Hi.") // It is a call, though the client gives no counts.
+	if err := errors.Join(callErr, modelErr, silentErr); err != nil || fmt.Sprint(reports) != "[acme:big 11 acme:big 0]" || reply.Usage.Total() != 11 {
+		t.Errorf("got the reports %q, the usage %+v and the error %v", reports, reply.Usage, err)
+	}
+}
+
 func TestNilClient(t *testing.T) {
 	if _, err := langchain.Model(nil, langchain.Config{}).Generate(t.Context(), hi, nil); err == nil {
 		t.Error("no error")

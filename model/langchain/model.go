@@ -41,8 +41,8 @@ type Config struct {
 	// ContextWindow is how many input tokens the model takes, or 0 if unknown.
 	ContextWindow int
 
-	// MaxRetries is how often a rate limit or an outage is retried. Zero
-	// means 4, and a negative number means never.
+	// MaxRetries is how often a rate limit, an outage or an empty reply is
+	// retried. Zero means 4, and a negative number means never.
 	MaxRetries int
 
 	// StallTimeout is how long the client may deliver nothing, which without
@@ -62,6 +62,9 @@ type Config struct {
 // Model returns a langchaingo model as a [model.Model]. The client must be
 // safe for concurrent use.
 func Model(client llms.Model, cfg Config) model.Model {
+	if counted, ok := client.(*metered); ok {
+		client = counted.client // A reply's own Usage counts it.
+	}
 	if t := reflect.TypeOf(client); t != nil && cfg.Provider == "" {
 		if t.Kind() == reflect.Pointer {
 			t = t.Elem()
@@ -74,7 +77,12 @@ func Model(client llms.Model, cfg Config) model.Model {
 	cfg.StallTimeout = cmp.Or(cfg.StallTimeout, 10*time.Minute)
 	cfg.Options = slices.Clone(cfg.Options)
 	info := model.Info{Provider: cmp.Or(cfg.Provider, "langchain"), Name: cmp.Or(cfg.Model, "langchain"), ContextWindow: cfg.ContextWindow}
-	return &llm{llm: client, cfg: cfg, info: info, client: adapter.Wrap(info.String(), "langchain/"+info.Provider, cfg.MaxRetries)}
+	m := &llm{llm: client, cfg: cfg, info: info}
+	m.client = adapter.Wrap(info.String(), "langchain/"+info.Provider, cfg.MaxRetries, cfg.StallTimeout)
+	if cfg.Provider == "anthropic" {
+		m.client.Refused = adapter.PropertyNames
+	}
+	return m
 }
 
 type llm struct {
@@ -90,22 +98,14 @@ func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.D
 	if m.llm == nil {
 		return model.Message{}, errors.New("langchain.Model was given a nil client")
 	}
-	h, err := adapter.NewHistory(req, m.client.Origin)
-	if err != nil {
-		return model.Message{}, m.client.Explain(err)
-	}
-	if len(req.Output) > 0 {
-		h.AskForOutput(req.Output)
-	}
-	opts, err := m.options(req)
-	if err != nil {
-		return model.Message{}, m.client.Explain(err)
-	}
-	stream := m.cfg.Stream && emit != nil && len(req.Tools) == 0
-	var cause error
-	message, err := m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
-		// The messages are made anew because a client may change them.
-		cause = m.call(ctx, toLangchain(h, m.cfg.Provider), opts, stream, reply)
+	var cause error // the client's own error from the last attempt
+	message, err := m.client.Generate(ctx, req, emit, func(ctx context.Context, p *adapter.Prompt, reply *adapter.Reply) error {
+		stream := m.cfg.Stream && emit != nil && len(p.Tools) == 0
+		cause = m.call(ctx, p, stream, reply)
+		if ctx.Err() != nil {
+			cause = nil // Generate knows why, and a stall must not pass for a cancellation.
+			return ctx.Err()
+		}
 		return classify(cause)
 	})
 	if e, ok := errors.AsType[*model.Error](err); ok && cause != nil {
@@ -114,7 +114,7 @@ func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.D
 	return message, err
 }
 
-func (m *llm) options(req model.Request) ([]llms.CallOption, error) {
+func (m *llm) options(p *adapter.Prompt) ([]llms.CallOption, error) {
 	var opts []llms.CallOption
 	if m.cfg.MaxTokens > 0 {
 		opts = append(opts, llms.WithMaxTokens(m.cfg.MaxTokens))
@@ -123,8 +123,8 @@ func (m *llm) options(req model.Request) ([]llms.CallOption, error) {
 		opts = append(opts, llms.WithTemperature(*m.cfg.Temperature))
 	}
 	var tools []llms.Tool
-	for _, t := range req.Tools {
-		schema, err := adapter.DecodeObject(adapter.Parameters(t)) // Some clients take only a map.
+	for _, t := range p.Tools {
+		schema, err := adapter.DecodeObject(t.Schema) // Some clients take only a map.
 		if err != nil {
 			return nil, adapter.Errorf(model.ErrBadRequest, "the schema of the tool %q: %v", t.Name, err)
 		}
@@ -132,53 +132,49 @@ func (m *llm) options(req model.Request) ([]llms.CallOption, error) {
 	}
 	if tools != nil {
 		opts = append(opts, llms.WithTools(tools))
-		if req.RequireTool {
+		if p.RequireTool {
 			opts = append(opts, llms.WithToolChoice("required"))
 		}
 	}
 	return slices.Clip(append(opts, m.cfg.Options...)), nil
 }
 
-func (m *llm) call(ctx context.Context, messages []llms.MessageContent, opts []llms.CallOption, stream bool, reply *adapter.Reply) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stall := time.AfterFunc(m.cfg.StallTimeout, func() {
-		cancel(adapter.Errorf(model.ErrUnavailable, "the client delivered nothing for %v", m.cfg.StallTimeout))
-	})
-	defer stall.Stop()
-	var streamed *adapter.Block
+func (m *llm) call(ctx context.Context, p *adapter.Prompt, stream bool, reply *adapter.Reply) error {
+	if len(p.Output) > 0 {
+		p.AskForOutput(p.Output)
+	}
+	opts, err := m.options(p)
+	if err != nil {
+		return err
+	}
+	streamed := false
 	if stream {
 		opts = append(opts, llms.WithStreamingFunc(func(_ context.Context, chunk []byte) error {
-			stall.Stop()
-			defer stall.Reset(m.cfg.StallTimeout)
 			if len(chunk) > 0 {
-				streamed = reply.Continue(model.PartText)
-				streamed.Write(string(chunk))
+				streamed = true
+				reply.Continue(model.PartText).Write(string(chunk))
 			}
 			return nil
 		}))
 	}
-	resp, err := m.llm.GenerateContent(ctx, messages, opts...)
+	resp, err := m.llm.GenerateContent(ctx, toLangchain(p.History, m.cfg.Provider), opts...)
 	// Clients return what they have as a success when they are cancelled.
-	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+	if err := cmp.Or(ctx.Err(), err); err != nil {
 		return err
 	}
 	if resp == nil || len(resp.Choices) == 0 || slices.Contains(resp.Choices, nil) {
-		return adapter.Errorf(model.ErrUnavailable, "the client returned no reply")
+		return &model.Error{Kind: model.ErrEmptyReply}
 	}
+	reply.Usage = usageOf(resp.Choices[0].GenerationInfo)
 	reason := resp.Choices[len(resp.Choices)-1].StopReason
-	if streamed != nil && reason == "" {
+	if streamed && reason == "" {
 		return nil // With no Stop, the reply counts as having ended early.
 	}
-	stop, err := stopOf(reason)
-	if err != nil {
-		return err
-	}
-	if streamed == nil {
+	reply.Stop, err = adapter.StopOf(cmp.Or(reason, "stop"))
+	if err == nil && !streamed {
 		write(resp, reply)
 	}
-	reply.Stop, reply.Usage = stop, usageOf(resp.Choices[0].GenerationInfo)
-	return nil
+	return err
 }
 
 func write(resp *llms.ContentResponse, reply *adapter.Reply) {
@@ -208,21 +204,6 @@ func write(resp *llms.ContentResponse, reply *adapter.Reply) {
 			}
 		}
 	}
-}
-
-// stopOf reads a stop reason, which each client spells its own way.
-func stopOf(reason string) (model.Stop, error) {
-	switch strings.ToLower(strings.TrimPrefix(strings.ReplaceAll(reason, "_", ""), "FinishReason")) {
-	case "length", "maxtokens":
-		return model.StopLength, nil
-	case "contentfilter", "refusal", "safety", "recitation":
-		return "", adapter.Errorf(model.ErrRefusal, "the reply was blocked (%s)", reason)
-	case "modelcontextwindowexceeded":
-		return "", adapter.Errorf(model.ErrOverflow, "the window filled up during the reply")
-	case "error", "abort", "other", "pauseturn", "insufficientsystemresource":
-		return "", adapter.Errorf(model.ErrUnavailable, "the reply stopped unfinished (%s)", reason)
-	}
-	return model.StopEnd, nil
 }
 
 // usageOf reads token counts, whose names and types differ between clients.

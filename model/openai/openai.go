@@ -11,12 +11,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
-	"os"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/model"
@@ -38,8 +33,8 @@ type Config struct {
 	BaseURL string
 
 	// APIKey is the key. If it is empty, it is read from the variable named
-	// by APIKeyEnv, which must then be set, or else from $OPENAI_API_KEY,
-	// which only OpenAI itself requires.
+	// by APIKeyEnv, which must then be set. If that is empty too, $OPENAI_API_KEY
+	// is sent, but only to OpenAI or to the server in $OPENAI_BASE_URL.
 	APIKey    string
 	APIKeyEnv string
 
@@ -51,22 +46,22 @@ type Config struct {
 	Temperature *float64
 
 	// ContextWindow is how many input tokens the model takes. Zero means the
-	// known figure for one of OpenAI's models, and unknown for any other.
+	// figure for a well-known model, and unknown for any other.
 	ContextWindow int
 
 	// HTTPClient makes the requests. The default is [http.DefaultClient].
 	HTTPClient *http.Client
 
-	// MaxRetries is how often a rate limit or an outage is retried. Zero
-	// means 4, and a negative number means never.
+	// MaxRetries is how often a rate limit, an outage or an empty reply is
+	// retried. Zero means 4, and a negative number means never.
 	MaxRetries int
 
-	// StallTimeout is how long the server may send nothing. The default is
+	// StallTimeout is how long the model may write nothing. The default is
 	// five minutes.
 	StallTimeout time.Duration
 
-	// API is the wire format. The default is [Responses] for OpenAI itself
-	// and [ChatCompletions] for any other server.
+	// API is the wire format. The default is [Responses] for OpenAI itself.
+	// Any other server gets [ChatCompletions] until it asks for Responses.
 	API API
 
 	// ReasoningEffort, such as "low" or "high", is sent only if it is set.
@@ -90,49 +85,28 @@ const (
 // New returns a model served by OpenAI or by a compatible server. It makes no
 // request.
 func New(cfg Config) (model.Model, error) {
-	return open(adapter.Provider{
+	m, err := open(adapter.Provider{
 		Name:    "openai",
 		URL:     "https://api.openai.com/v1",
 		URLEnv:  "OPENAI_BASE_URL",
 		KeyEnvs: []string{"OPENAI_API_KEY"},
 	}, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
 }
 
-// NewOllama is like [New], but BaseURL defaults to the Ollama server at
-// $OLLAMA_HOST or on this machine, and OpenAI's variables are not read.
-func NewOllama(cfg Config) (model.Model, error) {
-	if host := strings.TrimSpace(os.Getenv("OLLAMA_HOST")); host != "" && cfg.BaseURL == "" {
-		// The variable is a URL, or a host with or without its port.
-		bare := !strings.Contains(host, "://")
-		if bare {
-			host = "http://" + host
-		}
-		u, err := url.Parse(host)
-		if err != nil {
-			return nil, fmt.Errorf("ollama:%s: OLLAMA_HOST is neither a host nor a URL", cfg.Model)
-		}
-		if bare {
-			u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "localhost"), cmp.Or(u.Port(), "11434"))
-		}
-		cfg.BaseURL = u.String()
-	}
-	// Ollama's own clients take its address without the path.
-	if u, err := url.Parse(cfg.BaseURL); err == nil && u.Host != "" && !strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/v1") {
-		cfg.BaseURL = u.JoinPath("v1").String()
-	}
-	return open(adapter.Provider{Name: "ollama", URL: "http://localhost:11434/v1"}, cfg)
-}
-
+// An llm is a model behind one of OpenAI's two APIs.
 type llm struct {
 	cfg      Config // without its key
 	client   *adapter.Client
 	info     model.Info
+	facts    adapter.Facts
 	official bool // the server is OpenAI itself
-
-	padsReasoning atomic.Bool // the server has asked for reasoning in every reply
 }
 
-func open(p adapter.Provider, cfg Config) (model.Model, error) {
+func open(p adapter.Provider, cfg Config) (*llm, error) {
 	client, err := adapter.NewClient(p, adapter.Settings{
 		Model: cfg.Model, BaseURL: cfg.BaseURL, APIKey: cfg.APIKey, APIKeyEnv: cfg.APIKeyEnv,
 		MaxTokens: cfg.MaxTokens, ContextWindow: cfg.ContextWindow,
@@ -142,93 +116,89 @@ func open(p adapter.Provider, cfg Config) (model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &llm{cfg: cfg, client: client, official: client.Official && p.Name == "openai"}
+	m := &llm{cfg: cfg, client: client, facts: adapter.FactsOf(cfg.Model), official: client.Official && p.Name == "openai"}
 	m.cfg.APIKey = ""
+	client.Optional = adapter.Sampling | adapter.OutputSchema
 	switch {
 	case cfg.API == "" && m.official:
 		m.cfg.API = Responses
 	case cfg.API == "":
 		m.cfg.API = ChatCompletions
+		client.Optional |= adapter.ChatTools
 	case cfg.API != Responses && cfg.API != ChatCompletions:
 		return nil, fmt.Errorf("%s:%s: unknown API %q: use %q or %q", p.Name, cfg.Model, cfg.API, Responses, ChatCompletions)
+	}
+	if m.cfg.API == ChatCompletions {
+		client.Optional |= adapter.BareReplies | adapter.MaxTokensName
+	}
+	if m.facts.Has(adapter.NoSchema) {
+		client.Refused = adapter.OutputSchema
 	}
 	m.info = model.Info{
 		Provider:      p.Name,
 		Name:          cfg.Model,
-		ContextWindow: cmp.Or(cfg.ContextWindow, contextWindow(cfg.Model)),
+		ContextWindow: cmp.Or(cfg.ContextWindow, m.facts.Window),
 		// Other servers ignore a schema, or enforce it so that no tool can be called.
-		NativeOutput: m.official && takesSchema(cfg.Model),
+		NativeOutput: m.official && !m.facts.Has(adapter.NoSchema),
 	}
 	return m, nil
 }
 
 func (m *llm) Info() model.Info { return m.info }
 
-// Generate learns two rules from the server, since a model's name does not tell
-// whether it thinks. One that does, as at DeepSeek, cannot be made to call a
-// tool, and wants reasoning even in the messages that another model wrote.
 func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
-	for pad := m.padsReasoning.Load(); ; {
-		reply, err := m.generate(ctx, req, pad, emit)
-		switch {
-		case req.RequireTool && adapter.Rejects(err, "tool_choice"):
-			req.RequireTool = false
-		case !pad && m.cfg.API == ChatCompletions && adapter.Rejects(err, "reasoning_content"):
-			pad = true
-		default:
-			if pad && err == nil {
-				m.padsReasoning.Store(true)
-			}
-			return reply, err
-		}
-	}
+	return m.client.Generate(ctx, req, emit, m.try)
 }
 
-func (m *llm) generate(ctx context.Context, req model.Request, padReasoning bool, emit func(model.Delta)) (model.Message, error) {
-	h, err := adapter.NewHistory(req, m.client.Origin)
-	if err != nil {
-		return model.Message{}, m.client.Explain(err)
-	}
-	if padReasoning {
-		addReasoning(h)
-	}
+func (m *llm) try(ctx context.Context, p *adapter.Prompt, reply *adapter.Reply) error {
 	path, request, read := "chat/completions", m.chatRequest, readChat
-	if m.cfg.API == Responses {
+	if m.cfg.API == Responses || p.Refused.Has(adapter.ChatTools) {
 		path, request, read = "responses", m.responsesRequest, m.readResponses
 	}
-	body, err := m.encode(request(req, h))
+	body := request(p)
+	m.complete(body, p)
+	resp, err := m.post(ctx, path, body)
 	if err != nil {
-		return model.Message{}, m.client.Explain(adapter.Errorf(model.ErrBadRequest, "%v", err))
+		return err
 	}
-	return m.client.Generate(ctx, emit, func(ctx context.Context, reply *adapter.Reply) error {
-		post, err := http.NewRequestWithContext(ctx, http.MethodPost, m.client.URL.JoinPath(path).String(), bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		post.Header.Set("Content-Type", "application/json")
-		if m.client.Key != "" {
-			post.Header.Set("Authorization", "Bearer "+m.client.Key)
-		}
-		resp, err := m.client.HTTP.Do(post)
-		if err != nil {
-			return err
-		}
-		defer resp.Body.Close() //nolint:errcheck // the reply has been read or has failed
-		return read(events(resp), reply)
-	})
+	defer resp.Body.Close() //nolint:errcheck // the reply has been read or has failed
+	return read(events(resp), reply)
 }
 
 // An object is a piece of a request.
 type object = map[string]any
 
-// encode adds the fields that both formats share, and the user's own.
-func (m *llm) encode(body object) ([]byte, error) {
+// complete adds the fields that all formats share, and the user's own.
+func (m *llm) complete(body object, p *adapter.Prompt) {
 	body["model"], body["stream"] = m.cfg.Model, true
 	if m.cfg.Temperature != nil {
 		body["temperature"] = *m.cfg.Temperature
 	}
 	m.client.AddExtra(body)
-	return json.Marshal(body)
+	if p.Refused.Has(adapter.Sampling) {
+		adapter.DropSampling(body)
+	}
+}
+
+func (m *llm) post(ctx context.Context, path string, body object) (*http.Response, error) {
+	data, err := json.Marshal(body)
+	if err != nil {
+		return nil, adapter.Errorf(model.ErrBadRequest, "%v", err)
+	}
+	return m.do(ctx, http.MethodPost, path, data)
+}
+
+// do makes a request to a path that is relative to the base URL.
+func (m *llm) do(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, m.client.URL.JoinPath(path).String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	if m.client.Key != "" {
+		req.Header.Set("Authorization", "Bearer "+m.client.Key)
+	}
+	return m.client.HTTP.Do(req)
 }
 
 // callID returns an id that OpenAI accepts, which another provider's may not be.
@@ -242,17 +212,17 @@ func callID(id string) string {
 // outputFormat returns the description of a request's output schema, or nil
 // if the server cannot take it. Unless the server is sure to honour it, the
 // schema also goes in the system prompt.
-func (m *llm) outputFormat(req model.Request, h *adapter.History) object {
-	if len(req.Output) == 0 {
+func (m *llm) outputFormat(p *adapter.Prompt) object {
+	if len(p.Output) == 0 {
 		return nil
 	}
-	shape := adapter.ShapeOf(req.Output)
-	native := shape.Object && takesSchema(m.cfg.Model) && (m.official || len(req.Tools) == 0)
+	shape := adapter.ShapeOf(p.Output)
+	native := shape.Object && !p.Refused.Has(adapter.OutputSchema) && (m.official || len(p.Tools) == 0)
 	if !native || !m.official { // Another server may ignore the field without a word.
-		h.AskForOutput(req.Output)
+		p.AskForOutput(p.Output)
 	}
 	if !native {
 		return nil
 	}
-	return object{"name": "answer", "schema": req.Output, "strict": shape.Plain && shape.Optional == 0}
+	return object{"name": "answer", "schema": p.Output, "strict": shape.Plain && shape.Optional == 0}
 }

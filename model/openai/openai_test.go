@@ -16,12 +16,13 @@ import (
 const (
 	other = "http://llm.invalid/v1"
 	stop  = `{"choices":[{"delta":{},"finish_reason":"stop"}]}`
-	done  = `{"type":"response.completed","response":{}}`
+	hello = `{"choices":[{"delta":{"content":"Hi"}}]}`
+	done  = `{"type":"response.completed","response":{"output":[{"type":"message","content":[{"text":"Hi"}]}]}}`
 )
 
 // either ends a reply in both formats: Responses stops at the first event, and
 // Chat Completions ignores it.
-var either = wiretest.Events(done, stop)
+var either = wiretest.Events(done, hello, stop)
 
 func generate(t *testing.T, cfg openai.Config, req model.Request, srv *wiretest.Server) (model.Message, error) {
 	t.Helper()
@@ -57,11 +58,11 @@ func TestEndpoint(t *testing.T) {
 		{env: env{"OPENAI_BASE_URL": other + "/", "OPENAI_API_KEY": ""}, url: other + "/chat/completions"},
 		{cfg: openai.Config{BaseURL: other + "?v=1", API: openai.Responses, APIKey: "sk-own"}, url: other + "/responses?v=1", key: "Bearer sk-own"},
 		{cfg: openai.Config{BaseURL: other, APIKeyEnv: "MY_KEY"}, env: env{"MY_KEY": "sk-mine\r\n"}, url: other + "/chat/completions", key: "Bearer sk-mine"},
-		{ollama: true, env: env{"OPENAI_BASE_URL": other}, url: "http://localhost:11434/v1/chat/completions"},
-		{ollama: true, env: env{"OLLAMA_HOST": "gpu.invalid"}, url: "http://gpu.invalid:11434/v1/chat/completions"},
-		{ollama: true, env: env{"OLLAMA_HOST": ":99"}, url: "http://localhost:99/v1/chat/completions"},
-		{ollama: true, env: env{"OLLAMA_HOST": "https://gpu.invalid/"}, url: "https://gpu.invalid/v1/chat/completions"},
-		{ollama: true, cfg: openai.Config{BaseURL: other}, env: env{"OLLAMA_HOST": "gpu.invalid"}, url: other + "/chat/completions"},
+		{ollama: true, env: env{"OPENAI_BASE_URL": other}, url: "http://localhost:11434/api/chat"},
+		{ollama: true, env: env{"OLLAMA_HOST": "gpu.invalid"}, url: "http://gpu.invalid:11434/api/chat"},
+		{ollama: true, env: env{"OLLAMA_HOST": ":99"}, url: "http://localhost:99/api/chat"},
+		{ollama: true, env: env{"OLLAMA_HOST": "https://gpu.invalid/"}, url: "https://gpu.invalid/api/chat"},
+		{ollama: true, cfg: openai.Config{BaseURL: other}, env: env{"OLLAMA_HOST": "gpu.invalid"}, url: "http://llm.invalid/api/chat"},
 	} {
 		t.Run(tt.url, func(t *testing.T) {
 			wiretest.ClearEnv(t)
@@ -74,6 +75,7 @@ func TestEndpoint(t *testing.T) {
 			open := openai.New
 			if tt.ollama {
 				open = openai.NewOllama
+				srv.Answer = `{"message":{"content":"Hi"},"done":true,"done_reason":"stop"}`
 			}
 			m, err := open(tt.cfg)
 			if err != nil {
@@ -212,6 +214,17 @@ func TestChatVariations(t *testing.T) {
 			wiretest.Server{Answer: wiretest.Events(`{"choices":[{"delta":{"content":"Hi"}},{"index":1,"delta":{"content":"Ho"}}]}`, stop)},
 			model.Assistant("Hi"),
 		},
+		"no finish reason": {wiretest.Server{Answer: wiretest.Events(hello, "[DONE]")}, model.Assistant("Hi")},
+		"no streaming and no finish reason": {
+			wiretest.Server{ContentType: "application/json", Answer: `{"choices":[{"message":{"content":"Hi"}}]}`},
+			model.Assistant("Hi"),
+		},
+		"content as a list of parts": {
+			wiretest.Server{Answer: wiretest.Events(
+				`{"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"type":"text","text":"H"}]},{"type":"reasoning","summary":[{"text":"m."}]}]}}]}`,
+				`{"choices":[{"delta":{"content":[{"type":"text","text":"Oh. "}]}}]}`, hello, stop)},
+			model.Message{Role: model.RoleAssistant, Parts: []model.Part{{Kind: model.PartReasoning, Text: "Hm."}, model.Text("Oh. Hi")}},
+		},
 		"no streaming": {
 			wiretest.Server{ContentType: "application/json; charset=utf-8", Answer: `{"choices":[{"message":{"content":"Hi"},"finish_reason":"stop"}]}`},
 			model.Assistant("Hi"),
@@ -232,7 +245,14 @@ func TestBadReplies(t *testing.T) {
 		kind error
 		says string
 	}{
-		{srv: wiretest.Server{Answer: wiretest.Events(`{"choices":[{"delta":{"content":"Hi"}}]}`, "[DONE]")}, kind: model.ErrUnavailable, says: "ended before"},
+		{srv: wiretest.Server{Answer: wiretest.Events(hello)}, kind: model.ErrUnavailable, says: "ended before"},
+		{
+			srv:  wiretest.Server{Answer: wiretest.Events(`{"choices":[{"delta":{"tool_calls":[{"function":{"name":"a","arguments":"{"}}]}}]}`, "[DONE]")},
+			kind: model.ErrUnavailable, says: "ended before",
+		},
+		{srv: wiretest.Server{Answer: wiretest.Events(hello, `{"choices":[{"finish_reason":"network_error"}]}`, stop, "[DONE]")}, kind: model.ErrUnavailable, says: "network_error"},
+		{srv: wiretest.Server{Answer: wiretest.Events(hello, `{"choices":[{"finish_reason":"sensitive"}]}`)}, kind: model.ErrRefusal, says: "sensitive"},
+		{srv: wiretest.Server{Answer: wiretest.Events(hello, `{"choices":[{"finish_reason":"model_context_window_exceeded"}]}`)}, kind: model.ErrOverflow, says: "filled up"},
 		{srv: wiretest.Server{Answer: wiretest.Events(`{"choices":[{"finish_reason":"abort"}]}`)}, kind: model.ErrUnavailable, says: "abort"},
 		{srv: wiretest.Server{Answer: wiretest.Events(stop, `{"code":50505,"message":"Busy."}`)}, kind: model.ErrUnavailable, says: "Busy."},
 		{srv: wiretest.Server{Answer: wiretest.Events(`{"choices":[{"delta":{"refusal":"I can't."}}]}`, stop)}, kind: model.ErrRefusal, says: "I can't."},
@@ -270,6 +290,25 @@ func TestChatOpaqueDataGoesOnlyToItsServer(t *testing.T) {
 	send(t, cfg, after(reply)).Expect(t, "messages.1.reasoning", `"Hm."`, "messages.1.tool_calls.0.extra_content", `{"sig":1}`)
 	cfg.BaseURL = "http://another.invalid/v1"
 	send(t, cfg, after(reply)).Expect(t, "messages.1.reasoning", "", "messages.1.tool_calls.0.extra_content", "")
+}
+
+func TestReasoningDetailsGoBackWhole(t *testing.T) {
+	detail := func(piece string) string { return `{"choices":[{"delta":{"reasoning_details":[` + piece + `]}}]}` }
+	cfg := openai.Config{Model: "m", BaseURL: other}
+	reply, err := generate(t, cfg, wiretest.Hi, &wiretest.Server{Answer: wiretest.Events(
+		detail(`{"type":"reasoning.text","index":0,"text":"H","signature":""}`), detail(`{"type":"reasoning.text","index":0,"text":"m."}`),
+		detail(`{"type":"reasoning.text","index":0,"signature":"s"}`), hello, detail(`{"type":"reasoning.encrypted","data":"x"}`), stop,
+	)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	send(t, cfg, after(reply)).Expect(t, "messages.1.reasoning_details",
+		`[{"type":"reasoning.text","index":0,"text":"Hm.","signature":"s"},{"type":"reasoning.encrypted","data":"x"}]`)
+}
+
+func TestTheSystemPromptLeadsTheInputWhereItIsCachedOnlyThere(t *testing.T) {
+	req := model.Request{System: "Be brief.", Messages: wiretest.Hi.Messages}
+	send(t, openai.Config{Model: "gpt-6.2-sol"}, req).Expect(t, "instructions", "", "input.0.content.0.text", `"Be brief."`)
 }
 
 func TestResponsesItemsGoBack(t *testing.T) {

@@ -18,10 +18,10 @@ type itemOpaque struct {
 	Phase     string          `json:"phase,omitempty"`     // of a message
 }
 
-func (m *llm) responsesRequest(req model.Request, h adapter.History) object {
+func (m *llm) responsesRequest(p *adapter.Prompt) object {
 	// Since nothing is stored there, reasoning has to travel with the history.
 	body := object{"store": false}
-	if reasons(m.cfg.Model) {
+	if m.facts.Has(adapter.Reasons) || p.Refused.Has(adapter.ChatTools) { // Only a model that reasons refuses those.
 		body["include"] = []string{"reasoning.encrypted_content"}
 	}
 	if m.cfg.MaxTokens > 0 {
@@ -30,28 +30,32 @@ func (m *llm) responsesRequest(req model.Request, h adapter.History) object {
 	if m.cfg.ReasoningEffort != "" {
 		body["reasoning"] = object{"effort": m.cfg.ReasoningEffort}
 	}
-	if len(req.Tools) > 0 {
+	if len(p.Tools) > 0 {
 		var tools []object
-		for _, t := range req.Tools {
+		for _, t := range p.Tools {
 			// Strict mode, the default here, would make every argument required.
 			tools = append(tools, object{
-				"type": "function", "name": t.Name, "description": t.Description, "parameters": adapter.Parameters(t), "strict": false,
+				"type": "function", "name": t.Name, "description": t.Description, "parameters": t.Schema, "strict": false,
 			})
 		}
 		body["tools"] = tools
-		if req.RequireTool {
+		if p.RequireTool {
 			body["tool_choice"] = "required"
 		}
 	}
-	if format := m.outputFormat(req, &h); format != nil {
+	if format := m.outputFormat(p); format != nil {
 		format["type"] = "json_schema"
 		body["text"] = object{"format": format}
 	}
-	if h.System != "" {
-		body["instructions"] = h.System
-	}
 	var input []any
-	for _, t := range h.Turns {
+	switch {
+	case p.System == "":
+	case m.facts.Has(adapter.LateInstructions):
+		input = append(input, object{"type": "message", "role": "developer", "content": inputContent([]model.Part{model.Text(p.System)})})
+	default:
+		body["instructions"] = p.System
+	}
+	for _, t := range p.Turns {
 		if t.Role == model.RoleAssistant {
 			input = append(input, m.outputItems(t.Parts)...)
 			continue
@@ -101,7 +105,7 @@ func (m *llm) outputItems(parts []model.Part) []any {
 		var item object
 		switch {
 		case p.Kind == model.PartReasoning:
-			reasoned = opaque.Reasoning != nil && (!m.official || reasons(m.cfg.Model))
+			reasoned = opaque.Reasoning != nil && (!m.official || m.facts.Has(adapter.Reasons))
 			if reasoned {
 				items = append(items, opaque.Reasoning)
 			}
@@ -182,6 +186,8 @@ type responsesReader struct {
 	// limit is a count of output tokens that means the reply was cut off, or
 	// 0. llama.cpp calls such a reply completed.
 	limit int64
+
+	refusal string // It is reported at the end, where the usage is.
 }
 
 func (m *llm) readResponses(events iter.Seq2[[]byte, error], reply *adapter.Reply) error {
@@ -193,7 +199,8 @@ func (m *llm) readResponses(events iter.Seq2[[]byte, error], reply *adapter.Repl
 		if err != nil || string(data) == "[DONE]" {
 			return err
 		}
-		if err := r.event(data); err != nil || reply.Stop != "" {
+		err = r.event(data)
+		if err != nil || reply.Stop != "" {
 			return err
 		}
 	}
@@ -224,6 +231,7 @@ func (r *responsesReader) event(data []byte) error {
 		if b := r.blocks[key]; b != nil {
 			b.Write(text)
 		}
+		r.reply.Progress()
 	case "response.reasoning_summary_part.added":
 		if b := r.blocks[key]; b != nil && b.String() != "" {
 			b.Write("\n\n")
@@ -249,6 +257,7 @@ func (r *responsesReader) item(key string, data json.RawMessage, done bool) erro
 	}
 	kind, ok := itemKinds[item.Type]
 	if !ok {
+		r.reply.Progress() // A hosted tool is at work.
 		return nil
 	}
 	key = cmp.Or(key, item.ID, item.CallID)
@@ -270,7 +279,7 @@ func (r *responsesReader) item(key string, data json.RawMessage, done bool) erro
 	}
 	for _, c := range item.Content {
 		if c.Refusal != "" {
-			return adapter.Errorf(model.ErrRefusal, "%s", c.Refusal)
+			r.refusal = c.Refusal
 		}
 		whole += c.Text
 	}
@@ -287,6 +296,14 @@ func (r *responsesReader) item(key string, data json.RawMessage, done bool) erro
 }
 
 func (r *responsesReader) finish(resp response) error {
+	u := resp.Usage
+	r.reply.Usage = model.Usage{
+		Input:      u.Input,
+		Output:     u.Output,
+		CacheRead:  u.InputDetails.Cached,
+		CacheWrite: u.InputDetails.CacheWrite,
+		Reasoning:  u.OutputDetails.Reasoning,
+	}
 	switch {
 	case resp.Error != nil:
 		return adapter.Failure(0, *resp.Error)
@@ -302,17 +319,12 @@ func (r *responsesReader) finish(resp response) error {
 			}
 		}
 	}
-	r.reply.Stop = model.StopEnd
-	if resp.Status != "completed" || r.limit > 0 && resp.Usage.Output >= r.limit {
-		r.reply.Stop = model.StopLength
+	if r.refusal != "" {
+		return adapter.Errorf(model.ErrRefusal, "%s", r.refusal)
 	}
-	u := resp.Usage
-	r.reply.Usage = model.Usage{
-		Input:      u.Input,
-		Output:     u.Output,
-		CacheRead:  u.InputDetails.Cached,
-		CacheWrite: u.InputDetails.CacheWrite,
-		Reasoning:  u.OutputDetails.Reasoning,
+	r.reply.Stop = model.StopEnd
+	if resp.Status != "completed" || r.limit > 0 && u.Output >= r.limit {
+		r.reply.Stop = model.StopLength
 	}
 	return nil
 }

@@ -29,10 +29,10 @@ func picky(t *testing.T, complain func(body gjson.Result) string) (model.Model, 
 			http.Error(w, fmt.Sprintf(`{"error":{"message":%q}}`, text), http.StatusBadRequest)
 			return
 		}
-		fmt.Fprint(w, wiretest.Events(stop))
+		fmt.Fprint(w, either)
 	}))
 	t.Cleanup(srv.Close)
-	m, err := openai.New(openai.Config{Model: "m", BaseURL: srv.URL})
+	m, err := openai.New(openai.Config{Model: "m", BaseURL: srv.URL, Temperature: new(0.0), MaxTokens: 99})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,6 +70,33 @@ func TestServerInThinkingMode(t *testing.T) {
 func TestARejectionThatStandsIsReturned(t *testing.T) {
 	m, requests := picky(t, func(gjson.Result) string { return "bad tool_choice and reasoning_content" })
 	if _, err := m.Generate(t.Context(), foreignLoop, nil); !errors.Is(err, model.ErrBadRequest) || requests.Load() != 3 {
+		t.Errorf("got the error %v after %d requests", err, requests.Load())
+	}
+}
+
+// On Azure a deployment has any name, so only the server can say that it is a current GPT.
+func TestCurrentGPTBehindABaseURL(t *testing.T) {
+	m, requests := picky(t, func(body gjson.Result) string {
+		switch {
+		case body.Get("max_tokens").Exists():
+			return "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+		case body.Get("temperature").Exists():
+			return "Unsupported value: 'temperature' does not support 0 with this model."
+		case body.Get("messages").Exists():
+			return "Function tools with reasoning_effort are not supported in /v1/chat/completions. Use /v1/responses."
+		}
+		return ""
+	})
+	for _, want := range []int32{4, 1} {
+		if _, err := m.Generate(t.Context(), foreignLoop, nil); err != nil || requests.Swap(0) != want {
+			t.Errorf("got the error %v, or not %d requests", err, want)
+		}
+	}
+}
+
+func TestAWrongTemperatureIsReported(t *testing.T) {
+	m, requests := picky(t, func(gjson.Result) string { return "temperature must be above 0" })
+	if _, err := m.Generate(t.Context(), wiretest.Hi, nil); !errors.Is(err, model.ErrBadRequest) || requests.Load() != 1 {
 		t.Errorf("got the error %v after %d requests", err, requests.Load())
 	}
 }

@@ -1,6 +1,6 @@
-// Package adapter is what the model adapters share: settings, the retry
-// loop, error classification, the shape of a history, and the assembly of a
-// streamed reply.
+// Package adapter is what the model adapters share: settings, facts about
+// models, the reshaping of a request, the retry loop, the classification of
+// errors, and the assembly of a streamed reply.
 package adapter
 
 import (
@@ -9,11 +9,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/model"
@@ -22,11 +23,6 @@ import (
 const (
 	defaultRetries = 4
 	defaultStall   = 5 * time.Minute
-	firstBackoff   = 500 * time.Millisecond
-
-	// maxWait is the longest wait between attempts. A provider that asks for
-	// more gets no retry: the caller is better placed to decide.
-	maxWait = time.Minute
 )
 
 // A Provider is a service and the variables that configure it.
@@ -55,26 +51,36 @@ type Settings struct {
 type Client struct {
 	URL      *url.URL
 	Key      string
-	Official bool // URL is on the provider's own host
+	Official bool // URL is on one of the provider's own hosts
 
 	// Origin is the name on this client's opaque data. Servers that share a
 	// wire format do not share signatures, so it tells hosts apart.
 	Origin string
 
-	// HTTP is for use inside [Client.Generate]. It turns a failing status or
-	// a silent server into a *model.Error.
+	// HTTP turns a failing status into a *model.Error.
 	HTTP *http.Client
+
+	// Optional is the features that this adapter can do without, besides those
+	// that all can. Refused is those that the model is known to refuse. Both
+	// are set before the first request.
+	Optional, Refused Feature
 
 	name    string // "provider:model"
 	keyHint string // where the key came from, or should have
 	retries int
+	stall   time.Duration
 	extra   map[string]any // as decoded from JSON, and never changed
+	images  imageCache
+	warned  sync.Map // the messages that have been logged
+
+	mu      sync.Mutex
+	learned shape // from the server's refusals
 }
 
-// Wrap returns a client for a model that makes its own requests. Only Origin,
-// Generate and Explain are of use.
-func Wrap(name, origin string, maxRetries int) *Client {
-	return &Client{Origin: origin, name: name, retries: cmp.Or(maxRetries, defaultRetries)}
+// Wrap returns a client for a model that makes its own requests, so it has no
+// URL, Key or HTTP.
+func Wrap(name, origin string, maxRetries int, stall time.Duration) *Client {
+	return &Client{Origin: origin, name: name, retries: cmp.Or(maxRetries, defaultRetries), stall: cmp.Or(stall, defaultStall)}
 }
 
 // NewClient checks the settings and fills them in from the environment.
@@ -82,7 +88,7 @@ func NewClient(p Provider, s Settings) (*Client, error) {
 	if s.Model == "" {
 		return nil, fmt.Errorf("%s: Config.Model is empty: name a model", p.Name)
 	}
-	c := Wrap(p.Name+":"+s.Model, p.Name, s.MaxRetries)
+	c := Wrap(p.Name+":"+s.Model, p.Name, s.MaxRetries, s.StallTimeout)
 	if s.MaxTokens < 0 || s.ContextWindow < 0 || s.StallTimeout < 0 {
 		return nil, fmt.Errorf("%s: MaxTokens, ContextWindow and StallTimeout cannot be negative", c.name)
 	}
@@ -101,7 +107,7 @@ func NewClient(p Provider, s Settings) (*Client, error) {
 		return nil, fmt.Errorf("%s: ExtraBody: %w", c.name, err)
 	}
 	hc := *cmp.Or(s.HTTPClient, http.DefaultClient)
-	hc.Transport = &transport{next: hc.Transport, stall: cmp.Or(s.StallTimeout, defaultStall)}
+	hc.Transport = &transport{next: hc.Transport}
 	c.HTTP = &hc
 	return c, nil
 }
@@ -121,16 +127,28 @@ func (c *Client) setURL(p Provider, s Settings) error {
 	if err != nil {
 		return err
 	}
-	if c.Official = strings.EqualFold(u.Hostname(), own.Hostname()); !c.Official {
+	// Regional hosts, such as eu.api.openai.com, are below the main one.
+	c.Official = u.Scheme == own.Scheme && strings.HasSuffix("."+strings.ToLower(u.Hostname()), "."+own.Hostname())
+	if !c.Official {
 		c.Origin += "@" + u.Hostname()
 	}
 	return nil
 }
 
+// trusted reports whether the provider's own key may go to the client's URL: it
+// is the provider's, or on the server that the provider's own variable names.
+func (c *Client) trusted(p Provider) bool {
+	named, err := url.Parse(strings.TrimSpace(os.Getenv(p.URLEnv)))
+	return c.Official || err == nil && named.Scheme == c.URL.Scheme && strings.EqualFold(named.Host, c.URL.Host)
+}
+
 func (c *Client) setKey(p Provider, s Settings) error {
-	envs := p.KeyEnvs
-	if s.APIKeyEnv != "" {
+	var envs []string
+	switch {
+	case s.APIKeyEnv != "":
 		envs = []string{s.APIKeyEnv}
+	case c.trusted(p):
+		envs = p.KeyEnvs
 	}
 	key, source := strings.TrimSpace(s.APIKey), "Config.APIKey"
 	for _, env := range envs {
@@ -144,7 +162,7 @@ func (c *Client) setKey(p Provider, s Settings) error {
 	case key != "":
 		c.Key, c.keyHint = key, "the key came from "+source
 	case len(envs) == 0:
-		c.keyHint = "no key was sent"
+		c.keyHint = "no key was sent: name its variable in APIKeyEnv, or in an agent file's api_key_env"
 	case c.Official || s.APIKeyEnv != "":
 		return c.Explain(Errorf(model.ErrAuth, "no API key: set %s", envs[0]))
 	default: // Many servers need no key.
@@ -153,37 +171,10 @@ func (c *Client) setKey(p Provider, s Settings) error {
 	return nil
 }
 
-// Generate calls try until it succeeds or fails for good. Once a delta has
-// reached emit there is no retry, because it cannot be taken back.
-func (c *Client) Generate(ctx context.Context, emit func(model.Delta), try func(context.Context, *Reply) error) (model.Message, error) {
-	backoff := firstBackoff
-	for attempt := 0; ; attempt++ {
-		reply := &Reply{origin: c.Origin, emit: emit}
-		err := try(ctx, reply)
-		if ctx.Err() != nil && (err != nil || reply.Stop == "") {
-			return model.Message{}, fmt.Errorf("%s: %w", c.name, ctx.Err())
-		}
-		if err == nil && reply.Stop != "" {
-			return reply.message()
-		}
-		if err == nil {
-			err = errors.New("the reply ended before it was complete")
-		}
-		failure := c.Explain(err)
-		wait := cmp.Or(failure.RetryAfter, backoff/2+rand.N(backoff/2))
-		transient := errors.Is(failure, model.ErrRateLimit) || errors.Is(failure, model.ErrUnavailable)
-		if !transient || reply.emitted || attempt >= c.retries || wait > maxWait {
-			return model.Message{}, failure
-		}
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < wait {
-			return model.Message{}, failure
-		}
-		select {
-		case <-time.After(wait):
-			backoff = min(2*backoff, maxWait)
-		case <-ctx.Done():
-			return model.Message{}, fmt.Errorf("%s: %w", c.name, ctx.Err())
-		}
+// WarnOnce logs a change to a request, unless an earlier request had it too.
+func (c *Client) WarnOnce(ctx context.Context, message string) {
+	if _, again := c.warned.LoadOrStore(message, true); !again {
+		slog.WarnContext(ctx, message, "model", c.name)
 	}
 }
 

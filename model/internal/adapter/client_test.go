@@ -35,7 +35,7 @@ func fetch(ctx context.Context, t *testing.T, emit func(model.Delta), server rou
 	if err != nil {
 		t.Fatal(err)
 	}
-	return c.Generate(ctx, emit, func(ctx context.Context, reply *Reply) error {
+	return c.Generate(ctx, model.Request{}, emit, func(ctx context.Context, _ *Prompt, reply *Reply) error {
 		req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL.String(), nil)
 		if err != nil {
 			return err
@@ -96,7 +96,7 @@ func TestBackoff(t *testing.T) {
 			t.Fatalf("got the error %v after %d attempts, want 5", err, len(times))
 		}
 		for i := range 4 {
-			if wait, limit := times[i+1].Sub(times[i]), firstBackoff<<i; wait < limit/2 || wait > limit {
+			if wait, limit := times[i+1].Sub(times[i]), 500*time.Millisecond<<i; wait < limit/2 || wait > limit {
 				t.Errorf("wait %d is %v, want from %v to %v", i, wait, limit/2, limit)
 			}
 		}
@@ -154,23 +154,42 @@ func TestOnlySilenceIsAStall(t *testing.T) {
 	})
 }
 
-func TestAStallIsRetriedOnlyIfNobodySawIt(t *testing.T) {
+func TestAStallIsWithdrawnAndRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		attempts := 0
-		server := func(r *http.Request) *http.Response {
-			if attempts++; attempts == 1 {
+		attempts, shown := 0, ""
+		emit := func(d model.Delta) {
+			shown += d.Text
+			if d.Withdraw {
+				shown += "|"
+			}
+		}
+		reply, err := fetch(t.Context(), t, emit, func(r *http.Request) *http.Response {
+			attempts++
+			if attempts == 1 {
 				return drip(r, 0, time.Hour)
 			}
 			return respond(http.StatusOK, "Hi")
-		}
-		if reply, err := fetch(t.Context(), t, nil, server); err != nil || reply.Text() != "Hi" {
-			t.Errorf("unwatched, got %q and %v", reply.Text(), err)
-		}
-		attempts = 0
-		if _, err := fetch(t.Context(), t, func(model.Delta) {}, server); !errors.Is(err, model.ErrUnavailable) || attempts != 1 {
-			t.Errorf("watched, got %v after %d attempts", err, attempts)
+		})
+		if err != nil || reply.Text() != "Hi" || shown != "x|Hi" {
+			t.Errorf("got %q and %v, after showing %q", reply.Text(), err, shown)
 		}
 	})
+}
+
+func TestHiddenReasoningMayTakeLonger(t *testing.T) {
+	for kind, want := range map[model.PartKind]time.Duration{model.PartText: defaultStall, model.PartReasoning: 6 * defaultStall} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			_, err := Wrap("test:m", "test", -1, 0).Generate(t.Context(), model.Request{}, nil, func(ctx context.Context, _ *Prompt, reply *Reply) error {
+				reply.Start(kind)
+				<-ctx.Done()
+				return ctx.Err()
+			})
+			if waited := time.Since(start); !errors.Is(err, model.ErrUnavailable) || waited != want {
+				t.Errorf("%s: got %v after %v, want a stall after %v", kind, err, waited, want)
+			}
+		})
+	}
 }
 
 func TestErrorText(t *testing.T) {
@@ -185,7 +204,7 @@ func TestErrorText(t *testing.T) {
 			return respond(http.StatusNotFound, "404 page not found")
 		},
 		"xx[ke…": func(*http.Request) *http.Response {
-			return respond(http.StatusBadRequest, strings.Repeat("x", maxMessage-3)+"secret")
+			return respond(http.StatusBadRequest, strings.Repeat("x", maxMessage-6)+"secret, and more")
 		},
 	} {
 		if _, err := fetch(t.Context(), t, nil, server); err == nil || !strings.HasSuffix(err.Error(), want) {

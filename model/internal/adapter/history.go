@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -45,10 +44,7 @@ func NewHistory(req model.Request, origin string) (History, error) {
 	h := History{System: req.System, Turns: []Turn{{Role: model.RoleUser}}}
 	opening := true
 	for i, m := range req.Messages {
-		parts, err := cleanParts(m, origin)
-		if err != nil {
-			return History{}, Errorf(model.ErrBadRequest, "message %d: %v", i, err)
-		}
+		parts := cleanParts(m, origin)
 		opening = opening && m.Role == model.RoleSystem
 		switch m.Role {
 		case model.RoleSystem:
@@ -115,7 +111,9 @@ func (t *Turn) match(calls []model.Call) {
 	}
 }
 
-func cleanParts(m model.Message, origin string) ([]model.Part, error) {
+// cleanParts returns copies of a message's parts as [Turn.Parts] describes them.
+// A note stands in for a part that no provider would take.
+func cleanParts(m model.Message, origin string) []model.Part {
 	var parts []model.Part
 	for _, p := range m.Parts {
 		if p.Opaque != nil && p.Opaque.Provider != origin {
@@ -124,7 +122,8 @@ func cleanParts(m model.Message, origin string) ([]model.Part, error) {
 		assistant := m.Role == model.RoleAssistant
 		switch {
 		case p.Kind == model.PartText:
-			if n := len(parts) - 1; n >= 0 && parts[n].Kind == model.PartText && parts[n].Opaque == nil && p.Opaque == nil {
+			n := len(parts) - 1
+			if n >= 0 && parts[n].Kind == model.PartText && parts[n].Opaque == nil && p.Opaque == nil {
 				parts[n].Text += p.Text
 				continue
 			}
@@ -135,50 +134,47 @@ func cleanParts(m model.Message, origin string) ([]model.Part, error) {
 		case p.Kind == model.PartCall && p.Call != nil && assistant:
 			p.Call = &model.Call{ID: p.Call.ID, Name: p.Call.Name, Args: objectArgs(p.Call.Args)}
 		case p.Kind == model.PartImage && p.Image != nil && !assistant:
-			image, err := cleanImage(*p.Image)
-			if err != nil {
-				return nil, err
-			}
-			p.Image = &image
+			p = cleanImage(*p.Image)
 		default:
-			return nil, fmt.Errorf("its %q part is empty, or of a kind that the role %q cannot send", p.Kind, m.Role)
+			p = model.Text(fmt.Sprintf("[A part of the kind %.40q is left out here, because it cannot be sent.]", p.Kind))
 		}
 		parts = append(parts, p)
 	}
 	return slices.DeleteFunc(parts, func(p model.Part) bool {
 		return p.Kind == model.PartText && p.Opaque == nil && blank(p.Text)
-	}), nil
+	})
 }
 
 // objectArgs wraps arguments that are not a JSON object. Servers refuse them,
 // yet the model must see what it wrote to understand the error that followed.
 func objectArgs(args string) string {
 	switch {
-	case blank(args):
+	case blank(args), args == "null":
 		return "{}"
 	case strings.TrimSpace(args)[0] == '{' && json.Valid([]byte(args)):
 		return args
 	}
-	quoted, _ := json.Marshal(args) // A string always encodes.
-	return `{"invalid_json":` + string(quoted) + "}"
+	return `{"invalid_json":` + quote(args) + "}"
 }
 
-func cleanImage(image model.Image) (model.Image, error) {
+// cleanImage returns a part with a copy of the image, which has either a URL
+// or data. A data URL becomes data.
+func cleanImage(image model.Image) model.Part {
 	if rest, ok := strings.CutPrefix(image.URL, "data:"); ok && len(image.Data) == 0 {
 		mediaType, encoded, _ := strings.Cut(rest, ";base64,")
 		data, err := base64.StdEncoding.DecodeString(encoded)
-		if err != nil || len(data) == 0 {
-			return image, errors.New("an image's data URL does not hold base64 data")
+		if err != nil {
+			return imageNote("its data URL does not hold base64 data")
 		}
 		image = model.Image{MediaType: mediaType, Data: data}
 	}
 	switch {
 	case len(image.Data) > 0:
-		return model.Image{MediaType: cmp.Or(image.MediaType, http.DetectContentType(image.Data)), Data: image.Data}, nil
+		image = model.Image{MediaType: cmp.Or(image.MediaType, http.DetectContentType(image.Data)), Data: image.Data}
 	case image.URL == "":
-		return image, errors.New("an image has neither a URL nor data")
+		return imageNote("it has neither a URL nor data")
 	}
-	return image, nil
+	return model.Part{Kind: model.PartImage, Image: &image}
 }
 
 // ImageURL returns the image's URL, or its data as one.

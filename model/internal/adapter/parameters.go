@@ -1,78 +1,242 @@
 package adapter
 
 import (
-	"bytes"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
+	"regexp"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
-type keywords = map[string]json.RawMessage
+// mustMatch introduces what a description says in place of a schema. The tool
+// still checks arguments against the original.
+const mustMatch = "The arguments must also match this JSON Schema: "
 
-// refusedAtTop are keywords for which Anthropic or OpenAI fails the whole
-// request, if a tool's schema has them at its top level. MCP servers use them.
-var refusedAtTop = []string{"allOf", "anyOf", "oneOf", "not"}
-
-// Parameters returns a tool's schema in a form that providers take: an object
-// with properties, and with what they refuse moved into its description. The
-// tool still checks arguments against the original.
-func Parameters(t model.ToolSpec) json.RawMessage {
-	if len(t.Schema) == 0 {
-		return json.RawMessage(`{"type":"object","properties":{}}`)
+// offer adds a tool to the prompt, with its schema in a form that providers
+// take. A loose one keeps only its arguments' names and types.
+func (p *Prompt) offer(t model.ToolSpec, loose bool) error {
+	if len(t.Schema) > 0 && !json.Valid(t.Schema) {
+		return Errorf(model.ErrBadRequest, "the schema of the tool %q is not JSON", t.Name)
 	}
-	has := func(word string) bool { return bytes.Contains(t.Schema, []byte(`"`+word+`"`)) }
-	var root keywords
-	if has("properties") && !slices.ContainsFunc(refusedAtTop, has) || json.Unmarshal(t.Schema, &root) != nil || root == nil {
-		return t.Schema
+	original := gjson.ParseBytes(t.Schema)
+	var r repairer
+	root := r.root(original)
+	if r.changed {
+		p.changes = append(p.changes, fmt.Sprintf("sending the schema of the tool %q in a form that providers take", t.Name))
 	}
-	moved := keywords{}
-	for _, word := range refusedAtTop {
-		if value, ok := root[word]; ok {
-			moved[word] = value
-			delete(root, word)
-		}
+	if loose {
+		root = loosen(root)
+		t.Description = Paragraphs(t.Description, mustMatch+original.Get("@ugly").Raw)
 	}
-	if len(moved) == 0 && root["properties"] != nil {
-		return t.Schema
+	if loose || p.Refused.Has(PropertyNames) {
+		p.alias(t.Name, &root)
 	}
-	root["properties"] = allProperties(root["properties"], moved)
-	if len(moved) > 0 {
-		description := Paragraphs(lenient[string](root["description"]), "The arguments must also match this JSON Schema: "+string(encode(moved)))
-		root["description"] = encode(description)
-	}
-	return encode(root)
+	t.Schema = json.RawMessage(root.String())
+	p.Tools = append(p.Tools, t)
+	return nil
 }
 
-// allProperties returns own, and those that only the branches of a union name.
-func allProperties(own json.RawMessage, unions keywords) json.RawMessage {
-	variants := map[string][]json.RawMessage{}
-	for _, word := range refusedAtTop {
-		for _, branch := range lenient[[]keywords](unions[word]) {
-			for name, schema := range lenient[keywords](branch["properties"]) {
-				if !slices.ContainsFunc(variants[name], func(v json.RawMessage) bool { return bytes.Equal(v, schema) }) {
-					variants[name] = append(variants[name], schema)
+// A repairer rewrites what JSON Schema allows and some provider does not.
+type repairer struct {
+	changed bool
+}
+
+// root returns a tool's schema as an object with properties. Anthropic and
+// OpenAI refuse a union at the top, so it moves into the description.
+func (r *repairer) root(schema gjson.Result) object {
+	root := r.keywords(objectOf(schema))
+	root.set("type", `"object"`)
+	properties := objectOf(root.get("properties"))
+	if moved := root.take("allOf", "anyOf", "oneOf", "not", "enum", "const"); len(moved) > 0 {
+		r.changed = true
+		root.describe(mustMatch + moved.String())
+		properties = withBranches(properties, moved)
+	}
+	root.set("properties", properties.String())
+	return root
+}
+
+// withBranches returns the properties, and those that only a union's branches name.
+func withBranches(properties, unions object) object {
+	var names []string
+	variants := map[string][]string{}
+	for _, union := range unions {
+		for _, branch := range union.value.Array() {
+			for _, m := range objectOf(branch.Get("properties")) {
+				if variants[m.name] == nil {
+					names = append(names, m.name)
+				}
+				if !slices.Contains(variants[m.name], m.value.Raw) {
+					variants[m.name] = append(variants[m.name], m.value.Raw)
 				}
 			}
 		}
 	}
-	all := keywords{}
-	for name, schemas := range variants {
-		if all[name] = schemas[0]; len(schemas) > 1 {
-			all[name] = encode(keywords{"anyOf": encode(schemas)})
+	for _, name := range names {
+		switch schemas := variants[name]; {
+		case properties.index(name) >= 0:
+		case len(schemas) == 1:
+			properties.add(name, schemas[0])
+		default:
+			properties.add(name, `{"anyOf":`+array(schemas)+`}`)
 		}
 	}
-	_ = json.Unmarshal(own, &all) // It may be absent.
-	return encode(all)
+	return properties
 }
 
-// lenient returns as much of data as fits a T.
-func lenient[T any](data json.RawMessage) (v T) {
-	_ = json.Unmarshal(data, &v)
-	return v
+// schema returns a schema as an object. Ollama and llama.cpp refuse the schema true.
+func (r *repairer) schema(v gjson.Result) string {
+	r.changed = r.changed || !v.IsObject()
+	if v.Type == gjson.False {
+		return `{"not":{}}`
+	}
+	return r.keywords(objectOf(v)).String()
 }
 
-func encode[T string | keywords | []json.RawMessage](v T) json.RawMessage {
-	data, _ := json.Marshal(v) // Strings, and JSON that has been decoded.
-	return data
+// keywords repairs one schema and those inside it.
+func (r *repairer) keywords(schema object) (repaired object) {
+	for _, m := range schema {
+		raw := m.value.Raw
+		switch m.name {
+		case "properties", "patternProperties", "$defs", "definitions":
+			var members object
+			for _, inner := range objectOf(m.value) {
+				members.add(inner.name, r.schema(inner.value))
+			}
+			raw = members.String()
+		case "items", "prefixItems", "allOf", "anyOf", "oneOf":
+			raw = r.schemas(m.value)
+		case "additionalProperties":
+			if m.value.IsObject() {
+				raw = r.schema(m.value)
+			}
+		case "required":
+			if !m.value.IsArray() { // Go writes null for an empty list, and an old draft had true here.
+				r.changed = true
+				continue
+			}
+		}
+		repaired.add(m.name, raw)
+	}
+	isArray := slices.ContainsFunc(repaired.get("type").Array(), func(t gjson.Result) bool { return t.Str == "array" })
+	if isArray && repaired.index("items") < 0 { // OpenAI demands it.
+		r.changed = true
+		repaired.add("items", "{}")
+	}
+	return repaired
+}
+
+// schemas repairs a schema, or each in a list.
+func (r *repairer) schemas(v gjson.Result) string {
+	if !v.IsArray() {
+		return r.schema(v)
+	}
+	var items []string
+	for _, item := range v.Array() {
+		items = append(items, r.schema(item))
+	}
+	return array(items)
+}
+
+// loosen returns a schema with nothing but its arguments' names and types.
+func loosen(root object) (loose object) {
+	var properties object
+	for _, m := range objectOf(root.get("properties")) {
+		properties.add(m.name, typeOf(m.value))
+	}
+	var required []string
+	for _, name := range root.get("required").Array() {
+		if properties.index(name.Str) >= 0 {
+			required = append(required, name.Raw)
+		}
+	}
+	loose.add("type", `"object"`)
+	loose.add("properties", properties.String())
+	if required != nil {
+		loose.add("required", array(required))
+	}
+	return loose
+}
+
+// typeOf returns a schema that states only the type of another, if it has one.
+func typeOf(schema gjson.Result) string {
+	switch name := schema.Get("type"); name.Str {
+	case "array":
+		return `{"type":"array","items":` + typeOf(schema.Get("items")) + `}`
+	case "string", "integer", "number", "boolean", "object":
+		return `{"type":` + name.Raw + `}`
+	}
+	return "{}"
+}
+
+// aliases map the names of a tool's arguments to those that the model is shown.
+type aliases map[string]string
+
+var (
+	legalProperty = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
+	notInProperty = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+)
+
+// alias renames the arguments whose names Claude refuses. The alias ends in a
+// hash of the name, so that no two are alike.
+func (p *Prompt) alias(tool string, root *object) {
+	names := aliases{}
+	properties := objectOf(root.get("properties"))
+	for i, m := range properties {
+		if legalProperty.MatchString(m.name) {
+			continue
+		}
+		sum := sha256.Sum256([]byte(m.name))
+		names[m.name] = fmt.Sprintf("%s_%x", text.Head(notInProperty.ReplaceAllString(m.name, "_"), 50), sum[:3])
+		schema := objectOf(m.value)
+		schema.describe("This is the argument " + quote(m.name) + ".")
+		properties[i] = member{names[m.name], gjson.Parse(schema.String())}
+	}
+	if len(names) == 0 {
+		return
+	}
+	root.set("properties", properties.String())
+	var required []string
+	for _, name := range root.get("required").Array() {
+		required = append(required, quote(names.of(name.Str)))
+	}
+	root.set("required", array(required))
+	if p.aliases == nil {
+		p.aliases = map[string]aliases{}
+	}
+	p.aliases[tool] = names
+	p.changes = append(p.changes, fmt.Sprintf("sending other names for arguments of the tool %q", tool))
+}
+
+func (a aliases) of(name string) string {
+	if alias, ok := a[name]; ok {
+		return alias
+	}
+	return name
+}
+
+// apply renames a call's arguments. It leaves alone what is not a JSON object.
+func (a aliases) apply(args string) string {
+	if len(a) == 0 || !gjson.Valid(args) || !gjson.Parse(args).IsObject() {
+		return args
+	}
+	members := objectOf(gjson.Parse(args))
+	for i := range members {
+		members[i].name = a.of(members[i].name)
+	}
+	return members.String()
+}
+
+// undo gives a call's arguments their own names back.
+func (a aliases) undo(args string) string {
+	inverse := aliases{}
+	for name, alias := range a {
+		inverse[alias] = name
+	}
+	return inverse.apply(args)
 }

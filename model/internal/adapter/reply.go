@@ -3,6 +3,7 @@ package adapter
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/model"
@@ -15,7 +16,12 @@ type Reply struct {
 	Stop  model.Stop
 	Usage model.Usage
 
+	// Overhead is what further requests for this reply cost beyond its Usage.
+	Overhead model.Usage
+
 	origin  string
+	aliases map[string]aliases // by tool
+	watch   *watch
 	emit    func(model.Delta)
 	emitted bool
 	blocks  []*Block
@@ -27,6 +33,7 @@ type Block struct {
 	reply  *Reply
 	delta  model.Delta // its kind, and for a call its index, id and name
 	text   strings.Builder
+	sent   int // how much of text has been reported
 	opaque any
 }
 
@@ -34,8 +41,18 @@ type Block struct {
 func (r *Reply) Start(kind model.PartKind) *Block {
 	b := &Block{reply: r, delta: model.Delta{Kind: kind}}
 	r.blocks = append(r.blocks, b)
+	r.watch.restart(kind == model.PartReasoning)
 	return b
 }
+
+// Lead puts a reasoning part with no text before all others, to carry opaque
+// data that belongs to the whole reply.
+func (r *Reply) Lead(opaque any) {
+	r.blocks = slices.Insert(r.blocks, 0, &Block{reply: r, delta: model.Delta{Kind: model.PartReasoning}, opaque: opaque})
+}
+
+// Progress notes that the model has written something that is in no part.
+func (r *Reply) Progress() { r.watch.restart(false) }
 
 // Continue returns the last part if it is of the given kind, or starts one.
 func (r *Reply) Continue(kind model.PartKind) *Block {
@@ -54,19 +71,45 @@ func (r *Reply) StartCall(id, name string) *Block {
 	return b
 }
 
+// send reports a piece. The time that the consumer takes is not a stall.
 func (r *Reply) send(d model.Delta) {
 	if r.emit != nil {
+		r.watch.pause()
 		r.emitted = true
 		r.emit(d)
+	}
+	r.Progress()
+}
+
+// withdraw takes back the pieces that were reported.
+func (r *Reply) withdraw() {
+	if r.emitted {
+		r.emit(model.Delta{Withdraw: true})
 	}
 }
 
 // Write adds to the part's text, or to a call's arguments.
 func (b *Block) Write(text string) {
-	if text != "" {
-		b.text.WriteString(text)
-		b.reply.send(model.Delta{Kind: b.delta.Kind, Index: b.delta.Index, Text: text})
+	if text == "" {
+		return
 	}
+	b.text.WriteString(text)
+	if b.held() {
+		b.reply.Progress()
+		return
+	}
+	unsent := b.String()[b.sent:]
+	b.sent = b.text.Len()
+	b.reply.send(model.Delta{Kind: b.delta.Kind, Index: b.delta.Index, Text: unsent})
+}
+
+// held reports whether a call's arguments cannot be reported yet, because
+// [Block.call] may still change them.
+func (b *Block) held() bool {
+	if b.delta.Kind != model.PartCall || b.sent > 0 {
+		return false
+	}
+	return b.reply.aliases[b.delta.Name] != nil || strings.HasPrefix("null", b.String())
 }
 
 // SetOpaque sets the data that the provider wants back with this part. It is
@@ -97,6 +140,29 @@ func (b *Block) Named() bool { return b.delta.Name != "" }
 // CallID returns a call's id.
 func (b *Block) CallID() string { return b.delta.CallID }
 
+// call returns the finished call, and reports arguments that were held.
+func (b *Block) call() *model.Call {
+	args := b.reply.aliases[b.delta.Name].undo(b.String())
+	// Providers send nothing or null for a tool with no parameters. In a reply
+	// that was cut off, nothing means that the arguments never came.
+	if args == "null" || args == "" && b.reply.Stop == model.StopEnd {
+		args = "{}"
+	}
+	if b.sent == 0 && args != "" {
+		b.reply.send(model.Delta{Kind: model.PartCall, Index: b.delta.Index, Text: args})
+	}
+	return &model.Call{ID: b.delta.CallID, Name: b.delta.Name, Args: args}
+}
+
+// CallsAreWhole reports whether every call's arguments are absent or JSON.
+func (r *Reply) CallsAreWhole() bool {
+	return !slices.ContainsFunc(r.blocks, func(b *Block) bool {
+		return b.delta.Kind == model.PartCall && b.String() != "" && !json.Valid([]byte(b.String()))
+	})
+}
+
+// message returns the finished reply. One that ended by itself with neither
+// text nor a call is an error.
 func (r *Reply) message() (model.Message, error) {
 	m := model.Message{Role: model.RoleAssistant, Stop: r.Stop, Usage: r.Usage}
 	for _, b := range r.blocks {
@@ -110,18 +176,16 @@ func (r *Reply) message() (model.Message, error) {
 		}
 		switch {
 		case p.Kind == model.PartCall:
-			// Providers send nothing for a tool with no parameters. In a reply
-			// that was cut off, nothing means that the arguments never came.
-			if b.String() == "" && r.Stop == model.StopEnd {
-				b.Write("{}")
-			}
-			p.Call = &model.Call{ID: b.delta.CallID, Name: b.delta.Name, Args: b.String()}
+			p.Call = b.call()
 		case b.String() == "" && p.Opaque == nil:
 			continue
 		default:
 			p.Text = b.String()
 		}
 		m.Parts = append(m.Parts, p)
+	}
+	if r.Stop == model.StopEnd && r.calls == 0 && blank(m.Text()) {
+		return model.Message{}, &model.Error{Kind: model.ErrEmptyReply}
 	}
 	return m, nil
 }

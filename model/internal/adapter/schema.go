@@ -3,6 +3,8 @@ package adapter
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/tidwall/gjson"
 )
 
 // AskForOutput adds a request's output schema to the system prompt, for a
@@ -75,4 +77,41 @@ func (s *Shape) visit(schema any) (fixed bool) {
 		return true
 	}
 	return false
+}
+
+// strictFormats are the formats of strings that Claude's strict mode knows.
+var strictFormats = []string{"date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"}
+
+// MakePlain returns a Fixed schema as a strict mode takes it: each object is
+// closed, and each bound has moved into a description. Properties keep their order.
+func MakePlain(schema json.RawMessage) json.RawMessage {
+	return json.RawMessage(makePlain(gjson.ParseBytes(schema)))
+}
+
+func makePlain(schema gjson.Result) string {
+	var plain, bounds object
+	for _, m := range objectOf(schema) {
+		switch {
+		case m.name == "properties":
+			var properties object
+			for _, property := range objectOf(m.value) {
+				properties.add(property.name, makePlain(property.value))
+			}
+			plain.add(m.name, properties.String())
+		case m.name == "items":
+			plain.add(m.name, makePlain(m.value))
+		case slices.Contains([]string{"type", "title", "description", "enum", "required"}, m.name),
+			m.name == "format" && slices.Contains(strictFormats, m.value.Str):
+			plain = append(plain, m)
+		case m.name != "additionalProperties":
+			bounds = append(bounds, m)
+		}
+	}
+	if plain.get("type").Str == "object" {
+		plain.add("additionalProperties", "false")
+	}
+	if len(bounds) > 0 {
+		plain.describe("Must match " + bounds.String())
+	}
+	return plain.String()
 }

@@ -34,13 +34,19 @@ func TestParameters(t *testing.T) {
 	const also = `The arguments must also match this JSON Schema: `
 	for schema, want := range map[string]string{
 		``:                  `{"type":"object","properties":{}}`,
-		`{"type":"object"}`: `{"properties":{},"type":"object"}`,
-		`{"type":"object","properties":{"b":{"anyOf":[]},"a":{}}}`: `{"type":"object","properties":{"b":{"anyOf":[]},"a":{}}}`,
-		`{"description":"D.","properties":{"a":{}},"not":true}`:    `{"description":"D.\n\n` + also + `{\"not\":true}","properties":{"a":{}}}`,
-		`{"properties":{"a":1},"oneOf":[{"properties":{"a":2,"k":3}},true,{"properties":{"k":4}}]}`: `{"description":"` + also +
-			`{\"oneOf\":[{\"properties\":{\"a\":2,\"k\":3}},true,{\"properties\":{\"k\":4}}]}","properties":{"a":1,"k":{"anyOf":[3,4]}}}`,
+		`{"type":"object"}`: `{"type":"object","properties":{}}`,
+		`{"type":"object","properties":{"b":{"anyOf":[true,{"type":["array","null"]}]},"a":false,"required":{"required":true}}}`: `{"type":"object",` +
+			`"properties":{"b":{"anyOf":[{},{"type":["array","null"],"items":{}}]},"a":{"not":{}},"required":{}}}`,
+		`{"description":"D.","properties":{"a":{}},"not":true}`: `{"description":"D.\n\n` + also + `{\"not\":true}","properties":{"a":{}},"type":"object"}`,
+		`{"properties":{"a":{}},"oneOf":[{"properties":{"a":{"x":2},"k":{"x":3}}},{"properties":{"k":{"x":4}}}]}`: `{"properties":{"a":{},` +
+			`"k":{"anyOf":[{"x":3},{"x":4}]}},"type":"object","description":"` + also +
+			`{\"oneOf\":[{\"properties\":{\"a\":{\"x\":2},\"k\":{\"x\":3}}},{\"properties\":{\"k\":{\"x\":4}}}]}"}`,
 	} {
-		if got := Parameters(model.ToolSpec{Schema: []byte(schema)}); string(got) != want {
+		var p Prompt
+		if err := p.offer(model.ToolSpec{Schema: []byte(schema)}, false); err != nil {
+			t.Fatal(err)
+		}
+		if got := string(p.Tools[0].Schema); got != want {
 			t.Errorf("%s:\n got %s\nwant %s", schema, got, want)
 		}
 	}

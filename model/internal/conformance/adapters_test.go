@@ -33,7 +33,10 @@ type subject struct {
 	cannot []string // the cases it fails; docs/models.md lists them
 }
 
-var langchainCannot = []string{"streams calls", "sends no sampling of its own", "passes on Retry-After", "sends an output schema natively"}
+var langchainCannot = []string{
+	"streams calls", "sends no sampling of its own", "passes on Retry-After", "sends an output schema natively",
+	"finds an overflow inside a gateway's error",
+}
 
 var subjects = []subject{
 	{name: "chat", wire: chatWire{}, model: "qwen3", open: openOpenAI(openai.ChatCompletions)},
@@ -58,6 +61,16 @@ var subjects = []subject{
 		cannot: []string{"streams calls", "keeps arguments that were cut off"},
 	},
 	{
+		name: "ollama", wire: ollamaWire{}, model: "qwen3",
+		open: func(name, url string, s settings) (model.Model, error) {
+			return openai.NewOllama(openai.Config{
+				Model: name, BaseURL: url, APIKey: key,
+				MaxTokens: s.maxTokens, Temperature: s.temperature, MaxRetries: s.retries, StallTimeout: s.stall,
+			})
+		},
+		cannot: []string{"streams calls", "keeps arguments that were cut off", "counts reasoning tokens", "requires a tool", "sends an image by URL"},
+	},
+	{
 		name: "langchain-openai", wire: chatWire{}, model: "qwen3", open: openLangchainOpenAI(false),
 		cannot: append([]string{"streams text", "replays reasoning"}, langchainCannot...),
 	},
@@ -73,7 +86,7 @@ var subjects = []subject{
 		},
 		cannot: append([]string{
 			"streams text", "keeps arguments that were cut off", "keeps large integers", "counts reasoning tokens",
-			"requires a tool", "sends an image by URL", "returns an empty reply",
+			"requires a tool", "sends an image by URL",
 		}, langchainCannot...),
 	},
 }
@@ -184,7 +197,8 @@ func (c *check) start(steps ...step) (model.Model, *server) {
 type outcome struct {
 	model.Message
 	err      error
-	deltas   []model.Delta
+	deltas   []model.Delta // that were not withdrawn
+	reported model.Usage
 	requests []*seen
 }
 
@@ -192,7 +206,13 @@ func (c *check) generate(req model.Request, steps ...step) outcome {
 	m, srv := c.start(steps...)
 	before := encode(req)
 	var o outcome
-	o.Message, o.err = m.Generate(c.t.Context(), req, func(d model.Delta) { o.deltas = append(o.deltas, d) })
+	ctx := model.WithMeter(c.t.Context(), func(_ string, u model.Usage) { o.reported = o.reported.Add(u) })
+	o.Message, o.err = m.Generate(ctx, req, func(d model.Delta) {
+		o.deltas = append(o.deltas, d)
+		if d.Withdraw {
+			o.deltas = nil
+		}
+	})
 	if encode(req) != before {
 		c.t.Error("Generate changed its request")
 	}

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ func TestOpaqueDataOutlivesTheProcessAndStaysWithItsProvider(t *testing.T) {
 			t.Parallel()
 			path, other := filepath.Join(t.TempDir(), "runs.db"), subjects[(i+1)%len(subjects)]
 			mark := signature
-			if own.name == "chat" { // The format has no signature.
+			if own.name == "chat" || own.name == "ollama" { // The format has no signature.
 				mark = thought
 			}
 			first, srv := (&check{t: t, subject: own}).start(say(reply{thought: thought, calls: twoCalls[:1]}), say(reply{text: "Rain."}))
@@ -47,6 +48,36 @@ func TestOpaqueDataOutlivesTheProcessAndStaysWithItsProvider(t *testing.T) {
 				t.Errorf("%s was sent %s", other.name, got)
 			}
 		})
+	}
+}
+
+// Each adapter stands in for one that enforces an output schema, and that is down.
+func TestStructuredOutputThroughAFallback(t *testing.T) {
+	type verdict struct {
+		OK bool `json:"ok"`
+	}
+	answer := func(w http.ResponseWriter, r *http.Request, format wire, s *seen) {
+		re := reply{text: `{"ok":true}`}
+		for name := range s.tools {
+			re = reply{calls: []model.Call{{ID: "call_1", Name: name, Args: `{"ok":true}`}}}
+		}
+		if s.output == "" && len(s.tools) == 0 {
+			re = reply{text: "Nobody told me the format."}
+		}
+		say(re)(w, r, format, s)
+	}
+	claude := subjects[slices.IndexFunc(subjects, func(s subject) bool { return s.name == "anthropic" })]
+	for _, sub := range subjects {
+		first, _ := (&check{t: t, subject: claude}).start(halfway(reply{text: story}, nil))
+		second, _ := (&check{t: t, subject: sub}).start(answer)
+		g, err := agent.New(agent.Config{Model: model.Fallback(first, second), ResponseFormat: agent.FormatOf[verdict]()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		snap, err := g.Invoke(t.Context(), agent.Ask("Well?"), graph.Options{})
+		if err != nil || agent.Answer(snap) != `{"ok":true}` {
+			t.Errorf("%s: got the error %v, or another answer", sub.name, err)
+		}
 	}
 }
 

@@ -26,6 +26,7 @@ func (anthropicWire) parse(r *http.Request, body gjson.Result, s *seen) {
 	s.temperature, s.sampled = body.Get("temperature"), body.Get("top_p").Exists() || body.Get("top_k").Exists()
 	s.system, s.maxTokens = textOf(body.Get("system")), body.Get("max_tokens").Int()
 	s.forced, s.output = body.Get("tool_choice.type").Str == "any", body.Get("output_config.format.schema").Raw
+	s.refuseIf((s.temperature.Exists() || s.sampled) && r.Header.Get("Anthropic-Version") >= "2026-10-21", "this version has no sampling")
 	s.refuseIf(s.maxTokens == 0, "max_tokens is required")
 	s.refuseIf(strings.Count(s.raw, `"cache_control"`) > 4, "too many cache marks")
 	s.refuseIf(strings.Contains(s.output, `"minimum":`) || strings.Contains(s.output, `"additionalProperties":{`), "unsupported output schema")
@@ -65,6 +66,7 @@ func anthropicBlock(role string, b gjson.Result, s *seen) {
 	case "tool_result":
 		s.result(b.Get("tool_use_id").Str, textOf(b.Get("content")), b.Get("is_error").Bool())
 		for _, image := range b.Get(`content.#(type=="image")#`).Array() {
+			s.refuseIf(b.Get("is_error").Bool(), "all content must be text if is_error is true")
 			anthropicBlock(role, image, s)
 		}
 	default:
@@ -74,6 +76,8 @@ func anthropicBlock(role string, b gjson.Result, s *seen) {
 
 func anthropicStop(re reply) string {
 	switch {
+	case re.broken:
+		return "gremlins"
 	case re.refused:
 		return "refusal"
 	case re.cut:
@@ -148,6 +152,8 @@ func parsed(args string) json.RawMessage {
 	}
 	return json.RawMessage(args)
 }
+
+func (anthropicWire) keepAlive() string { return ": wait\n\n" + named("ping", object{}) }
 
 func (anthropicWire) failure(kind error, message string) (int, object, string) {
 	status, name := http.StatusBadRequest, "invalid_request_error"

@@ -81,10 +81,6 @@ var cases = map[string]func(c *check){
 		_, n := c.receive(hi, reply{text: story}).joined(model.PartText, 0)
 		c.equal("the number of pieces", n, len(split(story)))
 	},
-	"returns an empty reply": func(c *check) {
-		o := c.receive(hi, reply{})
-		c.equal("the reply", []any{len(o.Parts), o.Stop}, []any{0, model.StopEnd})
-	},
 	"keeps reasoning apart from text": func(c *check) {
 		o := c.receive(withTools, reply{thought: "Let me think.", text: "Yes."})
 		thought, _ := o.joined(model.PartReasoning, 0)
@@ -273,7 +269,6 @@ var cases = map[string]func(c *check){
 	"refuses a malformed request unsent": func(c *check) {
 		for _, req := range []model.Request{
 			conversation(model.Message{Role: "robot"}),
-			conversation(model.Message{Role: model.RoleUser, Parts: []model.Part{{Kind: model.PartImage, Image: &model.Image{}}}}),
 			{Messages: hi.Messages, Tools: []model.ToolSpec{{Name: "a", Schema: json.RawMessage("{")}}},
 		} {
 			m, srv := c.start(say(reply{text: "Done."}))
@@ -334,12 +329,6 @@ var cases = map[string]func(c *check){
 		}))
 		e := c.fails(o, model.ErrUnavailable)
 		c.want(strings.HasPrefix(c.name, "langchain") || e.Message == "Overloaded.", "the cause was lost: %v", &e)
-	},
-	"never delivers a piece twice": func(c *check) {
-		c.settings.retries = 1
-		o := c.generate(hi, halfway(reply{text: story}, nil), say(reply{text: story}))
-		text, _ := o.joined(model.PartText, 0)
-		c.want(strings.HasPrefix(story, text) && (o.err == nil) == (text == story), "got %q and the error %v", text, o.err)
 	},
 	"times out a stall": func(c *check) {
 		c.settings.stall = 50 * time.Millisecond

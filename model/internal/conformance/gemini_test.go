@@ -91,14 +91,19 @@ func (geminiWire) events(re reply) []string {
 		part(object{"text": "", "thoughtSignature": signature})
 	}
 	reason := "STOP"
-	if re.refused {
+	switch {
+	case re.broken:
+		reason = "MALFORMED_FUNCTION_CALL"
+	case re.refused:
 		reason = "SAFETY"
-	} else if re.cut {
+	case re.cut:
 		reason = "MAX_TOKENS"
 	}
 	add(object{"finishReason": reason}, object{"promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 20, "thoughtsTokenCount": 10})
 	return events
 }
+
+func (geminiWire) keepAlive() string { return ": wait\r\n\r\ndata: {}\r\n\r\n" }
 
 func (geminiWire) whole(reply) object { panic("only streams are served") }
 

@@ -85,6 +85,8 @@ var chatUsage = object{
 
 func chatFinish(re reply) string {
 	switch {
+	case re.broken:
+		return "gremlins"
 	case re.refused:
 		return "content_filter"
 	case re.cut:
@@ -126,6 +128,10 @@ func (chatWire) whole(re reply) object {
 	}
 	message := object{"role": "assistant", "content": re.text, "reasoning_content": re.thought, "tool_calls": calls}
 	return object{"choices": []object{{"index": 0, "message": message, "finish_reason": chatFinish(re)}}, "usage": chatUsage}
+}
+
+func (chatWire) keepAlive() string {
+	return ": wait\n\n" + data(object{"choices": []object{{"delta": object{"content": ""}}}})
 }
 
 func (chatWire) failure(kind error, message string) (int, object, string) {
@@ -196,8 +202,13 @@ func (responsesWire) whole(re reply) object {
 	if re.cut {
 		response["status"], response["incomplete_details"] = "incomplete", object{"reason": "max_output_tokens"}
 	}
+	if re.broken {
+		response["status"], response["incomplete_details"] = "incomplete", object{"reason": "gremlins"}
+	}
 	return response
 }
+
+func (responsesWire) keepAlive() string { return ": wait\n\n" + named("keepalive", object{}) }
 
 func (w responsesWire) events(re reply) []string {
 	response := w.whole(re)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -27,6 +28,8 @@ type wire interface {
 	events(reply) []string
 	// whole writes a reply for a client that does not stream.
 	whole(reply) object
+	// keepAlive returns what a server streams while it has nothing to say.
+	keepAlive() string
 	// failure returns an error of the given kind, as a response and as an event.
 	failure(kind error, message string) (status int, body object, event string)
 }
@@ -38,12 +41,15 @@ type reply struct {
 	calls   []model.Call
 	cut     bool // by the output limit
 	refused bool
+	broken  bool // it ends for a reason that no adapter knows
 }
 
 const (
 	key       = "sk-test-0123456789abcdef"
 	signature = "c2lnbmVk"
 )
+
+var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
 var replyUsage = model.Usage{Input: 100, CacheRead: 60, Output: 30, Reasoning: 10}
 
@@ -85,6 +91,7 @@ func (s *seen) image(url string) { s.lines = append(s.lines, "image: "+url) }
 
 func (s *seen) call(id, name, args string) {
 	s.refuseIf(!gjson.Valid(args) || !gjson.Parse(args).IsObject(), "the arguments %q are not an object", args)
+	s.refuseIf(!toolName.MatchString(name), "a call's name does not match the pattern")
 	s.waiting = append(s.waiting, model.Call{ID: id, Name: name})
 	s.lines = append(s.lines, "call "+name+": "+gjson.Get(args, "@ugly").Raw)
 }
@@ -116,6 +123,10 @@ type server struct {
 func serve(t *testing.T, format wire, steps ...step) *server {
 	srv := &server{}
 	srv.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet { // Ollama is asked for its window.
+			http.NotFound(w, r)
+			return
+		}
 		body, err := io.ReadAll(r.Body)
 		s := &seen{raw: string(body), tools: map[string]string{}}
 		s.refuseIf(err != nil || !json.Valid(body), "the body is not JSON")

@@ -17,7 +17,7 @@ import (
 // Hi is a small request.
 var Hi = model.Request{Messages: []model.Message{model.User("Hi.")}}
 
-// A Server gives every request the same answer, and keeps the last request.
+// A Server gives every request the same answer, and keeps the last POST.
 type Server struct {
 	Answer      string
 	ContentType string // the default is that of server-sent events
@@ -35,7 +35,9 @@ func (s *Server) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Request, s.Body = req, gjson.ParseBytes(body)
+	if req.Method == http.MethodPost {
+		s.Request, s.Body = req, gjson.ParseBytes(body)
+	}
 	w := httptest.NewRecorder()
 	w.Header().Set("Content-Type", "text/event-stream")
 	if s.ContentType != "" {
