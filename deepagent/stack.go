@@ -8,7 +8,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent/compact"
 	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
-	"github.com/deepgraph-go/deepgraph/deepagent/internal/tag"
 	"github.com/deepgraph-go/deepgraph/deepagent/skills"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -144,7 +143,8 @@ func (b *builder) checkBackend(p *plan, stack []agent.Middleware) {
 			return m.Name == files.Name && slices.ContainsFunc(m.Channels, func(o state.Channel) bool { return o.Name() == c.Name() })
 		})
 	}
-	switch own := declares(tag.OwnBackend); {
+	own := slices.ContainsFunc(stack, files.HasBackend)
+	switch {
 	case b.Backend != nil && !own && declares(files.Channel):
 		b.errorf("the replacement for middleware %q keeps its files in state: give files.New the same Backend", files.Name)
 	case b.Backend == nil && own && len(p.skills)+len(p.memory) > 0:

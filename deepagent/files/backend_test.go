@@ -183,3 +183,46 @@ func TestAKeyThatIsNoPathIsLeftOut(t *testing.T) {
 	s := inState(t, tree{"/d/../b": "b", "/d/a": "a"})
 	s.run(t, nil, step{glob("*"), "/d/a"}, step{ls("/d"), "/d/a (1 byte)"})
 }
+
+// prefixed is a wrapper as a user might write one.
+type prefixed struct{ files.Backend }
+
+func (w prefixed) Unwrap(p string) (files.Backend, string) { return w.Backend, "/tenant" + p }
+
+func TestAbilitiesShowThroughWrappers(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	b := files.Composite(nil, map[string]files.Backend{"/work": prefixed{files.Disk(dir)}})
+	local, inner, ok := files.As[files.Local](b, "work/a")
+	if !ok || local.HostPath(inner) != filepath.Join(dir, "tenant", "a") {
+		t.Errorf("got %v, %q, %v", local, inner, ok)
+	}
+	if _, _, ok := files.As[files.Local](b, "/a"); ok {
+		t.Error("a file in state is local")
+	}
+}
+
+func TestOnlyToolsThatCanChangeTheOutsideAreWrites(t *testing.T) {
+	route := func(b files.Backend) files.Backend { return files.Composite(nil, map[string]files.Backend{"/r": b}) }
+	const all = "write_file edit_file delete"
+	for name, c := range map[string]struct {
+		backend files.Backend
+		want    string
+	}{
+		"default":         {nil, ""},
+		"state and FS":    {route(files.FS(mapFS(nil))), ""},
+		"disk":            {onDisk(t, nil).Backend, all},
+		"a route to disk": {route(onDisk(t, nil).Backend), all},
+		"custom":          {custom(t, nil).Backend, all},
+	} {
+		var writing []string
+		for _, tool := range files.New(files.Config{Backend: c.backend}).Tools {
+			if !tool.ReadOnly {
+				writing = append(writing, tool.Name)
+			}
+		}
+		if got := strings.Join(writing, " "); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}

@@ -4,7 +4,7 @@
 // [New] returns the middleware that brings them. They work on a [Backend]:
 // [State], [Disk], [FS], a [Composite] of those, or your own. The middleware
 // also moves oversized results of other tools into files, and sees to it that
-// parallel calls and subagents never lose each other's writes silently.
+// no change silently destroys another, whoever made it.
 //
 // [Permissions] is a second middleware, which allows, denies or holds calls by
 // path.
@@ -13,12 +13,15 @@ package files
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/deepagent/internal/tag"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/changes"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -47,16 +50,8 @@ type Config struct {
 const (
 	defaultResult = 80_000
 	leastResult   = 2_000
+	footerRoom    = 300 // what a result keeps free for its closing note
 )
-
-// These two directories are in state whatever the backend, which may be
-// read-only or somebody's own folder. Only the middleware writes to them.
-const (
-	resultsDir   = "/large_tool_results"
-	conflictsDir = "/conflicting_versions"
-)
-
-func reserved(p string) bool { return within(p, resultsDir) || within(p, conflictsDir) }
 
 const (
 	toolLs     = "ls"
@@ -83,13 +78,11 @@ func operationOf(tool string) Operation {
 
 const prompt = `You have a file system. Paths start at its root, "/". Put notes and long work in files, and read a file before you change it.`
 
-// A workspace is what the tools of one middleware work on.
-type workspace struct {
-	backend   Backend
-	tools     []string
-	maxResult int
-	offloads  bool
-}
+var errNoCall = errors.New("the file tools work only inside an agent that has their middleware")
+
+// ownBackend is declared, and never written, by middleware whose config names a
+// backend.
+var ownBackend = state.Value[bool]("files_own_backend").Private()
 
 // New returns the middleware that brings the file tools.
 func New(c Config) agent.Middleware {
@@ -97,68 +90,97 @@ func New(c Config) agent.Middleware {
 	if err != nil {
 		return agent.Middleware{Name: Name, Err: err}
 	}
-	channels := []state.Channel{Channel, changes, seen, cleaned}
-	if c.Backend != nil {
-		channels = append(channels, tag.OwnBackend)
-	}
-	tools := slices.DeleteFunc(w.allTools(), func(t tool.Tool) bool { return !w.offers(t.Name) })
-	for i, t := range tools {
-		tools[i].ReadOnly = operationOf(t.Name) == OpRead || c.Backend == nil || c.Backend == State()
-	}
-	return agent.Middleware{
+	m := agent.Middleware{
 		Name:     Name,
-		Tools:    tools,
-		Channels: channels,
+		Tools:    w.tools(),
+		Channels: append(changes.Channels(), Channel, backend.KeyCount),
 		Prompt:   prompt,
-		Before:   cleanKeys,
-		After:    countKeys,
-		Tool:     w.wrap,
+		Before:   backend.CleanKeys,
+		After:    backend.CountKeys,
+		Tool:     w.aroundTool,
 		Guard:    w.guardOrder,
-		Settle:   w.settle,
+		Settle:   w.changes.Settle,
 	}
+	if backend.WritesOutside(w.backend) {
+		m.Model = w.aroundModel
+	}
+	if c.Backend != nil {
+		m.Channels = append(m.Channels, ownBackend)
+	}
+	return m
+}
+
+// HasBackend reports whether [New] made m from a [Config] that names a Backend.
+func HasBackend(m agent.Middleware) bool {
+	return slices.ContainsFunc(m.Channels, func(c state.Channel) bool { return c.Name() == ownBackend.Name() })
+}
+
+// A workspace is what the tools of one middleware work on.
+type workspace struct {
+	backend   Backend
+	changes   *changes.Tracker
+	offered   []string
+	maxResult int
+	offloads  bool
 }
 
 func newWorkspace(c Config) (*workspace, error) {
-	w := &workspace{tools: toolNames, maxResult: cmp.Or(max(c.MaxResult, 0), defaultResult), offloads: c.MaxResult >= 0}
-	if w.maxResult < leastResult {
-		return nil, fmt.Errorf("MaxResult is %d bytes, and must be at least %d", c.MaxResult, leastResult)
-	}
-	switch b := c.Backend.(type) {
-	case broken:
-		return nil, b.err
-	case nil:
+	if c.Backend == nil {
 		c.Backend = State()
 	}
-	w.backend = composite{{conflictsDir, stateBackend{conflictsDir}}, {resultsDir, stateBackend{resultsDir}}, {"/", c.Backend}}
 	if c.Tools == nil {
-		return w, nil
+		c.Tools = toolNames
 	}
-	for _, name := range c.Tools {
-		if operationOf(name) == "" {
-			return nil, fmt.Errorf("%q in Tools is not among the file tools %q", name, toolNames)
-		}
+	if err := c.check(); err != nil {
+		return nil, err
 	}
-	if w.tools = slices.Clone(c.Tools); !w.offers(toolRead) {
-		return nil, fmt.Errorf("%q must be in Tools, for reading oversized results back", toolRead)
+	w := &workspace{
+		backend:   backend.WithReserved(c.Backend),
+		offered:   slices.Clone(c.Tools),
+		maxResult: cmp.Or(max(c.MaxResult, 0), defaultResult),
+		offloads:  c.MaxResult >= 0,
 	}
+	w.changes = &changes.Tracker{Backend: w.backend, Recall: w.recall}
 	return w, nil
 }
 
-func (w *workspace) offers(tool string) bool { return slices.Contains(w.tools, tool) }
+func (c Config) check() error {
+	if c.MaxResult > 0 && c.MaxResult < leastResult {
+		return fmt.Errorf("MaxResult is %d bytes, and must be at least %d", c.MaxResult, leastResult)
+	}
+	for _, name := range c.Tools {
+		if operationOf(name) == "" {
+			return fmt.Errorf("%q in Tools is not among the file tools %q", name, toolNames)
+		}
+	}
+	if !slices.Contains(c.Tools, toolRead) {
+		return fmt.Errorf("%q must be in Tools, for reading oversized results back", toolRead)
+	}
+	return backend.Err(c.Backend)
+}
 
-func (w *workspace) allTools() []tool.Tool {
-	return []tool.Tool{
+func (w *workspace) offers(tool string) bool { return slices.Contains(w.offered, tool) }
+
+func (w *workspace) tools() []tool.Tool {
+	tools := []tool.Tool{
 		tool.New(toolLs, "List what is directly inside a directory. Directories end in a slash.", w.ls),
-		tool.New(toolRead, "Read a text file, a page at a time. Each line comes after its number and a tab, which are not part of the file.", w.read),
+		tool.New(toolRead, "Read a text file, a page at a time, or look at a PNG, JPEG, GIF or WebP image. Each line comes after its number and a tab, which are not part of the file.", w.read),
 		tool.New(toolWrite, "Create a file, and any directories it needs, or replace all of its content. To change part of a file, use edit_file.", w.write),
 		tool.New(toolEdit, "Replace text in a file. Copy old_string exactly from read_file, without the line numbers, and include enough around it to match one place. Edits to separate parts of a file can go in one reply.", w.edit),
 		tool.New(toolDelete, "Delete a file, or a directory and everything in it.", w.delete),
 		tool.New(toolGlob, "Find files by name. A pattern without a slash, such as *.md, matches names at any depth. One with a slash, such as src/**/*.{go,mod}, matches from path.", w.glob),
 		tool.New(toolGrep, "Search files for a piece of text. It is matched literally, with its case, and is not a regular expression.", w.grep),
 	}
+	writesOutside := backend.WritesOutside(w.backend)
+	for i, t := range tools {
+		tools[i].ReadOnly = operationOf(t.Name) == OpRead || !writesOutside
+	}
+	return slices.DeleteFunc(tools, func(t tool.Tool) bool { return !w.offers(t.Name) })
 }
 
-func (w *workspace) wrap(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
+// aroundTool is the middleware's Tool hook. It makes the workspace known to the
+// rules, and offloads the results of other tools.
+func (w *workspace) aroundTool(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
 	setups.Get(call.Task).workspace.Store(w)
 	res, err := next(ctx, call)
 	if err == nil && w.offloads && textSize(res.Parts) > w.maxResult && !w.offers(call.Name) {
@@ -167,24 +189,20 @@ func (w *workspace) wrap(ctx context.Context, call agent.ToolCall, next agent.To
 	return res, err
 }
 
-// A place is a path as it was asked for, and where its links lead.
-type place struct{ path, real string }
-
-func (at place) join(name string) place {
-	return place{path.Join(at.path, name), path.Join(at.real, name)}
-}
-
 // locate finds what a tool's path argument means. Only delete acts on a link
 // itself.
-func (w *workspace) locate(ctx context.Context, tool, given string) (at place, err error) {
-	if at.path, err = clean(given); err != nil {
-		return at, err
+func (w *workspace) locate(ctx context.Context, tool, given string) (paths.Place, error) {
+	p, err := paths.Clean(given)
+	if err != nil {
+		return paths.Place{}, err
 	}
-	dir, last := at.path, ""
+	followed, last := p, ""
 	if tool == toolDelete {
-		dir, last = path.Dir(at.path), path.Base(at.path)
+		followed, last = path.Dir(p), path.Base(p)
 	}
-	dir, err = w.backend.Resolve(ctx, dir)
-	at.real = path.Join(dir, last)
-	return at, failed(string(operationOf(tool)), at.path, err)
+	resolved, err := w.backend.Resolve(ctx, followed)
+	if err != nil {
+		return paths.Place{}, backend.Failed(string(operationOf(tool)), p, err)
+	}
+	return paths.Place{Path: p, Real: path.Join(resolved, last)}, nil
 }

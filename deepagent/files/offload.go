@@ -7,6 +7,11 @@ import (
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/changes"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/textfile"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
@@ -17,7 +22,8 @@ const (
 	previewWidth = 1000
 )
 
-func textSize(parts []model.Part) (n int) {
+func textSize(parts []model.Part) int {
+	n := 0
 	for i := range parts {
 		n += len(parts[i].Text)
 	}
@@ -26,30 +32,24 @@ func textSize(parts []model.Part) (n int) {
 
 // resultPrefix starts the path of an offloaded result. The rest tells apart the
 // calls of agents whose models chose the same id.
-func resultPrefix(callID string) string { return resultsDir + "/" + digest(callID)[:8] }
+func resultPrefix(callID string) string { return paths.Results + "/" + changes.Digest(callID)[:8] }
 
-// offload moves a result's text to a file, and leaves a preview in its place.
+// offload moves a result's text to files, and leaves a preview in its place.
 func (w *workspace) offload(call agent.ToolCall, res tool.Result) tool.Result {
 	// Whatever the tool gave, read_file must take the file for text.
-	text := strings.ReplaceAll(strings.ToValidUTF8(res.Text(), "\ufffd"), "\x00", "\u2400")
-	first := resultPrefix(call.ID) + call.Key()[:12]
-	notice := fmt.Sprintf("This result is too long to show (%d bytes), so it is in the file %s", len(text), first)
-	for n, rest := 1, text; rest != ""; n++ {
-		part, p := head(rest, maxFile), first
-		if n > 1 {
-			p = fmt.Sprintf("%s-%d", first, n)
-			notice += " and then " + p
-		}
-		Channel.Put(call.Task, p, Content(part))
-		rest = rest[len(part):]
-	}
-	notice += " - page through it with read_file."
-	shown := preview(text, min(previewWidth, w.maxResult/(4*previewLines)))
-	if !res.IsError && json.Valid([]byte(text)) { // whoever was promised JSON still gets it
-		data, _ := json.Marshal(map[string]string{"notice": notice, "preview": shown}) // strings always encode
+	content := strings.ToValidUTF8(res.Text(), "\ufffd")
+	content = strings.ReplaceAll(content, "\x00", "\u2400")
+
+	files := storeResult(call, content)
+	notice := fmt.Sprintf("This result is too long to show (%d bytes), so it is in the file %s - page through it with read_file.",
+		len(content), strings.Join(files, " and then "))
+	preview := textfile.Preview(content, previewLines, min(previewWidth, w.maxResult/(4*previewLines)))
+	if !res.IsError && json.Valid([]byte(content)) {
+		// Whoever was promised JSON still gets it.
+		data, _ := json.Marshal(map[string]string{"notice": notice, "preview": preview}) // Strings always encode.
 		notice = string(data)
 	} else {
-		notice += " A preview:\n\n" + shown
+		notice += " A preview:\n\n" + preview
 	}
 
 	others := slices.DeleteFunc(slices.Clone(res.Parts), func(p model.Part) bool { return p.Kind == model.PartText })
@@ -57,31 +57,27 @@ func (w *workspace) offload(call agent.ToolCall, res tool.Result) tool.Result {
 	return res
 }
 
-func preview(text string, width int) string {
-	text = strings.TrimSuffix(withLF(text), "\n")
-	total := strings.Count(text, "\n") + 1
-	var b []byte
-	n := 0
-	for line := range strings.SplitSeq(text, "\n") {
-		switch {
-		case n < previewLines || n >= total-previewLines:
-			if len(line) > width {
-				line = head(line, width) + "..."
-			}
-			b = appendLine(b, n, []byte(line))
-		case n == previewLines:
-			b = fmt.Appendf(b, "[%s left out]\n", count(total-2*previewLines, "line"))
+// storeResult puts content in as many files as it needs, and returns their paths.
+func storeResult(call agent.ToolCall, content string) []string {
+	var files []string
+	for content != "" {
+		p := resultPrefix(call.ID) + call.Key()[:12]
+		if len(files) > 0 {
+			p = fmt.Sprintf("%s-%d", p, len(files)+1)
 		}
-		n++
+		part := text.Head(content, backend.MaxFile)
+		Channel.Put(call.Task, p, Content(part))
+		files = append(files, p)
+		content = content[len(part):]
 	}
-	return strings.TrimSuffix(string(b), "\n")
+	return files
 }
 
 // ownResult reports whether p holds the result of a call in this conversation.
 // The agent would have seen that but for its length, so no rule keeps it away.
 // Another agent's results are files like any other.
 func ownResult(r state.Reader, p string) bool {
-	if !within(p, resultsDir) {
+	if !paths.Within(p, paths.Results) {
 		return false
 	}
 	for _, m := range slices.Backward(state.Messages.Get(r)) {

@@ -260,14 +260,9 @@ func TestAnEditIsNotMadeTwiceAfterACrash(t *testing.T) {
 	s, saver := onDisk(t, tree{"/a": "x"}), new(checkpoint.Memory)
 	ctx, crash := context.WithCancel(t.Context())
 	defer crash()
-	die := agent.Middleware{Tool: func(ctx context.Context, c agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
-		_, _ = next(ctx, c)
-		crash()
-		return agent.ToolResult{}, ctx.Err()
-	}}
 	config := deepagent.Config{Backend: s.Backend, Checkpointer: saver, Model: script(inTurn(edit("/a", "x", "x!"), read("/a"), write("/a", "y"))...)}
 	doomed := config
-	doomed.Middleware = []agent.Middleware{die}
+	doomed.Middleware = []agent.Middleware{crashAfter(crash)}
 	if _, err := deep(t, doomed).Invoke(ctx, agent.Ask("go"), thread); err == nil {
 		t.Fatal("the run did not stop")
 	}

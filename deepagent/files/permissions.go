@@ -1,19 +1,45 @@
 package files
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/rules"
 	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// A Rule gives the Mode of some Operations on some Paths. See [Permissions].
+//
+// Paths are absolute patterns. "*" stays within a name, "**" crosses
+// directories, and both match names that start with a dot. "/a/**" covers "/a"
+// itself. "?", "[a-z]" and "{a,b}" work as in a shell, and also match a name
+// that is spelt with those very characters. An empty Mode is [Allow].
+type Rule = rules.Rule
+
+// An Operation is a group of file tools.
+type Operation = rules.Operation
+
+// The operations. Since edit_file tells what is in a file, it needs both.
+const (
+	OpRead  = rules.Read  // ls, read_file, edit_file, glob and grep
+	OpWrite = rules.Write // write_file, edit_file and delete
+)
+
+// A Mode is what a [Rule] does with a call.
+type Mode = rules.Mode
+
+// The modes.
+const (
+	Allow     = rules.Allow
+	Deny      = rules.Deny
+	Interrupt = rules.Interrupt // wait for a person's approval
 )
 
 // Permissions returns the middleware that holds an agent's file tools to rules.
@@ -23,30 +49,30 @@ import (
 //
 // The rules bind whichever tools have the seven names, even if [New] did not
 // make them. They bind no other tool, and no subagent.
-func Permissions(rules ...Rule) agent.Middleware {
-	m := agent.Middleware{Name: PermissionsName}
-	p, err := compile(rules)
-	if m.Err = err; len(p) > 0 {
-		m.Guard = (&p).guard
-		m.Pauses = slices.ContainsFunc(p, func(c clause) bool { return c.mode == Interrupt })
+func Permissions(list ...Rule) agent.Middleware {
+	policy, err := rules.Compile(list)
+	m := agent.Middleware{Name: PermissionsName, Err: err}
+	if len(list) > 0 {
+		m.Guard = guard{policy}.review
+		m.Pauses = policy.Interrupts()
 	}
 	return m
 }
 
 // A setup is how the two middleware of an agent find each other, in whatever
 // order they stand. It belongs to one run, so a subagent never sees its
-// parent's. A Tool hook sets the workspace, for the Guard that follows, and
-// that adds its policy, for the tool.
+// parent's. The Tool hook of [New] sets the workspace for the guard that follows,
+// and the guard adds its policy for the tool.
 type setup struct {
 	workspace atomic.Pointer[workspace]
 
 	mu       sync.Mutex
-	policies []*policy
+	policies []*rules.Policy
 }
 
 var setups graph.Local[setup]
 
-func (s *setup) add(p *policy) {
+func (s *setup) add(p *rules.Policy) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !slices.Contains(s.policies, p) {
@@ -54,41 +80,48 @@ func (s *setup) add(p *policy) {
 	}
 }
 
-func policiesOf(t *graph.Task) []*policy {
+func policiesOf(t *graph.Task) []*rules.Policy {
 	s := setups.Get(t)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.policies
 }
 
-func (p *policy) guard(ctx context.Context, call agent.ToolCall) (*agent.Review, error) {
-	op := operationOf(call.Name)
-	if op == "" {
+// A guard applies a policy to calls.
+type guard struct{ policy *rules.Policy }
+
+// review is the middleware's Guard hook.
+func (g guard) review(ctx context.Context, call agent.ToolCall) (*agent.Review, error) {
+	if operationOf(call.Name) == "" {
 		return nil, nil
 	}
 	s := setups.Get(call.Task)
-	s.add(p)
+	s.add(g.policy)
 	w := s.workspace.Load()
-	foreign := w == nil || !w.offers(call.Name)
-	paths, err := pathsOf(call.Name, call.Args, foreign)
+	if w != nil && !w.offers(call.Name) {
+		w = nil
+	}
+	targets, err := targetsOf(call.Call, w == nil)
 	if err != nil {
 		return nil, err
 	}
+	ops := []Operation{operationOf(call.Name)}
+	if call.Name == toolEdit {
+		ops = append(ops, OpRead)
+	}
+
 	var review *agent.Review
-	for _, target := range paths {
-		var mode Mode
-		if foreign {
-			mode = p.judgeForeign(call.Name, target)
-		} else {
-			mode, err = p.judge(ctx, w, call, target)
-		}
-		switch {
-		case err != nil:
-			return nil, err
-		case mode == Deny:
-			return nil, fmt.Errorf("%w: the rules do not let %s %s %s", fs.ErrPermission, call.Name, op, target)
-		case mode == Interrupt:
-			review = &agent.Review{Description: fmt.Sprintf("A permission rule needs approval for %s to %s %s.", call.Name, op, target)}
+	for _, op := range ops {
+		for _, target := range targets {
+			mode, err := g.judge(ctx, w, call, op, target)
+			switch {
+			case err != nil:
+				return nil, err
+			case mode == Deny:
+				return nil, fmt.Errorf("%w: the rules do not let %s %s %s", fs.ErrPermission, call.Name, op, target)
+			case mode == Interrupt && review == nil:
+				review = &agent.Review{Description: fmt.Sprintf("A permission rule needs approval for %s to %s %s.", call.Name, op, target)}
+			}
 		}
 	}
 	return review, nil
@@ -96,139 +129,59 @@ func (p *policy) guard(ctx context.Context, call agent.ToolCall) (*agent.Review,
 
 func searches(tool string) bool { return tool == toolLs || tool == toolGlob || tool == toolGrep }
 
-// judge decides on a call of one of w's tools, which filter their own results.
-func (p policy) judge(ctx context.Context, w *workspace, call agent.ToolCall, target string) (Mode, error) {
-	op := operationOf(call.Name)
+// judge decides on one operation of a call on one path. The workspace is nil
+// if the tool is somebody else's.
+func (g guard) judge(ctx context.Context, w *workspace, call agent.ToolCall, op Operation, target string) (Mode, error) {
+	unresolved := paths.Place{Path: target, Real: target}
+	if w == nil {
+		// Its results cannot be filtered and its files cannot be seen, so whatever
+		// it might reach counts.
+		if searches(call.Name) || call.Name == toolDelete {
+			return g.policy.Under(op, target), nil
+		}
+		return g.policy.At(op, unresolved), nil
+	}
 	if op == OpRead && ownResult(call.Task, target) {
 		return Allow, nil
 	}
 	at, err := w.locate(ctx, call.Name, target)
-	if err != nil {
-		if p.at(op, target) == Deny {
-			return Deny, nil // the error would tell of what is there
-		}
+	switch {
+	case err != nil && g.policy.At(op, unresolved) == Deny:
+		return Deny, nil // The error would tell of what is there.
+	case err != nil:
 		return "", err
+	case call.Name == toolDelete:
+		return g.judgeDelete(ctx, w, at)
+	case searches(call.Name):
+		return g.judgeSearch(call.Name, at), nil
 	}
-	names := at.names()
-	mode := p.at(op, names...)
-	if call.Name == toolDelete && mode != Deny {
-		return p.judgeTree(ctx, w, at, mode)
-	}
-	if !searches(call.Name) {
-		return mode, nil
-	}
-	if mode == Deny && (call.Name == toolLs || p.sealed(names)) {
-		return Deny, nil
-	}
-	if p.gates(names) {
-		return Interrupt, nil
-	}
-	return Allow, nil
+	return g.policy.At(op, at), nil
 }
 
-// judgeTree tightens mode by the rules for all that deleting at would remove.
-func (p policy) judgeTree(ctx context.Context, w *workspace, at place, mode Mode) (Mode, error) {
-	err := w.walkDoomed(ctx, at, func(at place, _ Entry) error {
-		if mode = stricter(mode, p.at(OpWrite, at.names()...)); mode == Deny {
-			return fs.SkipAll
-		}
-		return nil
-	})
-	return mode, failed("delete", at.path, err)
-}
-
-// judgeForeign decides on a call of somebody else's tool. Its results cannot be
-// filtered and its files cannot be seen, so whatever it might reach counts.
-func (p policy) judgeForeign(tool, target string) Mode {
-	op := operationOf(tool)
-	if !searches(tool) && tool != toolDelete {
-		return p.at(op, target)
-	}
-	for _, mode := range []Mode{Deny, Interrupt} {
-		if p.may(mode, op, target) {
-			return mode
-		}
+// judgeSearch decides on a listing or a search, which filters its own results.
+func (g guard) judgeSearch(tool string, at paths.Place) Mode {
+	denied := g.policy.At(OpRead, at) == Deny
+	switch {
+	case denied && (tool == toolLs || g.policy.Sealed(at)):
+		return Deny
+	case g.policy.Gated(at):
+		return Interrupt
 	}
 	return Allow
 }
 
-// names returns the paths by which rules know a place. A version that was set
-// aside answers to the rules of the file that it is a version of.
-func (at place) names() []string {
-	if within(at.path, conflictsDir) {
-		return []string{origin(at.path)}
+// judgeDelete returns the strictest mode for anything that would be removed.
+func (g guard) judgeDelete(ctx context.Context, w *workspace, at paths.Place) (Mode, error) {
+	mode := g.policy.At(OpWrite, at)
+	if mode == Deny {
+		return Deny, nil
 	}
-	return slices.Compact([]string{at.path, at.real})
-}
-
-// pathsOf returns every clean path that a tool might take from args. A decoder
-// may ignore case, or take either of two equal keys, so all of them count.
-func pathsOf(tool, args string, foreign bool) (paths []string, err error) {
-	d := json.NewDecoder(strings.NewReader(cmp.Or(strings.TrimSpace(args), "{}")))
-	if open, err := d.Token(); err != nil || open != json.Delim('{') {
-		return nil, errors.New("invalid arguments: they must be a JSON object")
-	}
-	for d.More() {
-		var raw json.RawMessage
-		token, err := d.Token()
-		if err == nil {
-			err = d.Decode(&raw)
+	err := backend.WalkRemoval(ctx, w.backend, at, func(at paths.Place, _ Entry) error {
+		mode = rules.Stricter(mode, g.policy.At(OpWrite, at))
+		if mode == Deny {
+			return fs.SkipAll
 		}
-		if err != nil {
-			return nil, fmt.Errorf("invalid arguments: %w", err)
-		}
-		var value string
-		switch key, _ := token.(string); {
-		case strings.EqualFold(key, "file_path") || strings.EqualFold(key, "path"):
-			if json.Unmarshal(raw, &value) != nil {
-				return nil, fmt.Errorf("invalid arguments: %s must be a string", key)
-			}
-			if value, err = clean(value); err != nil {
-				return nil, err
-			}
-			paths = append(paths, value)
-		case tool == toolGlob && strings.EqualFold(key, "pattern") || tool == toolGrep && strings.EqualFold(key, "glob"):
-			// A foreign tool might follow such a pattern out of its path.
-			if foreign && json.Unmarshal(raw, &value) == nil && (strings.HasPrefix(value, "/") || strings.Contains(value, "..")) {
-				paths = append(paths, "/")
-			}
-		}
-	}
-	switch {
-	case paths != nil:
-		return paths, nil
-	case searches(tool):
-		return []string{"/"}, nil
-	}
-	return nil, errors.New("invalid arguments: file_path is required")
-}
-
-// A sight is what one listing or search may show.
-type sight struct {
-	policies []*policy
-	approved []bool // for each: it held this call, so a person has agreed
-}
-
-func sightFrom(t *graph.Task, base place) (s sight) {
-	if ownResult(t, base.path) {
-		return s
-	}
-	s.policies = policiesOf(t)
-	for _, p := range s.policies {
-		s.approved = append(s.approved, p.gates(base.names()))
-	}
-	return s
-}
-
-func (s sight) shows(at place) bool {
-	for i, p := range s.policies {
-		if mode := p.at(OpRead, at.names()...); mode == Deny || mode == Interrupt && !s.approved[i] {
-			return false
-		}
-	}
-	return true
-}
-
-func (s sight) enters(dir place) bool {
-	return !slices.ContainsFunc(s.policies, func(p *policy) bool { return p.sealed(dir.names()) })
+		return nil
+	})
+	return mode, backend.Failed("delete", at.Path, err)
 }

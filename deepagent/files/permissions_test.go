@@ -255,3 +255,29 @@ func TestBadSettingsFailTheBuild(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditNeedsLeaveToRead(t *testing.T) {
+	s := onDisk(t, guarded)
+	s.link(t, "link", ".env")
+	s.holds(t, s.run(t, []files.Rule{rule(files.Deny, reads, "/.env")},
+		step{edit("/.env", "key", "x"), denied}, step{edit("/.env", "guess", "x"), denied}, step{edit("/link", "key", "x"), denied},
+	), guarded)
+
+	snap := s.play(t, []files.Rule{rule(files.Interrupt, reads, "/.env")}, together(edit("/.env", "guess", "x")))
+	if len(agent.Approvals(snap)) != 1 {
+		t.Errorf("the edit did not wait: %+v", results(snap))
+	}
+}
+
+func TestNamesThatLookLikePatterns(t *testing.T) {
+	for _, dir := range []string{"/app/[shop]", "/app/[[...slug]]", "/{{name}}", "/{a,b}"} {
+		eachBackend(t, func(t *testing.T, open opener) {
+			s := open(t, tree{dir + "/k.txt": "key", "/other/k.txt": "key"})
+			s.run(t, nil, step{glob(dir + "/*.txt"), dir + "/k.txt"}, step{grep("key", "glob", dir[1:]+"/**"), dir + "/k.txt"})
+			s.run(t, []files.Rule{rule(files.Deny, both, dir+"/**")},
+				step{read(dir + "/k.txt"), denied}, step{del(dir), denied}, step{grep("key"), "/other/k.txt"})
+			s.run(t, []files.Rule{rule(files.Allow, reads, dir+"/**"), rule(files.Deny, reads, "/**")}, step{grep("key"), dir + "/k.txt"})
+		})
+	}
+	inState(t, tree{"/notes [draft/a": ""}).run(t, nil, step{glob("/notes [draft/*"), "/notes [draft/a"})
+}

@@ -1,13 +1,23 @@
 package files
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"image"
+	"image/gif"
+	"image/jpeg"
+	"image/png"
 	"io"
-	"strings"
+	"net/http"
+
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/textfile"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 type readArgs struct {
@@ -19,82 +29,74 @@ type readArgs struct {
 
 const (
 	defaultLines = 100
-	footerRoom   = 300 // what a result keeps free for its closing note
+	maxImage     = 5 << 20
+	sniffLength  = 512
 )
 
-func (w *workspace) read(ctx context.Context, args readArgs) (string, error) {
+func (w *workspace) read(ctx context.Context, args readArgs) (tool.Result, error) {
+	t := graph.TaskFrom(ctx)
+	if t == nil {
+		return tool.Result{}, errNoCall
+	}
 	at, err := w.locate(ctx, toolRead, args.FilePath)
 	if err != nil {
-		return "", err
+		return tool.Result{}, err
 	}
-	f, err := w.openSeen(ctx, at)
-	if err != nil {
-		return "", failed("read", at.path, err)
-	}
-	defer f.Close() //nolint:errcheck // it was only read
-	args.Limit = cmp.Or(args.Limit, defaultLines)
-	page, err := readPage(ctx, f, args, w.maxResult-footerRoom)
-	return page, failed("read", at.path, err)
-}
-
-// readPage returns the lines that args ask for, or as many as fit in size
-// bytes. It reads no further, so it gives a line count only at the file's end.
-func readPage(ctx context.Context, file io.Reader, args readArgs, size int) (string, error) {
-	var page, text []byte // text is the line so far
-	var footer string
-	lines, skip := 0, args.SkipBytes
-	more := func() string {
-		return fmt.Sprintf("[Lines %d-%d. There is more: continue with offset=%d.]", args.Offset+1, lines, lines)
-	}
-	err := scanLines(ctx, file, func(line int, piece []byte, end bool) bool {
-		switch {
-		case line < args.Offset:
-			if end {
-				lines++
-			}
-			return true
-		case line-args.Offset == args.Limit:
-			footer = more()
-			return false
-		}
-		n := min(skip, len(piece))
-		skip, text = skip-n, append(text, piece[n:]...)
-		if len(page)+len(text) > size {
-			if footer = more(); len(page) == 0 {
-				text = []byte(head(string(text), size))
-				page = appendLine(page, line, text)
-				footer = fmt.Sprintf("[Line %d is longer: continue with offset=%d and skip_bytes=%d.]", line+1, line, args.SkipBytes+len(text))
-			}
-			return false
-		}
-		if end {
-			page, text, skip, lines = appendLine(page, line, text), text[:0], 0, lines+1
-		}
-		return true
+	var res tool.Result
+	var showErr error
+	err = w.changes.Read(ctx, t, at, func(file io.Reader) {
+		res, showErr = w.show(ctx, file, args)
 	})
-	switch bad := (*lineError)(nil); {
-	case errors.As(err, &bad) && bad.line-args.Offset == args.Limit:
-		footer = more() // the fault is on the next page
-	case err != nil:
-		return "", err
-	case footer != "":
-	case lines == 0:
-		return "[The file is empty.]", nil
-	case lines <= args.Offset:
-		return "", fmt.Errorf("offset %d is past its end: it has %s", args.Offset, count(lines, "line"))
-	case args.Offset > 0:
-		footer = fmt.Sprintf("[Lines %d-%d of %d.]", args.Offset+1, lines, lines)
-	}
-	return strings.TrimSuffix(string(page)+footer, "\n"), nil
+	return res, backend.Failed("read", at.Path, cmp.Or(err, showErr))
 }
 
-func appendLine(page []byte, line int, text []byte) []byte {
-	return fmt.Appendf(page, "%6d\t%s\n", line+1, bytes.ToValidUTF8(text, nil)) // skip_bytes may split a character
+// show returns a file as an image if it is one, and otherwise a page of its text.
+func (w *workspace) show(ctx context.Context, file io.Reader, args readArgs) (tool.Result, error) {
+	r := bufio.NewReaderSize(file, sniffLength)
+	start, err := r.Peek(sniffLength)
+	if err != nil && err != io.EOF {
+		return tool.Result{}, err
+	}
+	// Some signatures are plain letters, but every such image soon has a NUL.
+	mediaType := http.DetectContentType(start)
+	if _, ok := imageHeaders[mediaType]; ok && bytes.IndexByte(start, 0) >= 0 {
+		return showImage(r, mediaType)
+	}
+	page := textfile.Page{
+		Offset:    args.Offset,
+		SkipBytes: args.SkipBytes,
+		Lines:     cmp.Or(args.Limit, defaultLines),
+		Size:      w.maxResult - footerRoom,
+	}
+	text, err := page.Read(ctx, r)
+	return tool.Text(text), err
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
+// imageHeaders has the types of image that providers take, each with the
+// function that checks its header. The standard library has none for WebP.
+var imageHeaders = map[string]func(io.Reader) (image.Config, error){
+	"image/png":  png.DecodeConfig,
+	"image/jpeg": jpeg.DecodeConfig,
+	"image/gif":  gif.DecodeConfig,
+	"image/webp": nil,
+}
+
+func showImage(file io.Reader, mediaType string) (tool.Result, error) {
+	data, err := io.ReadAll(io.LimitReader(file, maxImage+1))
+	if err != nil {
+		return tool.Result{}, err
 	}
-	return fmt.Sprintf("%d %s", n, noun)
+	if len(data) > maxImage {
+		return tool.Result{}, fmt.Errorf("it is an image, and over the limit of %d bytes for those", maxImage)
+	}
+	decodeHeader := imageHeaders[mediaType]
+	if decodeHeader != nil {
+		if _, err := decodeHeader(bytes.NewReader(data)); err != nil {
+			return tool.Result{}, fmt.Errorf("it is binary, and starts as %s but is damaged: %w", mediaType, err)
+		}
+	}
+	return tool.Result{Parts: []model.Part{
+		model.Text(fmt.Sprintf("[The file is an image: %s, %d bytes.]", mediaType, len(data))),
+		{Kind: model.PartImage, Image: &model.Image{MediaType: mediaType, Data: data}},
+	}}, nil
 }

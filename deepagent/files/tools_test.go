@@ -191,7 +191,7 @@ func TestFilesThatAreNotText(t *testing.T) {
 	eachWritable(t, func(t *testing.T, open opener) {
 		s := open(t, seed)
 		s.holds(t, s.run(t, nil,
-			step{read("/d/png"), "!binary"},
+			step{read("/d/png"), "!is damaged"},
 			step{read("/d/nobom"), "!byte order mark"},
 			step{read("/d/latin1"), "!must first be saved as UTF-8 (line 2)"},
 			step{read("/d/latin1", "limit", 1), "     1\tok\n[Lines 1-1. There is more: continue with offset=1.]"},

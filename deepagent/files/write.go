@@ -8,6 +8,11 @@ import (
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/rules"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/textfile"
+	"github.com/deepgraph-go/deepgraph/model"
 )
 
 type writeArgs struct {
@@ -19,131 +24,97 @@ type deleteArgs struct {
 	FilePath string `json:"file_path"`
 }
 
-var errNoCall = errors.New("the file tools work only inside an agent that has their middleware")
-
-// change runs fn with the path that a tool is to change, locked.
-func (w *workspace) change(ctx context.Context, tool, given string, fn func(agent.ToolCall, place) error) (string, error) {
+// begin returns the call of a tool that writes, and the place that it may change.
+func (w *workspace) begin(ctx context.Context, tool, given string) (agent.ToolCall, paths.Place, error) {
 	call, ok := agent.CallFrom(ctx)
 	if !ok {
-		return "", errNoCall
+		return call, paths.Place{}, errNoCall
 	}
 	verb := strings.TrimSuffix(tool, "_file")
 	at, err := w.locate(ctx, tool, given)
 	switch {
 	case err != nil:
-		return "", err
-	case at.path == "/":
-		return "", fmt.Errorf("cannot %s %q: name a file", verb, given)
-	case reserved(at.path) && tool != toolDelete:
-		return "", fmt.Errorf("cannot %s %s: %s and %s are only for reading, so use another path", verb, at.path, resultsDir, conflictsDir)
+	case at.Path == "/":
+		err = fmt.Errorf("cannot %s %q: name a file", verb, given)
+	case paths.Reserved(at.Path) && tool != toolDelete:
+		err = fmt.Errorf("cannot %s %s: %s and %s are only for reading, so use another path", verb, at.Path, paths.Results, paths.Conflicts)
 	}
-	unlock, err := w.lock(ctx, at)
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	return at.path, failed(verb, at.path, fn(call, at))
+	return call, at, err
 }
 
 func (w *workspace) write(ctx context.Context, args writeArgs) (string, error) {
-	p, err := w.change(ctx, toolWrite, args.FilePath, func(call agent.ToolCall, at place) error {
-		switch {
-		case strings.HasSuffix(args.FilePath, "/"):
-			return errors.New("name a file: directories are made as files need them")
-		case len(args.Content) > maxFile:
-			return tooLarge(maxFile)
-		}
-		h, err := w.history(ctx, call, at)
-		if err != nil {
-			return err
-		}
-		err = w.spare(ctx, h, at)
-		if errors.Is(err, errUnseen) {
-			mark(call.Task, at, change{})
-			return fmt.Errorf("%w. Read it, then add your changes. What you wrote is kept at %s", err, setAside(call, at.real, Content(args.Content)))
-		}
-		if err != nil {
-			return err
-		}
-		return w.save(ctx, h, at, []byte(args.Content), change{})
-	})
-	return fmt.Sprintf("Wrote %s.", p), err
+	call, at, err := w.begin(ctx, toolWrite, args.FilePath)
+	switch {
+	case err != nil:
+		return "", err
+	case strings.HasSuffix(args.FilePath, "/"):
+		err = errors.New("name a file: directories are made as files need them")
+	case len(args.Content) > backend.MaxFile:
+		err = backend.TooLarge(backend.MaxFile)
+	default:
+		err = w.changes.Write(ctx, call, at, []byte(args.Content))
+	}
+	if err != nil {
+		return "", backend.Failed("write", at.Path, err)
+	}
+	return fmt.Sprintf("Wrote %s.", at.Path), nil
 }
 
-func (w *workspace) edit(ctx context.Context, args editArgs) (string, error) {
-	n := 0
-	p, err := w.change(ctx, toolEdit, args.FilePath, func(call agent.ToolCall, at place) error {
-		h, err := w.history(ctx, call, at)
-		if err != nil {
-			return err
-		}
-		file, err := readAll(ctx, w.backend, at.path, maxFile)
-		if err != nil {
-			return err
-		}
-		if h.wrote(file) {
-			h.remember()
-			mark(call.Task, at, change{})
-			return nil
-		}
-		earlier, err := w.earlierEdits(ctx, call, at)
-		if err != nil {
-			return err
-		}
-		if file, n, err = args.apply(file, earlier); err != nil {
-			return err
-		}
-		var c change
-		if h.effect == nil && len(call.Earlier()) > 0 {
-			c.Edit, c.Call = &args, call.Key()
-		}
-		return w.save(ctx, h, at, file, c)
-	})
-	if n > 1 {
-		return fmt.Sprintf("Edited %s in %d places.", p, n), err
+func (w *workspace) edit(ctx context.Context, edit textfile.Edit) (string, error) {
+	call, at, err := w.begin(ctx, toolEdit, edit.FilePath)
+	if err != nil {
+		return "", err
 	}
-	return fmt.Sprintf("Edited %s.", p), err
-}
-
-func (w *workspace) save(ctx context.Context, h *history, at place, file []byte, c change) error {
-	if err := h.record(file); err != nil {
-		return err
+	earlier, err := w.earlierEdits(ctx, call, at)
+	if err != nil {
+		return "", backend.Failed("edit", at.Path, err)
 	}
-	if err := w.backend.WriteFile(ctx, at.path, file); err != nil {
-		return err
+	places, err := w.changes.Edit(ctx, call, at, edit, earlier)
+	switch {
+	case err != nil:
+		return "", backend.Failed("edit", at.Path, err)
+	case places > 1:
+		return fmt.Sprintf("Edited %s in %d places.", at.Path, places), nil
 	}
-	mark(h.call.Task, at, c)
-	return nil
+	return fmt.Sprintf("Edited %s.", at.Path), nil
 }
 
 func (w *workspace) delete(ctx context.Context, args deleteArgs) (string, error) {
-	p, err := w.change(ctx, toolDelete, args.FilePath, func(call agent.ToolCall, at place) error {
-		if !w.inState(at.path) {
-			err := w.walkDoomed(ctx, at, func(file place, e Entry) error {
-				if e.Dir || e.Link {
-					return nil
-				}
-				h, err := w.history(ctx, call, file)
-				if err == nil {
-					err = w.spare(ctx, h, file)
-				}
-				return err
-			})
-			if errors.Is(err, errUnseen) {
-				mark(call.Task, at, change{})
-				return fmt.Errorf("%w. Read that before you delete it", err)
-			}
-			if err != nil {
-				return err
-			}
+	call, at, err := w.begin(ctx, toolDelete, args.FilePath)
+	if err != nil {
+		return "", err
+	}
+	readable := rules.Unapproved(policiesOf(call.Task))
+	if err := w.changes.Delete(ctx, call, at, readable.Shows); err != nil {
+		return "", backend.Failed("delete", at.Path, err)
+	}
+	return fmt.Sprintf("Deleted %s.", at.Path), nil
+}
+
+// aroundModel is the middleware's Model hook. It notes how the files that a
+// reply would replace or delete are at the time of that reply.
+//
+// Its own errors are dropped, because they must not cost the reply. The call
+// either meets the same error, or is refused for want of the note.
+func (w *workspace) aroundModel(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
+	reply, err := next(ctx, call)
+	if err != nil {
+		return reply, err
+	}
+	for _, c := range reply.Calls() {
+		if c.Name != toolWrite && c.Name != toolDelete || !w.offers(c.Name) {
+			continue
 		}
-		if err := w.backend.RemoveAll(ctx, at.path); err != nil {
-			return err
+		_, at, ok := w.target(ctx, c)
+		switch {
+		case !ok:
+		case c.Name == toolWrite:
+			_ = w.changes.ExpectWrite(ctx, call.Task, at)
+		default:
+			_ = w.changes.ExpectDelete(ctx, call.Task, at)
 		}
-		mark(call.Task, at, change{})
-		return nil
-	})
-	return fmt.Sprintf("Deleted %s.", p), err
+	}
+	return reply, nil
 }
 
 // guardOrder refuses a call that could overtake an earlier one in its reply. It
@@ -152,38 +123,42 @@ func (w *workspace) guardOrder(ctx context.Context, call agent.ToolCall) (*agent
 	if operationOf(call.Name) != OpWrite || !w.offers(call.Name) || len(call.Earlier()) == 0 {
 		return nil, nil
 	}
-	if _, at, ok := w.target(ctx, call.Name, call.Args); ok {
-		_, err := w.earlierEdits(ctx, call, at)
-		return nil, failed("change", at.path, err)
+	_, at, ok := w.target(ctx, call.Call)
+	if !ok {
+		return nil, nil
 	}
-	return nil, nil
+	_, err := w.earlierEdits(ctx, call, at)
+	return nil, backend.Failed("change", at.Path, err)
 }
 
-// target reads the arguments of any tool that writes. If they are bad, that
-// tool says so.
-func (w *workspace) target(ctx context.Context, tool, rawArgs string) (args editArgs, at place, ok bool) {
-	if json.Unmarshal([]byte(rawArgs), &args) != nil {
-		return args, at, false
+// target returns the place that a call names in file_path, and the call's edit
+// if it is one. It reports false if the arguments are bad, which the call's own
+// tool explains.
+func (w *workspace) target(ctx context.Context, c model.Call) (textfile.Edit, paths.Place, bool) {
+	var args textfile.Edit
+	if err := json.Unmarshal([]byte(c.Args), &args); err != nil {
+		return args, paths.Place{}, false
 	}
-	at, err := w.locate(ctx, tool, args.FilePath)
-	return args, at, err == nil && at.path != "/"
+	at, err := w.locate(ctx, c.Name, args.FilePath)
+	return args, at, err == nil && at.Path != "/"
 }
 
 // earlierEdits returns the edits to at that come before call in its reply. Any
 // other two calls that touch one path are an error.
-func (w *workspace) earlierEdits(ctx context.Context, call agent.ToolCall, at place) (edits []editArgs, err error) {
+func (w *workspace) earlierEdits(ctx context.Context, call agent.ToolCall, at paths.Place) ([]textfile.Edit, error) {
+	var edits []textfile.Edit
 	for _, c := range call.Earlier() {
 		if operationOf(c.Name) != OpWrite {
 			continue
 		}
-		args, other, ok := w.target(ctx, c.Name, c.Args)
-		if !ok || !overlap(w.identity(at), w.identity(other)) {
+		edit, other, ok := w.target(ctx, c)
+		if !ok || !paths.Overlap(w.changes.Identity(at), w.changes.Identity(other)) {
 			continue
 		}
 		if c.Name != toolEdit || call.Name != toolEdit {
-			return nil, fmt.Errorf("an earlier call in this reply (%s) changes %s, so this one changed nothing: make it again if it is still needed", c.Name, other.path)
+			return nil, fmt.Errorf("an earlier call in this reply (%s) changes %s, so this one changed nothing: make it again if it is still needed", c.Name, other.Path)
 		}
-		edits = append(edits, args)
+		edits = append(edits, edit)
 	}
 	return edits, nil
 }

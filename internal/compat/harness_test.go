@@ -292,6 +292,13 @@ func (h *harness) resumeFiles(t *testing.T) {
 		same(t, h.load(t, thread), want)
 		same(t, h.work(), "reply")
 	}
+
+	for _, thread := range []string{"read-changed", "written-changed", "new-changed"} {
+		h.save(t, thread, "a person's work\n")
+		same(t, strings.Contains(agent.Answer(h.approve(t, on(thread))), "changed by other work"), true)
+		same(t, h.load(t, thread), "a person's work\n")
+		same(t, h.work(), "reply")
+	}
 }
 
 func (h *harness) resumeWorkflows(t *testing.T) {

@@ -1,4 +1,7 @@
-package files
+// Package textfile reads, searches and edits text as people save it: in UTF-8
+// or UTF-16, with any line ends. All of it is shown, and matched, as UTF-8 with
+// LF line ends.
+package textfile
 
 import (
 	"bufio"
@@ -8,16 +11,11 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
-
-// maxFile limits a file that is held whole. Even if JSON escapes every byte,
-// it fits in one write to a channel.
-const maxFile = 10 << 20
 
 var (
 	errBinary   = errors.New("it holds NUL bytes, so it is binary, or text in an encoding other than UTF-8 or UTF-16 with a byte order mark")
@@ -28,13 +26,15 @@ var (
 type textReader struct{ r io.Reader }
 
 func newTextReader(r io.Reader) textReader {
-	return textReader{transform.NewReader(r, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))}
+	toUTF8 := transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator)
+	return textReader{transform.NewReader(r, toUTF8)}
 }
 
 func (t textReader) Read(p []byte) (int, error) {
 	n, err := t.r.Read(p)
-	if i := bytes.IndexByte(p[:n], 0); i >= 0 {
-		return i, errBinary
+	nul := bytes.IndexByte(p[:n], 0)
+	if nul >= 0 {
+		return nul, errBinary
 	}
 	if errors.Is(err, encoding.ErrInvalidUTF8) {
 		err = errEncoding
@@ -42,10 +42,10 @@ func (t textReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// decode returns a file's text, with the line ends that it has.
-func decode(data []byte) (string, error) {
+// Decode returns a file's text, with the line ends that it has.
+func Decode(file []byte) (string, error) {
 	var text strings.Builder
-	if _, err := io.Copy(&text, newTextReader(bytes.NewReader(data))); err != nil {
+	if _, err := io.Copy(&text, newTextReader(bytes.NewReader(file))); err != nil {
 		return "", err
 	}
 	return text.String(), nil
@@ -65,11 +65,13 @@ func encodeLike(file []byte, text string) ([]byte, error) {
 	return e.NewEncoder().Bytes([]byte(text))
 }
 
-func withLF(text string) string {
-	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+// WithLF returns text with every CRLF and CR changed to LF.
+func WithLF(text string) string {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	return strings.ReplaceAll(text, "\r", "\n")
 }
 
-// An lfReader is withLF for a stream.
+// An lfReader is WithLF for a stream.
 type lfReader struct {
 	r       io.Reader
 	afterCR bool
@@ -98,35 +100,36 @@ func (l *lfReader) Read(p []byte) (int, error) {
 // end set, so memory stays small whatever the file.
 func scanLines(ctx context.Context, file io.Reader, fn func(line int, piece []byte, end bool) bool) error {
 	r := bufio.NewReader(&lfReader{r: newTextReader(file)})
-	for line, begun := 0, false; ; {
+	line := 0
+	midLine := false
+	for {
 		if r.Buffered() == 0 || line%1024 == 0 {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
 		}
 		piece, err := r.ReadSlice('\n')
+		var more bool
 		switch {
 		case err == nil:
-			if !fn(line, piece[:len(piece)-1], true) {
-				return nil
-			}
-			line, begun = line+1, false
+			more = fn(line, piece[:len(piece)-1], true)
+			line++
+			midLine = false
 		case errors.Is(err, bufio.ErrBufferFull):
-			if begun = true; !fn(line, piece, false) {
-				return nil
-			}
-		case err == io.EOF:
-			if begun || len(piece) > 0 {
-				fn(line, piece, true)
-			}
-			return nil
-		default:
+			more = fn(line, piece, false)
+			midLine = true
+		case err != io.EOF:
 			return &lineError{line, err}
+		case midLine || len(piece) > 0:
+			fn(line, piece, true)
+		}
+		if !more {
+			return nil
 		}
 	}
 }
 
-// A lineError is where a file stopped being readable.
+// A lineError says where a file stopped being readable.
 type lineError struct {
 	line int
 	err  error
@@ -135,13 +138,10 @@ type lineError struct {
 func (e *lineError) Error() string { return fmt.Sprintf("%v (line %d)", e.err, e.line+1) }
 func (e *lineError) Unwrap() error { return e.err }
 
-// head returns at most n bytes of s, and splits no character.
-func head(s string, n int) string {
-	if len(s) <= n {
-		return s
+// Count returns n and a regular noun, in the plural if need be.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
 	}
-	for n > 0 && !utf8.RuneStart(s[n]) {
-		n--
-	}
-	return s[:n]
+	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -1,4 +1,4 @@
-package files
+package backend_test
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
@@ -15,10 +17,10 @@ import (
 )
 
 func TestARunAmongManyFilesVisitsFew(t *testing.T) {
-	visited, plain := 0, keysFrom
-	defer func() { keysFrom = plain }()
-	keysFrom = func(r state.Reader, from string) iter.Seq2[string, Content] {
-		return func(yield func(string, Content) bool) {
+	visited, plain := 0, *backend.KeysFrom
+	defer func() { *backend.KeysFrom = plain }()
+	*backend.KeysFrom = func(r state.Reader, from string) iter.Seq2[string, files.Content] {
+		return func(yield func(string, files.Content) bool) {
 			for key, content := range plain(r, from) {
 				if visited++; !yield(key, content) {
 					return
@@ -27,7 +29,7 @@ func TestARunAmongManyFilesVisitsFew(t *testing.T) {
 		}
 	}
 	g, err := agent.New(agent.Config{
-		Middleware: []agent.Middleware{New(Config{})}, Checkpointer: new(checkpoint.Memory),
+		Middleware: []agent.Middleware{files.New(files.Config{})}, Checkpointer: new(checkpoint.Memory),
 		Model: modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
 			if last := req.Messages[len(req.Messages)-1]; last.Role == model.RoleTool {
 				return model.Assistant(last.Text()), nil
@@ -51,9 +53,9 @@ func TestARunAmongManyFilesVisitsFew(t *testing.T) {
 	}
 
 	// These sort just before and just after what is inside /d.
-	seed := []state.Update{Channel.Of("/d.md", ""), Channel.Of("/d0", "")}
+	seed := []state.Update{files.Channel.Of("/d.md", ""), files.Channel.Of("/d0", "")}
 	for i := range 10_000 {
-		seed = append(seed, Channel.Of(fmt.Sprintf("/d/%d/%d", i%100, i), "text"))
+		seed = append(seed, files.Channel.Of(fmt.Sprintf("/d/%d/%d", i%100, i), "text"))
 	}
 	const listing = "/d/\n/d.md (0 bytes)\n/d0 (0 bytes)"
 	if run(listing, seed...); visited < 10_000 {
@@ -62,7 +64,7 @@ func TestARunAmongManyFilesVisitsFew(t *testing.T) {
 	if run(listing); visited > 10 {
 		t.Errorf("a run that lists three entries visited %d keys", visited)
 	}
-	run(listing+"\n/e (0 bytes)", Channel.Of("//e", ""))
-	run(listing+"\n/f (0 bytes)", Channel.Of("f", ""), func(w state.Writer) { Channel.Delete(w, "/e") })
-	run(listing+"\n/g (0 bytes)", Channel.Of("./g", ""), func(w state.Writer) { Channel.Delete(w, "/f") })
+	run(listing+"\n/e (0 bytes)", files.Channel.Of("//e", ""))
+	run(listing+"\n/f (0 bytes)", files.Channel.Of("f", ""), func(w state.Writer) { files.Channel.Delete(w, "/e") })
+	run(listing+"\n/g (0 bytes)", files.Channel.Of("./g", ""), func(w state.Writer) { files.Channel.Delete(w, "/f") })
 }
