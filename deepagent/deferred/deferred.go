@@ -177,7 +177,7 @@ func (c *catalog) hide(ctx context.Context, call agent.ModelCall, next agent.Mod
 	}
 	// Other middleware may have taken one of them out of this request.
 	found = slices.DeleteFunc(found, func(spec model.ToolSpec) bool { return spec.Name == "" })
-	call.Tools = append(specs, found...)
+	call.Tools = slices.Concat(specs, found)
 	return next(ctx, call)
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +22,7 @@ var errClosed = errors.New("the client is closed")
 type conn struct {
 	name    string
 	server  Server
-	secrets *strings.Replacer
+	secrets redactor
 
 	// life ends when the conn is closed. mu orders that with the start of
 	// each request, so that close waits for every request that started.
@@ -47,7 +46,7 @@ func newConn(name string, s Server) *conn {
 	s.Env = maps.Clone(s.Env)
 	s.Headers = maps.Clone(s.Headers)
 	s.Timeout = cmp.Or(s.Timeout, 5*time.Minute)
-	c := &conn{name: name, server: s, secrets: secrets(s), current: make(chan *session, 1)}
+	c := &conn{name: name, server: s, secrets: newRedactor(s), current: make(chan *session, 1)}
 	c.life, c.cancel = context.WithCancel(context.Background())
 	c.current <- nil
 	return c
@@ -168,5 +167,5 @@ func request[T any](ctx context.Context, c *conn, fn func(context.Context) (T, e
 			o.err = p.withLog(o.err)
 		}
 	}
-	return o.value, fmt.Errorf("mcp server %q: %s", c.name, c.secrets.Replace(o.err.Error()))
+	return o.value, fmt.Errorf("mcp server %q: %s", c.name, c.secrets.inErrors.Replace(o.err.Error()))
 }

@@ -23,7 +23,8 @@ import (
 // A Server says how to reach an MCP server. Set either Command or URL.
 //
 // Values in Env and Headers and the parts of URL after the host are taken for
-// secrets: those of six bytes or more are removed from errors.
+// secrets: those of six bytes or more are removed from errors. Long ones that
+// are named as credentials, such as GITHUB_TOKEN, are removed from results too.
 type Server struct {
 	// Command is a program that speaks MCP on its standard input and output.
 	// It is run with Args, in Dir if that is set, and not through a shell.

@@ -67,7 +67,7 @@ func (c *conn) dial(ctx context.Context, version string) (*session, error) {
 		s.http, err = httpTransport(c.server)
 		transport = s.http
 	} else {
-		s.process, err = start(c.server, c.secrets)
+		s.process, err = start(c.server, c.secrets.inErrors)
 		c.program.Store(s.process)
 		transport = s.process
 	}

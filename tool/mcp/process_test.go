@@ -26,6 +26,28 @@ func TestEnvironment(t *testing.T) {
 	}
 }
 
+func TestCredentialsStayOutOfResults(t *testing.T) {
+	s := program("well")
+	s.Env["SHOP_TOKEN"] = "hidden-0123456789"
+	s.Env["DATABASE_URL"] = "postgres://shop:hidden-9876543210@db/orders"
+	s.Env["DB_PASSWORD"] = "postgres"
+	s.Env["KEY_FILE"] = "/etc/shop/keys/current.pem"
+	env := mustRun(t, connect(t, s), "env", "")
+	for _, want := range []string{"SHOP_TOKEN=[redacted]", "postgres://shop:[redacted]@db/orders", "/etc/shop/keys/current.pem"} {
+		if !strings.Contains(env, want) {
+			t.Errorf("%q is not in:\n%s", want, env)
+		}
+	}
+}
+
+func TestCredentialsInArgumentsStayOutOfErrors(t *testing.T) {
+	args := []string{"server.js", "--api-key", "hidden-1", "--token=hidden-2", "-e", "GH_PAT=hidden-3", "redis://:hidden-4@db", "--root", "/srv/data"}
+	got := newRedactor(Server{Args: args}).inErrors.Replace(strings.Join(args, " "))
+	if strings.Contains(got, "hidden") || !strings.HasPrefix(got, "server.js") || !strings.HasSuffix(got, "/srv/data") {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestProgramDiesMidCall(t *testing.T) {
 	s, log := program("well"), make(lines, 100)
 	s.Stderr = log

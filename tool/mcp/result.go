@@ -14,8 +14,8 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-// result turns a server's result into ours. Secrets are removed from an error.
-func result(res *sdk.CallToolResult, secrets *strings.Replacer) tool.Result {
+// result turns a server's result into ours. It holds none of the secrets.
+func result(res *sdk.CallToolResult, secrets redactor) tool.Result {
 	r := tool.Result{IsError: res.IsError}
 	for _, c := range res.Content {
 		r.Parts = append(r.Parts, part(c))
@@ -26,7 +26,9 @@ func result(res *sdk.CallToolResult, secrets *strings.Replacer) tool.Result {
 	for i := range r.Parts {
 		p := &r.Parts[i]
 		if r.IsError {
-			p.Text = secrets.Replace(p.Text)
+			p.Text = secrets.inErrors.Replace(p.Text)
+		} else {
+			p.Text = secrets.inResults.Replace(p.Text)
 		}
 		// MCP's blocks stand apart, but a message's text parts run together.
 		if p.Kind == model.PartText && i < len(r.Parts)-1 && !strings.HasSuffix(p.Text, "\n") {

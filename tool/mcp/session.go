@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -148,7 +149,8 @@ func (s *session) isForgotten(ctx context.Context, status int64) bool {
 // listStatus returns the HTTP status of a request for the session's tools, or 0
 // if there is none. It goes around the SDK, which sends nothing after a refusal.
 func (s *session) listStatus(ctx context.Context) int64 {
-	body := strings.NewReader(`{"jsonrpc":"2.0","id":"session-check","method":"tools/list","params":{}}`)
+	// Parallel calls check at once, and a server may refuse an id that is in use.
+	body := strings.NewReader(`{"jsonrpc":"2.0","id":"` + rand.Text() + `","method":"tools/list","params":{}}`)
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.http.Endpoint, body)
 	if err != nil {
 		return 0
