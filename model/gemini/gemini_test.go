@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/model"
@@ -151,5 +152,36 @@ func TestEachCallKeepsItsOwnNumbers(t *testing.T) {
 		parts(`{"functionCall":{"name":"d","args":{"n":9007199254740992,"q":"\u003c"}}}`), stop)
 	if got, want := fmt.Sprint(reply.Calls()), `[{ a {}} { b {}} { c {"n":9007199254740993}} { d {"n":9007199254740992,"q":"<"}}]`; err != nil || got != want {
 		t.Errorf("got %s and the error %v, want %s", got, err, want)
+	}
+}
+
+func TestAGeneratedImageLeavesANote(t *testing.T) {
+	reply, _, err := generate(t, flash, wiretest.Hi, parts(`{"inlineData":{"mimeType":"image/png","data":"AQ=="}}`), stop)
+	if err != nil || !strings.Contains(reply.Text(), "not kept") {
+		t.Errorf("got %q and the error %v", reply.Text(), err)
+	}
+}
+
+// Summarization takes a reply's input for the size of the request.
+func TestAContinuedReplyHasTheInputOfOneRequest(t *testing.T) {
+	wiretest.ClearEnv(t)
+	var requests atomic.Int32
+	srv := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		end := `"finishReason":"STOP"`
+		if requests.Add(1) == 1 {
+			end = `"finishReason":"CONTINUATION","continuationToken":"AQ=="`
+		}
+		fmt.Fprint(w, wiretest.Events(`{"candidates":[{"content":{"parts":[{"text":"Ho"}]},`+end+`}],"usageMetadata":{"promptTokenCount":1000}}`))
+	}))
+	defer srv.Close()
+	m, err := gemini.New(gemini.Config{Model: "gemini-4-neon", BaseURL: srv.URL, MaxRetries: -1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var reported model.Usage
+	ctx := model.WithMeter(t.Context(), func(_ string, u model.Usage) { reported = reported.Add(u) })
+	reply, err := m.Generate(ctx, wiretest.Hi, nil)
+	if err != nil || reply.Text() != "HoHo" || reply.Usage.Input != 1000 || reported.Input != 1000 {
+		t.Errorf("got %q, %+v and %v, with %+v reported", reply.Text(), reply.Usage, err, reported)
 	}
 }

@@ -100,6 +100,9 @@ func (t *tap) part(p *genai.Part, reply *adapter.Reply) error {
 			return err
 		}
 		b.Write(strings.TrimSuffix(text.String(), "\n"))
+	case p.InlineData != nil: // Without the note, the reply might count as empty and be paid for again.
+		b = reply.Continue(model.PartText)
+		b.Write("[The model made an image or other file, which is not kept.]")
 	case p.Text == "" && p.ThoughtSignature == nil:
 		return nil
 	case p.Thought:

@@ -21,6 +21,7 @@ var (
 
 	// The key is the client's secret, so it can be known only by its looks.
 	keyInText = regexp.MustCompile(`\b(sk-|AIza|gsk_|xai-|hf_|key=|Bearer )[\w.*-]{8,}`)
+	longWord  = regexp.MustCompile(`[\w+=-]{20,}`) // In the refusal of a key, it is taken for the key.
 )
 
 // classify gives a client's error a kind. One that it does not recognise is
@@ -44,6 +45,9 @@ func classify(err error) error {
 		e.Kind = adapter.Kind(e.Status, "", e.Message)
 	} else if !network && !errors.Is(err, io.ErrUnexpectedEOF) && !networkText.MatchString(e.Message) {
 		e.Kind = adapter.Kind(http.StatusBadRequest, "", e.Message)
+	}
+	if errors.Is(e, model.ErrAuth) {
+		e.Message = longWord.ReplaceAllString(e.Message, "[key]")
 	}
 	return e
 }

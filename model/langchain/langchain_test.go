@@ -10,8 +10,11 @@ import (
 	"testing/synctest"
 
 	"github.com/tmc/langchaingo/llms"
+	"github.com/tmc/langchaingo/llms/anthropic"
+	"github.com/tmc/langchaingo/llms/ollama"
 
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/internal/wiretest"
 	"github.com/deepgraph-go/deepgraph/model/langchain"
 )
 
@@ -98,12 +101,41 @@ func TestMeteredCallsAreReportedOnce(t *testing.T) {
 		return &llms.ContentChoice{Content: "Hi", GenerationInfo: counts}, nil
 	}), "acme:big")
 
-	_, callErr := metered.Call(ctx, "Hi.")
+	_, callErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.")
 	reply, modelErr := langchain.Model(metered, langchain.Config{}).Generate(ctx, hi, nil) // Its reply counts it.
 	clear(counts)
-	_, silentErr := metered.Call(ctx, "Hi.") // It is a call, though the client gives no counts.
+	_, silentErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.") // It is a call, though the client gives no counts.
 	if err := errors.Join(callErr, modelErr, silentErr); err != nil || fmt.Sprint(reports) != "[acme:big 11 acme:big 0]" || reply.Usage.Total() != 11 {
 		t.Errorf("got the reports %q, the usage %+v and the error %v", reports, reply.Usage, err)
+	}
+}
+
+func TestAKeyOfNoKnownFormStaysOutOfErrors(t *testing.T) {
+	const key = "0123456789abcdef0123456789abcdef"
+	_, err := langchain.Model(client(func(context.Context, []llms.MessageContent) (*llms.ContentChoice, error) {
+		return nil, errors.New("status code: 401: no such key as " + key)
+	}), langchain.Config{}).Generate(t.Context(), hi, nil)
+	if !errors.Is(err, model.ErrAuth) || strings.Contains(err.Error(), key) {
+		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestWhatAClientWouldLoseIsAnError(t *testing.T) {
+	srv := &wiretest.Server{
+		ContentType: "application/json",
+		Answer:      `{"content":[{"type":"tool_use","id":"1","name":"a","input":{"ids":[9007199254740993]}}],"stop_reason":"tool_use"}`,
+	}
+	local, ollamaErr := ollama.New(ollama.WithHTTPClient(srv.Client()))
+	claude, anthropicErr := anthropic.New(anthropic.WithToken("k"), anthropic.WithHTTPClient(srv.Client()))
+	if err := errors.Join(ollamaErr, anthropicErr); err != nil {
+		t.Fatal(err)
+	}
+	req := model.Request{Messages: hi.Messages, Tools: []model.ToolSpec{{Name: "a"}}}
+	for want, c := range map[string]llms.Model{"ignores tools": local, "may have rounded": claude} {
+		_, err := langchain.Model(c, langchain.Config{}).Generate(t.Context(), req, nil)
+		if !errors.Is(err, model.ErrBadRequest) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %v, want one that says %q", err, want)
+		}
 	}
 }
 

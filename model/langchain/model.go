@@ -9,12 +9,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"path"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"github.com/tmc/langchaingo/llms"
 
 	"github.com/deepgraph-go/deepgraph/model"
@@ -65,19 +67,15 @@ func Model(client llms.Model, cfg Config) model.Model {
 	if counted, ok := client.(*metered); ok {
 		client = counted.client // A reply's own Usage counts it.
 	}
-	if t := reflect.TypeOf(client); t != nil && cfg.Provider == "" {
-		if t.Kind() == reflect.Pointer {
-			t = t.Elem()
-		}
-		cfg.Provider = strings.Trim(path.Base(t.PkgPath()), ".")
-	}
+	pkg := packageOf(client)
+	cfg.Provider = cmp.Or(cfg.Provider, strings.Trim(path.Base(pkg), "."))
 	if cfg.Provider == "anthropic" || cfg.Provider == "googleai" {
 		cfg.MaxTokens = cmp.Or(cfg.MaxTokens, 32_000)
 	}
 	cfg.StallTimeout = cmp.Or(cfg.StallTimeout, 10*time.Minute)
 	cfg.Options = slices.Clone(cfg.Options)
 	info := model.Info{Provider: cmp.Or(cfg.Provider, "langchain"), Name: cmp.Or(cfg.Model, "langchain"), ContextWindow: cfg.ContextWindow}
-	m := &llm{llm: client, cfg: cfg, info: info}
+	m := &llm{llm: client, cfg: cfg, info: info, pkg: pkg}
 	m.client = adapter.Wrap(info.String(), "langchain/"+info.Provider, cfg.MaxRetries, cfg.StallTimeout)
 	if cfg.Provider == "anthropic" {
 		m.client.Refused = adapter.PropertyNames
@@ -85,7 +83,26 @@ func Model(client llms.Model, cfg Config) model.Model {
 	return m
 }
 
+// packageOf returns the import path of the client's type.
+func packageOf(client llms.Model) string {
+	t := reflect.TypeOf(client)
+	if t == nil {
+		return ""
+	}
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.PkgPath()
+}
+
+// These clients lose something without saying so.
+const (
+	ollamaClient    = "github.com/tmc/langchaingo/llms/ollama"    // It ignores tools.
+	anthropicClient = "github.com/tmc/langchaingo/llms/anthropic" // It rounds large integers.
+)
+
 type llm struct {
+	pkg    string // of the client
 	llm    llms.Model
 	cfg    Config
 	info   model.Info
@@ -97,6 +114,9 @@ func (m *llm) Info() model.Info { return m.info }
 func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
 	if m.llm == nil {
 		return model.Message{}, errors.New("langchain.Model was given a nil client")
+	}
+	if m.pkg == ollamaClient && len(req.Tools) > 0 {
+		return model.Message{}, m.client.Explain(adapter.Errorf(model.ErrBadRequest, "langchaingo's Ollama client ignores tools: use openai.NewOllama"))
 	}
 	var cause error // the client's own error from the last attempt
 	message, err := m.client.Generate(ctx, req, emit, func(ctx context.Context, p *adapter.Prompt, reply *adapter.Reply) error {
@@ -171,10 +191,40 @@ func (m *llm) call(ctx context.Context, p *adapter.Prompt, stream bool, reply *a
 		return nil // With no Stop, the reply counts as having ended early.
 	}
 	reply.Stop, err = adapter.StopOf(cmp.Or(reason, "stop"))
-	if err == nil && !streamed {
-		write(resp, reply)
+	switch {
+	case err != nil || streamed:
+		return err
+	case m.pkg == anthropicClient && mayBeRounded(resp):
+		return errRounded
 	}
-	return err
+	write(resp, reply)
+	return nil
+}
+
+var errRounded = errors.New("a call has a number beyond 2^53, which langchaingo's Anthropic client may have rounded: use anthropic.New")
+
+// mayBeRounded reports whether a call has a number that a float64 may not hold
+// exactly. A tool given such an id could act on the wrong record.
+func mayBeRounded(resp *llms.ContentResponse) bool {
+	for _, p := range resp.AssistantMessage().Parts {
+		call, ok := p.(llms.ToolCall)
+		if ok && call.FunctionCall != nil && hasLargeInteger(gjson.Parse(call.FunctionCall.Arguments)) {
+			return true
+		}
+	}
+	return false
+}
+
+func hasLargeInteger(v gjson.Result) bool {
+	if v.Type != gjson.JSON {
+		return math.Abs(v.Num) >= 1<<53 && !strings.Contains(v.Raw, "e")
+	}
+	for _, inner := range v.ForEach {
+		if hasLargeInteger(inner) {
+			return true
+		}
+	}
+	return false
 }
 
 func write(resp *llms.ContentResponse, reply *adapter.Reply) {

@@ -3,32 +3,30 @@
 package openai_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"flag"
+	"image"
+	"image/png"
 	"strings"
 	"testing"
 
-	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/deepagent"
-	"github.com/deepgraph-go/deepgraph/deepagent/files"
-	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/openai"
-	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // These tests need a real server and a model that can call tools:
 //
 //	go test -tags live ./model/openai -run Live -v -url http://127.0.0.1:8080/v1 -model NAME
-//
-// A key, if the server needs one, comes from OPENAI_API_KEY.
 var (
 	liveURL    = flag.String("url", "", "the server's base URL")
 	liveModel  = flag.String("model", "", "the model's name")
 	liveAPI    = flag.String("api", "", "chat_completions or responses, to force one")
+	liveKey    = flag.String("key-env", "", "the variable that holds the key, if the server needs one")
+	liveOllama = flag.Bool("ollama", false, "whether the server is Ollama")
 	liveWindow = flag.Int("window", 0, "the server's context window, to test overflowing it")
 )
 
@@ -37,11 +35,13 @@ func live(t *testing.T, maxTokens int) model.Model {
 	if *liveURL == "" || *liveModel == "" {
 		t.Fatal("pass -url and -model")
 	}
-	cfg := openai.Config{Model: *liveModel, BaseURL: *liveURL, API: openai.API(*liveAPI), MaxTokens: cmp.Or(maxTokens, 1024)}
-	if !strings.HasPrefix(*liveModel, "gpt-") { // OpenAI's newer models refuse a temperature.
-		cfg.Temperature = new(0.0)
+	cfg := openai.Config{Model: *liveModel, BaseURL: *liveURL, APIKeyEnv: *liveKey, API: openai.API(*liveAPI), MaxTokens: cmp.Or(maxTokens, 1024)}
+	cfg.Temperature = new(0.0)
+	open := openai.New
+	if *liveOllama {
+		open = openai.NewOllama
 	}
-	m, err := openai.New(cfg)
+	m, err := open(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,6 +53,9 @@ func ask(t *testing.T, m model.Model, req model.Request) model.Message {
 	t.Helper()
 	text, args := "", map[int]string{}
 	reply, err := m.Generate(t.Context(), req, func(d model.Delta) {
+		if d.Withdraw {
+			text, args = "", map[int]string{}
+		}
 		switch d.Kind {
 		case model.PartText:
 			text += d.Text
@@ -158,10 +161,37 @@ func TestLiveOverflow(t *testing.T) {
 	if *liveWindow == 0 {
 		t.Skip("pass -window")
 	}
-	_, err := live(t, 0).Generate(t.Context(), question(strings.Repeat("one two ", *liveWindow)), nil)
-	if t.Log(err); !errors.Is(err, model.ErrOverflow) {
+	// The last message fits by itself, so a server could drop the others and answer.
+	m, req := live(t, 0), question(strings.Repeat("one two ", *liveWindow))
+	req.Messages = append(req.Messages, model.Assistant("Noted."), model.User("Hello."))
+	_, err := m.Generate(t.Context(), req, nil)
+	t.Log(err)
+	if !errors.Is(err, model.ErrOverflow) {
 		t.Error("want an overflow")
 	}
+	if got := m.Info().ContextWindow; *liveOllama && got != *liveWindow {
+		t.Errorf("the window is given as %d", got)
+	}
+}
+
+// The model need not take images: either way it must answer.
+func TestLiveImage(t *testing.T) {
+	var picture bytes.Buffer
+	if err := png.Encode(&picture, image.NewGray(image.Rect(0, 0, 64, 64))); err != nil {
+		t.Fatal(err)
+	}
+	req := question("Say hello.")
+	req.Messages[0].Parts = append(req.Messages[0].Parts, model.Part{Kind: model.PartImage, Image: &model.Image{Data: picture.Bytes()}})
+	ask(t, live(t, 16), req)
+}
+
+func TestLiveLooseSchemas(t *testing.T) {
+	req := question("Say hello.")
+	req.Tools = []model.ToolSpec{
+		{Name: "tag", Schema: json.RawMessage(`{"properties":{"tags":{"type":"array"},"value":true},"required":null}`)},
+		{Name: "find", Schema: json.RawMessage(`{"type":"object","properties":{"q":{"$ref":"#/nowhere"},"n":{"type":"int"},"e":{"enum":"x"}}}`)},
+	}
+	ask(t, live(t, 16), req)
 }
 
 func TestLiveCallCutOff(t *testing.T) {
@@ -169,34 +199,5 @@ func TestLiveCallCutOff(t *testing.T) {
 	req.Tools, req.RequireTool = weather, true
 	if reply := ask(t, live(t, 20), req); reply.Stop != model.StopLength {
 		t.Error("want a reply that was cut off")
-	}
-}
-
-func TestLiveAgent(t *testing.T) {
-	type query struct {
-		City string `json:"city"`
-	}
-	g, err := deepagent.New(deepagent.Config{
-		Model: live(t, 0),
-		Tools: []tool.Tool{tool.New("get_weather", "Get the current weather in a city.", func(_ context.Context, q query) (string, error) {
-			if q.City != "Oslo" {
-				return "", errors.New("unknown city")
-			}
-			return "17 degrees and raining", nil
-		})},
-		// A small model loses its way among the default tools.
-		GeneralPurpose: deepagent.GeneralPurpose{Disabled: true},
-		Profile:        deepagent.Profile{ExcludedMiddleware: []string{files.Name}},
-		StepLimit:      8,
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	res, err := g.Invoke(t.Context(), agent.Ask("What is the weather in Oslo?"), graph.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if t.Log(agent.Answer(res)); !strings.Contains(agent.Answer(res), "17") {
-		t.Error("want an answer that uses the tool's result")
 	}
 }

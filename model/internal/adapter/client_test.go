@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -210,5 +211,21 @@ func TestErrorText(t *testing.T) {
 		if _, err := fetch(t.Context(), t, nil, server); err == nil || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("got the error %v, want it to end %q", err, want)
 		}
+	}
+}
+
+func TestAChangeIsLoggedOnce(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	c := Wrap("test:m", "test", 0, 0)
+	req := model.Request{Tools: []model.ToolSpec{{Name: "tag", Schema: []byte(`{"properties":{"a":true}}`)}}}
+	for range 2 {
+		if _, err := c.newPrompt(t.Context(), req, shape{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if strings.Count(logged.String(), `the tool "tag"`) != 1 {
+		t.Errorf("the log is %q", &logged)
 	}
 }

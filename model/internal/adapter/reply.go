@@ -109,7 +109,8 @@ func (b *Block) held() bool {
 	if b.delta.Kind != model.PartCall || b.sent > 0 {
 		return false
 	}
-	return b.reply.aliases[b.delta.Name] != nil || strings.HasPrefix("null", b.String())
+	mayBeNull := strings.HasPrefix("null", b.String()) //nolint:gocritic // the text may be the start of null
+	return mayBeNull || b.reply.aliases[b.delta.Name] != nil
 }
 
 // SetOpaque sets the data that the provider wants back with this part. It is
