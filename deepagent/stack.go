@@ -94,7 +94,7 @@ func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
 		stack = append(stack, p.task.middleware(b.profileOf(b.Model).ToolDescriptions[TaskTool], p.fork))
 	}
 	if len(p.skills) > 0 {
-		stack = append(stack, skills.New(skills.Config{Backend: b.Backend, Sources: p.skills}))
+		stack = append(stack, skills.New(skills.Config{Backend: files.Visible(b.Backend, p.permissions...), Sources: p.skills}))
 	}
 	if len(p.memory) > 0 {
 		stack = append(stack, skills.Memory(skills.MemoryConfig{Backend: b.Backend, Paths: p.memory}))

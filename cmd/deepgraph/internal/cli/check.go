@@ -140,7 +140,7 @@ func (v *checkView) loadSkills(ctx context.Context, opened *agentfile.Agent, o d
 		}
 		return names
 	}
-	found, problems, _ := skills.Load(ctx, backend, o.Skills...) // Its only error is that of ctx, which does not end.
+	found, problems, _ := skills.Load(ctx, files.Visible(backend, o.Permissions...), o.Skills...) // Its only error is that of ctx, which does not end.
 	for _, s := range found {
 		names = append(names, s.Name)
 	}
