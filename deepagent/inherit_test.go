@@ -333,11 +333,13 @@ func TestSkillsUnderPermissions(t *testing.T) {
 	allow := files.Rule{Operations: []files.Operation{files.OpRead}, Paths: []string{"/main/**"}}
 	config := deepagent.Config{Backend: library, Skills: []string{"/main"}, Memory: []string{"/AGENTS.md"}, Permissions: denyAll}
 	f := delegate(t, config, gp, readFile("r", file))
-	wantText(t, lastRequest(t, f.parent).System, file, "PARENT-MEMORY")
+	wantText(t, lastRequest(t, f.parent).System, "cannot list /main: permission denied", "PARENT-MEMORY")
 	wantError(t, f.child, "r", "permission denied", file)
 
 	config.Permissions = append([]files.Rule{allow}, denyAll...)
-	wantText(t, resultOf(t, delegate(t, config, gp, readFile("r", file)).child, "r").Text(), "1\t---")
+	f = delegate(t, config, gp, readFile("r", file))
+	wantText(t, lastRequest(t, f.parent).System, file)
+	wantText(t, resultOf(t, f.child, "r").Text(), "1\t---")
 }
 
 func TestReplacedFileMiddlewareCannotDropTheBackend(t *testing.T) {

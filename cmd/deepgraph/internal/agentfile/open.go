@@ -273,6 +273,10 @@ func (o *opener) setFiles() {
 	}
 }
 
+// A futureWorkspace stands in for a directory that a run will create. Unlike the
+// empty backend inside it, it counts as one that writes outside the thread.
+type futureWorkspace struct{ files.Backend }
+
 // openWorkspace returns the backend for a directory, which only a run creates.
 func (o *opener) openWorkspace(dir word) files.Backend {
 	if o.Purpose == Run {
@@ -286,10 +290,8 @@ func (o *opener) openWorkspace(dir word) files.Backend {
 	case err == nil && info.IsDir():
 		return files.Disk(dir.text)
 	case os.IsNotExist(err):
-		// The file tools must be described as those of a run, which will write
-		// outside the thread. Nothing reads this stand-in.
 		o.agent.NoWorkspaceYet = true
-		return files.FS(embed.FS{})
+		return futureWorkspace{files.FS(embed.FS{})}
 	}
 	o.addf(dir.line, "the workspace %s is not a directory that can be opened", dir.text)
 	return nil
