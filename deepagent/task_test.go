@@ -299,7 +299,7 @@ func TestBudgetCoversTheTree(t *testing.T) {
 		if _, err := restart().Invoke(t.Context(), graph.Resume(), thread); !errors.Is(err, graph.ErrBudget) {
 			t.Errorf("%+v: after a restart got %v", c.budget, err)
 		}
-		snap, err = restart().Invoke(t.Context(), graph.Resume(), graph.Options{Thread: thread.Thread, Budget: graph.Budget{Calls: 99}})
+		snap, err = restart().Invoke(t.Context(), graph.Resume(), graph.Options{Thread: thread.Thread, Budget: graph.Budget{Calls: 99, Tokens: 999}})
 		if err != nil || agent.Answer(snap) != "done" || snap.Usage["agent"].Calls != 2 || snap.Usage.Total().Total() != 10*c.calls {
 			t.Errorf("%+v: with a larger budget got %v and usage %+v", c.budget, err, snap.Usage)
 		}

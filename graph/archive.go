@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
@@ -26,7 +26,7 @@ type Archive struct {
 // With [Options.Checkpoint] it shows that checkpoint as it was committed, before
 // its tasks had results, questions or children.
 func (g *Graph) State(ctx context.Context, opts Options) (*Snapshot, error) {
-	schema := g.schema
+	schema := g.program.Schema
 	if opts.Namespace != "" {
 		schema = nil
 	}
@@ -53,66 +53,52 @@ func (a Archive) thread(id string) (*record.Thread, error) {
 	return &record.Thread{Saver: a.Saver, ID: id}, checkThread(id)
 }
 
+// state reads a snapshot. Schema is nil if the run's graph is unknown.
 func (a Archive) state(ctx context.Context, opts *Options, schema *channel.Schema) (_ *Snapshot, err error) {
-	defer catch(&err) // types may unmarshal themselves
+	defer catch(&err) // Unmarshalers run here.
 	thread, err := a.thread(opts.Thread)
 	if err != nil {
 		return nil, err
 	}
-	// Read first, so that the state is never older than the status.
-	var head checkpoint.Thread
 	newest := opts.Checkpoint == 0
-	if newest && opts.Namespace == "" {
-		if head, err = a.Saver.Thread(ctx, thread.ID); err != nil {
+	outermost := opts.Namespace == ""
+
+	// The head is read first, so that the state is never older than the status.
+	var head checkpoint.Thread
+	if newest && outermost {
+		head, err = a.Saver.Thread(ctx, thread.ID)
+		if err != nil {
 			return nil, err
 		}
 	}
-	at, err := thread.Load(ctx, logOf(opts.Namespace), opts.Checkpoint)
+	at, err := thread.Load(ctx, record.LogOf(opts.Namespace), opts.Checkpoint)
 	if err != nil {
 		return nil, err
 	}
 	if at == nil {
 		return nil, fmt.Errorf("no checkpoint in namespace %q: %w", opts.Namespace, checkpoint.ErrNotFound)
 	}
-	snap := newSnapshot(thread.ID, opts.Namespace, stampOf(at.Commit))
+
+	snap := newSnapshot(thread.ID, opts.Namespace, recorder.CheckpointOf(at.Commit))
+	snap.Status = head.Status
 	var spent ledger
 	if err := spent.decode(head.Data); err != nil {
 		return nil, err
 	}
-	snap.Status = head.Status
-	snap.Usage, snap.ThreadUsage = spent.report()
-	snap.setTasks(at.Point, newest)
+	spent.report(snap)
+	if outermost {
+		snap.Run, err = loadSettings(ctx, thread, at.Run, at.State.Values)
+		if err != nil {
+			return nil, err
+		}
+	}
 	if err := snap.setValues(schema, at); err != nil {
 		return nil, err
 	}
-	if err := snap.readInterrupts(ctx, thread, at.Point); err != nil {
+	if err := snap.readTasks(ctx, thread, at.Point, newest); err != nil {
 		return nil, err
 	}
 	return snap, nil
-}
-
-func (s *Snapshot) setValues(schema *channel.Schema, at *record.Loaded) error {
-	var folds []channel.Change
-	for i := range at.Tasks {
-		for _, c := range at.Tasks[i].Writes {
-			if schema != nil && c.Kind == channel.Reduce {
-				folds = append(folds, c)
-			} else if err := at.State.Values.Apply(&c, nil); err != nil {
-				return fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err)
-			}
-		}
-	}
-	if schema == nil {
-		s.init(nil, nil, fixed(at.State.Values))
-		return nil
-	}
-	values, foreign, err := schema.Load(at.State.Values)
-	if err != nil {
-		return err
-	}
-	ops, err := schema.Ops(folds)
-	s.init(schema, preview(schema, values, ops), fixed(foreign))
-	return err
 }
 
 // History yields the checkpoints of the run that opts address, on all its
@@ -127,10 +113,10 @@ func (a Archive) History(ctx context.Context, opts Options) iter.Seq2[*Snapshot,
 			yield(nil, err)
 			return
 		}
-		log := thread.Open(ctx, logOf(opts.Namespace), 0)
-		defer log.Close()
+		reader := thread.Read(ctx, record.LogOf(opts.Namespace), 0)
+		defer reader.Close()
 		for {
-			at, err := log.Next()
+			at, err := reader.Next()
 			if at == nil && err == nil {
 				return
 			}
@@ -141,19 +127,21 @@ func (a Archive) History(ctx context.Context, opts Options) iter.Seq2[*Snapshot,
 			if err == nil {
 				snap, err = pastSnapshot(ctx, &opts, at)
 			}
-			if !yield(snap, inThread(thread.ID, err)) || ctx.Err() != nil && err != nil {
+			more := yield(snap, inThread(thread.ID, err))
+			if !more || err != nil && ctx.Err() != nil {
 				return
 			}
 		}
 	}
 }
 
+// pastSnapshot returns a snapshot whose state is replayed when it is first read.
 func pastSnapshot(ctx context.Context, opts *Options, at *record.Point) (*Snapshot, error) {
 	replay, err := at.State(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("checkpoint %d: %w", at.Seq, err)
 	}
-	snap := newSnapshot(opts.Thread, opts.Namespace, stampOf(at.Commit))
+	snap := newSnapshot(opts.Thread, opts.Namespace, recorder.CheckpointOf(at.Commit))
 	snap.setTasks(at, false)
 	snap.init(nil, nil, func() (channel.Stored, error) {
 		s, err := replay()
@@ -169,37 +157,12 @@ func (a Archive) Children(ctx context.Context, threadID string) ([]Child, error)
 	if err != nil {
 		return nil, err
 	}
-	logs, err := a.Saver.Logs(ctx, threadID)
+	var all []Child
+	err = thread.Walk(ctx, nil, func(namespace string, n record.Note) {
+		all = append(all, Child{Namespace: namespace, Name: string(n.Data), Key: n.Key})
+	})
 	if err != nil {
 		return nil, inThread(threadID, err)
-	}
-	unlisted := map[string]bool{} // a pruned child has no log
-	for _, log := range logs {
-		unlisted[log] = true
-	}
-	all, err := listChildren(ctx, thread, "", unlisted)
-	return all, inThread(threadID, err)
-}
-
-func listChildren(ctx context.Context, thread *record.Thread, namespace string, unlisted map[string]bool) (all []Child, err error) {
-	points, err := thread.Points(ctx, logOf(namespace))
-	if err != nil {
-		return nil, err
-	}
-	for _, at := range slices.Backward(points) {
-		for i := range at.Tasks {
-			for _, c := range childrenOf(namespace, &at.Tasks[i]) {
-				if !unlisted[logOf(c.Namespace)] {
-					continue
-				}
-				delete(unlisted, logOf(c.Namespace))
-				below, err := listChildren(ctx, thread, c.Namespace, unlisted)
-				if err != nil {
-					return nil, err
-				}
-				all = append(append(all, c), below...)
-			}
-		}
 	}
 	return all, nil
 }

@@ -96,12 +96,12 @@ func TestPrune(t *testing.T) {
 			equal(t, outline(historyOf(t, g)), []string{"6 step [in first f a ask=x sibling sent] []"})
 			logs, err := g.Checkpointer().Logs(t.Context(), "t")
 			noError(t, err)
-			equal(t, logs, []string{""})
+			equal(t, logs, []string{"", "decisions"})
 		}
 	})
 }
 
-func TestPruneKeepsEffectsThatCanBeEnteredAgain(t *testing.T) {
+func TestPruneKeepsEffects(t *testing.T) {
 	result := errBoom
 	g := payer(t, func() error { return result }).saved()
 	fails(t, g, graph.Input{}, errBoom)
@@ -111,7 +111,7 @@ func TestPruneKeepsEffectsThatCanBeEnteredAgain(t *testing.T) {
 	noError(t, archiveOf(g).Prune(t.Context(), "t", 2))
 	wantTrail(t, invoke(t, g, graph.Replay(), before(t, g, "pay")), "2/try2")
 	noError(t, archiveOf(g).Prune(t.Context(), "t", 1))
-	wantTrail(t, invoke(t, g, graph.Input{}), "2/try2 0/")
+	wantTrail(t, invoke(t, g, graph.Input{}), "2/try2 3/try3")
 }
 
 func TestPruneLeavesTheHeadAlone(t *testing.T) {

@@ -1,181 +1,140 @@
 package graph
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+	"github.com/deepgraph-go/deepgraph/internal/backoff"
 )
 
-// Retry says how a failed node is tried again. The zero Retry never does.
-//
-// Each attempt starts with no writes, but keeps the answers, durable results
-// and child runs of those before. A pause, a drain, a cancellation or a
-// storage failure is never retried.
-type Retry struct {
-	// Attempts is the most there may be, the first included.
-	Attempts int
-
-	// The wait is Initial (default 500ms) after the first failure, and grows
-	// by Factor (default 2) up to Max (default 128s).
-	Initial, Max time.Duration
-	Factor       float64
-
-	// NoJitter turns off a random addition of up to half of each wait.
-	NoJitter bool
-
-	// If picks the errors to retry. The default picks all but panics and
-	// exceeded limits and budgets.
-	If func(error) bool
-}
-
-func (p *Retry) valid() bool {
-	return p.Attempts >= 0 && p.Initial >= 0 && p.Max >= 0 && p.Factor >= 0
-}
-
-func (p *Retry) wants(err error, attempt int) (ok bool) {
-	if attempt >= p.Attempts {
-		return false
-	}
-	if p.If != nil {
-		defer catch(new(error)) // the node's error is the one worth reporting
-		return p.If(err)
-	}
-	_, panicked := errors.AsType[*PanicError](err)
-	return !panicked && !errors.Is(err, ErrLimit) && !errors.Is(err, ErrStepLimit) && !errors.Is(err, ErrBudget)
-}
-
-// wait reports whether the backoff passed without ctx ending.
-func (p *Retry) wait(ctx context.Context, attempt int) bool {
-	d := float64(cmp.Or(p.Initial, 500*time.Millisecond)) * math.Pow(cmp.Or(p.Factor, 2), float64(attempt-1))
-	d = min(d, float64(cmp.Or(p.Max, 128*time.Second)))
-	if !p.NoJitter {
-		d += d * rand.Float64() / 2
-	}
-	select {
-	case <-time.After(time.Duration(d)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// execute takes task i to its outcome. The first attempt uses the blank t.
-//
-// Like the other functions that stay on the stack while a node waits, it leaves
-// what is rare to others, which keeps a parked run's stack small.
-func (r *run) execute(ctx context.Context, i int, t *Task) {
-	p := &r.tasks[i]
-	if r.wanted&EventTaskStart != 0 {
-		r.emitStart(p, i)
-	}
+// execute takes task i to its end, through its retries and its error handler.
+func (r *run) execute(ctx context.Context, i int) {
+	k := &r.tasks[i]
+	code := r.graph.code(r.plan.Tasks[i].Node)
+	r.events.taskStarted(&r.log.Head, i, code.name)
 	if r.session.tracer != nil {
-		var end func(error)
-		ctx, end = r.traceWork(ctx, SpanTask, p.node.name)
-		defer func() { end(p.err) }()
+		var end func(Outcome)
+		ctx, end = r.trace(ctx, Span{Kind: SpanTask, Name: code.name})
+		defer func() { end(Outcome{Err: k.err}) }()
 	}
-	if p.memo != nil && p.memo.failure != nil && p.node.OnError != nil {
-		r.attempt(ctx, t, i, 1, true)
-	} else if r.attempt(ctx, t, i, 1, false); p.status == record.Failed {
-		r.rescue(ctx, i)
-	}
-}
 
-// rescue takes a task that has failed once through its retries and error handler.
-func (r *run) rescue(ctx context.Context, i int) {
-	p := &r.tasks[i]
-	n := p.node
-	for attempt := 1; p.status == record.Failed && n.Retry.wants(p.err, attempt); attempt++ {
-		if !n.Retry.wait(ctx, attempt) {
-			p.status, p.err = record.Pending, cancelled(ctx)
-			return
-		}
-		r.attempt(ctx, new(Task), i, attempt+1, false)
-	}
-	if p.status != record.Failed || n.OnError == nil {
+	if k.memo != nil && k.memo.failure != nil && code.OnError != nil {
+		r.attempt(ctx, i, 1, true) // The node failed for good before a restart.
 		return
 	}
-	p.memo = cmp.Or(p.memo, new(memo))
-	p.memo.failure = p.err
-	r.addNote(i, record.Note{Kind: record.Failure, Data: []byte(p.err.Error())})
-	if r.session.sync() == nil {
-		r.attempt(ctx, new(Task), i, 1, true)
+	r.attempt(ctx, i, 1, false)
+	if k.status == failed {
+		r.retry(ctx, i, code)
+	}
+	if k.status == failed && code.OnError != nil && !errors.Is(k.err, ErrChanged) {
+		r.handleFailure(ctx, i)
 	}
 }
 
-// attempt runs the node, or its error handler, once.
-func (r *run) attempt(ctx context.Context, t *Task, i, attempt int, handler bool) {
-	p := &r.tasks[i]
-	out := &r.outcomes[i]
-	r.open(t, i, out)
-	t.attempt, t.ctx, out.handled = int32(attempt), ctx, handler
+// retry makes the further attempts that a failed task's node asks for.
+func (r *run) retry(ctx context.Context, i int, code *node) {
+	k := &r.tasks[i]
+	for attempt := 1; k.status == failed && code.Retry.wants(k.err, attempt); attempt++ {
+		if err := backoff.Sleep(ctx, code.Retry.delay(attempt)); err != nil {
+			k.moveTo(pending, cancelled(ctx))
+			return
+		}
+		r.attempt(ctx, i, attempt+1, false)
+	}
+}
 
-	err := errGoexit
-	defer func() { r.settle(ctx, t, i, err) }()
-	if p.node.Timeout > 0 {
-		err = t.callWithin(p.node.Timeout)
+// handleFailure saves a task's failure, and then runs its node's error handler.
+func (r *run) handleFailure(ctx context.Context, i int) {
+	k := &r.tasks[i]
+	if k.memo == nil {
+		k.memo = new(memo)
+	}
+	k.memo.failure = k.err
+	r.log.SaveNote(i, record.Note{Kind: record.Failure, Data: []byte(recorder.ErrorText(k.err))})
+	if r.session.thread.Sync() == nil {
+		r.attempt(ctx, i, 1, true)
+	}
+}
+
+// attempt runs task i's node once, or its error handler if handle is set.
+func (r *run) attempt(ctx context.Context, i, attempt int, handle bool) {
+	k := &r.tasks[i]
+	k.moveTo(running, nil)
+	r.plan.Begin(&k.outcome, r.plan.Tasks[i])
+	k.outcome.Handled = handle
+	t := r.newTask(ctx, i, &k.outcome)
+	t.attempt = int32(attempt)
+
+	err := errGoexit // This stands if the node neither returns nor panics.
+	defer func() { r.endAttempt(ctx, t, err) }()
+	if t.code.Timeout > 0 {
+		err = t.callWithin(t.code.Timeout)
 	} else {
 		err = t.call()
 	}
 }
 
-// settle gives task i the status that an attempt has earned.
-func (r *run) settle(ctx context.Context, t *Task, i int, err error) {
-	p, out := &r.tasks[i], &r.outcomes[i]
-	if t.out != nil {
-		t.close()
+// endAttempt gives a task the status that its attempt, which returned err, has earned.
+func (r *run) endAttempt(ctx context.Context, t *Task, err error) {
+	k := &r.tasks[t.index]
+	t.close()
+	k.memo = t.memo
+	if k.memo != nil {
+		k.memo.endAttempt(t)
 	}
-	if p.memo = t.memo; p.memo != nil {
-		p.memo.stopChildren()
-		t.memo = nil // or its batch would keep the children in memory
+	if err == nil && t.halt == nil && !k.outcome.Handled {
+		err = t.checkAnswersReached(ctx)
 	}
 
-	switch {
-	case r.session.err() != nil:
-		p.status, p.err = record.Pending, r.session.err()
-	case t.halt == paused:
-		p.status, p.err = record.Paused, ErrPaused
-	case t.halt == drained:
-		p.status, p.err = record.Pending, ErrDrained
-	case out.view.Err() != nil: // whatever else went wrong probably follows from it
-		p.status, p.err = record.Failed, out.view.Err()
+	switch storage, mistake := r.session.thread.Err(), k.outcome.View.Err(); {
+	case storage != nil:
+		k.moveTo(pending, storage)
+	case isExactly(t.halt, ErrPaused):
+		k.moveTo(paused, ErrPaused)
+	case isExactly(t.halt, ErrDrained):
+		k.moveTo(pending, ErrDrained)
+	case t.halt != nil:
+		k.moveTo(failed, t.halt)
+	case mistake != nil: // Whatever else went wrong probably follows from it.
+		k.moveTo(failed, mistake)
 	case err == nil:
-		p.status, p.err, p.result = record.Done, nil, out
+		k.moveTo(done, nil)
 	case ctx.Err() != nil:
-		p.status, p.err = record.Pending, cancelled(ctx)
+		k.moveTo(pending, cancelled(ctx))
 	default:
-		p.status, p.err = record.Failed, err
+		k.moveTo(failed, err)
 	}
 }
 
-// call runs the node and its routes, or the error handler.
+// call runs the node and then its routes, or the error handler.
 func (t *Task) call() (err error) {
 	defer catch(&err)
-	out := t.out
-	if out.handled {
-		return usable(t.node.OnError(t.context(), t, t.memo.failure))
+	outcome := t.outcome
+	if outcome.Handled {
+		return usable(t.code.OnError(t.context(), t, t.memo.failure))
 	}
-	if err = t.node.fn(t.context(), t); err != nil {
+	if err := t.code.fn(t.context(), t); err != nil {
 		return usable(err)
 	}
-	if t.close(); t.halt == 0 {
-		t.run.route(out)
+	t.close()
+	if t.halt == nil {
+		t.run.plan.Route(outcome)
 	}
 	return nil
 }
 
+// callWithin is call under a time limit.
 func (t *Task) callWithin(limit time.Duration) error {
 	timeout := fmt.Errorf("%w after %v", ErrTimeout, limit)
 	ctx, cancel := context.WithTimeoutCause(t.ctx, limit, timeout)
 	defer cancel()
 	t.ctx = ctx
 	err := t.call()
-	if is(context.Cause(ctx), timeout) {
+	if isExactly(context.Cause(ctx), timeout) {
 		return timeout
 	}
 	return err

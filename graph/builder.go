@@ -6,45 +6,37 @@ import (
 	"slices"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/graph/internal/program"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // The ends of a graph. An edge from Start names a node to run on new input;
 // one to End finishes its branch, as having no edge does.
 const (
-	Start = "__start__"
-	End   = "__end__"
+	Start = program.Start
+	End   = program.End
 )
 
 // A Builder collects a graph's definition. Its methods may be called in any
 // order, and [Builder.Compile] reports their mistakes.
 type Builder struct {
+	spec  program.Spec // spec has everything but the nodes.
+	nodes []node
+	errs  []error
+}
+
+// A node is the code and options of a node, which its program leaves out.
+type node struct {
+	NodeOptions
 	name     string
-	channels []state.Channel
-	nodes    []node
-	edges    []edgeSpec
-	routes   []routeSpec
-	joins    []joinSpec
-	errs     []error
-}
-
-type edgeSpec struct{ from, to string }
-
-type routeSpec struct {
-	from    string
-	one     func(state.Reader) string
-	many    func(state.Reader) []Target
-	targets []string
-}
-
-type joinSpec struct {
-	from []string
-	to   string
+	fn       func(context.Context, *Task) error
+	subgraph bool
 }
 
 // New starts a graph whose state is the given channels.
 func New(name string, channels ...state.Channel) *Builder {
-	return &Builder{name: name, channels: slices.Clone(channels)}
+	return &Builder{spec: program.Spec{Name: name, Channels: slices.Clone(channels)}}
 }
 
 // NodeOptions are the optional settings of a node.
@@ -57,6 +49,10 @@ type NodeOptions struct {
 	// listed; listing has their channels checked by Compile, has them drawn,
 	// and lets [Graph.Update] reach into their runs.
 	Calls []*Graph
+
+	// Models lists those that the node calls. They work without being listed;
+	// listing has Compile check that a [Budget] on cost has their prices.
+	Models []model.Model
 
 	// Defer holds the node back, once triggered, until nothing else is left
 	// to run. A Send to it is not held back.
@@ -72,7 +68,7 @@ type NodeOptions struct {
 	// OnError runs in the node's place once it has failed for good. The
 	// node's edges, routes and joins do not fire, so use [Task.Goto] to go on.
 	// The failure is saved first: after a restart only OnError runs again,
-	// with an error that has the same text.
+	// with an error that has the same text. It does not handle [ErrChanged].
 	OnError func(ctx context.Context, t *Task, err error) error
 
 	// OnConflict is called as a step commits, if a task of this node wrote
@@ -107,44 +103,53 @@ func (b *Builder) Subgraph(name string, g *Graph, opts ...NodeOptions) {
 		return err
 	}, opts...)
 	n := &b.nodes[len(b.nodes)-1]
-	n.subgraph, n.Calls = true, append([]*Graph{g}, n.Calls...)
+	n.subgraph = true
+	n.Calls = append([]*Graph{g}, n.Calls...)
 }
 
 // Edge runs to in the step after from. All of a node's edges fire. A node
 // that several edges trigger in one step runs once.
-func (b *Builder) Edge(from, to string) { b.edges = append(b.edges, edgeSpec{from, to}) }
+func (b *Builder) Edge(from, to string) {
+	b.spec.Edges = append(b.spec.Edges, program.EdgeSpec{From: from, To: to})
+}
 
 // Route runs the one of targets that fn picks, in the step after from. Fn is
 // part of from's task: it sees that task's writes but not its siblings', and
 // if it panics or picks something else, the task fails. It must not keep its
 // argument.
 func (b *Builder) Route(from string, fn func(state.Reader) string, targets ...string) {
-	b.routes = append(b.routes, routeSpec{from: from, one: fn, targets: slices.Clone(targets)})
+	b.spec.Routes = append(b.spec.Routes, program.RouteSpec{From: from, Targets: slices.Clone(targets), One: fn})
 }
 
 // Fanout is like Route for any number of picks, each a [Goto] or a [Send].
 func (b *Builder) Fanout(from string, fn func(state.Reader) []Target, targets ...string) {
-	b.routes = append(b.routes, routeSpec{from: from, many: fn, targets: slices.Clone(targets)})
+	route := program.RouteSpec{From: from, Targets: slices.Clone(targets)}
+	if fn != nil {
+		route.Many = func(r state.Reader, pick func(program.Target)) {
+			for _, to := range fn(r) {
+				pick(to.spec)
+			}
+		}
+	}
+	b.spec.Routes = append(b.spec.Routes, route)
 }
 
 // Join runs to once every node of from has finished, in whatever steps, and
 // then starts to wait again. A run that ends while it waits for some of them
 // returns a [JoinError].
 func (b *Builder) Join(from []string, to string) {
-	b.joins = append(b.joins, joinSpec{slices.Clone(from), to})
+	b.spec.Joins = append(b.spec.Joins, program.JoinSpec{From: slices.Clone(from), To: to})
 }
 
 // A Target is somewhere to go next.
-type Target struct {
-	node string
-	send bool
-	args []state.Update
-}
+type Target struct{ spec program.Target }
 
 // Goto triggers node as an edge would.
-func Goto(node string) Target { return Target{node: node} }
+func Goto(node string) Target { return Target{program.Target{Node: node}} }
 
 // Send makes a task of its own for node, however many others there are. The
 // task sees the state, except that each channel that args write holds only
 // what they wrote. Nothing else sees args.
-func Send(node string, args ...state.Update) Target { return Target{node, true, args} }
+func Send(node string, args ...state.Update) Target {
+	return Target{program.Target{Node: node, Send: true, Args: args}}
+}

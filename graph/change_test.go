@@ -113,9 +113,10 @@ func TestUnlistedChildThatNoLongerFits(t *testing.T) {
 	g := p.saved()
 	paused := invoke(t, g, graph.Input{})
 	child = p.lineOf("other").bare()
-	fails(t, g, answering(paused, "x"), graph.ErrChanged, `"ask"`)
+	fails(t, g, answering(paused, "x"), graph.ErrChanged, `"line of ask"`)
+	wantNext(t, stateOf(t, g), checkpoint.Paused, "call")
 	child = old
-	wantTrail(t, invoke(t, g, graph.Resume()), "ask=x")
+	wantTrail(t, invoke(t, g, answering(paused, "x")), "ask=x")
 }
 
 func TestChannelThatIsNoLongerDeclaredIsKept(t *testing.T) {

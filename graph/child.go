@@ -5,32 +5,63 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
-	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/id"
-	"github.com/deepgraph-go/deepgraph/state"
 )
 
-// A child is a run that a task has started.
+// A child is a run that a task has started under some key. The attempt that has
+// taken it may use it freely, but changes it only under that attempt's lock.
 type child struct {
-	id     string
-	noted  bool               // the task's records name it, so its log may hold something
-	run    *run               // once this process has started or loaded it
-	user   *Task              // the attempt that is running it, or has taken its result
-	cancel context.CancelFunc // of the latest call
+	id    string // id is empty until the child has started.
+	name  string
+	input childInput
+
+	run *run // run is nil until this call has started or loaded the child.
+
+	// taker is the attempt that is running the child or has taken its writes, and
+	// lastCaller the latest to have invoked it.
+	taker, lastCaller *Task
+	cancel            context.CancelFunc
 }
 
-// stopChildren ends the child runs that a closed task has left behind, which
-// would otherwise go on to write about a step that is over.
-func (m *memo) stopChildren() {
-	for _, c := range m.children {
-		if c.cancel != nil {
-			c.cancel()
-		}
+// A childCall is one invocation of a graph inside a node.
+type childCall struct {
+	graph  *Graph
+	in     *Input
+	opts   *Options
+	events *stream
+
+	input childInput // input is in, made into writes.
+
+	// since is how many writes the task had when the child began to run. If
+	// fresh is set, the child has just started from the state that those gave.
+	since int
+	fresh bool
+}
+
+func (call *childCall) key() string  { return cmp.Or(call.opts.Key, call.graph.Name()) }
+func (call *childCall) name() string { return cmp.Or(call.opts.Name, call.graph.Name()) }
+
+// check returns why the call cannot be a child of t, if it cannot.
+func (call *childCall) check(t *Task) error {
+	opts := call.opts
+	settings := &t.run.session.settings
+	switch {
+	case call.in.mode != newRun || opts.Namespace != "" || opts.Checkpoint != 0:
+		return errors.New("a child run continues by itself: invoke it with the same input, and resume or replay the outermost graph")
+	case t.run.depth == record.MaxDepth:
+		return fmt.Errorf("%w: graphs may nest 32 deep, and %q would be deeper", ErrLimit, call.graph.Name())
+	case opts.Principal != "" && opts.Principal != settings.Principal,
+		!opts.Context.IsZero() && !sameJSON(opts.Context.data, settings.Context):
+		return errors.New("a child run has the principal and context of the outermost run: leave them out of its Options")
 	}
-	m.busy.Wait()
+	return nil
 }
 
 // HasChild reports whether the task has already started the child run with the
@@ -38,229 +69,214 @@ func (m *memo) stopChildren() {
 func (t *Task) HasChild(key string) bool {
 	t.mu().Lock()
 	defer t.mu().Unlock()
-	return t.out != nil && t.memo != nil && t.memo.children[key] != nil && t.memo.children[key].noted
+	if t.outcome == nil || t.memo == nil {
+		return false
+	}
+	c := t.memo.children[key]
+	return c != nil && c.id != ""
 }
 
-func (t *Task) runChild(ctx context.Context, g *Graph, in *Input, opts *Options, events *stream) (*Snapshot, error) {
-	switch {
-	case in.mode != newRun || opts.Namespace != "" || opts.Checkpoint != 0:
-		return nil, errors.New("a child run continues by itself: invoke it with the same input, and resume or replay the outermost graph")
-	case t.run.depth == maxDepth:
-		return nil, fmt.Errorf("%w: graphs may nest 32 deep, and %q would be deeper", ErrLimit, g.name)
+// runChild runs a graph inside the task, from where that child last was.
+func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error) {
+	if err := call.check(t); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	key := cmp.Or(opts.Key, g.name)
-	c, err := t.takeChild(key, cancel)
+	c, err := t.takeChild(call.key(), cancel)
 	if err != nil {
 		return nil, err
 	}
-	defer t.memo.busy.Done()
-	since, fresh, err := t.openChild(ctx, c, g, key, in, opts, events)
-	if err != nil {
+	defer t.memo.running.Done()
+
+	if err := t.openChild(ctx, c, call); err != nil {
 		t.leaveChild(c, err)
 		return nil, err
 	}
-	r := c.run
-	err = r.loop(ctx)
-	snap := r.snapshot(statusOf(ctx, err))
+	err = c.run.loop(ctx)
+	snap := c.run.snapshot(statusOf(ctx, err))
 	if err != nil {
 		t.leaveChild(c, err)
 		return snap, err
 	}
-	r.session.ledger.closeBudget(r.log)
-	t.change(func(o *outcome) { o.handBack(r, since, fresh) })
+	t.run.session.ledger.closeBudget(c.id)
+	t.withOutcome(func(o *planner.Outcome) { handBack(o, c.run, call) })
 	return snap, nil
 }
 
-func (t *Task) takeChild(key string, cancel context.CancelFunc) (*child, error) {
-	m, err := t.remember()
-	if err != nil {
-		return nil, err
-	}
-	defer t.mu().Unlock()
-	c := m.children[key]
-	if c == nil {
+// takeChild returns the child with the given key, which it adds if need be. The
+// caller must mark the memo's running as done.
+func (t *Task) takeChild(key string, cancel context.CancelFunc) (c *child, err error) {
+	err = t.withMemo(func(m *memo) error {
 		if m.children == nil {
 			m.children = map[string]*child{}
 		}
-		c = &child{id: id.New()}
-		m.children[key] = c
-	}
-	if c.user == t {
-		return nil, fmt.Errorf("the task has already run a child with key %q: give each call its own Options.Key", key)
-	}
-	c.user, c.cancel = t, cancel
-	m.busy.Add(1)
-	return c, nil
+		c = m.children[key]
+		if c == nil {
+			c = new(child)
+			m.children[key] = c
+		}
+		if c.taker == t {
+			return fmt.Errorf("the task has already run a child with key %q: give each call its own Options.Key", key)
+		}
+		c.taker = t
+		c.cancel = cancel
+		delete(m.unvisited, key)
+		m.running.Add(1)
+		return nil
+	})
+	return c, err
 }
 
-// leaveChild ends a call that did not finish the child.
+// leaveChild ends a call that did not finish the child. If the child is not
+// simply failed, the task cannot complete either.
 func (t *Task) leaveChild(c *child, err error) {
 	t.mu().Lock()
 	defer t.mu().Unlock()
-	c.user = nil
-	switch {
-	case is(err, ErrPaused):
-		t.stop(paused)
-	case is(err, ErrDrained):
-		t.stop(drained)
+	c.taker = nil
+	c.lastCaller = t
+	if isExactly(err, ErrPaused) || isExactly(err, ErrDrained) || errors.Is(err, ErrChanged) {
+		t.haltLocked(err)
 	}
 }
 
-// openChild sets c.run. It returns how many writes the task had then, and
-// whether the run has just started from the task's state.
-func (t *Task) openChild(ctx context.Context, c *child, g *Graph, key string, in *Input, opts *Options, events *stream) (since int, fresh bool, err error) {
-	r := c.run
-	if r == nil || r.graph != g {
-		r = t.run.newChild(g, t.node.name, c.id)
-	}
-	if err := r.configure(t, opts, events); err != nil {
-		return 0, false, err
-	}
-	if r != c.run && c.noted && r.session.saved() {
-		if c.run != nil { // an earlier attempt's records may still be queued
-			err = r.session.journal.Flush()
-		}
-		if err == nil {
-			_, err = r.load(ctx, 0)
-		}
-		err = cmp.Or(err, r.changed)
-		if err != nil && ctx.Err() == nil {
-			err = r.session.fail(fmt.Errorf("node %q: %w", t.node.name, err)) // not the task's failure
-		}
-		if err != nil {
-			return 0, false, err
-		}
-	}
-	if fresh = r.step < 0; fresh {
-		since, err = r.startChild(t, c, key, in)
-	} else {
-		t.change(func(o *outcome) { since = len(o.writes()) })
-	}
-	if err == nil {
-		c.run = r
-	}
-	return since, fresh, err
-}
-
-func (r *run) newChild(g *Graph, node, id string) *run {
-	c := r.session.newRun(g)
-	c.outer, c.depth, c.log, c.namespace = r, r.depth+1, id, childNamespace(r.namespace, node, id)
-	return c
-}
-
-// share works out which channels the child shares with its parent.
-func (r *run) share(shadowed []string) error {
-	up, errs := r.graph.schema.Shared(r.outer.graph.schema)
-	for _, name := range shadowed {
-		if slot, ok := r.graph.schema.Named(name); ok {
-			up[slot] = -1
-		}
-	}
-	r.up = up
-	return errors.Join(errs...)
-}
-
-// startChild makes a child's first checkpoint from its input and what t sees.
-func (r *run) startChild(t *Task, c *child, key string, in *Input) (since int, err error) {
-	defer catch(&err)
-	schema, parent := r.graph.schema, r.outer
-	input, err := r.arguments(in.updates)
+// openChild sets c.run to a run that is ready for its next step: the one that
+// this call already has, the stored one, or a new one.
+func (t *Task) openChild(ctx context.Context, c *child, call *childCall) (err error) {
+	defer catch(&err) // Updates, routes and unmarshalers run here.
+	saved := t.run.session.thread.Saved()
+	call.input, err = newChildInput(call.graph.program, call.in.edit, saved)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	r.base = &record.Base{Log: parent.log, At: parent.seq, Salt: t.salt, Index: int(t.index), Graph: r.graph.name}
-	for slot, def := range schema.Defs {
-		if channel.Touches(input, int32(slot)) {
-			r.base.Shadowed = append(r.base.Shadowed, def.Name)
+	continues, err := t.continuesChild(ctx, c, call)
+	if err != nil {
+		return err
+	}
+
+	r := c.run
+	if !continues || r == nil || r.graph != call.graph {
+		r = &run{session: t.run.session, graph: call.graph, depth: t.run.depth + 1}
+	}
+	r.caller = t
+	r.events.inherit(&t.run.events)
+	r.events.listen(call.events)
+	settings := Run{}.with(call.opts)
+	if err := r.configure(&settings); err != nil {
+		return err
+	}
+
+	if continues && r.log == nil {
+		if err := t.loadChild(ctx, c, r); err != nil {
+			return err
 		}
 	}
-	if err := r.share(r.base.Shadowed); err != nil {
-		return 0, err
+	if r.log == nil {
+		return t.startChild(c, r, call)
 	}
-	d := draft{source: record.Input, clean: true, values: slices.Clone(r.values)}
-	var args, ops []channel.Op
-	t.change(func(o *outcome) { args, ops = o.view.Lend(d.values, r.up) })
-	if err := t.mayStart(); err != nil {
-		return 0, err // nothing may have been lent
-	}
-	d.apply(schema, input)
-	if r.session.saved() {
-		if d.inherited, err = r.inherit(d.values, input, args, ops); err != nil {
-			return 0, err
-		}
-	}
-	if err := r.edit(&d, r.graph.start, &Input{targets: in.targets}); err != nil {
-		return 0, err
-	}
-	if !c.noted {
-		parent.addNote(int(t.index), record.Note{Kind: record.Child, Key: key, ID: c.id, Data: []byte(r.name)})
-		t.mu().Lock()
-		c.noted = true
-		t.mu().Unlock()
-	}
-	r.advance(&d)
-	return len(ops), r.session.sync()
+	c.run = r
+	t.withOutcome(func(o *planner.Outcome) { call.since = len(o.Writes()) })
+	return nil
 }
 
-// inherit returns the stored form of a child's first state. What its parent's
-// checkpoint holds is referred to, not copied. Args and ops are the calling
-// task's.
-func (r *run) inherit(values []any, input, args, ops []channel.Op) (changes []channel.Change, err error) {
-	parent := r.outer
-	only := func(ops []channel.Op, slot int32) []channel.Op {
-		return slices.DeleteFunc(slices.Clone(ops), func(op channel.Op) bool { return op.Slot != slot })
+// loadChild restores r from the child's log, if that holds anything.
+func (t *Task) loadChild(ctx context.Context, c *child, r *run) error {
+	thread := &t.run.session.thread
+	if err := thread.Flush(); err != nil { // An earlier attempt's records may still be queued.
+		return err
 	}
-	for slot, def := range r.graph.schema.Defs {
-		if values[slot] == nil {
-			continue
-		}
-		up, writes := r.up[slot], only(input, int32(slot))
-		inherits := up >= 0 && parent.values[up] != nil && !channel.Touches(args, up)
-		if up >= 0 {
-			writes = append(only(args, up), only(ops, up)...)
-		}
-		if inherits {
-			changes = append(changes, channel.Change{Channel: def.Name, Kind: def.Kind, Verb: channel.Inherit})
-			r.liveCost = parent.liveCost
-		}
-		switch held, err := parent.graph.schema.Slot(channel.DefOf(state.Messages)); {
-		case def.Kind == channel.Messages && up < 0 && err == nil:
-			changes = def.Borrow(changes, writes, parent.values[held])
-			r.liveCost = max(r.liveCost, channel.SizeOf(r.graph.schema.Changes(writes)))
-		case def.Kind == channel.Reduce && len(writes) > 0:
-			result := channel.Op{Verb: channel.Set, Val: values[slot]}
-			if err := def.Seal(&result); err != nil {
-				return nil, err
-			}
-			values[slot], changes = result.Val, append(changes, def.Change(&result))
-		default:
-			for i := range writes {
-				changes = append(changes, def.Change(&writes[i]))
-			}
-		}
+	namespace := record.ChildNamespace(t.Namespace(), t.code.name, c.id)
+	restored, err := thread.LoadChild(ctx, namespace, r.graph.program, t.run.plan.Scope)
+	if restored != nil {
+		err = restored.Changed
 	}
-	return changes, nil
+	if restored != nil && err == nil {
+		err = r.restore(ctx, restored)
+	}
+	if err == nil || errors.Is(err, ErrChanged) {
+		return err
+	}
+	return thread.FailRead(ctx, fmt.Errorf("node %q: %w", t.code.name, err))
 }
 
-// handBack gives a finished child's writes and exit to its task.
-func (o *outcome) handBack(r *run, since int, fresh bool) {
-	unshared := func(op channel.Op) bool { return r.up[op.Slot] < 0 } // since the code changed
-	if r.owed = slices.DeleteFunc(r.owed, unshared); len(r.owed) > 0 {
-		r.owed = r.graph.schema.Compact(r.owed)
+// startChild gives r its first checkpoint, from the call's input and what the
+// task sees, and makes it c's run.
+func (t *Task) startChild(c *child, r *run, call *childCall) error {
+	parent := t.run
+	thread := &parent.session.thread
+	origin := recorder.Origin{Parent: parent.log, Index: int(t.index), Input: call.input.writes}
+	origin.Arguments = call.input.channels(r.graph.program.Schema)
+	scope, err := parent.plan.Scope.Nest(r.graph.program, origin.Arguments, true)
+	if err != nil {
+		return err
+	}
+	childID := id.New()
+	r.setLog(thread.NewLog(record.ChildNamespace(t.Namespace(), t.code.name, childID), planner.New(scope, thread.Saved())))
+
+	d := r.plan.Draft(nil)
+	d.Restart = true
+	t.withOutcome(func(o *planner.Outcome) { origin.TaskArgs, origin.TaskWrites = o.View.Lend(d.Values, scope.Up) })
+	if err := t.checkRunning(); err != nil {
+		return err // A closed task has lent nothing.
+	}
+	d.Apply(origin.Input)
+	if err := r.log.Inherit(&d, &origin); err != nil {
+		return err
+	}
+	edit := editor.Edit{Targets: call.in.edit.Targets}
+	if err := edit.AddTo(&d, r.graph.program.Start); err != nil {
+		return err
+	}
+
+	t.mu().Lock()
+	c.id, c.name, c.input, c.run = childID, r.name, call.input, r
+	t.memo.startedChild = true
+	t.mu().Unlock()
+	call.since = len(origin.TaskWrites)
+	call.fresh = true
+
+	parent.log.SaveNote(int(t.index), record.Note{Kind: record.Child, Key: call.key(), ID: childID, Data: []byte(r.name), Digest: call.input.digest})
+	r.commit(&d, record.Input)
+	r.beginStep()
+	return thread.Sync()
+}
+
+// handBack gives a finished child's writes and exit to the outcome of its task.
+func handBack(o *planner.Outcome, r *run, call *childCall) {
+	if writes := r.plan.SharedWrites(nil); len(writes) > 0 {
 		var reached []any
-		if fresh {
-			reached = r.values
+		if call.fresh {
+			reached = r.plan.Values
 		}
-		if err := o.view.Absorb(r.owed, r.up, since, reached); err != nil {
-			o.view.Fail(fmt.Errorf("%w: %w", ErrConflict, err))
+		if err := o.View.Absorb(writes, r.plan.Scope.Up, call.since, reached); err != nil {
+			o.View.Fail(fmt.Errorf("%w: %w", ErrConflict, err))
 		}
 	}
-	if r.exit == nil {
+	if r.plan.Exit == nil {
 		return
 	}
-	for _, to := range r.exit.targets {
-		o.choose(to.node.name, o.node.Goto, to, nil)
+	for _, to := range r.plan.Exit.Targets {
+		o.View.Fail(planner.CheckTarget(to.Node.Name, o.Node.Goto))
+		o.Add(to)
 	}
+}
+
+// KeepChildWrites hands the task what its failed children had finished writing
+// to shared channels, which is otherwise dropped. Call it when the task goes on
+// in spite of such a failure. It cannot invoke those children again.
+func (t *Task) KeepChildWrites() {
+	t.withOutcome(func(o *planner.Outcome) {
+		if t.memo == nil {
+			return
+		}
+		for _, key := range slices.Sorted(maps.Keys(t.memo.children)) {
+			c := t.memo.children[key]
+			if c.lastCaller != t || c.taker != nil || c.run == nil {
+				continue
+			}
+			c.taker = t
+			writes := c.run.plan.SharedWrites(c.run.outcomes())
+			o.View.Fail(o.View.Absorb(writes, c.run.plan.Scope.Up, len(o.Writes()), nil))
+		}
+	})
 }

@@ -2,287 +2,114 @@ package graph
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/internal/channel"
-	"github.com/deepgraph-go/deepgraph/state"
+	"github.com/deepgraph-go/deepgraph/graph/internal/program"
 )
-
-// Config holds a graph's settings. The zero Config saves nothing.
-type Config struct {
-	// Checkpointer saves runs, each under its [Options.Thread]. A child run
-	// uses its parent's instead.
-	Checkpointer checkpoint.Saver
-
-	// NeedsCheckpointer makes a run that would not be saved fail before it
-	// starts, instead of at its first question. It passes to any graph that
-	// has this one as a subgraph or in [NodeOptions.Calls].
-	NeedsCheckpointer bool
-
-	// StepLimit is how many steps one call may run. Zero means the parent's
-	// limit, or 10,000.
-	StepLimit int
-
-	// Concurrency is how many tasks of a step run at once. Zero means all.
-	Concurrency int
-
-	// Budget limits the model calls of a run and its children.
-	Budget Budget
-
-	// PauseBefore and PauseAfter are breakpoints: the run pauses before a
-	// step that has one of these nodes, or after it unless the run is over.
-	// "*" stands for every node. A run that is killed just after passing one
-	// may pause there again.
-	PauseBefore, PauseAfter []string
-
-	// Labels are put on the events of a run and its children.
-	Labels map[string]string
-}
-
-// A Graph is a compiled workflow. Its definition is fixed, and any number of runs may
-// use it at once.
-type Graph struct {
-	name   string
-	config Config
-	schema *channel.Schema
-	start  *node
-	nodes  []*node // by name, which is the order their writes apply in
-	named  map[string]*node
-	joins  []*join
-
-	unstorable error // why it cannot run with a checkpointer
-	recent     recent
-}
-
-type node struct {
-	NodeOptions
-	name     string
-	index    int
-	fn       func(context.Context, *Task) error
-	subgraph bool
-	edges    []*node
-	ends     bool // has an edge to End
-	routes   []route
-	arrivals []arrival
-}
-
-type route struct {
-	routeSpec
-	nodes []*node // of targets; nil for End
-}
-
-type join struct {
-	from []string
-	to   *node
-	nth  int // among the joins into the same node
-}
-
-// An arrival is a node's place in a join.
-type arrival struct{ join, source int }
-
-// Name returns the name given to [New].
-func (g *Graph) Name() string { return g.name }
-
-// Checkpointer returns the graph's [Config.Checkpointer].
-func (g *Graph) Checkpointer() checkpoint.Saver { return g.config.Checkpointer }
-
-// Declares reports whether the graph has the channel c.
-func (g *Graph) Declares(c state.Channel) bool {
-	_, err := g.schema.Slot(channel.DefOf(c))
-	return err == nil
-}
 
 // Compile checks the definition and returns the graph, or every mistake in it.
 func (b *Builder) Compile(config Config) (*Graph, error) {
 	config.Labels = maps.Clone(config.Labels)
-	config.PauseBefore, config.PauseAfter = slices.Clone(config.PauseBefore), slices.Clone(config.PauseAfter)
-	c := compiler{errs: slices.Clone(b.errs), Graph: &Graph{
-		name: b.name, config: config, start: &node{name: Start}, named: map[string]*node{},
-	}}
-	if b.name == "" {
-		c.errorf("the graph has no name")
+	config.Prices = maps.Clone(config.Prices)
+	config.PauseBefore = slices.Clone(config.PauseBefore)
+	config.PauseAfter = slices.Clone(config.PauseAfter)
+	g := &Graph{config: config}
+
+	errs := slices.Clone(b.errs)
+	spec := b.spec
+	for _, n := range b.nodes {
+		errs = append(errs, n.check())
+		n.Calls = slices.DeleteFunc(slices.Clone(n.Calls), func(callee *Graph) bool { return callee == nil })
+		n.Goto = slices.Clone(n.Goto)
+		spec.Nodes = append(spec.Nodes, n.spec())
+		g.addNode(n)
 	}
-	c.addChannels(b.channels)
-	c.addNodes(b.nodes)
-	for _, e := range b.edges {
-		c.addEdge(e)
+	slices.SortFunc(g.nodes, func(a, b node) int { return cmp.Compare(a.name, b.name) })
+
+	compiled, mistakes := program.Compile(&spec)
+	g.program = compiled
+	errs = append(errs, mistakes...)
+	errs = append(errs, g.checkConfig())
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("graph %q: %w", spec.Name, err)
 	}
-	for _, r := range b.routes {
-		c.addRoute(r)
-	}
-	for _, j := range b.joins {
-		c.addJoin(j)
-	}
-	fromStart := func(e edgeSpec) bool { return e.from == Start }
-	if len(c.start.routes) == 0 && !slices.ContainsFunc(b.edges, fromStart) {
-		c.errorf("there is no entry: add an edge or a route from graph.Start")
-	}
-	c.errs = append(c.errs, c.checkSettings(config.StepLimit, config.Concurrency, config.Budget, config.PauseBefore, config.PauseAfter))
 	if len(config.PauseBefore)+len(config.PauseAfter) > 0 {
-		c.config.NeedsCheckpointer = true
+		g.config.NeedsCheckpointer = true
 	}
-	if config.Checkpointer != nil {
-		c.errs = append(c.errs, c.unstorable)
-	}
-	if nilPointer(config.Checkpointer) {
-		c.errorf("Checkpointer is a nil %T: open it first, or leave the field unset", config.Checkpointer)
-	}
-	if err := errors.Join(c.errs...); err != nil {
-		return nil, fmt.Errorf("graph %q: %w", b.name, err)
-	}
-	return c.Graph, nil
+	return g, nil
 }
 
-type compiler struct {
-	*Graph
-	errs []error
-}
-
-func (c *compiler) errorf(format string, args ...any) {
-	c.errs = append(c.errs, fmt.Errorf(format, args...))
-}
-
-func (c *compiler) addChannels(channels []state.Channel) {
-	list := make([]channel.Channel, len(channels))
-	for i, ch := range channels {
-		list[i] = ch
-	}
-	schema, errs := channel.NewSchema(list)
-	c.schema, c.errs, c.unstorable = schema, append(c.errs, errs...), errors.Join(schema.Storable()...)
-}
-
-func (c *compiler) addNodes(nodes []node) {
-	for _, n := range nodes {
-		switch {
-		case c.named[n.name] != nil:
-			c.errorf("node %q is added twice", n.name)
-			continue
-		case n.name == Start || n.name == End || n.name == "*":
-			c.errorf("node name %q is reserved", n.name)
-		case n.name == "" || strings.ContainsAny(n.name, "|:"):
-			c.errorf(`node name %q must not be empty or hold "|" or ":"`, n.name)
-		case n.fn == nil:
-			c.errorf("node %q has no function", n.name)
-		case n.Timeout < 0 || !n.Retry.valid():
-			c.errorf("node %q has a negative Timeout or Retry setting", n.name)
-		}
-		n.Goto, n.Calls = slices.Clone(n.Goto), slices.Clone(n.Calls)
-		c.named[n.name] = &n
-		c.nodes = append(c.nodes, &n)
-	}
-	slices.SortFunc(c.nodes, func(a, b *node) int { return cmp.Compare(a.name, b.name) })
-	for i, n := range c.nodes {
-		n.index = i
-		for _, to := range n.Goto {
-			c.target(fmt.Sprintf("Goto of node %q", n.name), to)
-		}
-		for _, child := range n.Calls {
-			c.addChild(n, child)
-		}
-	}
-}
-
-func (c *compiler) addChild(n *node, child *Graph) {
-	if child == nil {
-		c.errorf("node %q has a nil graph", n.name)
-		return
-	}
-	_, errs := child.schema.Shared(c.schema)
-	for _, err := range errs {
-		c.errorf("node %q runs graph %q: %w", n.name, child.name, err)
-	}
-	if child.unstorable != nil {
-		c.unstorable = errors.Join(c.unstorable, fmt.Errorf("node %q runs graph %q: %w", n.name, child.name, child.unstorable))
-	}
-	c.config.NeedsCheckpointer = c.config.NeedsCheckpointer || child.config.NeedsCheckpointer
-}
-
-// source returns the node that something leaves from, or nil after an error.
-func (c *compiler) source(what, name string) *node {
+func (n *node) check() error {
 	switch {
-	case name == Start:
-		return c.start
-	case name == End:
-		c.errorf("%s: nothing can follow graph.End", what)
-	case c.named[name] == nil:
-		c.errorf("%s: unknown node %q", what, name)
+	case n.fn == nil:
+		return fmt.Errorf("node %q has no function", n.name)
+	case n.Timeout < 0 || !n.Retry.valid():
+		return fmt.Errorf("node %q has a negative Timeout or Retry setting", n.name)
+	case slices.Contains(n.Calls, nil):
+		return fmt.Errorf("node %q has a nil graph", n.name)
 	}
-	return c.named[name]
+	return nil
 }
 
-// target returns the node that something leads to, or nil for End or after an error.
-func (c *compiler) target(what, name string) *node {
-	switch {
-	case name == Start:
-		c.errorf("%s: nothing can lead to graph.Start", what)
-	case name != End && c.named[name] == nil:
-		c.errorf("%s: unknown node %q", what, name)
+func (n *node) spec() program.NodeSpec {
+	spec := program.NodeSpec{Name: n.name, Defer: n.Defer, Goto: n.Goto, Subgraph: n.subgraph}
+	for _, callee := range n.Calls {
+		spec.Calls = append(spec.Calls, callee.program)
 	}
-	return c.named[name]
+	return spec
 }
 
-func (c *compiler) addEdge(e edgeSpec) {
-	what := fmt.Sprintf("edge from %q to %q", e.from, e.to)
-	from, to := c.source(what, e.from), c.target(what, e.to)
-	switch {
-	case from == nil:
-	case to == nil:
-		from.ends = true
-	default:
-		from.edges = append(from.edges, to)
+// addNode adds a node's code, and takes on what its models and graphs need.
+func (g *Graph) addNode(n node) {
+	g.nodes = append(g.nodes, n)
+	var models []string
+	for _, m := range n.Models {
+		models = append(models, modelNames(m)...)
 	}
-}
-
-func (c *compiler) addRoute(spec routeSpec) {
-	what := fmt.Sprintf("route from %q", spec.from)
-	if spec.one == nil && spec.many == nil {
-		c.errorf("%s has no function", what)
-	}
-	if len(spec.targets) == 0 {
-		c.errorf("%s lists no targets: name the nodes that it may pick", what)
-	}
-	r := route{routeSpec: spec}
-	for _, to := range spec.targets {
-		r.nodes = append(r.nodes, c.target(what, to))
-	}
-	if from := c.source(what, spec.from); from != nil {
-		from.routes = append(from.routes, r)
-	}
-}
-
-func (c *compiler) addJoin(spec joinSpec) {
-	what := fmt.Sprintf("join into %q", spec.to)
-	j := &join{from: slices.Compact(slices.Sorted(slices.Values(spec.from))), to: c.target(what, spec.to)}
-	if len(j.from) == 0 || spec.to == End {
-		c.errorf("%s needs sources and a node to run", what)
-	}
-	for _, other := range c.joins {
-		if other.to == j.to {
-			j.nth++
+	for _, callee := range n.Calls {
+		models = append(models, callee.unpriced...)
+		if callee.config.NeedsCheckpointer {
+			g.config.NeedsCheckpointer = true
 		}
 	}
-	for i, name := range j.from {
-		if from := c.source(what, name); from != nil {
-			from.arrivals = append(from.arrivals, arrival{len(c.joins), i})
-		}
-	}
-	c.joins = append(c.joins, j)
+	g.unpriced = append(g.unpriced, unpriced(models, g.config.Prices)...)
 }
 
-// checkSettings checks what Config and Options have in common.
-func (g *Graph) checkSettings(stepLimit, concurrency int, budget Budget, before, after []string) error {
+func (g *Graph) checkConfig() error {
+	c := &g.config
+	errs := []error{g.checkLimits(&Options{
+		StepLimit:   c.StepLimit,
+		Concurrency: c.Concurrency,
+		Budget:      c.Budget,
+		PauseBefore: c.PauseBefore,
+		PauseAfter:  c.PauseAfter,
+	})}
+	for _, name := range slices.Sorted(maps.Keys(c.Prices)) {
+		errs = append(errs, checkPrice(name, c.Prices[name]))
+	}
+	if c.Budget.Cost > 0 {
+		errs = append(errs, checkPriced(g.unpriced, c.Prices))
+	}
+	if c.Checkpointer != nil {
+		errs = append(errs, g.program.Unstorable)
+	}
+	if nilPointer(c.Checkpointer) {
+		errs = append(errs, fmt.Errorf("Config.Checkpointer is a nil %T: open it first, or leave the field unset", c.Checkpointer))
+	}
+	return errors.Join(errs...)
+}
+
+// checkLimits checks the fields that Config and Options have in common.
+func (g *Graph) checkLimits(o *Options) error {
 	var errs []error
-	if stepLimit < 0 || concurrency < 0 || budget.Tokens < 0 || budget.Calls < 0 {
+	if o.StepLimit < 0 || o.Concurrency < 0 || !o.Budget.valid() {
 		errs = append(errs, errors.New("StepLimit, Concurrency and Budget must not be negative"))
 	}
-	for _, name := range slices.Concat(before, after) {
-		if name != "*" && g.named[name] == nil {
+	for _, name := range slices.Concat(o.PauseBefore, o.PauseAfter) {
+		if name != "*" && g.program.Node(name) == nil {
 			errs = append(errs, fmt.Errorf("breakpoint: unknown node %q", name))
 		}
 	}

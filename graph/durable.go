@@ -11,10 +11,10 @@ import (
 
 // A result is that of a durable step.
 type result struct {
-	done bool
-	data []byte // if the run is saved
-	val  any    // if not
-	user *Task  // the attempt that is running the step, or has taken its result
+	done  bool
+	data  []byte // data is the result if the run is saved.
+	value any    // value points to it if not.
+	taker *Task  // taker is the attempt that is running the step, or has taken its result.
 }
 
 // Durable runs fn and saves its result under key. When the task restarts,
@@ -24,79 +24,88 @@ type result struct {
 // Ctx must be a node's, and a task may use each key once. Only the result is
 // kept, so fn should not write channels. A crash between fn and the save runs
 // fn again; where that must not happen, use [Task.Effect].
-func Durable[T any](ctx context.Context, key string, fn func(context.Context) (T, error)) (v T, err error) {
+func Durable[T any](ctx context.Context, key string, fn func(context.Context) (T, error)) (T, error) {
+	var zero T
 	t := TaskFrom(ctx)
 	if t == nil {
-		return v, fmt.Errorf("durable step %q needs a node's context", key)
+		return zero, fmt.Errorf("durable step %q needs a node's context", key)
 	}
-	saved := t.run.session.saved()
-	if saved {
+	if t.run.session.thread.Saved() {
 		if err := channel.Storable(reflect.TypeFor[T]()); err != nil {
-			return v, fmt.Errorf("the result of durable step %q cannot be saved: %w", key, err)
+			return zero, fmt.Errorf("the result of durable step %q cannot be saved: %w", key, err)
 		}
 	}
 	res, err := t.takeResult(key)
 	if err != nil {
-		return v, err
+		return zero, err
 	}
 	if !res.done {
-		if v, err = fn(ctx); err == nil {
-			err = t.keepResult(key, &res, new(v))
+		v, err := fn(ctx)
+		if err == nil {
+			res, err = t.saveResult(key, &v)
 		}
 		if err != nil {
 			t.dropResult(key)
 			return v, err
 		}
 	}
-	ok := false
-	if saved { // the first run gets what a later one would
-		v, err = channel.Decode[T](res.data)
-		ok = err == nil
-	} else if p, fits := res.val.(*T); fits {
-		v, ok = *p, true
+
+	// The first run also gets the result as a later one would load it.
+	if kept, ok := res.value.(*T); ok {
+		return *kept, nil
 	}
-	if !ok {
-		return *new(T), fmt.Errorf("%w: the result of durable step %q does not fit a %s: restore its type, or use a new key", ErrChanged, key, reflect.TypeFor[T]())
+	v, err := channel.Decode[T](res.data)
+	if err != nil {
+		return zero, fmt.Errorf("%w: the result of durable step %q does not fit a %s: restore its type, or use a new key", ErrChanged, key, reflect.TypeFor[T]())
 	}
 	return v, nil
 }
 
+// takeResult reserves a key for this attempt, and returns what is known under it.
 func (t *Task) takeResult(key string) (res result, err error) {
-	m, err := t.remember()
+	err = t.withMemo(func(m *memo) error {
+		res = m.results[key]
+		if res.taker == t {
+			return fmt.Errorf("the task has already run durable step %q: give each its own key", key)
+		}
+		if m.results == nil {
+			m.results = map[string]result{}
+		}
+		res.taker = t
+		m.results[key] = res
+		return nil
+	})
+	return res, err
+}
+
+// dropResult frees the key of a step that failed. A task that has ended has no
+// more use for it.
+func (t *Task) dropResult(key string) {
+	_ = t.withMemo(func(m *memo) error {
+		delete(m.results, key)
+		return nil
+	})
+}
+
+// saveResult remembers and stores a step's result, which value points to.
+func (t *Task) saveResult(key string, value any) (result, error) {
+	thread := &t.run.session.thread
+	res := result{done: true, taker: t, value: value}
+	if thread.Saved() {
+		data, err := channel.Encode(value)
+		if err != nil {
+			return res, fmt.Errorf("the result of durable step %q cannot be saved: %w", key, err)
+		}
+		res = result{done: true, taker: t, data: data}
+	}
+	// The note is queued under the task's lock, so that the step cannot end first.
+	err := t.withMemo(func(m *memo) error {
+		m.results[key] = res
+		t.run.log.SaveNote(int(t.index), record.Note{Kind: record.Result, Key: key, Data: res.data})
+		return nil
+	})
 	if err != nil {
 		return res, err
 	}
-	defer t.mu().Unlock()
-	if res = m.results[key]; res.user == t {
-		return res, fmt.Errorf("the task has already run durable step %q: give each its own key", key)
-	}
-	if m.results == nil {
-		m.results = map[string]result{}
-	}
-	res.user = t
-	m.results[key] = res
-	return res, nil
-}
-
-func (t *Task) dropResult(key string) {
-	if m, err := t.remember(); err == nil {
-		delete(m.results, key)
-		t.mu().Unlock()
-	}
-}
-
-func (t *Task) keepResult(key string, res *result, val any) (err error) {
-	if res.done = true; !t.run.session.saved() {
-		res.val = val
-	} else if res.data, err = channel.Encode(val); err != nil {
-		return fmt.Errorf("the result of durable step %q cannot be saved: %w", key, err)
-	}
-	m, err := t.remember() // held, so that the step cannot end under the note
-	if err != nil {
-		return err
-	}
-	m.results[key] = *res
-	t.run.addNote(int(t.index), record.Note{Kind: record.Result, Key: key, Data: res.data})
-	t.mu().Unlock()
-	return t.run.session.sync()
+	return res, thread.Sync()
 }

@@ -2,12 +2,11 @@ package graph
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
+	"slices"
 
-	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 )
 
 // An Effect is something that cannot be taken back, such as a payment. The
@@ -17,82 +16,85 @@ import (
 // When a question guards the effect, ask it under [Question.For] the number of
 // starts. Otherwise the answer that allowed one start also allows the next.
 //
-// The count belongs to the thread, not to a branch: a replay sees it too. Only
-// [Archive.Prune] and [Archive.Delete] reset it.
+// The count belongs to the thread, not to a branch: a replay sees it too, and
+// it outlives pruning and rollbacks. Only [Archive.Delete] resets it.
 type Effect struct {
-	Starts int    // how many times Start has succeeded
-	Detail string // given to the latest of them
+	Starts int    // Starts is how many times Start has succeeded.
+	Detail string // Detail was given to the latest of them.
 
 	task *Task
 	log  string
 }
 
-const effectLogPrefix = "effect-"
-
 // Effect returns the thread's effect with the given key.
 func (t *Task) Effect(ctx context.Context, key string) (*Effect, error) {
-	s := t.run.session
-	e := &Effect{task: t, log: fmt.Sprintf("%s%x", effectLogPrefix, sha256.Sum256([]byte(key)))}
-	s.mu.Lock()
-	note, known := s.effects[e.log]
-	s.mu.Unlock()
-	if !known && s.saved() {
-		var err error
-		if note, err = s.readEffect(ctx, e.log); err != nil && ctx.Err() == nil {
-			err = s.fail(err)
+	return t.effect(ctx, record.EffectLog(key))
+}
+
+func (t *Task) effect(ctx context.Context, log string) (*Effect, error) {
+	stored, err := t.run.session.thread.Effect(ctx, log)
+	if err != nil {
+		return nil, err
+	}
+	return &Effect{Starts: stored.Starts, Detail: stored.Detail, task: t, log: log}, nil
+}
+
+// ChildEffects returns the effects that the task's children, and the runs below
+// them, have started in any of its attempts, in order.
+func (t *Task) ChildEffects(ctx context.Context) ([]*Effect, error) {
+	var started []childEffect
+	t.withOutcome(func(*planner.Outcome) {
+		if t.memo != nil {
+			started = slices.Clone(t.memo.effects)
 		}
+	})
+	var effects []*Effect
+	listed := map[string]bool{}
+	for _, s := range started {
+		if listed[s.log] {
+			continue
+		}
+		listed[s.log] = true
+		effect, err := t.effect(ctx, s.log)
 		if err != nil {
 			return nil, err
 		}
+		effects = append(effects, effect)
 	}
-	e.Starts, e.Detail = note.N, string(note.Data)
-	return e, nil
-}
-
-func (s *session) readEffect(ctx context.Context, log string) (record.Note, error) {
-	for stored, err := range s.thread.Saver.Read(ctx, s.thread.ID, log, 0) {
-		if err != nil {
-			return record.Note{}, err
-		}
-		rec, err := record.Decode(stored)
-		if err != nil {
-			return record.Note{}, err
-		}
-		if t, ok := rec.(*record.Task); ok && len(t.Notes) == 1 {
-			return t.Notes[0], nil
-		}
-		return record.Note{}, fmt.Errorf("%w: record %d is not an effect", checkpoint.ErrCorrupt, stored.Seq)
-	}
-	return record.Note{}, nil
+	return effects, nil
 }
 
 // Start records that the effect is about to happen. In every durability mode
 // it returns only when that, and all the run's earlier work, is stored under a
 // claim that still holds. If it fails, do not go ahead.
 func (e *Effect) Start(detail string) error {
-	s := e.task.run.session
-	if err := e.task.mayStart(); err != nil {
+	t := e.task
+	start := recorder.Start{Effect: recorder.Effect{Log: e.log, Starts: e.Starts + 1, Detail: detail}}
+	err := t.withMemo(func(m *memo) error {
+		if answers := m.answersGiven(t); len(answers) > 0 {
+			start.Question = answers[len(answers)-1]
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	note := record.Note{Kind: record.Effect, N: e.Starts + 1, Data: []byte(detail)}
-	s.mu.Lock()
-	raced := s.effects[e.log].N > e.Starts
-	if !raced {
-		if s.effects == nil {
-			s.effects = map[string]record.Note{}
-		}
-		s.effects[e.log] = note
+	for r := t.run; r.caller != nil; r = r.parent() {
+		start.Callers = append(start.Callers, r.caller.noteChildEffect(record.LogOf(r.log.Namespace), e.log))
 	}
-	s.mu.Unlock()
-	if raced {
-		return errors.New("another task has just started the same effect")
+	if err := t.run.session.thread.StartEffect(start); err != nil {
+		return err
 	}
-	if s.saved() {
-		s.journal.Add(e.log, &record.Task{Status: record.Unchanged, Notes: []record.Note{note}}, "")
-		if err := s.fail(s.journal.Flush()); err != nil {
-			return err
-		}
-	}
-	e.Starts, e.Detail = note.N, detail
+	e.Starts = start.Starts
+	e.Detail = detail
 	return nil
+}
+
+// noteChildEffect remembers that an effect is starting in a child of the task,
+// and returns where to store that.
+func (t *Task) noteChildEffect(childID, log string) recorder.Caller {
+	t.mu().Lock()
+	defer t.mu().Unlock()
+	t.memo.effects = append(t.memo.effects, childEffect{child: childID, log: log})
+	return recorder.Caller{Log: t.run.log, Index: int(t.index), Child: childID}
 }

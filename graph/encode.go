@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
+	"github.com/deepgraph-go/deepgraph/graph/internal/program"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -34,30 +37,31 @@ type storedSend struct {
 func (g *Graph) EncodeInput(in Input) (_ json.RawMessage, err error) {
 	defer catch(&err)
 	stored := storedInput{Mode: in.mode}
-	if stored.Writes, err = g.record(in.updates); err != nil {
+	stored.Writes, err = g.record(in.edit.Updates)
+	if err != nil {
 		return nil, err
 	}
 	for _, a := range in.answers {
 		if a.err != nil {
 			return nil, fmt.Errorf("%w to interrupt %s: %w", ErrAnswer, a.ID, a.err)
 		}
-		stored.Answers = append(stored.Answers, storedAnswer{a.ID, a.Value})
+		stored.Answers = append(stored.Answers, storedAnswer{ID: a.ID, Value: a.Value})
 	}
-	for _, to := range in.targets {
-		if g.named[to.node] == nil && to.node != End {
-			return nil, fmt.Errorf("graph %q has no node %.64q", g.name, to.node)
+	for _, to := range in.edit.Targets {
+		if g.program.Node(to.Node) == nil && to.Node != End {
+			return nil, fmt.Errorf("graph %q has no node %.64q", g.Name(), to.Node)
 		}
-		args, err := g.record(to.args)
+		args, err := g.record(to.Args)
 		if err != nil {
 			return nil, err
 		}
-		stored.Targets = append(stored.Targets, storedSend{to.node, to.send, args})
+		stored.Targets = append(stored.Targets, storedSend{Node: to.Node, Send: to.Send, Args: args})
 	}
 	return channel.Encode(stored)
 }
 
 func (g *Graph) record(updates []state.Update) ([]channel.Recorded, error) {
-	return g.schema.Record(func(w channel.Writer) { write(w, updates) })
+	return g.program.Schema.Record(func(w channel.Writer) { planner.Write(w, updates) })
 }
 
 // DecodeInput is the inverse of [Graph.EncodeInput]. If a channel that the
@@ -69,23 +73,26 @@ func (g *Graph) DecodeInput(data json.RawMessage) (in Input, err error) {
 	if err != nil || stored.Mode > replay {
 		return in, errors.New("the data is not an input that this version of EncodeInput made")
 	}
-	update, err := g.playback(stored.Writes)
-	in = Input{mode: stored.Mode, updates: update}
+	in.mode = stored.Mode
+	in.edit.Updates, err = g.playback(stored.Writes)
+	if err != nil {
+		return Input{}, fmt.Errorf("%w: %w", ErrChanged, err)
+	}
 	for _, a := range stored.Answers {
 		in.answers = append(in.answers, Answer{ID: a.ID, Value: a.Value})
 	}
 	for _, to := range stored.Targets {
-		args, misfit := g.playback(to.Args)
-		in.targets, err = append(in.targets, Target{to.Node, to.Send, args}), errors.Join(err, misfit)
-	}
-	if err != nil {
-		return Input{}, fmt.Errorf("%w: %w", ErrChanged, err)
+		args, err := g.playback(to.Args)
+		if err != nil {
+			return Input{}, fmt.Errorf("%w: %w", ErrChanged, err)
+		}
+		in.edit.Targets = append(in.edit.Targets, program.Target{Node: to.Node, Send: to.Send, Args: args})
 	}
 	return in, nil
 }
 
 func (g *Graph) playback(writes []channel.Recorded) ([]state.Update, error) {
-	play, err := g.schema.Playback(writes)
+	play, err := g.program.Schema.Playback(writes)
 	if err != nil || len(writes) == 0 {
 		return nil, err
 	}
@@ -95,13 +102,14 @@ func (g *Graph) playback(writes []channel.Recorded) ([]state.Update, error) {
 // DecodeUpdate returns the update that writes a JSON value to the channel with
 // the given name, for input that comes from outside the program. The value has
 // the shape that [Values.JSON] gives: it sets a value, is folded into a
-// reducer, or adds to a list, conversation or map. In a map, null deletes.
+// reducer, or adds to a list, conversation or map. In a map, null deletes. A
+// channel that is private, internal or read-only is refused.
 func (g *Graph) DecodeUpdate(name string, value json.RawMessage) (_ state.Update, err error) {
 	defer catch(&err)
 	if !json.Valid(value) {
 		return nil, fmt.Errorf("the value for channel %.64q is not JSON", name)
 	}
-	writes, err := g.schema.Parse(name, value)
+	writes, err := g.program.Schema.Parse(name, value)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +120,7 @@ func (g *Graph) DecodeUpdate(name string, value json.RawMessage) (_ state.Update
 		}
 		return state.Messages.Of(messages...), nil
 	}
-	play, err := g.schema.Playback(writes)
+	play, err := g.program.Schema.Playback(writes)
 	if err != nil {
 		return nil, err
 	}
@@ -124,6 +132,9 @@ type storedChanges struct {
 	Writes      []channel.Recorded  `json:"writes,omitempty"`
 	Removed     map[string][]string `json:"removed,omitempty"`
 	Overwritten []string            `json:"overwritten,omitempty"`
+
+	// Access has that of each channel that is written. Format 1 has none.
+	Access map[string]channel.Access `json:"access,omitempty"`
 }
 
 // MarshalJSON returns a form of the changes that only UnmarshalJSON should read.
@@ -132,9 +143,10 @@ func (c *Changes) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored := storedChanges{Removed: c.Removed, Overwritten: c.Overwritten}
+	stored := storedChanges{Removed: c.Removed, Overwritten: c.Overwritten, Access: map[string]channel.Access{}}
 	for _, w := range values.Changes(nil) {
 		stored.Writes = append(stored.Writes, channel.Recorded{Channel: w.Channel, Kind: w.Kind, Verb: w.Verb, Key: w.Key, Value: w.Data})
+		stored.Access[w.Channel] = w.Access
 	}
 	return json.Marshal(stored)
 }
@@ -147,11 +159,16 @@ func (c *Changes) UnmarshalJSON(data []byte) error {
 	}
 	values := channel.Stored{}
 	for _, w := range stored.Writes {
-		if err := values.Apply(&channel.Change{Channel: w.Channel, Kind: w.Kind, Verb: w.Verb, Key: w.Key, Data: w.Value}, nil); err != nil {
+		change := channel.Change{Channel: w.Channel, Kind: w.Kind, Access: stored.Access[w.Channel], Verb: w.Verb, Key: w.Key, Data: w.Value}
+		if stored.Access == nil {
+			change.Access = record.Format1Access(w.Channel)
+		}
+		if err := values.Apply(&change, nil); err != nil {
 			return err
 		}
 	}
-	c.Removed, c.Overwritten = stored.Removed, stored.Overwritten
+	c.Removed = stored.Removed
+	c.Overwritten = stored.Overwritten
 	c.init(nil, nil, fixed(values))
 	return nil
 }

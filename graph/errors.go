@@ -1,12 +1,12 @@
 package graph
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"reflect"
-	"runtime/debug"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
@@ -19,8 +19,10 @@ var (
 	// ErrAnswer means that an answer is stale, unknown or malformed.
 	ErrAnswer = errors.New("invalid answer")
 
-	// ErrChanged means that a saved thread needs a node or a channel type
-	// that the graph no longer has.
+	// ErrChanged means that a saved thread needs something that the program no
+	// longer has, such as a node, a child or a channel's type. If that comes to
+	// light only as a resumed task runs, the run stops there, and the answers
+	// that it has not used wait again.
 	ErrChanged = channel.ErrChanged
 
 	// ErrNoCheckpointer means that something must be saved, and the
@@ -44,7 +46,7 @@ var (
 
 	// ErrConflict means that two tasks of one step wrote the same value or
 	// map key, or both overwrote a channel. See also [Graph.Update].
-	ErrConflict = errors.New("conflicting writes")
+	ErrConflict = planner.ErrConflict
 
 	// ErrLimit means that one write is over 64 MiB, a step has over 100,000
 	// tasks, or graphs are nested over 32 deep.
@@ -55,11 +57,6 @@ var (
 // child. It should return it. The task pauses even if it does not, and the
 // caller of the outermost graph gets a paused [Snapshot], not an error.
 var ErrPaused = errors.New("paused")
-
-const (
-	maxTasks = 100_000
-	maxDepth = 32
-)
 
 // A NodeError is the failure of a task.
 type NodeError struct {
@@ -80,30 +77,6 @@ type PanicError struct {
 
 func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
 
-// errGoexit is the error of user code that neither returned nor panicked.
-var errGoexit = errors.New("runtime.Goexit was called, as by a test's Fatal or Skip: return an error instead")
-
-// catch is deferred around user code.
-func catch(err *error) {
-	if v := recover(); v != nil {
-		*err = &PanicError{v, debug.Stack()}
-	}
-}
-
-// usable returns what user code returned, unless that is a nil pointer in an
-// error, whose methods would panic wherever the run first called them.
-func usable(err error) error {
-	if nilPointer(err) {
-		return fmt.Errorf("it returned a nil %T, which is not a nil error: return nil itself", err)
-	}
-	return err
-}
-
-func nilPointer(x any) bool {
-	v := reflect.ValueOf(x)
-	return v.Kind() == reflect.Pointer && v.IsNil()
-}
-
 // A JoinError says that a run ended while joins still waited. The state is
 // saved and the thread takes new input, which starts the joins afresh.
 type JoinError struct{ Joins []OpenJoin }
@@ -120,4 +93,43 @@ func (e *JoinError) Error() string {
 		waits[i] = fmt.Sprintf("the join into %q still waits for %q", j.Node, j.Missing)
 	}
 	return "the run ended, but " + strings.Join(waits, " and ") + ": if a branch may be skipped, use edges and a deferred node"
+}
+
+// joinError returns the error of a run that ends with the given joins open, or nil.
+func joinError(open []planner.OpenJoin) error {
+	if len(open) == 0 {
+		return nil
+	}
+	e := new(JoinError)
+	for _, j := range open {
+		e.Joins = append(e.Joins, OpenJoin{Node: j.To.Name, Missing: j.Missing})
+	}
+	return e
+}
+
+// inThread names the thread in err, unless it already does.
+func inThread(thread string, err error) error {
+	if err == nil || thread == "" {
+		return err
+	}
+	prefix := fmt.Sprintf("thread %q: ", thread)
+	if strings.Contains(err.Error(), prefix) {
+		return err
+	}
+	return fmt.Errorf("%s%w", prefix, err)
+}
+
+// isExactly reports whether err is the sentinel itself. A wrapped one is about
+// some other run, such as one that a node started on another thread.
+func isExactly(err, sentinel error) bool {
+	return err == sentinel //nolint:errorlint // A wrapped error must not match.
+}
+
+// cancelled returns the error of a done context, with its cause.
+func cancelled(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if errors.Is(cause, ctx.Err()) {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), cause)
 }

@@ -1,7 +1,9 @@
 package graph
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/deepgraph-go/deepgraph/internal/id"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -11,30 +13,51 @@ import (
 // streams its tokens as events, counts its usage under [Task.Graph], and fails
 // with [ErrBudget] instead of calling once a budget is used up. It does not
 // write the reply to any channel.
+//
+// A call that fails in an outage, or for a bad key, does not count as one. To
+// count a call made some other way, give a node's context to [model.Report].
 func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (reply model.Message, err error) {
 	r := t.run
-	if err := t.mayStart(); err != nil {
+	ledger := &r.session.ledger
+	if err := t.checkRunning(); err != nil {
 		return reply, err
 	}
-	if err := r.session.ledger.admit(r); err != nil {
+	if err := ledger.admit(r, m); err != nil {
 		return reply, err
 	}
-	if r.session.tracer != nil {
+	info := m.Info()
+	if t.Traced() {
 		var end func(Outcome)
-		ctx, end = t.traceModel(ctx, m, &req)
+		ctx, end = t.Trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info, Request: new(req)})
 		defer func() { end(Outcome{Err: err, Message: new(reply)}) }()
 	}
+
 	messageID := id.New()
 	var emit func(model.Delta)
-	if r.wanted&EventToken != 0 && ctx.Value(muteKey{}) == nil {
-		emit = func(d model.Delta) { t.emit(Event{Kind: EventToken, MessageID: messageID, Delta: d}) }
+	if r.events.wants(EventToken) && ctx.Value(muteKey{}) == nil {
+		emit = func(d model.Delta) { t.emit(&Event{Kind: EventToken, MessageID: messageID, Delta: d}) }
 	}
-	reply, err = m.Generate(ctx, req, emit)
-	if reply.Usage != (model.Usage{}) {
-		r.session.ledger.spend(r, Usage{Usage: reply.Usage})
+	reply, err = m.Generate(model.WithMeter(ctx, r.countDiscarded), req, emit)
+
+	unserved := IsOutage(err) || errors.Is(err, model.ErrAuth)
+	if unserved && reply.Usage == (model.Usage{}) {
+		ledger.refund(r)
+	} else {
+		ledger.spend(r, cmp.Or(reply.Model, info.String()), Usage{Usage: reply.Usage, Calls: 1}, 1)
 	}
-	reply.ID, reply.Role = messageID, model.RoleAssistant
+	reply.ID = messageID
+	reply.Role = model.RoleAssistant
 	return reply, err
+}
+
+// countDiscarded is the meter inside Generate, for attempts that gave no reply.
+func (r *run) countDiscarded(name string, u model.Usage) {
+	r.session.ledger.spend(r, name, Usage{Usage: u}, 0)
+}
+
+// countCall is the meter of a node, for calls that do not go through Generate.
+func (r *run) countCall(name string, u model.Usage) {
+	r.session.ledger.spend(r, name, Usage{Usage: u, Calls: 1}, 0)
 }
 
 type muteKey struct{}

@@ -69,7 +69,11 @@ func TestUsage(t *testing.T) {
 		want(invoke(t, g, graph.Input{}, opts), "map[child:1/10 main:1/10]", "map[child:3/30 main:2/20]")
 
 		// A branch that is left was paid for all the same.
-		want(invoke(t, g, graph.Replay(), before(t, g, "sub")), "map[child:2/20 main:1/10]", "map[child:4/40 main:2/20]")
+		history := historyOf(t, g)
+		want(invoke(t, g, graph.Replay(), history[len(history)-1].At()), "map[child:2/20 main:1/10]", "map[child:4/40 main:2/20]")
+
+		// A replay of an earlier run is not charged to the latest.
+		want(invoke(t, g, graph.Replay(), before(t, g, "sub")), "map[child:1/10]", "map[child:5/50 main:2/20]")
 	})
 }
 
@@ -89,7 +93,7 @@ func TestBudget(t *testing.T) {
 			equal(t, snap.Usage.Total().Calls, 2)
 		}
 		if c.child == (graph.Budget{}) {
-			equal(t, invoke(t, g, graph.Resume(), graph.Options{Thread: "t", Budget: graph.Budget{Calls: 3}}).Status, checkpoint.Done)
+			equal(t, invoke(t, g, graph.Resume(), graph.Options{Thread: "t", Budget: graph.Budget{Calls: 3, Tokens: 21}}).Status, checkpoint.Done)
 		}
 	}
 }

@@ -1,5 +1,7 @@
 package graph
 
+import "sync"
+
 // A Local is memory that lasts for one run of one graph and is never saved. It
 // suits a cache of what can be worked out again from the state. The zero Local
 // is ready to use, and must not be copied.
@@ -7,20 +9,26 @@ type Local[T any] struct {
 	_ byte // so that each has its own address
 }
 
+// locals holds a run's value for each [Local] that it has used.
+type locals struct {
+	mu      sync.Mutex
+	entries []local
+}
+
 type local struct{ key, value any }
 
 // Get returns the T of t's run, which starts as the zero T. The tasks of a
 // step share it.
 func (l *Local[T]) Get(t *Task) *T {
-	r := t.run
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, e := range r.locals {
+	locals := &t.run.locals
+	locals.mu.Lock()
+	defer locals.mu.Unlock()
+	for _, e := range locals.entries {
 		if e.key == l {
 			return e.value.(*T)
 		}
 	}
 	v := new(T)
-	r.locals = append(r.locals, local{l, v})
+	locals.entries = append(locals.entries, local{key: l, value: v})
 	return v
 }

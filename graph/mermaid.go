@@ -31,7 +31,7 @@ func (g *Graph) draw(b *strings.Builder, prefix, indent string) {
 		case End:
 			return prefix + "end"
 		}
-		return fmt.Sprint(prefix, g.named[name].index)
+		return fmt.Sprint(prefix, g.program.Node(name).Index)
 	}
 
 	line(`%s(["start"])`, id(Start))
@@ -48,7 +48,7 @@ func (g *Graph) draw(b *strings.Builder, prefix, indent string) {
 		}
 		for i, child := range calls {
 			callID := fmt.Sprint(id(n.name), "c", i)
-			box(callID, child.name, child)
+			box(callID, child.Name(), child)
 			line("%s -. calls .-> %s", id(n.name), callID)
 		}
 	}

@@ -1,5 +1,7 @@
 package graph
 
+import "github.com/deepgraph-go/deepgraph/graph/internal/program"
+
 // An Edge is a way that a run may go from one node to another.
 type Edge struct {
 	From, To string
@@ -27,24 +29,24 @@ func (g *Graph) Nodes() []string {
 
 // Edges returns the edges that the graph declares, for drawing it.
 func (g *Graph) Edges() (edges []Edge) {
-	for _, n := range append([]*node{g.start}, g.nodes...) {
+	for _, n := range append([]*program.Node{g.program.Start}, g.program.Nodes...) {
 		before := len(edges)
 		add := func(kind EdgeKind, targets ...string) {
 			for _, to := range targets {
-				edges = append(edges, Edge{n.name, to, kind})
+				edges = append(edges, Edge{From: n.Name, To: to, Kind: kind})
 			}
 		}
-		for _, to := range n.edges {
-			add(EdgeAlways, to.name)
+		for _, to := range n.Edges {
+			add(EdgeAlways, to.Name)
 		}
-		for _, a := range n.arrivals {
-			add(EdgeJoin, g.joins[a.join].to.name)
+		for _, a := range n.Arrivals {
+			add(EdgeJoin, g.program.Joins[a.Join].To.Name)
 		}
-		for _, r := range n.routes {
-			add(EdgeChoice, r.targets...)
+		for _, r := range n.Routes {
+			add(EdgeChoice, r.Targets...)
 		}
 		add(EdgeChoice, n.Goto...)
-		if n.ends || len(edges) == before && len(n.routes) == 0 {
+		if n.Ends || len(edges) == before && len(n.Routes) == 0 {
 			add(EdgeAlways, End)
 		}
 	}

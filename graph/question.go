@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,19 +30,12 @@ type Question[Q, A any] struct {
 
 // An Interrupt is a question that awaits an answer.
 type Interrupt struct {
-	ID        string // 32 hex digits, which never change or recur
-	Namespace string // of the run that asks
+	ID        string // ID is 32 hex digits, which never change or recur.
+	Namespace string // Namespace is that of the run that asks.
 	Node      string
 	Key       string
 	Value     json.RawMessage
-	Schema    json.RawMessage // of the answer
-}
-
-// An Answer is given to [Resume].
-type Answer struct {
-	ID    string // the interrupt's
-	Value json.RawMessage
-	err   error
+	Schema    json.RawMessage // Schema is that of the answer.
 }
 
 // For returns the question under a more specific key. Goroutines of one task
@@ -59,47 +53,95 @@ func (q Question[Q, A]) covers(key string) bool {
 // Ask returns the answer if there is one. Otherwise it pauses the task and
 // returns [ErrPaused]; once answered, the node starts again from its top.
 //
-// Asking again under the same key, as in a loop, is a new question. So is an
-// answer that met the schema but does not decode to an A.
+// An answer holds only for the value that was shown, so another value is a new
+// question. Make a value that would differ each time, such as the time, in
+// [Durable]. Asking again under the same key, as in a loop, is a new question
+// too, and so is one whose answer does not fit the schema or an A.
 func (q Question[Q, A]) Ask(t *Task, value Q) (A, error) {
+	var zero A
+	if !t.run.session.thread.Saved() {
+		return zero, fmt.Errorf("question %q cannot wait for an answer: %w", q.Key, ErrNoCheckpointer)
+	}
+	note, err := q.note(value)
+	if err != nil {
+		return zero, fmt.Errorf("question %q cannot be saved: %w", q.Key, err)
+	}
 	for {
-		data, err := t.ask(q.Key, func() (record.Note, error) { return q.note(value) })
+		data, err := t.ask(note, func(earlier *question) bool { return q.same(earlier, &note) })
+		if err != nil {
+			return zero, err
+		}
 		var answer A
-		if err != nil || json.Unmarshal(data, &answer) == nil {
-			return answer, err
+		if json.Unmarshal(data, &answer) == nil {
+			return answer, nil
 		}
 	}
 }
 
+// note returns the stored form of the question, without an id.
 func (q Question[Q, A]) note(value Q) (n record.Note, err error) {
-	if n.Schema = q.Schema; n.Schema == nil {
+	n = record.Note{Kind: record.Question, Key: q.Key, Schema: q.Schema}
+	if n.Schema == nil {
 		n.Schema, err = schema.For[A]()
 	} else {
 		_, err = schema.Compile(n.Schema)
 	}
-	if err = errors.Join(err, channel.Storable(reflect.TypeFor[Q]())); err == nil {
-		n.Data, err = channel.Encode(&value)
+	if err := errors.Join(err, channel.Storable(reflect.TypeFor[Q]())); err != nil {
+		return n, err
 	}
-	if err != nil {
-		return n, fmt.Errorf("question %q cannot be saved: %w", q.Key, err)
-	}
-	return n, nil
+	n.Data, err = channel.Encode(&value)
+	return n, err
 }
 
-// Asked returns what the task last showed under this question or one made by
-// For, in this attempt or an earlier one.
-func (q Question[Q, A]) Asked(t *Task) (value Q, ok bool) {
+// same reports whether an earlier question is the one that is being asked.
+func (q Question[Q, A]) same(earlier *question, now *record.Note) bool {
+	if !bytes.Equal(earlier.Data, now.Data) && !sameJSON(reencode[Q](earlier.Data), now.Data) {
+		return false
+	}
+	if bytes.Equal(earlier.Schema, now.Schema) {
+		return true
+	}
+	return earlier.answer != nil && Answer{Value: earlier.answer}.check(now.Schema) == nil
+}
+
+// reencode returns stored JSON as today's T would encode it, so that a field
+// which has since been added, and is still zero, is no change.
+func reencode[T any](data []byte) []byte {
+	v, err := channel.Decode[T](data)
+	if err != nil {
+		return data
+	}
+	again, err := channel.Encode(&v)
+	if err != nil {
+		return data
+	}
+	return again
+}
+
+// Last returns what the task last asked under this question or one made by For,
+// in this attempt or an earlier one, with the answer if there is one. It sets no
+// times, and looking does not count as using the answer.
+func (q Question[Q, A]) Last(t *Task) (Decision, bool) {
 	t.mu().Lock()
 	defer t.mu().Unlock()
-	if t.out == nil || t.memo == nil {
-		return value, false
+	if t.outcome == nil || t.memo == nil {
+		return Decision{}, false
 	}
 	for _, asked := range slices.Backward(t.memo.questions) {
 		if q.covers(asked.Key) {
-			return q.Read(Interrupt{Key: asked.Key, Value: asked.Data})
+			return Decision{Interrupt: interruptOf(t.Namespace(), t.Node(), &asked.Note), Answer: slices.Clone(asked.answer)}, true
 		}
 	}
-	return value, false
+	return Decision{}, false
+}
+
+// Asked returns what [Question.Last] showed.
+func (q Question[Q, A]) Asked(t *Task) (value Q, ok bool) {
+	last, ok := q.Last(t)
+	if !ok {
+		return value, false
+	}
+	return q.Read(last.Interrupt)
 }
 
 // Read returns what an interrupt shows, if it is this question or one made by For.
@@ -122,47 +164,80 @@ func (Question[Q, A]) Answer(id string, answer A) Answer {
 type question struct {
 	record.Note
 	answer []byte
-	asker  *Task // the latest attempt to ask it
+	asker  *Task // asker is the latest attempt to ask it.
 }
 
-func (t *Task) ask(key string, note func() (record.Note, error)) ([]byte, error) {
-	if !t.run.session.saved() {
-		return nil, fmt.Errorf("question %q cannot wait for an answer: %w", key, ErrNoCheckpointer)
-	}
-	m, err := t.remember()
-	if err != nil {
-		return nil, err
-	}
-	defer t.mu().Unlock()
-	i := slices.IndexFunc(m.questions, func(q *question) bool {
-		return q.Key == key && (q.asker != t || q.answer == nil)
-	})
-	if i < 0 {
-		n, err := note()
-		if err != nil {
-			return nil, err
+// ask returns the answer to the first earlier question that is the same as note
+// and that this attempt has not had. If there is none, it pauses the task.
+func (t *Task) ask(note record.Note, same func(*question) bool) (answer []byte, err error) {
+	err = t.withMemo(func(m *memo) error {
+		i := slices.IndexFunc(m.questions, func(q *question) bool {
+			used := q.asker == t && q.answer != nil
+			return q.Key == note.Key && !used && same(q)
+		})
+		if i < 0 {
+			note.ID = id.New()
+			i = len(m.questions)
+			m.questions = append(m.questions, &question{Note: note})
+			m.unsaved = append(m.unsaved, note)
 		}
-		n.Kind, n.ID, n.Key = record.Question, id.New(), key
-		i, m.questions, m.unsaved = len(m.questions), append(m.questions, &question{Note: n}), append(m.unsaved, n)
-	}
-	q := m.questions[i]
-	if q.asker, m.asker = t, t; q.answer == nil {
-		t.stop(paused)
-		return nil, ErrPaused
-	}
-	return q.answer, nil
+		q := m.questions[i]
+		q.asker = t
+		m.lastAsker = t
+		if q.answer == nil {
+			t.haltLocked(ErrPaused)
+			return ErrPaused
+		}
+		t.run.session.markUsed(q.ID)
+		answer = q.answer
+		return nil
+	})
+	return answer, err
 }
 
-// open returns the questions that the latest attempt to ask any is left with.
-func (m *memo) open() (open []*question) {
+// hasQuestions reports whether m, which may be nil, has any.
+func (m *memo) hasQuestions() bool { return m != nil && len(m.questions) > 0 }
+
+// takeUnsaved returns the questions that the task's next record must hold.
+func (m *memo) takeUnsaved() []record.Note {
+	notes := m.unsaved
+	m.unsaved = nil
+	return notes
+}
+
+// openQuestions returns those that the latest attempt to ask any is left with.
+func (m *memo) openQuestions() []*question {
+	var open []*question
 	for _, q := range m.questions {
-		if q.answer == nil && q.asker != nil && q.asker == m.asker {
+		if q.answer == nil && q.asker != nil && q.asker == m.lastAsker {
 			open = append(open, q)
 		}
 	}
 	return open
 }
 
+// answersGiven returns the ids of the questions whose answers an attempt was given.
+func (m *memo) answersGiven(t *Task) []string {
+	var ids []string
+	for _, q := range m.questions {
+		if q.answer != nil && q.asker != nil && q.asker == t {
+			ids = append(ids, q.ID)
+		}
+	}
+	return ids
+}
+
 func interruptOf(namespace, node string, n *record.Note) Interrupt {
 	return Interrupt{ID: n.ID, Namespace: namespace, Node: node, Key: n.Key, Value: slices.Clone(n.Data), Schema: slices.Clone(n.Schema)}
+}
+
+// interruptsOf returns the questions that stored tasks wait for.
+func interruptsOf(tasks []*record.Unfinished) []Interrupt {
+	var all []Interrupt
+	for _, task := range tasks {
+		for _, q := range task.Questions() {
+			all = append(all, interruptOf(task.Namespace, task.Target.Node, &q))
+		}
+	}
+	return all
 }

@@ -2,196 +2,127 @@ package graph
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
-	"github.com/deepgraph-go/deepgraph/internal/channel"
-	"github.com/deepgraph-go/deepgraph/internal/schema"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 )
 
-// resume checks everything about a resume, and only then stores it.
-func (r *run) resume(ctx context.Context, in *Input, opts *Options) error {
-	s := r.session
-	at, err := r.load(ctx, 0)
+// resume continues the thread's unfinished work. Whatever the call changes goes
+// into one write, which is made only once all of it has been checked.
+func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) error {
+	restored, err := s.graph.cache.Load(ctx, &s.thread, s.graph.program, 0)
 	switch {
 	case err != nil:
 		return err
-	case at == nil:
+	case restored == nil:
 		return fmt.Errorf("nothing to resume: %w", checkpoint.ErrNotFound)
-	case opts.Checkpoint != 0 && opts.Checkpoint != at.Seq:
-		return fmt.Errorf("only the newest checkpoint, %d, can be resumed: use graph.Replay to go back to %d", at.Seq, opts.Checkpoint)
-	case r.changed != nil:
-		return r.changed
+	case opts.Checkpoint != 0 && opts.Checkpoint != restored.Point.Seq:
+		return fmt.Errorf("only the newest checkpoint, %d, can be resumed: use graph.Replay to go back to %d", restored.Point.Seq, opts.Checkpoint)
+	case restored.Changed != nil:
+		return restored.Changed
 	}
-	sites, err := unfinished(ctx, s.thread, "", record.RootLog, at.Point)
+	tasks, err := s.thread.Unfinished(ctx, "", restored.Point)
 	if err != nil {
 		return err
 	}
-	answers, err := matchAnswers(sites, in.answers)
-	if err != nil {
+	if err := checkAnswers(interruptsOf(tasks), in.answers); err != nil {
 		return err
 	}
-	if err := r.checkChildren(ctx, at.Point); err != nil {
+	if err := editor.CheckChildren(ctx, &s.thread, restored); err != nil {
 		return err
 	}
 
-	head, edited := at.Seq, len(in.updates)+len(in.targets) > 0
+	edited := !in.edit.Empty()
 	if edited {
-		if head, err = r.revise(at, record.Update, in, true); err != nil {
+		if err := editor.Amend(restored, in.edit); err != nil {
 			return err
 		}
 	}
-	for _, a := range answers {
-		if a.log == record.RootLog {
-			a.at = head
-		}
-		s.journal.Add(a.log, &record.Task{At: a.at, Index: a.index, Status: record.Pending, Notes: []record.Note{a.note}}, "")
-	}
-	if edited || len(answers) > 0 {
-		// Answers are stored at once in every mode: the run reads them back.
-		s.journal.SetStatus(checkpoint.Running)
-		if err := s.journal.Flush(); err != nil {
-			return err
-		}
-		return r.reload(ctx, edited)
-	}
-	if !r.held && slices.ContainsFunc(r.tasks, func(p pending) bool { return p.runnable() }) {
-		s.journal.SetStatus(checkpoint.Running)
-	}
-	return s.sync()
-}
-
-// reload picks up what was just stored.
-func (r *run) reload(ctx context.Context, stateToo bool) error {
-	if stateToo {
-		_, err := r.load(ctx, 0)
-		return err
-	}
-	head, err := r.session.thread.Head(ctx, r.log)
+	head := restored.Log.Head
+	// An edit that gives a finished thread work begins a run, which belongs to
+	// whoever sets it going.
+	unowned := head.Source == record.Update && head.Run == head.Seq && len(in.answers) == 0
+	stored, err := s.restoreSettings(ctx, r, head.Run, restored.Stored, opts, unowned)
 	if err != nil {
 		return err
 	}
-	return r.restoreTasks(ctx, head)
-}
-
-// checkChildren finds out early whether the unfinished children whose graphs
-// are known still fit them.
-func (r *run) checkChildren(ctx context.Context, at *record.Point) error {
-	for i := range r.tasks {
-		n := r.tasks[i].node
-		if r.tasks[i].status == record.Done || len(n.Calls) == 0 {
-			continue
-		}
-		for _, note := range at.Tasks[i].Children() {
-			saved, err := r.session.thread.Load(ctx, note.ID, 0)
-			if err != nil {
-				return err
-			}
-			g := n.callee(note.Key, saved)
-			if g == nil {
-				continue
-			}
-			c := r.newChild(g, n.name, note.ID)
-			if err = c.restore(ctx, saved); err == nil {
-				err = c.changed
-			}
-			if err == nil {
-				err = c.checkChildren(ctx, saved.Point)
-			}
-			if err != nil {
-				return &NodeError{n.name, err}
-			}
-		}
+	if edited || len(restored.Outcomes) > 0 {
+		s.ledger.switchRun(head.Run, false)
+		s.saveSettings(head.Run, &stored)
 	}
-	return nil
-}
+	s.answer(tasks, head.Seq, in.answers, opts.Principal)
+	// A breakpoint holds until someone has seen the thread paused.
+	released := s.thread.Found.Status == checkpoint.Paused && editor.ReleaseBreakpoints(&s.thread, tasks, head.Seq)
 
-// callee returns the graph of a child run that n started, if n lists it.
-func (n *node) callee(key string, saved *record.Loaded) (g *Graph) {
 	switch {
-	case n == nil || saved == nil || saved.State.Base == nil:
-		return nil
-	case n.subgraph && key == n.name:
-		return n.Calls[0]
+	case edited:
+		return s.storeAndLoad(ctx, r)
+	case released || len(in.answers) > 0:
+		return s.storeAndLoadTasks(ctx, r, restored.Log)
 	}
-	for _, c := range n.Calls {
-		if c.name == saved.State.Base.Graph {
-			if g != nil && g != c {
-				return nil // two have that name
-			}
-			g = c
-		}
+	if err := r.restore(ctx, restored); err != nil {
+		return err
 	}
-	return g
+	if !r.held && slices.ContainsFunc(r.tasks, func(k task) bool { return k.runnable() }) {
+		s.thread.SetStatus(checkpoint.Running)
+	}
+	return s.thread.Sync()
 }
 
-type siteNote struct {
-	site
-	note record.Note
-}
-
-func matchAnswers(sites []site, answers []Answer) (matched []siteNote, err error) {
-	places, schemas := map[string]site{}, map[string][]byte{}
-	for _, s := range sites {
-		for _, q := range s.Questions() {
-			places[q.ID], schemas[q.ID] = s, q.Schema
-		}
-	}
-	for _, a := range answers {
-		matched = append(matched, siteNote{places[a.ID], record.Note{Kind: record.Answer, ID: a.ID, Data: a.Value}})
-	}
-	return matched, checkAnswers(schemas, answers)
-}
-
-// CheckAnswers returns the [ErrAnswer] that [Resume] would give at this
-// snapshot, if any.
-func (s *Snapshot) CheckAnswers(answers ...Answer) error {
-	schemas := map[string][]byte{}
-	for _, in := range s.Interrupts {
-		schemas[in.ID] = in.Schema
-	}
-	return checkAnswers(schemas, answers)
-}
-
-// checkAnswers is given the schema of each waiting interrupt, by id.
-func checkAnswers(schemas map[string][]byte, answers []Answer) error {
-	var errs []error
-	answered := map[string]bool{}
-	for _, a := range answers {
-		want, ok := schemas[a.ID]
-		var err error
-		switch {
-		case len(schemas) == 0:
-			err = fmt.Errorf("%w: no interrupt with id %.64q is waiting, nor any other: it may have been answered already", ErrAnswer, a.ID)
-		case !ok:
-			err = fmt.Errorf("%w: no interrupt with id %.64q is waiting, though it may have been answered already; those that wait are %q",
-				ErrAnswer, a.ID, slices.Sorted(maps.Keys(schemas)))
-		case answered[a.ID]:
-			err = fmt.Errorf("%w: interrupt %s is answered twice", ErrAnswer, a.ID)
-		default:
-			if err = a.check(want); err != nil {
-				err = fmt.Errorf("%w to interrupt %s: %w", ErrAnswer, a.ID, err)
-			}
-		}
-		answered[a.ID], errs = true, append(errs, err)
-	}
-	return errors.Join(errs...)
-}
-
-func (a Answer) check(rawSchema []byte) error {
-	switch {
-	case a.err != nil:
-		return a.err
-	case len(a.Value) > channel.MaxWrite:
-		return fmt.Errorf("%w: an answer may be 64 MiB", ErrLimit)
-	}
-	s, err := schema.Compile(rawSchema)
+// replay forks the thread at the address in opts, and continues from the fork.
+func (s *session) replay(ctx context.Context, r *run, in *Input, opts *Options) error {
+	path, err := editor.Locate(ctx, &s.thread, s.graph.program, opts.Namespace, opts.Checkpoint)
 	if err != nil {
 		return err
 	}
-	return s.Validate(a.Value)
+	runID, err := path.Replay(in.edit)
+	if err != nil {
+		return err
+	}
+	unowned := runID > s.thread.Found.Seq // The fork has given a finished run new work.
+	stored, err := s.restoreSettings(ctx, r, runID, path.At.State.Values, opts, unowned)
+	if err != nil {
+		return err
+	}
+	s.ledger.switchRun(runID, false)
+	s.saveSettings(runID, &stored)
+	return s.storeAndLoad(ctx, r)
+}
+
+// storeAndLoad stores what is queued, in every durability mode, and gives r the
+// checkpoint that results.
+func (s *session) storeAndLoad(ctx context.Context, r *run) error {
+	s.thread.SetStatus(checkpoint.Running)
+	if err := s.thread.Flush(); err != nil {
+		return err
+	}
+	restored, err := s.graph.cache.Load(ctx, &s.thread, s.graph.program, 0)
+	if err != nil {
+		return err
+	}
+	if restored.Changed != nil {
+		return restored.Changed
+	}
+	return r.restore(ctx, restored)
+}
+
+// storeAndLoadTasks is storeAndLoad for when log already has the right state.
+func (s *session) storeAndLoadTasks(ctx context.Context, r *run, log *recorder.Log) error {
+	s.thread.SetStatus(checkpoint.Running)
+	if err := s.thread.Flush(); err != nil {
+		return err
+	}
+	head, err := s.thread.Head(ctx, record.RootLog)
+	if err != nil {
+		return err
+	}
+	restored, err := log.RestoreTasks(head)
+	if err != nil {
+		return err
+	}
+	return r.restore(ctx, restored)
 }

@@ -4,53 +4,71 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/id"
 )
 
-// A session is what the runs of one call share: the outermost and all its
-// children.
+// A session is one call from outside: what the outermost run and all its
+// children share. It brings that run to its first step, and stores how it ended.
 type session struct {
-	durability Durability
-	drain      <-chan struct{}
-	tracer     Tracer
-	ledger     ledger
+	graph  *Graph
+	thread recorder.Thread
+	ledger ledger
+	drain  <-chan struct{}
+	tracer Tracer
 
-	// These are nil without a checkpointer.
-	thread  *record.Thread
-	claim   checkpoint.Claim
-	journal *record.Journal
+	// settings are those of the outermost run. They are fixed before it starts.
+	settings Run
 
-	borrowed bool              // the claim is the caller's
-	metadata map[string]string // to store with the first write
-	found    checkpoint.Status // the thread's, when the call began
-
-	// fatal is a storage failure. No node may handle it, since carrying on
-	// would do work that cannot be saved, or that was done before.
-	fatal atomic.Pointer[error]
-
-	mu      sync.Mutex
-	effects map[string]record.Note
+	// unused has the ids of this call's answers that no task has been given yet.
+	unused struct {
+		sync.Mutex
+		ids map[string]bool
+	}
 }
 
-func (g *Graph) openSession(ctx context.Context, opts *Options) (*session, error) {
+// openSession claims the thread, if the graph has a checkpointer. If it
+// succeeds, the caller must release s.thread.
+func openSession(ctx context.Context, g *Graph, opts *Options) (*session, error) {
+	s := &session{graph: g, drain: opts.Drain, tracer: opts.Tracer}
 	saver := g.config.Checkpointer
 	switch {
 	case opts.Durability > Exit:
 		return nil, fmt.Errorf("unknown Durability %d", opts.Durability)
 	case saver == nil && opts.Thread != "":
-		return nil, fmt.Errorf("graph %q cannot save thread %q: %w", g.name, opts.Thread, ErrNoCheckpointer)
-	}
-	s := &session{durability: opts.Durability, drain: opts.Drain, tracer: opts.Tracer, metadata: opts.Metadata}
-	if saver == nil {
+		return nil, fmt.Errorf("graph %q cannot save thread %q: %w", g.Name(), opts.Thread, ErrNoCheckpointer)
+	case saver == nil:
 		return s, nil
 	}
-	return s, s.open(ctx, saver, opts.Thread, opts.Claim)
+	if err := checkThread(opts.Thread); err != nil {
+		return nil, err
+	}
+	err := s.thread.Open(ctx, recorder.Options{
+		Saver:      saver,
+		ID:         opts.Thread,
+		Claim:      opts.Claim,
+		Durability: recorder.Durability(opts.Durability),
+		Metadata:   opts.Metadata,
+		Data:       s.ledger.encode,
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	err = s.ledger.decode(s.thread.Found.Data)
+	mayBeFormat1 := s.thread.Found.Seq > 0 && s.ledger.books.ID == 0
+	if err == nil && mayBeFormat1 {
+		err = s.thread.MigrateDecisions(ctx)
+	}
+	if err != nil {
+		s.thread.Release(ctx)
+		return nil, inThread(opts.Thread, err)
+	}
+	return s, nil
 }
 
 func checkThread(thread string) error {
@@ -60,121 +78,87 @@ func checkThread(thread string) error {
 	return id.Check("thread", thread)
 }
 
-// hold claims a thread, unless it is lent a claim. If it succeeds, the caller
-// must call release.
-func (s *session) hold(ctx context.Context, saver checkpoint.Saver, id string, lent checkpoint.Claim) (err error) {
-	if s.claim, s.borrowed = lent, lent != nil; lent == nil {
-		s.claim, err = saver.Claim(ctx, id, checkpoint.Token{})
-	}
-	return err
-}
-
-// open holds the thread and readies its journal.
-func (s *session) open(ctx context.Context, saver checkpoint.Saver, id string, lent checkpoint.Claim) error {
-	if err := checkThread(id); err != nil {
-		return err
-	}
-	s.thread = &record.Thread{Saver: saver, ID: id}
-	if err := s.hold(ctx, saver, id, lent); err != nil {
-		return err
-	}
-	head, err := saver.Thread(ctx, id)
-	if err == nil {
-		err = s.ledger.decode(head.Data)
-	}
-	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
-		s.release(ctx)
-		return err
-	}
-	s.found = head.Status
-	s.journal = record.NewJournal(ctx, s.claim, head, s.ledger.encode)
-	s.journal.SetMetadata(s.metadata)
-	return nil
-}
-
-func (s *session) release(ctx context.Context) {
-	if s.claim != nil && !s.borrowed {
-		// The work is stored by now, and a claim that cannot be released
-		// frees itself with its process.
-		_ = s.claim.Release(context.WithoutCancel(ctx))
-	}
-}
-
-func (s *session) saved() bool { return s.journal != nil }
-
-func (s *session) threadID() string {
-	if s.thread == nil {
-		return ""
-	}
-	return s.thread.ID
-}
-
-func (s *session) wrap(err error) error {
-	if s.thread == nil {
-		return err
-	}
-	return inThread(s.thread.ID, err)
-}
-
-func inThread(id string, err error) error {
-	prefix := fmt.Sprintf("thread %q: ", id)
-	if err == nil || id == "" || strings.Contains(err.Error(), prefix) { // a saver may have named it
-		return err
-	}
-	return fmt.Errorf("%s%w", prefix, err)
-}
-
-// sync makes what has been added to the journal as durable as the mode asks.
-func (s *session) sync() error {
+// begin returns the outermost run, ready for its first step. If it refuses the
+// call, it has stored nothing.
+func (s *session) begin(ctx context.Context, in *Input, opts *Options, events *stream) (_ *run, err error) {
+	defer catch(&err) // Updates, routes, hooks and unmarshalers run here.
 	switch {
-	case !s.saved() || s.durability == Exit:
+	case ctx.Err() != nil:
+		return nil, cancelled(ctx)
+	case opts.Context.err != nil:
+		return nil, opts.Context.err
+	case !s.thread.Saved() && (in.mode != newRun || opts.Checkpoint != 0):
+		return nil, fmt.Errorf("nothing to continue from: %w", ErrNoCheckpointer)
+	case opts.Namespace != "" && in.mode != replay:
+		return nil, errors.New("only Replay takes a Namespace: send input and answers to the outermost graph")
+	}
+
+	r := &run{session: s, graph: s.graph}
+	r.events.listen(events)
+	switch in.mode {
+	case resume:
+		return r, s.resume(ctx, r, in, opts)
+	case replay:
+		return r, s.replay(ctx, r, in, opts)
+	}
+	return r, s.start(ctx, r, in, opts)
+}
+
+// end stores how the outermost run ended, and returns what Invoke does.
+func (s *session) end(ctx context.Context, r *run, err error) (*Snapshot, error) {
+	status := statusOf(ctx, err)
+	if status == checkpoint.Paused {
+		err = nil
+	}
+	snap := r.snapshot(status)
+	snap.Run = s.settings
+	s.ledger.report(snap)
+	if !s.thread.Saved() {
+		return snap, err
+	}
+
+	saveErr := s.saveEnd(context.WithoutCancel(ctx), r, snap, err)
+	if saveErr != nil && !errors.Is(err, saveErr) {
+		err = errors.Join(inThread(s.thread.ID, saveErr), err)
+		snap.Status = checkpoint.Failed
+	}
+	return snap, err
+}
+
+func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr error) error {
+	if errors.Is(runErr, ErrChanged) {
+		withdrawn, err := s.withdrawAnswers(ctx)
+		if err != nil {
+			return err
+		}
+		if withdrawn {
+			snap.Status = checkpoint.Paused
+		}
+	}
+	s.thread.SetStatus(snap.Status)
+	if err := s.thread.Close(); err != nil {
+		return err
+	}
+	if s.graph.cache.Keep(r.log) {
+		snap.frozen.Protect()
+	}
+	if len(r.tasks) == 0 {
 		return nil
-	case s.durability == Async:
-		return s.fail(s.journal.Start())
 	}
-	return s.fail(s.journal.Flush())
+	// Interrupts are kept where they were raised, so read them as State does.
+	head, err := s.thread.Head(ctx, record.RootLog)
+	if head == nil {
+		return err
+	}
+	return snap.readTasks(ctx, &s.thread.Thread, head, true)
 }
 
-// fail ends the session with err, if that is not nil.
-func (s *session) fail(err error) error {
-	if err == nil {
-		return nil
-	}
-	s.fatal.CompareAndSwap(nil, new(err))
-	return s.err()
-}
-
-func (s *session) err() error {
-	if p := s.fatal.Load(); p != nil {
-		return *p
-	}
-	return nil
-}
-
+// draining reports whether the caller has asked the run to stop between steps.
 func (s *session) draining() bool {
-	if s.drain == nil {
-		return false
-	}
 	select {
 	case <-s.drain:
 		return true
 	default:
 		return false
-	}
-}
-
-// branchPoint returns seq, or 0 if that is the log's newest commit anyway. A
-// newest commit that can never be read is no obstacle to going back.
-func (s *session) branchPoint(ctx context.Context, log string, seq uint64) (uint64, error) {
-	if seq == 0 {
-		return 0, nil
-	}
-	switch head, err := s.thread.Head(ctx, log); {
-	case head != nil && head.Seq == seq:
-		return 0, nil
-	case errors.Is(err, checkpoint.ErrCorrupt), errors.Is(err, checkpoint.ErrNewerFormat):
-		return seq, nil
-	default:
-		return seq, err
 	}
 }

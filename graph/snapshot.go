@@ -2,50 +2,13 @@ package graph
 
 import (
 	"context"
-	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
-
-// Values is a state that no longer changes. It is a [state.Reader], and safe
-// for concurrent use.
-type Values struct {
-	reader
-	frozen *channel.Frozen
-}
-
-func (v *Values) init(schema *channel.Schema, values []any, stored func() (channel.Stored, error)) {
-	v.frozen = new(channel.Frozen)
-	v.frozen.Init(schema, values, stored)
-	v.reader = v.frozen
-}
-
-// Err returns why a channel that was read gave its zero value: the graph does
-// not declare it, or what is stored does not fit its type.
-func (v *Values) Err() error { return v.frozen.Err() }
-
-// Channels returns the sorted names of the channels that have been written.
-func (v *Values) Channels() []string { return v.frozen.Names() }
-
-// JSON returns each written channel by name: a map channel as an object, a
-// list or conversation as an array.
-func (v *Values) JSON() (map[string]json.RawMessage, error) {
-	stored, err := v.frozen.Stored()
-	if err != nil {
-		return nil, err
-	}
-	all := make(map[string]json.RawMessage, len(stored))
-	for name, raw := range stored {
-		if all[name], err = raw.MarshalJSON(); err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
-}
 
 // A Snapshot is a run at one checkpoint. Read channels from it as from a task.
 //
@@ -74,6 +37,12 @@ type Snapshot struct {
 	// Usage is what the latest run has spent since its input, and ThreadUsage
 	// what all runs have. They are set along with the outermost run's Status.
 	Usage, ThreadUsage Accounts
+
+	// ModelUsage is Usage again, by the "provider:name" of the model that answered.
+	ModelUsage Accounts
+
+	// Run has the settings of the outermost run. It is set by Invoke and State.
+	Run Run
 }
 
 // Source says what made a checkpoint.
@@ -126,91 +95,75 @@ func (s *Snapshot) At() Options {
 	return Options{Thread: s.Thread, Namespace: s.Namespace, Checkpoint: s.Checkpoint}
 }
 
-func newSnapshot(thread, namespace string, at stamp) *Snapshot {
-	s := &Snapshot{Thread: thread, Namespace: namespace, Checkpoint: at.seq, Parent: at.parent, Step: at.step, Source: sources[at.source]}
-	if at.time != 0 {
-		s.Time = time.UnixMicro(at.time)
+func newSnapshot(thread, namespace string, at recorder.Checkpoint) *Snapshot {
+	return &Snapshot{
+		Thread:     thread,
+		Namespace:  namespace,
+		Checkpoint: at.Seq,
+		Parent:     at.Parent,
+		Step:       at.Step,
+		Source:     sources[at.Source],
+		Time:       timeOf(at.Time),
 	}
-	return s
 }
 
 // snapshot returns the run as it is in memory.
 func (r *run) snapshot(status checkpoint.Status) *Snapshot {
-	s := newSnapshot(r.session.threadID(), r.namespace, r.stamp)
-	if s.Status = status; status != "" && r.outer == nil {
-		s.Usage, s.ThreadUsage = r.session.ledger.report()
-	}
+	s := newSnapshot(r.session.thread.ID, r.log.Namespace, r.log.Head)
+	s.Status = status
 	var finished []channel.Op
 	for i := range r.tasks {
-		p := &r.tasks[i]
-		t := TaskState{ID: taskID(r.salt, i), Node: p.node.name, Done: p.result != nil}
-		if t.Done {
-			finished = append(finished, p.result.writes()...)
-		} else if p.status == record.Failed {
-			t.Error = p.err.Error()
+		k := &r.tasks[i]
+		shown := TaskState{ID: record.TaskID(r.log.Head.Salt, i), Node: r.plan.Tasks[i].Node.Name}
+		switch k.status {
+		case done:
+			shown.Done = true
+			finished = append(finished, k.outcome.Writes()...)
+		case failed:
+			shown.Error = recorder.ErrorText(k.err)
 		}
-		s.Tasks = append(s.Tasks, t)
+		s.Tasks = append(s.Tasks, shown)
 	}
-	s.init(r.graph.schema, preview(r.graph.schema, r.values, finished), fixed(r.foreign))
+	schema := r.plan.Scope.Schema
+	s.init(schema, preview(schema, r.plan.Values, finished), fixed(r.log.Foreign))
 	return s
 }
 
-// preview returns a copy of values with the writes of a step that has not committed.
-func preview(schema *channel.Schema, values []any, ops []channel.Op) (shown []any) {
-	d := draft{values: slices.Clone(values)}
-	shown = d.values
-	defer catch(new(error)) // a reducer that panics fails the commit instead
-	d.apply(schema, ops)
-	return shown
-}
-
-func fixed(s channel.Stored) func() (channel.Stored, error) {
-	if s == nil {
-		return nil
-	}
-	return func() (channel.Stored, error) { return s, nil }
-}
-
-// readTasks replaces the snapshot's tasks with those that are stored.
-func (s *Snapshot) readTasks(ctx context.Context, thread *record.Thread) error {
-	head, err := thread.Head(ctx, logOf(s.Namespace))
-	if head == nil {
-		return err
-	}
-	s.setTasks(head, true)
-	return s.readInterrupts(ctx, thread, head)
-}
-
+// setTasks gives the snapshot the tasks of a stored point. With progress, they
+// also show how they have ended.
 func (s *Snapshot) setTasks(at *record.Point, progress bool) {
 	s.Tasks = nil
 	for i := range at.Tasks {
 		saved := &at.Tasks[i]
-		t := TaskState{ID: taskID(at.Salt, i), Node: saved.Target.Node, Children: childrenOf(s.Namespace, saved)}
+		shown := TaskState{ID: record.TaskID(at.Salt, i), Node: saved.Target.Node}
+		for _, n := range saved.Children() {
+			namespace := record.ChildNamespace(s.Namespace, shown.Node, n.ID)
+			shown.Children = append(shown.Children, Child{Namespace: namespace, Name: string(n.Data), Key: n.Key})
+		}
 		if progress {
-			t.Done, t.Error = saved.Status == record.Done, saved.Error
+			shown.Done = saved.Status == record.Done
+			shown.Error = saved.Error
 		}
-		s.Tasks = append(s.Tasks, t)
+		s.Tasks = append(s.Tasks, shown)
 	}
 }
 
-func childrenOf(namespace string, t *record.TaskState) (children []Child) {
-	for _, n := range t.Children() {
-		children = append(children, Child{childNamespace(namespace, t.Target.Node, n.ID), string(n.Data), n.Key})
+// readTasks is setTasks, and also reads the interrupts at every depth.
+func (s *Snapshot) readTasks(ctx context.Context, thread *record.Thread, at *record.Point, progress bool) error {
+	s.setTasks(at, progress)
+	tasks, err := thread.Unfinished(ctx, s.Namespace, at)
+	if err != nil {
+		return err
 	}
-	return children
-}
-
-func (s *Snapshot) readInterrupts(ctx context.Context, thread *record.Thread, at *record.Point) error {
-	sites, err := unfinished(ctx, thread, s.Namespace, logOf(s.Namespace), at)
-	var task *TaskState // which its children's sites follow
-	for _, site := range sites {
-		if site.namespace == s.Namespace {
-			task = &s.Tasks[site.index]
+	s.Interrupts = interruptsOf(tasks)
+	var outermost *TaskState // The tasks below one follow it.
+	for _, task := range tasks {
+		if task.Caller == nil {
+			outermost = &s.Tasks[task.Index]
 		}
-		for _, q := range site.Questions() {
-			s.Interrupts = append(s.Interrupts, interruptOf(site.namespace, site.Target.Node, &q))
-			task.Interrupts = append(task.Interrupts, q.ID)
+		for _, q := range task.Questions() {
+			outermost.Interrupts = append(outermost.Interrupts, q.ID)
 		}
 	}
-	return err
+	return nil
 }

@@ -1,85 +1,91 @@
 package graph
 
 import (
-	"cmp"
 	"context"
-	"slices"
+	"fmt"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 )
 
-// start begins a run from Start, after whatever the thread held.
-func (r *run) start(ctx context.Context, in *Input) error {
-	d := draft{source: record.Input, clean: true}
-	r.keepFinished(&d)
+// start begins a new run from Start, after whatever the thread holds.
+func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) error {
+	settings := Run{Principal: opts.Principal, Context: opts.Context.data}.with(opts)
+	if err := r.configure(&settings); err != nil {
+		return err
+	}
+	if err := s.loadBeforeInput(ctx, r, opts); err != nil {
+		return err
+	}
+
+	abandons := len(r.tasks) > 0
+	d := r.plan.MergeFinished(r.outcomes(), resolver{r})
+	d.Restart = true
 	if err := r.abandon(ctx, &d); err != nil {
 		return err
 	}
-	if err := r.edit(&d, r.graph.start, in); err != nil {
+	s.settings = settings
+	if err := in.edit.AddTo(&d, s.graph.program.Start); err != nil {
 		return err
 	}
-	r.session.ledger.newRun()
-	r.advance(&d)
-	return r.session.sync()
+	r.commit(&d, record.Input)
+	r.beginStep()
+
+	if s.thread.Saved() {
+		s.ledger.switchRun(r.log.Head.Run, abandons)
+		s.saveSettings(r.log.Head.Run, &Run{})
+	}
+	return s.thread.Sync()
 }
 
-// keepFinished merges the finished tasks of a step that will not complete. One
-// whose writes cannot be merged counts as unfinished.
-func (r *run) keepFinished(d *draft) {
-	for {
-		blamed, err := r.merge(d)
-		if err == nil {
-			return
+// loadBeforeInput gives r the checkpoint that new input follows, with the tasks
+// that the input is to abandon.
+func (s *session) loadBeforeInput(ctx context.Context, r *run, opts *Options) error {
+	var restored *recorder.Restored
+	var seq uint64
+	if s.thread.Saved() {
+		var err error
+		seq, err = editor.BranchPoint(ctx, &s.thread, record.RootLog, opts.Checkpoint)
+		if err != nil {
+			return err
 		}
-		p := &r.tasks[blamed]
-		p.status, p.result, p.seq = record.Failed, nil, 0
-	}
-}
-
-func (r *run) abandon(ctx context.Context, d *draft) error {
-	for i := range r.tasks {
-		if p := &r.tasks[i]; p.status != record.Done && p.node.OnAbandon != nil {
-			if err := r.abandonTask(ctx, d, i); err != nil {
-				return &NodeError{p.node.name, err}
-			}
+		restored, err = s.graph.cache.Load(ctx, &s.thread, s.graph.program, seq)
+		if err != nil {
+			return err
 		}
 	}
-	return r.session.err() // which a hook may have swallowed
-}
+	if restored == nil {
+		r.setLog(s.thread.NewLog("", planner.New(s.graph.program.Outermost(), s.thread.Saved())))
+		return nil
+	}
+	if seq != 0 || len(restored.Outcomes) == 0 { // An older checkpoint's tasks belong to its old branch.
+		r.setLog(restored.Log)
+		return nil
+	}
 
-func (r *run) abandonTask(ctx context.Context, d *draft, i int) (err error) {
-	defer catch(&err)
-	out := new(outcome)
-	t := r.hookTask(i, out)
-	t.ctx = ctx
-	err = usable(t.node.OnAbandon(t.context(), t))
-	if t.close(); cmp.Or(err, out.view.Err()) != nil {
-		return cmp.Or(err, out.view.Err())
-	}
-	d.add(r.graph.schema, out.writes())
-	return nil
-}
-
-// edit adds the input's writes and targets to d, as if as had made them, and
-// checks the result.
-func (r *run) edit(d *draft, as *node, in *Input) (err error) {
-	defer catch(&err)
-	out := new(outcome)
-	r.reset(out, as, d.values, nil)
-	write(&out.view, in.updates)
-	for _, to := range in.targets {
-		resolved, err := r.resolve(to)
-		out.choose(to.node, nil, resolved, err)
-	}
-	if out.view.Err() == nil {
-		r.route(out)
-	}
-	if err := out.view.Err(); err != nil {
+	if err := r.restore(ctx, restored); err != nil {
 		return err
 	}
-	d.values = slices.Clone(d.values)
-	out.view.Commit(d.values)
-	d.own, d.edit = append(d.own, out.writes()...), out
-	_, err = r.check(d)
+	if !opts.Abandon {
+		return fmt.Errorf("%w at %q, %s with graph.Resume, or drop it with Options.Abandon", ErrUnfinished, r.next(), resumeAdvice(s.thread.Found.Status))
+	}
+	// The hooks of the abandoned tasks act for the run that those belong to.
+	var err error
+	s.settings, err = loadSettings(ctx, &s.thread.Thread, restored.Point.Run, restored.Stored)
 	return err
+}
+
+// resumeAdvice says why a thread is unfinished, and what a resume would do about it.
+func resumeAdvice(status checkpoint.Status) string {
+	switch status {
+	case checkpoint.Paused:
+		return "where it is paused: answer or continue it"
+	case checkpoint.Failed:
+		return "where its last run failed: retry it"
+	default:
+		return "where its last run was cancelled or cut short: continue it"
+	}
 }

@@ -2,211 +2,181 @@ package graph
 
 import (
 	"context"
-	"sync"
-	"sync/atomic"
+	"errors"
+	"slices"
 
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
+	"github.com/deepgraph-go/deepgraph/graph/internal/program"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 )
 
-// superstep runs the current tasks and, if all finish, commits them.
+// none stands for no task.
+const none = -1
+
+// step runs the current tasks and, if all finish, commits them.
 //
 // Each task is saved as it ends, except the last, which shares the commit's
-// write. A step with one task therefore costs one.
-func (r *run) superstep(ctx context.Context) error {
-	last, failed := -1, -1
-	switch {
-	case len(r.tasks) > 1:
-		last, failed = r.parallel(ctx)
-	case r.tasks[0].runnable():
-		if r.execute(ctx, 0, &r.equip(1)[0]); r.stride() {
-			return nil
-		}
-		if last = 0; r.tasks[0].status == record.Failed {
-			failed = 0
-		}
-	}
-	if err := r.session.err(); err != nil {
+// write. A step with one task therefore costs one write.
+func (r *run) step(ctx context.Context) error {
+	last, culprit := r.runTasks(ctx)
+	if err := r.session.thread.Err(); err != nil {
 		return err
 	}
-	if r.allDone() {
-		blamed, err := r.commit(last)
-		if blamed < 0 {
-			return err
+	outcomes := r.outcomes()
+	if !slices.Contains(outcomes, nil) {
+		d := r.plan.Draft(outcomes)
+		err := r.merge(&d)
+		if err == nil {
+			return r.commitStep(&d, last)
 		}
-		p := &r.tasks[blamed]
-		p.status, p.err, p.result, p.seq = record.Failed, err, nil, 0
-		if failed = blamed; blamed != last {
-			r.conclude(blamed)
-		}
-	}
-	if last >= 0 {
-		r.conclude(last)
-	}
-	return r.whyUnfinished(ctx, failed)
-}
-
-// equip makes sure of an outcome for each of n tasks, and returns a blank Task
-// for each. Those are allocated in batches that grow as the run goes on.
-func (r *run) equip(n int) (blanks []Task) {
-	if len(r.blanks) < n || len(r.outcomes) < n {
-		r.restock(n)
-	}
-	blanks, r.blanks = r.blanks[:n], r.blanks[n:]
-	return blanks
-}
-
-func (r *run) restock(n int) {
-	if len(r.outcomes) < n {
-		r.outcomes = newOutcomes(n)
-	}
-	r.batch = min(2*r.batch+1, 63)
-	r.blanks = make([]Task, max(n, r.batch))
-}
-
-// spareOutcomes has the cleared outcomes of runs that had a wide step.
-var spareOutcomes sync.Pool
-
-const wide = 8
-
-func newOutcomes(n int) []outcome {
-	if n >= wide {
-		if spare, ok := spareOutcomes.Get().(*[]outcome); ok && n <= cap(*spare) {
-			return (*spare)[:n]
+		culprit = d.Culprit
+		r.tasks[culprit].moveTo(failed, err)
+		if culprit != last {
+			r.report(culprit)
 		}
 	}
-	return make([]outcome, n)
-}
-
-// retire gives up the memory of a run that has no task left.
-func (r *run) retire() {
-	if len(r.outcomes) >= wide {
-		clear(r.outcomes)
-		spareOutcomes.Put(new(r.outcomes))
+	if last != none {
+		r.report(last)
 	}
-	r.outcomes = nil
+	return r.whyUnfinished(ctx, culprit)
 }
 
-func (p *pending) runnable() bool { return p.status == record.Pending || p.status == record.Failed }
-
-func (r *run) allDone() bool {
-	for i := range r.tasks {
-		if r.tasks[i].status != record.Done {
-			return false
-		}
+// runTasks runs each runnable task to its end. It returns the last to end, which
+// has not been reported, and the one whose failure stopped the others. Either
+// may be none.
+func (r *run) runTasks(ctx context.Context) (last, culprit int) {
+	if len(r.tasks) > 1 {
+		return runParallel(ctx, r)
 	}
-	return true
+	if !r.tasks[0].runnable() {
+		return none, none
+	}
+	r.execute(ctx, 0)
+	if r.tasks[0].status == failed {
+		return 0, 0
+	}
+	return 0, none
 }
 
-func (r *run) whyUnfinished(ctx context.Context, failed int) error {
-	if err := r.session.err(); err != nil {
+// merge applies the writes of a step whose tasks have all finished to d.
+func (r *run) merge(d *planner.Draft) (err error) {
+	defer catch(&err) // Reducers and conflict hooks run here.
+	if err := d.Merge(resolver{r}); err != nil {
 		return err
 	}
-	if failed >= 0 {
-		return &NodeError{r.tasks[failed].node.name, r.tasks[failed].err}
+	return d.Check()
+}
+
+// commitStep stores a merged step, announces it, and readies the next.
+func (r *run) commitStep(d *planner.Draft, last int) error {
+	// The commit holds the outcome of a lone task, unless that has decisions to close.
+	if last != none && (len(r.tasks) > 1 || r.tasks[last].memo.hasQuestions()) {
+		r.save(last)
 	}
+	before := r.log.Head
+	r.commit(d, record.Step)
+	err := r.session.thread.Sync()
+	if err == nil && last != none {
+		r.events.taskEnded(&before, last, &r.tasks[last], r.plan.Scope.Schema)
+	}
+	r.beginStep()
+	if err == nil {
+		r.emitValues()
+	}
+	return err
+}
+
+// commit makes a checked draft the run's checkpoint, and queues its record.
+func (r *run) commit(d *planner.Draft, source record.Source) {
+	r.held = r.log.Commit(d, source, func() bool { return r.atBreakpoint(d, source) })
+}
+
+// beginStep gives the run a pending task for each target of its plan.
+func (r *run) beginStep() {
+	n := len(r.plan.Tasks)
+	if n > cap(r.tasks) {
+		r.tasks = make([]task, n)
+	}
+	r.tasks = r.tasks[:n]
 	for i := range r.tasks {
-		if r.tasks[i].runnable() {
-			if ctx.Err() != nil {
-				return cancelled(ctx)
-			}
-			return ErrDrained // the only other reason for a task to stop
-		}
-	}
-	return ErrPaused
-}
-
-// conclude saves how a task ended, and then announces it.
-func (r *run) conclude(i int) {
-	if r.session.saved() {
-		r.saveTask(i)
-	}
-	if r.session.sync() == nil {
-		r.emitOutcome(&r.tasks[i], i, &r.stamp)
+		r.tasks[i].reset()
 	}
 }
 
-// A crew runs the tasks of a parallel step. It takes on a goroutine only when
-// all that it has are busy, so quick tasks share a few and blocked ones get
-// one each.
-type crew struct {
-	run    *run
-	ctx    context.Context
-	cancel context.CancelFunc
-	todo   []int
-	blanks []Task
-	wg     sync.WaitGroup
-
-	next     atomic.Int64 // index into todo
-	left     atomic.Int64 // tasks that have not ended
-	hands    atomic.Int64 // goroutines started
-	starting atomic.Bool  // one has yet to take its first task
-
-	last   int
-	failed atomic.Int64
-}
-
-// parallel returns the task that ended last and is not yet concluded, and the
-// first that failed. Either may be -1.
-func (r *run) parallel(ctx context.Context) (last, failed int) {
-	c := &crew{run: r, last: -1, blanks: r.equip(len(r.tasks)), todo: make([]int, 0, len(r.tasks))}
-	for i := range r.tasks {
-		if r.tasks[i].runnable() {
-			c.todo = append(c.todo, i)
-		}
+// atBreakpoint reports whether the run must pause between the draft that it has
+// just committed and its next step.
+func (r *run) atBreakpoint(d *planner.Draft, source record.Source) bool {
+	if !r.hasBreakpoints() || len(r.plan.Tasks) == 0 {
+		return false
 	}
-	c.ctx, c.cancel = context.WithCancel(ctx)
-	c.left.Store(int64(len(c.todo)))
-	c.failed.Store(-1)
-	c.hands.Store(1)
-	func() {
-		defer c.wg.Wait()
-		c.work()
-	}()
-	c.cancel()
-	return c.last, int(c.failed.Load())
+	listed := func(names []string, n *program.Node) bool {
+		return slices.Contains(names, n.Name) || slices.Contains(names, "*")
+	}
+	before := func(to planner.Target) bool { return listed(r.pauseBefore, to.Node) }
+	after := func(o *planner.Outcome) bool { return listed(r.pauseAfter, o.Node) }
+	return slices.ContainsFunc(r.plan.Tasks, before) || source == record.Step && slices.ContainsFunc(d.Outcomes, after)
 }
 
-func (c *crew) work() {
-	for c.ctx.Err() == nil {
-		n := int(c.next.Add(1))
-		if n > len(c.todo) {
-			return
-		}
-		if n < len(c.todo) {
-			c.hire()
-		}
-		c.do(c.todo[n-1])
+// report saves how a task has ended, and then announces it.
+func (r *run) report(i int) {
+	r.save(i)
+	if r.session.thread.Sync() == nil {
+		r.events.taskEnded(&r.log.Head, i, &r.tasks[i], r.plan.Scope.Schema)
 	}
 }
 
-func (c *crew) do(i int) {
-	defer c.ended(i) // even if the node ends its goroutine
-	c.run.execute(c.ctx, i, &c.blanks[i])
-}
-
-func (c *crew) ended(i int) {
-	r := c.run
-	if r.tasks[i].status == record.Failed {
-		c.failed.CompareAndSwap(-1, int64(i))
-		c.cancel()
-	}
-	if c.left.Add(-1) == 0 {
-		c.last = i
-	} else if r.conclude(i); r.session.err() != nil {
-		c.cancel()
-	}
-}
-
-// hire makes sure that a goroutine is on its way to the next task.
-func (c *crew) hire() {
-	if c.starting.Load() || !c.starting.CompareAndSwap(false, true) {
+// save queues the record of how a task has ended.
+func (r *run) save(i int) {
+	if !r.session.thread.Saved() {
 		return
 	}
-	if limit := int64(c.run.concurrency); c.hands.Add(1) > limit && limit > 0 {
-		return // starting stays set, so no one tries again
+	k := &r.tasks[i]
+	end := recorder.TaskEnd{Status: storedStatuses[k.status], Err: k.err, Outcome: k.result()}
+	if k.memo != nil {
+		end.Asked = k.memo.takeUnsaved()
+		for _, q := range k.memo.openQuestions() {
+			end.Open = append(end.Open, q.ID)
+		}
+		if k.status == done {
+			end.Answered = k.memo.answersGiven(k.memo.lastEnded)
+		}
 	}
-	c.wg.Go(func() {
-		c.starting.Store(false)
-		c.work()
-	})
+	r.log.SaveTask(i, &end)
+}
+
+// whyUnfinished returns the error of a step that has not committed.
+func (r *run) whyUnfinished(ctx context.Context, culprit int) error {
+	if err := r.session.thread.Err(); err != nil {
+		return err
+	}
+	if culprit == none && ctx.Err() == nil {
+		culprit = r.resumableFailure()
+	}
+	switch {
+	case culprit != none:
+		return &NodeError{Node: r.plan.Tasks[culprit].Node.Name, Err: r.tasks[culprit].err}
+	case !slices.ContainsFunc(r.tasks, func(k task) bool { return k.runnable() }):
+		return ErrPaused
+	case ctx.Err() != nil:
+		return cancelled(ctx)
+	}
+	return ErrDrained // Nothing else stops a task.
+}
+
+// resumableFailure returns a task that failed without stopping the others, or
+// none. Changed code ranks first, and an outage last, since only that passes by itself.
+func (r *run) resumableFailure() int {
+	culprit := none
+	for i := range r.tasks {
+		k := &r.tasks[i]
+		switch {
+		case k.status != failed || !r.resumable(k.err):
+		case errors.Is(k.err, ErrChanged):
+			return i
+		case culprit == none || IsOutage(r.tasks[culprit].err) && !IsOutage(k.err):
+			culprit = i
+		}
+	}
+	return culprit
 }

@@ -1,15 +1,12 @@
 package graph
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"sync"
 	"time"
 
-	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
@@ -26,97 +23,126 @@ type (
 // reads as empty, what is done with it is ignored or refused, and a child run
 // that is still going is cancelled and waited for.
 type Task struct {
-	port
-	ctx  context.Context // that of its step
+	port // port has the lock of the fields that change.
+
+	ctx  context.Context
 	run  *run
-	node *node
+	code *node
 
 	salt                 uint64
 	index, step, attempt int32
-	limited              bool // this is a hook, which cannot start any work
-	halt                 halt // under mu, and final once closed
 
-	// Whoever has a Task may keep it, so each attempt needs a new one. The bulk
-	// of an attempt is in its outcome, which is taken away and used again.
-	out  *outcome // nil once closed
-	memo *memo
+	// hook is set if the task serves OnConflict or OnAbandon, which cannot start any work.
+	hook bool
+
+	// outcome is nil once the task is closed. The next attempt reuses its memory.
+	outcome *planner.Outcome
+
+	// halt is why the task cannot complete, whatever its node does: [ErrPaused],
+	// [ErrDrained], or an [ErrChanged]. It is final once the task is closed.
+	halt error
+
+	memo   *memo
+	labels map[string]string // labels replace the run's, after [Task.AddLabels].
 }
 
-// A halt is why a task cannot complete. A pause outranks a drain, since it has
-// questions to save.
-type halt uint8
-
-const (
-	drained halt = iota + 1
-	paused
-)
-
-// A memo is what a task keeps from one attempt to the next.
-type memo struct {
-	questions []*question
-	asker     *Task // the latest attempt to ask one
-	results   map[string]result
-	children  map[string]*child
-	busy      sync.WaitGroup // children that are running
-	failure   error          // for the error handler
-	unsaved   []record.Note  // to go in the task's next record
+// newTask returns a Task for task i that works on outcome.
+func (r *run) newTask(ctx context.Context, i int, outcome *planner.Outcome) *Task {
+	t := &Task{
+		ctx:     ctx,
+		run:     r,
+		code:    r.graph.code(outcome.Node),
+		salt:    r.log.Head.Salt,
+		index:   int32(i),
+		step:    int32(r.log.Head.Step + 1),
+		outcome: outcome,
+		memo:    r.tasks[i].memo,
+	}
+	t.mu().View = &outcome.View
+	return t
 }
 
-// mu returns the lock of the task and of its outcome.
+// mu returns the lock of the task, its outcome and its memo.
 func (t *Task) mu() *channel.Guard { return channel.GuardOf(&t.port) }
-
-// open makes t, which is new, a task for r.tasks[i] that works on out.
-func (r *run) open(t *Task, i int, out *outcome) {
-	p := &r.tasks[i]
-	r.reset(out, p.node, r.values, p.args)
-	t.run, t.node, t.memo, t.salt, t.index, t.step = r, p.node, p.memo, r.salt, int32(i), int32(r.step+1)
-	t.out, t.mu().View = out, &out.view
-}
 
 // close takes the task's outcome away from it.
 func (t *Task) close() {
 	t.mu().Lock()
-	t.out, t.mu().View = nil, nil
-	t.mu().Unlock()
+	defer t.mu().Unlock()
+	t.outcome = nil
+	t.mu().View = nil
 }
 
-// change calls fn with the task's outcome, unless the task is closed.
-func (t *Task) change(fn func(*outcome)) {
+// withOutcome calls fn with the task's outcome, unless the task is closed.
+func (t *Task) withOutcome(fn func(*planner.Outcome)) {
 	t.mu().Lock()
 	defer t.mu().Unlock()
-	if t.out != nil {
-		fn(t.out)
+	if t.outcome != nil {
+		fn(t.outcome)
 	}
 }
 
-// running returns an error unless the task is a node's that has yet to return.
-// The task must be locked.
-func (t *Task) running() error {
-	if t.out == nil || t.limited {
-		return fmt.Errorf("node %q is not running: a hook, or a goroutine that outlives its node, cannot start any work", t.node.name)
-	}
-	return nil
-}
-
-// mayStart returns why the task should begin nothing that costs, if it should not.
-func (t *Task) mayStart() error {
+// withMemo calls fn with the task's memo, unless the task may start no more work.
+func (t *Task) withMemo(fn func(*memo) error) error {
 	t.mu().Lock()
 	defer t.mu().Unlock()
-	return cmp.Or(t.running(), t.run.session.err())
-}
-
-// remember locks the task and returns its memo, unless the task may no longer
-// add to it. If it succeeds, the caller must unlock t.mu.
-func (t *Task) remember() (*memo, error) {
-	t.mu().Lock()
-	if err := cmp.Or(t.running(), t.run.session.err()); err != nil {
-		t.mu().Unlock()
-		return nil, err
+	if err := t.checkRunningLocked(); err != nil {
+		return err
 	}
 	if t.memo == nil {
 		t.memo = new(memo)
 	}
-	return t.memo, nil
+	return fn(t.memo)
+}
+
+// checkRunning returns why the task may start no more work, if it may not.
+func (t *Task) checkRunning() error {
+	t.mu().Lock()
+	defer t.mu().Unlock()
+	return t.checkRunningLocked()
+}
+
+func (t *Task) checkRunningLocked() error {
+	if t.outcome == nil || t.hook {
+		return fmt.Errorf("node %q is not running: a hook, or a goroutine that outlives its node, cannot start any work", t.code.name)
+	}
+	return t.run.session.thread.Err()
+}
+
+// haltLocked keeps an open task from completing. Changed code outranks a pause,
+// since no answer would mend it. A pause outranks a drain, since it has
+// questions to save.
+func (t *Task) haltLocked(why error) {
+	switch {
+	case t.outcome == nil, errors.Is(t.halt, ErrChanged):
+	case t.halt == nil || !isExactly(why, ErrDrained):
+		t.halt = why
+	}
+}
+
+// Halted returns an error if nothing that the node does can now complete the
+// task: it has paused, a child was drained or has changed, it has misused a
+// channel, or the storage has failed. Code that would otherwise swallow errors
+// should check it and stop.
+func (t *Task) Halted() error {
+	if err := t.run.session.thread.Err(); err != nil {
+		return err
+	}
+	t.mu().Lock()
+	defer t.mu().Unlock()
+	if t.halt == nil && t.outcome != nil {
+		return t.outcome.View.Err()
+	}
+	return t.halt
+}
+
+// Confirm checks that the run still holds its thread. Call it before work that
+// a run which has been taken over should not start. If it fails, return the error.
+func (t *Task) Confirm(ctx context.Context) error {
+	if err := t.checkRunning(); err != nil {
+		return err
+	}
+	return t.run.session.thread.Confirm(ctx)
 }
 
 type taskKey struct{}
@@ -142,86 +168,4 @@ func (c *taskContext) Value(key any) any {
 func TaskFrom(ctx context.Context) *Task {
 	t, _ := ctx.Value(taskKey{}).(*Task)
 	return t
-}
-
-// ID identifies the task. It stays the same across retries, pauses and
-// restarts, so it can serve as an idempotency key. A replay has new ids.
-func (t *Task) ID() string { return taskID(t.salt, int(t.index)) }
-
-func taskID(salt uint64, index int) string { return fmt.Sprintf("%016x%08x", salt, index) }
-
-// Node returns the name of the task's node.
-func (t *Task) Node() string { return t.node.name }
-
-// Graph returns the name of the task's run: [Options.Name], or the graph's.
-func (t *Task) Graph() string { return t.run.name }
-
-// Thread returns the id of the thread, or "" if the run is not saved.
-func (t *Task) Thread() string { return t.run.session.threadID() }
-
-// Namespace returns the path to the task's run, which is "" for the outermost.
-func (t *Task) Namespace() string { return t.run.namespace }
-
-// Step returns the number of the checkpoint that this step will make.
-func (t *Task) Step() int { return int(t.step) }
-
-// Attempt returns 1, or more on a retry. It starts again after a restart.
-func (t *Task) Attempt() int { return int(t.attempt) }
-
-// Label returns one of the run's labels.
-func (t *Task) Label(key string) string { return t.run.labels[key] }
-
-// AddLabels lays labels over the run's, on the progress, tokens, spans and child
-// runs that the task makes until undo is called. [Task.Label] does not see them.
-func (t *Task) AddLabels(labels map[string]string) (undo func()) {
-	var before map[string]string
-	t.change(func(o *outcome) { before, o.labels = o.labels, overlay(t.labelsOn(o), maps.Clone(labels)) })
-	return func() { t.change(func(o *outcome) { o.labels = before }) }
-}
-
-// labels returns those of the task's own work, and whether it is still open.
-func (t *Task) labels() (_ map[string]string, open bool) {
-	t.mu().Lock()
-	defer t.mu().Unlock()
-	return t.labelsOn(t.out), t.out != nil
-}
-
-func (t *Task) labelsOn(o *outcome) map[string]string {
-	if o == nil || o.labels == nil {
-		return t.run.labels
-	}
-	return o.labels
-}
-
-// Halted returns an error if nothing that the node does can now complete the
-// task, because it has paused, a child was drained, or the storage has failed.
-// Code that would otherwise swallow errors should check it and stop.
-func (t *Task) Halted() error {
-	if err := t.run.session.err(); err != nil {
-		return err
-	}
-	t.mu().Lock()
-	defer t.mu().Unlock()
-	return [...]error{drained: ErrDrained, paused: ErrPaused}[t.halt]
-}
-
-// Confirm checks that the run still holds its thread. Call it before work that
-// a run which has been taken over should not start. If it fails, return the error.
-func (t *Task) Confirm(ctx context.Context) error {
-	s := t.run.session
-	if err := t.mayStart(); err != nil || !s.saved() {
-		return err
-	}
-	err := s.claim.Write(ctx, checkpoint.Batch{})
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return s.fail(err)
-}
-
-// stop halts the task, which must be locked, unless it is closed.
-func (t *Task) stop(h halt) {
-	if t.out != nil {
-		t.halt = max(t.halt, h)
-	}
 }

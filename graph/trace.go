@@ -57,13 +57,16 @@ func (t *Task) Trace(ctx context.Context, s Span) (_ context.Context, end func(O
 	if !t.Traced() {
 		return ctx, func(Outcome) {}
 	}
-	labels, _ := t.labels()
+	labels, _ := t.currentLabels()
 	s.Labels = overlay(labels, s.Labels)
 	return t.run.trace(ctx, s)
 }
 
+// trace starts a span of the run, and keeps the tracer's panics from it.
 func (r *run) trace(ctx context.Context, s Span) (traced context.Context, end func(Outcome)) {
-	s.Thread, s.Namespace, s.Labels = r.session.threadID(), r.namespace, overlay(r.labels, s.Labels)
+	s.Thread = r.session.thread.ID
+	s.Namespace = r.log.Namespace
+	s.Labels = overlay(r.labels, s.Labels)
 	traced, end = ctx, func(Outcome) {} //nolint:wastedassign // returned if Start panics
 	defer logPanic(ctx, s.Name)
 	traced, tracerEnd := r.session.tracer.Start(ctx, s)
@@ -77,15 +80,4 @@ func logPanic(ctx context.Context, span string) {
 	if v := recover(); v != nil {
 		slog.ErrorContext(ctx, "deepgraph: the tracer panicked", "span", span, "panic", v, "stack", string(debug.Stack()))
 	}
-}
-
-// traceWork starts a span whose outcome is only an error.
-func (r *run) traceWork(ctx context.Context, kind SpanKind, name string) (context.Context, func(error)) {
-	ctx, end := r.trace(ctx, Span{Kind: kind, Name: name})
-	return ctx, func(err error) { end(Outcome{Err: err}) }
-}
-
-func (t *Task) traceModel(ctx context.Context, m model.Model, req *model.Request) (context.Context, func(Outcome)) {
-	info := m.Info()
-	return t.Trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info, Request: new(*req)})
 }

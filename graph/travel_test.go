@@ -12,6 +12,9 @@ import (
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
+// manySteps lifts the step limit that an earlier call may have given the run.
+var manySteps = graph.Options{Thread: "t", StepLimit: 10_000}
+
 // A traveller does random things to one thread of a maze.
 type traveller struct {
 	*testing.T
@@ -76,6 +79,7 @@ func (v *traveller) move() {
 // run notes the checkpoints that a call makes. Some calls are cut short.
 func (v *traveller) run(in graph.Input, opts graph.Options) {
 	opts.Events, opts.Durability = graph.EventValues, graph.Durability(v.rng.IntN(3))
+	opts.StepLimit = manySteps.StepLimit
 	if v.rng.IntN(3) == 0 {
 		opts.StepLimit = 1 + v.rng.IntN(2)
 	} else if opts.Durability == graph.Sync {
@@ -121,7 +125,8 @@ func finish(t *testing.T, g *graph.Graph) string {
 	t.Helper()
 	snap := stateOf(t, g)
 	for calls := 0; len(snap.Tasks) > 0; calls++ {
-		if snap = invoke(t, g, proceed(snap, 100)); calls == 1000 {
+		snap = invoke(t, g, proceed(snap, 100), manySteps)
+		if calls == 1000 {
 			t.Fatal("the run does not end")
 		}
 	}

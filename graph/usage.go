@@ -1,148 +1,134 @@
 package graph
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"maps"
-	"sync"
+	"math"
+	"slices"
+	"strings"
 
-	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
-// Usage counts model calls and their tokens.
+// Usage counts model calls, their tokens and their cost.
 type Usage struct {
 	model.Usage
 	Calls int64 `json:"calls,omitempty"`
+
+	// Cost is in the currency of [Config.Prices]. A model with no price adds none.
+	Cost float64 `json:"cost,omitempty"`
 }
 
 // Add returns the sum of u and v.
-func (u Usage) Add(v Usage) Usage { return Usage{u.Usage.Add(v.Usage), u.Calls + v.Calls} }
+func (u Usage) Add(v Usage) Usage {
+	return Usage{Usage: u.Usage.Add(v.Usage), Calls: u.Calls + v.Calls, Cost: u.Cost + v.Cost}
+}
 
-// Accounts is usage by the name of the graph or agent that made the calls.
+// Accounts is usage by name: that of the graph or agent that made the calls, or
+// that of the model.
 type Accounts map[string]Usage
 
 // Total returns the sum of all accounts.
-func (a Accounts) Total() (total Usage) {
-	for _, u := range a {
-		total = total.Add(u)
+func (a Accounts) Total() Usage {
+	var total Usage
+	for _, name := range slices.Sorted(maps.Keys(a)) { // The order keeps a sum of costs the same each time.
+		total = total.Add(a[name])
 	}
 	return total
 }
 
+// add adds to an account, and drops one that comes to nothing.
 func (a *Accounts) add(name string, u Usage) {
 	if *a == nil {
 		*a = Accounts{}
 	}
-	(*a)[name] = (*a)[name].Add(u)
+	sum := (*a)[name].Add(u)
+	if sum == (Usage{}) {
+		delete(*a, name)
+	} else {
+		(*a)[name] = sum
+	}
+}
+
+func (a *Accounts) addAll(other Accounts) {
+	for name, u := range other {
+		a.add(name, u)
+	}
 }
 
 // A Budget limits what a run and all its children spend through
-// [Task.Generate], from its input to its end, across pauses. A zero field has
-// no limit. Tokens are known only after a call, so calls under way can take
-// the total past their limit.
+// [Task.Generate], from its input to its end, across pauses and restarts. A zero
+// field has no limit. Tokens and cost are known only after a call, so calls
+// under way can take the total past their limits.
 type Budget struct {
-	Tokens int64
-	Calls  int64
+	Tokens int64   `json:"tokens,omitempty"`
+	Calls  int64   `json:"calls,omitempty"`
+	Cost   float64 `json:"cost,omitempty"` // Cost needs [Config.Prices].
 }
 
-// A ledger is what a thread has spent. It is kept in the thread's head, not in
-// its state, because a failed or forgotten branch was paid for all the same.
-type ledger struct {
-	mu    sync.Mutex
-	dirty bool
-	total Usage // of Run
-	books
+// or returns b, with the fields of fallback where it has none.
+func (b Budget) or(fallback Budget) Budget {
+	return Budget{Tokens: cmp.Or(b.Tokens, fallback.Tokens), Calls: cmp.Or(b.Calls, fallback.Calls), Cost: cmp.Or(b.Cost, fallback.Cost)}
 }
 
-type books struct {
-	Run     Accounts `json:"run,omitempty"`     // since the latest input
-	Earlier Accounts `json:"earlier,omitempty"` // before it
-	Budgets Accounts `json:"budgets,omitempty"` // by log, of unfinished children that have one
-}
+func (b Budget) valid() bool { return b.Tokens >= 0 && b.Calls >= 0 && isAmount(b.Cost) }
 
-// admit counts a call by r, unless a budget above it is used up.
-func (l *ledger) admit(r *run) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for holder := r; holder != nil; holder = holder.outer {
-		b, used := holder.budget, l.total
-		if holder.outer != nil && b != (Budget{}) {
-			used = l.Budgets[holder.log]
-		}
-		switch {
-		case b.Calls > 0 && used.Calls >= b.Calls:
-			return fmt.Errorf("%w: %q may make %d model calls", ErrBudget, holder.name, b.Calls)
-		case b.Tokens > 0 && used.Total() >= b.Tokens:
-			return fmt.Errorf("%w: %q may use %d tokens and has used %d", ErrBudget, holder.name, b.Tokens, used.Total())
-		}
+// exceeded says which limit leaves no room for another call, or returns "".
+func (b Budget) exceeded(used Usage) string {
+	switch {
+	case b.Calls > 0 && used.Calls >= b.Calls:
+		return fmt.Sprintf("may make %d model calls", b.Calls)
+	case b.Tokens > 0 && used.Total() >= b.Tokens:
+		return fmt.Sprintf("may use %d tokens and has used %d", b.Tokens, used.Total())
+	case b.Cost > 0 && used.Cost >= b.Cost:
+		return fmt.Sprintf("may cost %.6g and has cost %.6g", b.Cost, used.Cost)
 	}
-	l.record(r, Usage{Calls: 1})
+	return ""
+}
+
+// isAmount reports whether x is finite and not negative.
+func isAmount(x float64) bool { return x >= 0 && !math.IsInf(x, 1) }
+
+func checkPrice(name string, p model.Price) error {
+	switch {
+	case !strings.Contains(name, ":"):
+		return fmt.Errorf(`the price of %q must be listed under a name of the form "provider:model"`, name)
+	case !isAmount(p.Input) || !isAmount(p.Output) || !isAmount(p.CacheRead) || !isAmount(p.CacheWrite):
+		return fmt.Errorf("the price of %q must not be negative", name)
+	}
 	return nil
 }
 
-func (l *ledger) spend(r *run, u Usage) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.record(r, u)
+// modelNames returns the names of the models that may answer for m.
+func modelNames(m model.Model) []string {
+	if m == nil {
+		return nil
+	}
+	var names []string
+	for _, member := range model.Members(m) {
+		names = append(names, member.Info().String())
+	}
+	return names
 }
 
-func (l *ledger) record(r *run, u Usage) {
-	l.Run.add(r.name, u)
-	l.total, l.dirty = l.total.Add(u), true
-	for ; r.outer != nil; r = r.outer {
-		if r.budget != (Budget{}) {
-			l.Budgets.add(r.log, u)
+// unpriced returns those of the named models that have no price, sorted.
+func unpriced(models []string, prices map[string]model.Price) []string {
+	var missing []string
+	for _, name := range models {
+		if _, ok := prices[name]; !ok {
+			missing = append(missing, name)
 		}
 	}
+	slices.Sort(missing)
+	return slices.Compact(missing)
 }
 
-func (l *ledger) closeBudget(log string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.Budgets, log)
-}
-
-func (l *ledger) newRun() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for name, u := range l.Run {
-		l.Earlier.add(name, u)
-		l.dirty = true
-	}
-	l.Run, l.Budgets, l.total = nil, nil, Usage{}
-}
-
-// report returns the usage of the latest run and of the whole thread.
-func (l *ledger) report() (run, thread Accounts) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	run, thread = maps.Clone(l.Run), maps.Clone(l.Earlier)
-	for name, u := range run {
-		thread.add(name, u)
-	}
-	return run, thread
-}
-
-// encode returns the stored form, or nil if it has not changed.
-func (l *ledger) encode() []byte {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.dirty {
+// checkPriced returns the error of a budget on cost, if a model has no price.
+func checkPriced(models []string, prices map[string]model.Price) error {
+	missing := unpriced(models, prices)
+	if len(missing) == 0 {
 		return nil
 	}
-	l.dirty = false
-	data, _ := json.Marshal(l.books) // maps of integers always encode
-	return data
-}
-
-func (l *ledger) decode(data []byte) error {
-	if len(data) == 0 {
-		return nil
-	}
-	if err := json.Unmarshal(data, &l.books); err != nil {
-		return fmt.Errorf("%w: the thread's usage: %w", checkpoint.ErrCorrupt, err)
-	}
-	l.total = l.Run.Total()
-	return nil
+	return fmt.Errorf("the budget limits cost, but there is no price for %q: add one to the prices, which may be zero for a free model", missing)
 }

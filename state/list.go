@@ -11,8 +11,20 @@ func List[T any](name string) ListChannel[T] {
 }
 
 // Private returns the channel as one that is never shared with a parent or
-// child graph.
-func (c ListChannel[T]) Private() ListChannel[T] { return ListChannel[T]{private(c)} }
+// child graph, and that clients cannot write.
+func (c ListChannel[T]) Private() ListChannel[T] {
+	return ListChannel[T]{restrict(c, channel.Private)}
+}
+
+// Internal returns the channel as one that clients can neither see nor write.
+func (c ListChannel[T]) Internal() ListChannel[T] {
+	return ListChannel[T]{restrict(c, channel.Internal)}
+}
+
+// ReadOnly returns the channel as one that clients can see but not write.
+func (c ListChannel[T]) ReadOnly() ListChannel[T] {
+	return ListChannel[T]{restrict(c, channel.ReadOnly)}
+}
 
 // Get returns the items, without copying them.
 func (c ListChannel[T]) Get(r Reader) []T { return channel.Items[T](channel.Read(r, c.handle)) }

@@ -19,8 +19,20 @@ func Map[V any](name string) MapChannel[V] {
 }
 
 // Private returns the channel as one that is never shared with a parent or
-// child graph.
-func (c MapChannel[V]) Private() MapChannel[V] { return MapChannel[V]{private(c)} }
+// child graph, and that clients cannot write.
+func (c MapChannel[V]) Private() MapChannel[V] {
+	return MapChannel[V]{restrict(c, channel.Private)}
+}
+
+// Internal returns the channel as one that clients can neither see nor write.
+func (c MapChannel[V]) Internal() MapChannel[V] {
+	return MapChannel[V]{restrict(c, channel.Internal)}
+}
+
+// ReadOnly returns the channel as one that clients can see but not write.
+func (c MapChannel[V]) ReadOnly() MapChannel[V] {
+	return MapChannel[V]{restrict(c, channel.ReadOnly)}
+}
 
 func (c MapChannel[V]) tree(r Reader) *channel.Tree[V] {
 	return channel.Entries[V](channel.Read(r, c.handle))

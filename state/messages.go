@@ -17,8 +17,20 @@ var Messages = MessagesChannel{channel.NewHandle(channel.NewMessages("messages")
 type MessagesChannel struct{ handle }
 
 // Private returns the channel as one that is never shared with a parent or
-// child graph.
-func (c MessagesChannel) Private() MessagesChannel { return MessagesChannel{private(c)} }
+// child graph, and that clients cannot write.
+func (c MessagesChannel) Private() MessagesChannel {
+	return MessagesChannel{restrict(c, channel.Private)}
+}
+
+// Internal returns the channel as one that clients can neither see nor write.
+func (c MessagesChannel) Internal() MessagesChannel {
+	return MessagesChannel{restrict(c, channel.Internal)}
+}
+
+// ReadOnly returns the channel as one that clients can see but not write.
+func (c MessagesChannel) ReadOnly() MessagesChannel {
+	return MessagesChannel{restrict(c, channel.ReadOnly)}
+}
 
 // Get returns the messages, without copying them.
 func (c MessagesChannel) Get(r Reader) []model.Message {

@@ -17,6 +17,13 @@
 // written to a channel becomes the channel's, and the writer must not change
 // it afterwards.
 //
+// # Access
+//
+// By default a channel is shared with the parent and child graphs that also
+// declare it, and a server's clients can see and write it. The methods Private,
+// Internal and ReadOnly restrict that, and can be combined. None of them limits
+// the program's own reads and writes.
+//
 // # Saving
 //
 // With a checkpointer, each write is encoded as JSON and decoded again at
@@ -36,8 +43,11 @@ type Channel interface {
 }
 
 // A Reader is a state that channels can be read from: a task, a route's
-// argument or a snapshot. Reading a channel that the graph does not declare
-// gives the zero value and fails the task.
+// argument or a snapshot.
+//
+// A task that reads a channel which its graph does not declare fails, and the
+// read does not return: the node unwinds as in a panic, and a goroutine that
+// the node started ends as by [runtime.Goexit].
 type Reader interface{ channel.Reader }
 
 // A Writer is a state that can also be written: a task, or the argument of an
@@ -52,4 +62,6 @@ type Update func(Writer)
 // handle is embedded under this name to keep it out of the API.
 type handle = channel.Handle
 
-func private(c channel.Channel) handle { return channel.NewHandle(channel.DefOf(c).Hidden()) }
+func restrict(c channel.Channel, access channel.Access) handle {
+	return channel.NewHandle(channel.DefOf(c).Restrict(access))
+}

@@ -249,11 +249,11 @@ func TestPrivateKeepsTheName(t *testing.T) {
 		state.Value[int]("messages").Private(), state.List[int]("messages").Private(), state.Map[int]("messages").Private(),
 		state.Reduce("messages", func(a, _ int) int { return a }).Private(), state.Messages.Private(),
 	} {
-		if c.Name() != "messages" || !channel.DefOf(c).Private {
+		if c.Name() != "messages" || channel.DefOf(c).Access != channel.Private {
 			t.Errorf("got %s, a %s", c.Name(), channel.DefOf(c))
 		}
 	}
-	if channel.DefOf(state.Messages).Private {
+	if channel.DefOf(state.Messages).Access != 0 {
 		t.Error("Private changed the original")
 	}
 }

@@ -12,8 +12,20 @@ func Value[T any](name string) ValueChannel[T] {
 }
 
 // Private returns the channel as one that is never shared with a parent or
-// child graph.
-func (c ValueChannel[T]) Private() ValueChannel[T] { return ValueChannel[T]{private(c)} }
+// child graph, and that clients cannot write.
+func (c ValueChannel[T]) Private() ValueChannel[T] {
+	return ValueChannel[T]{restrict(c, channel.Private)}
+}
+
+// Internal returns the channel as one that clients can neither see nor write.
+func (c ValueChannel[T]) Internal() ValueChannel[T] {
+	return ValueChannel[T]{restrict(c, channel.Internal)}
+}
+
+// ReadOnly returns the channel as one that clients can see but not write.
+func (c ValueChannel[T]) ReadOnly() ValueChannel[T] {
+	return ValueChannel[T]{restrict(c, channel.ReadOnly)}
+}
 
 // Get returns the value, or the zero T if none was written.
 func (c ValueChannel[T]) Get(r Reader) T {
@@ -47,8 +59,20 @@ func Reduce[T any](name string, fold func(cur, in T) T) ReduceChannel[T] {
 }
 
 // Private returns the channel as one that is never shared with a parent or
-// child graph.
-func (c ReduceChannel[T]) Private() ReduceChannel[T] { return ReduceChannel[T]{private(c)} }
+// child graph, and that clients cannot write.
+func (c ReduceChannel[T]) Private() ReduceChannel[T] {
+	return ReduceChannel[T]{restrict(c, channel.Private)}
+}
+
+// Internal returns the channel as one that clients can neither see nor write.
+func (c ReduceChannel[T]) Internal() ReduceChannel[T] {
+	return ReduceChannel[T]{restrict(c, channel.Internal)}
+}
+
+// ReadOnly returns the channel as one that clients can see but not write.
+func (c ReduceChannel[T]) ReadOnly() ReduceChannel[T] {
+	return ReduceChannel[T]{restrict(c, channel.ReadOnly)}
+}
 
 // Get returns the value.
 func (c ReduceChannel[T]) Get(r Reader) T {

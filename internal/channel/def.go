@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -60,15 +61,15 @@ type Op struct {
 type Def struct {
 	Name    string
 	Kind    Kind
-	Private bool
-	Type    reflect.Type // of one item
-	slices  bool         // Type is one
+	Access  Access
+	Type    reflect.Type // Type is that of one item.
+	isSlice bool         // isSlice is set if Type is a slice.
 	merger  merger
 }
 
 func newDef[T any](name string, kind Kind, m merger) *Def {
 	t := reflect.TypeFor[T]()
-	return &Def{Name: name, Kind: kind, Type: t, slices: t.Kind() == reflect.Slice, merger: m}
+	return &Def{Name: name, Kind: kind, Type: t, isSlice: t.Kind() == reflect.Slice, merger: m}
 }
 
 // A merger is the typed part of a Def. A nil cur is a channel never written.
@@ -79,18 +80,7 @@ type merger interface {
 }
 
 func (d *Def) String() string {
-	s := fmt.Sprintf("%s of %s", d.Kind, d.Type)
-	if d.Private {
-		return "private " + s
-	}
-	return s
-}
-
-// Hidden returns a private copy of d.
-func (d *Def) Hidden() *Def {
-	c := *d
-	c.Private = true
-	return &c
+	return strings.TrimSpace(fmt.Sprintf("%s %s of %s", d.Access, d.Kind, d.Type))
 }
 
 // Apply returns cur after op.
@@ -143,8 +133,10 @@ func (d *Def) Seal(op *Op) (err error) {
 	if op.Val == nil {
 		return nil
 	}
-	if op.Data, err = Encode(op.Val); err == nil {
-		if m, ok := op.Val.(*model.Message); ok && d.Kind == Messages && survives(m, op.Data) {
+	op.Data, err = Encode(op.Val)
+	if err == nil {
+		m, isMessage := op.Val.(*model.Message)
+		if isMessage && d.Kind == Messages && survives(m, op.Data) {
 			m.Parts = cloneParts(m.Parts)
 			return nil
 		}
@@ -158,7 +150,7 @@ func (d *Def) Seal(op *Op) (err error) {
 
 // Changes returns the stored changes that build cur from nothing.
 func (d *Def) Changes(dst []Change, cur any) ([]Change, error) {
-	c := Change{Channel: d.Name, Kind: d.Kind, Verb: Set}
+	c := Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: Set}
 	if !d.scalar() {
 		c.Verb = Clear
 		dst = append(dst, c)
@@ -166,7 +158,8 @@ func (d *Def) Changes(dst []Change, cur any) ([]Change, error) {
 	}
 	for key, item := range d.merger.items(cur) {
 		var err error
-		if c.Data, err = Encode(item); err != nil {
+		c.Data, err = Encode(item)
+		if err != nil {
 			return nil, fmt.Errorf("channel %q cannot be saved: %w", d.Name, err)
 		}
 		c.Key = key

@@ -33,7 +33,8 @@ func (f *Frozen) Protect() { f.lent = true }
 func (f *Frozen) read(d *Def) any {
 	slot, undeclared := int32(-1), error(nil)
 	if f.schema != nil {
-		if slot, undeclared = f.schema.Slot(d); undeclared == nil && !f.lent {
+		slot, undeclared = f.schema.Slot(d)
+		if undeclared == nil && !f.lent {
 			return f.values[slot]
 		}
 	}
@@ -53,7 +54,8 @@ func (f *Frozen) read(d *Def) any {
 	default:
 		cur, err = d.load(f.rest()[d.Name])
 	}
-	if f.fail(err); f.decoded == nil {
+	f.fail(err)
+	if f.decoded == nil {
 		f.decoded = map[*Def]any{}
 	}
 	f.decoded[d] = cur
@@ -82,13 +84,18 @@ func (f *Frozen) Err() error {
 	return f.err
 }
 
-// Names returns the sorted names of the channels that have been written.
+// Names returns the sorted names of the listed channels that have been written.
 func (f *Frozen) Names() []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	names := slices.Collect(maps.Keys(f.rest()))
+	var names []string
+	for name, raw := range f.rest() {
+		if raw.Access.Listed() {
+			names = append(names, name)
+		}
+	}
 	for slot, cur := range f.values {
-		if cur != nil {
+		if cur != nil && f.schema.Defs[slot].Access.Listed() {
 			names = append(names, f.schema.Defs[slot].Name)
 		}
 	}
@@ -119,10 +126,12 @@ func (f *Frozen) Stored() (Stored, error) {
 // Snapshot returns the changes that build values from nothing.
 func (s *Schema) Snapshot(values []any) (changes []Change, err error) {
 	for slot, cur := range values {
-		if cur != nil {
-			if changes, err = s.Defs[slot].Changes(changes, cur); err != nil {
-				return nil, err
-			}
+		if cur == nil {
+			continue
+		}
+		changes, err = s.Defs[slot].Changes(changes, cur)
+		if err != nil {
+			return nil, err
 		}
 	}
 	return changes, nil

@@ -195,7 +195,7 @@ func (d *Def) Borrow(dst []Change, ops []Op, parent any) []Change {
 			dst, from = append(dst, d.Change(&ops[i])), -1
 			continue
 		case from < 0 || at != next:
-			dst, from = append(dst, Change{Channel: d.Name, Kind: d.Kind, Verb: Inherit}), at
+			dst, from = append(dst, Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: Inherit}), at
 		}
 		next = at + 1
 		dst[len(dst)-1].Data = encodeSpan(from, next)

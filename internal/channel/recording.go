@@ -90,7 +90,8 @@ func (s *Schema) decodeWrites(writes []Recorded) ([]*Def, []Op, error) {
 		}
 		defs[i], ops[i] = d, Op{Verb: w.Verb, Key: w.Key}
 		if w.Verb == Set || w.Verb == Put || w.Verb == Fold {
-			if ops[i].Val, err = d.merger.decode(w.Value); err != nil {
+			ops[i].Val, err = d.merger.decode(w.Value)
+			if err != nil {
 				return nil, nil, fmt.Errorf("channel %q is a %s: %w", d.Name, d, err)
 			}
 		}
@@ -99,19 +100,28 @@ func (s *Schema) decodeWrites(writes []Recorded) ([]*Def, []Op, error) {
 }
 
 func (s *Schema) find(name string) (*Def, error) {
-	slot, ok := s.slots[name]
-	if !ok {
-		return nil, fmt.Errorf("there is no channel %.64q; there are %q", name, slices.Sorted(maps.Keys(s.slots)))
+	if slot, ok := s.slots[name]; ok {
+		return s.Defs[slot], nil
 	}
-	return s.Defs[slot], nil
+	var writable []string
+	for _, d := range s.Defs {
+		if d.Access.Writable() {
+			writable = append(writable, d.Name)
+		}
+	}
+	slices.Sort(writable)
+	return nil, fmt.Errorf("there is no channel %.64q; there are %q", name, writable)
 }
 
-// Parse returns the writes that a JSON value stands for in the named channel.
-// It leaves the keys of messages to the caller.
+// Parse returns the writes that a JSON value from outside the program stands
+// for in the named channel. It leaves the keys of messages to the caller.
 func (s *Schema) Parse(name string, value json.RawMessage) (writes []Recorded, err error) {
 	d, err := s.find(name)
 	if err != nil {
 		return nil, err
+	}
+	if !d.Access.Writable() {
+		return nil, fmt.Errorf("channel %q is %s, so only the program can write it: leave it out", name, d.Access)
 	}
 	add := func(verb Verb, key string, v json.RawMessage) {
 		writes = append(writes, Recorded{name, d.Kind, verb, key, v})

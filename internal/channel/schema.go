@@ -36,8 +36,11 @@ func DefOf(c Channel) *Def {
 // A Schema gives each of a graph's channels a slot. A state is a slice with
 // one value per slot.
 type Schema struct {
-	Defs  []*Def
-	slots map[string]int32
+	// Defs has the declared channels, and then those that a child run only
+	// carries; see [Schema.Carrying].
+	Defs []*Def
+
+	slots map[string]int32 // slots has only the declared channels.
 	empty []any
 }
 
@@ -58,7 +61,7 @@ func NewSchema(channels []Channel) (*Schema, []error) {
 			continue
 		}
 		switch first := s.Defs[slot]; {
-		case !first.sameType(d) || first.Private != d.Private:
+		case !first.sameType(d) || first.Access != d.Access:
 			errs = append(errs, fmt.Errorf("channel %q is declared as a %s and as a %s: rename one", d.Name, first, d))
 		case d.Kind == Reduce && first.merger != d.merger:
 			errs = append(errs, fmt.Errorf("channel %q is declared with two reducers: share one channel or rename one", d.Name))
@@ -71,25 +74,43 @@ func NewSchema(channels []Channel) (*Schema, []error) {
 // Empty returns the state in which nothing is written. Do not change it.
 func (s *Schema) Empty() []any { return s.empty }
 
-// Named returns the slot of the channel called name.
+// Named returns the slot of the channel called name, declared or carried.
 func (s *Schema) Named(name string) (int32, bool) {
-	slot, ok := s.slots[name]
-	return slot, ok
-}
-
-// near returns the slot of d if it is one of the first few, or -1. Comparing
-// pointers beats hashing the name.
-func (s *Schema) near(d *Def) int32 {
-	for i, def := range s.Defs[:min(len(s.Defs), 16)] {
-		if def == d {
-			return int32(i)
+	if slot, ok := s.slots[name]; ok {
+		return slot, true
+	}
+	for slot := len(s.slots); slot < len(s.Defs); slot++ {
+		if s.Defs[slot].Name == name {
+			return int32(slot), true
 		}
 	}
-	return -1
+	return 0, false
 }
 
-// Slot returns the slot of d, or of its equal.
+// Carrying returns s with a slot for each channel that parent shares and s does
+// not declare. A child run cannot use those, but its own children can.
+func (s *Schema) Carrying(parent *Schema) *Schema {
+	defs := slices.Clip(s.Defs)
+	for _, d := range parent.Defs {
+		_, declared := s.slots[d.Name]
+		if !declared && d.Access&Private == 0 {
+			defs = append(defs, d.Restrict(Carried))
+		}
+	}
+	if len(defs) == len(s.Defs) {
+		return s
+	}
+	return &Schema{Defs: defs, slots: s.slots, empty: make([]any, len(defs))}
+}
+
+// Slot returns the slot of the declared channel that is d or its equal.
 func (s *Schema) Slot(d *Def) (int32, error) {
+	// Comparing a few pointers is quicker than hashing the name.
+	for slot, def := range s.Defs[:min(len(s.slots), 16)] {
+		if def == d {
+			return int32(slot), nil
+		}
+	}
 	if d == nil {
 		return 0, errUnmade
 	}
@@ -109,9 +130,9 @@ func (s *Schema) Shared(parent *Schema) ([]int32, []error) {
 	var errs []error
 	for i, d := range s.Defs {
 		up[i] = -1
-		slot, ok := parent.slots[d.Name]
+		slot, ok := parent.Named(d.Name)
 		switch {
-		case !ok || d.Private || parent.Defs[slot].Private:
+		case !ok || (d.Access|parent.Defs[slot].Access)&Private != 0:
 		case !d.sameType(parent.Defs[slot]):
 			errs = append(errs, fmt.Errorf("channel %q is a %s in the child and a %s in the parent: rename one or make it private", d.Name, d, parent.Defs[slot]))
 		default:
@@ -145,12 +166,13 @@ func (s *Schema) Changes(ops []Op) []Change {
 func (s *Schema) Ops(changes []Change) ([]Op, error) {
 	ops := make([]Op, len(changes))
 	for i, c := range changes {
-		slot, ok := s.slots[c.Channel]
+		slot, ok := s.Named(c.Channel)
 		if !ok {
 			return nil, fmt.Errorf("%w: unfinished work uses channel %q, which is no longer declared: declare it again", ErrChanged, c.Channel)
 		}
 		var err error
-		if ops[i], err = s.Defs[slot].op(c); err != nil {
+		ops[i], err = s.Defs[slot].op(c)
+		if err != nil {
 			return nil, err
 		}
 		ops[i].Slot = slot
@@ -163,13 +185,16 @@ func (s *Schema) Ops(changes []Change) ([]Op, error) {
 func (s *Schema) Load(stored Stored) (values []any, foreign Stored, err error) {
 	values = make([]any, len(s.Defs))
 	for name, raw := range stored {
-		slot, ok := s.slots[name]
+		slot, ok := s.Named(name)
 		if !ok {
 			if foreign == nil {
 				foreign = Stored{}
 			}
 			foreign[name] = raw
-		} else if values[slot], err = s.Defs[slot].load(raw); err != nil {
+			continue
+		}
+		values[slot], err = s.Defs[slot].load(raw)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -202,4 +227,12 @@ func (s *Schema) Compact(ops []Op) []Op {
 		ops[keep] = op
 	}
 	return slices.Delete(ops, 0, keep)
+}
+
+// Apply changes a state in place.
+func (s *Schema) Apply(values []any, ops []Op) {
+	for i := range ops {
+		op := &ops[i]
+		values[op.Slot] = s.Defs[op.Slot].Apply(values[op.Slot], op)
+	}
 }

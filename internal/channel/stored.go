@@ -12,15 +12,16 @@ import (
 type Change struct {
 	Channel string
 	Kind    Kind
+	Access  Access
 	Verb    Verb
-	Up      bool // also owed to the parent graph
+	Up      bool // Up is set if a child run must also hand the write to its parent.
 	Key     string
 	Data    []byte
 }
 
 // Change returns the stored form of a sealed op.
 func (d *Def) Change(op *Op) Change {
-	return Change{Channel: d.Name, Kind: d.Kind, Verb: op.Verb, Key: op.Key, Data: op.Data}
+	return Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: op.Verb, Key: op.Key, Data: op.Data}
 }
 
 // Valid reports whether the verb is one that the kind has.
@@ -46,7 +47,8 @@ func (d *Def) op(c Change) (op Op, err error) {
 	if c.Verb == Delete || c.Verb == Clear {
 		return op, nil
 	}
-	if op.Val, err = d.merger.decode(c.Data); err != nil {
+	op.Val, err = d.merger.decode(c.Data)
+	if err != nil {
 		return op, fmt.Errorf("%w: what channel %q holds does not fit a %s (%w): restore its type, or use a new name", ErrChanged, d.Name, d, err)
 	}
 	return op, nil
@@ -70,6 +72,9 @@ type Stored map[string]*Raw
 
 // Raw is one channel of a stored state.
 type Raw struct {
+	// Access is that of the channel's latest write.
+	Access Access
+
 	kind  Kind
 	items []rawItem      // a scalar has one; a deleted one has nil data
 	index map[string]int // the live items of a map or conversation
@@ -93,6 +98,7 @@ func (s Stored) Apply(c *Change, parent Stored) error {
 	if r.kind != c.Kind {
 		return fmt.Errorf("channel %q is written as a %s and as a %s", c.Channel, r.kind, c.Kind)
 	}
+	r.Access = c.Access
 	switch c.Verb {
 	case Set, Put:
 		r.put(rawItem{c.Key, c.Data})
@@ -153,7 +159,7 @@ func (r *Raw) span(c *Change) ([]rawItem, error) {
 }
 
 func (r *Raw) changes(dst []Change, name string) []Change {
-	c := Change{Channel: name, Kind: r.kind, Verb: Set}
+	c := Change{Channel: name, Kind: r.kind, Access: r.Access, Verb: Set}
 	if r.kind != Value && r.kind != Reduce {
 		c.Verb = Clear
 		dst = append(dst, c)

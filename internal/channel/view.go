@@ -24,38 +24,39 @@ func Write(w Writer, c Handle, verb Verb, key string, val any) {
 
 // A View is a state plus one writer's writes.
 //
-// A mistake, such as an undeclared channel, cannot be returned through the
-// typed accessors. The view remembers the first.
+// The typed accessors cannot return a mistake, such as an undeclared channel,
+// so the view remembers the first. A mistaken read also stops its caller.
 type View struct {
-	seal   bool
-	fresh  bool // collects arguments, where naming a channel matters
-	folds  bool // some write is a reducer's input
 	schema *Schema
-	base   []any
-	args   []Op // each replaces its channel, for reading only
-	ops    []Op
-	memo   []memo
+	base   []any // base is the state, which the view never changes.
+	args   []Op  // args replace their channels, for reading only.
+	ops    []Op  // ops are the writes.
+	cache  []cached
 	err    error
 
-	// Most tasks write one channel; these spare them two allocations.
-	firstOp   [1]Op
-	firstMemo [1]memo
+	seal bool // seal is set if writes are encoded as they are made.
+
+	// arguments is set if the writes are the arguments of a Send or a child,
+	// where even a write of no items makes a channel an argument.
+	arguments bool
 }
 
-// A memo is a channel's value after the view's first n ops.
-type memo struct {
+// A cached is a channel's value after the view's first n writes.
+type cached struct {
 	slot, n int32
 	val     any
 }
 
-// Init readies v, which may have been used before. With seal, writes are
-// encoded as they are made.
+// Init readies v, and reuses its memory if it has been used before. With seal,
+// writes are encoded as they are made.
 func (v *View) Init(schema *Schema, base []any, args []Op, seal bool) {
-	v.schema, v.base, v.args, v.seal, v.folds, v.err = schema, base, args, seal, false, nil
-	if v.ops == nil {
-		v.ops, v.memo = v.firstOp[:], v.firstMemo[:]
-	}
-	v.ops, v.memo = v.ops[:0], v.memo[:0]
+	v.schema = schema
+	v.base = base
+	v.args = args
+	v.seal = seal
+	v.ops = v.ops[:0]
+	v.cache = v.cache[:0]
+	v.err = nil
 }
 
 // Restore gives a new view the writes that a task made earlier.
@@ -63,55 +64,45 @@ func (v *View) Restore(ops []Op) { v.ops = slices.Clip(ops) }
 
 // Arguments returns what write does to an empty state.
 func (s *Schema) Arguments(seal bool, write func(Writer)) ([]Op, error) {
-	v := &View{fresh: true}
+	v := &View{arguments: true}
 	v.Init(s, s.empty, nil, seal)
 	write(v)
 	return v.ops, v.err
 }
 
 func (v *View) read(d *Def) any {
-	slot := v.schema.near(d)
-	if slot < 0 {
-		if slot = v.slot(d); slot < 0 {
-			return nil
-		}
-	}
-	switch n := len(v.ops); {
-	case n == 0 && len(v.args) == 0:
-		return v.base[slot]
-	case n > 0 && v.ops[n-1].Slot == slot && v.ops[n-1].Verb == Set:
-		return v.ops[n-1].Val
+	slot, err := v.schema.Slot(d)
+	if err != nil {
+		v.Fail(err)
+		stop(err)
 	}
 	return v.load(slot)
 }
 
-// slot returns that of d, or -1 after noting the mistake.
-func (v *View) slot(d *Def) int32 {
-	slot, err := v.schema.Slot(d)
-	if err != nil {
-		v.Fail(err)
-		return -1
-	}
-	return slot
-}
-
+// load returns a channel's value with the arguments and writes applied.
 func (v *View) load(slot int32) any {
 	if len(v.ops) == 0 && len(v.args) == 0 {
 		return v.base[slot]
 	}
-	d, m := v.schema.Defs[slot], v.memoOf(slot)
-	for ; int(m.n) < len(v.ops); m.n++ {
-		if op := &v.ops[m.n]; op.Slot == slot {
-			m.val = d.Apply(m.val, op)
+	if n := len(v.ops); n > 0 && v.ops[n-1].Slot == slot && v.ops[n-1].Verb == Set {
+		return v.ops[n-1].Val
+	}
+	d := v.schema.Defs[slot]
+	c := v.cached(slot)
+	for ; int(c.n) < len(v.ops); c.n++ {
+		op := &v.ops[c.n]
+		if op.Slot == slot {
+			c.val = d.Apply(c.val, op)
 		}
 	}
-	return m.val
+	return c.val
 }
 
-func (v *View) memoOf(slot int32) *memo {
-	for i := range v.memo {
-		if v.memo[i].slot == slot {
-			return &v.memo[i]
+// cached returns the cache's entry for a slot, which it adds if need be.
+func (v *View) cached(slot int32) *cached {
+	for i := range v.cache {
+		if v.cache[i].slot == slot {
+			return &v.cache[i]
 		}
 	}
 	val := v.base[slot]
@@ -123,8 +114,8 @@ func (v *View) memoOf(slot int32) *memo {
 			}
 		}
 	}
-	v.memo = append(v.memo, memo{slot: slot, val: val})
-	return &v.memo[len(v.memo)-1]
+	v.cache = append(v.cache, cached{slot: slot, val: val})
+	return &v.cache[len(v.cache)-1]
 }
 
 // Touches reports whether any of ops writes slot.
@@ -138,14 +129,12 @@ func Touches(ops []Op, slot int32) bool {
 }
 
 func (v *View) write(d *Def, verb Verb, key string, val any) {
-	slot := v.schema.near(d)
-	if slot < 0 {
-		if slot = v.slot(d); slot < 0 {
-			return
-		}
-	}
+	slot, err := v.schema.Slot(d)
 	switch {
-	case verb == Touch && (!v.fresh || Touches(v.ops, slot)):
+	case err != nil:
+		v.Fail(err)
+		return
+	case verb == Touch && (!v.arguments || Touches(v.ops, slot)):
 		return
 	case verb == Touch:
 		verb = Clear
@@ -153,16 +142,18 @@ func (v *View) write(d *Def, verb Verb, key string, val any) {
 		v.Fail(fmt.Errorf("channel %q has no message with id %q to remove", d.Name, key))
 		return
 	}
-	op := Op{Slot: slot, Verb: verb, Key: key, Val: val}
-	if v.seal {
-		if err := d.Seal(&op); err != nil {
-			v.Fail(err)
-			return
-		}
-	} else if d.slices && val != nil {
+	v.ops = append(v.ops, Op{Slot: slot, Verb: verb, Key: key, Val: val})
+	if d.isSlice && val != nil {
 		clip(val)
 	}
-	v.ops, v.folds = append(v.ops, op), v.folds || verb == Fold
+	if !v.seal {
+		return
+	}
+	last := len(v.ops) - 1
+	if err := d.Seal(&v.ops[last]); err != nil {
+		v.ops = v.ops[:last]
+		v.Fail(err)
+	}
 }
 
 // hasMessage counts messages that the view itself removed, so that removing
@@ -183,10 +174,6 @@ func (v *View) Fail(err error) {
 // Err returns the view's first mistake.
 func (v *View) Err() error { return v.err }
 
-// Folds reports whether committing the writes made since Init calls a reducer,
-// which may panic.
-func (v *View) Folds() bool { return v.folds }
-
 // Ops returns the writes.
 func (v *View) Ops() []Op { return v.ops }
 
@@ -196,7 +183,7 @@ func (v *View) Ops() []Op { return v.ops }
 func (v *View) Commit(values []any) {
 	for i := range v.ops {
 		switch op := &v.ops[i]; {
-		case len(v.memo) > 0 && !Touches(v.args, op.Slot):
+		case len(v.cache) > 0 && !Touches(v.args, op.Slot):
 			values[op.Slot] = v.load(op.Slot)
 		case op.Verb == Set:
 			values[op.Slot] = op.Val
@@ -232,7 +219,7 @@ func (v *View) Absorb(ops []Op, up []int32, since int, child []any) error {
 	}
 	for _, op := range ops {
 		op.Slot = up[op.Slot]
-		v.ops, v.folds = append(v.ops, op), v.folds || op.Verb == Fold
+		v.ops = append(v.ops, op)
 	}
 	if child == nil || len(meanwhile) > 0 {
 		return nil
@@ -240,7 +227,7 @@ func (v *View) Absorb(ops []Op, up []int32, since int, child []any) error {
 	for i, slot := range up {
 		// The two graphs may fold with different reducers.
 		if slot >= 0 && v.schema.Defs[slot].Kind != Reduce && Touches(ops, int32(i)) {
-			*v.memoOf(slot) = memo{slot, int32(len(v.ops)), child[i]}
+			*v.cached(slot) = cached{slot, int32(len(v.ops)), child[i]}
 		}
 	}
 	return nil

@@ -24,6 +24,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/servicetest"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A scenario is a set of threads: how to write them, the graphs that a queue
@@ -110,6 +111,26 @@ func newQueue(t *testing.T, graphs map[string]*graph.Graph, executor queue.Execu
 	return q
 }
 
+// allValues returns every channel of a state, as format 1's release listed them.
+// Today internal channels are not listed, and are read by name.
+func allValues(t *testing.T, v *graph.Values) map[string]json.RawMessage {
+	t.Helper()
+	values := must(v.JSON())(t)
+	for _, name := range []string{"agent_starting", "agent_strikes", "files_cleaned", "files_own_backend", "fork_history", "fork_system"} {
+		same(t, values[name] == nil, true)
+		if value := state.Value[json.RawMessage](name).Get(v); value != nil {
+			values[name] = value
+		}
+	}
+	for _, name := range []string{"files_changes", "files_seen", "prompt_sections"} {
+		same(t, values[name] == nil, true)
+		if entries := maps.Collect(state.Map[json.RawMessage](name).All(v)); len(entries) > 0 {
+			values[name] = must(json.Marshal(entries))(t)
+		}
+	}
+	return values
+}
+
 // contents lists all that can be read. It names each field, so that structs
 // may gain others.
 func contents(t *testing.T, db checkpoint.RunSaver, s scenario) string {
@@ -118,7 +139,7 @@ func contents(t *testing.T, db checkpoint.RunSaver, s scenario) string {
 	ctx, archive := t.Context(), graph.Archive{Saver: db}
 	show := func(s *graph.Snapshot) {
 		fmt.Fprintln(&out, "checkpoint", s.Namespace, s.Checkpoint, s.Parent, s.Step, s.Source, s.Time.UnixMicro(), s.Status)
-		values := must(s.JSON())(t)
+		values := allValues(t, &s.Values)
 		for _, name := range slices.Sorted(maps.Keys(values)) {
 			fmt.Fprintln(&out, " ", name, string(values[name]))
 		}
@@ -158,7 +179,7 @@ func contents(t *testing.T, db checkpoint.RunSaver, s scenario) string {
 			show(e.State)
 		}
 		if e.Update != nil {
-			fmt.Fprintln(&out, " ", string(must(json.Marshal(must(e.Update.JSON())(t)))(t)))
+			fmt.Fprintln(&out, " ", string(must(json.Marshal(allValues(t, &e.Update.Values)))(t)))
 		}
 	}
 	return out.String()

@@ -2,31 +2,32 @@ package record
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
-// A Journal numbers a run's records and writes them, in order, under its
+// A Journal numbers a thread's new records and writes them, in order, under a
 // claim. Records that parallel tasks add while a write is under way share the
 // next one. After a write fails, nothing more is written.
 type Journal struct {
-	ctx   context.Context // never cancelled: finished work is saved regardless
+	ctx   context.Context // ctx is never cancelled: finished work is saved regardless.
 	claim checkpoint.Claim
-	data  func() []byte // the head's data, or nil if unchanged
+	data  func() []byte // data returns the head's data, or nil if that is unchanged.
 
-	// Full during a write. Waiting on a mutex would stop the clock of a
-	// testing/synctest bubble whose saver is slow.
+	// writing is full during a write. Waiting on a mutex instead would stop the
+	// clock of a testing/synctest bubble whose saver is slow.
 	writing chan struct{}
+	writer  sync.WaitGroup
 
-	mu      sync.Mutex
-	seq     uint64
-	status  checkpoint.Status
-	batch   checkpoint.Batch
-	queued  int // bytes in batch
-	err     error
-	running bool // the background writer is
-	wg      sync.WaitGroup
+	mu         sync.Mutex
+	seq        uint64            // seq is that of the latest record.
+	status     checkpoint.Status // status is the thread's, once batch is stored.
+	batch      checkpoint.Batch  // batch is what waits to be written.
+	queued     int               // queued is the size of the records in batch.
+	background bool              // background is set while the background writer runs.
+	err        error
 }
 
 // maxQueued bounds what [Journal.Start] lets wait in memory.
@@ -35,35 +36,53 @@ const maxQueued = 16 << 20
 // NewJournal returns a journal that continues from head.
 func NewJournal(ctx context.Context, claim checkpoint.Claim, head checkpoint.Thread, data func() []byte) *Journal {
 	return &Journal{
-		ctx: context.WithoutCancel(ctx), claim: claim, data: data,
-		writing: make(chan struct{}, 1), seq: head.Seq, status: head.Status,
+		ctx:     context.WithoutCancel(ctx),
+		claim:   claim,
+		data:    data,
+		writing: make(chan struct{}, 1),
+		seq:     head.Seq,
+		status:  head.Status,
 	}
 }
 
-// Add queues r, and with it the thread's status if that is not empty. It
-// returns r's Seq and what reading it will cost.
-func (j *Journal) Add(log string, r Record, status checkpoint.Status) (seq uint64, cost int) {
-	u := encode(r)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.seq++
-	j.batch.Append = append(j.batch.Append, u.seal(log, j.seq))
-	j.queued += len(u.data)
-	j.setStatus(status)
-	return j.seq, len(u.data) + Overhead
+// An Entry is a record and the log that it is for.
+type Entry struct {
+	Log    string
+	Record Record
 }
 
-// SetStatus queues a change of the thread's status.
-func (j *Journal) SetStatus(status checkpoint.Status) {
+// Add queues entries, which will be stored in one write, and with them the
+// thread's status if that is not empty. It returns the Seq of the first entry
+// and what reading that will cost.
+func (j *Journal) Add(status checkpoint.Status, entries ...Entry) (seq uint64, cost int) {
+	encoded := make([]unsealed, len(entries))
+	for i, e := range entries {
+		encoded[i] = encode(e.Record)
+	}
+
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.setStatus(status)
-}
-
-func (j *Journal) setStatus(status checkpoint.Status) {
 	if status != "" && status != j.status {
-		j.status, j.batch.Status = status, status
+		j.status = status
+		j.batch.Status = status
 	}
+	if len(entries) == 0 {
+		return 0, 0
+	}
+	seq = j.seq + 1
+	for i, u := range encoded {
+		j.seq++
+		j.batch.Append = append(j.batch.Append, u.seal(entries[i].Log, j.seq))
+		j.queued += len(u.data)
+	}
+	return seq, len(encoded[0].data) + Overhead
+}
+
+// NextSeq returns the Seq that the next record will have.
+func (j *Journal) NextSeq() uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.seq + 1
 }
 
 // SetMetadata queues metadata to be merged into the head's.
@@ -75,32 +94,42 @@ func (j *Journal) SetMetadata(metadata map[string]string) {
 
 // Flush returns once everything queued before the call is stored.
 func (j *Journal) Flush() error {
-	j.mu.Lock()
-	seq := j.seq
-	j.mu.Unlock()
-
+	next := j.NextSeq()
 	j.writing <- struct{}{}
 	defer func() { <-j.writing }()
+
 	j.mu.Lock()
-	b, err := j.batch, j.err
-	// The write we waited for may have taken ours. Leave newer records to
-	// those who added them.
-	if err != nil || len(b.Append) > 0 && b.Append[0].Seq > seq {
+	batch, err := j.batch, j.err
+	// The write that we waited for may have stored our records. Newer ones are
+	// left to those who added them.
+	if err != nil || len(batch.Append) > 0 && batch.Append[0].Seq >= next {
 		j.mu.Unlock()
 		return err
 	}
-	j.batch, j.queued = checkpoint.Batch{}, 0
+	j.batch = checkpoint.Batch{}
+	j.queued = 0
 	j.mu.Unlock()
 
-	b.Data = j.data()
-	if len(b.Append) == 0 && b.Status == "" && b.Data == nil && len(b.Metadata) == 0 {
+	batch.Data = j.data()
+	if !batch.Stores() {
 		return nil
 	}
-	err = j.claim.Write(j.ctx, b)
+	err = j.write(batch)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.err = err
 	return err
+}
+
+// write turns a saver's panic into an error, since it may run on a goroutine
+// where nothing else would recover it.
+func (j *Journal) write(batch checkpoint.Batch) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("the checkpointer panicked: %v", v)
+		}
+	}()
+	return j.claim.Write(j.ctx, batch)
 }
 
 // Start has what is queued written in the background. It waits only if the
@@ -112,25 +141,25 @@ func (j *Journal) Start() error {
 		return j.Flush()
 	}
 	defer j.mu.Unlock()
-	if !j.running && j.err == nil {
-		j.running = true
-		j.wg.Go(j.drain)
+	if !j.background && j.err == nil {
+		j.background = true
+		j.writer.Go(j.flushUntilEmpty)
 	}
 	return j.err
 }
 
-func (j *Journal) drain() {
+func (j *Journal) flushUntilEmpty() {
 	for more := true; more; {
 		err := j.Flush()
 		j.mu.Lock()
 		more = err == nil && len(j.batch.Append) > 0
-		j.running = more
+		j.background = more
 		j.mu.Unlock()
 	}
 }
 
-// Close stores what is queued and waits for the background writer.
+// Close waits for the background writer, and stores what is still queued.
 func (j *Journal) Close() error {
-	j.wg.Wait()
+	j.writer.Wait()
 	return j.Flush()
 }

@@ -10,7 +10,7 @@ import (
 
 // Keep returns the records of a log called name that has only the given
 // points, under their old Seqs. A point whose parent goes is stored whole.
-func (l *Log) Keep(ctx context.Context, name string, points []*Point) ([]checkpoint.Record, error) {
+func (l *Reader) Keep(ctx context.Context, name string, points []*Point) ([]checkpoint.Record, error) {
 	kept := map[uint64]bool{}
 	for _, p := range points {
 		kept[p.Seq] = true

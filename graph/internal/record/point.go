@@ -9,7 +9,7 @@ import (
 type Point struct {
 	*Commit
 	Tasks []TaskState
-	log   *Log
+	log   *Reader
 }
 
 // State reads what the point's state depends on, and returns a function that
@@ -44,8 +44,14 @@ func (p *Point) Targets() []Target {
 func (p *Point) Whole(s State) *Commit {
 	c := *p.Commit
 	c.Full, c.Merged, c.Next = true, nil, p.Targets()
-	c.Changes, c.Base, c.Owed = s.Values.Changes(nil), s.Base, s.Owed
+	c.Changes, c.Base, c.Handback = s.Values.Changes(nil), s.Base, s.Handback
 	return &c
+}
+
+// Held reports whether a breakpoint still stops the run at the point. Any
+// record about one of its tasks shows that the run was let past.
+func (p *Point) Held() bool {
+	return p.Break && !slices.ContainsFunc(p.Tasks, func(t TaskState) bool { return t.Touched() })
 }
 
 // A TaskState is the sum of a task's records.
@@ -77,21 +83,56 @@ func (s *TaskState) add(t *Task) {
 // Touched reports whether anything is recorded of the task.
 func (s *TaskState) Touched() bool { return s.Seq != 0 || len(s.Notes) > 0 }
 
+// Answers returns the answers that stand, by the ids of their questions.
+func (s *TaskState) Answers() map[string][]byte {
+	answers := map[string][]byte{}
+	for _, n := range s.Notes {
+		switch n.Kind {
+		case Answer:
+			answers[n.ID] = n.Data
+		case Withdrawal:
+			delete(answers, n.ID)
+		}
+	}
+	return answers
+}
+
 // Questions returns the task's own questions that await an answer.
 func (s *TaskState) Questions() []Note {
+	if len(s.Open) == 0 {
+		return nil
+	}
+	answers := s.Answers()
 	var open []Note
 	for _, n := range s.Notes {
-		switch {
-		case n.Kind == Question && slices.Contains(s.Open, n.ID):
+		_, answered := answers[n.ID]
+		if n.Kind == Question && !answered && slices.Contains(s.Open, n.ID) {
 			open = append(open, n)
-		case n.Kind == Answer:
-			open = slices.DeleteFunc(open, func(q Note) bool { return q.ID == n.ID })
 		}
 	}
 	return open
 }
 
-// Children returns the notes of the child runs that the task started.
+// HasUnusedAnswer reports whether the task has been answered and has not been
+// seen to run since.
+func (s *TaskState) HasUnusedAnswer() bool {
+	return s.Status == Pending && len(s.Questions()) < len(s.Open)
+}
+
+// Children returns the notes of the task's child runs: the latest for each key.
 func (s *TaskState) Children() []Note {
-	return slices.DeleteFunc(slices.Clone(s.Notes), func(n Note) bool { return n.Kind != Child })
+	var children []Note
+	places := map[string]int{}
+	for _, n := range s.Notes {
+		if n.Kind != Child {
+			continue
+		}
+		if i, ok := places[n.Key]; ok {
+			children[i] = n
+			continue
+		}
+		places[n.Key] = len(children)
+		children = append(children, n)
+	}
+	return children
 }

@@ -1,29 +1,43 @@
-// Package record is the stored form of a run: what its records hold, how they
-// are written, and how a checkpoint is read back from them. It needs no graph.
-// docs/durability.md describes the format.
+// Package record is the stored form of a thread: what its records hold, how
+// they are written, and how a checkpoint is read back from them. It needs no
+// graph. docs/durability.md describes the format.
 package record
 
-import "github.com/deepgraph-go/deepgraph/internal/channel"
+import (
+	"fmt"
 
-// RootLog is the log of a thread's outermost graph. Each child run has its
-// own, named by its id.
-const RootLog = ""
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+)
 
-// A Record is a [Commit] or a [Task].
+// A Record is a [Commit], a [Task], a [Run] or a [Decision]. The Seq of each is
+// its number in the thread, which the saver keeps beside it.
 type Record interface {
 	code(*codec)
 	kind() byte
 }
 
-// A Commit is a checkpoint: one step's changes, and what runs next.
+// A Field is a tagged field that a later release has added to a record. This
+// release keeps such fields as they are, and refuses a record with one that is
+// Required.
+type Field struct {
+	Tag      uint64
+	Required bool
+	Data     []byte
+}
+
+// A Commit is the record of a checkpoint: one step's changes, and what runs next.
 type Commit struct {
-	Seq    uint64 // its id; kept by the saver, not in the record
+	Seq    uint64
 	Parent uint64
 	Step   int
 	Source Source
-	Time   int64  // Unix microseconds
-	Salt   uint64 // random; with its index, it identifies a task of Next
-	Break  bool   // a breakpoint stops the run here
+	Time   int64  // Time is in Unix microseconds.
+	Salt   uint64 // Salt is random. With an index, it identifies a task of Next.
+	Break  bool   // Break is set if a breakpoint stops the run here.
+
+	// Run identifies the run that an outermost graph's commit belongs to. It is
+	// the Seq of the commit that began the run, or 0 for a run of format 1.
+	Run uint64
 
 	// The state is the parent's, then the writes of the Merged task records,
 	// then Changes. A Full commit starts from nothing instead.
@@ -38,9 +52,12 @@ type Commit struct {
 	Deferred  []string
 	Exit      *Exit
 
-	// A child's Full commit also has these.
-	Base *Base
-	Owed []channel.Change // its writes so far, for the parent
+	// A child's Full commit also has its Base, and in Handback the writes that
+	// it has made so far for its parent.
+	Base     *Base
+	Handback []channel.Change
+
+	Fields []Field
 }
 
 // Source says what made a commit.
@@ -73,67 +90,143 @@ type Exit struct{ Targets []Target }
 
 // A Base ties a child run to the task that started it.
 type Base struct {
-	Log   string // the parent's
-	At    uint64 // the parent's commit that Inherit changes refer to
+	// Log and At name the parent's commit, which Inherit changes refer to. Salt
+	// and Index identify the task.
+	Log   string
+	At    uint64
 	Salt  uint64
 	Index int
 
-	Graph    string
-	Shadowed []string // channels that the input made the child's own
+	Graph     string
+	Arguments []string // Arguments are the channels that the input made the child's own.
+
+	// Carries is set if the child passes on the channels that it does not
+	// declare. Children of format 1 do not.
+	Carries bool
 }
 
 // A Task record adds to what is known of one task of a commit.
 type Task struct {
 	Seq   uint64
-	At    uint64 // the commit
+	At    uint64 // At is the Seq of the commit.
 	Index int
 
 	Status Status
 	Error  string
-	Open   []string // if Paused, the ids of the task's own open questions
+	Open   []string // Open has the ids of the questions that the task paused on.
 	Notes  []Note
 
-	// If Done:
+	// The rest are set if the task is Done. Next comes from Goto, Send and
+	// routes, since edges are in the graph. Handled is set if the error handler
+	// finished the task, so that the node's edges do not fire.
 	Writes  []channel.Change
-	Next    []Target // from Goto, Send and routes; edges are in the graph
+	Next    []Target
 	Exit    *Exit
-	Handled bool // by the error handler, so the node's edges do not fire
+	Handled bool
+
+	Fields []Field
 }
+
+// TaskID returns the id of a commit's task.
+func TaskID(salt uint64, index int) string { return fmt.Sprintf("%016x%08x", salt, index) }
 
 // Status says how a task stands.
 type Status uint8
 
-// The statuses. Pending is also that of a task with no record.
+// The statuses. Pending is also that of a task with no record, and Unchanged
+// is that of a record which only adds notes.
 const (
 	Pending Status = iota
 	Paused
 	Failed
 	Done
-	Unchanged // the record only adds notes
+	Unchanged
 )
 
 // A Note is something that a task must find again when it restarts.
 type Note struct {
 	Kind NoteKind
+
 	// Seq is that of the record which first held the note. It is stored only
 	// in copies, which edits and forks make.
-	Seq    uint64
+	Seq uint64
+
 	Key    string
 	N      int
 	ID     string
 	Data   []byte
 	Schema []byte
+	Digest []byte
+
+	Fields []Field
 }
 
-// NoteKind says what a note holds.
+// NoteKind says what a note holds. A reader passes over a kind that it does not know.
 type NoteKind uint8
 
-// The kinds of note, and the fields they use.
+// The kinds of note.
 const (
-	Question NoteKind = iota // Key, ID, Data, Schema
-	Answer                   // ID, Data
-	Result                   // a durable step's: Key, Data
-	Child                    // Key, ID, and the name it runs under in Data
-	Failure                  // the error that the handler is to get: Data
-	Effect                   // in an effect's own log: the number of starts in N, Data
+	// Question has a Key, an ID, what it shows in Data, and the answer's Schema.
+	Question NoteKind = iota
+
+	// Answer has the question's ID, and the answer in Data.
+	Answer
+
+	// Result has a durable step's Key, and its result in Data.
+	Result
+
+	// Child has a child run's Key and ID, its name in Data, and the Digest of
+	// its input. It replaces an earlier child with that key.
+	Child
+
+	// Failure has in Data the error that the node's handler is to get.
+	Failure
+
+	// Effect is the only note of a record in an effect's own log. It has the
+	// number of starts in N, and the latest one's detail in Data.
+	Effect
+
+	// Withdrawal takes back the answer to the question with its ID.
+	Withdrawal
+
+	// ChildEffect says that the child with its ID, or a run below that, has
+	// started the effect whose log is Key.
+	ChildEffect
+)
+
+// A Run record holds the settings of a run, as JSON. It replaces any earlier
+// record with its ID, which is what the run's commits have in [Commit.Run].
+type Run struct {
+	Seq  uint64
+	ID   uint64
+	Data []byte
+
+	Fields []Field
+}
+
+// A Decision record is one event in the life of the question with its ID.
+type Decision struct {
+	Seq   uint64
+	Event Event
+	ID    string
+	Time  int64 // Time is in Unix microseconds, or 0 if it is not known.
+
+	Namespace, Node, Key string
+	By                   string
+	Data                 []byte
+
+	Fields []Field
+}
+
+// Event says what a [Decision] record reports. A reader passes over an event
+// that it does not know.
+type Event uint8
+
+// The events.
+const (
+	Asked     Event = iota // It has Namespace, Node and Key, and what was shown in Data.
+	Answered               // It has By, and the answer in Data.
+	Withdrawn              // The answer was taken back before anything used it.
+	Started                // The task started an effect, whose detail is in Data.
+	Finished               // The task finished.
 )

@@ -25,11 +25,11 @@ const childLog = "child"
 func samples() []record.Record {
 	long := []byte(`"` + string(bytes.Repeat([]byte("x"), 130)) + `"`)
 	put := channel.Change{Channel: "l", Kind: channel.List, Verb: channel.Put, Data: long}
-	owed := channel.Change{Channel: "m", Kind: channel.Map, Verb: channel.Put, Up: true, Key: "k", Data: []byte("1")}
+	shared := channel.Change{Channel: "m", Kind: channel.Map, Verb: channel.Put, Up: true, Key: "k", Data: []byte("1")}
 	send := record.Target{Node: "b", Send: true, Args: []channel.Change{put, put}}
 	return []record.Record{
 		&record.Commit{Seq: 1, Full: true, Time: 1e15, Salt: 1 << 63, Changes: []channel.Change{put}, Next: []record.Target{{Node: "a"}}},
-		&record.Task{Seq: 2, At: 1, Status: record.Done, Writes: []channel.Change{owed}, Next: []record.Target{send}, Exit: &record.Exit{}, Handled: true},
+		&record.Task{Seq: 2, At: 1, Status: record.Done, Writes: []channel.Change{shared}, Next: []record.Target{send}, Exit: &record.Exit{}, Handled: true},
 		&record.Commit{
 			Seq: 3, Parent: 1, Step: 1, Source: record.Step, Break: true, Merged: []uint64{2}, Next: []record.Target{{Node: "c"}},
 			Joins: []record.Join{{Node: "j", N: 1, Arrived: []string{"a"}}}, Deferred: []string{"d"},
@@ -39,9 +39,9 @@ func samples() []record.Record {
 			{Kind: record.Child, ID: childLog},
 		}},
 		&record.Commit{
-			Seq: 5, Full: true, DropSends: true, Exit: &record.Exit{Targets: []record.Target{{Node: "c"}}}, Owed: []channel.Change{owed},
+			Seq: 5, Full: true, DropSends: true, Exit: &record.Exit{Targets: []record.Target{{Node: "c"}}}, Handback: []channel.Change{shared},
 			Changes: []channel.Change{{Channel: "l", Kind: channel.List, Verb: channel.Inherit, Data: []byte("[0,1]")}},
-			Base:    &record.Base{Log: record.RootLog, At: 3, Salt: 7, Index: 1, Graph: "g", Shadowed: []string{"s"}},
+			Base:    &record.Base{Log: record.RootLog, At: 3, Salt: 7, Index: 1, Graph: "g", Arguments: []string{"s"}},
 		},
 	}
 }
@@ -62,15 +62,63 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-// If this fails, stored threads no longer load: raise Version instead.
-func TestFormatIsStable(t *testing.T) {
-	for i, want := range []string{
+func TestFormat1IsRead(t *testing.T) {
+	for i, stored := range []string{
 		"01430101010000010001020001016300000001016a01010161010164000000b248c88d",
 		"0154030101016501026964020002016b010269640231087472756503000000056368696c64000000000000491f5173",
 		"0143000000000000010001016c020600000a5b302c315d000100000101016300000100030701016701017301016d030201016b0231f8e97fbd",
 	} {
-		if got := hex.EncodeToString(encoded()[2+i].Data); got != want {
-			t.Errorf("record %d is now %s", 3+i, got)
+		data, _ := hex.DecodeString(stored)
+		got, err := record.Decode(checkpoint.Record{Seq: uint64(3 + i), Data: data})
+		if want := samples()[2+i]; err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v and error %v, want %+v", got, err, want)
+		}
+	}
+}
+
+// format2Samples has a record of each kind, with what format 1 did not have.
+func format2Samples() []record.Record {
+	later := []record.Field{{Tag: 9, Data: []byte("x")}}
+	internal := channel.Change{Channel: "v", Kind: channel.Value, Access: channel.Internal, Verb: channel.Set, Data: []byte("1")}
+	return []record.Record{
+		&record.Commit{Seq: 2, Run: 1, Changes: []channel.Change{internal}, Base: &record.Base{At: 1, Carries: true}, Fields: later},
+		&record.Task{Seq: 2, Notes: []record.Note{{Kind: record.Child, Digest: []byte("d"), Fields: later}}, Fields: later},
+		&record.Run{Seq: 2, ID: 1, Data: []byte("{}"), Fields: later},
+		&record.Decision{Seq: 2, Event: record.Answered, ID: "q", Time: 5, Namespace: "s", Node: "n", Key: "k", By: "b", Data: []byte("1"), Fields: later},
+	}
+}
+
+// If this fails, stored threads no longer load: add a tagged field instead.
+func TestFormatIsStable(t *testing.T) {
+	want := []string{
+		"024300000000000000000101760101000002310200000000000100010000000001000101090002785bbd7ace",
+		"025400000000000103000000000000026401090002780000000001090002786f9ef5d5",
+		"025201047b7d010900027805e105ae",
+		"0244010171050173016e016b0162023101090002780e00862b",
+	}
+	for i, sample := range format2Samples() {
+		stored := record.Encode(record.RootLog, 2, sample)
+		if got := hex.EncodeToString(stored.Data); got != want[i] {
+			t.Errorf("record %d is now %s", i, got)
+		}
+		got, err := record.Decode(stored)
+		if err != nil || !reflect.DeepEqual(got, sample) {
+			t.Errorf("got %+v and error %v, want %+v", got, err, sample)
+		}
+	}
+}
+
+func TestFieldThatMustBeUnderstood(t *testing.T) {
+	required := []record.Field{{Tag: 9, Required: true}}
+	for _, r := range []record.Record{
+		&record.Commit{Fields: required},
+		&record.Task{Notes: []record.Note{{Fields: required}}},
+		&record.Run{Fields: required},
+		&record.Decision{Fields: required},
+	} {
+		_, err := record.Decode(record.Encode(record.RootLog, 1, r))
+		if !errors.Is(err, checkpoint.ErrNewerFormat) {
+			t.Errorf("%T gave error %v", r, err)
 		}
 	}
 }
@@ -140,7 +188,7 @@ func typed(t *testing.T, err error) bool {
 }
 
 func readAll(t *testing.T, thread *record.Thread, name string) {
-	log := thread.Open(t.Context(), name, 0)
+	log := thread.Read(t.Context(), name, 0)
 	defer log.Close()
 	for {
 		at, err := log.Next()

@@ -21,50 +21,55 @@ type Thread struct {
 	parents sync.Map // from its Seq to its channel.Stored
 }
 
-// Open returns a reader of the records of log with Seq at most upTo, or of
+// Read returns a reader of the records of log with Seq at most upTo, or of
 // all if that is 0. The caller must close it.
-func (t *Thread) Open(ctx context.Context, log string, upTo uint64) *Log {
-	l := &Log{thread: t, at: map[uint64][]*Task{}, links: map[uint64]*link{}}
-	l.next, l.stop = iter.Pull2(t.read(ctx, log, upTo))
+func (t *Thread) Read(ctx context.Context, log string, upTo uint64) *Reader {
+	l := &Reader{thread: t, at: map[uint64][]*Task{}, links: map[uint64]*link{}}
+	l.next, l.stop = iter.Pull2(t.readPastDamage(ctx, log, upTo))
 	return l
 }
 
-// read is the saver's Read, except that it goes on past a record that the
+// readPastDamage is the saver's Read, except that it goes on past a record that the
 // saver finds damaged. The error then comes with that record's Seq, which is
 // found by asking for less and less until the reading works again.
-func (t *Thread) read(ctx context.Context, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
+func (t *Thread) readPastDamage(ctx context.Context, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
 	return func(yield func(checkpoint.Record, error) bool) {
-		var damage error
+		var damage error // damage is the error of the record after upTo.
 		for ; ; upTo-- {
-			var r checkpoint.Record
-			var err error
-			for r, err = range t.Saver.Read(ctx, t.ID, log, upTo) {
+			var failure error
+			for r, err := range t.Saver.Read(ctx, t.ID, log, upTo) {
 				if err != nil {
+					failure = err
 					break
 				}
-				if damage != nil && !yield(checkpoint.Record{Seq: upTo + 1}, damage) || !yield(r, nil) || r.Seq == 1 {
+				if damage != nil && !yield(checkpoint.Record{Seq: upTo + 1}, damage) {
 					return
 				}
-				damage, upTo = nil, r.Seq-1
+				if !yield(r, nil) || r.Seq == 1 {
+					return
+				}
+				damage = nil
+				upTo = r.Seq - 1
 			}
-			passable := errors.Is(err, checkpoint.ErrCorrupt)
+			damage = cmp.Or(damage, failure)
+			passable := errors.Is(failure, checkpoint.ErrCorrupt)
 			if passable && upTo == 0 {
-				head, _ := t.Saver.Thread(ctx, t.ID) // without it, the damage is final
+				head, _ := t.Saver.Thread(ctx, t.ID) // Without a head, the damage is final.
 				upTo = head.Seq
 			}
-			if damage = cmp.Or(damage, err); !passable || upTo <= 1 {
-				if damage != nil {
-					yield(checkpoint.Record{}, damage)
-				}
-				return
+			if !passable || upTo <= 1 {
+				break
 			}
+		}
+		if damage != nil {
+			yield(checkpoint.Record{}, damage)
 		}
 	}
 }
 
 // Head returns a log's newest commit without its state, or nil.
 func (t *Thread) Head(ctx context.Context, log string) (*Point, error) {
-	l := t.Open(ctx, log, 0)
+	l := t.Read(ctx, log, 0)
 	defer l.Close()
 	return l.Next()
 }
@@ -79,7 +84,7 @@ type Loaded struct {
 // Load returns the commit seq of log, with nothing known of its tasks. If seq
 // is 0 it returns the newest, with its tasks, or nil if there is none.
 func (t *Thread) Load(ctx context.Context, log string, seq uint64) (*Loaded, error) {
-	l := t.Open(ctx, log, seq)
+	l := t.Read(ctx, log, seq)
 	defer l.Close()
 	p, err := l.Next()
 	switch {
@@ -112,15 +117,36 @@ func (t *Thread) inherited(ctx context.Context, b *Base) (channel.Stored, error)
 	return parent.State.Values, nil
 }
 
-// Points returns all of a log's commits, newest first, without their states.
-func (t *Thread) Points(ctx context.Context, log string) (points []*Point, err error) {
-	l := t.Open(ctx, log, 0)
-	defer l.Close()
-	for {
-		p, err := l.Next()
-		if p == nil {
-			return points, err
+// Records yields the records of a log that holds only Rs, newest first.
+func Records[R Record](ctx context.Context, t *Thread, log string) iter.Seq2[R, error] {
+	return func(yield func(R, error) bool) {
+		for stored, err := range t.Saver.Read(ctx, t.ID, log, 0) {
+			var rec Record
+			if err == nil {
+				rec, err = Decode(stored)
+			}
+			typed, ok := rec.(R)
+			if err == nil && !ok {
+				err = fmt.Errorf("%w: record %d does not belong in log %q", checkpoint.ErrCorrupt, stored.Seq, log)
+			}
+			if !yield(typed, err) || err != nil {
+				return
+			}
 		}
-		points = append(points, p)
 	}
+}
+
+// Run returns the settings that are stored for a run, or nil.
+func (t *Thread) Run(ctx context.Context, id uint64) ([]byte, error) {
+	for r, err := range Records[*Run](ctx, t, RunLog) {
+		switch {
+		case err != nil:
+			return nil, err
+		case r.ID == id:
+			return r.Data, nil
+		case r.Seq < id: // This and the rest are from before the run began.
+			return nil, nil
+		}
+	}
+	return nil, nil
 }

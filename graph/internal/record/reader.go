@@ -14,19 +14,20 @@ import (
 // Overhead is what reading one more record costs, counted in bytes.
 const Overhead = 128
 
-// A Log reads one log backwards, no further than it has to. A damaged record
+// A Reader reads one log backwards, no further than it has to. A damaged record
 // is an error only for what depends on it.
-type Log struct {
-	Cost int // of the records read so far
+type Reader struct {
+	// Cost is the size of the records read so far, with their overhead.
+	Cost int
 
 	thread *Thread
 	next   func() (checkpoint.Record, error, bool)
 	stop   func()
-	err    error // why reading ended early
+	err    error // err is why the reading ended early.
 
-	entries []entry // newest first
-	cursor  int     // of Next
-	at      map[uint64][]*Task
+	entries []entry            // entries are the records read so far, newest first.
+	cursor  int                // cursor is where in entries Next goes on.
+	at      map[uint64][]*Task // at has the task records by their commit.
 	links   map[uint64]*link
 }
 
@@ -37,10 +38,10 @@ type entry struct {
 }
 
 // Close ends the reading. Points that the log has returned stay usable.
-func (l *Log) Close() { l.stop() }
+func (l *Reader) Close() { l.stop() }
 
-// more reads one record.
-func (l *Log) more() bool {
+// more reads one record, and reports whether there was one.
+func (l *Reader) more() bool {
 	if l.err != nil {
 		return false
 	}
@@ -61,7 +62,8 @@ func (l *Log) more() bool {
 	return true
 }
 
-func find[R Record](l *Log, seq uint64) (rec R, err error) {
+// find returns the record with the given Seq, which must be an R.
+func find[R Record](l *Reader, seq uint64) (rec R, err error) {
 	for (len(l.entries) == 0 || l.entries[len(l.entries)-1].seq > seq) && l.more() {
 		continue
 	}
@@ -84,7 +86,7 @@ func find[R Record](l *Log, seq uint64) (rec R, err error) {
 
 // Next returns the newest commit that it has not yet returned, or nil. After
 // an error about one record it can be called again.
-func (l *Log) Next() (*Point, error) {
+func (l *Reader) Next() (*Point, error) {
 	for l.cursor < len(l.entries) || l.more() {
 		e := l.entries[l.cursor]
 		l.cursor++
@@ -100,7 +102,8 @@ func (l *Log) Next() (*Point, error) {
 	return nil, err
 }
 
-func (l *Log) point(c *Commit) (*Point, error) {
+// point joins a commit with the task records that have been read.
+func (l *Reader) point(c *Commit) (*Point, error) {
 	p := &Point{Commit: c, log: l}
 	for _, target := range c.Next {
 		p.Tasks = append(p.Tasks, TaskState{Target: target})
@@ -133,7 +136,8 @@ type link struct {
 	parent channel.Stored // what it inherits from
 }
 
-func (l *Log) link(ctx context.Context, c *Commit) (*link, error) {
+// link reads the chain of commits from c back to a Full one.
+func (l *Reader) link(ctx context.Context, c *Commit) (*link, error) {
 	var chain []*link
 	for l.links[c.Seq] == nil {
 		k := &link{Commit: c}
@@ -155,7 +159,8 @@ func (l *Log) link(ctx context.Context, c *Commit) (*link, error) {
 			}
 			break
 		}
-		if c, err = find[*Commit](l, c.Parent); err != nil {
+		c, err = find[*Commit](l, c.Parent)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -169,25 +174,26 @@ func (l *Log) link(ctx context.Context, c *Commit) (*link, error) {
 
 // State is what a commit's chain adds up to.
 type State struct {
-	Values channel.Stored
-	Base   *Base
-	Owed   []channel.Change
+	Values   channel.Stored
+	Base     *Base
+	Handback []channel.Change
 }
 
+// replay applies the chain's changes, oldest first.
 func (k *link) replay() (State, error) {
 	var chain []*link
 	for ; k != nil; k = k.prev {
 		chain = append(chain, k)
 	}
 	first := chain[len(chain)-1]
-	s := State{Values: channel.Stored{}, Base: first.Base, Owed: slices.Clip(first.Owed)}
+	s := State{Values: channel.Stored{}, Base: first.Base, Handback: slices.Clip(first.Handback)}
 	for _, k := range slices.Backward(chain) {
 		for c := range k.changes() {
 			if err := s.Values.Apply(c, k.parent); err != nil {
 				return State{}, fmt.Errorf("checkpoint %d: %w: %w", k.Seq, checkpoint.ErrCorrupt, err)
 			}
 			if c.Up {
-				s.Owed = append(s.Owed, *c)
+				s.Handback = append(s.Handback, *c)
 			}
 		}
 	}

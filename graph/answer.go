@@ -1,0 +1,121 @@
+package graph
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/internal/schema"
+)
+
+// An Answer is given to [Resume].
+type Answer struct {
+	ID    string // ID is the interrupt's.
+	Value json.RawMessage
+	err   error
+}
+
+// CheckAnswers returns the [ErrAnswer] that [Resume] would give at this
+// snapshot, if any.
+func (s *Snapshot) CheckAnswers(answers ...Answer) error { return checkAnswers(s.Interrupts, answers) }
+
+// maxListed is how many waiting interrupts an error names.
+const maxListed = 10
+
+func checkAnswers(waiting []Interrupt, answers []Answer) error {
+	schemas := make(map[string][]byte, len(waiting))
+	for _, in := range waiting {
+		schemas[in.ID] = in.Schema
+	}
+	var errs []error
+	answered := map[string]bool{}
+	for _, a := range answers {
+		want, ok := schemas[a.ID]
+		switch {
+		case !ok:
+			errs = append(errs, staleAnswer(a.ID, waiting))
+		case answered[a.ID]:
+			errs = append(errs, fmt.Errorf("%w: interrupt %s is answered twice", ErrAnswer, a.ID))
+		default:
+			if err := a.check(want); err != nil {
+				errs = append(errs, fmt.Errorf("%w to interrupt %s: %w", ErrAnswer, a.ID, err))
+			}
+		}
+		answered[a.ID] = true
+	}
+	return errors.Join(errs...)
+}
+
+func staleAnswer(answerID string, waiting []Interrupt) error {
+	if len(waiting) == 0 {
+		return fmt.Errorf("%w: no interrupt with id %.64q is waiting, nor any other: it may have been answered already", ErrAnswer, answerID)
+	}
+	var ids []string
+	for _, in := range waiting[:min(len(waiting), maxListed)] {
+		ids = append(ids, in.ID)
+	}
+	slices.Sort(ids)
+	more := ""
+	if len(waiting) > maxListed {
+		more = fmt.Sprintf(" and %d more", len(waiting)-maxListed)
+	}
+	return fmt.Errorf("%w: no interrupt with id %.64q is waiting, though it may have been answered already; those that wait are %q%s", ErrAnswer, answerID, ids, more)
+}
+
+// check returns why the answer does not meet a schema, if it does not.
+func (a Answer) check(rawSchema []byte) error {
+	switch {
+	case a.err != nil:
+		return a.err
+	case len(a.Value) > channel.MaxWrite:
+		return fmt.Errorf("%w: an answer may be 64 MiB", ErrLimit)
+	}
+	s, err := schema.Compile(rawSchema)
+	if err != nil {
+		return err
+	}
+	return s.Validate(a.Value)
+}
+
+// answer queues checked answers for the tasks that wait for them.
+func (s *session) answer(tasks []*record.Unfinished, head uint64, answers []Answer, by string) {
+	values := map[string][]byte{}
+	s.unused.ids = map[string]bool{}
+	for _, a := range answers {
+		values[a.ID] = a.Value
+		s.unused.ids[a.ID] = true
+	}
+	editor.Answer(&s.thread, tasks, head, values, by)
+}
+
+// markUsed notes that a task has been given the answer to a question.
+func (s *session) markUsed(question string) {
+	s.unused.Lock()
+	defer s.unused.Unlock()
+	delete(s.unused.ids, question)
+}
+
+// withdrawAnswers takes back this call's answers that no task was given, so
+// that their questions wait again. It reports whether any now does.
+func (s *session) withdrawAnswers(ctx context.Context) (bool, error) {
+	if len(s.unused.ids) == 0 {
+		return false, nil
+	}
+	if err := s.thread.Close(); err != nil {
+		return false, err
+	}
+	head, err := s.thread.Head(ctx, record.RootLog)
+	if err != nil {
+		return false, err
+	}
+	tasks, err := s.thread.Unfinished(ctx, "", head)
+	if err != nil {
+		return false, err
+	}
+	return editor.Withdraw(&s.thread, tasks, s.unused.ids), nil
+}

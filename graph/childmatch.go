@@ -1,0 +1,194 @@
+package graph
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
+	"github.com/deepgraph-go/deepgraph/graph/internal/program"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+// This file decides whether a call continues a stored child, and notices when a
+// deploy has cut a child off from the answer that it waits for.
+
+// A childInput is the input of a child run, in the form that is compared.
+type childInput struct {
+	writes  []channel.Op
+	targets []planner.Target
+
+	// digest stands for both in a saved run. A child of format 1 has none.
+	digest []byte
+}
+
+func newChildInput(p *program.Program, edit editor.Edit, saved bool) (childInput, error) {
+	writes, err := planner.Arguments(p.Schema, saved, edit.Updates)
+	if err != nil {
+		return childInput{}, err
+	}
+	input := childInput{writes: writes}
+	for _, to := range edit.Targets {
+		resolved, err := planner.New(p.Outermost(), saved).Resolve(to, nil)
+		if err != nil {
+			return childInput{}, err
+		}
+		if resolved.Node != nil {
+			input.targets = append(input.targets, resolved)
+		}
+	}
+	if saved {
+		input.digest = recorder.Digest(p.Schema, input.writes, input.targets)
+	}
+	return input, nil
+}
+
+// channels returns the names of those that the input writes.
+func (in *childInput) channels(schema *channel.Schema) []string {
+	var names []string
+	for slot, def := range schema.Defs {
+		if channel.Touches(in.writes, int32(slot)) {
+			names = append(names, def.Name)
+		}
+	}
+	return names
+}
+
+// matches reports whether a call has the input that c was started with.
+func (c *child) matches(call *childCall) bool {
+	if call.input.digest != nil {
+		return c.input.digest == nil || bytes.Equal(c.input.digest, call.input.digest)
+	}
+	sameTarget := func(a, b planner.Target) bool {
+		return a.Node == b.Node && a.Send == b.Send && slices.EqualFunc(a.Args, b.Args, sameWrite)
+	}
+	return c.run.graph == call.graph &&
+		slices.EqualFunc(c.input.writes, call.input.writes, sameWrite) &&
+		slices.EqualFunc(c.input.targets, call.input.targets, sameTarget)
+}
+
+// sameWrite compares two writes of a run that is not saved. Like a digest, it
+// ignores the ids of messages.
+func sameWrite(a, b channel.Op) bool {
+	if a.Slot != b.Slot || a.Verb != b.Verb {
+		return false
+	}
+	first, isMessage := a.Val.(*model.Message)
+	second, _ := b.Val.(*model.Message)
+	if !isMessage || second == nil {
+		return a.Key == b.Key && reflect.DeepEqual(a.Val, b.Val)
+	}
+	renamed := *first
+	renamed.ID = second.ID
+	return reflect.DeepEqual(&renamed, second)
+}
+
+// continuesChild reports whether a call continues c. If not, a new child takes
+// its key. It fails if that would lose a question or repeat an effect.
+func (t *Task) continuesChild(ctx context.Context, c *child, call *childCall) (bool, error) {
+	if c.id == "" {
+		return false, t.checkNotRenamed(ctx, call)
+	}
+	sameName := c.name == call.name() || t.code.subgraph // A subgraph goes by its node's name.
+	if sameName && c.matches(call) {
+		return true, nil
+	}
+	replaceable, err := t.replaceable(ctx, c)
+	switch {
+	case err != nil || replaceable:
+		return false, err
+	case c.lastCaller == t:
+		return false, fmt.Errorf("the task has already started another child with key %q: give each call its own Options.Key", call.key())
+	case !sameName:
+		return false, errChildRenamed(c.name, call.name())
+	}
+	return false, fmt.Errorf("%w: child %q has asked a question or started an effect, and is now given other input: "+
+		"give it the same input each time, making that in graph.Durable if need be", ErrChanged, call.key())
+}
+
+func errChildRenamed(old, now string) error {
+	return fmt.Errorf("%w: child %q has unfinished work, and the node now runs %q in its place: restore its name and key, or abandon the work", ErrChanged, old, now)
+}
+
+// replaceable reports whether c has started no effect and is at no question.
+func (t *Task) replaceable(ctx context.Context, c *child) (bool, error) {
+	t.mu().Lock()
+	hasEffects := slices.ContainsFunc(t.memo.effects, func(e childEffect) bool { return e.child == c.id })
+	t.mu().Unlock()
+	if hasEffects {
+		return false, nil
+	}
+	asks, err := t.anyTaskBelow(ctx, c.id, isAtQuestion)
+	return !asks, err
+}
+
+func isAtQuestion(task *record.TaskState) bool { return len(task.Open) > 0 }
+
+// anyTaskBelow reports whether an unfinished task of a child, at any depth, passes test.
+func (t *Task) anyTaskBelow(ctx context.Context, childID string, test func(*record.TaskState) bool) (bool, error) {
+	thread := &t.run.session.thread
+	if !thread.Saved() {
+		return false, nil
+	}
+	if err := thread.Flush(); err != nil {
+		return false, err
+	}
+	tasks, err := thread.Below(ctx, childID)
+	if err != nil {
+		return false, thread.FailRead(ctx, err)
+	}
+	return slices.ContainsFunc(tasks, func(u *record.Unfinished) bool { return test(u.TaskState) }), nil
+}
+
+// checkNotRenamed refuses to start a child that is a stored one under a new key:
+// one that has the same input, is at a question, and has not been invoked again.
+// Many children have no input at all, so that counts only between default keys.
+func (t *Task) checkNotRenamed(ctx context.Context, call *childCall) error {
+	suspects := map[string]string{} // It has their keys by their ids.
+	t.mu().Lock()
+	for key, c := range t.memo.unvisited {
+		defaultKeys := call.opts.Key == "" && key == c.name
+		sameInput := len(call.input.writes) > 0 && c.input.digest != nil
+		if (defaultKeys || sameInput) && c.matches(call) {
+			suspects[c.id] = key
+		}
+	}
+	t.mu().Unlock()
+
+	for childID, key := range suspects {
+		asks, err := t.anyTaskBelow(ctx, childID, isAtQuestion)
+		if err != nil {
+			return err
+		}
+		if asks {
+			return errChildRenamed(key, call.key())
+		}
+	}
+	return nil
+}
+
+// checkAnswersReached fails a closed attempt that would finish without having
+// invoked a child that has been answered, or another in its place. After an edit
+// of the state, skipping the child is taken to be meant.
+func (t *Task) checkAnswersReached(ctx context.Context) error {
+	m := t.memo
+	if m == nil || m.startedChild || t.run.log.Head.Source == record.Update {
+		return nil
+	}
+	for key, c := range m.unvisited {
+		unused, err := t.anyTaskBelow(ctx, c.id, (*record.TaskState).HasUnusedAnswer)
+		if err != nil {
+			return err
+		}
+		if unused {
+			return fmt.Errorf("%w: child %q waits for an answer, and the node no longer runs it: restore the code, or abandon the work", ErrChanged, key)
+		}
+	}
+	return nil
+}

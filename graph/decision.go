@@ -1,0 +1,103 @@
+package graph
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+)
+
+// A Decision is a question that a thread has asked, and what became of it.
+// Decisions outlive pruning and rollbacks. A time is zero if the event has not
+// happened, or if a release before stored decisions recorded it.
+type Decision struct {
+	// Interrupt is the question as it was shown, without its Schema.
+	Interrupt
+	Asked time.Time
+
+	// Answer is nil if there is none. The question then still waits, if it is
+	// among the thread's interrupts, and otherwise has been dropped.
+	Answer   json.RawMessage
+	By       string // By is the [Options.Principal] of the call that answered.
+	Answered time.Time
+
+	// Started is when the task, having been given the answer, last started an
+	// [Effect]. Effect is the detail of that start.
+	Started time.Time
+	Effect  string
+
+	// Finished is when the task finished with this answer.
+	Finished time.Time
+}
+
+// Decisions returns every question that a thread has asked, at any depth and on
+// any branch, oldest first. One that was answered again after a rollback
+// appears once for each answer.
+func (a Archive) Decisions(ctx context.Context, threadID string) ([]Decision, error) {
+	thread, err := a.thread(threadID)
+	if err != nil {
+		return nil, err
+	}
+	var events []*record.Decision
+	for event, err := range record.Records[*record.Decision](ctx, thread, record.DecisionLog) {
+		if err != nil {
+			return nil, inThread(threadID, err)
+		}
+		events = append(events, event)
+	}
+	slices.Reverse(events)
+	if len(events) == 0 {
+		events, err = thread.Format1Decisions(ctx)
+	}
+	return foldDecisions(events), inThread(threadID, err)
+}
+
+// foldDecisions adds up the events of each question.
+func foldDecisions(events []*record.Decision) []Decision {
+	var all []Decision
+	latest := map[string]int{} // It has the index in all of each question.
+	for _, e := range events {
+		i, known := latest[e.ID]
+		switch {
+		case e.Event == record.Asked:
+			shown := Interrupt{ID: e.ID, Namespace: e.Namespace, Node: e.Node, Key: e.Key, Value: e.Data}
+			latest[e.ID] = len(all)
+			all = append(all, Decision{Interrupt: shown, Asked: timeOf(e.Time)})
+			continue
+		case !known:
+			continue
+		case e.Event == record.Answered && all[i].Answer != nil:
+			all = append(all, Decision{Interrupt: all[i].Interrupt, Asked: all[i].Asked})
+			i = len(all) - 1
+			latest[e.ID] = i
+		}
+		all[i].apply(e)
+	}
+	return all
+}
+
+func (d *Decision) apply(e *record.Decision) {
+	switch e.Event {
+	case record.Answered:
+		d.Answer = e.Data
+		d.By = e.By
+		d.Answered = timeOf(e.Time)
+	case record.Withdrawn:
+		*d = Decision{Interrupt: d.Interrupt, Asked: d.Asked}
+	case record.Started:
+		d.Started = timeOf(e.Time)
+		d.Effect = string(e.Data)
+	case record.Finished:
+		d.Finished = timeOf(e.Time)
+	}
+}
+
+// timeOf returns a stored time, of which 0 means none.
+func timeOf(micros int64) time.Time {
+	if micros == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros)
+}

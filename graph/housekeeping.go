@@ -1,0 +1,63 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+)
+
+// Delete removes a thread, if there is one. It fails with
+// [checkpoint.ErrClaimed] while a run is working on it.
+func (a Archive) Delete(ctx context.Context, threadID string) error {
+	return a.rewrite(ctx, threadID, nil, func(*record.Thread) (checkpoint.Batch, error) {
+		return checkpoint.Batch{Delete: true}, nil
+	})
+}
+
+// Prune drops a thread's history, all but its keep newest checkpoints, and the
+// child runs that have finished. Those that stay load as before, and
+// unfinished work at any depth still resumes, so a checkpoint that a child of
+// it started from stays too. Effects and decisions are kept. Like Delete, Prune
+// takes the claim.
+func (a Archive) Prune(ctx context.Context, threadID string, keep int) error {
+	if keep < 1 {
+		return fmt.Errorf("prune must keep at least 1 checkpoint, not %d: to keep none, delete the thread", keep)
+	}
+	return a.rewrite(ctx, threadID, nil, func(thread *record.Thread) (checkpoint.Batch, error) {
+		return editor.Prune(ctx, thread, keep)
+	})
+}
+
+// Rollback removes what was saved since the thread's head was to, at any
+// depth, and restores that status. Usage, effects and decisions stay, since they
+// cannot be taken back. If that point has been pruned, it changes nothing and
+// fails with [checkpoint.ErrNotFound]. If claim is nil it takes one.
+func (a Archive) Rollback(ctx context.Context, to checkpoint.Thread, claim checkpoint.Claim) error {
+	return a.rewrite(ctx, to.ID, claim, func(thread *record.Thread) (checkpoint.Batch, error) {
+		return editor.Rollback(ctx, thread, to)
+	})
+}
+
+// rewrite makes the write that plan returns, under claim or else under its own.
+func (a Archive) rewrite(ctx context.Context, threadID string, claim checkpoint.Claim, plan func(*record.Thread) (checkpoint.Batch, error)) error {
+	thread, err := a.thread(threadID)
+	if err != nil {
+		return err
+	}
+	if claim == nil {
+		claim, err = a.Saver.Claim(ctx, threadID, checkpoint.Token{})
+		if err != nil {
+			return err
+		}
+		// A claim that cannot be released frees itself with its process.
+		defer func() { _ = claim.Release(context.WithoutCancel(ctx)) }()
+	}
+	batch, err := plan(thread)
+	if err == nil {
+		err = claim.Write(ctx, batch)
+	}
+	return inThread(threadID, err)
+}

@@ -1,0 +1,125 @@
+package editor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+)
+
+// Answer stores answers, given by the ids of their questions, with who gave
+// them. Root is the newest commit of the outermost run, which is not the one
+// that tasks refer to if that has been amended since.
+func Answer(t *recorder.Thread, tasks []*record.Unfinished, root uint64, answers map[string][]byte, by string) {
+	for _, task := range tasks {
+		rec := &record.Task{At: task.At.Seq, Index: task.Index, Status: record.Pending}
+		if task.Caller == nil {
+			rec.At = root
+		}
+		entries := []record.Entry{{Log: task.Log(), Record: rec}}
+		for _, q := range task.Questions() {
+			answer, ok := answers[q.ID]
+			if !ok {
+				continue
+			}
+			rec.Notes = append(rec.Notes, record.Note{Kind: record.Answer, ID: q.ID, Data: answer})
+			entries = append(entries, recorder.DecisionEntry(record.Decision{Event: record.Answered, ID: q.ID, By: by, Data: answer}))
+		}
+		if len(rec.Notes) > 0 {
+			t.Add(entries...)
+		}
+	}
+}
+
+// Withdraw takes back the answers with the given ids, which nothing has used.
+// Their tasks, and those above them, are then paused as they were before. It
+// reports whether any of tasks had such an answer.
+func Withdraw(t *recorder.Thread, tasks []*record.Unfinished, ids map[string]bool) bool {
+	paused := map[*record.Unfinished]bool{}
+	var entries []record.Entry
+	pause := func(task *record.Unfinished, open []string, notes []record.Note) {
+		paused[task] = true
+		rec := &record.Task{At: task.At.Seq, Index: task.Index, Status: record.Paused, Open: open, Notes: notes}
+		entries = append(entries, record.Entry{Log: task.Log(), Record: rec})
+	}
+	for _, task := range tasks {
+		open := slices.Clone(task.Open)
+		var notes []record.Note
+		for id := range task.Answers() {
+			if !ids[id] {
+				continue
+			}
+			if !slices.Contains(open, id) {
+				open = append(open, id)
+			}
+			notes = append(notes, record.Note{Kind: record.Withdrawal, ID: id})
+			entries = append(entries, recorder.DecisionEntry(record.Decision{Event: record.Withdrawn, ID: id}))
+		}
+		if len(notes) == 0 {
+			continue
+		}
+		pause(task, open, notes)
+		for caller := task.Caller; caller != nil && !paused[caller]; caller = caller.Caller {
+			pause(caller, caller.Open, nil)
+		}
+	}
+	t.Add(entries...)
+	return len(entries) > 0
+}
+
+// ReleaseBreakpoints lets every run among tasks past the breakpoint that holds
+// it, and reports whether there was one. Root is as for [Answer].
+func ReleaseBreakpoints(t *recorder.Thread, tasks []*record.Unfinished, root uint64) bool {
+	released := false
+	for _, task := range tasks {
+		amended := task.Caller == nil && task.At.Seq != root // An amended commit has no breakpoint.
+		if task.Index == 0 && !amended && task.At.Held() {
+			t.Add(record.Entry{Log: task.Log(), Record: &record.Task{At: task.At.Seq, Status: record.Pending}})
+			released = true
+		}
+	}
+	return released
+}
+
+// CheckChildren returns why an unfinished child of r, at any depth, no longer
+// fits its program, if one does not. It can check only the programs that nodes
+// list. The error names the nodes that lead to the child.
+func CheckChildren(ctx context.Context, t *recorder.Thread, r *recorder.Restored) error {
+	for i, task := range r.Log.Plan.Tasks {
+		if r.Outcomes[i] != nil || len(task.Node.Calls) == 0 {
+			continue
+		}
+		for _, note := range r.Point.Tasks[i].Children() {
+			if err := checkChild(ctx, t, r.Log, i, note); err != nil {
+				return fmt.Errorf("node %q: %w", task.Node.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func checkChild(ctx context.Context, t *recorder.Thread, parent *recorder.Log, index int, note record.Note) error {
+	saved, err := t.Load(ctx, note.ID, 0)
+	if saved == nil || saved.State.Base == nil {
+		return err
+	}
+	node := parent.Plan.Tasks[index].Node
+	callee := node.Callee(note.Key, saved.State.Base.Graph)
+	if callee == nil {
+		return nil
+	}
+	scope, err := recorder.ScopeOf(saved, callee, parent.Plan.Scope)
+	if err != nil {
+		return err
+	}
+	child, err := t.Restore(record.ChildNamespace(parent.Namespace, node.Name, note.ID), scope, saved)
+	if err != nil {
+		return err
+	}
+	if child.Changed != nil {
+		return child.Changed
+	}
+	return CheckChildren(ctx, t, child)
+}

@@ -1,0 +1,134 @@
+package recorder
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// An Origin says where a child run's first state comes from.
+type Origin struct {
+	Parent *Log
+	Index  int // Index is that of the calling task.
+
+	// Input has the child's arguments, in its own slots, and Arguments the names
+	// of their channels.
+	Input     []channel.Op
+	Arguments []string
+
+	// TaskArgs and TaskWrites are what the calling task has on top of the
+	// parent's checkpoint, in the parent's slots.
+	TaskArgs, TaskWrites []channel.Op
+}
+
+// Inherit readies a new child's log for its first commit, whose draft holds the
+// state that the child starts with. What the parent's checkpoint holds is
+// referred to, not copied.
+func (l *Log) Inherit(d *planner.Draft, from *Origin) error {
+	if !l.thread.Saved() {
+		return nil
+	}
+	parent := from.Parent
+	l.base = &record.Base{
+		Log:       parent.name,
+		At:        parent.Head.Seq,
+		Salt:      parent.Head.Salt,
+		Index:     from.Index,
+		Graph:     l.Plan.Scope.Program.Name,
+		Arguments: from.Arguments,
+		Carries:   true,
+	}
+	for slot, value := range d.Values {
+		if value == nil {
+			continue
+		}
+		if err := l.inheritChannel(d, int32(slot), from); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) inheritChannel(d *planner.Draft, slot int32, from *Origin) error {
+	scope := l.Plan.Scope
+	def := scope.Schema.Defs[slot]
+	parent := from.Parent
+
+	writes := writesTo(from.Input, slot)
+	if scope.Shares(slot) {
+		up := scope.Up[slot]
+		args := writesTo(from.TaskArgs, up)
+		writes = append(args, writesTo(from.TaskWrites, up)...)
+		if parent.Plan.Values[up] != nil && len(args) == 0 {
+			l.inherited = append(l.inherited, channel.Change{Channel: def.Name, Kind: def.Kind, Access: def.Access, Verb: channel.Inherit})
+			l.size.measured = parent.size.measured
+		}
+	}
+
+	parentMessages, err := scope.Parent.Schema.Slot(channel.DefOf(state.Messages))
+	switch {
+	case def.Kind == channel.Messages && !scope.Shares(slot) && err == nil:
+		// A fork's input is mostly its parent's conversation.
+		l.inherited = def.Borrow(l.inherited, writes, parent.Plan.Values[parentMessages])
+		l.size.measured = max(l.size.measured, channel.SizeOf(scope.Schema.Changes(writes)))
+	case def.Kind == channel.Reduce && len(writes) > 0:
+		result := channel.Op{Verb: channel.Set, Val: d.Values[slot]}
+		if err := def.Seal(&result); err != nil {
+			return err
+		}
+		d.Values[slot] = result.Val
+		l.inherited = append(l.inherited, def.Change(&result))
+	default:
+		for i := range writes {
+			l.inherited = append(l.inherited, def.Change(&writes[i]))
+		}
+	}
+	return nil
+}
+
+func writesTo(ops []channel.Op, slot int32) []channel.Op {
+	var writes []channel.Op
+	for _, op := range ops {
+		if op.Slot == slot {
+			writes = append(writes, op)
+		}
+	}
+	return writes
+}
+
+// Digest identifies a child's input, given as sealed writes, across restarts.
+// It leaves out what differs between two calls that mean the same: the ids of
+// messages, and the order of a map's keys.
+func Digest(schema *channel.Schema, input []channel.Op, targets []planner.Target) []byte {
+	hash := sha256.New()
+	digestWrites(hash, schema.Changes(input))
+	for _, to := range storedTargets(schema, targets) {
+		fmt.Fprintf(hash, "%q %t\n", to.Node, to.Send)
+		digestWrites(hash, to.Args)
+	}
+	return hash.Sum(nil)[:16]
+}
+
+func digestWrites(hash io.Writer, changes []channel.Change) {
+	for i, c := range changes {
+		if c.Kind == channel.Messages {
+			changes[i].Key = ""
+			_, changes[i].Data, _ = bytes.Cut(c.Data, []byte(`,"role":`))
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b channel.Change) int {
+		return cmp.Or(cmp.Compare(a.Channel, b.Channel), cmp.Compare(a.Key, b.Key))
+	})
+	for _, c := range changes {
+		fmt.Fprintf(hash, "%q %d %q %d\n", c.Channel, c.Verb, c.Key, len(c.Data))
+		_, _ = hash.Write(c.Data) // A hash never fails.
+	}
+}

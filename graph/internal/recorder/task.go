@@ -1,0 +1,86 @@
+package recorder
+
+import (
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/text"
+)
+
+// maxError is how many bytes of an error's text are stored.
+const maxError = 8 << 10
+
+// ErrorText returns as much of an error's text as is stored.
+func ErrorText(err error) string { return text.Truncate(err.Error(), maxError) }
+
+// A TaskEnd says how a task of the current step has ended.
+type TaskEnd struct {
+	Status  record.Status
+	Err     error            // Err is stored if the task failed.
+	Outcome *planner.Outcome // Outcome is set if it is done.
+
+	// Asked has the questions that are new, and Open the ids of those that the
+	// task waits for.
+	Asked []record.Note
+	Open  []string
+
+	// Answered has the ids of the questions whose answers it finished with.
+	Answered []string
+}
+
+// SaveTask queues how a task has ended, and what that means for its decisions.
+func (l *Log) SaveTask(index int, end *TaskEnd) {
+	if !l.thread.Saved() {
+		return
+	}
+	rec := &record.Task{At: l.Head.Seq, Index: index, Status: end.Status, Open: end.Open, Notes: end.Asked}
+	if end.Status == record.Failed {
+		rec.Error = ErrorText(end.Err)
+	}
+	if o := end.Outcome; o != nil {
+		writes := o.Writes()
+		for i := range writes {
+			rec.Writes = append(rec.Writes, l.storedChange(&writes[i]))
+		}
+		rec.Next = storedTargets(l.Plan.Scope.Schema, o.Next)
+		rec.Exit = l.storedExit(o.Exit)
+		rec.Handled = o.Handled
+	}
+
+	entries := []record.Entry{{Log: l.name, Record: rec}}
+	for _, q := range end.Asked {
+		node := l.Plan.Tasks[index].Node.Name
+		asked := record.Decision{Event: record.Asked, ID: q.ID, Namespace: l.Namespace, Node: node, Key: q.Key, Data: q.Data}
+		entries = append(entries, DecisionEntry(asked))
+	}
+	for _, id := range end.Answered {
+		entries = append(entries, DecisionEntry(record.Decision{Event: record.Finished, ID: id}))
+	}
+	seq, cost := l.thread.journal.Add("", entries...)
+	l.size.replay.Add(int64(cost))
+	if end.Outcome == nil {
+		seq = 0
+	}
+	l.outcomes[index] = seq
+}
+
+// SaveNote queues a note of a task that is running.
+func (l *Log) SaveNote(index int, note record.Note) {
+	if !l.thread.Saved() {
+		return
+	}
+	_, cost := l.thread.journal.Add("", l.noteEntry(index, note))
+	l.size.replay.Add(int64(cost))
+}
+
+func (l *Log) noteEntry(index int, note record.Note) record.Entry {
+	rec := &record.Task{At: l.Head.Seq, Index: index, Status: record.Unchanged, Notes: []record.Note{note}}
+	return record.Entry{Log: l.name, Record: rec}
+}
+
+// DecisionEntry returns the entry of an event that happens now.
+func DecisionEntry(d record.Decision) record.Entry {
+	d.Time = time.Now().UnixMicro()
+	return record.Entry{Log: record.DecisionLog, Record: &d}
+}

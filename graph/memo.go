@@ -1,0 +1,86 @@
+package graph
+
+import (
+	"errors"
+	"maps"
+	"sync"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+)
+
+// A memo is what a task keeps from one attempt to the next. In a saved run it
+// is also stored, as notes. The lock of the current attempt's Task guards it.
+type memo struct {
+	questions []*question
+	unsaved   []record.Note // unsaved has the questions that no record holds yet.
+	lastAsker *Task         // lastAsker is the latest attempt to ask any question.
+	lastEnded *Task         // lastEnded is the latest attempt to have ended.
+
+	results map[string]result // results are those of durable steps, by key.
+
+	children map[string]*child // children are the child runs, by key.
+	running  sync.WaitGroup    // running counts the calls of children that are under way.
+
+	// unvisited has the stored children that this call has yet to invoke, by key.
+	unvisited map[string]*child
+
+	// startedChild is set once this call has started a new child.
+	startedChild bool
+
+	// effects lists those that the children, or runs below them, have started.
+	effects []childEffect
+
+	// failure is the error for the node's handler, once the node has failed for good.
+	failure error
+}
+
+// A childEffect is the log of an effect, and the id of the child that it was started in.
+type childEffect struct{ child, log string }
+
+// restoreMemo returns the memo that a task's notes describe, or nil.
+func restoreMemo(saved *record.TaskState) *memo {
+	if len(saved.Notes) == 0 {
+		return nil
+	}
+	m := &memo{results: map[string]result{}, children: map[string]*child{}}
+	answers := saved.Answers()
+	for _, n := range saved.Notes {
+		switch n.Kind {
+		case record.Question:
+			m.questions = append(m.questions, &question{Note: n, answer: answers[n.ID]})
+		case record.Result:
+			m.results[n.Key] = result{data: n.Data, done: true}
+		case record.Child:
+			m.children[n.Key] = &child{id: n.ID, name: string(n.Data), input: childInput{digest: n.Digest}}
+		case record.ChildEffect:
+			m.effects = append(m.effects, childEffect{child: n.ID, log: n.Key})
+		case record.Failure:
+			m.failure = errors.New(string(n.Data))
+		}
+	}
+	m.unvisited = maps.Clone(m.children)
+	return m
+}
+
+// endAttempt ends the child runs that a closed attempt has left behind, which
+// would otherwise go on to write about a step that is over.
+func (m *memo) endAttempt(t *Task) {
+	for _, c := range m.children {
+		if c.cancel != nil {
+			c.cancel()
+		}
+	}
+	m.running.Wait()
+	m.lastEnded = t
+}
+
+// HasProgress reports whether the task has asked a question, run a durable step
+// or started a child, in this attempt or an earlier one. Code that dispatches by
+// name can use it to tell a name that never existed from one that a deploy has
+// removed, which should be [ErrChanged].
+func (t *Task) HasProgress() bool {
+	t.mu().Lock()
+	defer t.mu().Unlock()
+	m := t.memo
+	return t.outcome != nil && m != nil && len(m.questions)+len(m.results)+len(m.children) > 0
+}

@@ -1,0 +1,90 @@
+package graph
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// Update writes to a thread's state without running anything, and returns the
+// new checkpoint. Unfinished tasks stay as they are, with their questions.
+//
+// If a step is part-way, the edit goes in before the writes of its finished
+// tasks. One that they would undo is refused with [ErrConflict].
+//
+// At an older [Options.Checkpoint] it forks: the new checkpoint becomes the
+// newest, and [Resume] runs on from it. With [Options.Namespace] it edits a
+// child run, which must be a subgraph or be listed in [NodeOptions.Calls].
+func (g *Graph) Update(ctx context.Context, opts Options, updates ...state.Update) (*Snapshot, error) {
+	return g.update(ctx, &opts, "", updates)
+}
+
+// UpdateAs is like Update, but acts as if node had run and made the writes: its
+// edges and routes decide what comes next. It ends the current step, keeping
+// the results of finished tasks and dropping the others. As [End], it leaves
+// nothing to run, and only then may the graph lack a node that the thread's
+// unfinished work needs.
+func (g *Graph) UpdateAs(ctx context.Context, opts Options, node string, updates ...state.Update) (*Snapshot, error) {
+	if node == "" {
+		return nil, fmt.Errorf("UpdateAs needs a node of graph %q", g.Name())
+	}
+	return g.update(ctx, &opts, node, updates)
+}
+
+// update is Update if as is empty, and otherwise UpdateAs.
+func (g *Graph) update(ctx context.Context, opts *Options, as string, updates []state.Update) (*Snapshot, error) {
+	if g.config.Checkpointer == nil {
+		return nil, ErrNoCheckpointer
+	}
+	s, err := openSession(ctx, g, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer s.thread.Release(ctx)
+	if err := s.update(ctx, opts, as, editor.Edit{Updates: updates}); err != nil {
+		return nil, inThread(opts.Thread, err)
+	}
+	return g.State(ctx, Options{Thread: opts.Thread, Namespace: opts.Namespace})
+}
+
+func (s *session) update(ctx context.Context, opts *Options, as string, edit editor.Edit) (err error) {
+	defer catch(&err) // Updates, routes and unmarshalers run here.
+	path, err := editor.Locate(ctx, &s.thread, s.graph.program, opts.Namespace, opts.Checkpoint)
+	if err != nil {
+		return err
+	}
+	restored, err := path.Restore()
+	if err != nil {
+		return err
+	}
+	switch {
+	case path.At == nil:
+		err = editor.EndStep(restored, cmp.Or(as, End), edit, nil)
+	case as != "":
+		err = s.endStep(ctx, restored, as, edit)
+	case path.Newest:
+		err = editor.Amend(restored, edit)
+	default:
+		err = editor.Fork(restored, record.Update, edit)
+	}
+	if err != nil {
+		return err
+	}
+	path.Reopen(!path.Newest)
+	return s.thread.Close()
+}
+
+// endStep is [editor.EndStep], with a run for the nodes' conflict hooks.
+func (s *session) endStep(ctx context.Context, restored *recorder.Restored, as string, edit editor.Edit) error {
+	r := &run{session: s, graph: s.graph.find(restored.Log.Plan.Scope.Program)}
+	r.name = r.graph.Name()
+	if err := r.restore(ctx, restored); err != nil {
+		return err
+	}
+	return editor.EndStep(restored, as, edit, resolver{r})
+}

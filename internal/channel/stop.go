@@ -1,0 +1,39 @@
+package channel
+
+import (
+	"reflect"
+	"runtime"
+	"strings"
+)
+
+// A Stop is the panic that keeps code from going on after a read that has no
+// value to give. The engine recovers it.
+type Stop struct{ Err error }
+
+func (s Stop) Error() string { return s.Err.Error() }
+
+// stop does not return. On a goroutine that a node started, nothing would
+// recover a panic and the process would end, so there it ends the goroutine.
+func stop(err error) {
+	if underEngine() {
+		panic(Stop{err})
+	}
+	runtime.Goexit()
+}
+
+// underEngine reports whether the engine called the code that is running. It
+// enters a user's code only from a method of Graph or from one of its workers.
+func underEngine() bool {
+	module := strings.TrimSuffix(reflect.TypeFor[Stop]().PkgPath(), "internal/channel")
+	callers := make([]uintptr, 1<<12)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		name := strings.TrimPrefix(frame.Function, module)
+		if strings.HasPrefix(name, "graph.(*Graph).") || strings.HasPrefix(name, "graph.(*workers).") {
+			return true
+		}
+	}
+	return false
+}
