@@ -99,7 +99,7 @@ func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error)
 		t.leaveChild(c, err)
 		return snap, err
 	}
-	t.run.session.ledger.closeBudget(c.id)
+	t.run.session.closeBudget(c.id)
 	t.withOutcome(func(o *planner.Outcome) { handBack(o, c.run, call) })
 	return snap, nil
 }

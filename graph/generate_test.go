@@ -98,6 +98,55 @@ func TestBudget(t *testing.T) {
 	}
 }
 
+func TestRollbackDoesNotRenewABudget(t *testing.T) {
+	for _, c := range []struct {
+		outer, child graph.Budget
+		laterRuns    int
+	}{
+		{outer: graph.Budget{Calls: 3}, laterRuns: 1},
+		{outer: graph.Budget{Calls: 3}, laterRuns: 3},
+		{child: graph.Budget{Calls: 2}},
+		{child: graph.Budget{Calls: 2}, laterRuns: 2},
+	} {
+		db := new(checkpoint.Memory)
+		g := spender(t, c.child).compile(graph.Config{Checkpointer: db, Budget: c.outer})
+		paused := invoke(t, g, graph.Input{}, onThread)
+		head, err := db.Thread(t.Context(), "t")
+		noError(t, err)
+		invoke(t, g, answering(paused, "x"), onThread)
+		for range c.laterRuns {
+			invoke(t, g, graph.Input{}, abandoning)
+		}
+		total := stateOf(t, g).ThreadUsage
+
+		for range 2 { // A rollback can be repeated.
+			noError(t, graph.Archive{Saver: db}.Rollback(t.Context(), head, nil))
+			equal(t, spent(stateOf(t, g).Usage), "map[child:2/20 main:1/10]")
+			equal(t, stateOf(t, g).ThreadUsage, total)
+		}
+		fails(t, g, answering(paused, "y"), graph.ErrBudget, "may make")
+	}
+}
+
+func TestPruningDropsTheUsageLogOfOldRuns(t *testing.T) {
+	p, db := newPlan(t), new(checkpoint.Memory)
+	p.node("a", generates)
+	p.chain("a")
+	g := p.on(db)
+	for range 3 {
+		invoke(t, g, graph.Input{}, onThread)
+	}
+	logs, err := db.Logs(t.Context(), "t")
+	noError(t, err)
+	equal(t, slices.Contains(logs, "usage"), true)
+
+	noError(t, graph.Archive{Saver: db}.Prune(t.Context(), "t", 1))
+	logs, err = db.Logs(t.Context(), "t")
+	noError(t, err)
+	equal(t, slices.Contains(logs, "usage"), false)
+	equal(t, spent(stateOf(t, g).ThreadUsage), "map[main:3/30]")
+}
+
 func TestBudgetOfCallsHoldsInParallel(t *testing.T) {
 	p := newPlan(t)
 	p.node("call", func(ctx context.Context, t *graph.Task) error {

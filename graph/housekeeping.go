@@ -2,6 +2,7 @@ package graph
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -37,7 +38,15 @@ func (a Archive) Prune(ctx context.Context, threadID string, keep int) error {
 // fails with [checkpoint.ErrNotFound]. If claim is nil it takes one.
 func (a Archive) Rollback(ctx context.Context, to checkpoint.Thread, claim checkpoint.Claim) error {
 	return a.rewrite(ctx, to.ID, claim, func(thread *record.Thread) (checkpoint.Batch, error) {
-		return editor.Rollback(ctx, thread, to)
+		batch, err := editor.Rollback(ctx, thread, to)
+		if err != nil {
+			return batch, err
+		}
+		err = reopenBooks(ctx, thread, to.Seq, &batch)
+		if errors.Is(err, checkpoint.ErrCorrupt) {
+			return batch, nil // A rollback is a way to be rid of damage.
+		}
+		return batch, err
 	})
 }
 

@@ -24,10 +24,6 @@ type ledger struct {
 type books struct {
 	runBooks // These are of the latest run.
 
-	// Abandoned has those of the run before it, if that was left unfinished. A
-	// rollback may yet bring that run back, and its budget with it.
-	Abandoned *runBooks `json:"abandoned,omitempty"`
-
 	// Earlier is the usage of all other runs.
 	Earlier Accounts `json:"earlier,omitempty"`
 }
@@ -42,30 +38,22 @@ type runBooks struct {
 	Budgets Accounts `json:"budgets,omitempty"`
 }
 
-// switchRun makes the run with the given id the one that usage is counted for.
-// Abandons says that the latest run is being left unfinished.
-func (l *ledger) switchRun(id uint64, abandons bool) {
+// switchRun makes next the books that usage is counted in, and returns those
+// that it closes. Any usage that next has must have been closed before.
+func (l *ledger) switchRun(next runBooks) runBooks {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b := &l.books
-	if b.ID == id {
-		return
+	if b.ID == next.ID {
+		return runBooks{}
 	}
-	latest, abandoned := b.runBooks, b.Abandoned
-	b.runBooks = runBooks{ID: id}
-	b.Abandoned = nil
-	if abandoned != nil && abandoned.ID == id {
-		b.runBooks = *abandoned
-	} else if abandoned != nil {
-		b.Earlier.addAll(abandoned.Run)
-	}
-	if abandons {
-		b.Abandoned = &latest
-	} else {
-		b.Earlier.addAll(latest.Run)
-	}
+	closed := b.runBooks
+	b.Earlier.addAll(closed.Run)
+	b.Earlier.subtractAll(next.Run)
+	b.runBooks = next
 	l.total = b.Run.Total()
 	l.dirty = true
+	return closed
 }
 
 // admit counts a call of m by r, unless a budget of r or of a run above it has
@@ -124,11 +112,16 @@ func (l *ledger) addLocked(r *run, u Usage) {
 	}
 }
 
-// closeBudget forgets the budget of a child that has finished.
-func (l *ledger) closeBudget(childID string) {
+// closeBudget closes and returns the books of a child that has finished.
+func (l *ledger) closeBudget(childID string) runBooks {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	used, ok := l.books.Budgets[childID]
+	if !ok {
+		return runBooks{}
+	}
 	delete(l.books.Budgets, childID)
+	return runBooks{ID: l.books.ID, Budgets: Accounts{childID: used}}
 }
 
 // report sets a snapshot's usage.
@@ -139,9 +132,6 @@ func (l *ledger) report(s *Snapshot) {
 	s.ModelUsage.addAll(l.books.Models)
 	s.ThreadUsage.addAll(l.books.Earlier)
 	s.ThreadUsage.addAll(l.books.Run)
-	if l.books.Abandoned != nil {
-		s.ThreadUsage.addAll(l.books.Abandoned.Run)
-	}
 }
 
 // encode returns the stored form, or nil if that has not changed.

@@ -51,7 +51,7 @@ func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) 
 		return err
 	}
 	if edited || len(restored.Outcomes) > 0 {
-		s.ledger.switchRun(head.Run, false)
+		s.switchRun(head.Run)
 		s.saveSettings(head.Run, &stored)
 	}
 	s.answer(tasks, head.Seq, in.answers, opts.Principal)
@@ -88,7 +88,7 @@ func (s *session) replay(ctx context.Context, r *run, in *Input, opts *Options) 
 	if err != nil {
 		return err
 	}
-	s.ledger.switchRun(runID, false)
+	s.switchRun(runID)
 	s.saveSettings(runID, &stored)
 	return s.storeAndLoad(ctx, r)
 }

@@ -21,7 +21,6 @@ func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) e
 		return err
 	}
 
-	abandons := len(r.tasks) > 0
 	d := r.plan.MergeFinished(r.outcomes(), resolver{r})
 	d.Restart = true
 	if err := r.abandon(ctx, &d); err != nil {
@@ -35,7 +34,7 @@ func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) e
 	r.beginStep()
 
 	if s.thread.Saved() {
-		s.ledger.switchRun(r.log.Head.Run, abandons)
+		s.switchRun(r.log.Head.Run)
 		s.saveSettings(r.log.Head.Run, &Run{})
 	}
 	return s.thread.Sync()

@@ -57,6 +57,14 @@ func (a *Accounts) addAll(other Accounts) {
 	}
 }
 
+// subtractAll undoes addAll.
+func (a *Accounts) subtractAll(other Accounts) {
+	for name, u := range other {
+		tokens := model.Usage{Input: -u.Input, Output: -u.Output, CacheRead: -u.CacheRead, CacheWrite: -u.CacheWrite, Reasoning: -u.Reasoning}
+		a.add(name, Usage{Usage: tokens, Calls: -u.Calls, Cost: -u.Cost})
+	}
+}
+
 // A Budget limits what a run and all its children spend through
 // [Task.Generate], from its input to its end, across pauses and restarts. A zero
 // field has no limit. Tokens and cost are known only after a call, so calls

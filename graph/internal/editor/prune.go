@@ -34,7 +34,11 @@ func Prune(ctx context.Context, t *record.Thread, keep int) (checkpoint.Batch, e
 	if err != nil {
 		return none, err
 	}
-	runs, err := keptRuns(ctx, t, kept)
+	runs, err := keptRuns(ctx, t, record.RunLog, kept)
+	if err != nil {
+		return none, err
+	}
+	usage, err := keptRuns(ctx, t, record.UsageLog, kept)
 	if err != nil {
 		return none, err
 	}
@@ -47,12 +51,12 @@ func Prune(ctx context.Context, t *record.Thread, keep int) (checkpoint.Batch, e
 		return none, err
 	}
 
-	batch := checkpoint.Batch{Time: head.Updated, Truncate: map[string]uint64{}, Append: slices.Concat(commits, runs)}
+	batch := checkpoint.Batch{Time: head.Updated, Truncate: map[string]uint64{}, Append: slices.Concat(commits, runs, usage)}
 	for i, d := range decisions {
 		batch.Append = append(batch.Append, record.Encode(record.DecisionLog, head.Seq+1+uint64(i), d))
 	}
 	for _, log := range logs {
-		if log == record.RunLog || record.KindOf(log) == record.Checkpoints && !children[log] {
+		if log == record.RunLog || log == record.UsageLog || record.KindOf(log) == record.Checkpoints && !children[log] {
 			batch.Truncate[log] = 0
 		}
 	}
@@ -101,19 +105,19 @@ func keptPoints(reader *record.Reader, newest *record.Point, keep int, bases []u
 	return kept, nil
 }
 
-// keptRuns returns the records of the runs that the points belong to, oldest first.
-func keptRuns(ctx context.Context, t *record.Thread, points []*record.Point) ([]checkpoint.Record, error) {
+// keptRuns returns a log's records of the runs that the points belong to, oldest first.
+func keptRuns(ctx context.Context, t *record.Thread, log string, points []*record.Point) ([]checkpoint.Record, error) {
 	wanted := map[uint64]bool{}
 	for _, at := range points {
 		wanted[at.Run] = true
 	}
 	var kept []checkpoint.Record
-	for run, err := range record.Records[*record.Run](ctx, t, record.RunLog) {
+	for run, err := range record.Records[*record.Run](ctx, t, log) {
 		if err != nil {
 			return nil, err
 		}
 		if wanted[run.ID] {
-			kept = append(kept, record.Encode(record.RunLog, run.Seq, run))
+			kept = append(kept, record.Encode(log, run.Seq, run))
 		}
 	}
 	slices.Reverse(kept)

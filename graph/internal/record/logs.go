@@ -12,6 +12,7 @@ const (
 	RootLog     = ""
 	RunLog      = undonePrefix + "runs"
 	DecisionLog = "decisions"
+	UsageLog    = "usage"
 )
 
 const undonePrefix = "undone:"
@@ -23,7 +24,8 @@ type LogKind uint8
 // The kinds of log.
 const (
 	// Kept logs hold what cannot be taken back, such as effects and decisions,
-	// or belong to another package. Only deleting the thread removes them.
+	// or belong to another package. A rollback leaves them. So does pruning,
+	// except for the usage of runs that it drops.
 	Kept LogKind = iota
 
 	// Undone logs, whose names start with "undone:", are cut by a rollback.

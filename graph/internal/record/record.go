@@ -195,7 +195,8 @@ const (
 )
 
 // A Run record holds the settings of a run, as JSON. It replaces any earlier
-// record with its ID, which is what the run's commits have in [Commit.Run].
+// record with its ID, which is what the run's commits have in [Commit.Run]. In
+// [UsageLog] it holds some of the run's usage instead.
 type Run struct {
 	Seq  uint64
 	ID   uint64
