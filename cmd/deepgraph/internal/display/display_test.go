@@ -104,7 +104,8 @@ func TestLongFileShowsOnlyWhatChanges(t *testing.T) {
 
 // However narrow the window, others' text can neither start a line nor move the cursor.
 func TestRequestCannotBeForged(t *testing.T) {
-	pieces := []string{"a", "世", " ", "      ", "\n", "\r", "\t", "\x1b[1A", "\b", "\u009b", "\u202e", "\u2028", "\\", "Approval 1: "}
+	pieces := []string{"a", "世", " ", "      ", "\n", "\r", "\t", "\x1b[1A", "\b", "\u009b", "\u202e", "\u2028", "\\", "Approval 1: ",
+		"-", "-----", "👍" + strings.Repeat("🏽", 20), strings.Repeat("ा", 40)}
 	rng := rand.New(rand.NewPCG(1, 2))
 	text := func() (s string) {
 		for range rng.IntN(20) {

@@ -11,6 +11,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -41,12 +42,13 @@ type Progress struct {
 // pending. The caller must close it.
 func (s *Screen) Progress(pending []agent.Approval, answers []graph.Answer) *Progress {
 	p := &Progress{screen: s, pending: pending, answers: answers, stop: make(chan struct{})}
-	if s.moves {
+	if s.canRedraw {
 		p.ticking.Go(p.tick)
 	}
 	return p
 }
 
+// tick redraws the live rows until the Progress is closed.
 func (p *Progress) tick() {
 	ticker := time.NewTicker(80 * time.Millisecond)
 	defer ticker.Stop()
@@ -66,20 +68,13 @@ func (p *Progress) tick() {
 // Close leaves the unfinished calls on the screen, and nothing live.
 func (p *Progress) Close() {
 	close(p.stop)
-	if p.ticking.Wait(); !p.screen.moves {
+	p.ticking.Wait()
+	if !p.screen.canRedraw {
 		return
 	}
 	var rows []row
 	for _, c := range p.root.children {
-		held := false
-		for _, c := range append(slices.Clone(c.children), c) {
-			if held = held || c.stage == waiting; c.stage == running {
-				c.stage = stopped
-			}
-		}
-		if held {
-			c.stage = waiting
-		}
+		c.stop()
 		rows = append(rows, c.rows("", len(c.children))...)
 	}
 	p.screen.update(p.clip(rows), nil)
@@ -91,23 +86,15 @@ func (p *Progress) Event(e graph.Event) {
 	defer p.mu.Unlock()
 	parent := &p.root
 	if e.Namespace != "" {
-		if parent = p.root.child(e.Labels[compiled.LabelCall]); parent == nil {
-			return
-		}
+		parent = p.root.child(e.Labels[compiled.LabelCall])
+	}
+	if parent == nil {
+		return
 	}
 	who := e.Labels[compiled.LabelAgent]
 	switch e.Kind {
 	case graph.EventToken:
-		if e.Delta.Withdraw && e.MessageID == p.replyID {
-			p.reply.Reset()
-		}
-		if e.Namespace == "" && e.Delta.Kind == model.PartText {
-			if e.MessageID != p.replyID {
-				p.reply.Reset()
-			}
-			p.replyID = e.MessageID
-			p.reply.WriteString(e.Delta.Text)
-		}
+		p.token(e)
 	case graph.EventValues:
 		// After a resume, this is the only word of the calls that are open.
 		for _, c := range openCalls(state.Messages.Get(e.State)) {
@@ -119,11 +106,31 @@ func (p *Progress) Event(e graph.Event) {
 		}
 	case graph.EventInterrupt:
 		if a, ok := agent.ApprovalOf(*e.Interrupt); ok {
-			if c := parent.child(a.CallID); c != nil && c.stage != waiting {
-				c.stage = waiting
-				p.log(c)
-			}
+			p.hold(parent.child(a.CallID))
 		}
+	}
+}
+
+// token adds to the main agent's reply, or withdraws it.
+func (p *Progress) token(e graph.Event) {
+	if e.Delta.Withdraw && e.MessageID == p.replyID {
+		p.reply.Reset()
+	}
+	if e.Namespace != "" || e.Delta.Kind != model.PartText {
+		return
+	}
+	if e.MessageID != p.replyID {
+		p.reply.Reset()
+		p.replyID = e.MessageID
+	}
+	p.reply.WriteString(e.Delta.Text)
+}
+
+// hold marks a call, which may be nil, as waiting for a person.
+func (p *Progress) hold(c *call) {
+	if c != nil && c.stage != waiting {
+		c.stage = waiting
+		p.log(c)
 	}
 }
 
@@ -139,48 +146,66 @@ func openCalls(messages []model.Message) []model.Call {
 	return nil
 }
 
+// message starts the calls that a reply makes, or finishes the call of a result.
 func (p *Progress) message(parent *call, who string, m model.Message) {
-	if calls := m.Calls(); len(calls) > 0 {
-		if parent == &p.root {
-			if p.reply.Reset(); strings.TrimSpace(m.Text()) != "" {
-				p.show(p.screen.block("│ ", m.Text()))
-			}
-		}
-		for _, c := range calls {
-			p.start(parent, who, c)
-		}
-	}
-	c := parent.child(m.CallID)
-	if m.Role != model.RoleTool || c == nil {
+	if m.Role == model.RoleTool {
+		p.finish(parent, m)
 		return
 	}
-	if c.stage = succeeded; m.IsError {
-		c.stage, c.note = failed, brief(m.Text())
-	}
-	if p.log(c); parent == &p.root {
-		parent.children = slices.DeleteFunc(parent.children, func(o *call) bool { return o == c })
-		if p.screen.moves {
-			p.show(p.clip(c.rows("", len(c.children))))
+	calls := m.Calls()
+	if len(calls) > 0 && parent == &p.root {
+		// The text that streamed was not the answer, so it is printed here.
+		p.reply.Reset()
+		if strings.TrimSpace(m.Text()) != "" {
+			p.show(p.screen.block("│ ", m.Text()))
 		}
+	}
+	for _, c := range calls {
+		p.start(parent, who, c)
 	}
 }
 
+// finish records a call's result. A call of the main agent then leaves the tree.
+func (p *Progress) finish(parent *call, result model.Message) {
+	c := parent.child(result.CallID)
+	if c == nil {
+		return
+	}
+	c.stage = succeeded
+	if result.IsError {
+		c.stage = failed
+		c.note = brief(result.Text())
+	}
+	p.log(c)
+	if parent != &p.root {
+		return
+	}
+	parent.children = slices.DeleteFunc(parent.children, func(other *call) bool { return other == c })
+	if p.screen.canRedraw {
+		p.show(p.clip(c.rows("", len(c.children))))
+	}
+}
+
+// start adds a call to the tree, unless it is there. If an approval was pending
+// for it, the call shows its answer, or that it still waits.
 func (p *Progress) start(parent *call, who string, made model.Call) {
 	if parent.child(made.ID) != nil {
 		return
 	}
 	c := &call{id: made.ID, label: label(made), agent: brief(who)}
 	for _, a := range p.pending {
-		var via string // the main agent's call that led to it
+		var via string // the main agent's call that led to the approval
 		if len(a.Chain) > 0 {
 			via = a.Chain[0].CallID
 		}
-		own := via == parent.id && a.CallID == c.id
-		switch i := slices.IndexFunc(p.answers, func(answer graph.Answer) bool { return answer.ID == a.ID }); {
-		case i < 0 && (own || parent.id == "" && via == c.id):
+		isOwn := via == parent.id && a.CallID == c.id
+		isBelow := parent == &p.root && via == c.id
+		answer := slices.IndexFunc(p.answers, func(answer graph.Answer) bool { return answer.ID == a.ID })
+		switch {
+		case answer < 0 && (isOwn || isBelow):
 			c.stage = waiting
-		case i >= 0 && own:
-			c.label = decidedLabel(made, p.answers[i])
+		case answer >= 0 && isOwn:
+			c.label = decidedLabel(made, p.answers[answer])
 		}
 	}
 	parent.children = append(parent.children, c)
@@ -190,13 +215,14 @@ func (p *Progress) start(parent *call, who string, made model.Call) {
 
 // log prints a call's new stage, where there is no tree to show it.
 func (p *Progress) log(c *call) {
-	if !p.screen.moves {
+	if !p.screen.canRedraw {
 		r := c.row("", "→")
 		r.text = "[" + c.agent + "] " + r.text
 		p.screen.print(p.clip([]row{r})...)
 	}
 }
 
+// clip shortens each row to the width of the screen.
 func (p *Progress) clip(rows []row) []row {
 	for i, r := range rows {
 		rows[i].text = Clip(r.text, p.screen.room(r.margin))
@@ -207,7 +233,7 @@ func (p *Progress) clip(rows []row) []row {
 // show prints rows for good, and draws the live part again.
 func (p *Progress) show(rows []row) {
 	var live []row
-	if p.screen.moves {
+	if p.screen.canRedraw {
 		live = p.clip(p.frame())
 	}
 	p.screen.update(rows, live)
@@ -216,24 +242,29 @@ func (p *Progress) show(rows []row) {
 var spinner = strings.Split("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "")
 
 // frame returns the live rows, which must fit or they could not be erased.
-func (p *Progress) frame() (rows []row) {
+func (p *Progress) frame() []row {
 	cols, height := p.screen.size()
-	if height -= 2; height < 1 {
+	height -= 2 // The cursor has a line above them, and the last line stays free.
+	if height < 1 {
 		return nil
 	}
 	spin := spinner[p.ticks%len(spinner)]
-	if len(p.root.children) == 0 {
-		text := p.reply.String()
-		from := max(len(text)-4*cols*height, 0)
-		for from < len(text) && !utf8.RuneStart(text[from]) {
-			from++
-		}
-		if text == "" {
-			return []row{{spin + " ", cyan, "thinking", dim}}
-		}
-		rows = p.screen.block("│ ", text[from:])
-		return rows[max(len(rows)-height, 0):]
+	switch {
+	case len(p.root.children) > 0:
+		return p.treeRows(spin, height)
+	case p.reply.Len() == 0:
+		return []row{{spin + " ", cyan, "thinking", dim}}
 	}
+	// Only the end of a long reply can be seen, so only that is wrapped.
+	end := text.Tail(p.reply.String(), utf8.UTFMax*cols*height)
+	rows := p.screen.block("│ ", end)
+	return rows[max(len(rows)-height, 0):]
+}
+
+// treeRows shows the open calls, with as many finished children as there is
+// room for.
+func (p *Progress) treeRows(spin string, height int) []row {
+	var rows []row
 	for _, keep := range []int{5, 1, 0} {
 		rows = nil
 		for _, c := range p.root.children {
@@ -243,5 +274,6 @@ func (p *Progress) frame() (rows []row) {
 			return rows
 		}
 	}
-	return append(rows[:height-1], row{"… ", dim, fmt.Sprintf("%d more", len(rows)-height+1), dim})
+	more := fmt.Sprintf("%d more", len(rows)-height+1)
+	return append(rows[:height-1], row{"… ", dim, more, dim})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 )
 
@@ -35,10 +36,10 @@ type row struct {
 
 // A Screen is an output, which may be a terminal. It is safe for concurrent use.
 type Screen struct {
-	out    io.Writer
-	size   func() (cols, rows int) // nil unless it is a terminal
-	moves  bool                    // it takes escape sequences
-	colour bool
+	out       io.Writer
+	size      func() (cols, rows int) // nil unless it is a terminal
+	canRedraw bool                    // it takes escape sequences that move the cursor
+	colour    bool
 
 	mu   sync.Mutex
 	live []row // drawn below the cursor, and erased by whatever comes next
@@ -47,17 +48,19 @@ type Screen struct {
 // NewScreen returns the screen that writes to out.
 func NewScreen(out io.Writer) *Screen {
 	s := &Screen{out: out}
-	if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		s.size = func() (int, int) {
-			cols, rows, err := term.GetSize(int(f.Fd()))
-			if err != nil || cols == 0 || rows == 0 {
-				return 80, 24
-			}
-			return cols, rows
-		}
-		s.moves = os.Getenv("TERM") != "dumb" && enableEscapes(f)
-		s.colour = s.moves && os.Getenv("NO_COLOR") == ""
+	f, ok := out.(*os.File)
+	if !ok || !term.IsTerminal(int(f.Fd())) {
+		return s
 	}
+	s.size = func() (int, int) {
+		cols, rows, err := term.GetSize(int(f.Fd()))
+		if err != nil || cols == 0 || rows == 0 {
+			return 80, 24
+		}
+		return cols, rows
+	}
+	s.canRedraw = os.Getenv("TERM") != "dumb" && enableEscapes(f)
+	s.colour = s.canRedraw && os.Getenv("NO_COLOR") == ""
 	return s
 }
 
@@ -85,10 +88,13 @@ func (s *Screen) Write(entry []byte) (int, error) {
 	return len(entry), nil
 }
 
+// block escapes and wraps any text.
 func (s *Screen) block(margin, text string) (rows []row) {
 	room := s.room(margin)
-	for line := range strings.SplitSeq(strings.TrimRight(Prose(text), "\n"), "\n") {
-		for _, part := range wrap(strings.ReplaceAll(line, "\t", "    "), room, true) {
+	text = strings.TrimRight(Prose(text), "\n")
+	text = strings.ReplaceAll(text, "\t", "    ")
+	for line := range strings.SplitSeq(text, "\n") {
+		for _, part := range wrapWords(line, room) {
 			rows = append(rows, row{margin, dim, part, plain})
 		}
 	}
@@ -98,8 +104,9 @@ func (s *Screen) block(margin, text string) (rows []row) {
 // hang wraps an escaped line, and indents all but its first row.
 func (s *Screen) hang(line string, st style) (rows []row) {
 	margin := ""
-	for _, part := range wrap(line, s.room("  "), true) {
-		rows, margin = append(rows, row{margin, plain, part, st}), "  "
+	for _, part := range wrapWords(line, s.room("  ")) {
+		rows = append(rows, row{margin, plain, part, st})
+		margin = "  "
 	}
 	return rows
 }
@@ -123,31 +130,34 @@ func (s *Screen) update(rows, live []row) {
 func (s *Screen) draw(rows, live []row) {
 	var b strings.Builder
 	if len(s.live) > 0 {
-		// From the second column: erasing from the window's corner makes some
-		// terminals copy the frame to their history.
-		b.WriteString("\r\x1b[K\x1b[C\x1b[J\r")
+		// The erasing starts in the second column, because from the window's corner
+		// it makes some terminals copy the frame to their history.
+		b.WriteString("\r" + ansi.EraseLineRight + ansi.CursorForward(1) + ansi.EraseScreenBelow + "\r")
 	}
 	for _, r := range rows {
 		b.WriteString(s.paint(r) + "\n")
 	}
-	if s.live = live; len(live) > 0 {
-		b.WriteString("\x1b[?7l") // no wrapping, which would spoil the count
+	s.live = live
+	if len(live) > 0 {
+		b.WriteString(ansi.ResetModeAutoWrap) // A row that wrapped would spoil the count.
 		for _, r := range live {
 			b.WriteString("\n" + s.paint(r))
 		}
-		fmt.Fprintf(&b, "\x1b[?7h\r\x1b[%dA", len(live))
+		fmt.Fprintf(&b, "%s\r\x1b[%dA", ansi.SetModeAutoWrap, len(live))
 	}
 	if b.Len() > 0 {
 		fmt.Fprint(s.out, b.String())
 	}
 }
 
+// paint returns a row with its colours.
 func (s *Screen) paint(r row) string {
-	in := func(st style, text string) string {
-		if !s.colour || st == plain || text == "" {
-			return text
-		}
-		return "\x1b[" + string(st) + "m" + text + "\x1b[0m"
+	return s.styled(r.marginStyle, r.margin) + s.styled(r.style, r.text)
+}
+
+func (s *Screen) styled(st style, text string) string {
+	if !s.colour || st == plain || text == "" {
+		return text
 	}
-	return in(r.marginStyle, r.margin) + in(r.style, r.text)
+	return "\x1b[" + string(st) + "m" + text + "\x1b[0m"
 }

@@ -14,14 +14,14 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"golang.org/x/text/width"
 )
 
 // visible reports whether r leaves a mark of its own, or is a plain space.
 func visible(r rune) bool {
-	return r < utf8.RuneSelf && unicode.IsPrint(r) ||
-		unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+	if !unicode.IsPrint(r) {
+		return false
+	}
+	return r < utf8.RuneSelf || !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
 
 // harmless reports whether r cannot move the cursor or reorder a line. Unlike
@@ -35,15 +35,21 @@ func escape(s string, keep func(rune) bool) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		r, n := utf8.DecodeRuneInString(s)
-		if keep(r) && (r != utf8.RuneError || n > 1) {
+		valid := r != utf8.RuneError || n > 1
+		if valid && keep(r) {
 			b.WriteString(s[:n])
 		} else {
-			quoted := strconv.QuoteToASCII(s[:n])
-			b.WriteString(quoted[1 : len(quoted)-1])
+			b.WriteString(quoteASCII(s[:n]))
 		}
 		s = s[n:]
 	}
 	return b.String()
+}
+
+// quoteASCII returns the inside of a Go string literal for s.
+func quoteASCII(s string) string {
+	quoted := strconv.QuoteToASCII(s)
+	return quoted[1 : len(quoted)-1]
 }
 
 // Line returns s on one line, with every character in it to be seen.
@@ -51,7 +57,8 @@ func Line(s string) string { return escape(s, visible) }
 
 // Prose returns s for reading: lines and tabs stay, and controls are escaped.
 func Prose(s string) string {
-	return escape(strings.ReplaceAll(s, "\r\n", "\n"), func(r rune) bool { return r == '\n' || r == '\t' || harmless(r) })
+	s = strings.ReplaceAll(s, "\r\n", "\n")
+	return escape(s, func(r rune) bool { return r == '\n' || r == '\t' || harmless(r) })
 }
 
 // JSON returns the same value as the compact JSON in data, in a form that is
@@ -79,16 +86,19 @@ func Command(args ...string) string {
 	return strings.Join(quoted, " ")
 }
 
+// shellWord quotes s for bash or PowerShell, using only visible characters.
 func shellWord(s string, powerShell bool) string {
-	plain := "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
+	safe := "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
 	if powerShell {
-		plain += `\`
+		safe += `\`
 	}
 	switch {
-	case s != "" && strings.Trim(s, plain) == "":
+	case s != "" && strings.Trim(s, safe) == "":
 		return s
 	case powerShell:
-		return "'" + strings.NewReplacer("'", "''", "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛").Replace(Line(s)) + "'"
+		// PowerShell ends a string at a typographic quote too.
+		doubleQuotes := strings.NewReplacer("'", "''", "‘", "‘‘", "’", "’’", "‚", "‚‚", "‛", "‛‛")
+		return "'" + doubleQuotes.Replace(Line(s)) + "'"
 	case Line(s) == s:
 		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 	}
@@ -101,57 +111,4 @@ func shellWord(s string, powerShell bool) string {
 		}
 	}
 	return "$'" + b.String() + "'"
-}
-
-func runeColumns(r rune) int {
-	switch kind := width.LookupRune(r).Kind(); {
-	case r < utf8.RuneSelf:
-		return 1
-	case r == '\ufe0f': // widens what it follows
-		return 1
-	case unicode.In(r, unicode.Mn, unicode.Me):
-		return 0
-	case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-		return 2
-	}
-	return 1
-}
-
-func columns(s string) (n int) {
-	for _, r := range s {
-		n += runeColumns(r)
-	}
-	return n
-}
-
-// fit returns how many bytes of s fit in n columns. At least one rune does.
-func fit(s string, n int) int {
-	for i, r := range s {
-		if n -= runeColumns(r); n < 0 && i > 0 {
-			return i
-		}
-	}
-	return len(s)
-}
-
-// Clip shortens an escaped line to n columns.
-func Clip(s string, n int) string {
-	if fit(s, n) == len(s) {
-		return s
-	}
-	return s[:fit(s, n-1)] + "…"
-}
-
-// wrap cuts an escaped line into rows of n columns, between words if asked to.
-func wrap(s string, n int, words bool) (rows []string) {
-	for {
-		i := fit(s, n)
-		if i == len(s) {
-			return append(rows, s)
-		}
-		if space := strings.LastIndexByte(s[:i], ' '); words && space > 0 {
-			i = space + 1
-		}
-		rows, s = append(rows, s[:i]), s[i:]
-	}
 }

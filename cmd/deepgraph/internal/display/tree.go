@@ -11,9 +11,11 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
+// A stage is how far a call has got.
 type stage int
 
 const (
@@ -24,13 +26,14 @@ const (
 	failed
 )
 
-// A call is a node of the tree. That of a subagent has children.
+// A call is a node of the tree. A call that delegates has the subagent's calls
+// as its children. Its texts are already escaped.
 type call struct {
 	id       string
-	label    string // escaped
-	agent    string // escaped; that made it
+	label    string
+	agent    string // the name of the agent that made it
 	stage    stage
-	note     string // escaped; why it failed
+	note     string // why it failed
 	children []*call
 }
 
@@ -44,6 +47,20 @@ func (c *call) child(id string) *call {
 }
 
 func (c *call) finished() bool { return c.stage >= succeeded }
+
+// stop marks what is still running when the run ends. A call waits if any of its
+// children does.
+func (c *call) stop() {
+	if c.stage == running {
+		c.stage = stopped
+	}
+	for _, child := range c.children {
+		child.stop()
+		if child.stage == waiting {
+			c.stage = waiting
+		}
+	}
+}
 
 // row returns the call's own line, with spin as its mark if it is running.
 func (c *call) row(indent, spin string) row {
@@ -80,7 +97,8 @@ func (c *call) rows(spin string, keep int) []row {
 			rows = append(rows, child.row("  ├ ", spin))
 		}
 	}
-	if last := &rows[len(rows)-1]; len(rows) > 1 {
+	if len(rows) > 1 {
+		last := &rows[len(rows)-1]
 		last.margin = strings.Replace(last.margin, "├", "└", 1)
 	}
 	return rows
@@ -89,9 +107,9 @@ func (c *call) rows(spin string, keep int) []row {
 const maxLabel = 160
 
 // brief returns the start of any text, as one escaped line.
-func brief(text string) string {
-	text = text[:min(len(text), 8*maxLabel)]
-	return Clip(Line(strings.Join(strings.Fields(text), " ")), maxLabel)
+func brief(s string) string {
+	words := strings.Fields(text.Head(s, 8*maxLabel))
+	return Clip(Line(strings.Join(words, " ")), maxLabel)
 }
 
 // decidedLabel says what a call does, now that a person has answered for it.
@@ -100,7 +118,7 @@ func decidedLabel(c model.Call, answer graph.Answer) string {
 		Type agent.Decision
 		Args json.RawMessage
 	}
-	_ = json.Unmarshal(answer.Value, &ruling) // the agent package wrote it
+	_ = json.Unmarshal(answer.Value, &ruling) // The agent package wrote it.
 	switch ruling.Type {
 	case agent.Edit:
 		c.Args = string(ruling.Args)
@@ -117,29 +135,39 @@ func label(c model.Call) string {
 	if !ok {
 		return brief(c.Name + " " + c.Args)
 	}
-	var task deepagent.TaskArgs
-	if c.Name == deepagent.TaskTool && json.Unmarshal([]byte(c.Args), &task) == nil && task.SubAgent != "" {
-		return brief(task.SubAgent + ": " + task.Description)
+	if c.Name == deepagent.TaskTool {
+		var task deepagent.TaskArgs
+		err := json.Unmarshal([]byte(c.Args), &task)
+		if err == nil && task.SubAgent != "" {
+			return brief(task.SubAgent + ": " + task.Description)
+		}
 	}
 	if path, ok := all.text("file_path"); ok {
 		return brief(c.Name + " " + path)
 	}
-	var plan struct{ Todos []todo.Item }
-	if c.Name == "write_todos" && json.Unmarshal([]byte(c.Args), &plan) == nil {
-		done, now := 0, ""
-		for _, item := range plan.Todos {
-			switch item.Status {
-			case todo.Completed:
-				done++
-			case todo.InProgress:
-				now = cmp.Or(now, ", now: "+item.Content)
-			}
+	if c.Name == "write_todos" {
+		var plan struct{ Todos []todo.Item }
+		if err := json.Unmarshal([]byte(c.Args), &plan); err == nil {
+			return brief(c.Name + " " + describePlan(plan.Todos))
 		}
-		return brief(fmt.Sprintf("%s %d of %d done%s", c.Name, done, len(plan.Todos), now))
 	}
 	words := []string{c.Name}
 	for _, f := range all {
 		words = append(words, f.name+"="+string(f.value))
 	}
 	return brief(strings.Join(words, " "))
+}
+
+// describePlan counts the items that are done, and names the one in progress.
+func describePlan(items []todo.Item) string {
+	done, now := 0, ""
+	for _, item := range items {
+		switch item.Status {
+		case todo.Completed:
+			done++
+		case todo.InProgress:
+			now = cmp.Or(now, ", now: "+item.Content)
+		}
+	}
+	return fmt.Sprintf("%d of %d done%s", done, len(items), now)
 }
