@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"image"
 	"image/gif"
@@ -54,7 +55,7 @@ func (w *workspace) read(ctx context.Context, args readArgs) (tool.Result, error
 func (w *workspace) show(ctx context.Context, file io.Reader, args readArgs) (tool.Result, error) {
 	r := bufio.NewReaderSize(file, sniffLength)
 	start, err := r.Peek(sniffLength)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return tool.Result{}, err
 	}
 	// Some signatures are plain letters, but every such image soon has a NUL.
