@@ -42,7 +42,7 @@ const (
 
 // loaded names the tools that the agent has found or called, oldest first. It is
 // kept beside the conversation, so that a summary does not take tools away.
-var loaded = state.List[string]("deferred_loaded").Private()
+var loaded = state.List[string]("deferred_loaded").Private().Internal()
 
 // New returns middleware that gives an agent the tools, but offers its model
 // only [SearchTool] and the tools found so far in the thread.

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/skills"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -224,5 +225,15 @@ func TestOnlyToolsThatCanChangeTheOutsideAreWrites(t *testing.T) {
 		if got := strings.Join(writing, " "); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
+	}
+}
+
+func TestBookkeepingIsNotListed(t *testing.T) {
+	s := mixed(t, tree{"/d/a": "1", "/AGENTS.md": "Be brief."})
+	memory := skills.Memory(skills.MemoryConfig{Backend: s.Backend, Paths: []string{"/AGENTS.md"}})
+	snap := s.start(t, build(t, script(inTurn(read("/AGENTS.md"), write("/d/b", "2"))...), s.tools(), memory))
+	listed := slices.DeleteFunc(snap.Channels(), func(name string) bool { return strings.HasPrefix(name, "agent_") })
+	if !slices.Equal(listed, []string{"files", "messages"}) {
+		t.Errorf("the state lists %q", listed)
 	}
 }

@@ -82,7 +82,7 @@ var errNoCall = errors.New("the file tools work only inside an agent that has th
 
 // ownBackend is declared, and never written, by middleware whose config names a
 // backend.
-var ownBackend = state.Value[bool]("files_own_backend").Private()
+var ownBackend = state.Value[bool]("files_own_backend").Private().Internal()
 
 // New returns the middleware that brings the file tools.
 func New(c Config) agent.Middleware {

@@ -17,7 +17,7 @@ import (
 
 // sections holds what each middleware adds to the prompt. They are state, not
 // a cache, because whoever resumes a run need not be the user who began it.
-var sections = state.Map[string]("prompt_sections").Private()
+var sections = state.Map[string]("prompt_sections").Private().Internal()
 
 // A prompt is a system prompt joined with a section, kept so that each step
 // does not copy both.

@@ -11,7 +11,7 @@ import (
 )
 
 // KeyCount is how many files were in [Channel] when the last run ended.
-var KeyCount = state.Value[int]("files_cleaned").Private()
+var KeyCount = state.Value[int]("files_cleaned").Private().Internal()
 
 // CleanKeys moves a file that the run's input gave as "notes.md", where no tool
 // would find it, to "/notes.md". Input comes in at the outermost graph only.

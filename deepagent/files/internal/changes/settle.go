@@ -18,7 +18,7 @@ import (
 // above it. That makes parallel work collide, and so get settled, where the
 // files' own channel would not: for a shared file, and for a file against a
 // directory.
-var marks = state.Map[mark]("files_changes")
+var marks = state.Map[mark]("files_changes").Internal()
 
 type mark struct {
 	Inside bool `json:"inside,omitempty"` // only something inside the path changed

@@ -15,7 +15,7 @@ import (
 // views holds what each agent knows of each shared file, under the file's key
 // and the agent's namespace. A subagent starts with its parent's views, and
 // hands its own back.
-var views = state.Map[view]("files_seen")
+var views = state.Map[view]("files_seen").Internal()
 
 // A view is what one agent knows of one file.
 type view struct {
