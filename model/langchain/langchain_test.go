@@ -13,6 +13,7 @@ import (
 	"github.com/tmc/langchaingo/llms/anthropic"
 	"github.com/tmc/langchaingo/llms/ollama"
 
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/internal/wiretest"
 	"github.com/deepgraph-go/deepgraph/model/langchain"
@@ -93,20 +94,58 @@ func TestACancelledCallIsNeverASuccess(t *testing.T) {
 	}
 }
 
-func TestMeteredCallsAreReportedOnce(t *testing.T) {
-	var reports []string
-	ctx := model.WithMeter(t.Context(), func(name string, u model.Usage) { reports = append(reports, fmt.Sprint(name, " ", u.Total())) })
+// inNode calls fn as the only node of a run that has the given budget.
+func inNode(t *testing.T, budget graph.Budget, fn func(context.Context, *graph.Task) error) (*graph.Snapshot, error) {
+	t.Helper()
+	b := graph.New("g")
+	b.Node("n", fn)
+	b.Edge(graph.Start, "n")
+	g, err := b.Compile(graph.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g.Invoke(t.Context(), graph.With(), graph.Options{Budget: budget})
+}
+
+func TestMeteredCallsAreCountedOnce(t *testing.T) {
 	counts := map[string]any{"PromptTokens": 9, "CompletionTokens": 2}
 	metered := langchain.Metered(client(func(context.Context, []llms.MessageContent) (*llms.ContentChoice, error) {
 		return &llms.ContentChoice{Content: "Hi", GenerationInfo: counts}, nil
 	}), "acme:big")
 
-	_, callErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.")
-	reply, modelErr := langchain.Model(metered, langchain.Config{}).Generate(ctx, hi, nil) // Its reply counts it.
-	clear(counts)
-	_, silentErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.") // It is a call, though the client gives no counts.
-	if err := errors.Join(callErr, modelErr, silentErr); err != nil || fmt.Sprint(reports) != "[acme:big 11 acme:big 0]" || reply.Usage.Total() != 11 {
-		t.Errorf("got the reports %q, the usage %+v and the error %v", reports, reply.Usage, err)
+	res, err := inNode(t, graph.Budget{}, func(ctx context.Context, task *graph.Task) error {
+		_, callErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.")
+		_, modelErr := task.Generate(ctx, langchain.Model(metered, langchain.Config{}), hi) // Its reply counts it.
+		clear(counts)
+		_, silentErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.") // It is a call, though the client gives no counts.
+		return errors.Join(callErr, modelErr, silentErr)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	all, own := res.Usage.Total(), res.ModelUsage["acme:big"]
+	if all.Calls != 3 || all.Total() != 22 || own.Calls != 2 || own.Total() != 11 {
+		t.Errorf("got the usage %+v, of which %+v under the client's name", all, own)
+	}
+}
+
+func TestABudgetStopsAChainThatLoops(t *testing.T) {
+	calls := 0
+	metered := langchain.Metered(client(func(context.Context, []llms.MessageContent) (*llms.ContentChoice, error) {
+		calls++
+		return &llms.ContentChoice{Content: "Hi"}, nil
+	}), "acme:big")
+
+	_, err := inNode(t, graph.Budget{Calls: 3}, func(ctx context.Context, _ *graph.Task) error {
+		for range 50 {
+			if _, err := llms.GenerateFromSinglePrompt(ctx, metered, "Hi."); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if !errors.Is(err, graph.ErrBudget) || calls != 3 {
+		t.Errorf("got the error %v after %d calls, want ErrBudget after 3", err, calls)
 	}
 }
 
