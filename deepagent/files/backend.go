@@ -1,12 +1,17 @@
 package files
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"io/fs"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/changes"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/textfile"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A Backend stores files, with the methods Stat, Open, ReadDir, WriteFile,
@@ -74,19 +79,52 @@ func Composite(fallback Backend, routes map[string]Backend) Backend {
 // ReadText returns a file's text as read_file decodes it, with LF line ends.
 // It refuses a file of more than limit bytes; zero means 10 MiB.
 func ReadText(ctx context.Context, b Backend, path string, limit int64) (string, error) {
-	if limit <= 0 {
-		limit = backend.MaxFile
-	}
 	p, err := paths.Clean(path)
 	if err != nil {
 		return "", err
 	}
-	data, err := backend.ReadAll(ctx, b, p, limit)
+	file, err := b.Open(ctx, p)
 	if err != nil {
 		return "", backend.Failed("read", p, err)
 	}
+	defer file.Close() //nolint:errcheck // it was only read
+
+	text, err := decodeText(file, limit)
+	return text, backend.Failed("read", p, err)
+}
+
+// ShowText is [ReadText] for text that goes into the prompt of t's agent. The
+// agent counts as having read this version of the file, so write_file and delete
+// are refused once someone else has changed it. The caller's middleware must
+// declare [Channels].
+func ShowText(ctx context.Context, t *graph.Task, b Backend, path string, limit int64) (string, error) {
+	at, err := locate(ctx, b, toolRead, path)
+	if err != nil {
+		return "", err
+	}
+	var text string
+	var decodeErr error
+	tracker := changes.Tracker{Backend: b}
+	err = tracker.Read(ctx, t, at, func(file io.Reader) {
+		text, decodeErr = decodeText(file, limit)
+	})
+	return text, backend.Failed("read", at.Path, cmp.Or(err, decodeErr))
+}
+
+// Channels returns [Channel], and those that record what agents know of files.
+func Channels() []state.Channel { return append(changes.Channels(), Channel) }
+
+// decodeText reads a file as [ReadText] describes.
+func decodeText(file io.Reader, limit int64) (string, error) {
+	if limit <= 0 {
+		limit = backend.MaxFile
+	}
+	data, err := backend.ReadLimited(file, limit)
+	if err != nil {
+		return "", err
+	}
 	text, err := textfile.Decode(data)
-	return textfile.WithLF(text), backend.Failed("read", p, err)
+	return textfile.WithLF(text), err
 }
 
 // List returns what is directly inside a directory, sorted by name.

@@ -93,7 +93,7 @@ func New(c Config) agent.Middleware {
 	m := agent.Middleware{
 		Name:     Name,
 		Tools:    w.tools(),
-		Channels: append(changes.Channels(), Channel, backend.KeyCount),
+		Channels: append(Channels(), backend.KeyCount),
 		Prompt:   prompt,
 		Before:   backend.CleanKeys,
 		After:    backend.CountKeys,
@@ -191,7 +191,7 @@ func (w *workspace) aroundTool(ctx context.Context, call agent.ToolCall, next ag
 
 // locate finds what a tool's path argument means. Only delete acts on a link
 // itself.
-func (w *workspace) locate(ctx context.Context, tool, given string) (paths.Place, error) {
+func locate(ctx context.Context, b Backend, tool, given string) (paths.Place, error) {
 	p, err := paths.Clean(given)
 	if err != nil {
 		return paths.Place{}, err
@@ -200,7 +200,7 @@ func (w *workspace) locate(ctx context.Context, tool, given string) (paths.Place
 	if tool == toolDelete {
 		followed, last = path.Dir(p), path.Base(p)
 	}
-	resolved, err := w.backend.Resolve(ctx, followed)
+	resolved, err := b.Resolve(ctx, followed)
 	if err != nil {
 		return paths.Place{}, backend.Failed(string(operationOf(tool)), p, err)
 	}

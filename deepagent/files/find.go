@@ -31,7 +31,7 @@ func (w *workspace) newSearch(ctx context.Context, tool, given string) (*search,
 	if t == nil {
 		return nil, errNoCall
 	}
-	base, err := w.locate(ctx, tool, given)
+	base, err := locate(ctx, w.backend, tool, given)
 	if err != nil {
 		return nil, err
 	}

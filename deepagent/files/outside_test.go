@@ -14,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/skills"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -181,6 +182,32 @@ func TestARepeatedCallKnowsItsOwnWork(t *testing.T) {
 			snap := resume(t, deep(t, config))
 			checkAll(t, snap, c.want)
 			s.holds(t, snap, c.after)
+		})
+	}
+}
+
+// The model knows a memory file from its prompt, and never calls read_file.
+func TestAChangeToMemoryDuringARunIsSpared(t *testing.T) {
+	const notes = "/AGENTS.md"
+	for name, c := range map[string]struct {
+		before tree
+		calls  []model.Call
+		last   string
+		after  string
+	}{
+		"changed":    {tree{notes: "old"}, []model.Call{person(notes, "theirs"), write(notes, "mine")}, unseen, "theirs"},
+		"created":    {tree{}, []model.Call{person(notes, "theirs"), write(notes, "mine")}, unseen, "theirs"},
+		"read again": {tree{notes: "old"}, []model.Call{person(notes, "theirs"), read(notes), write(notes, "both")}, "Wrote /AGENTS.md.", "both"},
+		"unchanged":  {tree{notes: "old"}, []model.Call{write(notes, "mine")}, "Wrote /AGENTS.md.", "mine"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachShared(t, func(t *testing.T, open opener) {
+				s := open(t, c.before)
+				memory := skills.Memory(skills.MemoryConfig{Backend: s.Backend, Paths: []string{notes}})
+				snap := s.start(t, build(t, script(inTurn(c.calls...)...), memory, s.tools(), s.person()))
+				check(t, results(snap)[len(c.calls)-1], c.last)
+				s.holds(t, snap, tree{notes: c.after})
+			})
 		})
 	}
 }

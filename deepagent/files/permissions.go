@@ -144,7 +144,7 @@ func (g guard) judge(ctx context.Context, w *workspace, call agent.ToolCall, op 
 	if op == OpRead && ownResult(call.Task, target) {
 		return Allow, nil
 	}
-	at, err := w.locate(ctx, call.Name, target)
+	at, err := locate(ctx, w.backend, call.Name, target)
 	switch {
 	case err != nil && g.policy.At(op, unresolved) == Deny:
 		return Deny, nil // The error would tell of what is there.

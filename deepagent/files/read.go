@@ -39,7 +39,7 @@ func (w *workspace) read(ctx context.Context, args readArgs) (tool.Result, error
 	if t == nil {
 		return tool.Result{}, errNoCall
 	}
-	at, err := w.locate(ctx, toolRead, args.FilePath)
+	at, err := locate(ctx, w.backend, toolRead, args.FilePath)
 	if err != nil {
 		return tool.Result{}, err
 	}

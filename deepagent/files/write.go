@@ -31,7 +31,7 @@ func (w *workspace) begin(ctx context.Context, tool, given string) (agent.ToolCa
 		return call, paths.Place{}, errNoCall
 	}
 	verb := strings.TrimSuffix(tool, "_file")
-	at, err := w.locate(ctx, tool, given)
+	at, err := locate(ctx, w.backend, tool, given)
 	switch {
 	case err != nil:
 	case at.Path == "/":
@@ -139,7 +139,7 @@ func (w *workspace) target(ctx context.Context, c model.Call) (textfile.Edit, pa
 	if err := json.Unmarshal([]byte(c.Args), &args); err != nil {
 		return args, paths.Place{}, false
 	}
-	at, err := w.locate(ctx, c.Name, args.FilePath)
+	at, err := locate(ctx, w.backend, c.Name, args.FilePath)
 	return args, at, err == nil && at.Path != "/"
 }
 

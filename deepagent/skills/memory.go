@@ -14,6 +14,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/graph"
 )
 
 // MemoryName is that of the middleware that [Memory] returns.
@@ -49,10 +50,10 @@ func Memory(c MemoryConfig) agent.Middleware {
 	if backend == nil {
 		backend = files.State()
 	}
-	return middleware(MemoryName, paths, func(ctx context.Context) (string, error) {
+	return middleware(MemoryName, paths, func(ctx context.Context, t *graph.Task) (string, error) {
 		var sections []string
 		for _, file := range paths {
-			text, err := files.ReadText(ctx, backend, file, maxMemory)
+			text, err := files.ShowText(ctx, t, backend, file, maxMemory)
 			name := escape(strconv.Quote(path.Join("/", file)))
 			switch {
 			case ctx.Err() != nil:

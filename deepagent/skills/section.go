@@ -24,10 +24,10 @@ var sections = state.Map[string]("prompt_sections").Private().Internal()
 type prompt struct{ system, section, joined string }
 
 // middleware returns one that adds what read gives to the system prompt.
-func middleware(name string, paths []string, read func(context.Context) (string, error)) agent.Middleware {
+func middleware(name string, paths []string, read func(context.Context, *graph.Task) (string, error)) agent.Middleware {
 	key := name + ":" + strings.Join(paths, ",")
 	refresh := func(ctx context.Context, t *graph.Task) error {
-		section, err := read(ctx)
+		section, err := read(ctx, t)
 		if err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func middleware(name string, paths []string, read func(context.Context) (string,
 		return nil
 	}
 	var prompts graph.Local[atomic.Pointer[prompt]]
-	m := agent.Middleware{Name: name, Channels: []state.Channel{sections, files.Channel}, Before: refresh}
+	m := agent.Middleware{Name: name, Channels: append(files.Channels(), sections), Before: refresh}
 	m.Model = func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
 		section, ok := sections.Get(call.Task, key)
 		if !ok {

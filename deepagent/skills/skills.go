@@ -20,6 +20,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/graph"
 )
 
 // Name is that of the middleware that [New] returns.
@@ -42,7 +43,7 @@ type Config struct {
 // that cannot be loaded is listed with the cause, and does not fail the run.
 func New(c Config) agent.Middleware {
 	sources := slices.Clone(c.Sources)
-	return middleware(Name, sources, func(ctx context.Context) (string, error) {
+	return middleware(Name, sources, func(ctx context.Context, _ *graph.Task) (string, error) {
 		all, problems, err := Load(ctx, c.Backend, sources...)
 		for _, p := range problems {
 			cmp.Or(c.Logger, slog.Default()).WarnContext(ctx, "cannot load skill", "path", p.Path, "error", p.Err)

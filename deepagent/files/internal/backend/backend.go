@@ -71,6 +71,11 @@ func ReadAll(ctx context.Context, b Backend, path string, limit int64) ([]byte, 
 	}
 	defer f.Close() //nolint:errcheck // it was only read
 
+	return ReadLimited(f, limit)
+}
+
+// ReadLimited returns all of f, or [TooLarge] if that is over limit bytes.
+func ReadLimited(f io.Reader, limit int64) ([]byte, error) {
 	oneMore := max(limit, limit+1) // The sum may overflow.
 	data, err := io.ReadAll(io.LimitReader(f, oneMore))
 	if int64(len(data)) > limit {
