@@ -5,8 +5,9 @@
 // tool. Each call is a task of its own, saved as it finishes, and the calls of
 // one reply run in parallel.
 //
-// Whatever goes wrong in a tool becomes an error result for the model to read.
-// Only a pause, a cancellation or a storage failure unwinds the run.
+// What goes wrong in a tool becomes an error result for the model to read. The
+// run unwinds only for a pause, a cancellation, or a failure that a resume can
+// get past, such as an outage; see [graph.Task.Resumable].
 //
 // [Gates] hold calls for a person's [Approval], and [Middleware] adds tools,
 // prompt sections and hooks. Package deepagent builds on both.
@@ -63,10 +64,19 @@ type Config struct {
 	// Budget limits the model calls of the agent and of all its subagents.
 	Budget graph.Budget
 
-	// Retries is how often the model is asked again after a reply that is cut
-	// off, has unparseable arguments or misses ResponseFormat, before the run
-	// fails with [ErrBadReply]. The default is 3; negative means never.
+	// Prices has those of the models, by "provider:name". A Budget on cost needs
+	// one for every model of the agent and its subagents.
+	Prices map[string]model.Price
+
+	// Retries is how often the model is asked again after a reply that is empty
+	// or cut off, has unparseable arguments or misses ResponseFormat, before the
+	// run fails with [ErrBadReply]. The default is 3; negative means never.
 	Retries int
+
+	// MaxResult is how many bytes of text a tool's result may have, up to 8 MiB.
+	// A longer one becomes an error result that shows its start. The default is
+	// 4 for each token of the model's window, or 4 MiB if that is unknown.
+	MaxResult int
 }
 
 const (
@@ -74,24 +84,36 @@ const (
 	toolsNode = "tools"
 )
 
+// These two are only ever arguments of a Send.
 var (
-	// These two are only ever arguments of a Send.
-	starting    = state.Value[bool]("agent_starting").Private()
-	currentCall = state.Value[callRef]("agent_call").Private()
+	starting    = state.Value[bool]("agent_starting").Private().Internal()
+	currentCall = state.Value[callRef]("agent_call").Private().Internal()
 )
 
+// An agent is a checked Config. Its methods are the graph's nodes and hooks, and
+// it does not change once it is built.
 type agent struct {
 	model      model.Model
-	request    model.Request // without its messages
+	request    model.Request // request has everything but the messages.
 	tools      map[string]*boundTool
-	names      []string // of the tools, in order
+	names      []string // names are those of the tools, in order.
 	middleware []Middleware
 	format     *format
 	retries    int
-	guarded    bool // some Guard may hold a call
+	maxResult  int
 
+	// guarded is set if some Guard may hold a call for approval.
+	guarded bool
+
+	// These are the model and the tools inside all the middleware's hooks.
 	callModel ModelFunc
 	callTool  ToolFunc
+}
+
+// A boundTool is a tool with its gate, if it has one.
+type boundTool struct {
+	tool.Tool
+	gate *Review
 }
 
 // New builds an agent, or reports every mistake in its config.
@@ -107,20 +129,24 @@ func New(c Config) (*graph.Graph, error) {
 		StepLimit:         c.StepLimit,
 		Concurrency:       cmp.Or(c.Concurrency, 16),
 		Budget:            c.Budget,
+		Prices:            c.Prices,
 	}
 	if c.Name != "" {
 		config.Labels = map[string]string{compiled.LabelAgent: c.Name}
 	}
-	channels := append([]state.Channel{state.Messages, currentCall, starting, strikes, compiled.Response}, c.Channels...)
+	channels := append([]state.Channel{state.Messages, currentCall, starting, badReplies, compiled.Response}, c.Channels...)
+	models := []model.Model{a.model}
 	var calls []*graph.Graph
 	for _, m := range c.Middleware {
-		channels, calls = append(channels, m.Channels...), append(calls, m.Graphs...)
+		channels = append(channels, m.Channels...)
+		models = append(models, m.Models...)
+		calls = append(calls, m.Graphs...)
 		config.NeedsCheckpointer = config.NeedsCheckpointer || m.Pauses
 	}
 
 	b := graph.New(name, channels...)
-	b.Node(modelNode, a.think)
-	b.Node(toolsNode, a.act, graph.NodeOptions{Calls: calls, OnConflict: a.settle, OnAbandon: a.abandon})
+	b.Node(modelNode, a.askModel, graph.NodeOptions{Models: models})
+	b.Node(toolsNode, a.answerCall, graph.NodeOptions{Calls: calls, OnConflict: a.resolveConflict, OnAbandon: a.abandon})
 	begin := []graph.Target{graph.Send(modelNode, starting.Of(true))}
 	b.Fanout(graph.Start, func(state.Reader) []graph.Target { return begin }, modelNode)
 	b.Fanout(modelNode, afterReply, toolsNode, modelNode, graph.End)
@@ -130,14 +156,7 @@ func New(c Config) (*graph.Graph, error) {
 
 func newAgent(c *Config) (*agent, error) {
 	a := &agent{tools: map[string]*boundTool{}, middleware: slices.Clone(c.Middleware), retries: max(cmp.Or(c.Retries, 3), 0)}
-	var errs []error
-	if c.Model == nil {
-		errs = append(errs, errors.New("a Model is required"))
-	} else if m, err := model.Resolve(c.Model); err != nil {
-		errs = append(errs, err)
-	} else {
-		a.model = m
-	}
+	errs := []error{a.setModel(c)}
 
 	sections := []string{c.SystemPrompt}
 	tools := slices.Clone(c.Tools)
@@ -148,8 +167,11 @@ func newAgent(c *Config) (*agent, error) {
 		if m.Name != "" && slices.ContainsFunc(a.middleware[:i], func(o Middleware) bool { return o.Name == m.Name }) {
 			errs = append(errs, fmt.Errorf("two middleware are named %q", m.Name))
 		}
-		sections, tools = append(sections, m.Prompt), append(tools, m.Tools...)
-		a.guarded = a.guarded || m.Guard != nil && m.Pauses
+		sections = append(sections, m.Prompt)
+		tools = append(tools, m.Tools...)
+		if m.Guard != nil && m.Pauses {
+			a.guarded = true
+		}
 	}
 	a.request.System = JoinPrompt(sections...)
 	for _, t := range tools {
@@ -158,15 +180,34 @@ func newAgent(c *Config) (*agent, error) {
 	errs = append(errs, a.setGates(c.InterruptOn))
 	errs = append(errs, a.setFormat(c.ResponseFormat))
 	a.request.Tools = slices.Clip(a.request.Tools)
-	a.chain()
+	a.chainHooks()
 	return a, errors.Join(errs...)
+}
+
+// setModel sets the model, and the limit on results that follows from it.
+func (a *agent) setModel(c *Config) error {
+	if c.Model == nil {
+		return errors.New("a Model is required")
+	}
+	m, err := model.Resolve(c.Model)
+	if err != nil {
+		return err
+	}
+	a.model = m
+	if c.MaxResult < 0 {
+		return errors.New("MaxResult must not be negative")
+	}
+	window := min(m.Info().ContextWindow, maxResultText)
+	a.maxResult = min(cmp.Or(c.MaxResult, 4*window, maxResultText/2), maxResultText)
+	return nil
 }
 
 func (a *agent) addTool(t tool.Tool) error {
 	if a.tools[t.Name] != nil {
 		return fmt.Errorf("two tools are named %q: rename one", t.Name)
 	}
-	a.tools[t.Name], a.names = &boundTool{Tool: t}, append(a.names, t.Name)
+	a.tools[t.Name] = &boundTool{Tool: t}
+	a.names = append(a.names, t.Name)
 	a.request.Tools = append(a.request.Tools, t.Spec())
 	return t.Err()
 }

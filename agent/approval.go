@@ -1,10 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 )
@@ -80,14 +82,14 @@ type Delegation struct {
 	Tool   string `json:"tool"`
 }
 
-// A ruling is the stored answer to an approval.
-type ruling struct {
+// A verdict is the stored answer to an approval.
+type verdict struct {
 	Type    Decision        `json:"type"`
 	Args    json.RawMessage `json:"args,omitempty"`
 	Message string          `json:"message,omitempty"`
 }
 
-var approval = graph.Question[Approval, ruling]{Key: "agent_approval"}
+var approval = graph.Question[Approval, verdict]{Key: "agent_approval"}
 
 // Approvals returns the calls that wait in a snapshot, at any depth.
 func Approvals(snap *graph.Snapshot) []Approval {
@@ -114,27 +116,27 @@ func ApprovalOf(in graph.Interrupt) (Approval, bool) {
 }
 
 // Approve runs the call as it is shown.
-func (a Approval) Approve() graph.Answer { return approval.Answer(a.ID, ruling{Type: Approve}) }
+func (a Approval) Approve() graph.Answer { return approval.Answer(a.ID, verdict{Type: Approve}) }
 
 // Edit runs the call with other arguments, and tells the model so. Arguments
 // that the tool would refuse fail the Resume.
 func (a Approval) Edit(args json.RawMessage) graph.Answer {
-	return approval.Answer(a.ID, ruling{Type: Edit, Args: args})
+	return approval.Answer(a.ID, verdict{Type: Edit, Args: args})
 }
 
 // Reject does not run the call. The model is told, with the reason if there is one.
 func (a Approval) Reject(reason string) graph.Answer {
-	return approval.Answer(a.ID, ruling{Type: Reject, Message: reason})
+	return approval.Answer(a.ID, verdict{Type: Reject, Message: reason})
 }
 
 // Respond does not run the call, and gives the model text as its result.
 func (a Approval) Respond(text string) graph.Answer {
-	return approval.Answer(a.ID, ruling{Type: Respond, Message: text})
+	return approval.Answer(a.ID, verdict{Type: Respond, Message: text})
 }
 
-// rulingSchema returns the schema of an answer that makes one of the decisions
+// verdictSchema returns the schema of an answer that makes one of the decisions
 // about a tool whose arguments have the schema args.
-func rulingSchema(decisions []Decision, args json.RawMessage) (json.RawMessage, error) {
+func verdictSchema(decisions []Decision, args json.RawMessage) (json.RawMessage, error) {
 	// With an $id of its own, the tool's schema keeps its $refs and its draft.
 	var embedded map[string]json.RawMessage
 	if err := json.Unmarshal(args, &embedded); err != nil {
@@ -152,4 +154,47 @@ func rulingSchema(decisions []Decision, args json.RawMessage) (json.RawMessage, 
 		`"properties":{"type":{"enum":%s},"message":{"type":"string"},"args":%s},"allOf":[`+
 		`{"if":{"properties":{"type":{"const":"edit"}}},"then":{"required":["args"]},"else":{"properties":{"args":false}}},`+
 		`{"if":{"properties":{"type":{"const":"respond"}}},"then":{"required":["message"]}}]}`, types, argsJSON), err
+}
+
+// A Ruling is an approval and what became of it.
+type Ruling struct {
+	Approval // Approval is the request as it was shown.
+
+	// Decision is empty if no one has answered. Message is the reason for a
+	// rejection, or the response.
+	Decision Decision
+	Message  string
+
+	// Ran has the arguments that the call was started with, or nil if this
+	// decision started nothing here.
+	Ran json.RawMessage
+}
+
+// RulingOf reads one of a thread's stored decisions, if it is about a tool call.
+// See [graph.Archive.Decisions].
+func RulingOf(d graph.Decision) (Ruling, bool) {
+	request, ok := ApprovalOf(d.Interrupt)
+	if !ok {
+		return Ruling{}, false
+	}
+	v := verdictOf(d)
+	r := Ruling{Approval: request, Decision: v.Type, Message: v.Message}
+	if started, ok := parseStart(d.Effect); ok {
+		r.Ran = objectArgs(started.Args)
+	}
+	return r, true
+}
+
+// verdictOf returns the answer to an approval, or the zero verdict if it has none.
+func verdictOf(d graph.Decision) verdict {
+	var v verdict
+	_ = json.Unmarshal(d.Answer, &v) // An answer has met its schema.
+	return v
+}
+
+func (v verdict) declines() bool { return v.Type == Reject || v.Type == Respond }
+
+// objectArgs returns a call's arguments, where none at all stand for {}.
+func objectArgs(args string) json.RawMessage {
+	return json.RawMessage(cmp.Or(strings.TrimSpace(args), "{}"))
 }

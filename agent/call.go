@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
 	"sync/atomic"
 
+	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -22,10 +24,15 @@ type ToolCall struct {
 
 // A frame is what all copies of a ToolCall share.
 type frame struct {
-	ctx      context.Context // the task's
-	ref      callRef
-	reply    *model.Message
-	declined atomic.Pointer[ToolResult] // the reviewer's result, if the call is not to run
+	ctx   context.Context // ctx is the task's, without what hooks have added.
+	ref   callRef
+	reply *model.Message // reply is the message that made the call.
+
+	// declined is the reviewer's result, once they have said that the call is not to run.
+	declined atomic.Pointer[ToolResult]
+
+	// failure is the resumable failure of the latest try, which no hook may swallow.
+	failure atomic.Pointer[error]
 }
 
 // A callRef is the argument of a task of the tools node. Unlike the
@@ -70,10 +77,11 @@ func innermostCall(ctx context.Context) *callContext {
 
 // CallFrom returns the call that a tool was given ctx for.
 func CallFrom(ctx context.Context) (ToolCall, bool) {
-	if c := innermostCall(ctx); c != nil {
-		return c.call, true
+	c := innermostCall(ctx)
+	if c == nil {
+		return ToolCall{}, false
 	}
-	return ToolCall{}, false
+	return c.call, true
 }
 
 // Key returns the call's idempotency key, 32 hex digits. An ordinary tool may
@@ -96,3 +104,15 @@ func (c ToolCall) Earlier() []model.Call {
 	calls := c.frame.reply.Calls()
 	return calls[:slices.IndexFunc(calls, func(o model.Call) bool { return o.ID == c.frame.ref.ID })]
 }
+
+// chainOf returns the calls that ctx is inside, outermost first.
+func chainOf(ctx context.Context) []Delegation {
+	var chain []Delegation
+	for c := innermostCall(ctx); c != nil; c = innermostCall(c.Context) {
+		chain = append(chain, Delegation{Agent: agentName(c.call.Task), CallID: c.call.ID, Tool: c.call.Name})
+	}
+	slices.Reverse(chain)
+	return chain
+}
+
+func agentName(t *graph.Task) string { return cmp.Or(t.Label(compiled.LabelAgent), t.Graph()) }

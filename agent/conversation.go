@@ -50,9 +50,10 @@ func Transcript(ctx context.Context, saver checkpoint.Saver, thread string, call
 				found = c.Namespace
 			}
 		}
-		if namespace = found; found == "" {
+		if found == "" {
 			return nil, fmt.Errorf("thread %q has no subagent run for call %q: %w", thread, id, checkpoint.ErrNotFound)
 		}
+		namespace = found
 	}
 	snap, err := archive.State(ctx, graph.Options{Thread: thread, Namespace: namespace})
 	if err != nil {

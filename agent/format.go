@@ -38,7 +38,7 @@ func FormatOf[T any]() Format {
 		if json.Unmarshal(data, new(T)) == nil {
 			return compact(data)
 		}
-		return json.Marshal(&v) // it wrote an integer as 3.0
+		return json.Marshal(&v) // The model wrote an integer as 3.0.
 	}, err}
 }
 
@@ -76,8 +76,8 @@ const answerTool = "final_answer"
 // A format is a Format as one agent uses it.
 type format struct {
 	Format
-	native  bool
-	wrapped bool // in an object, which is all that providers take
+	native  bool // native is set if the model takes the schema, and needs no tool.
+	wrapped bool // wrapped is set if the answer comes in an object, which is all that providers take.
 }
 
 func (a *agent) setFormat(f Format) error {
@@ -90,7 +90,7 @@ func (a *agent) setFormat(f Format) error {
 	a.format = &format{Format: f, native: a.model.Info().NativeOutput, wrapped: !f.schema.IsObject()}
 	shown := f.schema.JSON()
 	if a.format.wrapped {
-		shown = wrapSchema(shown)
+		shown = f.schema.Wrap("value")
 	}
 	switch {
 	case a.format.native:
@@ -104,14 +104,6 @@ func (a *agent) setFormat(f Format) error {
 		})
 	}
 	return nil
-}
-
-// wrapSchema returns the schema of {"value": ...}. It only guides the model;
-// the value is checked against the original.
-func wrapSchema(inner json.RawMessage) json.RawMessage {
-	inner, _ = compact(inner) // it has been compiled
-	inner = bytes.ReplaceAll(inner, []byte(`"$ref":"#`), []byte(`"$ref":"#/properties/value`))
-	return fmt.Appendf(nil, `{"type":"object","properties":{"value":%s},"required":["value"],"additionalProperties":false}`, inner)
 }
 
 func (f *format) read(text string) (json.RawMessage, error) {
@@ -128,7 +120,7 @@ func (f *format) read(text string) (json.RawMessage, error) {
 
 // accept takes the final answer from a reply, if it has a valid one. If it
 // has, or ought to have, an invalid one, the model is told the problem.
-func (f *format) accept(t *graph.Task, reply *model.Message, calls []model.Call) (done bool, problem string) {
+func (f *format) accept(t *graph.Task, reply *model.Message, calls []model.Call) (done bool, problem error) {
 	if len(calls) == 0 {
 		return f.acceptText(t, reply.Text())
 	}
@@ -141,11 +133,11 @@ func (f *format) accept(t *graph.Task, reply *model.Message, calls []model.Call)
 			err = fmt.Errorf("%s must be the only call in its reply", answerTool)
 		}
 		if err != nil {
-			problem = "the last missed the response format: " + err.Error()
-			answer(t, c, tool.Errorf("The answer was not accepted: %v\nCall %s again.", err, answerTool))
+			problem = errMissedFormat(err)
+			addResult(t, c, tool.Errorf("The answer was not accepted: %v\nCall %s again.", err, answerTool))
 			continue
 		}
-		answer(t, c, tool.Text("Accepted."))
+		addResult(t, c, tool.Text("Accepted."))
 		state.Messages.Add(t, model.Assistant(string(response)))
 		compiled.Response.Set(t, response)
 		done = true
@@ -153,7 +145,7 @@ func (f *format) accept(t *graph.Task, reply *model.Message, calls []model.Call)
 	return done, problem
 }
 
-func (f *format) acceptText(t *graph.Task, text string) (done bool, problem string) {
+func (f *format) acceptText(t *graph.Task, text string) (done bool, problem error) {
 	text = strings.TrimSpace(text)
 	if body, fenced := strings.CutPrefix(text, "```"); fenced {
 		text = strings.TrimSuffix(strings.TrimPrefix(body, "json"), "```")
@@ -161,12 +153,16 @@ func (f *format) acceptText(t *graph.Task, text string) (done bool, problem stri
 	response, err := f.read(text)
 	if err == nil {
 		compiled.Response.Set(t, response)
-		return true, ""
+		return true, nil
 	}
 	feedback := fmt.Sprintf("Your answer was not accepted: %v\nReply with only JSON that matches the required schema.", err)
 	if !f.native {
 		feedback = fmt.Sprintf("A reply in text is not accepted. Give your answer by calling the %s tool.", answerTool)
 	}
 	state.Messages.Add(t, model.User(feedback))
-	return false, "the last missed the response format: " + err.Error()
+	return false, errMissedFormat(err)
+}
+
+func errMissedFormat(err error) error {
+	return fmt.Errorf("the last missed the response format: %w", err)
 }

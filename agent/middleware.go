@@ -68,6 +68,9 @@ type Middleware struct {
 	// Graphs lists those that its tools run. See [graph.NodeOptions.Calls].
 	Graphs []*graph.Graph
 
+	// Models lists those that its hooks call. See [graph.NodeOptions.Models].
+	Models []model.Model
+
 	// Err is a mistake in the middleware's own settings, for [New] to report.
 	Err error
 }
@@ -98,24 +101,39 @@ type ToolFunc func(ctx context.Context, call ToolCall) (ToolResult, error)
 
 var errNotACopy = errors.New("a Tool hook made a new ToolCall: pass next a copy of the one that the hook was given")
 
-// chain builds the model and tool hooks into one function each.
-func (a *agent) chain() {
-	a.callModel = func(ctx context.Context, call ModelCall) (model.Message, error) {
-		return call.Task.Generate(ctx, call.Model, call.Request)
-	}
+// chainHooks builds the model and tool hooks into one function each.
+func (a *agent) chainHooks() {
+	a.callModel = generate
 	a.callTool = a.runCall
 	for _, m := range slices.Backward(a.middleware) {
-		if wrap, next := m.Model, a.callModel; wrap != nil {
-			a.callModel = func(ctx context.Context, call ModelCall) (model.Message, error) { return wrap(ctx, call, next) }
+		if m.Model != nil {
+			a.callModel = m.aroundModel(a.callModel)
 		}
-		if wrap, next := m.Tool, a.callTool; wrap != nil {
-			a.callTool = func(ctx context.Context, call ToolCall) (res ToolResult, err error) {
-				if call.frame == nil {
-					return res, errNotACopy
-				}
-				defer contain(call, &res, &err)
-				return wrap(ctx, call, next)
-			}
+		if m.Tool != nil {
+			a.callTool = m.aroundTool(a.callTool)
 		}
+	}
+}
+
+func generate(ctx context.Context, call ModelCall) (model.Message, error) {
+	return call.Task.Generate(ctx, call.Model, call.Request)
+}
+
+func (m *Middleware) aroundModel(next ModelFunc) ModelFunc {
+	hook := m.Model
+	return func(ctx context.Context, call ModelCall) (model.Message, error) {
+		return hook(ctx, call, next)
+	}
+}
+
+func (m *Middleware) aroundTool(next ToolFunc) ToolFunc {
+	hook := m.Tool
+	return func(ctx context.Context, call ToolCall) (res ToolResult, err error) {
+		if call.frame == nil {
+			return res, errNotACopy
+		}
+		call.frame.failure.Store(nil)
+		defer contain(call, &res, &err)
+		return hook(ctx, call, next)
 	}
 }

@@ -4,35 +4,74 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/schema"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-// onlyOnce reports whether a call must not be repeated, whether or not anything
-// would hold it now.
-func (a *agent) onlyOnce(ctx context.Context, t *boundTool, call ToolCall) (bool, error) {
-	if _, asked := approval.Asked(call.Task); asked || t.NotRepeatable {
+// This file runs the calls that need approval or must not be repeated.
+//
+// The thread counts a call's starts, and each approval is asked for under the
+// count at that time. The write that records a start therefore also uses the
+// approval up: whoever enters the call next has a new question to ask.
+
+// A start is what the thread keeps of an execution, as its effect's detail.
+type start struct {
+	Tool   string `json:"tool"`
+	Args   string `json:"args"`
+	Edited bool   `json:"edited,omitempty"`
+}
+
+// parseStart reads an effect's detail, if it is that of a tool call.
+func parseStart(detail string) (start, bool) {
+	var s start
+	err := json.Unmarshal([]byte(detail), &s)
+	return s, err == nil && s.Tool != ""
+}
+
+// A onceCall is one entry into such a call.
+type onceCall struct {
+	agent  *agent
+	call   ToolCall // call has the tool and arguments that are to run.
+	effect *graph.Effect
+	edited bool // edited is set if a reviewer wrote the arguments.
+}
+
+// mayHaveBegun reports whether a call has been put to a reviewer or has been
+// started, whether or not anything would hold it now. T is nil for an unknown tool.
+func (a *agent) mayHaveBegun(ctx context.Context, t *boundTool, call ToolCall) (bool, error) {
+	if _, asked := approval.Last(call.Task); asked {
 		return true, nil
 	}
-	if t.gate == nil && !a.guarded || call.Task.Thread() == "" {
+	// It may have been approved on another branch, where the state was different.
+	if t != nil && t.gate == nil && !t.NotRepeatable && !a.guarded {
 		return false, nil
 	}
-	// It may have been approved on another branch, where the state was different.
 	effect, err := call.Task.Effect(ctx, call.Key())
 	return err == nil && effect.Starts > 0, err
 }
 
-// runOnce runs a call that needs approval or must not be repeated.
-//
-// The thread counts the call's starts, and each approval is asked for under
-// the count at that time. The write that records a start therefore also uses
-// the approval up: whoever enters the call next has a new question to ask.
-func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review *Review) (ToolResult, error) {
+// beginOnce enters a call that has neither been asked about nor started.
+func (a *agent) beginOnce(ctx context.Context, t *boundTool, call ToolCall, review *Review) (ToolResult, error) {
+	effect, err := call.Task.Effect(ctx, call.Key())
+	if err != nil {
+		return ToolResult{}, err
+	}
+	c := &onceCall{agent: a, call: call, effect: effect}
+	if review == nil {
+		return c.start(ctx, t)
+	}
+	return c.ask(ctx, t, review)
+}
+
+// continueOnce enters a call again. What runs is what the reviewer saw or what
+// was started, even if a hook has since changed its mind.
+func (a *agent) continueOnce(ctx context.Context, call ToolCall) (ToolResult, error) {
 	if res := call.frame.declined.Load(); res != nil {
 		return *res, nil
 	}
@@ -40,112 +79,169 @@ func (a *agent) runOnce(ctx context.Context, t *boundTool, call ToolCall, review
 	if err != nil {
 		return ToolResult{}, err
 	}
-	started := effect.Starts > 0
-	var last start
-	if started {
-		if err := json.Unmarshal([]byte(effect.Detail), &last); err != nil {
-			return ToolResult{}, err
-		}
-		if t = a.tools[last.Tool]; t == nil {
-			return ToolResult{Result: tool.Errorf("This call was started once and may already have taken effect. The tool %q no longer exists.", last.Tool)}, nil
-		}
-		if call.Name, call.Args = last.Tool, last.Args; t.Resumes && call.Task.HasChild(call.ID) {
-			return t.runAs(ctx, call, last)
-		}
+	c := &onceCall{agent: a, call: call, effect: effect}
+	if last, started := parseStart(effect.Detail); started {
+		c.call.Name = last.Tool
+		c.call.Args = last.Args
+		c.edited = last.Edited
 	}
 
-	if started && call.Task.Thread() == "" {
+	question, asked := approval.Last(call.Task)
+	shown, _ := approval.Read(question.Interrupt)
+	if asked && shown.Starts == effect.Starts {
+		return c.followAnswer(ctx, shown, question)
+	}
+	t := a.tools[c.call.Name]
+	switch {
+	case t == nil:
+		return ToolResult{}, errToolRemoved(c.call.Name)
+	case t.Resumes && call.Task.HasChild(call.ID):
+		if question.Answer != nil {
+			_, _ = askApproval(call.Task, shown, question.Schema) // This ties the call's end to its decision.
+		}
+		return c.run(ctx, t)
+	case call.Task.Thread() == "":
 		return ToolResult{Result: tool.Errorf("This call was started once and may already have taken effect, so it was not run again.")}, nil
 	}
-	if earlier, asked := approval.Asked(call.Task); asked || started || review != nil {
-		request := earlier
-		if !asked || earlier.Starts != effect.Starts {
-			request = newApproval(ctx, call, cmp.Or(review, t.gate, new(Review)), effect.Starts)
-		}
-		r, err := ask(call.Task, t, request)
-		if err != nil {
-			return ToolResult{}, err
-		}
-		switch r.Type {
-		case Reject, Respond:
-			res := ToolResult{Result: declined(r, started)}
-			call.frame.declined.Store(&res)
-			return res, nil
-		case Edit:
-			request.Args, last.Edited = r.Args, true
-		}
-		// What runs is what the reviewer saw or wrote, even if a hook has since
-		// changed its mind.
-		if t = a.tools[request.Tool]; t == nil {
-			return ToolResult{Result: tool.Errorf("The tool %q no longer exists.", request.Tool)}, nil
-		}
-		call.Name, call.Args = request.Tool, string(request.Args)
-		if _, err := a.review(ctx, t, call); err != nil {
-			return last.annotate(call, ToolResult{tool.Errorf("Error: %v", err), err}), nil
-		}
-	}
+	review, _ := a.review(ctx, t, c.call) // A call in doubt is asked about even if a guard would now refuse it.
+	return c.ask(ctx, t, cmp.Or(review, t.gate, new(Review)))
+}
 
-	last.Tool, last.Args = call.Name, call.Args
-	detail, err := json.Marshal(last)
-	if err == nil {
-		err = effect.Start(string(detail))
-	}
+// ask puts the call to a reviewer. It pauses the task, since the question is new.
+func (c *onceCall) ask(ctx context.Context, t *boundTool, review *Review) (ToolResult, error) {
+	request := newApproval(ctx, c.call, review, c.effect.Starts)
+	shape, err := verdictSchema(request.Decisions, t.Spec().Schema)
 	if err != nil {
 		return ToolResult{}, err
 	}
-	return t.runAs(ctx, call, last)
+	v, err := askApproval(c.call.Task, request, shape)
+	if err != nil {
+		return ToolResult{}, err
+	}
+	return c.obey(ctx, request, v)
 }
 
-// A start is what the thread keeps of an execution.
-type start struct {
-	Tool   string `json:"tool"`
-	Args   string `json:"args"`
-	Edited bool   `json:"edited,omitempty"`
+// followAnswer goes on from a question that the call has already asked. A deploy
+// since then stands in the way only of an answer that would run the tool.
+func (c *onceCall) followAnswer(ctx context.Context, shown Approval, question graph.Decision) (ToolResult, error) {
+	if question.Answer != nil && !verdictOf(question).declines() {
+		if err := c.checkUnchanged(ctx, shown, question.Schema); err != nil {
+			return ToolResult{}, err
+		}
+	}
+	v, err := askApproval(c.call.Task, shown, question.Schema)
+	if err != nil {
+		return ToolResult{}, err
+	}
+	return c.obey(ctx, shown, v)
 }
 
-func (t *boundTool) runAs(ctx context.Context, call ToolCall, s start) (res ToolResult, err error) {
-	defer func() { res = s.annotate(call, res) }()
-	defer contain(call, &res, &err)
-	return t.run(ctx, call)
+// checkUnchanged returns [graph.ErrChanged] unless the tool is still the one that
+// the reviewer was shown. Shape is the schema that their answer had to meet.
+func (c *onceCall) checkUnchanged(ctx context.Context, shown Approval, shape json.RawMessage) error {
+	t := c.agent.tools[shown.Tool]
+	if t == nil {
+		return errToolRemoved(shown.Tool)
+	}
+	now, err := verdictSchema(shown.Decisions, t.Spec().Schema)
+	if err != nil {
+		return err
+	}
+	if !schema.Equivalent(shape, now) {
+		return fmt.Errorf("%w: the arguments of tool %q are no longer those that its approval showed: restore the tool, or answer with a rejection or a response", graph.ErrChanged, t.Name)
+	}
+	call := c.call
+	call.Name = shown.Tool
+	call.Args = string(shown.Args)
+	_, err = c.agent.askGuards(ctx, call)
+	if errors.Is(err, graph.ErrChanged) {
+		return err
+	}
+	return nil // Any other refusal is the call's result.
 }
 
-// annotate tells the model of an edit, so that it does not take its own call
+// obey does what the reviewer has decided about a request.
+func (c *onceCall) obey(ctx context.Context, request Approval, v verdict) (ToolResult, error) {
+	if v.declines() {
+		res := ToolResult{Result: declined(v, request.InDoubt)}
+		c.call.frame.declined.Store(&res)
+		return res, nil
+	}
+	c.call.Name = request.Tool
+	c.call.Args = string(request.Args)
+	if v.Type == Edit {
+		c.call.Args = string(v.Args)
+		c.edited = true
+	}
+
+	t := c.agent.tools[c.call.Name]
+	_, err := c.agent.review(ctx, t, c.call)
+	switch {
+	case err == nil:
+		return c.start(ctx, t)
+	case c.call.Task.Resumable(err):
+		return ToolResult{}, err
+	}
+	return c.noteEdit(errorResult(err)), nil
+}
+
+// start records that the call starts, and then runs it.
+func (c *onceCall) start(ctx context.Context, t *boundTool) (ToolResult, error) {
+	detail, _ := json.Marshal(start{Tool: c.call.Name, Args: c.call.Args, Edited: c.edited}) // Strings always encode.
+	if err := c.effect.Start(string(detail)); err != nil {
+		return ToolResult{}, err
+	}
+	return c.run(ctx, t)
+}
+
+func (c *onceCall) run(ctx context.Context, t *boundTool) (res ToolResult, err error) {
+	defer func() { res = c.noteEdit(res) }()
+	defer contain(c.call, &res, &err)
+	return t.run(ctx, c.call)
+}
+
+// noteEdit tells the model of an edit, so that it does not take its own call
 // for undone and make it again.
-func (s start) annotate(call ToolCall, res ToolResult) ToolResult {
-	if s.Edited {
-		res.Result = res.WithNote("A person reviewed this call and changed its arguments to " + call.Args +
+func (c *onceCall) noteEdit(res ToolResult) ToolResult {
+	if c.edited {
+		res.Result = res.WithNote("A person reviewed this call and changed its arguments to " + c.call.Args +
 			". Those replaced yours and gave this result, so do not make your version of the call again.")
 	}
 	return res
 }
 
-func declined(r ruling, inDoubt bool) tool.Result {
-	if r.Type == Respond {
-		return tool.Text(r.Message)
+// declined returns the result of a call that the reviewer has kept from running.
+func declined(v verdict, inDoubt bool) tool.Result {
+	if v.Type == Respond {
+		return tool.Text(v.Message)
 	}
 	text := "A person declined this call, so nothing ran. Do not try it again."
 	if inDoubt {
 		text = "This call was interrupted and may already have taken effect. A person declined to run it again. Do not try it again."
 	}
-	if r.Message != "" {
-		text += " Their reason: " + r.Message
+	if v.Message != "" {
+		text += " Their reason: " + v.Message
 	}
 	return tool.Errorf("%s", text)
 }
 
-func ask(task *graph.Task, t *boundTool, request Approval) (r ruling, err error) {
+// askApproval asks about a request, under the count of starts that it shows.
+func askApproval(t *graph.Task, request Approval, shape json.RawMessage) (verdict, error) {
 	q := approval.For(strconv.Itoa(request.Starts))
-	if q.Schema, err = rulingSchema(request.Decisions, t.Spec().Schema); err != nil {
-		return r, err
-	}
-	return q.Ask(task, request)
+	q.Schema = shape
+	return q.Ask(t, request)
 }
 
 func newApproval(ctx context.Context, call ToolCall, r *Review, starts int) Approval {
 	a := Approval{
-		Agent: agentName(call.Task), CallID: call.ID, Tool: call.Name, Description: r.Description,
-		Args:    json.RawMessage(cmp.Or(strings.TrimSpace(call.Args), "{}")),
-		InDoubt: starts > 0, Starts: starts,
+		Agent:       agentName(call.Task),
+		Chain:       chainOf(ctx),
+		CallID:      call.ID,
+		Tool:        call.Name,
+		Args:        objectArgs(call.Args),
+		Description: r.Description,
+		InDoubt:     starts > 0,
+		Starts:      starts,
 	}
 	if r.Describe != nil {
 		a.Description = r.Describe(ctx, call)
@@ -159,17 +255,5 @@ func newApproval(ctx context.Context, call ToolCall, r *Review, starts int) Appr
 	if a.InDoubt {
 		a.Description = JoinPrompt("This call was started before and left no result. It may already have run.", a.Description)
 	}
-	a.Chain = chainOf(ctx)
 	return a
 }
-
-// chainOf returns the calls that ctx is inside, outermost first.
-func chainOf(ctx context.Context) (chain []Delegation) {
-	for c := innermostCall(ctx); c != nil; c = innermostCall(c.Context) {
-		chain = append(chain, Delegation{agentName(c.call.Task), c.call.ID, c.call.Name})
-	}
-	slices.Reverse(chain)
-	return chain
-}
-
-func agentName(t *graph.Task) string { return cmp.Or(t.Label(compiled.LabelAgent), t.Graph()) }

@@ -20,20 +20,26 @@ func Relay(ctx context.Context, a Approval) (graph.Answer, error) {
 		return graph.Answer{}, errors.New("an approval can be relayed only with a node's context")
 	}
 	id, q := a.ID, relayed.For(a.ID)
-	if a.ID, a.Chain = "", slices.Clone(a.Chain); len(a.Chain) == 0 {
+	a.ID = ""
+	a.Chain = slices.Clone(a.Chain)
+	if len(a.Chain) == 0 {
 		a.Agent = agentName(t)
 	} else {
 		a.Chain[0].Agent = agentName(t)
 	}
 	a.Chain = append(chainOf(ctx), a.Chain...)
 
-	var err error
-	if q.Schema, err = rulingSchema(a.Decisions, json.RawMessage(`{"type":"object"}`)); err != nil {
+	shape, err := verdictSchema(a.Decisions, json.RawMessage(`{"type":"object"}`))
+	if err != nil {
 		return graph.Answer{}, err
 	}
-	r, err := q.Ask(t, a)
-	return approval.Answer(id, r), err
+	q.Schema = shape
+	if shown, asked := q.Asked(t); asked {
+		a = shown // The id stands for the request, whatever its agent is called now.
+	}
+	v, err := q.Ask(t, a)
+	return approval.Answer(id, v), err
 }
 
 // relayed has a key of its own, or the call that relays would count as held.
-var relayed = graph.Question[Approval, ruling]{Key: "relayed-approval"}
+var relayed = graph.Question[Approval, verdict]{Key: "relayed-approval"}

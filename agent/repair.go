@@ -15,7 +15,7 @@ var audits graph.Local[audit]
 
 type audit struct {
 	checked  []model.Message
-	repaired []model.Message // nil if checked needed no repair
+	repaired []model.Message // repaired is nil if checked needed no repair.
 }
 
 // history returns the conversation in the form that providers demand: each
@@ -32,7 +32,8 @@ func history(t *graph.Task) []model.Message {
 	case a.repaired != nil:
 		a.repaired = append(a.repaired, added...)
 	}
-	if a.checked = messages; a.repaired != nil {
+	a.checked = messages
+	if a.repaired != nil {
 		return slices.Clip(a.repaired)
 	}
 	return messages
@@ -45,6 +46,7 @@ func called(t *graph.Task, id string) bool {
 		slices.ContainsFunc(audits.Get(t).repaired, func(m model.Message) bool { return m.CallID == id })
 }
 
+// inOrder reports whether each call is followed by its result, and no result stands alone.
 func inOrder(messages []model.Message) bool {
 	open := make([]string, 0, 8)
 	for i := range messages {
@@ -71,9 +73,10 @@ func inOrder(messages []model.Message) bool {
 
 var noResult = tool.Errorf("This call has no result: its run was interrupted. It may or may not have taken effect, so check before you repeat it.")
 
+// repair returns the messages in order, with a stand-in for each missing result.
 func repair(messages []model.Message) []model.Message {
 	repaired := make([]model.Message, 0, len(messages)+1)
-	awaited := map[string]int{} // where each open call's result goes
+	awaited := map[string]int{} // It has the place of each open call's result.
 	for _, m := range messages {
 		if m.Role == model.RoleTool {
 			if i, ok := awaited[m.CallID]; ok {
@@ -85,7 +88,8 @@ func repair(messages []model.Message) []model.Message {
 		repaired = append(repaired, m)
 		for _, c := range m.Calls() {
 			standIn := resultMessage(c, noResult)
-			standIn.ID, awaited[c.ID] = m.ID+"-"+c.ID, len(repaired)
+			standIn.ID = m.ID + "-" + c.ID
+			awaited[c.ID] = len(repaired)
 			repaired = append(repaired, standIn)
 		}
 	}

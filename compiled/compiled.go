@@ -22,6 +22,10 @@ import (
 // Ctx is that of the calling task, so Delegate may ask a [graph.Question] or
 // use [graph.Durable]. It is called again, from its top, after a pause or a
 // crash. Only a runnable made by [Graph] continues where it was.
+//
+// An error for which [graph.Task.Resumable] holds, such as one that wraps
+// [model.ErrUnavailable], stops the run until it is resumed. Any other becomes
+// an error result for the model.
 type Runnable interface {
 	Delegate(ctx context.Context, req Request) (Result, error)
 }

@@ -59,14 +59,12 @@ func (r graphRunnable) Delegate(ctx context.Context, req Request) (Result, error
 		opts.Labels = map[string]string{LabelAgent: req.Name, LabelCall: req.CallID}
 	}
 	snap, err := r.graph.Invoke(ctx, graph.With(state.Messages.Of(input...)), opts)
-	if err != nil {
+	if snap == nil {
 		return Result{}, err
 	}
 	res := Result{Messages: slices.DeleteFunc(slices.Clone(state.Messages.Get(snap)), func(m model.Message) bool { return given[m.ID] })}
-	if r.graph.Declares(Response) {
-		if response := Response.Get(snap); string(response) != "null" {
-			res.Response = response
-		}
+	if err == nil && r.graph.Declares(Response) && string(Response.Get(snap)) != "null" {
+		res.Response = Response.Get(snap)
 	}
-	return res, nil
+	return res, err
 }

@@ -79,6 +79,7 @@ type Config struct {
 	StepLimit    int
 	Concurrency  int
 	Budget       graph.Budget
+	Prices       map[string]model.Price
 	Retries      int
 }
 

@@ -14,8 +14,8 @@ import (
 // really got it: summarized, repaired and changed by middleware. The task may
 // run days later in another process, so that request is kept in the state.
 var (
-	sentSystem  = state.Value[string]("fork_system").Private()
-	sentHistory = state.Value[history]("fork_history").Private()
+	sentSystem  = state.Value[string]("fork_system").Private().Internal()
+	sentHistory = state.Value[history]("fork_history").Private().Internal()
 )
 
 // A history is a request's messages, given by reference where the stored

@@ -111,7 +111,7 @@ func TestForkGetsTheSummary(t *testing.T) {
 }
 
 func TestCompiledForkKeepsItsPromptAndReportsOnlyItsOwnWords(t *testing.T) {
-	child := always(model.Assistant(""), model.Message{})
+	child := always(model.Assistant(""), model.Assistant(""))
 	own, err := agent.New(agent.Config{Model: child, SystemPrompt: "OWN-PROMPT"})
 	if err != nil {
 		t.Fatal(err)
@@ -121,11 +121,11 @@ func TestCompiledForkKeepsItsPromptAndReportsOnlyItsOwnWords(t *testing.T) {
 		Model: parent, SystemPrompt: "PARENT-PROMPT",
 		CompiledSubAgents: []compiled.SubAgent{{Name: "own", Description: "d", Mode: compiled.Fork, Runnable: compiled.Graph(own)}},
 	}), graph.With(state.Messages.Of(longHistory(4)...)))
-	wantForkOf(t, lastRequest(t, child), parent.Requests()[0])
+	wantForkOf(t, child.Requests()[0], parent.Requests()[0])
 	if system := lastRequest(t, child).System; system != "OWN-PROMPT" {
 		t.Errorf("system prompt %q", system)
 	}
-	wantReport(t, parent, "t", `Subagent "own" finished without writing a report.`)
+	wantError(t, parent, "t", "It wrote no text at all")
 }
 
 func TestForksDoNotStoreTheHistoryAgain(t *testing.T) {

@@ -31,16 +31,13 @@ func reporter(name, text string, calls ...model.Call) deepagent.SubAgent {
 // wantNoted checks that a result is the JSON report, with one note.
 func wantNoted(t *testing.T, res model.Message, report, note string) {
 	t.Helper()
-	var got struct {
-		Notes  []string
-		Result json.RawMessage
-	}
-	if err := json.Unmarshal([]byte(res.Text()), &got); err != nil || string(got.Result) != report || len(got.Notes) != 1 || !strings.Contains(got.Notes[0], note) {
-		t.Errorf("the result is %s (%v), want %s with a note of %q", res.Text(), err, report, note)
+	last := res.Parts[len(res.Parts)-1]
+	if res.Text() != report || len(res.Parts) != 2 || last.Kind != model.PartNote || !strings.Contains(last.Text, note) {
+		t.Errorf("the result is %+v, want %s with a note of %q", res.Parts, report, note)
 	}
 }
 
-func TestOversizedStructuredReportIsStillJSON(t *testing.T) {
+func TestOversizedStructuredReportIsAnErrorThatNamesItsFile(t *testing.T) {
 	long := strings.Repeat("word ", 20_000)
 	parent := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
 		switch last := req.Messages[len(req.Messages)-1]; last.CallID {
@@ -54,7 +51,7 @@ func TestOversizedStructuredReportIsStillJSON(t *testing.T) {
 	snap := invoke(t, build(t, deepagent.Config{Model: parent, Permissions: denyAll, SubAgents: []deepagent.SubAgent{reporter("wordy", long)}}), agent.Ask("go"))
 
 	res := resultOf(t, parent, "t")
-	if res.IsError || !json.Valid([]byte(res.Text())) || len(res.Text()) > 2000 {
+	if !res.IsError || !strings.Contains(res.Text(), "The work is done") || len(res.Text()) > 2000 {
 		t.Errorf("the parent got %.3000s", res.Text())
 	}
 	if file, _ := files.Channel.Get(snap, resultPath.FindString(res.Text())); string(file) != `{"text":"`+long+`"}` {
@@ -89,19 +86,4 @@ func TestStructuredReportWithAnEditOrASharedValueIsStillJSON(t *testing.T) {
 	invoke(t, g, graph.Resume(pending[0].Edit([]byte(deepagent.TaskCall("judge", "z").Args)), pending[1].Approve()))
 	wantNoted(t, resultOf(t, parent, "a"), `[1]`, "changed its arguments")
 	wantNoted(t, resultOf(t, parent, "b"), `[1]`, `also wrote "verdict"`)
-}
-
-func TestOutageInASubagentIsAnErrorResult(t *testing.T) {
-	child := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
-		if len(req.Messages) == 1 {
-			return model.Assistant("", writeFile("w", "/draft")), nil
-		}
-		return model.Message{}, &model.Error{Kind: model.ErrUnavailable, Message: "overloaded"}
-	})
-	parent, saver := script("done", turn(task("t", gp, "x"))), new(checkpoint.Memory)
-	snap := invoke(t, build(t, deepagent.Config{Model: cast{"agent": parent, gp: child}, Checkpointer: saver}), agent.Ask("go"))
-	wantError(t, parent, "t", "overloaded")
-	if transcript, err := agent.Transcript(t.Context(), saver, thread.Thread, "t"); err != nil || len(transcript) != 3 || filesOf(snap) != nil {
-		t.Errorf("it left the files %q and the transcript %+v: %v", filesOf(snap), transcript, err)
-	}
 }

@@ -2,6 +2,7 @@ package deepagent
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -39,10 +40,16 @@ type plan struct {
 func (b *builder) compile(p *plan) *graph.Graph {
 	profile := b.profileOf(p.Model)
 	c, name := p.Config, cmp.Or(p.Name, defaultName)
-	c.Channels, c.Concurrency, c.Retries = b.Channels, b.Concurrency, b.Retries
+	c.Channels = b.Channels
+	c.Concurrency = b.Concurrency
+	c.Retries = b.Retries
+	c.Prices = b.Prices
 	c.SystemPrompt = agent.JoinPrompt(c.SystemPrompt, profile.PromptSuffix)
 	c.Middleware = b.stack(p, profile)
 	b.checkBackend(p, c.Middleware)
+	if slices.ContainsFunc(c.Middleware, named(compact.Name)) {
+		c.MaxResult = math.MaxInt // Summarization fits any result that can be saved into the window.
+	}
 
 	var all, kept []string
 	adjust := func(tools []tool.Tool) (adjusted []tool.Tool) {

@@ -57,6 +57,7 @@ func (t *task) middleware(template string, fork bool) agent.Middleware {
 			return tool.Errorf("You are the delegate, and cannot delegate again. Do the task yourself."), nil
 		}
 	} else {
+		m.Guard = t.guard
 		for _, s := range t.subagents {
 			if g := s.Graph(); g != nil {
 				m.Graphs = append(m.Graphs, g)
@@ -91,23 +92,48 @@ func (t *task) hasFork() bool {
 	return slices.ContainsFunc(t.subagents, func(s compiled.SubAgent) bool { return s.Mode == compiled.Fork })
 }
 
-func (t *task) run(ctx context.Context, args TaskArgs) (tool.Result, error) {
-	i := slices.IndexFunc(t.subagents, func(s compiled.SubAgent) bool { return s.Name == args.SubAgent })
-	if i < 0 {
-		names := make([]string, len(t.subagents))
-		for i, s := range t.subagents {
-			names[i] = s.Name
+// find returns the named subagent. If the calling task has already made progress
+// with it, a deploy must have removed it.
+func (t *task) find(caller *graph.Task, name string) (*compiled.SubAgent, error) {
+	for i := range t.subagents {
+		if t.subagents[i].Name == name {
+			return &t.subagents[i], nil
 		}
-		return tool.Errorf("There is no subagent named %q. Use one of %q.", args.SubAgent, names), nil
 	}
-	if strings.TrimSpace(args.Description) == "" {
-		return tool.Errorf("The description is empty. Say what the subagent should do."), nil
+	if caller.HasProgress() {
+		return nil, fmt.Errorf("%w: subagent %.64q has unfinished work, and the agent no longer has it: restore it, or abandon the work", graph.ErrChanged, name)
 	}
+	var names []string
+	for _, s := range t.subagents {
+		names = append(names, s.Name)
+	}
+	return nil, fmt.Errorf("there is no subagent named %.64q: use one of %q", name, names)
+}
+
+// guard refuses a call for an unknown subagent before anyone is asked to approve
+// it, and before an approval is used up.
+func (t *task) guard(_ context.Context, call agent.ToolCall) (*agent.Review, error) {
+	var args TaskArgs
+	if call.Name != TaskTool || json.Unmarshal([]byte(call.Args), &args) != nil || args.SubAgent == "" {
+		return nil, nil // The tool's schema says what is wrong with such arguments.
+	}
+	_, err := t.find(call.Task, args.SubAgent)
+	return nil, err
+}
+
+func (t *task) run(ctx context.Context, args TaskArgs) (tool.Result, error) {
 	call, ok := agent.CallFrom(ctx)
 	if !ok {
 		return tool.Result{}, errors.New("the task tool works only inside its agent")
 	}
-	s := &t.subagents[i]
+	s, err := t.find(call.Task, args.SubAgent)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	if strings.TrimSpace(args.Description) == "" {
+		return tool.Errorf("The description is empty. Say what the subagent should do."), nil
+	}
+
 	req := compiled.Request{Name: s.Name, CallID: call.ID, Key: call.Key()}
 	if s.Mode == compiled.Fork {
 		ctx, req.Messages = fork(ctx, call, args.Description)
@@ -116,7 +142,7 @@ func (t *task) run(ctx context.Context, args TaskArgs) (tool.Result, error) {
 	}
 	res, err := delegateTo(ctx, call.Task, s, req)
 	if err != nil {
-		return tool.Result{}, fmt.Errorf("subagent %q failed: %w", s.Name, err)
+		return tool.Result{}, failure(s.Name, res, err)
 	}
 	return report(s.Name, res), nil
 }
@@ -140,19 +166,4 @@ func delegateTo(ctx context.Context, t *graph.Task, s *compiled.SubAgent, req co
 		}()
 	}
 	return s.Runnable.Delegate(ctx, req)
-}
-
-func report(name string, res compiled.Result) tool.Result {
-	if len(res.Response) > 0 {
-		if !json.Valid(res.Response) {
-			return tool.Errorf("Subagent %q gave a structured response that is not valid JSON.", name)
-		}
-		return tool.Text(string(res.Response))
-	}
-	for _, m := range slices.Backward(res.Messages) {
-		if text := m.Text(); m.Role == model.RoleAssistant && strings.TrimSpace(text) != "" {
-			return tool.Text(text)
-		}
-	}
-	return tool.Text(fmt.Sprintf("Subagent %q finished without writing a report.", name))
 }

@@ -299,8 +299,11 @@ func TestBudgetCoversTheTree(t *testing.T) {
 		if _, err := restart().Invoke(t.Context(), graph.Resume(), thread); !errors.Is(err, graph.ErrBudget) {
 			t.Errorf("%+v: after a restart got %v", c.budget, err)
 		}
+
+		// With a larger budget the children go on from where they were.
+		models["one"], models["two"] = answersAfter(12), answersAfter(12)
 		snap, err = restart().Invoke(t.Context(), graph.Resume(), graph.Options{Thread: thread.Thread, Budget: graph.Budget{Calls: 99, Tokens: 999}})
-		if err != nil || agent.Answer(snap) != "done" || snap.Usage["agent"].Calls != 2 || snap.Usage.Total().Total() != 10*c.calls {
+		if err != nil || agent.Answer(snap) != "done" || snap.Usage.Total().Calls != 2+2*13 {
 			t.Errorf("%+v: with a larger budget got %v and usage %+v", c.budget, err, snap.Usage)
 		}
 	}
@@ -357,4 +360,9 @@ func TestEventsNameAFunctionSubagent(t *testing.T) {
 	if got, want := fmt.Sprint(got), "[fn/a:inside fn/a:direct fn/a:nested lead/:after lead/:done]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+// answersAfter returns a model that makes so many calls, one at a time, and then answers.
+func answersAfter(calls int) *modeltest.Model {
+	return script("report", slices.Repeat([][]model.Call{turn(call("", "ls", `{"path":"/"}`))}, calls)...)
 }

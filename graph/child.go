@@ -12,7 +12,10 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/internal/id"
+	"github.com/deepgraph-go/deepgraph/internal/schema"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A child is a run that a task has started under some key. The attempt that has
@@ -58,7 +61,7 @@ func (call *childCall) check(t *Task) error {
 	case t.run.depth == record.MaxDepth:
 		return fmt.Errorf("%w: graphs may nest 32 deep, and %q would be deeper", ErrLimit, call.graph.Name())
 	case opts.Principal != "" && opts.Principal != settings.Principal,
-		!opts.Context.IsZero() && !sameJSON(opts.Context.data, settings.Context):
+		!opts.Context.IsZero() && !schema.SameJSON(opts.Context.data, settings.Context):
 		return errors.New("a child run has the principal and context of the outermost run: leave them out of its Options")
 	}
 	return nil
@@ -262,21 +265,39 @@ func handBack(o *planner.Outcome, r *run, call *childCall) {
 }
 
 // KeepChildWrites hands the task what its failed children had finished writing
-// to shared channels, which is otherwise dropped. Call it when the task goes on
-// in spite of such a failure. It cannot invoke those children again.
-func (t *Task) KeepChildWrites() {
+// to the given channels, which is otherwise dropped, and returns those writes.
+// Call it when the task goes on in spite of such a failure. It cannot invoke
+// those children again.
+func (t *Task) KeepChildWrites(channels ...state.Channel) *Changes {
+	var kept []channel.Op
 	t.withOutcome(func(o *planner.Outcome) {
-		if t.memo == nil {
-			return
+		before := len(o.Writes())
+		for _, r := range t.takeFailedChildren() {
+			writes := slices.DeleteFunc(r.plan.SharedWrites(r.outcomes()), func(op channel.Op) bool {
+				name := r.plan.Scope.Schema.Defs[op.Slot].Name
+				return !slices.ContainsFunc(channels, func(c state.Channel) bool { return c.Name() == name })
+			})
+			o.View.Fail(o.View.Absorb(writes, r.plan.Scope.Up, len(o.Writes()), nil))
 		}
-		for _, key := range slices.Sorted(maps.Keys(t.memo.children)) {
-			c := t.memo.children[key]
-			if c.lastCaller != t || c.taker != nil || c.run == nil {
-				continue
-			}
-			c.taker = t
-			writes := c.run.plan.SharedWrites(c.run.outcomes())
-			o.View.Fail(o.View.Absorb(writes, c.run.plan.Scope.Up, len(o.Writes()), nil))
-		}
+		kept = slices.Clone(o.Writes()[before:])
 	})
+	changes, _ := changesOf(t.run.plan.Scope.Schema, kept)
+	return changes
+}
+
+// takeFailedChildren returns the runs that this attempt has left unfinished, in
+// the order of their keys. The task must be locked.
+func (t *Task) takeFailedChildren() []*run {
+	if t.memo == nil {
+		return nil
+	}
+	var runs []*run
+	for _, key := range slices.Sorted(maps.Keys(t.memo.children)) {
+		c := t.memo.children[key]
+		if c.lastCaller == t && c.taker == nil && c.run != nil {
+			c.taker = t
+			runs = append(runs, c.run)
+		}
+	}
+	return runs
 }

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,6 +9,7 @@ import (
 	"reflect"
 
 	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/internal/schema"
 )
 
 // maxContext is how many bytes of JSON a run's context may take.
@@ -95,19 +95,8 @@ func (v *ContextValue) UnmarshalJSON(data []byte) error {
 
 // checkSame returns an error if v would change the context that a run has.
 func (v ContextValue) checkSame(stored json.RawMessage) error {
-	if v.data == nil || stored == nil || sameJSON(v.data, stored) {
+	if v.data == nil || stored == nil || schema.SameJSON(v.data, stored) {
 		return nil
 	}
 	return errors.New("a run keeps the context that it was started with: leave Options.Context out, or start a new run")
-}
-
-// sameJSON reports whether two texts differ only in layout and the order of keys.
-func sameJSON(a, b []byte) bool {
-	canonical := func(data []byte) (v any) {
-		dec := json.NewDecoder(bytes.NewReader(data))
-		dec.UseNumber()
-		_ = dec.Decode(&v) // Both texts came from an encoder.
-		return v
-	}
-	return bytes.Equal(a, b) || reflect.DeepEqual(canonical(a), canonical(b))
 }

@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -74,13 +75,21 @@ func (m *memo) endAttempt(t *Task) {
 	m.lastEnded = t
 }
 
-// HasProgress reports whether the task has asked a question, run a durable step
-// or started a child, in this attempt or an earlier one. Code that dispatches by
-// name can use it to tell a name that never existed from one that a deploy has
-// removed, which should be [ErrChanged].
+// HasProgress reports whether an earlier call of the graph has left the task a
+// question, a durable result or a child that this attempt has yet to come back
+// to. Code that dispatches by name can use it to tell a name that never existed
+// from one that a deploy has removed, which should be [ErrChanged].
 func (t *Task) HasProgress() bool {
 	t.mu().Lock()
 	defer t.mu().Unlock()
 	m := t.memo
-	return t.outcome != nil && m != nil && len(m.questions)+len(m.results)+len(m.children) > 0
+	if t.outcome == nil || m == nil {
+		return false
+	}
+	for _, res := range m.results {
+		if res.taker == nil {
+			return true
+		}
+	}
+	return len(m.unvisited) > 0 || slices.ContainsFunc(m.questions, func(q *question) bool { return q.asker == nil })
 }

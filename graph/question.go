@@ -95,7 +95,7 @@ func (q Question[Q, A]) note(value Q) (n record.Note, err error) {
 
 // same reports whether an earlier question is the one that is being asked.
 func (q Question[Q, A]) same(earlier *question, now *record.Note) bool {
-	if !bytes.Equal(earlier.Data, now.Data) && !sameJSON(reencode[Q](earlier.Data), now.Data) {
+	if !bytes.Equal(earlier.Data, now.Data) && !schema.SameJSON(reencode[Q](earlier.Data), now.Data) {
 		return false
 	}
 	if bytes.Equal(earlier.Schema, now.Schema) {

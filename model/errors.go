@@ -16,7 +16,7 @@ var (
 	ErrBadRequest  = errors.New("the request was rejected")
 
 	// ErrEmptyReply says that the model ended its turn with neither text nor
-	// a call, each time that it was asked.
+	// a call. An agent asks again.
 	ErrEmptyReply = errors.New("the model gave an empty reply")
 )
 

@@ -51,13 +51,17 @@ const (
 	PartImage     PartKind = "image"
 	PartReasoning PartKind = "reasoning"
 	PartCall      PartKind = "call"
+
+	// PartNote is a remark for the model beside a tool's JSON result. A model
+	// should be shown it as text, and [Message.Text] leaves it out.
+	PartNote PartKind = "note"
 )
 
 // A Part is one piece of a message. Parts keep the order in which the model
 // produced them, because providers check it when they are sent back.
 type Part struct {
 	Kind   PartKind `json:"kind"`
-	Text   string   `json:"text,omitempty"`  // for PartText and PartReasoning
+	Text   string   `json:"text,omitempty"`  // for PartText, PartReasoning and PartNote
 	Image  *Image   `json:"image,omitempty"` // for PartImage
 	Call   *Call    `json:"call,omitempty"`  // for PartCall
 	Opaque *Opaque  `json:"opaque,omitempty"`
@@ -137,7 +141,7 @@ func Assistant(text string, calls ...Call) Message {
 	return m
 }
 
-// Text returns the message's text parts, joined. It leaves out reasoning.
+// Text returns the message's text parts, joined. It leaves out reasoning and notes.
 func (m Message) Text() string {
 	if len(m.Parts) == 1 && m.Parts[0].Kind == PartText {
 		return m.Parts[0].Text

@@ -8,18 +8,20 @@ import (
 )
 
 func TestWithNote(t *testing.T) {
-	image := model.Part{Kind: model.PartImage, Image: &model.Image{URL: "image"}}
-	for text, want := range map[string]string{
-		"done":                           "done\n\nNote: a<b\n\nNote: c",
-		`{"id": 9007199254740993}`:       `{"notes":["a<b","c"],"result":{"id":9007199254740993}}`,
-		`[1]`:                            `{"notes":["a<b","c"],"result":[1]}`,
-		`{"notes":["x"]}`:                `{"notes":["a<b","c"],"result":{"notes":["x"]}}`,
-		`{"notes":[],"result":1,"k":""}`: `{"notes":["a<b","c"],"result":{"notes":[],"result":1,"k":""}}`,
+	const object = `{"id": 9007199254740993}`
+	failed := tool.Errorf(object)
+	for _, c := range []struct {
+		result tool.Result
+		text   string
+		last   model.PartKind
+	}{
+		{tool.Text("done"), "done\n\nNote: a\n\nNote: b", model.PartText},
+		{failed, object + "\n\nNote: a\n\nNote: b", model.PartText},
+		{tool.Text(object), object, model.PartNote},
 	} {
-		res := tool.Result{Parts: []model.Part{model.Text(text), image}}
-		got := res.WithNote("a<b").WithNote("c")
-		if got.Text() != want || got.Parts[1].Image == nil || res.Text() != text {
-			t.Errorf("%s gave %+v, want %s and the image", text, got, want)
+		got := c.result.WithNote("a").WithNote("b")
+		if got.Text() != c.text || len(got.Parts) != 3 || got.Parts[2].Kind != c.last || len(c.result.Parts) != 1 {
+			t.Errorf("%+v gave %+v, want the text %q and two notes", c.result, got, c.text)
 		}
 	}
 }

@@ -13,6 +13,10 @@ import (
 type Result struct {
 	Parts   []model.Part // text and images
 	IsError bool         // the call failed, and Parts say why
+
+	// Structured says that the text is JSON whose shape was promised. If it has
+	// to be replaced, as for its size, the result becomes an error.
+	Structured bool
 }
 
 // Text returns a result that holds text.

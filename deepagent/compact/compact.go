@@ -76,12 +76,14 @@ func New(c Config) agent.Middleware {
 	if !ordered {
 		errs = append(errs, fmt.Errorf("a Keep of %v and a Trigger of %v are not shares of the window with 0 < Keep < Trigger <= 1", c.Keep, c.Trigger))
 	}
+	var models []model.Model
 	if c.Model != nil {
 		var err error
 		c.Model, err = model.Resolve(c.Model)
 		errs = append(errs, err)
+		models = append(models, c.Model)
 	}
-	return agent.Middleware{Name: Name, Channels: []state.Channel{Channel}, Model: c.generate, Err: errors.Join(errs...)}
+	return agent.Middleware{Name: Name, Channels: []state.Channel{Channel}, Model: c.generate, Models: models, Err: errors.Join(errs...)}
 }
 
 // A job is one model call. Its sizes are in bytes; see [weigh].

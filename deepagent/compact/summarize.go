@@ -151,7 +151,7 @@ func describe(m *model.Message) (parts []model.Part) {
 			parts = append(parts, model.Text(quote(fmt.Sprintf("Call of tool %q", p.Call.Name), p.Call.Args)))
 		case p.Image != nil:
 			parts = append(parts, model.Text(quote(heading, "(an image)")))
-		case p.Kind == model.PartText:
+		case p.Kind == model.PartText, p.Kind == model.PartNote:
 			parts = append(parts, model.Text(quote(heading, p.Text)))
 		}
 	}

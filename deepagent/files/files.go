@@ -186,6 +186,9 @@ func (w *workspace) aroundTool(ctx context.Context, call agent.ToolCall, next ag
 	if err == nil && w.offloads && textSize(res.Parts) > w.maxResult && !w.offers(call.Name) {
 		res.Result = w.offload(call, res.Result)
 	}
+	if err == nil && res.IsError {
+		res.Result = changes.KeepAfterFailure(call.Task, res.Result)
+	}
 	return res, err
 }
 

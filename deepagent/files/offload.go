@@ -44,6 +44,10 @@ func (w *workspace) offload(call agent.ToolCall, res tool.Result) tool.Result {
 	notice := fmt.Sprintf("This result is too long to show (%d bytes), so it is in the file %s - page through it with read_file.",
 		len(content), strings.Join(files, " and then "))
 	preview := textfile.Preview(content, previewLines, min(previewWidth, w.maxResult/(4*previewLines)))
+	if res.Structured {
+		res.IsError = true
+		notice = "The work is done, so do not ask for it again. " + notice
+	}
 	if !res.IsError && json.Valid([]byte(content)) {
 		// Whoever was promised JSON still gets it.
 		data, _ := json.Marshal(map[string]string{"notice": notice, "preview": preview}) // Strings always encode.

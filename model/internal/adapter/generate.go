@@ -24,8 +24,8 @@ var delays = backoff.Policy{Initial: 250 * time.Millisecond, Max: maxWait / 2, J
 type Try func(context.Context, *Prompt, *Reply) error
 
 // Generate calls try until it gives a whole reply or fails for good. It asks
-// again after an outage, a rate limit or an empty reply, and reshapes a request
-// that the server refuses if it knows how. What a failed attempt had streamed
+// again after an outage or a rate limit, and reshapes a request that the
+// server refuses if it knows how. What a failed attempt had streamed
 // is withdrawn, and what it had cost is reported.
 func (c *Client) Generate(ctx context.Context, req model.Request, emit func(model.Delta), try Try) (model.Message, error) {
 	var unmetered model.Usage // what was discarded with no meter to tell
@@ -95,9 +95,6 @@ func (c *Client) attempt(ctx context.Context, prompt *Prompt, reply *Reply, try 
 func (c *Client) retryAfter(ctx context.Context, failure *model.Error, failures int) (time.Duration, bool) {
 	if failures > c.retries {
 		return 0, false
-	}
-	if errors.Is(failure, model.ErrEmptyReply) {
-		return 0, true // The server is well, so there is nothing to wait for.
 	}
 	if !errors.Is(failure, model.ErrRateLimit) && !errors.Is(failure, model.ErrUnavailable) {
 		return 0, false

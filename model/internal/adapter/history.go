@@ -127,6 +127,8 @@ func cleanParts(m model.Message, origin string) []model.Part {
 				parts[n].Text += p.Text
 				continue
 			}
+		case p.Kind == model.PartNote:
+			p = model.Text("Note: " + p.Text)
 		case p.Kind == model.PartReasoning:
 			if p.Opaque == nil || !assistant {
 				continue

@@ -257,15 +257,15 @@ var recoveryCases = map[string]func(c *check){
 	"fails a reply with an unknown finish reason": func(c *check) {
 		c.fails(c.generate(hi, say(reply{text: "The refund is", broken: true})), model.ErrUnavailable)
 	},
-	"asks again for an empty reply": func(c *check) {
+	"fails an empty reply, and leaves asking again to the agent": func(c *check) {
 		c.settings.retries = 2
-		o := c.generate(withTools, say(reply{}), say(reply{thought: "Hm.", text: "\n"}), done)
-		thought, _ := o.joined(model.PartReasoning, 0)
-		c.equal("the outcome", []any{o.err, o.Text(), thought}, []any{nil, "Done.", ""})
-
-		o = c.generate(hi, say(reply{}))
-		c.fails(o, model.ErrEmptyReply)
-		c.equal("the number of requests", len(o.requests), 3)
+		for _, empty := range []reply{{}, {thought: "Hm.", text: "\n"}} {
+			o := c.generate(withTools, say(empty), done)
+			c.fails(o, model.ErrEmptyReply)
+			thought, _ := o.joined(model.PartReasoning, 0)
+			c.equal("the requests, and the thought left showing", []any{len(o.requests), thought}, []any{1, ""})
+		}
+		c.equal("the tokens of a blank reply", c.generate(hi, say(reply{text: " "})).reported.Total(), 130)
 	},
 	"withdraws a reply that breaks, and asks again": func(c *check) {
 		c.settings.retries = 1
@@ -277,14 +277,14 @@ var recoveryCases = map[string]func(c *check){
 	},
 	"reports what discarded replies cost": func(c *check) {
 		c.settings.retries = 2
-		steps := []step{say(reply{text: "The", broken: true}), say(reply{text: " "}), done}
+		steps := []step{say(reply{text: "The", broken: true}), say(reply{text: "A", broken: true}), done}
 		o := c.generate(hi, steps...)
 		c.equal("the reply's tokens and the others", []int64{o.Usage.Total(), o.reported.Total()}, []int64{130, 260})
 		c.equal("the tokens of a refusal", c.generate(hi, say(reply{text: "No.", refused: true})).reported.Total(), 130)
 	},
 	"counts discarded replies in the reply if there is no meter": func(c *check) {
 		c.settings.retries = 1
-		m, _ := c.start(say(reply{text: " "}), done)
+		m, _ := c.start(say(reply{text: "A", broken: true}), done)
 		message, err := m.Generate(c.t.Context(), hi, nil)
 		c.equal("the outcome", []any{err, message.Usage.Total()}, []any{nil, 260})
 	},
