@@ -27,7 +27,8 @@ func Fallback(first Model, rest ...Model) Model {
 // order, or else m itself. Each is resolved, unless [Resolve] fails for it.
 func Members(m Model) []Model {
 	if n, ok := m.(*named); ok {
-		if resolved, err := n.open(); err == nil {
+		resolved, err := n.open()
+		if err == nil {
 			m = resolved
 		}
 	}

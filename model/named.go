@@ -53,6 +53,7 @@ func Resolve(m Model) (Model, error) {
 	return m, nil
 }
 
+// open returns the model with a name of the form "provider:model".
 func open(full string) (Model, error) {
 	provider, name, _ := strings.Cut(full, ":")
 	if provider == "" || name == "" {
@@ -72,13 +73,15 @@ func open(full string) (Model, error) {
 	return nil, fmt.Errorf("model %q: unknown provider %q: import the package that registers it, or use one of %q", full, provider, slices.Compact(known))
 }
 
+// A named is a model that is opened once, when it is first used.
 type named struct {
 	name string
 	open func() (Model, error)
 }
 
 func (n *named) Info() Info {
-	if m, err := n.open(); err == nil {
+	m, err := n.open()
+	if err == nil {
 		return m.Info()
 	}
 	provider, name, _ := strings.Cut(n.name, ":")

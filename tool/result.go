@@ -32,6 +32,7 @@ func Errorf(format string, args ...any) Result {
 // Text returns the result's text parts, joined.
 func (r Result) Text() string { return model.Message{Parts: r.Parts}.Text() }
 
+// resultOf turns what a tool's function returned into what the model reads.
 func resultOf(out any) (Result, error) {
 	if r, ok := out.(Result); ok {
 		return r, nil
@@ -39,12 +40,14 @@ func resultOf(out any) (Result, error) {
 	if r, ok := out.(*Result); ok && r != nil {
 		return *r, nil
 	}
-	if v := reflect.ValueOf(out); v.Kind() == reflect.String {
+	v := reflect.ValueOf(out)
+	if v.Kind() == reflect.String {
 		return Text(v.String()), nil
 	}
 	var b strings.Builder
 	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false) // a model reads "<" better than "\u003c"
+	// A model reads "<" better than "\u003c".
+	enc.SetEscapeHTML(false)
 	if err := enc.Encode(out); err != nil {
 		return Result{}, fmt.Errorf("the tool ran, but its result cannot be written as JSON: %w", err)
 	}

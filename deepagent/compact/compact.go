@@ -90,15 +90,21 @@ func New(c Config) agent.Middleware {
 type job struct {
 	*Config
 	view
-	call  agent.ModelCall // with the whole conversation
+	// call has the whole conversation, with no summary applied.
+	call  agent.ModelCall
 	cache *cache
 
-	fixed  int     // the system prompt and tools
-	rate   float64 // bytes to a token
+	// fixed is the size of the system prompt and the tools.
+	fixed int
+	// rate is how many bytes make a token.
+	rate   float64
 	window int
-	known  bool // the window is not a guess
+	// known is set if the window is not a guess.
+	known bool
 }
 
+// generate is the middleware's Model hook. It sends the conversation with its
+// summary applied, and makes room first if the request is near the window.
 func (c *Config) generate(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
 	j := job{Config: c, call: call, cache: caches.Get(call.Task), fixed: weighFixed(&call.Request)}
 	j.view = j.cache.look(call.Messages, Channel.Get(call.Task))

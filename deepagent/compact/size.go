@@ -12,10 +12,12 @@ import (
 
 const (
 	bytesPerToken = 4
-	framingSize   = 4 * bytesPerToken // around a message, call or tool
-	imageSize     = 1500 * bytesPerToken
+	// framingSize is what a provider adds around a message, a call or a tool.
+	framingSize = 4 * bytesPerToken
+	imageSize   = 1500 * bytesPerToken
 
-	minText = 400 // no text is clipped to less
+	// minText is the size below which no text is clipped.
+	minText = 400
 )
 
 // weigh returns the size of a message in bytes of text, without reading the text.
@@ -102,6 +104,7 @@ func dropImages(messages []model.Message) []model.Message {
 	return messages
 }
 
+// clippable returns how many bytes of a part [shorten] may clip.
 func clippable(p model.Part) int {
 	switch {
 	case p.Call != nil:
@@ -127,7 +130,8 @@ func clip(s string, limit int) string {
 
 // clipArgs returns a JSON object, as providers demand, that shows how args began.
 func clipArgs(args string) string {
-	data, _ := json.Marshal(map[string]string{ // strings always encode
+	// Strings always encode.
+	data, _ := json.Marshal(map[string]string{
 		"arguments_left_out": fmt.Sprintf("%d bytes, starting %.40s", len(args), args),
 	})
 	return string(data)

@@ -27,7 +27,8 @@ If there is an earlier summary, carry over all of it that still matters. The rec
 func (j *job) summarize(ctx context.Context) error {
 	conversation, cut := j.call.Messages, j.cut()
 	if weighAll(conversation[j.start:cut]) < j.window/20 {
-		return nil // a summary would be no shorter
+		// A summary would be no shorter.
+		return nil
 	}
 	writer, window := j.call.Model, j.window
 	if j.Model != nil {
@@ -46,7 +47,8 @@ func (j *job) summarize(ctx context.Context) error {
 		})
 		if errors.Is(err, model.ErrOverflow) && window > 4*minText {
 			window = min(window, len(j.Prompt)+len(record)) * 2 / 3
-			if j.Model == nil { // so the agent's window is smaller than it seemed
+			if j.Model == nil {
+				// The agent's own model overflowed, so its window is smaller than it seemed.
 				j.window = window
 				cut = j.cut()
 			}
@@ -82,8 +84,9 @@ func (j *job) cut() int {
 }
 
 const (
-	closing     = "\nThat is the end of the record. Write the summary, in at most %d words."
-	closingSize = 200 // with the framing of its message
+	closing = "\nThat is the end of the record. Write the summary, in at most %d words."
+	// closingSize allows for closing and for the framing of its message.
+	closingSize = 200
 )
 
 // write asks for a summary of at most length bytes. It asks a second time, for

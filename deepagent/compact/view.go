@@ -16,7 +16,9 @@ type view struct {
 	size     int
 
 	summary string // "" if none applies
-	start   int    // in the conversation, of what is neither summarized nor a leading system message
+	// start is the index in the conversation of the first message that is neither
+	// summarized nor a leading system message.
+	start int
 
 	// The newest reply was charged this many tokens for messages of this size.
 	charged, chargedSize int
@@ -38,7 +40,8 @@ var caches graph.Local[cache]
 
 // A cache holds a run's view, so that each step looks only at new messages.
 type cache struct {
-	failed atomic.Bool // the last try at a summary did
+	// failed is set if the last try at a summary failed.
+	failed atomic.Bool
 
 	mu   sync.Mutex
 	view view
@@ -49,9 +52,12 @@ type cache struct {
 	seen    int
 	summary Summary
 
-	stale int // replies before this index were charged without the summary
+	// stale is the index before which replies were charged without the summary.
+	stale int
 }
 
+// look returns the view of a conversation under the summary s. It weighs only
+// the messages that are new since the last call, unless either has been edited.
 func (c *cache) look(conversation []model.Message, s Summary) view {
 	if len(conversation) == 0 {
 		return view{}
@@ -89,13 +95,15 @@ func inheritsSummary(conversation []model.Message) bool {
 	return i >= 0 && strings.HasPrefix(conversation[i].ID, summaryID)
 }
 
+// restart begins the view afresh, with the leading system messages and the summary.
 func (c *cache) restart(conversation []model.Message, s Summary) {
 	lead := 0
 	for lead < len(conversation) && conversation[lead].Role == model.RoleSystem {
 		lead++
 	}
 	v := view{messages: conversation[:lead:lead], start: lead}
-	if start := s.place(conversation[lead:]); start >= 0 {
+	start := s.place(conversation[lead:])
+	if start >= 0 {
 		v.messages, v.summary, v.start = append(v.messages, s.message()), s.Text, lead+start
 	}
 	v.size = weighAll(v.messages)
@@ -108,14 +116,16 @@ func (s Summary) place(messages []model.Message) int {
 		return -1
 	}
 	for i := len(messages) - 1; i >= 0; i-- {
-		switch id := messages[i].ID; {
+		id := messages[i].ID
+		switch {
 		case id == "" || id != s.Last && id != s.Next:
 			continue
 		case id == s.Last:
 			i++
 		}
 		for i < len(messages) && messages[i].Role == model.RoleTool {
-			i++ // an edit answered a call that the summary covers
+			// An edit has answered a call that the summary covers.
+			i++
 		}
 		return i
 	}

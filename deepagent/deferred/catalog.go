@@ -36,6 +36,7 @@ type entry struct {
 // nameWeight is how many words of a description one word of a name is worth.
 const nameWeight = 3
 
+// newCatalog indexes the words of each tool for search.
 func newCatalog(tools []tool.Tool) *catalog {
 	c := &catalog{byName: map[string]*entry{}, holders: map[string]int{}}
 	for _, t := range tools {

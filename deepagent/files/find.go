@@ -120,9 +120,11 @@ func (s *search) skip(at paths.Place, err error) error {
 
 // A matcher applies a glob pattern to the paths under a base.
 type matcher struct {
-	base    string // without a final slash
+	// base has no final slash.
+	base    string
 	pattern paths.Pattern
-	byName  bool // the pattern is for the last element only
+	// byName is set if the pattern is for the last element of a path only.
+	byName bool
 }
 
 func newMatcher(base, pattern string) matcher {

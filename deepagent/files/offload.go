@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	previewLines = 5 // from each end
+	// previewLines is how many lines a preview shows from each end.
+	previewLines = 5
 	previewWidth = 1000
 )
 

@@ -82,6 +82,8 @@ var imageHeaders = map[string]func(io.Reader) (image.Config, error){
 	"image/webp": nil,
 }
 
+// showImage returns a file as an image part. It refuses one that is too large or
+// damaged, which would otherwise be stored and sent with every later request.
 func showImage(file io.Reader, mediaType string) (tool.Result, error) {
 	data, err := io.ReadAll(io.LimitReader(file, maxImage+1))
 	if err != nil {

@@ -92,7 +92,8 @@ type textSearch struct {
 	searcher *textfile.Searcher
 	mode     string
 	limit    int
-	matches  int // in all files so far
+	// matches counts those in all files so far.
+	matches int
 }
 
 // searchFile adds the matches in one file to the report.

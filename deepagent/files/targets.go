@@ -49,6 +49,7 @@ func targetsOf(c model.Call, foreign bool) ([]string, error) {
 	return nil, errors.New("invalid arguments: file_path is required")
 }
 
+// An argument is one member of a call's JSON object.
 type argument struct {
 	name  string
 	value json.RawMessage

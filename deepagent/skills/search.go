@@ -149,7 +149,8 @@ func (s *searcher) inspect(ctx context.Context, f folder, e files.Entry) {
 	case ext == ".skill", ext == ".zip" && f.depth == 0:
 		s.report(file, errors.New("archives are not read: unpack it into a folder"))
 	case misspelled.MatchString(e.Name), namedAsFolder, ext == ".md" && f.depth == 0:
-		if _, err := s.read(ctx, file); err == nil {
+		_, err := s.read(ctx, file)
+		if err == nil {
 			s.report(file, errors.New("this looks like a skill: name it SKILL.md, in a folder of its own"))
 		}
 	case e.Link:

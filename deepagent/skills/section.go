@@ -31,7 +31,8 @@ func middleware(name string, paths []string, read func(context.Context, *graph.T
 		if err != nil {
 			return err
 		}
-		if old, ok := sections.Get(t, key); !ok || old != section {
+		old, ok := sections.Get(t, key)
+		if !ok || old != section {
 			sections.Put(t, key, section)
 		}
 		return nil

@@ -113,7 +113,8 @@ func New(cfg Config) (model.Model, error) {
 		ContextWindow: cmp.Or(cfg.ContextWindow, facts.Window),
 		NativeOutput:  facts.Has(adapter.Schema),
 	}}
-	switch budget := cfg.ThinkingBudget; {
+	budget := cfg.ThinkingBudget
+	switch {
 	case budget == 0:
 	case facts.Has(adapter.NoBudget):
 		return nil, fmt.Errorf("%s: this model takes no ThinkingBudget: set ReasoningEffort instead", m.info)
@@ -141,8 +142,10 @@ func New(cfg Config) (model.Model, error) {
 	return m, nil
 }
 
+// An llm is a model behind the Messages API.
 type llm struct {
-	cfg      Config // without its key
+	// cfg has had its key removed.
+	cfg      Config
 	client   *adapter.Client
 	messages *sdk.MessageService
 	info     model.Info
@@ -155,6 +158,8 @@ func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.D
 	return m.client.Generate(ctx, req, emit, m.try)
 }
 
+// try is the model's [adapter.Try]. Only an older version of the API takes
+// sampling settings, so a request that has any asks for that version.
 func (m *llm) try(ctx context.Context, p *adapter.Prompt, reply *adapter.Reply) error {
 	body := m.request(p)
 	var opts []option.RequestOption

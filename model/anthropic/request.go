@@ -17,6 +17,7 @@ import (
 // maxOptional is how many optional properties an output schema may have.
 const maxOptional = 24
 
+// An object is a piece of a request.
 type object = map[string]any
 
 // thought is the opaque data of a reasoning part.
@@ -32,7 +33,8 @@ func (m *llm) request(p *adapter.Prompt) object {
 	if m.cfg.Temperature != nil {
 		body["temperature"] = *m.cfg.Temperature
 	}
-	if thinking := m.thinking(p.Turns); thinking != nil {
+	thinking := m.thinking(p.Turns)
+	if thinking != nil {
 		body["thinking"] = thinking
 	}
 	output := object{}
@@ -87,6 +89,7 @@ func (m *llm) tools(specs []model.ToolSpec) []sdk.ToolParam {
 	return tools
 }
 
+// thinking returns the request's thinking field, or nil to leave it out.
 func (m *llm) thinking(turns []adapter.Turn) object {
 	var thinking object
 	switch {
@@ -124,11 +127,13 @@ func (m *llm) enforces(p *adapter.Prompt) bool {
 	return m.facts.Has(adapter.Schema) && !p.Refused.Has(adapter.OutputSchema) && shape.Object && shape.Fixed && shape.Optional <= maxOptional
 }
 
+// messages returns the turns in the API's form, with the marks for its prompt cache.
 func messages(turns []adapter.Turn) []sdk.MessageParam {
 	var messages []sdk.MessageParam
 	for i, t := range turns {
 		var blocks []sdk.ContentBlockParamUnion
-		var failed []model.Message // whose images follow the results, since an error holds only text
+		// An error result holds only text, so its images follow the results.
+		var failed []model.Message
 		for _, r := range t.Results {
 			if r.IsError {
 				failed = append(failed, r)
@@ -171,6 +176,7 @@ func result(r model.Message) sdk.ContentBlockParamUnion {
 	return sdk.ContentBlockParamUnion{OfToolResult: result}
 }
 
+// block returns a part in the API's form.
 func block(p model.Part) sdk.ContentBlockParamUnion {
 	switch p.Kind {
 	case model.PartCall:

@@ -21,7 +21,8 @@ func read(stream *ssestream.Stream[sdk.MessageStreamEventUnion], reply *adapter.
 		end        sdk.MessageStreamEventUnionDelta
 	)
 	for stream.Next() {
-		switch e := stream.Current(); e.Type {
+		e := stream.Current()
+		switch e.Type {
 		case "message_start":
 			usage = e.Message.Usage
 			reply.Usage = usageOf(usage)
@@ -91,6 +92,7 @@ func start(reply *adapter.Reply, c sdk.ContentBlockStartEventContentBlockUnion) 
 	return b
 }
 
+// finish sets the reply's Stop, or returns why the reply is not whole.
 func finish(reply *adapter.Reply, end sdk.MessageStreamEventUnionDelta) error {
 	switch end.StopReason {
 	case sdk.StopReasonEndTurn, sdk.StopReasonToolUse, sdk.StopReasonStopSequence:

@@ -109,8 +109,10 @@ func New(cfg Config) (model.Model, error) {
 	}}, nil
 }
 
+// An llm is a model behind the Gemini API.
 type llm struct {
-	cfg    Config // without its key
+	// cfg has had its key removed.
+	cfg    Config
 	client *adapter.Client
 	models *genai.Models
 	info   model.Info

@@ -16,6 +16,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
 )
 
+// An object is a piece of a request.
 type object = map[string]any
 
 // signed is the opaque data of a part.
@@ -96,6 +97,7 @@ func (m *llm) request(p *adapter.Prompt) (*genai.GenerateContentConfig, error) {
 	return config, nil
 }
 
+// modelTurn returns an earlier reply in the API's form, with its signatures.
 func (m *llm) modelTurn(parts []model.Part) *genai.Content {
 	content := &genai.Content{Role: genai.RoleModel}
 	first := true
@@ -103,7 +105,8 @@ func (m *llm) modelTurn(parts []model.Part) *genai.Content {
 		part := &genai.Part{Text: p.Text, Thought: p.Kind == model.PartReasoning, ThoughtSignature: adapter.Opaque[signed](p).Signature}
 		if p.Call != nil {
 			args, err := adapter.DecodeObject([]byte(p.Call.Args))
-			if err != nil || json.Unmarshal([]byte(p.Call.Args), new(object)) != nil { // A number is too large for the API.
+			rangeErr := json.Unmarshal([]byte(p.Call.Args), new(object)) // It fails if a number is too large for the API.
+			if err != nil || rangeErr != nil {
 				args = object{"invalid_json": p.Call.Args}
 			}
 			part.FunctionCall = &genai.FunctionCall{ID: p.Call.ID, Name: p.Call.Name, Args: args}
@@ -126,7 +129,8 @@ var resultImageTypes = []string{"image/png", "image/jpeg", "image/webp"}
 // userTurn keeps results in a message of their own, as the API expects.
 func (m *llm) userTurn(t adapter.Turn) []*genai.Content {
 	var results, rest []*genai.Part
-	var spilled []model.Message // with images that a function response cannot hold
+	// These results have images that a function response cannot hold.
+	var spilled []model.Message
 	for _, r := range t.Results {
 		key := "output"
 		if r.IsError {

@@ -13,6 +13,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
 )
 
+// read follows a stream, and writes its first candidate to the reply.
 func (t *tap) read(stream iter.Seq2[*genai.GenerateContentResponse, error], reply *adapter.Reply) error {
 	for chunk, err := range stream {
 		if e, ok := errors.AsType[genai.APIError](err); ok {
@@ -55,6 +56,7 @@ func usageOf(u *genai.GenerateContentResponseUsageMetadata) (usage, overhead mod
 	return usage, overhead
 }
 
+// candidate writes one chunk's parts and finish reason to the reply.
 func (t *tap) candidate(c *genai.Candidate, reply *adapter.Reply) error {
 	if c.Content != nil {
 		for _, p := range c.Content.Parts {
@@ -82,6 +84,7 @@ func (t *tap) candidate(c *genai.Candidate, reply *adapter.Reply) error {
 	return nil
 }
 
+// part writes one part to the reply, and keeps its signature.
 func (t *tap) part(p *genai.Part, reply *adapter.Reply) error {
 	var b *adapter.Block
 	switch {

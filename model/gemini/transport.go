@@ -16,8 +16,9 @@ import (
 // print each failed read, every cancellation included, to the standard logger,
 // and it rounds the numbers in a call's arguments to float64.
 type tap struct {
-	err  error
-	args []json.RawMessage // of the calls that the SDK has yet to yield
+	err error
+	// args holds the arguments of the calls that the SDK has yet to yield.
+	args []json.RawMessage
 }
 
 type tapKey struct{}
@@ -41,8 +42,10 @@ type tappedBody struct {
 	lines *bufio.Reader
 	tap   *tap
 
-	unread  []byte // of the current line
-	inEvent bool   // a line has been passed on since the last blank one
+	// unread is what is left of the current line.
+	unread []byte
+	// inEvent is set if a line has been passed on since the last blank one.
+	inEvent bool
 	ended   bool
 }
 
@@ -83,7 +86,11 @@ func (t *tap) keepArgs(data []byte) {
 			}
 		}
 	}
-	if !bytes.Contains(data, []byte(`"functionCall"`)) || json.Unmarshal(data, &chunk) != nil || len(chunk.Candidates) == 0 {
+	if !bytes.Contains(data, []byte(`"functionCall"`)) {
+		return
+	}
+	err := json.Unmarshal(data, &chunk)
+	if err != nil || len(chunk.Candidates) == 0 {
 		return
 	}
 	for _, p := range chunk.Candidates[0].Content.Parts {
@@ -101,9 +108,10 @@ func (t *tap) exact(args object) object {
 	}
 	raw := t.args[0]
 	t.args = t.args[1:]
+	exact, exactErr := adapter.DecodeObject(raw)
 	var rounded object
-	exact, err := adapter.DecodeObject(raw)
-	if err != nil || json.Unmarshal(raw, &rounded) != nil || !reflect.DeepEqual(rounded, args) {
+	roundedErr := json.Unmarshal(raw, &rounded)
+	if exactErr != nil || roundedErr != nil || !reflect.DeepEqual(rounded, args) {
 		return args // There are none, or the tap missed a call.
 	}
 	return exact

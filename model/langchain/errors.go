@@ -40,7 +40,8 @@ func classify(err error) error {
 		e.Kind = model.ErrEmptyReply
 		return e
 	}
-	if m := statusInText.FindStringSubmatch(e.Message); m != nil {
+	m := statusInText.FindStringSubmatch(e.Message)
+	if m != nil {
 		e.Status, _ = strconv.Atoi(m[1]) // The pattern admits only numbers.
 		e.Kind = adapter.Kind(e.Status, "", e.Message)
 	} else if !network && !errors.Is(err, io.ErrUnexpectedEOF) && !networkText.MatchString(e.Message) {

@@ -101,8 +101,10 @@ const (
 	anthropicClient = "github.com/tmc/langchaingo/llms/anthropic" // It rounds large integers.
 )
 
+// An llm is a model behind a langchaingo client.
 type llm struct {
-	pkg    string // of the client
+	// pkg is the import path of the client's package.
+	pkg    string
 	llm    llms.Model
 	cfg    Config
 	info   model.Info
@@ -134,6 +136,8 @@ func (m *llm) Generate(ctx context.Context, req model.Request, emit func(model.D
 	return message, err
 }
 
+// options returns the client's options for a prompt. The user's own come last,
+// so that they win.
 func (m *llm) options(p *adapter.Prompt) ([]llms.CallOption, error) {
 	var opts []llms.CallOption
 	if m.cfg.MaxTokens > 0 {
@@ -159,6 +163,7 @@ func (m *llm) options(p *adapter.Prompt) ([]llms.CallOption, error) {
 	return slices.Clip(append(opts, m.cfg.Options...)), nil
 }
 
+// call sends a prompt once, and returns the client's own error.
 func (m *llm) call(ctx context.Context, p *adapter.Prompt, stream bool, reply *adapter.Reply) error {
 	if len(p.Output) > 0 {
 		p.AskForOutput(p.Output)
@@ -227,6 +232,7 @@ func hasLargeInteger(v gjson.Result) bool {
 	return false
 }
 
+// write adds a whole response to the reply.
 func write(resp *llms.ContentResponse, reply *adapter.Reply) {
 	parts := resp.AssistantMessage().Parts
 	thinks := slices.ContainsFunc(parts, func(p llms.ContentPart) bool {
@@ -260,7 +266,8 @@ func write(resp *llms.ContentResponse, reply *adapter.Reply) {
 func usageOf(info map[string]any) model.Usage {
 	count := func(names ...string) int64 {
 		for _, name := range names {
-			if v := reflect.ValueOf(info[name]); v.CanInt() && v.Int() > 0 {
+			v := reflect.ValueOf(info[name])
+			if v.CanInt() && v.Int() > 0 {
 				return v.Int()
 			}
 		}

@@ -135,7 +135,8 @@ func brief(req compiled.Request) string {
 	var b strings.Builder
 	b.WriteString("The conversation so far:\n")
 	for _, m := range req.Messages[:len(req.Messages)-1] {
-		if text := m.Text(); text != "" {
+		text := m.Text()
+		if text != "" {
 			fmt.Fprintf(&b, "%s: %s\n", m.Role, text)
 		}
 		for _, c := range m.Calls() {

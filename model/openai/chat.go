@@ -18,6 +18,7 @@ type chatOpaque struct {
 	Details []object `json:"reasoning_details,omitempty"`
 }
 
+// chatRequest returns the body of a Chat Completions request.
 func (m *llm) chatRequest(p *adapter.Prompt) object {
 	body := object{"stream_options": object{"include_usage": true}}
 	if m.official {
@@ -41,7 +42,8 @@ func (m *llm) chatRequest(p *adapter.Prompt) object {
 	if p.RequireTool {
 		body["tool_choice"] = "required"
 	}
-	if format := m.outputFormat(p); format != nil {
+	format := m.outputFormat(p)
+	if format != nil {
 		body["response_format"] = object{"type": "json_schema", "json_schema": format}
 	}
 	if p.Refused.Has(adapter.BareReplies) {
@@ -59,6 +61,8 @@ func chatTools(specs []model.ToolSpec) []object {
 	return tools
 }
 
+// chatMessages returns the history in Chat Completions' form. A tool message
+// holds only text, so its images follow in a user message.
 func chatMessages(h adapter.History) []object {
 	var messages []object
 	if h.System != "" {
@@ -107,6 +111,8 @@ func chatUser(parts []model.Part) object {
 	return object{"role": "user", "content": content}
 }
 
+// chatAssistant returns an earlier reply, with its reasoning in the fields in
+// which it came.
 func chatAssistant(parts []model.Part) object {
 	message := object{"role": "assistant", "content": adapter.Text(parts)}
 	var calls []object

@@ -14,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
 )
 
+// A chatChunk is one event of a stream, or a whole response.
 type chatChunk struct {
 	Choices []struct {
 		Index        int              `json:"index"`
@@ -41,6 +42,7 @@ type chatChunk struct {
 	Message string           `json:"message"`
 }
 
+// A chatDelta is a piece of a reply, or all of one.
 type chatDelta struct {
 	Content          json.RawMessage `json:"content"` // a string, or a list of parts
 	Refusal          string          `json:"refusal"`
@@ -50,6 +52,7 @@ type chatDelta struct {
 	ToolCalls        []chatCall      `json:"tool_calls"`
 }
 
+// A chatCall is a piece of a tool call, or all of one.
 type chatCall struct {
 	Index    int    `json:"index"`
 	ID       string `json:"id"`
@@ -76,7 +79,8 @@ type chatReader struct {
 	reply   *adapter.Reply
 	calls   map[int]*adapter.Block // the latest call at each index
 	details []object               // OpenRouter's reasoning_details
-	detail  strings.Builder        // the text of the last of them
+	// detail is the text of the last of the details.
+	detail  strings.Builder
 	refusal strings.Builder
 
 	// failure is what a finish reason said went wrong. The stream is still read
@@ -86,6 +90,8 @@ type chatReader struct {
 	closed bool
 }
 
+// readChat writes a Chat Completions stream to the reply. It leaves Stop unset if
+// the stream ends early.
 func readChat(events iter.Seq2[[]byte, error], reply *adapter.Reply) error {
 	r := &chatReader{reply: reply, calls: map[int]*adapter.Block{}}
 	for data, err := range events {
@@ -113,6 +119,7 @@ func readChat(events iter.Seq2[[]byte, error], reply *adapter.Reply) error {
 	return r.failure
 }
 
+// chunk takes one event. Of several choices, only the first counts.
 func (r *chatReader) chunk(data []byte) error {
 	var c chatChunk
 	if err := decode(data, &c); err != nil {
@@ -139,7 +146,8 @@ func (r *chatReader) chunk(data []byte) error {
 			return adapter.Failure(0, *choice.Error)
 		}
 		r.closed = choice.Delta == nil && choice.Message != nil
-		if d := cmp.Or(choice.Delta, choice.Message); d != nil {
+		d := cmp.Or(choice.Delta, choice.Message)
+		if d != nil {
 			r.delta(d)
 		}
 		if choice.FinishReason != "" && choice.FinishReason != "null" {
@@ -158,6 +166,7 @@ func (r *chatReader) finish(reason string) {
 	}
 }
 
+// delta writes a piece's reasoning, text and calls to the reply.
 func (r *chatReader) delta(d *chatDelta) {
 	if d.ReasoningContent != "" {
 		writeReasoning(r.reply, "reasoning_content", d.ReasoningContent)

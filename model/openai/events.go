@@ -22,7 +22,8 @@ const maxEvent = 32 << 20
 // next. A response that is plain JSON is a single event.
 func events(resp *http.Response) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		switch mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType {
+		mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+		switch mediaType {
 		case "application/json":
 			yield(io.ReadAll(io.LimitReader(resp.Body, maxEvent)))
 			return
@@ -34,16 +35,23 @@ func events(resp *http.Response) iter.Seq2[[]byte, error] {
 		lines.Buffer(nil, maxEvent)
 		var data []byte
 		for lines.Scan() {
-			if value, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
-				data = append(append(data, value...), '\n')
-			} else if len(lines.Bytes()) == 0 {
-				if event := bytes.TrimSpace(data); len(event) > 0 && !yield(event, nil) {
-					return
-				}
-				data = data[:0]
+			value, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
+			if isData {
+				data = append(data, value...)
+				data = append(data, '\n')
 			}
+			if len(lines.Bytes()) > 0 {
+				continue
+			}
+			// A blank line ends an event.
+			event := bytes.TrimSpace(data)
+			if len(event) > 0 && !yield(event, nil) {
+				return
+			}
+			data = data[:0]
 		}
-		if event := bytes.TrimSpace(data); lines.Err() != nil || len(event) > 0 {
+		event := bytes.TrimSpace(data)
+		if lines.Err() != nil || len(event) > 0 {
 			yield(event, lines.Err())
 		}
 	}

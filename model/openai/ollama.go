@@ -74,9 +74,11 @@ func ollamaHost() (string, error) {
 
 // An ollama is a model whose window is a setting of its server.
 type ollama struct {
-	llm    *llm
-	native bool         // the config does not ask for one of OpenAI's APIs
-	window atomic.Int64 // as the server last reported it, or else as configured
+	llm *llm
+	// native is set unless the config asks for one of OpenAI's APIs.
+	native bool
+	// window is what the server last reported, or else what was configured.
+	window atomic.Int64
 }
 
 func (o *ollama) Info() model.Info {
@@ -101,7 +103,8 @@ func (o *ollama) try(ctx context.Context, p *adapter.Prompt, reply *adapter.Repl
 	if !o.native || p.Refused.Has(adapter.NativeAPI) {
 		send = o.llm.try
 	}
-	if err := send(ctx, p, reply); err != nil || reply.Stop == "" {
+	err := send(ctx, p, reply)
+	if err != nil || reply.Stop == "" {
 		return err
 	}
 	o.askWindow(ctx)
@@ -129,7 +132,7 @@ func (o *ollama) askWindow(ctx context.Context) {
 			Window int64  `json:"context_length"`
 		} `json:"models"`
 	}
-	if json.NewDecoder(io.LimitReader(resp.Body, maxEvent)).Decode(&running) != nil {
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxEvent)).Decode(&running); err != nil {
 		return
 	}
 	name := o.llm.cfg.Model

@@ -30,6 +30,8 @@ var ollamaOptions = map[string]string{
 	"frequency_penalty": "frequency_penalty", "presence_penalty": "presence_penalty", "max_tokens": "num_predict",
 }
 
+// request returns the body of a request to Ollama's own API. It forbids the
+// server to drop messages that do not fit.
 func (o *ollama) request(p *adapter.Prompt) object {
 	cfg := &o.llm.cfg
 	body := object{"truncate": false, "shift": false}
@@ -122,6 +124,7 @@ type ollamaChunk struct {
 	Error      *json.RawMessage `json:"error"`
 }
 
+// readOllama writes a stream of JSON lines to the reply.
 func readOllama(body io.Reader, reply *adapter.Reply) error {
 	lines := bufio.NewScanner(body)
 	lines.Buffer(nil, maxEvent)

@@ -99,13 +99,17 @@ func New(cfg Config) (model.Model, error) {
 
 // An llm is a model behind one of OpenAI's two APIs.
 type llm struct {
-	cfg      Config // without its key
-	client   *adapter.Client
-	info     model.Info
-	facts    adapter.Facts
-	official bool // the server is OpenAI itself
+	// cfg has had its key removed.
+	cfg    Config
+	client *adapter.Client
+	info   model.Info
+	facts  adapter.Facts
+	// official is set if the server is OpenAI itself.
+	official bool
 }
 
+// open checks the config, chooses the API, and lists the features that a request
+// to it can do without.
 func open(p adapter.Provider, cfg Config) (*llm, error) {
 	client, err := adapter.NewClient(p, adapter.Settings{
 		Model: cfg.Model, BaseURL: cfg.BaseURL, APIKey: cfg.APIKey, APIKeyEnv: cfg.APIKeyEnv,

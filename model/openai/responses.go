@@ -18,6 +18,7 @@ type itemOpaque struct {
 	Phase     string          `json:"phase,omitempty"`     // of a message
 }
 
+// responsesRequest returns the body of a Responses request.
 func (m *llm) responsesRequest(p *adapter.Prompt) object {
 	// Since nothing is stored there, reasoning has to travel with the history.
 	body := object{"store": false}
@@ -43,7 +44,8 @@ func (m *llm) responsesRequest(p *adapter.Prompt) object {
 			body["tool_choice"] = "required"
 		}
 	}
-	if format := m.outputFormat(p); format != nil {
+	format := m.outputFormat(p)
+	if format != nil {
 		format["type"] = "json_schema"
 		body["text"] = object{"format": format}
 	}
@@ -74,7 +76,8 @@ func (m *llm) responsesRequest(p *adapter.Prompt) object {
 func resultItem(r model.Message) object {
 	text := adapter.ResultText(r)
 	item := object{"type": "function_call_output", "call_id": callID(r.CallID), "output": text}
-	if images := adapter.Images(r.Parts); len(images) > 0 {
+	images := adapter.Images(r.Parts)
+	if len(images) > 0 {
 		if text != "" {
 			images = append([]model.Part{model.Text(text)}, images...)
 		}
@@ -95,6 +98,7 @@ func inputContent(parts []model.Part) []object {
 	return content
 }
 
+// outputItems returns an earlier reply as the items that the API gave for it.
 func (m *llm) outputItems(parts []model.Part) []any {
 	var items []any
 	// An item's id ties it to the reasoning before it. The API refuses either
@@ -126,6 +130,7 @@ func (m *llm) outputItems(parts []model.Part) []any {
 	return items
 }
 
+// A responseEvent is one event of a stream.
 type responseEvent struct {
 	Type        string          `json:"type"`
 	OutputIndex *int            `json:"output_index"`
@@ -135,6 +140,7 @@ type responseEvent struct {
 	Response    response        `json:"response"`
 }
 
+// A response is the API's account of a reply that has ended.
 type response struct {
 	Status     string            `json:"status"`
 	Output     []json.RawMessage `json:"output"`
@@ -155,6 +161,7 @@ type response struct {
 	} `json:"usage"`
 }
 
+// A responseItem is a message, a call or a piece of reasoning.
 type responseItem struct {
 	Type      string    `json:"type"`
 	ID        string    `json:"id"`
@@ -180,8 +187,9 @@ var itemKinds = map[string]model.PartKind{
 
 // A responsesReader follows a Responses stream.
 type responsesReader struct {
-	reply  *adapter.Reply
-	blocks map[string]*adapter.Block // by output index, or by item id where a server gives none
+	reply *adapter.Reply
+	// blocks holds the parts by output index, or by item id if there is no index.
+	blocks map[string]*adapter.Block
 
 	// limit is a count of output tokens that means the reply was cut off, or
 	// 0. llama.cpp calls such a reply completed.
@@ -207,6 +215,7 @@ func (m *llm) readResponses(events iter.Seq2[[]byte, error], reply *adapter.Repl
 	return nil
 }
 
+// event takes one event, or the whole response of a server that does not stream.
 func (r *responsesReader) event(data []byte) error {
 	var e responseEvent
 	if err := decode(data, &e); err != nil {
@@ -250,6 +259,8 @@ func (r *responsesReader) event(data []byte) error {
 	return nil
 }
 
+// item starts an item's part. Once the item is done, it adds whatever text was
+// not streamed, and keeps what the API wants back.
 func (r *responsesReader) item(key string, data json.RawMessage, done bool) error {
 	var item responseItem
 	if err := decode(data, &item); err != nil {
@@ -295,6 +306,7 @@ func (r *responsesReader) item(key string, data json.RawMessage, done bool) erro
 	return nil
 }
 
+// finish takes the usage and the status of a reply that has ended.
 func (r *responsesReader) finish(resp response) error {
 	u := resp.Usage
 	r.reply.Usage = model.Usage{

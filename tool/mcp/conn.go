@@ -163,7 +163,8 @@ func request[T any](ctx context.Context, c *conn, fn func(context.Context) (T, e
 		o.err = errClosed
 	case bounded.Err() != nil:
 		o.err = fmt.Errorf("no answer within its timeout of %v; the request may still take effect", c.server.Timeout)
-		if p := c.program.Load(); p != nil {
+		p := c.program.Load()
+		if p != nil {
 			o.err = p.withLog(o.err)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 const sessionHeader = "Mcp-Session-Id"
 
+// httpTransport returns the SDK's transport for a server with a URL.
 func httpTransport(s Server) (*sdk.StreamableClientTransport, error) {
 	u, err := url.Parse(s.URL)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {

@@ -41,6 +41,7 @@ type process struct {
 	once    sync.Once
 }
 
+// start runs a server's program, with only the environment that it is allowed.
 func start(s Server, secrets *strings.Replacer) (*process, error) {
 	cmd := exec.Command(s.Command, s.Args...)
 	p := &process{cmd: cmd, log: tail{copy: s.Stderr}, secrets: secrets, exited: make(chan struct{})}

@@ -31,6 +31,8 @@ type redactor struct {
 	inResults *strings.Replacer
 }
 
+// newRedactor collects the secrets in a server's environment, headers, arguments
+// and URL.
 func newRedactor(s Server) redactor {
 	var v secretValues
 	for name, value := range s.Env {

@@ -83,6 +83,8 @@ func (s *session) call(ctx context.Context, name string, args json.RawMessage) (
 	return s.callHTTP(ctx, params)
 }
 
+// callProgram sends a call over stdio. If the program is gone, the call counts as
+// not run only if nothing was written to the program meanwhile.
 func (s *session) callProgram(ctx context.Context, params *sdk.CallToolParams) (*sdk.CallToolResult, error) {
 	before := s.process.stdin.written.Load()
 	res, err := s.CallTool(ctx, params)
@@ -97,6 +99,8 @@ func (s *session) callProgram(ctx context.Context, params *sdk.CallToolParams) (
 	return nil, fmt.Errorf("%w: %w", errInDoubt, err)
 }
 
+// callHTTP sends a call over HTTP. A failed call counts as not run only if no
+// request was sent, or the server has forgotten the session.
 func (s *session) callHTTP(ctx context.Context, params *sdk.CallToolParams) (*sdk.CallToolResult, error) {
 	traced, d := traceDelivery(ctx)
 	res, err := s.CallTool(traced, params)

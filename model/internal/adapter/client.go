@@ -69,12 +69,14 @@ type Client struct {
 	keyHint string // where the key came from, or should have
 	retries int
 	stall   time.Duration
-	extra   map[string]any // as decoded from JSON, and never changed
-	images  imageCache
-	warned  sync.Map // the messages that have been logged
+	// extra is ExtraBody as decoded from JSON. It never changes.
+	extra  map[string]any
+	images imageCache
+	warned sync.Map // the messages that have been logged
 
-	mu      sync.Mutex
-	learned shape // from the server's refusals
+	mu sync.Mutex
+	// learned is what the server's refusals have shown that it cannot take.
+	learned shape
 }
 
 // Wrap returns a client for a model that makes its own requests, so it has no
@@ -112,6 +114,8 @@ func NewClient(p Provider, s Settings) (*Client, error) {
 	return c, nil
 }
 
+// setURL takes the base URL from the settings, the environment or the provider,
+// in that order, and notes whether it is one of the provider's own hosts.
 func (c *Client) setURL(p Provider, s Settings) error {
 	base, source := s.BaseURL, "the base URL"
 	if base == "" {
@@ -142,6 +146,8 @@ func (c *Client) trusted(p Provider) bool {
 	return c.Official || err == nil && named.Scheme == c.URL.Scheme && strings.EqualFold(named.Host, c.URL.Host)
 }
 
+// setKey finds the key. It reads the provider's own variables only for a trusted
+// URL, and demands a key only for the provider itself or a variable that is named.
 func (c *Client) setKey(p Provider, s Settings) error {
 	var envs []string
 	switch {
@@ -173,7 +179,8 @@ func (c *Client) setKey(p Provider, s Settings) error {
 
 // WarnOnce logs a change to a request, unless an earlier request had it too.
 func (c *Client) WarnOnce(ctx context.Context, message string) {
-	if _, again := c.warned.LoadOrStore(message, true); !again {
+	_, again := c.warned.LoadOrStore(message, true)
+	if !again {
 		slog.WarnContext(ctx, message, "model", c.name)
 	}
 }

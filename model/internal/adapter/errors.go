@@ -73,7 +73,8 @@ func readProblem(body string, depth int) problem {
 		p.wait, _ = time.ParseDuration(delay.Str) // Without one, the usual delay applies.
 	}
 	// A gateway such as OpenRouter gives the provider's own error beside its own.
-	if raw := v.Get("metadata.raw").String(); raw != "" {
+	raw := v.Get("metadata.raw").String()
+	if raw != "" {
 		cause := readProblem(raw, depth+1)
 		p.message += ": " + cause.message
 		p.codes += " " + cause.codes

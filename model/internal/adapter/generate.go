@@ -28,15 +28,20 @@ type Try func(context.Context, *Prompt, *Reply) error
 // server refuses if it knows how. What a failed attempt had streamed
 // is withdrawn, and what it had cost is reported.
 func (c *Client) Generate(ctx context.Context, req model.Request, emit func(model.Delta), try Try) (model.Message, error) {
-	var unmetered model.Usage // what was discarded with no meter to tell
+	// Discarded tokens that no meter takes are added to the final reply.
+	var unmetered model.Usage
 	discard := func(u model.Usage) {
-		if u != (model.Usage{}) && !model.Report(ctx, c.name, u) {
+		if u == (model.Usage{}) {
+			return
+		}
+		reported := model.Report(ctx, c.name, u)
+		if !reported {
 			unmetered = unmetered.Add(u)
 		}
 	}
-	talks := c.negotiate()
+	negotiation := c.negotiate()
 	for failures := 0; ; {
-		prompt, err := c.newPrompt(ctx, req, talks.shape)
+		prompt, err := c.newPrompt(ctx, req, negotiation.shape)
 		if err != nil {
 			return model.Message{}, c.Explain(err)
 		}
@@ -44,7 +49,7 @@ func (c *Client) Generate(ctx context.Context, req model.Request, emit func(mode
 		message, err := c.attempt(ctx, prompt, reply, try)
 		discard(reply.Overhead)
 		if err == nil {
-			c.learn(talks)
+			c.learn(negotiation)
 			message.Usage = message.Usage.Add(unmetered)
 			return message, nil
 		}
@@ -55,7 +60,8 @@ func (c *Client) Generate(ctx context.Context, req model.Request, emit func(mode
 		reply.withdraw()
 
 		failure := c.Explain(err)
-		if change := talks.concede(failure, prompt); change != "" {
+		change := negotiation.concede(failure, prompt)
+		if change != "" {
 			slog.WarnContext(ctx, "sending a refused request again "+change, "model", c.name, "error", failure)
 			continue
 		}
@@ -100,7 +106,8 @@ func (c *Client) retryAfter(ctx context.Context, failure *model.Error, failures 
 		return 0, false
 	}
 	wait := cmp.Or(failure.RetryAfter, delays.Delay(failures))
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < wait {
+	deadline, ok := ctx.Deadline()
+	if ok && time.Until(deadline) < wait {
 		return 0, false
 	}
 	return wait, wait <= maxWait

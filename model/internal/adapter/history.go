@@ -217,7 +217,8 @@ func ResultText(m model.Message) string {
 func ResultImages(results []model.Message) []model.Part {
 	var parts []model.Part
 	for _, r := range results {
-		if images := Images(r.Parts); len(images) > 0 {
+		images := Images(r.Parts)
+		if len(images) > 0 {
 			parts = append(parts, model.Text(fmt.Sprintf("Images returned by the tool %s:", r.Name)))
 			parts = append(parts, images...)
 		}

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"sync"
 
-	_ "golang.org/x/image/bmp" // as for GIF
+	_ "golang.org/x/image/bmp" // It is converted before it is sent.
 	"golang.org/x/image/draw"
-	_ "golang.org/x/image/tiff" // as for GIF
+	_ "golang.org/x/image/tiff" // It is converted before it is sent.
 	_ "golang.org/x/image/webp" // It is sent as it is, unless it is too large.
 
 	"github.com/deepgraph-go/deepgraph/model"
@@ -74,9 +74,11 @@ func (p *Prompt) turnsWithImages() (n int) {
 // each that cannot be sent. The newest have first claim.
 func (p *Prompt) fitImages(cache *imageCache) {
 	var all []*model.Part
-	latest := 0 // how many the last turn with any has
+	// latest counts the images of the last turn that has any.
+	latest := 0
 	for i := range p.Turns {
-		if images := p.Turns[i].images(); len(images) > 0 {
+		images := p.Turns[i].images()
+		if len(images) > 0 {
 			all = append(all, images...)
 			latest = len(images)
 		}
@@ -143,6 +145,7 @@ type imageCache struct {
 	size   int
 }
 
+// An imageKey names an original image and the longest side that it may have.
 type imageKey struct {
 	sum  [sha256.Size]byte
 	side int
@@ -191,7 +194,8 @@ func convertImage(data []byte, side int) (model.Image, error) {
 		} else {
 			mediaType = "image/jpeg"
 			err = jpeg.Encode(&out, canvas, &jpeg.Options{Quality: 85})
-			scale *= 0.7 // for the next round, if there is one
+			// If this is still too large, the next round is smaller.
+			scale *= 0.7
 		}
 		if err != nil || out.Len() <= maxImageBytes {
 			return model.Image{MediaType: mediaType, Data: out.Bytes()}, err

@@ -180,6 +180,8 @@ func (n *negotiation) concede(failure *model.Error, p *Prompt) (change string) {
 	return change
 }
 
+// next returns s with the first untried concession that may help, and describes
+// the change. A single tool's schema is simplified before all of them are.
 func (n *negotiation) next(s shape, failure *model.Error, p *Prompt) (shape, string) {
 	for _, c := range concessions {
 		if !n.untried.Has(c.feature) || !c.helps(failure, p) {

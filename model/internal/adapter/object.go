@@ -12,6 +12,7 @@ import (
 // model writes a schema's properties in the order in which it reads them.
 type object []member
 
+// A member is one name and value of an object.
 type member struct {
 	name  string
 	value gjson.Result
@@ -34,7 +35,8 @@ func (o object) index(name string) int {
 
 // get returns a member's value, which does not exist if there is no such member.
 func (o object) get(name string) gjson.Result {
-	if i := o.index(name); i >= 0 {
+	i := o.index(name)
+	if i >= 0 {
 		return o[i].value
 	}
 	return gjson.Result{}
@@ -45,7 +47,8 @@ func (o *object) add(name, raw string) { *o = append(*o, member{name, gjson.Pars
 
 // set gives a member the given JSON, in its place if it has one.
 func (o *object) set(name, raw string) {
-	if i := o.index(name); i >= 0 {
+	i := o.index(name)
+	if i >= 0 {
 		(*o)[i].value = gjson.Parse(raw)
 	} else {
 		o.add(name, raw)
@@ -55,7 +58,8 @@ func (o *object) set(name, raw string) {
 // take removes the named members, and returns them.
 func (o *object) take(names ...string) (taken object) {
 	for _, name := range names {
-		if i := o.index(name); i >= 0 {
+		i := o.index(name)
+		if i >= 0 {
 			taken = append(taken, (*o)[i])
 			*o = slices.Delete(*o, i, i+1)
 		}

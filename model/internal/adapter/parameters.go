@@ -52,7 +52,8 @@ func (r *repairer) root(schema gjson.Result) object {
 	root := r.keywords(objectOf(schema))
 	root.set("type", `"object"`)
 	properties := objectOf(root.get("properties"))
-	if moved := root.take("allOf", "anyOf", "oneOf", "not", "enum", "const"); len(moved) > 0 {
+	moved := root.take("allOf", "anyOf", "oneOf", "not", "enum", "const")
+	if len(moved) > 0 {
 		r.changed = true
 		root.describe(mustMatch + moved.String())
 		properties = withBranches(properties, moved)
@@ -78,7 +79,8 @@ func withBranches(properties, unions object) object {
 		}
 	}
 	for _, name := range names {
-		switch schemas := variants[name]; {
+		schemas := variants[name]
+		switch {
 		case properties.index(name) >= 0:
 		case len(schemas) == 1:
 			properties.add(name, schemas[0])
@@ -165,7 +167,8 @@ func loosen(root object) (loose object) {
 
 // typeOf returns a schema that states only the type of another, if it has one.
 func typeOf(schema gjson.Result) string {
-	switch name := schema.Get("type"); name.Str {
+	name := schema.Get("type")
+	switch name.Str {
 	case "array":
 		return `{"type":"array","items":` + typeOf(schema.Get("items")) + `}`
 	case "string", "integer", "number", "boolean", "object":

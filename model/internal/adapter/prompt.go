@@ -23,8 +23,9 @@ type Prompt struct {
 	// the features that are part of a request, and the adapter omits the others.
 	Refused Feature
 
-	aliases map[string]aliases // by tool
-	changes []string           // what was reshaped, for the log
+	// aliases holds the renamed arguments of each tool.
+	aliases map[string]aliases
+	changes []string // what was reshaped, for the log
 }
 
 // newPrompt reshapes a request, and logs what it had to change.

@@ -19,8 +19,9 @@ type Reply struct {
 	// Overhead is what further requests for this reply cost beyond its Usage.
 	Overhead model.Usage
 
-	origin  string
-	aliases map[string]aliases // by tool
+	origin string
+	// aliases holds the renamed arguments of each tool.
+	aliases map[string]aliases
 	watch   *watch
 	emit    func(model.Delta)
 	emitted bool
@@ -30,8 +31,9 @@ type Reply struct {
 
 // A Block is a part that is still being written.
 type Block struct {
-	reply  *Reply
-	delta  model.Delta // its kind, and for a call its index, id and name
+	reply *Reply
+	// delta has the part's kind, and for a call its index, id and name.
+	delta  model.Delta
 	text   strings.Builder
 	sent   int // how much of text has been reported
 	opaque any
@@ -56,7 +58,8 @@ func (r *Reply) Progress() { r.watch.restart(false) }
 
 // Continue returns the last part if it is of the given kind, or starts one.
 func (r *Reply) Continue(kind model.PartKind) *Block {
-	if n := len(r.blocks); n > 0 && r.blocks[n-1].delta.Kind == kind {
+	n := len(r.blocks)
+	if n > 0 && r.blocks[n-1].delta.Kind == kind {
 		return r.blocks[n-1]
 	}
 	return r.Start(kind)
@@ -120,7 +123,10 @@ func (b *Block) SetOpaque(v any) { b.opaque = v }
 // Opaque returns a part's opaque data, or the zero T if it has none of that shape.
 func Opaque[T any](p model.Part) T {
 	var v, zero T
-	if p.Opaque == nil || json.Unmarshal(p.Opaque.Data, &v) != nil {
+	if p.Opaque == nil {
+		return zero
+	}
+	if err := json.Unmarshal(p.Opaque.Data, &v); err != nil {
 		return zero
 	}
 	return v

@@ -42,6 +42,7 @@ func ShapeOf(schema json.RawMessage) Shape {
 	return s
 }
 
+// visit adds a schema and those inside it to s, and reports whether it is Fixed.
 func (s *Shape) visit(schema any) (fixed bool) {
 	node, _ := schema.(map[string]any)
 	for keyword := range node {

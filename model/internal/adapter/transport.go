@@ -18,6 +18,7 @@ type transport struct {
 	next http.RoundTripper // nil means http.DefaultTransport
 }
 
+// RoundTrip turns a redirect or a failing status into a *model.Error.
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	next := t.next
 	if next == nil {
@@ -30,7 +31,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer resp.Body.Close() //nolint:errcheck // the status is the error to report
 
 	// Following a redirect would hand the key to whichever host it names.
-	if to, err := resp.Location(); err == nil && resp.StatusCode < http.StatusBadRequest {
+	to, err := resp.Location()
+	if err == nil && resp.StatusCode < http.StatusBadRequest {
 		e := Errorf(model.ErrBadRequest, "the server redirects to %s://%s%s: correct the base URL", to.Scheme, to.Host, to.Path)
 		e.Status = resp.StatusCode
 		return nil, e
@@ -40,21 +42,26 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if resp.StatusCode == http.StatusNotFound {
 		e.Message += " (at " + req.URL.Host + req.URL.Path + ": check the base URL and the model's name)"
 	}
-	if wait := retryAfter(resp.Header); wait > 0 {
+	wait := retryAfter(resp.Header)
+	if wait > 0 {
 		e.RetryAfter = wait
 	}
 	return nil, e
 }
 
+// retryAfter returns the wait that a response asks for, or 0.
 func retryAfter(h http.Header) time.Duration {
-	if ms, err := strconv.ParseUint(h.Get("Retry-After-Ms"), 10, 32); err == nil {
+	ms, err := strconv.ParseUint(h.Get("Retry-After-Ms"), 10, 32)
+	if err == nil {
 		return time.Duration(ms) * time.Millisecond
 	}
 	value := h.Get("Retry-After")
-	if wait, err := time.ParseDuration(value + "s"); err == nil {
+	wait, err := time.ParseDuration(value + "s")
+	if err == nil {
 		return wait
 	}
-	if at, err := http.ParseTime(value); err == nil {
+	at, err := http.ParseTime(value)
+	if err == nil {
 		return time.Until(at)
 	}
 	return 0

@@ -17,6 +17,7 @@ import (
 // A composite is its routes, longest prefix first. The last is "/".
 type composite []route
 
+// A route gives the paths under its prefix to a backend.
 type route struct {
 	prefix  string
 	backend Backend

@@ -20,9 +20,12 @@ import (
 // directory.
 var marks = state.Map[mark]("files_changes").Internal()
 
+// A mark records how a task changed a path, for [Tracker.Settle].
 type mark struct {
-	Inside bool `json:"inside,omitempty"` // only something inside the path changed
-	Dir    bool `json:"dir,omitempty"`    // the path has been settled as a directory
+	// Inside is set if only something inside the path changed.
+	Inside bool `json:"inside,omitempty"`
+	// Dir is set once the path has been settled as a directory.
+	Dir bool `json:"dir,omitempty"`
 
 	// Edit lets the edit of the call with this key be made again, on top of
 	// an earlier call's.

@@ -19,6 +19,8 @@ type change struct {
 	attempt *attempt
 }
 
+// change calls fn while it holds the path's lock, with whatever the call had
+// stored before an interruption.
 func (tr *Tracker) change(ctx context.Context, call agent.ToolCall, at paths.Place, fn func(*change) error) error {
 	unlock, err := lock(ctx, tr.Identity(at))
 	if err != nil {
@@ -47,6 +49,8 @@ func (c *change) landed(ctx context.Context, now version) (bool, error) {
 	return true, nil
 }
 
+// write replaces the file, unless this call already has, or the file is at a
+// version that the agent has not seen.
 func (c *change) write(ctx context.Context, content []byte) error {
 	now, err := c.version(ctx)
 	if err != nil {
@@ -79,6 +83,8 @@ func (c *change) write(ctx context.Context, content []byte) error {
 // file between its read and its write.
 const editTries = 20
 
+// edit makes the edit on the file's latest content, unless this call already
+// has. It returns how many places changed.
 func (c *change) edit(ctx context.Context, edit textfile.Edit, earlier []textfile.Edit) (int, error) {
 	content, err := backend.ReadAll(ctx, c.Backend, c.at.Path, backend.MaxFile)
 	if err != nil {
@@ -120,6 +126,8 @@ func (c *change) alreadyEdited(ctx context.Context, edit textfile.Edit, content 
 	return matches == a.MatchesTo, nil
 }
 
+// editOnce applies the edit to content, and writes the result. It fails with
+// errMoved if the file no longer has that content.
 func (c *change) editOnce(ctx context.Context, edit textfile.Edit, earlier []textfile.Edit, content []byte) error {
 	edited, places, err := edit.Apply(content, earlier, backend.MaxFile)
 	if err != nil {
@@ -162,6 +170,8 @@ func (c *change) replace(ctx context.Context, content []byte) error {
 	})
 }
 
+// delete removes the path, unless anything in it is at a version that the agent
+// has not seen. A path that an interrupted try of this call removed is no error.
 func (c *change) delete(ctx context.Context, mayName func(paths.Place) bool) error {
 	e, err := backend.Lstat(ctx, c.Backend, c.at)
 	if errors.Is(err, fs.ErrNotExist) && c.attempt.started() {

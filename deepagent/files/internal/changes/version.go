@@ -49,7 +49,8 @@ type file struct {
 	*Tracker
 	task *graph.Task
 	at   paths.Place
-	key  string // starts the keys of its views
+	// key starts the keys of the file's views.
+	key string
 }
 
 func (tr *Tracker) file(t *graph.Task, at paths.Place) file {
@@ -78,10 +79,12 @@ func (tr *Tracker) Identity(at paths.Place) string {
 	return paths.Fold(tr.hostName(at))
 }
 
+// stamp returns the version of a file that cannot be digested.
 func (f file) stamp(size int64) version {
 	var modified int64
 	if local, p, ok := backend.As[backend.Local](f.Backend, f.at.Real); ok {
-		if info, err := os.Stat(local.HostPath(p)); err == nil {
+		info, err := os.Stat(local.HostPath(p))
+		if err == nil {
 			modified = info.ModTime().UnixNano()
 		}
 	}
@@ -150,6 +153,7 @@ func (f file) read(ctx context.Context, use func(io.Reader)) (version, error) {
 	return version(sum(digest)), nil
 }
 
+// A countingHash also counts the bytes that it is given.
 type countingHash struct {
 	hash.Hash
 	size int64
@@ -163,14 +167,17 @@ func (h *countingHash) Write(p []byte) (int, error) {
 // A removal is all that deleting a path would remove.
 type removal struct {
 	files []fileVersion
-	tree  version // stands for all the names and all the content
+	// tree stands for all the names and all the content.
+	tree version
 }
 
+// A fileVersion is a file and the version that it was found at.
 type fileVersion struct {
 	file
 	now version
 }
 
+// survey returns all that deleting the path would remove.
 func (f file) survey(ctx context.Context) (removal, error) {
 	var r removal
 	tree := sha256.New()

@@ -37,6 +37,7 @@ type view struct {
 	Read    bool  `json:"read,omitempty"`
 }
 
+// A step is one change to a file, from one version to the next.
 type step struct {
 	From version `json:"from"`
 	To   version `json:"to"`

@@ -187,6 +187,7 @@ func (s *splicer) insert(text string) {
 	s.out.WriteString(strings.ReplaceAll(text, "\n", s.lineEnd))
 }
 
+// findLineEnd notes where the line at pos ends, and whether with LF, CRLF or CR.
 func (s *splicer) findLineEnd() {
 	lf := strings.IndexByte(s.text[s.pos:], '\n')
 	if lf >= 0 {
