@@ -46,10 +46,13 @@ func NewOllama(cfg Config) (model.Model, error) {
 	if cfg.API == "" {
 		m.client.Optional |= adapter.NativeAPI
 	}
-	o := &ollama{llm: m, native: cfg.API == ""}
-	o.window.Store(int64(cfg.ContextWindow))
-	return o, nil
+	// The server's setting decides the window, whatever the model could take.
+	m.info.ContextWindow = cfg.ContextWindow
+	return newOllama(m, cfg.API == ""), nil
 }
+
+// ollamaPort is the port on which Ollama listens by default.
+const ollamaPort = "11434"
 
 // ollamaHost returns the URL in OLLAMA_HOST, or "" if it is not set. The
 // variable is a URL, or a host with or without its port.
@@ -67,7 +70,7 @@ func ollamaHost() (string, error) {
 		return "", errors.New("OLLAMA_HOST is neither a host nor a URL")
 	}
 	if bare {
-		u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "localhost"), cmp.Or(u.Port(), "11434"))
+		u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "localhost"), cmp.Or(u.Port(), ollamaPort))
 	}
 	return u.String(), nil
 }
@@ -75,10 +78,16 @@ func ollamaHost() (string, error) {
 // An ollama is a model whose window is a setting of its server.
 type ollama struct {
 	llm *llm
-	// native is set unless the config asks for one of OpenAI's APIs.
+	// native is set if the model tries Ollama's own API first.
 	native bool
 	// window is what the server last reported, or else what was configured.
 	window atomic.Int64
+}
+
+func newOllama(m *llm, native bool) *ollama {
+	o := &ollama{llm: m, native: native}
+	o.window.Store(int64(m.info.ContextWindow))
+	return o
 }
 
 func (o *ollama) Info() model.Info {
@@ -92,16 +101,25 @@ func (o *ollama) Generate(ctx context.Context, req model.Request, emit func(mode
 	if errors.Is(err, model.ErrOverflow) {
 		o.askWindow(ctx)
 		if e, ok := errors.AsType[*model.Error](err); ok {
-			e.Message += " (to give Ollama a larger window, set ContextWindow, or context_window in an agent file)"
+			e.Message += " (" + o.windowAdvice() + ")"
 		}
 	}
 	return reply, err
 }
 
+// windowAdvice says how to enlarge the window. Only Ollama's own API can set it.
+func (o *ollama) windowAdvice() string {
+	if o.native {
+		return "to give Ollama a larger window, set ContextWindow, or context_window in an agent file"
+	}
+	return "if the server is Ollama, start it with a larger OLLAMA_CONTEXT_LENGTH"
+}
+
 func (o *ollama) try(ctx context.Context, p *adapter.Prompt, reply *adapter.Reply) error {
-	send := o.chat
-	if !o.native || p.Refused.Has(adapter.NativeAPI) {
-		send = o.llm.try
+	native := o.native && !p.Refused.Has(adapter.NativeAPI)
+	send := o.llm.try
+	if native {
+		send = o.chat
 	}
 	err := send(ctx, p, reply)
 	if err != nil || reply.Stop == "" {
@@ -113,7 +131,24 @@ func (o *ollama) try(ctx context.Context, p *adapter.Prompt, reply *adapter.Repl
 	if reply.Stop == model.StopLength && window > 0 && reply.Usage.Total() >= window {
 		return adapter.Errorf(model.ErrOverflow, "the window filled up during the reply")
 	}
+	if !native && window > 0 && leastTokens(p.History) > window {
+		return adapter.Errorf(model.ErrOverflow, "the conversation exceeds the window of %d tokens, so the server dropped its start", window)
+	}
 	return nil
+}
+
+// leastTokens returns a low estimate of a history's size. Prose takes about four
+// bytes a token, and code takes fewer.
+func leastTokens(h adapter.History) int64 {
+	const mostBytesPerToken = 6
+	size := len(h.System)
+	for _, t := range h.Turns {
+		size += len(adapter.Text(t.Parts))
+		for _, r := range t.Results {
+			size += len(r.Text())
+		}
+	}
+	return int64(size / mostBytesPerToken)
 }
 
 // askWindow asks the server with what window it has loaded the model. If it

@@ -65,6 +65,38 @@ func TestOllamasFullWindowIsAnOverflow(t *testing.T) {
 	}
 }
 
+// inProcess is a transport that gives each request to a handler.
+type inProcess struct{ http.Handler }
+
+func (h inProcess) RoundTrip(req *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, req)
+	return w.Result(), nil
+}
+
+func TestOllamaAsACompatibleServerDropsNothingUnnoticed(t *testing.T) {
+	wiretest.ClearEnv(t)
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, either) })
+	mux.HandleFunc("GET /api/ps", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"models":[{"name":"m:latest","context_length":4096}]}`)
+	})
+	m, err := openai.New(openai.Config{Model: "m", BaseURL: "http://ollama.test:11434/v1", HTTPClient: &http.Client{Transport: inProcess{mux}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	saying := func(words int) model.Request {
+		return model.Request{Messages: []model.Message{model.User(strings.Repeat("word ", words))}}
+	}
+	_, err = m.Generate(t.Context(), saying(10_000), nil)
+	if !errors.Is(err, model.ErrOverflow) || m.Info().ContextWindow != 4096 {
+		t.Errorf("a long request gave the error %v and a window of %d", err, m.Info().ContextWindow)
+	}
+	if _, err := m.Generate(t.Context(), saying(4000), nil); err != nil {
+		t.Errorf("a request that fits gave the error %v", err)
+	}
+}
+
 func TestOllamaBehindAProxyThatServesOnlyChatCompletions(t *testing.T) {
 	m := ollamaWith(t, openai.Config{}, "/v1/chat/completions", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, either) })
 	if _, err := m.Generate(t.Context(), wiretest.Hi, nil); err != nil || m.Info().ContextWindow != 4096 {

@@ -94,6 +94,10 @@ func New(cfg Config) (model.Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A server on this port is most likely Ollama, which must be asked for its window.
+	if m.client.URL.Port() == ollamaPort {
+		return newOllama(m, false), nil
+	}
 	return m, nil
 }
 
