@@ -86,7 +86,8 @@ func New(ctx context.Context, c Config) (*Cluster, error) {
 		return nil, err
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 100)
-	c.Timeout, c.DrainTimeout = cmp.Or(c.Timeout, 5*time.Second), cmp.Or(c.DrainTimeout, 25*time.Second)
+	c.Timeout = cmp.Or(c.Timeout, 5*time.Second)
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, 25*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.TaskQueue == "" {
 		id, err := saver.ID(ctx)
@@ -96,7 +97,8 @@ func New(ctx context.Context, c Config) (*Cluster, error) {
 		c.TaskQueue = "deepgraph-" + id
 	}
 	// With a mistyped namespace, runs would be accepted and never start.
-	if _, err := c.Temporal.DescribeTaskQueue(ctx, c.TaskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW); err != nil {
+	_, err = c.Temporal.DescribeTaskQueue(ctx, c.TaskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW)
+	if err != nil {
 		return nil, fmt.Errorf("asking Temporal for the task queue %.100q: %w", c.TaskQueue, err)
 	}
 	q, err := queue.New(queue.Config{
@@ -119,7 +121,8 @@ func (c *Config) check() (saver Saver, _ error) {
 			return nil, fmt.Errorf("graph %q cannot run on a cluster: %w", name, graph.ErrNoCheckpointer)
 		}
 		var shared bool
-		if saver, shared = g.Checkpointer().(Saver); !shared {
+		saver, shared = g.Checkpointer().(Saver)
+		if !shared {
 			return nil, fmt.Errorf("graph %q cannot run on a cluster: its checkpointer, a %T, belongs to one process, "+
 				"so no other worker could continue its threads; use checkpoint/postgres, or another cluster.Saver", name, g.Checkpointer())
 		}

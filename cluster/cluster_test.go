@@ -230,11 +230,11 @@ func TestAnyThreadID(t *testing.T) {
 	}
 }
 
-func TestRunDisplacesADirectCall(t *testing.T) {
+func TestRunWaitsForADirectCall(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, settings{})
-	releaseDirect, releaseRun := f.hold("fetch:a@test"), f.hold("fetch:a@one")
-	f.worker("one")
+	releaseDirect, releaseRun := f.hold("fetch:a@test"), f.hold("fetch:b@one")
+	one := f.worker("one")
 	g, thread := f.Graphs()["shop"], graph.Options{Thread: "t"}
 	direct := make(chan error, 1)
 	go func() {
@@ -243,17 +243,61 @@ func TestRunDisplacesADirectCall(t *testing.T) {
 	}()
 	f.awaitCalls("fetch:a@test")
 
-	run := f.submit("t", graph.Resume())
-	f.awaitCalls("fetch:a@one")
+	run := f.ask("fetch:b")
+	one.awaitLog("waits for a direct call")
 	releaseDirect()
-	wantError(t, <-direct, checkpoint.ErrFenced)
+	noError(t, <-direct)
+	f.awaitCalls("fetch:b@one")
 	_, err := g.Invoke(t.Context(), graph.Resume(), thread)
 	wantError(t, err, checkpoint.ErrClaimed)
 
 	releaseRun()
-	f.wantAnswer(run, "a")
-	_, err = g.Invoke(t.Context(), agent.Ask("fetch:b"), thread)
-	noError(t, err)
+	f.wantAnswer(run, "b")
+	f.wantCalls("fetch:a@test fetch:b@one")
+}
+
+func TestInputWaitsBehindAnApproval(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Sweep: never})
+	first, second := f.ask("refund:a"), f.ask("fetch:b")
+	f.worker("one")
+	approval := agent.Approvals(f.wait(first))[0]
+	f.awaitClosed("t")
+	f.awaitWaiting(second, queue.ForPause)
+
+	f.submit("t", graph.Resume(approval.Approve()))
+	f.wantAnswer(second, "b")
+	f.wantCalls("refund:a@one fetch:b@one")
+}
+
+func TestTheStoredRunReachesEveryWorker(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{})
+	one := f.worker("one")
+	submit := func(in graph.Input, opts graph.Options) queue.Run {
+		opts.Thread = "t"
+		run, err := f.Submit(f.context(), queue.Request{Graph: "shop", Input: in, Options: opts})
+		noError(t, err)
+		return run
+	}
+	first := submit(agent.Ask("refund:a whoami:x"), graph.Options{Principal: "ana", Context: tenant.Of("acme"), Budget: graph.Budget{Calls: 2}})
+	approval := agent.Approvals(f.wait(first))[0]
+	one.signal(syscall.SIGTERM)
+	noError(t, one.Wait())
+
+	f.worker("two")
+	answer := submit(graph.Resume(approval.Approve()), graph.Options{Principal: "bob"})
+	_, err := f.Wait(f.context(), "t", answer.ID)
+	wantError(t, err, graph.ErrBudget)
+	f.wantAnswer(submit(graph.Resume(), graph.Options{Budget: graph.Budget{Calls: 3}}), "a ana@acme")
+}
+
+func TestErrorsKeepTheirIdentityAcrossProcesses(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{})
+	f.worker("one")
+	_, err := f.Wait(f.context(), "t", f.ask("fail").ID)
+	wantError(t, err, errOutOfStock)
 }
 
 func TestShutdownEndsWork(t *testing.T) {

@@ -36,7 +36,7 @@ func (e executor) start(thread string) client.StartWorkflowOptions {
 		ID:                       workflowID(e.taskQueue, thread),
 		TaskQueue:                e.taskQueue,
 		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
-		WorkflowTaskTimeout:      e.timeout, // a worker can die between activities too
+		WorkflowTaskTimeout:      e.timeout, // A worker can die between activities too.
 	}
 }
 

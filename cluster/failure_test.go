@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/cluster"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/servicetest"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
@@ -358,4 +360,57 @@ func TestCancelOfARunWhoseWorkerDied(t *testing.T) {
 	_, err := f.Wait(f.context(), "t", run.ID)
 	wantError(t, err, context.Canceled)
 	f.wantCalls("fetch:a@one")
+}
+
+func TestAnOutageHoldsNoWorkerAndOutlivesOne(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Concurrency: 1, Timeout: 2 * time.Second, Sweep: time.Second})
+	f.outage.Store(true)
+	one := f.worker("one")
+	run := f.ask("fetch:a offline:b")
+	wantError(t, f.awaitWaiting(run, queue.ForOutage).Err, model.ErrUnavailable)
+	f.awaitClosed("t")
+	f.wantAnswer(f.submit("other", agent.Ask("fetch:c")), "c")
+
+	one.kill()
+	f.outage.Store(false)
+	f.worker("two")
+	f.wantAnswer(run, "a b")
+	f.wantCalls("fetch:a@one fetch:c@one fetch:b@two")
+}
+
+func TestARunThatCrashesItsWorkersFailsAlone(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, settings{Timeout: time.Second})
+	var latest atomic.Pointer[process]
+	f.during = func(call, _ string) {
+		if call == "fetch:poison" {
+			_ = latest.Load().Process.Kill()
+		}
+	}
+	var slowCalls []string
+	for i := range 4 {
+		slowCalls = append(slowCalls, fmt.Sprint("fetch:slow@", i))
+	}
+	release := f.hold(slowCalls...)
+	healthy := f.submit("healthy", agent.Ask("fetch:slow"))
+	bad := f.ask("fetch:poison")
+
+	for i, ended := 0, false; !ended; i++ {
+		if i == 4 {
+			release() // The healthy run has been through four crashes.
+		}
+		s := f.settings
+		s.Name = fmt.Sprint(i)
+		latest.Store(start(t, s))
+		await(t, "a crash or the run's end", func() bool {
+			run, err := f.Run(t.Context(), bad.Thread, bad.ID)
+			noError(t, err)
+			ended = run.Status.Ended()
+			return ended || slices.Contains(f.heard(), "fetch:poison@"+s.Name)
+		})
+	}
+	_, err := f.Wait(f.context(), bad.Thread, bad.ID)
+	equal(t, strings.Contains(fmt.Sprint(err), "crashing its process"), true)
+	f.wantAnswer(healthy, "slow")
 }

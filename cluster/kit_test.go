@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -125,6 +126,18 @@ func (f *fleet) awaitCalls(calls ...string) {
 	}
 }
 
+// awaitWaiting returns a run's wait, once it has one with the given reason.
+func (f *fleet) awaitWaiting(run queue.Run, reason queue.Reason) *queue.Wait {
+	f.t.Helper()
+	await(f.t, "a wait for "+string(reason), func() bool {
+		var err error
+		run, err = f.Run(f.t.Context(), run.Thread, run.ID)
+		noError(f.t, err)
+		return run.Waiting != nil && run.Waiting.Reason == reason
+	})
+	return run.Waiting
+}
+
 // awaitClosed waits until Temporal has no open workflow for the thread.
 func (f *fleet) awaitClosed(thread string) {
 	f.t.Helper()
@@ -224,11 +237,20 @@ type ledger struct {
 	held    map[string]chan struct{}
 	dropped []string // calls that were held, and whose worker hung up
 
+	// outage makes it refuse the call "online".
+	outage atomic.Bool
+
 	// during, if set before any call, is called in the middle of each.
 	during func(call, worker string)
 }
 
-func (l *ledger) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
+func (l *ledger) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.FormValue("call") == "online" {
+		if l.outage.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		return
+	}
 	call := r.FormValue("call") + "@" + r.FormValue("by")
 	l.mu.Lock()
 	l.calls = append(l.calls, call)

@@ -131,6 +131,11 @@ func (doomed) ExecuteWorkflow(context.Context, client.StartWorkflowOptions, any,
 	return nil, errors.ErrUnsupported
 }
 
+var (
+	tenant        = graph.Context[string]()
+	errOutOfStock = errors.New("out of stock")
+)
+
 type item struct {
 	Name string `json:"name"`
 }
@@ -139,6 +144,9 @@ type item struct {
 //
 //	fetch:a    call a tool
 //	refund:a   call a tool that needs approval
+//	whoami:a   call a tool that names the run's principal and tenant
+//	offline:a  fetch, once the ledger has no outage
+//	fail       fail with errOutOfStock
 //	task:a,b   have subagents fetch a1 then a2, and b1 then b2, in parallel
 //
 // It answers with the results. The ledger hears of each call of a tool, as
@@ -149,9 +157,13 @@ func (s settings) shop(saver checkpoint.Saver) (*graph.Graph, error) {
 			return in.Name, s.report(ctx, name+":"+in.Name)
 		})
 	}
+	whoami := tool.New("whoami", "Names the user.", func(ctx context.Context, _ item) (string, error) {
+		name, err := tenant.From(ctx)
+		return graph.TaskFrom(ctx).Principal() + "@" + name, err
+	})
 	return deepagent.New(deepagent.Config{
 		Model:        modeltest.Func(s.think),
-		Tools:        []tool.Tool{reporting("fetch"), reporting("refund")},
+		Tools:        []tool.Tool{reporting("fetch"), reporting("refund"), whoami},
 		InterruptOn:  agent.Gate("refund"),
 		SubAgents:    []deepagent.SubAgent{{Name: "clerk", Description: "Fetches.", SystemPrompt: "You fetch."}},
 		Checkpointer: saver,
@@ -181,6 +193,15 @@ func (s settings) think(ctx context.Context, req model.Request) (model.Message, 
 	}
 	var calls []model.Call
 	name, list, _ := strings.Cut(steps[turn], ":")
+	switch name {
+	case "fail":
+		return model.Message{}, errOutOfStock
+	case "offline":
+		name = "fetch"
+		if err := s.report(ctx, "online"); err != nil {
+			return model.Message{}, err
+		}
+	}
 	for arg := range strings.SplitSeq(list, ",") {
 		args := fmt.Sprintf(`{"name": %q}`, arg)
 		if name == "task" {
@@ -205,5 +226,9 @@ func (s settings) report(ctx context.Context, call string) error {
 	if err != nil {
 		return err
 	}
-	return res.Body.Close()
+	defer res.Body.Close()
+	if res.StatusCode == http.StatusServiceUnavailable {
+		return model.ErrUnavailable
+	}
+	return nil
 }

@@ -56,12 +56,13 @@ func (c *Cluster) Work(ctx context.Context) error {
 	defer stopping.Wait()
 	stopping.Go(func() {
 		<-c.Draining()
-		c.config.Logger.Info("the worker is stopping", "drain_timeout", c.config.DrainTimeout)
+		m.log(slog.LevelInfo, "the worker is stopping", "drain_timeout", c.config.DrainTimeout)
 		w.Stop()
 	})
 	grace, cancel := context.WithTimeout(m.runs, c.config.DrainTimeout)
 	defer cancel()
-	if late := c.Shutdown(grace); late != nil {
+	late := c.Shutdown(grace)
+	if late != nil {
 		return errors.Join(err, fmt.Errorf("steps still under way after %v were cancelled, and are left to other workers: %w", c.config.DrainTimeout, late))
 	}
 	return err
@@ -70,7 +71,7 @@ func (c *Cluster) Work(ctx context.Context) error {
 func (c *Cluster) workerOptions(onFatal func(error)) worker.Options {
 	return worker.Options{
 		MaxConcurrentActivityExecutionSize: c.config.Concurrency,
-		DisableEagerActivities:             true, // which would favour whoever is busiest
+		DisableEagerActivities:             true, // They would favour whoever is busiest.
 
 		// Each poll that a frozen worker leaves open swallows a task, at the
 		// cost of one more timeout. These are the fewest that Temporal allows.
@@ -80,10 +81,10 @@ func (c *Cluster) workerOptions(onFatal func(error)) worker.Options {
 		// A workflow task waits for a database connection, while its time runs.
 		MaxConcurrentWorkflowTaskExecutionSize: 16,
 		StickyScheduleToStartTimeout:           time.Second,
-		DeadlockDetectionTimeout:               time.Minute, // a busy machine is no deadlock
+		DeadlockDetectionTimeout:               time.Minute, // A busy machine is no deadlock.
 
 		MaxHeartbeatThrottleInterval: c.config.Timeout / beats,
-		WorkerStopTimeout:            c.config.DrainTimeout + c.config.Timeout, // and time to report
+		WorkerStopTimeout:            c.config.DrainTimeout + c.config.Timeout, // Reporting takes time too.
 		DisableRegistrationAliasing:  true,
 		OnFatalError:                 onFatal,
 	}
@@ -92,11 +93,21 @@ func (c *Cluster) workerOptions(onFatal func(error)) worker.Options {
 // A member is a worker's workflow and activities.
 type member struct {
 	*Cluster
-	runs context.Context // never ends
+
+	// runs is the context of the worker's runs. It never ends.
+	runs context.Context
+}
+
+// log drops the message if the program's logger panics, since there is then
+// nowhere to report that.
+func (m *member) log(level slog.Level, message string, args ...any) {
+	defer func() { _ = recover() }()
+	m.config.Logger.Log(m.runs, level, message, args...)
 }
 
 func (m *member) generation(ctx context.Context, thread string) (uint64, error) {
-	defer beat(ctx)()
+	stop := startHeartbeats(ctx)
+	defer stop()
 	generation, err := m.Generation(ctx, thread)
 	return generation, m.retry(ctx, thread, err)
 }
@@ -105,18 +116,23 @@ func (m *member) generation(ctx context.Context, thread string) (uint64, error) 
 // That would cut tools short though no other worker could take their runs. The
 // database says when a run is cancelled or taken over, and the queue watches it.
 func (m *member) execute(ctx context.Context, thread string, generation uint64) error {
-	defer beat(ctx)()
+	stop := startHeartbeats(ctx)
+	defer stop()
 	token := checkpoint.Token{Generation: generation, Attempt: uint64(activity.GetInfo(ctx).Attempt)}
 	return m.retry(ctx, thread, m.Execute(m.runs, thread, token))
 }
 
-// beat sends an activity's heartbeats until it is stopped. A local activity has
+// startHeartbeats sends an activity's heartbeats until it is stopped. A local activity has
 // no timeout for them, and so sends none.
-func beat(ctx context.Context) (stop func()) {
+func startHeartbeats(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var heart sync.WaitGroup
 	heart.Go(func() {
-		for tick := time.Tick(activity.GetInfo(ctx).HeartbeatTimeout / beats); ; {
+		// The client runs the program's interceptors. If one panics, the heartbeats
+		// stop, and another attempt takes the thread over.
+		defer func() { _ = recover() }()
+		tick := time.Tick(activity.GetInfo(ctx).HeartbeatTimeout / beats)
+		for {
 			select {
 			case <-tick:
 				activity.RecordHeartbeat(ctx)
@@ -142,9 +158,11 @@ func (m *member) retry(ctx context.Context, thread string, err error) error {
 		what = "a thread was taken over"
 	case errors.Is(err, graph.ErrDrained):
 		level, what = slog.LevelInfo, "a thread is left to another worker"
+	case errors.Is(err, checkpoint.ErrClaimed):
+		level, what = slog.LevelInfo, "a run waits for a direct call of its graph"
 	}
-	m.config.Logger.Log(m.runs, level, what, "thread", thread, "attempt", activity.GetInfo(ctx).Attempt, "error", err)
+	m.log(level, what, "thread", thread, "attempt", activity.GetInfo(ctx).Attempt, "error", err)
 	return temporal.NewApplicationErrorWithOptions(what, "deepgraph.Retry", temporal.ApplicationErrorOptions{
-		Category: temporal.ApplicationErrorCategoryBenign, // so that the SDK does not log it too
+		Category: temporal.ApplicationErrorCategoryBenign, // The SDK then does not log it too.
 	})
 }

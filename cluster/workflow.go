@@ -24,7 +24,7 @@ const maxHistory = 200
 //
 // Running out of attempts fails nothing: the workflow starts over with a new
 // generation, which also outranks whatever may have fenced the last. The queue
-// bounds the attempts of a run, and a run's own failure is no error here.
+// gives up on a run that crashes, and a run's own failure is no error here.
 var retries = &temporal.RetryPolicy{
 	InitialInterval:    200 * time.Millisecond,
 	BackoffCoefficient: 1.5,
@@ -32,8 +32,8 @@ var retries = &temporal.RetryPolicy{
 	MaximumAttempts:    60,
 }
 
-// thread is the workflow. It lasts only while its thread has runs to finish,
-// so one that is paused costs Temporal and the workers nothing.
+// thread is the workflow. It lasts only while its thread has a run to execute,
+// so one that waits for a pause or an outage costs Temporal and the workers nothing.
 func (m *member) thread(ctx workflow.Context, thread string) error {
 	// A local activity saves half of the workflow's tasks, and does not wait
 	// for a slot behind the long ones.
@@ -42,7 +42,7 @@ func (m *member) thread(ctx workflow.Context, thread string) error {
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		StartToCloseTimeout: 365 * 24 * time.Hour, // required, but the graph's own timeouts apply
+		StartToCloseTimeout: 365 * 24 * time.Hour, // Temporal needs one, but the graph has its own.
 		HeartbeatTimeout:    m.config.Timeout,
 		RetryPolicy:         retries,
 	})
@@ -62,9 +62,9 @@ func (m *member) thread(ctx workflow.Context, thread string) error {
 			err = workflow.ExecuteActivity(ctx, generationActivity, thread).Get(ctx, &generation)
 		}
 		switch {
-		case err != nil: // which the activity has logged
+		case err != nil: // The activity has logged it.
 		case generation != 0:
-			_ = workflow.ExecuteActivity(ctx, executeActivity, thread, generation).Get(ctx, nil) // the next turn finds what is left
+			_ = workflow.ExecuteActivity(ctx, executeActivity, thread, generation).Get(ctx, nil) // The next turn finds what is left.
 		case wake.Len() == 0:
 			return nil
 		}

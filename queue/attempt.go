@@ -1,9 +1,7 @@
 package queue
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -12,50 +10,161 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-// maxStalls ends a run that kills every process which takes it up.
-const maxStalls = 10
-
-// An attempt is one execution of a thread's first run.
+// An attempt is one execution of the run whose turn it is on a claimed thread.
 type attempt struct {
 	q      *Queue
 	thread string
 	claim  checkpoint.Claim
 
-	run  *entry            // as the attempt began
-	head checkpoint.Status // the thread's, likewise
+	// takeover is set if other processes can take the thread from this one.
+	takeover bool
 
+	// pass is the attempt's leave to execute beside the others in this process.
+	pass *pass
+
+	// run and status are the run and the thread's status as the attempt began.
+	run    *entry
+	status checkpoint.Status
+
+	// unsaved holds the events that wait for the next commit, and events counts
+	// those that the run's log already has.
 	unsaved []storedEvent
-	wrote   atomic.Bool           // the graph has
-	broken  atomic.Pointer[error] // the first write that failed
+	events  int
+
+	// applied is set once the run's input is stored, and suspect for as long as
+	// its entry counts crashes against it.
+	applied, suspect atomic.Bool
+
+	// writeErr is the error of the first write that the attempt gave up on.
+	writeErr atomic.Pointer[error]
 }
 
-// execute reports whether the thread has more runs.
+// execute makes the attempt, and reports whether the thread may have another
+// run that is ready.
 func (x *attempt) execute(ctx context.Context) (more bool, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	changed := x.q.saver.Watch(ctx, x.thread)
-	if err := x.begin(ctx); err != nil || x.run == nil {
+
+	defer func() { x.pass.leave() }()
+	err = guard(func() error {
+		err := x.begin(ctx, changed)
+		if err != nil || x.run == nil {
+			return err
+		}
+		more, err = x.work(ctx, cancel, changed)
+		return err
+	})
+	if err != nil && x.run != nil {
+		x.disown(context.WithoutCancel(ctx))
+	}
+	return more, err
+}
+
+// begin waits until the next run may execute in this process, and starts it. It
+// leaves x.run nil if no run is ready.
+func (x *attempt) begin(ctx context.Context, changed <-chan struct{}) error {
+	crashes := 0
+	reviewed := false
+	for {
+		if x.q.drain.Err() != nil {
+			return graph.ErrDrained
+		}
+		x.pass.leave()
+		x.pass = x.q.gate.enter(ctx, x.q.drain, crashes, changed)
+
+		var next *entry
+		var review bool
+		err := x.q.amend(ctx, x.thread, x.claim, func(l *line) error {
+			next, x.run = nil, nil
+			review = !reviewed && l.uncertain()
+			if review {
+				return nil
+			}
+			next = x.takeTurn(l)
+			return nil
+		})
+		switch {
+		case err != nil:
+			return err
+		case review:
+			if err := x.q.reviewPause(ctx, x.thread, x.claim); err != nil {
+				return err
+			}
+			reviewed = true
+		case next == nil || x.run != nil:
+			return nil
+		default:
+			crashes = next.Crashes
+		}
+	}
+}
+
+// takeTurn returns the run whose turn it is, if any. It starts that run too, if
+// the attempt's pass is good for it.
+func (x *attempt) takeTurn(l *line) *entry {
+	t := l.next()
+	e := t.run
+	if e == nil {
+		return nil
+	}
+	l.endDecided()
+	if e.Executing {
+		e.crashed()
+	}
+	runsGraph := !e.Cancel && e.CrashesAlone < maxCrashesAlone
+	if runsGraph && !x.pass.admits(e.Crashes) {
+		return e
+	}
+	if e.Role != roleResume && !e.Applied {
+		l.release()
+	}
+	if t.abandon {
+		e.setRole(roleAbandon)
+	}
+	e.start(l.head, x.pass.isAlone())
+	x.run = e
+	x.status = l.head.Status
+	x.events = e.Events
+	x.applied.Store(e.Applied)
+	x.suspect.Store(e.Crashes > 0)
+	return e
+}
+
+// work runs the graph, if the run is still to do so, and stores how that ended.
+func (x *attempt) work(ctx context.Context, cancel context.CancelCauseFunc, changed <-chan struct{}) (more bool, err error) {
+	replaced, err := x.replaced(context.WithoutCancel(ctx))
+	if err != nil {
 		return false, err
 	}
-
 	var end graph.Event
 	switch {
+	case replaced:
+		return x.finishReplaced(context.WithoutCancel(ctx))
 	case x.run.Cancel:
 		end.Err = errCancelled
-	case x.run.Stalls > maxStalls:
-		end.Err = fmt.Errorf("the run was started %d times and saved nothing: it may be crashing its process", maxStalls)
+	case x.run.CrashesAlone >= maxCrashesAlone:
+		end.Err = fmt.Errorf("the run is crashing its process: it was started %d times and saved nothing, "+
+			"and %d of those times no other run was executing", x.run.Crashes, x.run.CrashesAlone)
 	default:
 		end = x.follow(ctx, cancel, changed)
 	}
-	if err := x.broken.Load(); err != nil {
-		return false, *err
-	}
+
 	interrupted := end.Err != nil && (ctx.Err() != nil || cutShort(&end))
+	failure := x.writeErr.Load()
+	if failure != nil {
+		if !permanent(*failure) {
+			return false, *failure
+		}
+		// The graph's own snapshot may show work that was never stored.
+		end = graph.Event{Err: *failure}
+		interrupted = false
+	}
 	ctx = context.WithoutCancel(ctx)
-	if end.State == nil && x.applied() {
+	if end.State == nil && x.applied.Load() {
 		// The run got somewhere, though this attempt did not. If that state cannot
 		// be read either, the run's own error is the one to report.
-		end.State, err = graph.Archive{Saver: x.q.saver}.State(ctx, graph.Options{Thread: x.thread})
+		end.State, err = x.q.archive().State(ctx, graph.Options{Thread: x.thread})
 		if errors.Is(err, checkpoint.ErrUnavailable) {
 			return false, err
 		}
@@ -63,107 +172,103 @@ func (x *attempt) execute(ctx context.Context) (more bool, err error) {
 	return x.finish(ctx, &end, interrupted)
 }
 
-// cutShort reports whether a drain or an outage ended the graph. A node that
-// returns either error, from some other run or database, has simply failed.
+// cutShort reports whether a drain or the storage's outage ended the graph. A
+// node that returns either error, from some other run or database, has simply failed.
 func cutShort(end *graph.Event) bool {
 	if _, byNode := errors.AsType[*graph.NodeError](end.Err); byNode && end.State != nil {
 		return false
 	}
-	return errors.Is(end.Err, graph.ErrDrained) || errors.Is(end.Err, checkpoint.ErrUnavailable)
+	return isAny(end.Err, graph.ErrDrained, checkpoint.ErrUnavailable)
 }
 
-func (x *attempt) begin(ctx context.Context) error {
-	return x.q.saver.Amend(ctx, x.thread, x.claim, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
-		e, err := next(agenda, &a)
-		if x.run, x.head = e, agenda.Head.Status; e == nil {
-			return checkpoint.Amendment{}, err // the last run ends once the claim is released
-		}
-		if !e.Applied {
-			e.SeqBefore, e.StatusBefore = agenda.Head.Seq, agenda.Head.Status
-		}
-		e.Attempt, e.Stalls, e.Executing, e.Updated = e.Attempt+1, e.Stalls+1, true, now()
-		e.put(&a)
-		return a, nil
-	})
-}
-
-// amend changes the attempt's run under its claim.
-func (x *attempt) amend(ctx context.Context, change func(*entry, checkpoint.Agenda, *checkpoint.Amendment) error) error {
-	return x.q.saver.Amend(ctx, x.thread, x.claim, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
-		e, err := openEntry(agenda, x.run.stored.ID)
+// replaced reports whether a direct call of the graph has started other work on
+// the thread since the run was suspended. Resuming would then continue that work.
+func (x *attempt) replaced(ctx context.Context) (bool, error) {
+	if !x.run.Applied || x.run.Checkpoint == 0 {
+		return false, nil
+	}
+	for snap, err := range x.q.archive().History(ctx, graph.Options{Thread: x.thread}) {
 		switch {
-		case err != nil:
-		case e.Outcome != "": // it has been damaged meanwhile
-			err = e.wrap(checkpoint.ErrCorrupt)
-		default:
-			err = change(e, agenda, &a)
+		case errors.Is(err, checkpoint.ErrUnavailable):
+			return false, err
+		case err != nil || snap.Checkpoint <= x.run.Checkpoint:
+			return false, nil // The graph reports damage when it loads the thread.
+		case snap.Source == graph.SourceInput || snap.Source == graph.SourceFork:
+			return true, nil
 		}
-		return a, err
+	}
+	return false, nil
+}
+
+// disown says that an attempt which could not finish did not crash. If this
+// cannot be stored either, the run is only suspected a little sooner.
+func (x *attempt) disown(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, recheck)
+	defer cancel()
+	// The claim may be lost, but a new holder starts a new attempt.
+	_ = x.q.amend(ctx, x.thread, nil, func(l *line) error {
+		e, err := l.find(x.run.stored.ID)
+		if err == nil && e.Outcome == "" && e.Executing && e.Attempt == x.run.Attempt {
+			e.suspend(nil)
+		}
+		return err
 	})
 }
 
-// Write makes an attempt the claim that its graph is lent. The first write also
-// marks the input as applied.
-func (x *attempt) Write(ctx context.Context, b checkpoint.Batch) (err error) {
-	if !b.Stores() || x.wrote.Swap(true) {
-		err = x.claim.Write(ctx, b)
-	} else {
-		err = x.amend(ctx, func(e *entry, _ checkpoint.Agenda, a *checkpoint.Amendment) error {
-			a.Batch, e.Applied, e.Stalls = b, true, 0
-			e.put(a)
-			return nil
-		})
-	}
-	if err != nil && ctx.Err() == nil {
-		x.broken.CompareAndSwap(nil, new(err))
-	}
-	return err
-}
-
-func (x *attempt) applied() bool { return x.run.Applied || x.wrote.Load() }
-
-// Release does nothing: the claim is only lent.
-func (*attempt) Release(context.Context) error { return nil }
-
-// events runs the graph, or what is left of it.
-func (x *attempt) events(ctx context.Context, out chan<- graph.Event) {
+// runGraph sends the events of the graph, or of what is left of it. The last is
+// always a [graph.EventEnd].
+func (x *attempt) runGraph(ctx context.Context, out chan<- graph.Event) {
 	defer close(out)
-	g, in, opts, err := x.load(ctx)
-	switch {
-	case err != nil:
-		out <- graph.Event{Kind: graph.EventEnd, Err: err}
-	case x.run.Applied && (x.head == checkpoint.Paused || x.head == checkpoint.Done):
-		// Only the outcome was lost. Resuming would pass a breakpoint.
-		snap, err := g.State(ctx, graph.Options{Thread: x.thread})
-		out <- graph.Event{Kind: graph.EventEnd, State: snap, Err: err}
-	default:
-		for e, err := range g.Stream(ctx, in, opts) {
-			e.Err = cmp.Or(err, e.Err)
+	err := guard(func() error {
+		g, err := x.q.graph(x.run.Graph)
+		if err != nil {
+			return err
+		}
+		if x.run.Applied && (x.status == checkpoint.Paused || x.status == checkpoint.Done) {
+			// Only the outcome was lost. Resuming would pass a breakpoint.
+			snap, err := g.State(ctx, graph.Options{Thread: x.thread})
+			out <- graph.Event{Kind: graph.EventEnd, State: snap, Err: err}
+			return nil
+		}
+		in, opts, err := x.load(ctx, g)
+		if err != nil {
+			return err
+		}
+		for e := range g.Stream(ctx, in, opts) {
 			out <- e
 		}
+		return nil
+	})
+	if err != nil {
+		out <- graph.Event{Kind: graph.EventEnd, Err: err}
 	}
 }
 
-func (x *attempt) load(ctx context.Context) (g *graph.Graph, in graph.Input, opts graph.Options, err error) {
-	if g, err = x.q.graph(x.run.Graph); err != nil {
-		return nil, in, opts, err
+// load returns the input and options of the call that this attempt makes.
+func (x *attempt) load(ctx context.Context, g *graph.Graph) (graph.Input, graph.Options, error) {
+	c, err := x.q.readCall(ctx, x.run)
+	if err == nil && x.run.Version == 1 && !x.run.Applied {
+		err = x.adoptContext(ctx, g, c)
 	}
-	var request []byte
-	for rec, err := range x.q.saver.Read(ctx, x.thread, x.run.log(), 1) {
-		if request = rec.Data; err != nil {
-			return nil, in, opts, err
-		}
+	if err != nil {
+		return graph.Input{}, graph.Options{}, err
 	}
-	var c call
-	if json.Unmarshal(request, &c) != nil || c.Input == nil {
-		return nil, in, opts, x.run.wrap(fmt.Errorf("its request cannot be read: %w", checkpoint.ErrCorrupt))
+
+	in := graph.Resume()
+	opts := c.options()
+	switch {
+	case !x.run.Applied:
+		opts.Abandon = opts.Abandon || x.run.Role == roleAbandon
+		in, err = g.DecodeInput(c.Input)
+	case x.run.Version == 1: // That format kept a run's limits only in its request.
+		opts.Namespace = ""
+		opts.Checkpoint = 0
+	default: // The thread has the run's settings, and someone may have changed them since.
+		opts = graph.Options{Events: c.Events}
 	}
-	opts = c.options()
-	opts.Thread, opts.Claim, opts.Drain, opts.Tracer = x.thread, x, x.q.drain.Done(), x.q.config.Tracer
-	if x.run.Applied {
-		opts.Namespace, opts.Checkpoint = "", 0
-		return g, graph.Resume(), opts, nil
-	}
-	in, err = g.DecodeInput(c.Input)
-	return g, in, opts, err
+	opts.Thread = x.thread
+	opts.Claim = lentClaim{x}
+	opts.Drain = x.pass.drain.Done()
+	opts.Tracer = x.q.config.Tracer
+	return in, opts, err
 }

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -19,7 +18,8 @@ func (q *Queue) Cancel(ctx context.Context, thread, id string) error {
 
 // Rollback is like Cancel, but then removes the run and all that it saved; see
 // [graph.Archive.Rollback]. Those waiting for it get [checkpoint.ErrNotFound].
-// A run that ends first is left alone.
+// A run that ends first is left alone. If the checkpoint before the run has been
+// pruned, the run is only cancelled, and its error says so.
 func (q *Queue) Rollback(ctx context.Context, thread, id string) error {
 	return q.cancel(ctx, thread, id, true)
 }
@@ -28,27 +28,23 @@ func (q *Queue) cancel(ctx context.Context, thread, id string, rollback bool) er
 	if _, err := q.entry(ctx, thread, id); err != nil {
 		return err
 	}
-	return q.saver.Amend(ctx, thread, nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
-		switch e, err := openEntry(agenda, id); {
-		case errors.Is(err, checkpoint.ErrNotFound):
-		case err != nil:
-			return a, err
-		case e.Outcome == "":
-			e.stop(rollback, &a)
+	needsExecutor := false
+	err := q.amend(ctx, thread, nil, func(l *line) error {
+		e, err := l.find(id)
+		if err != nil {
+			return l.unreadable // If that is nil, the run has ended.
 		}
-		return a, nil
+		if e.Outcome == "" {
+			l.stop(e, rollback)
+			l.hold()
+		}
+		needsExecutor = !e.Executing && l.next().run != nil
+		return nil
 	})
-}
-
-// stop adds a run's cancellation to an amendment. One that has started is ended
-// by its executor, which alone can tell when it has stopped.
-func (e *entry) stop(rollback bool, a *checkpoint.Amendment) {
-	if e.Cancel, e.Rollback = true, e.Rollback || rollback; e.Attempt > 0 {
-		e.put(a)
-		return
+	if err == nil && needsExecutor {
+		q.wake(ctx, thread)
 	}
-	e.Outcome, e.Error = Cancelled, keep(errCancelled)
-	e.end(a)
+	return err
 }
 
 // Delete removes the record and events of a run that has ended, and leaves the
@@ -63,8 +59,8 @@ func (q *Queue) Delete(ctx context.Context, thread, id string) error {
 			return a, e.wrap(fmt.Errorf("%w with this run: cancel it first", ErrBusy))
 		}
 		if agenda.Exists() {
-			a.Batch.Time, a.Remove = agenda.Head.Updated, []string{id}
-			e.dropLog(&a)
+			a.Batch.Time = agenda.Head.Updated
+			e.remove(&a)
 		}
 		return a, nil
 	})

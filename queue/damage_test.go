@@ -63,7 +63,7 @@ func TestADamagedRequestFailsItsRun(t *testing.T) {
 func TestANewerRunWaitsForANewerQueue(t *testing.T) {
 	inShop(t, func(t *testing.T, s *shop) {
 		s.submit(request("hold"))
-		s.damage(s.submit(request("b")), `{"v":2}`)
+		s.damage(s.submit(request("b")), `{"v":3}`)
 		close(s.release)
 		time.Sleep(time.Minute)
 		var got []bool

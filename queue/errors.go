@@ -2,7 +2,14 @@ package queue
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
+	"io/fs"
+	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -22,13 +29,21 @@ var (
 	ErrAnswered = errors.New("someone else has just answered it")
 )
 
-// An Error is why a run or a task failed, as it is kept. It unwraps to the
-// error of package graph, model, checkpoint or context that the original did.
+// An Error is why a run or a task failed, read back from storage. [errors.Is]
+// finds in it what it found in the original, including a program's own sentinel
+// errors, which it knows by their type and text. [errors.As] finds only the Error.
 type Error struct {
-	// Kind names that error in snake case, such as "step_limit" for
-	// [graph.ErrStepLimit]. It is empty for any other.
-	Kind    string `json:"kind,omitempty"`
+	// Kind names the error of package graph, model, checkpoint or context that
+	// it is, in snake case, such as "step_limit" for [graph.ErrStepLimit]. It is
+	// the most telling one if there are several, and empty if there is none.
+	Kind string `json:"kind,omitempty"`
+
+	// Message is the original's text, cut to 8 KiB.
 	Message string `json:"message"`
+
+	// causes holds the rest of the original's identity. It is a string, so that
+	// Errors can be compared with ==.
+	causes string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -43,7 +58,13 @@ func (e *Error) Unwrap() error {
 	return nil
 }
 
-// The names are stored. Of an error that is several, the first counts.
+// Is reports whether the original error was or wrapped target.
+func (e *Error) Is(target error) bool {
+	return target != nil && slices.Contains(strings.Fields(e.causes), causeName(target))
+}
+
+// kinds lists the errors that are stored by name, so that their texts are free
+// to change, and that others match through Is methods. The names are stored.
 var kinds = []struct {
 	name string
 	err  error
@@ -68,28 +89,149 @@ var kinds = []struct {
 	{"corrupt", checkpoint.ErrCorrupt},
 	{"newer_format", checkpoint.ErrNewerFormat},
 	{"cancelled", context.Canceled},
+	{"model_empty_reply", model.ErrEmptyReply},
+	{"no_checkpointer", graph.ErrNoCheckpointer},
+	{"storage_full", checkpoint.ErrFull},
+	{"storage_read_only", checkpoint.ErrReadOnly},
+	{"storage_unavailable", checkpoint.ErrUnavailable},
+	{"claimed", checkpoint.ErrClaimed},
+	{"fenced", checkpoint.ErrFenced},
+	{"out_of_order", checkpoint.ErrOutOfOrder},
+	{"exists", checkpoint.ErrExists},
+	{"busy", ErrBusy},
+	{"queue_full", ErrFull},
+	{"answered", ErrAnswered},
+	{"deadline_exceeded", context.DeadlineExceeded},
+	{"file_not_found", fs.ErrNotExist},
+	{"file_exists", fs.ErrExist},
+	{"file_permission", fs.ErrPermission},
 }
 
-const maxMessage = 8 << 10
+const (
+	maxMessage = 8 << 10
 
-func keep(err error) *Error {
+	// maxCauses bounds the fingerprints that are stored for one error, and
+	// maxChain the errors that are looked at to find them.
+	maxCauses = 64
+	maxChain  = 10_000
+)
+
+// A storedError is an error as runs and events keep it.
+type storedError struct {
+	Kind    string `json:"kind,omitempty"`
+	Message string `json:"message"`
+
+	// Causes lists the [causeName] of each error in the chain, with spaces between.
+	Causes string `json:"causes,omitempty"`
+}
+
+// storeError returns the stored form of err, or nil.
+func storeError(err error) *storedError {
 	if err == nil {
 		return nil
 	}
-	e := &Error{Message: text.Truncate(err.Error(), maxMessage)}
-	for _, k := range kinds {
-		if errors.Is(err, k.err) {
-			e.Kind = k.name
-			break
+	s := &storedError{Message: text.Truncate(fmt.Sprint(err), maxMessage)}
+	// An error whose methods panic keeps only its message.
+	_ = guard(func() error {
+		var names []string
+		for _, k := range kinds {
+			if errors.Is(err, k.err) {
+				names = append(names, k.name)
+			}
 		}
-	}
-	return e
+		if len(names) > 0 {
+			s.Kind = names[0]
+		}
+		s.Causes = strings.Join(addCauses(names, err), " ")
+		return nil
+	})
+	return s
 }
 
-// orNil returns e as an error that is nil if e is.
-func (e *Error) orNil() error {
-	if e == nil {
+// addCauses adds the names of the errors in err's chain. The innermost come
+// first, since sentinels are there and the list may be cut short.
+func addCauses(names []string, err error) []string {
+	all := chain(err)
+	slices.SortStableFunc(all, func(a, b error) int { return min(len(unwrap(a)), 1) - min(len(unwrap(b)), 1) })
+	for _, cause := range all {
+		found := []string{causeName(cause)}
+		if stored, ok := cause.(*Error); ok { //nolint:errorlint // The chain is already unwrapped.
+			found = strings.Fields(stored.causes)
+		}
+		for _, name := range found {
+			if len(names) == maxCauses {
+				return names
+			}
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// causeName returns the name of an error in kinds, and a fingerprint of the type
+// and text of any other.
+func causeName(err error) string {
+	for _, k := range kinds {
+		if err == k.err { //nolint:errorlint // Only the sentinel itself has the name.
+			return k.name
+		}
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%T %v", err, err))
+	return hex.EncodeToString(sum[:8])
+}
+
+// chain returns err and the errors that it wraps, at any depth.
+func chain(err error) []error {
+	all := []error{err}
+	for i := 0; i < len(all) && len(all) < maxChain; i++ {
+		all = append(all, unwrap(all[i])...)
+	}
+	return all
+}
+
+func unwrap(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return joined.Unwrap()
+	}
+	if inner := errors.Unwrap(err); inner != nil {
+		return []error{inner}
+	}
+	return nil
+}
+
+// restore returns s as an [*Error], or a nil error if s is nil.
+func (s *storedError) restore() error {
+	if s == nil {
 		return nil
 	}
-	return e
+	return &Error{Kind: s.Kind, Message: s.Message, causes: s.Causes}
+}
+
+// guard calls f and returns a panic as an error. It goes around the program's
+// code wherever a goroutine of the queue calls that: its saver, executor and marshalers.
+func guard(f func() error) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = &graph.PanicError{Value: v, Stack: debug.Stack()}
+		}
+	}()
+	return f()
+}
+
+// isAny reports whether err is any of the targets.
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+// damaged reports whether err says that stored data cannot be read, now or later.
+func damaged(err error) bool { return isAny(err, checkpoint.ErrCorrupt, checkpoint.ErrNewerFormat) }
+
+// ignore returns err, unless it is the harmless one.
+func ignore(err, harmless error) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -37,11 +36,12 @@ type storedEvent struct {
 	Delta      model.Delta       `json:"delta,omitzero"`
 	Progress   json.RawMessage   `json:"progress,omitempty"`
 	Interrupts []storedInterrupt `json:"interrupts,omitempty"`
-	Error      *Error            `json:"error,omitempty"`
+	Error      *storedError      `json:"error,omitempty"`
 
-	// Only on the last.
+	// These are set only on the last event.
 	Usage       graph.Accounts `json:"usage,omitempty"`
 	ThreadUsage graph.Accounts `json:"thread_usage,omitempty"`
+	ModelUsage  graph.Accounts `json:"model_usage,omitempty"`
 }
 
 type storedInterrupt struct {
@@ -56,7 +56,7 @@ type storedInterrupt struct {
 func storeEvent(e *graph.Event, attempt int) storedEvent {
 	s := storedEvent{
 		Kind: e.Kind, Attempt: attempt, Namespace: e.Namespace, Labels: e.Labels, Step: e.Step, Node: e.Node,
-		TaskID: e.TaskID, MessageID: e.MessageID, Update: e.Update, Delta: e.Delta, Error: keep(e.Err),
+		TaskID: e.TaskID, MessageID: e.MessageID, Update: e.Update, Delta: e.Delta, Error: storeError(e.Err),
 	}
 	if e.Kind == graph.EventProgress {
 		s.Progress = storeProgress(e.Progress)
@@ -65,7 +65,10 @@ func storeEvent(e *graph.Event, attempt int) storedEvent {
 		s.Interrupts = []storedInterrupt{storedInterrupt(*e.Interrupt)}
 	}
 	if e.State != nil {
-		s.Checkpoint, s.Usage, s.ThreadUsage = e.State.Checkpoint, e.State.Usage, e.State.ThreadUsage
+		s.Checkpoint = e.State.Checkpoint
+		s.Usage = e.State.Usage
+		s.ThreadUsage = e.State.ThreadUsage
+		s.ModelUsage = e.State.ModelUsage
 		for _, in := range e.State.Interrupts {
 			s.Interrupts = append(s.Interrupts, storedInterrupt(in))
 		}
@@ -73,18 +76,16 @@ func storeEvent(e *graph.Event, attempt int) storedEvent {
 	return s
 }
 
-// storeProgress runs a program's marshaler, outside the graph that would
-// recover its panic.
-func storeProgress(progress any) (data json.RawMessage) {
-	excuse := func(why any) { data, _ = json.Marshal(fmt.Sprint("progress that cannot be stored: ", why)) }
-	defer func() {
-		if v := recover(); v != nil {
-			excuse(v)
-		}
-	}()
-	data, err := json.Marshal(progress)
+// storeProgress returns a node's progress as JSON, or a string that says why it
+// cannot. It runs the program's marshaler outside the graph, so it must recover.
+func storeProgress(progress any) json.RawMessage {
+	var data json.RawMessage
+	err := guard(func() (err error) {
+		data, err = json.Marshal(progress)
+		return err
+	})
 	if err != nil {
-		excuse(err)
+		data, _ = json.Marshal(fmt.Sprint("progress that cannot be stored: ", err))
 	}
 	return data
 }
@@ -93,7 +94,7 @@ func storeProgress(progress any) (data json.RawMessage) {
 func (s *storedEvent) event(seq int) Event {
 	e := graph.Event{
 		Kind: s.Kind, Seq: seq, Namespace: s.Namespace, Labels: s.Labels, Step: s.Step, Node: s.Node,
-		TaskID: s.TaskID, MessageID: s.MessageID, Update: s.Update, Delta: s.Delta, Err: s.Error.orNil(),
+		TaskID: s.TaskID, MessageID: s.MessageID, Update: s.Update, Delta: s.Delta, Err: s.Error.restore(),
 	}
 	if s.Progress != nil {
 		e.Progress = s.Progress
@@ -104,14 +105,24 @@ func (s *storedEvent) event(seq int) Event {
 	return Event{e, s.Attempt}
 }
 
-// A record holds up to maxBatch events, as a JSON array. Its Seq is one more
-// than that of its last event, since the request comes first.
+// maxBatch is the most events that one record of a run's log holds.
 const maxBatch = 256
 
-// record adds n events, encoded as data, to an amendment.
-func (e *entry) record(data []byte, n int, a *checkpoint.Amendment) {
-	if n > 0 {
-		e.Events += n
-		a.Batch.Append = append(a.Batch.Append, checkpoint.Record{Log: e.log(), Seq: uint64(e.Events) + 1, Data: data})
+// An eventBatch is the data of such a record: a JSON array of events. The
+// record's Seq is one more than that of its last event, since the request comes first.
+type eventBatch struct {
+	data  []byte
+	count int
+}
+
+func encodeEvents(events []storedEvent) (eventBatch, error) {
+	b := eventBatch{count: len(events)}
+	err := guard(func() (err error) {
+		b.data, err = json.Marshal(events)
+		return err
+	})
+	if err != nil {
+		return eventBatch{}, fmt.Errorf("the run's events cannot be stored: %w", err)
 	}
+	return b, nil
 }

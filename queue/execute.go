@@ -1,19 +1,22 @@
 package queue
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-// maxTurn lets an executor that takes threads over start its own records afresh
-// on a thread that is never idle.
-const maxTurn = 100
+// maxAttemptsPerToken lets an executor that takes threads over start its own
+// records afresh on a thread that is never idle.
+const maxAttemptsPerToken = 100
 
-// Execute works through a thread's runs until none is left. It is for an
-// [Executor]. With a token it takes the thread over, and stops after 100 runs:
+// Execute works through a thread's runs until none is left but those that wait
+// for a pause or an outage. It is for an [Executor]. With a token it takes the
+// thread over from any other worker, and stops after 100 runs:
 // [Queue.Generation] says whether there are more.
 //
 // A run's own failure is its outcome. An error means that work is left, and
@@ -27,29 +30,69 @@ func (q *Queue) Execute(ctx context.Context, thread string, token checkpoint.Tok
 	defer q.work.Done()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(q.life, func() { cancel(graph.ErrDrained) })()
+	stop := context.AfterFunc(q.life, func() { cancel(graph.ErrDrained) })
+	defer stop()
 
+	err := guard(func() error { return q.execute(ctx, thread, token) })
+	q.refusals.note(thread, err)
+	return err
+}
+
+func (q *Queue) execute(ctx context.Context, thread string, token checkpoint.Token) error {
+	var open []checkpoint.Run
+	for stored, err := range q.saver.Runs(ctx, checkpoint.RunQuery{Thread: thread, Stage: checkpoint.Open}) {
+		if err != nil {
+			return err
+		}
+		open = append(open, stored)
+	}
+	l, err := q.peek(ctx, thread, open)
+	if err != nil {
+		return err
+	}
 	// A needless claim would get in the way of whoever uses the thread next.
-	if busy, err := q.busy(ctx, thread); !busy {
+	if !l.needsExecutor() {
+		q.setAlarm(thread, l.next().due)
+		return nil
+	}
+	if token != (checkpoint.Token{}) {
+		if err := q.giveWay(ctx, thread, l); err != nil {
+			return err
+		}
+	}
+	err = q.executeClaimed(ctx, thread, token)
+	if err != nil && !errors.Is(err, graph.ErrDrained) {
 		return err
 	}
-	if err := q.executeClaimed(ctx, thread, token); err != nil {
+	next, tidyErr := q.tidy(context.WithoutCancel(ctx), thread, nil)
+	if next.run != nil {
+		next.due = next.run.due() // Its wait may have ended just now.
+	}
+	q.setAlarm(thread, next.due)
+	return cmp.Or(err, tidyErr)
+}
+
+// giveWay fails with [checkpoint.ErrClaimed] while a direct call of the graph is
+// working on the thread, since a takeover would cut that call short.
+func (q *Queue) giveWay(ctx context.Context, thread string, l *line) error {
+	for _, e := range l.entries {
+		if e.Executing {
+			return nil // Whoever holds the thread is a worker.
+		}
+	}
+	head, err := q.saver.Thread(ctx, thread)
+	if err != nil || head.Status != checkpoint.Running {
 		return err
 	}
-	return q.saver.Amend(context.WithoutCancel(ctx), thread, nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
-		_, err = next(agenda, &a)
-		return a, err
-	})
-}
-
-func (q *Queue) busy(ctx context.Context, thread string) (bool, error) {
-	for _, err := range q.saver.Runs(ctx, checkpoint.RunQuery{Thread: thread, Stage: checkpoint.Open}) {
-		return err == nil, err
+	claim, err := q.saver.Claim(ctx, thread, checkpoint.Token{})
+	if err != nil {
+		return err
 	}
-	return false, nil
+	return claim.Release(ctx)
 }
 
-// executeClaimed leaves the last run open, with its outcome.
+// executeClaimed makes attempts while any run is ready. It leaves the last run
+// decided but open.
 func (q *Queue) executeClaimed(ctx context.Context, thread string, token checkpoint.Token) error {
 	claim, err := q.saver.Claim(ctx, thread, token)
 	if err != nil {
@@ -57,51 +100,61 @@ func (q *Queue) executeClaimed(ctx context.Context, thread string, token checkpo
 	}
 	// A claim that cannot be released frees itself with its connection.
 	defer func() { _ = claim.Release(context.WithoutCancel(ctx)) }()
-	for n, more := 0, true; more && (n < maxTurn || token == checkpoint.Token{}); n++ {
-		if q.drain.Err() != nil {
-			return graph.ErrDrained
-		}
-		x := attempt{q: q, thread: thread, claim: claim}
-		if more, err = x.execute(ctx); err != nil {
+
+	takeover := token != checkpoint.Token{}
+	for n := 0; !takeover || n < maxAttemptsPerToken; n++ {
+		x := &attempt{q: q, thread: thread, claim: claim, takeover: takeover}
+		more, err := x.execute(ctx)
+		if err != nil || !more {
 			return err
 		}
 	}
 	return nil
 }
 
-// next returns the thread's first run with no outcome, or nil. It adds the end
-// of those before it to an amendment.
-func next(agenda checkpoint.Agenda, a *checkpoint.Amendment) (*entry, error) {
-	for _, stored := range agenda.Open {
-		e, err := decodeEntry(stored)
-		if err != nil || e.Outcome == "" {
-			return e, err
+// tidy ends a thread's decided runs, marks those that wait for a pause, and
+// returns the next turn. If a run is ready, it calls ready, unless that is nil,
+// in the same transaction.
+func (q *Queue) tidy(ctx context.Context, thread string, ready func(*line) error) (turn, error) {
+	var next turn
+	err := q.amend(ctx, thread, nil, func(l *line) error {
+		l.endDecided()
+		l.hold()
+		next = l.next()
+		switch {
+		case next.run != nil && ready != nil:
+			return ready(l)
+		case len(l.entries) == 0:
+			return l.unreadable
 		}
-		e.end(a)
-	}
-	return nil, nil
+		return nil
+	})
+	return next, err
 }
 
 // generationBits is the part of a generation that counts within one run.
 const generationBits = 20
 
 // Generation returns a number above every one that it has returned for the
-// thread, or 0 if the thread has nothing to execute. It is for an [Executor]
+// thread, or 0 if the thread has nothing to execute now. It is for an [Executor]
 // that takes threads over: together with a count of its retries, it makes a
 // [checkpoint.Token] that no stale call of Execute can outrank.
-func (q *Queue) Generation(ctx context.Context, thread string) (generation uint64, err error) {
-	err = q.saver.Amend(ctx, thread, nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
-		generation = 0
-		e, err := next(agenda, &a)
-		if e == nil {
-			return a, err
-		}
-		if e.Generations++; e.Generations>>generationBits != 0 {
-			return a, e.wrap(fmt.Errorf("%w: it has been handed out too often; cancel it", graph.ErrLimit))
+func (q *Queue) Generation(ctx context.Context, thread string) (uint64, error) {
+	var generation uint64
+	next, err := q.tidy(ctx, thread, func(l *line) error {
+		// The oldest run keeps the count, since runs may execute out of order.
+		e := l.unfinished()[0]
+		e.Generations++
+		e.changed = true
+		if e.Generations>>generationBits != 0 {
+			return e.wrap(fmt.Errorf("%w: it has been handed out too often; cancel it", graph.ErrLimit))
 		}
 		generation = e.stored.Seq<<generationBits | e.Generations
-		e.put(&a)
-		return a, nil
+		return nil
 	})
-	return generation, err
+	if err != nil {
+		return 0, err
+	}
+	q.setAlarm(thread, next.due)
+	return generation, nil
 }

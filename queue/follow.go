@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -13,41 +12,55 @@ import (
 // linger is how long events wait for others to share their commit.
 const linger = 15 * time.Millisecond
 
-// recheck is how long to wait for storage that could not be read.
+// recheck is how long to wait before another look at something that gives no signal.
 const recheck = time.Second
 
 // follow runs the graph, records its events and passes on a cancellation. It
 // returns the last event, and leaves those just before it in x.unsaved.
-func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, changed <-chan struct{}) (end graph.Event) {
+func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, changed <-chan struct{}) graph.Event {
 	events := make(chan graph.Event)
-	go x.events(ctx, events)
-	var due <-chan time.Time
+	go x.runGraph(ctx, events)
+
+	ctx = context.WithoutCancel(ctx)
+	isolationOver := x.pass.isolationOver()
+	var end graph.Event
+	var flushDue <-chan time.Time
 	for {
-		save := false
+		flush := false
 		select {
-		case e, ok := <-events:
-			switch {
-			case !ok:
+		case e, more := <-events:
+			if !more {
 				return end
-			case e.Kind == graph.EventEnd:
+			}
+			if e.Kind == graph.EventEnd {
 				end = e
-			default:
-				x.unsaved = append(x.unsaved, storeEvent(&e, x.run.Attempt))
-				save = len(x.unsaved) == maxBatch-1 // leaving room for the last
+				continue
 			}
+			x.unsaved = append(x.unsaved, storeEvent(&e, x.run.Attempt))
+			flush = len(x.unsaved) == maxBatch-1 // This leaves room for the last.
 		case <-changed:
-		case <-due:
-			save = true
+		case <-flushDue:
+			flush = true
+		case <-isolationOver:
+			x.endIsolation(ctx)
 		}
-		if save {
-			err := x.save(context.WithoutCancel(ctx))
-			if x.unsaved, due = nil, nil; errors.Is(err, errUnchecked) {
-				due = time.After(recheck)
-			} else if err != nil {
-				cancel(err)
+		if !flush {
+			if flushDue == nil {
+				flushDue = time.After(linger)
 			}
-		} else if due == nil {
-			due = time.After(linger)
+			continue
+		}
+
+		flushDue = nil
+		cancelled, err := x.flush(ctx)
+		switch {
+		case errors.Is(err, errUnchecked):
+			flushDue = time.After(recheck)
+		case err != nil:
+			x.giveUp(err)
+			cancel(err)
+		case cancelled:
+			cancel(errCancelled)
 		}
 	}
 }
@@ -56,33 +69,63 @@ func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, ch
 // before that needs it. But the change may have been a cancellation.
 var errUnchecked = errors.New("the run could not be read")
 
-// save stores the unsaved events, and looks at what has become of the run. Any
-// error but errUnchecked is a reason to stop the graph.
-func (x *attempt) save(ctx context.Context) error {
-	var latest *entry
-	data, err := json.Marshal(x.unsaved)
-	switch {
-	case err != nil || x.broken.Load() != nil:
-	case len(x.unsaved) == 0:
-		latest, err = x.q.entry(ctx, x.thread, x.run.stored.ID)
-		if errors.Is(err, checkpoint.ErrUnavailable) {
-			return errUnchecked
-		}
-		if err == nil && latest.Attempt != x.run.Attempt {
-			err = latest.wrap(checkpoint.ErrFenced)
-		}
-	default:
-		err = x.amend(ctx, func(e *entry, _ checkpoint.Agenda, a *checkpoint.Amendment) error {
-			latest = e
-			e.record(data, len(x.unsaved), a)
-			e.put(a)
+// flush stores the unsaved events, and reports whether the run has been cancelled.
+func (x *attempt) flush(ctx context.Context) (cancelled bool, err error) {
+	unsaved := x.unsaved
+	x.unsaved = nil
+	if x.writeErr.Load() != nil {
+		return false, nil // The graph is already stopping.
+	}
+	if len(unsaved) == 0 {
+		return x.check(ctx)
+	}
+	batch, err := encodeEvents(unsaved)
+	if err != nil {
+		return false, err
+	}
+	err = x.persist(ctx, func() error {
+		return x.amend(ctx, func(_ *line, e *entry) error {
+			cancelled = e.Cancel
+			if e.Events == x.events { // Otherwise an earlier try was applied.
+				e.record(batch)
+			}
 			return nil
 		})
+	})
+	if err == nil {
+		x.events += batch.count
 	}
-	if err != nil {
-		x.broken.CompareAndSwap(nil, new(err))
-	} else if latest != nil && latest.Cancel {
-		return errCancelled
+	return cancelled, err
+}
+
+// check reports whether the run has been cancelled, and fails if another
+// attempt has taken it over.
+func (x *attempt) check(ctx context.Context) (cancelled bool, err error) {
+	var latest *entry
+	err = guard(func() (err error) {
+		latest, err = x.q.entry(ctx, x.thread, x.run.stored.ID)
+		return err
+	})
+	switch {
+	case errors.Is(err, checkpoint.ErrNotFound) || damaged(err):
+		return false, err
+	case err != nil:
+		return false, errUnchecked
+	case latest.Attempt != x.run.Attempt || !latest.Executing:
+		return false, latest.wrap(checkpoint.ErrFenced)
 	}
-	return err
+	return latest.Cancel, nil
+}
+
+// endIsolation lets other runs back into the process, while a suspect that has
+// had it alone is still working. A crash from then on proves nothing about it.
+func (x *attempt) endIsolation(ctx context.Context) {
+	// If this fails, so do the attempt's other writes, and those end it.
+	_ = x.persist(ctx, func() error {
+		return x.amend(ctx, func(_ *line, e *entry) error {
+			e.endIsolation()
+			return nil
+		})
+	})
+	x.pass.clear()
 }

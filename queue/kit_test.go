@@ -28,11 +28,13 @@ var (
 	query = graph.Question[string, string]{Key: "query"}
 
 	errBoom = errors.New("boom")
+	quiet   = slog.New(slog.DiscardHandler)
 )
 
 // A shop is a queue of the graph "shop", whose nodes are "first" and "second".
 // The order says what the second does: "hold" waits for a release, "ask" asks,
-// "fail" fails, "chat" reports progress, and the rest misbehave.
+// "fail" fails, "chat" reports progress, "flaky" returns the shop's trouble, and
+// the rest misbehave.
 type shop struct {
 	*queue.Queue
 	t       *testing.T
@@ -40,8 +42,9 @@ type shop struct {
 	graph   *graph.Graph
 	release chan struct{}
 
-	mu  sync.Mutex
-	ran []string
+	mu      sync.Mutex
+	ran     []string
+	trouble error
 }
 
 const chatLines = 1000
@@ -69,7 +72,7 @@ func openShop(t *testing.T, db checkpoint.RunSaver, config queue.Config) *shop {
 	s.graph, err = b.Compile(graph.Config{Checkpointer: db})
 	noError(t, err)
 
-	config.Graphs, config.Logger = map[string]*graph.Graph{"shop": s.graph}, slog.New(slog.DiscardHandler)
+	config.Graphs, config.Logger = map[string]*graph.Graph{"shop": s.graph}, quiet
 	s.Queue, err = queue.New(config)
 	noError(t, err)
 	t.Cleanup(s.kill)
@@ -98,6 +101,10 @@ func (s *shop) second(ctx context.Context, t *graph.Task) error {
 		return err
 	case "fail":
 		return fmt.Errorf("%w: %w", errBoom, graph.ErrBudget)
+	case "flaky":
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.trouble
 	case "outage":
 		return fmt.Errorf("another database: %w", checkpoint.ErrUnavailable)
 	case "drained":
@@ -114,6 +121,12 @@ func (s *shop) second(ctx context.Context, t *graph.Task) error {
 	return nil
 }
 
+func (s *shop) setTrouble(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.trouble = err
+}
+
 // kill shuts the queue down with no grace.
 func (s *shop) kill() {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -123,6 +136,13 @@ func (s *shop) kill() {
 
 func request(what string) queue.Request {
 	return queue.Request{Graph: "shop", Input: graph.With(order.Of(what), trail.Of("in")), Options: graph.Options{Thread: "t", Abandon: true}}
+}
+
+// patient is a request that abandons nothing.
+func patient(what string) queue.Request {
+	req := request(what)
+	req.Options.Abandon = false
+	return req
 }
 
 func resuming(answers ...graph.Answer) queue.Request {
@@ -156,6 +176,29 @@ func (s *shop) wait(run queue.Run, want error) *graph.Snapshot {
 	return snap
 }
 
+// look returns a run as it is now.
+func (s *shop) look(run queue.Run) queue.Run {
+	s.t.Helper()
+	run, err := s.Run(s.t.Context(), run.Thread, run.ID)
+	noError(s.t, err)
+	return run
+}
+
+func (s *shop) wantWaiting(run queue.Run, want queue.Reason) *queue.Wait {
+	s.t.Helper()
+	run = s.look(run)
+	if run.Waiting == nil || run.Waiting.Reason != want {
+		s.t.Fatalf("the run is %s and waits for %+v, want %s", run.Status, run.Waiting, want)
+	}
+	return run.Waiting
+}
+
+// yes answers the thread's first interrupt.
+func (s *shop) yes() queue.Request {
+	s.t.Helper()
+	return resuming(query.Answer(s.state().Interrupts[0].ID, "yes"))
+}
+
 func (s *shop) state() *graph.Snapshot {
 	s.t.Helper()
 	snap, err := s.graph.State(s.t.Context(), graph.Options{Thread: "t"})
@@ -184,6 +227,29 @@ func (s *shop) wantRan(want string) {
 func wantTrail(t *testing.T, snap *graph.Snapshot, want string) {
 	t.Helper()
 	equal(t, strings.Join(trail.Get(snap), " "), want)
+}
+
+// oneNode returns a graph whose only node is fn.
+func oneNode(t *testing.T, config graph.Config, fn func(context.Context, *graph.Task) error, channels ...state.Channel) *graph.Graph {
+	t.Helper()
+	b := graph.New("g", channels...)
+	b.Node("work", fn)
+	b.Edge(graph.Start, "work")
+	g, err := b.Compile(config)
+	noError(t, err)
+	return g
+}
+
+// openFor is openShop for another graph, which takes the shop's name.
+func openFor(t *testing.T, g *graph.Graph, config queue.Config) *shop {
+	t.Helper()
+	config.Graphs = map[string]*graph.Graph{"shop": g}
+	config.Logger = quiet
+	q, err := queue.New(config)
+	noError(t, err)
+	s := &shop{Queue: q, t: t, db: q.Checkpointer(), graph: g}
+	t.Cleanup(s.kill)
+	return s
 }
 
 func equal[T any](t *testing.T, got, want T) {

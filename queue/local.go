@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -11,13 +12,15 @@ import (
 )
 
 // local is the executor that works in this process, with a goroutine for each
-// thread that has runs.
+// thread that has a run to execute.
 type local struct {
 	q     *Queue
 	slots chan struct{}
 
+	// woken has a key for each thread that has a goroutine. The value is set if
+	// the thread has been woken since Execute last began.
 	mu    sync.Mutex
-	woken map[string]bool // for each such thread, whether since Execute last began
+	woken map[string]bool
 }
 
 func newLocal(q *Queue, concurrency int) *local {
@@ -47,10 +50,11 @@ func (l *local) work(thread string) {
 			if err == nil || l.q.drain.Err() != nil {
 				break
 			}
-			if !errors.Is(err, checkpoint.ErrClaimed) { // by an edit, or a direct call of the graph
-				l.q.config.Logger.Error("a run was interrupted, and will be tried again", "thread", thread, "error", err)
+			// An edit or a direct call of the graph may hold the thread for a while.
+			if !errors.Is(err, checkpoint.ErrClaimed) {
+				l.q.log(slog.LevelError, "a run was interrupted, and will be tried again", "thread", thread, "error", err)
 			}
-			_ = backoff.Sleep(l.q.drain, retry.Delay(failures)) // the next attempt notices a drain
+			_ = backoff.Sleep(l.q.drain, retry.Delay(failures)) // The next attempt notices a drain.
 		}
 	}
 }
@@ -60,7 +64,9 @@ func (l *local) takeWake(thread string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	woken := l.woken[thread]
-	if l.woken[thread] = false; !woken {
+	if woken {
+		l.woken[thread] = false
+	} else {
 		delete(l.woken, thread)
 	}
 	return woken

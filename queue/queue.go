@@ -40,7 +40,8 @@ type Config struct {
 	Concurrency int
 
 	// Limit is how many runs may be queued or executing before Submit fails
-	// with [ErrFull]. The default is 10,000. One thread may have 256.
+	// with [ErrFull]. The default is 10,000. One thread may have 256. Input that
+	// waits for a pause stops counting toward the former at the next sweep.
 	Limit int
 
 	// Retention is how long a run's events are kept after it ends. The default
@@ -62,11 +63,11 @@ type Config struct {
 // queue with the same graphs and storage, and again after each failure. Its
 // methods do not wait for that, and may be called from several goroutines.
 type Executor interface {
-	// Wake is called when a thread has a new run. A call of Execute must begin
-	// after it.
+	// Wake is called when a thread has a new run, or one that has become due or
+	// been cancelled. A call of Execute must begin after it.
 	Wake(ctx context.Context, thread string) error
 
-	// Revive is called at each sweep for each thread that has runs to finish.
+	// Revive is called at each sweep for each thread with a run to execute.
 	// It need do nothing if the thread is being worked on.
 	Revive(ctx context.Context, thread string) error
 }
@@ -76,13 +77,21 @@ type Queue struct {
 	config Config
 	saver  checkpoint.RunSaver
 
-	submitting atomic.Int64 // runs admitted, which Backlog may not count yet
+	// submitting counts the runs that are being stored, which the saver's
+	// backlog may not include yet. held is how many of the backlog waited for a
+	// pause at the last sweep.
+	submitting, held atomic.Int64
 
-	drain context.Context // ends when Shutdown begins
-	life  context.Context // ends when Shutdown stops waiting
-	stop  struct{ drain, life context.CancelFunc }
+	gate     gate
+	alarms   alarms
+	refusals refusals
 
-	mu   sync.Mutex // orders work.Add before work.Wait
+	// drain ends when Shutdown begins, and life when it stops waiting.
+	drain, life         context.Context
+	beginDrain, endLife context.CancelFunc
+
+	// mu orders work.Add before work.Wait.
+	mu   sync.Mutex
 	work sync.WaitGroup
 }
 
@@ -98,12 +107,13 @@ func New(c Config) (*Queue, error) {
 	}
 	c.Graphs = maps.Clone(c.Graphs)
 	c.Limit = cmp.Or(c.Limit, 10_000)
-	c.Retention, c.Sweep = cmp.Or(c.Retention, 15*time.Minute), cmp.Or(c.Sweep, 15*time.Second)
+	c.Retention = cmp.Or(c.Retention, 15*time.Minute)
+	c.Sweep = cmp.Or(c.Sweep, 15*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	q := &Queue{config: c, saver: saver}
-	q.drain, q.stop.drain = context.WithCancel(context.Background())
-	q.life, q.stop.life = context.WithCancel(context.Background())
+	q.drain, q.beginDrain = context.WithCancel(context.Background())
+	q.life, q.endLife = context.WithCancel(context.Background())
 	if c.Executor == nil {
 		q.config.Executor = newLocal(q, cmp.Or(c.Concurrency, 1024))
 	}
@@ -141,8 +151,10 @@ func (q *Queue) Graphs() map[string]*graph.Graph { return maps.Clone(q.config.Gr
 // Checkpointer returns the graphs' checkpointer.
 func (q *Queue) Checkpointer() checkpoint.RunSaver { return q.saver }
 
+func (q *Queue) archive() graph.Archive { return graph.Archive{Saver: q.saver} }
+
 func (q *Queue) graph(name string) (*graph.Graph, error) {
-	if g := q.config.Graphs[name]; g != nil {
+	if g, found := q.config.Graphs[name]; found {
 		return g, nil
 	}
 	return nil, fmt.Errorf("graph %.64q: %w; there are %q", name, checkpoint.ErrNotFound, slices.Sorted(maps.Keys(q.config.Graphs)))
@@ -154,11 +166,13 @@ func (q *Queue) graph(name string) (*graph.Graph, error) {
 // queued, and it waits for them to stop. Submitting and reading go on working.
 func (q *Queue) Shutdown(ctx context.Context) error {
 	q.mu.Lock()
-	q.stop.drain()
+	q.beginDrain()
 	q.mu.Unlock()
-	defer q.stop.life()
-	inTime := context.AfterFunc(ctx, q.stop.life)
-	if q.work.Wait(); !inTime() {
+	defer q.endLife()
+	inTime := context.AfterFunc(ctx, q.endLife)
+	q.work.Wait()
+	q.alarms.stop()
+	if !inTime() {
 		return ctx.Err()
 	}
 	return nil
@@ -177,4 +191,25 @@ func (q *Queue) enter() bool {
 	}
 	q.work.Add(1)
 	return true
+}
+
+// wakeTimeout bounds each call of the executor.
+const wakeTimeout = 5 * time.Second
+
+// wake tells the executor of a change that is already stored, so a failure only
+// delays the thread until the next sweep.
+func (q *Queue) wake(ctx context.Context, thread string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wakeTimeout)
+	defer cancel()
+	err := guard(func() error { return q.config.Executor.Wake(ctx, thread) })
+	if err != nil {
+		q.log(slog.LevelWarn, "a run is stored, and waits for the next sweep", "thread", thread, "error", err)
+	}
+}
+
+// log drops the message if the program's logger panics, since there is then
+// nowhere to report that.
+func (q *Queue) log(level slog.Level, message string, args ...any) {
+	defer func() { _ = recover() }()
+	q.config.Logger.Log(context.Background(), level, message, args...)
 }

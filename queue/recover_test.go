@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -24,6 +22,7 @@ type shaky struct {
 	mu     sync.Mutex
 	writes int
 	fault  func(n int, b checkpoint.Batch) (fail, apply bool)
+	err    error // The default is ErrUnavailable.
 }
 
 func (s *shaky) next(b checkpoint.Batch) (apply bool, err error) {
@@ -31,7 +30,7 @@ func (s *shaky) next(b checkpoint.Batch) (apply bool, err error) {
 	defer s.mu.Unlock()
 	s.writes++
 	if fail, apply := s.fault(s.writes, b); fail {
-		return apply, checkpoint.ErrUnavailable
+		return apply, cmp.Or(s.err, checkpoint.ErrUnavailable)
 	}
 	return true, nil
 }
@@ -167,23 +166,6 @@ func TestCancelOfARunWhoseProcessDied(t *testing.T) {
 	})
 }
 
-func TestARunThatNeverSavesIsGivenUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		db := &shaky{Memory: new(checkpoint.Memory)}
-		db.fault = func(_ int, b checkpoint.Batch) (bool, bool) {
-			return slices.ContainsFunc(b.Append, func(r checkpoint.Record) bool {
-				return r.Log == "" && strings.Contains(string(r.Data), "second:a")
-			}), false
-		}
-		s := openShop(t, db, queue.Config{})
-		stuck, next := s.submit(request("a")), s.submit(request("b"))
-		if _, err := s.Wait(t.Context(), "t", stuck.ID); !strings.Contains(fmt.Sprint(err), "saved nothing") {
-			t.Errorf("got %v", err)
-		}
-		s.wait(next, nil)
-	})
-}
-
 // byHand is an executor that leaves everything to the test.
 type byHand struct{ revived chan string }
 
@@ -253,7 +235,7 @@ func TestProgressThatPanicsIsReplaced(t *testing.T) {
 				all += string(progress)
 			}
 		}
-		equal(t, all, `"progress that cannot be stored: bang"`)
+		equal(t, all, `"progress that cannot be stored: panic: bang"`)
 	})
 }
 

@@ -33,9 +33,11 @@ func (q *Queue) Stream(ctx context.Context, thread, id string, opts StreamOption
 		defer cancel()
 		changed := q.saver.Watch(ctx, thread)
 		r := reader{q: q, thread: thread, id: id, opts: opts, yield: yield}
+		r.opts.After = max(opts.After, 0)
 		for {
 			var retry <-chan time.Time
-			switch err := r.catchUp(ctx); {
+			err := r.catchUp(ctx)
+			switch {
 			case r.done:
 				return
 			case errors.Is(err, checkpoint.ErrUnavailable):
@@ -43,6 +45,9 @@ func (q *Queue) Stream(ctx context.Context, thread, id string, opts StreamOption
 			case err != nil:
 				yield(Event{}, err)
 				return
+			case r.held:
+				r.checkPause(ctx)
+				retry = time.After(recheck)
 			}
 			select {
 			case <-changed:
@@ -57,6 +62,7 @@ func (q *Queue) Stream(ctx context.Context, thread, id string, opts StreamOption
 
 // Wait waits for a run to end, and returns what [graph.Graph.Invoke] would
 // have. The snapshot is nil if the run never began, or has been pruned away.
+// It goes on waiting while the run does, as behind a pause; see [Run.Waiting].
 func (q *Queue) Wait(ctx context.Context, thread, id string) (snap *graph.Snapshot, err error) {
 	for e, failure := range q.Stream(ctx, thread, id, StreamOptions{Events: graph.EventEnd}) {
 		snap, err = e.State, failure
@@ -64,12 +70,28 @@ func (q *Queue) Wait(ctx context.Context, thread, id string) (snap *graph.Snapsh
 	return snap, err
 }
 
+// A reader yields one run's events to one caller of Stream.
 type reader struct {
 	q          *Queue
 	thread, id string
-	opts       StreamOptions // After advances
 	yield      func(Event, error) bool
-	done       bool
+
+	// opts.After advances as events are read.
+	opts StreamOptions
+
+	// held is set if the run waited for a pause when it was last read, and done
+	// once there is nothing more to yield.
+	held, done bool
+}
+
+// checkPause spares the caller the wait for a sweep, if a direct call of the
+// graph has ended the pause. Such a call tells no queue. Failures are left to
+// the next check.
+func (r *reader) checkPause(ctx context.Context) {
+	head, err := r.q.saver.Thread(ctx, r.thread)
+	if err == nil && head.Status != checkpoint.Paused && head.Status != checkpoint.Running {
+		_ = r.q.revive(ctx, r.thread)
+	}
 }
 
 // catchUp yields what is stored so far.
@@ -78,13 +100,14 @@ func (r *reader) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for r.opts.After = max(r.opts.After, 0); r.opts.After < e.Events && r.opts.Events != graph.EventEnd && !r.done; {
+	r.held = e.waitsFor(ForPause)
+	for r.opts.After < e.Events && r.opts.Events != graph.EventEnd && !r.done {
 		events, err := r.read(ctx, e, r.opts.After)
 		if err != nil {
 			return err
 		}
 		if len(events) == 0 {
-			break // they have expired
+			break // They have expired.
 		}
 		for i := 0; i < len(events) && !r.done; i++ {
 			if err := r.send(ctx, &events[i]); err != nil {
@@ -117,7 +140,9 @@ func (r *reader) read(ctx context.Context, e *entry, after int) ([]storedEvent, 
 			return nil, e.wrap(fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err))
 		}
 		before := int(rec.Seq) - 1 - len(batch)
-		if batches = append(batches, batch[min(max(after-before, 0), len(batch)):]); before <= after {
+		skip := min(max(after-before, 0), len(batch))
+		batches = append(batches, batch[skip:])
+		if before <= after {
 			slices.Reverse(batches)
 			return slices.Concat(batches...), nil
 		}
@@ -125,27 +150,31 @@ func (r *reader) read(ctx context.Context, e *entry, after int) ([]storedEvent, 
 	return nil, nil
 }
 
+func (r *reader) wants(s *storedEvent) bool {
+	switch {
+	case s.Kind == graph.EventEnd:
+		return false // It is yielded once the run has ended.
+	case r.opts.Outermost && s.Namespace != "":
+		return false
+	}
+	return r.opts.Events == 0 || r.opts.Events&s.Kind != 0
+}
+
 // send yields the event that follows opts.After, if it is wanted.
-func (r *reader) send(ctx context.Context, s *storedEvent) (err error) {
-	if s.Kind == graph.EventEnd || r.opts.Events != 0 && r.opts.Events&s.Kind == 0 || r.opts.Outermost && s.Namespace != "" {
+func (r *reader) send(ctx context.Context, s *storedEvent) error {
+	if !r.wants(s) {
 		return nil
 	}
 	e := s.event(r.opts.After + 1)
 	if s.Kind == graph.EventValues {
-		at := graph.Options{Thread: r.thread, Namespace: s.Namespace, Checkpoint: s.Checkpoint}
-		if e.State, err = (graph.Archive{Saver: r.q.saver}).State(ctx, at); err != nil {
-			return ignore(err, checkpoint.ErrNotFound) // pruned, or being rolled back
+		snap, err := r.q.archive().State(ctx, graph.Options{Thread: r.thread, Namespace: s.Namespace, Checkpoint: s.Checkpoint})
+		if err != nil {
+			return ignore(err, checkpoint.ErrNotFound) // It is pruned, or being rolled back.
 		}
+		e.State = snap
 	}
 	r.done = !r.yield(e, nil)
 	return nil
-}
-
-func ignore(err, harmless error) error {
-	if errors.Is(err, harmless) {
-		return nil
-	}
-	return err
 }
 
 // end returns the last event of a run that has ended.
@@ -172,7 +201,10 @@ func (r *reader) end(ctx context.Context, e *entry) (Event, error) {
 	// The thread may have moved on since.
 	snap.Status = threadStatus[e.Outcome]
 	if seq == e.Events {
-		snap.Usage, snap.ThreadUsage, snap.Interrupts = last.Usage, last.ThreadUsage, nil
+		snap.Usage = last.Usage
+		snap.ThreadUsage = last.ThreadUsage
+		snap.ModelUsage = last.ModelUsage
+		snap.Interrupts = nil
 		for _, in := range last.Interrupts {
 			snap.Interrupts = append(snap.Interrupts, graph.Interrupt(in))
 		}
@@ -181,16 +213,12 @@ func (r *reader) end(ctx context.Context, e *entry) (Event, error) {
 	return end, nil
 }
 
-var threadStatus = map[Status]checkpoint.Status{
-	Paused: checkpoint.Paused, Done: checkpoint.Done, Failed: checkpoint.Failed, Cancelled: checkpoint.Stopped,
-}
-
 // finalState prefers the thread's newest state, since only that shows a step
 // that is part-way.
 func (r *reader) finalState(ctx context.Context, e *entry) (*graph.Snapshot, error) {
-	load := graph.Archive{Saver: r.q.saver}.State
-	if g := r.q.config.Graphs[e.Graph]; g != nil && e.Outcome == Paused {
-		load = g.State // which can also apply that step's reducers
+	load := r.q.archive().State
+	if g, found := r.q.config.Graphs[e.Graph]; found && e.Outcome == Paused {
+		load = g.State // The graph can also apply that step's reducers.
 	}
 	snap, err := load(ctx, graph.Options{Thread: r.thread})
 	if err == nil && snap.Checkpoint != e.Checkpoint {

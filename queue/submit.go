@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -26,6 +25,9 @@ type Request struct {
 	// Options are as for [graph.Graph.Invoke], and need a Thread. Metadata is
 	// merged at once, and Events selects what is recorded. The queue sets
 	// Durability (to Sync), Drain, Claim and Tracer, so leave those out.
+	//
+	// New input waits behind a pause, whether that begins before or after
+	// Submit, unless Abandon is set. A resume goes ahead of such input.
 	Options graph.Options
 
 	// ID names the run within its thread. If the thread has a run with that id,
@@ -55,7 +57,7 @@ type Request struct {
 
 // A Strategy says what becomes of a thread's unfinished runs when another is
 // submitted. To put new input in the place of their work, also set
-// [graph.Options.Abandon].
+// [graph.Options.Abandon]. A resume leaves alone the runs that it goes ahead of.
 type Strategy string
 
 // The strategies. The zero Strategy is Enqueue.
@@ -69,40 +71,7 @@ const (
 const (
 	maxData      = 16 << 10
 	maxPerThread = 256
-	wakeTimeout  = 5 * time.Second
 )
-
-// A call is a request as its run's log keeps it.
-type call struct {
-	Input       json.RawMessage   `json:"input"`
-	Namespace   string            `json:"namespace,omitempty"`
-	Checkpoint  uint64            `json:"checkpoint,omitempty"`
-	Abandon     bool              `json:"abandon,omitempty"`
-	Name        string            `json:"name,omitempty"`
-	StepLimit   int               `json:"step_limit,omitempty"`
-	Concurrency int               `json:"concurrency,omitempty"`
-	Tokens      int64             `json:"token_budget,omitempty"`
-	Calls       int64             `json:"call_budget,omitempty"`
-	PauseBefore []string          `json:"pause_before,omitzero"`
-	PauseAfter  []string          `json:"pause_after,omitzero"`
-	Labels      map[string]string `json:"labels,omitempty"`
-	Events      graph.EventKind   `json:"events,omitempty"`
-}
-
-func newCall(input json.RawMessage, o *graph.Options) call {
-	return call{
-		input, o.Namespace, o.Checkpoint, o.Abandon, o.Name, o.StepLimit, o.Concurrency,
-		o.Budget.Tokens, o.Budget.Calls, o.PauseBefore, o.PauseAfter, o.Labels, o.Events,
-	}
-}
-
-func (c *call) options() graph.Options {
-	return graph.Options{
-		Namespace: c.Namespace, Checkpoint: c.Checkpoint, Abandon: c.Abandon, Name: c.Name,
-		StepLimit: c.StepLimit, Concurrency: c.Concurrency, Budget: graph.Budget{Tokens: c.Tokens, Calls: c.Calls},
-		PauseBefore: c.PauseBefore, PauseAfter: c.PauseAfter, Labels: c.Labels, Events: c.Events,
-	}
-}
 
 // Submit stores a run, and returns once that would survive a crash. Answers in
 // the input are checked first, so of two runs that answer one interrupt, the
@@ -111,34 +80,36 @@ func (c *call) options() graph.Options {
 // If ctx ends or the storage is unavailable, the run may have been stored all
 // the same, and will then execute. Set [Request.ID] to find out, or to try again.
 func (q *Queue) Submit(ctx context.Context, req Request) (Run, error) {
-	thread := req.Options.Thread
 	if err := req.check(); err != nil {
 		return Run{}, err
 	}
 	run, err := q.add(ctx, &req)
 	if err != nil && req.ID != "" {
 		// Whatever refused it, a repeat of a stored request is no mistake.
-		if earlier, missing := q.Run(ctx, thread, req.ID); missing == nil {
+		earlier, missing := q.Run(ctx, req.Options.Thread, req.ID)
+		if missing == nil {
 			run, err = earlier, nil
 		}
 	}
-	if err != nil || run.Status.Ended() {
-		return run, err
+	if err != nil {
+		return Run{}, err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wakeTimeout)
-	defer cancel()
-	if err := q.config.Executor.Wake(ctx, thread); err != nil {
-		q.config.Logger.Warn("a run is stored, and waits for the next sweep", "thread", thread, "run", run.ID, "error", err)
+	held := run.Waiting != nil && run.Waiting.Reason == ForPause
+	if !run.Status.Ended() && !held {
+		q.wake(ctx, run.Thread)
 	}
 	return run, nil
 }
 
 func (r *Request) check() error {
-	switch o := &r.Options; {
+	o := &r.Options
+	switch {
 	case o.Thread == "":
 		return errors.New("a queued run needs Options.Thread")
 	case o.Durability != graph.Sync || o.Drain != nil || o.Claim != nil || o.Tracer != nil:
 		return errors.New("a queued run cannot have Options.Durability, Drain, Claim or Tracer: the queue sets them")
+	case o.Key != "":
+		return errors.New("a queued run cannot have Options.Key, which is for child runs")
 	case !slices.Contains([]Strategy{"", Enqueue, Reject, Interrupt, Rollback}, r.IfBusy):
 		return fmt.Errorf("unknown strategy %.32q: use enqueue, reject, interrupt or rollback", r.IfBusy)
 	case len(r.Data) > maxData:
@@ -146,95 +117,154 @@ func (r *Request) check() error {
 	case len(r.Data) > 0 && !json.Valid(r.Data):
 		return errors.New("a run's Data must be JSON")
 	}
-	return errors.Join(id.Check("thread", r.Options.Thread), id.Check("run", cmp.Or(r.ID, "random")))
+	return errors.Join(id.Check("thread", o.Thread), id.Check("run", cmp.Or(r.ID, "random")))
 }
 
+// add stores the run that a request asks for.
 func (q *Queue) add(ctx context.Context, req *Request) (Run, error) {
 	g, err := q.graph(req.Graph)
 	if err != nil {
 		return Run{}, err
 	}
+	input, err := g.EncodeInput(req.Input)
+	if err != nil {
+		return Run{}, err
+	}
+	c := newCall(input, &req.Options)
+	request, err := c.encode()
+	if err != nil {
+		return Run{}, err
+	}
+	draft, err := q.newEntry(ctx, req, c)
+	if err != nil {
+		return Run{}, err
+	}
+
 	others := q.submitting.Add(1) - 1
 	defer q.submitting.Add(-1)
 	backlog, err := q.saver.Backlog(ctx)
 	if err != nil {
 		return Run{}, err
 	}
-	if backlog+int(others) >= q.config.Limit {
-		return Run{}, fmt.Errorf("%w: it holds %d runs; try again later", ErrFull, q.config.Limit)
-	}
-	input, err := g.EncodeInput(req.Input)
-	if err != nil {
-		return Run{}, err
-	}
-	request, err := json.Marshal(newCall(input, &req.Options))
-	if err != nil {
-		return Run{}, err
-	}
-	e := &entry{
-		stored:  checkpoint.Run{Thread: req.Options.Thread, ID: cmp.Or(req.ID, uuid.NewString()), Stage: checkpoint.Open},
-		Version: formatVersion, Graph: req.Graph, IfBusy: cmp.Or(req.IfBusy, Enqueue),
-		Data: req.Data, Temporary: req.Temporary, Created: now(),
-	}
-	e.Updated = e.Created
-	if e.Answers, err = q.checkAnswers(ctx, req); err != nil {
-		return Run{}, err
-	}
-	err = q.saver.Amend(ctx, e.stored.Thread, nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
-		if req.MustExist && !agenda.Exists() {
-			return a, fmt.Errorf("thread %q: %w", e.stored.Thread, checkpoint.ErrNotFound)
+	full := int64(backlog)-q.held.Load()+others >= int64(q.config.Limit)
+
+	var e entry
+	err = q.amend(ctx, req.Options.Thread, nil, func(l *line) error {
+		e = *draft
+		if req.MustExist && l.head.Status == "" {
+			return fmt.Errorf("thread %q: %w", l.head.ID, checkpoint.ErrNotFound)
 		}
-		a.Batch = checkpoint.Batch{Metadata: req.Options.Metadata, Append: []checkpoint.Record{{Log: e.log(), Seq: 1, Data: request}}}
-		err = e.admit(agenda, &a)
-		return a, err
+		// A full queue must still take what would let its waiting runs go on.
+		if full && !slices.ContainsFunc(l.unfinished(), func(other *entry) bool { return l.passes(&e, other) }) {
+			return fmt.Errorf("%w: it holds %d runs; try again later", ErrFull, q.config.Limit)
+		}
+		l.batch.Metadata = req.Options.Metadata
+		l.batch.Append = []checkpoint.Record{{Log: e.log(), Seq: 1, Data: request}}
+		return l.admit(&e)
 	})
 	if err != nil {
 		return Run{}, err
 	}
-	return e.run(), nil
+	return q.show(&e), nil
 }
 
-// checkAnswers returns the ids of the interrupts that a request answers.
-func (q *Queue) checkAnswers(ctx context.Context, req *Request) (ids []string, err error) {
-	answers := req.Input.Answers()
-	if len(answers) == 0 {
-		return nil, nil
+// newEntry returns the entry for a request, once it has checked its answers.
+func (q *Queue) newEntry(ctx context.Context, req *Request, c *call) (*entry, error) {
+	thread := req.Options.Thread
+	created := now()
+	e := &entry{
+		stored:  checkpoint.Run{Thread: thread, ID: cmp.Or(req.ID, uuid.NewString()), Stage: checkpoint.Open},
+		changed: true,
+		Version: formatVersion, Graph: req.Graph, IfBusy: cmp.Or(req.IfBusy, Enqueue), Role: c.role(),
+		Data: req.Data, Temporary: req.Temporary, Created: created, Updated: created,
 	}
-	snap, err := graph.Archive{Saver: q.saver}.State(ctx, graph.Options{Thread: req.Options.Thread})
+	var err error
+	e.Answers, err = q.checkAnswers(ctx, thread, req.Input.Answers())
 	if err != nil {
 		return nil, err
 	}
+	if req.KeepLaterPause && c.Abandon && !e.IfBusy.cancels() && c.mode() == modeNew {
+		paused, err := q.currentPause(ctx, thread)
+		if damaged(err) {
+			return e, nil // Nothing could end that pause, and a fork may get past the damage.
+		}
+		e.Role = roleInput
+		e.Abandons = paused
+		return e, err
+	}
+	return e, nil
+}
+
+func (s Strategy) cancels() bool { return s == Interrupt || s == Rollback }
+
+// checkAnswers returns the ids of the interrupts that are answered.
+func (q *Queue) checkAnswers(ctx context.Context, thread string, answers []graph.Answer) ([]string, error) {
+	if len(answers) == 0 {
+		return nil, nil
+	}
+	snap, err := q.archive().State(ctx, graph.Options{Thread: thread})
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
 	for _, a := range answers {
 		ids = append(ids, a.ID)
 	}
 	return ids, snap.CheckAnswers(answers...)
 }
 
-// admit adds a new run to an amendment, and what it does to those before it.
-func (e *entry) admit(agenda checkpoint.Agenda, a *checkpoint.Amendment) error {
-	thread := agenda.Head.ID
-	earlier, err := unfinished(agenda)
-	switch {
-	case err != nil:
-		return err
-	case slices.ContainsFunc(agenda.Open, func(r checkpoint.Run) bool { return r.ID == e.stored.ID }):
-		return e.wrap(checkpoint.ErrExists)
-	case len(earlier) >= maxPerThread:
-		return fmt.Errorf("%w: thread %q has %d runs waiting; try again later", ErrFull, thread, maxPerThread)
+// passes reports whether a new run is a resume that would go ahead of another
+// run: one that waits out an outage, or input that is stuck behind that or a pause.
+func (l *line) passes(e, other *entry) bool {
+	if e.Role != roleResume {
+		return false
 	}
-	for _, other := range earlier {
+	if other.Wait != nil && !other.Executing {
+		return true
+	}
+	if other.Role != roleInput || other.started() {
+		return false
+	}
+	current := l.current()
+	return l.head.Status == checkpoint.Paused || current != nil && current.waitsFor(ForOutage)
+}
+
+// admit adds a new run to the line, and applies its strategy to those before it.
+func (l *line) admit(e *entry) error {
+	if l.unreadable != nil {
+		return l.unreadable
+	}
+	if _, missing := l.find(e.stored.ID); missing == nil {
+		return e.wrap(checkpoint.ErrExists)
+	}
+	var ahead []*entry
+	counted := 0
+	for _, other := range l.unfinished() {
 		for _, answered := range e.Answers {
 			if slices.Contains(other.Answers, answered) {
 				return fmt.Errorf("%w to interrupt %s: %w", graph.ErrAnswer, answered, ErrAnswered)
 			}
 		}
-		switch e.IfBusy {
-		case Reject:
-			return fmt.Errorf("thread %q: %w with run %s", thread, ErrBusy, other.stored.ID)
-		case Interrupt, Rollback:
-			other.stop(e.IfBusy == Rollback, a)
+		passed := l.passes(e, other)
+		if !passed {
+			ahead = append(ahead, other)
+		}
+		if !passed || other.Applied {
+			counted++
 		}
 	}
-	e.put(a)
+	switch {
+	case e.IfBusy.cancels():
+		for _, other := range ahead {
+			other.stop(e.IfBusy == Rollback)
+		}
+	case e.IfBusy == Reject && len(ahead) > 0:
+		return fmt.Errorf("thread %q: %w with run %s", l.head.ID, ErrBusy, ahead[0].stored.ID)
+	}
+	if counted >= maxPerThread {
+		return fmt.Errorf("%w: thread %q has %d runs waiting; try again later", ErrFull, l.head.ID, maxPerThread)
+	}
+	l.entries = append(l.entries, e)
+	l.hold()
 	return nil
 }

@@ -118,9 +118,7 @@ func TestFailureKeepsItsKind(t *testing.T) {
 		equal(t, strings.Contains(run.Err.Error(), "boom"), true)
 
 		// Input that the graph refuses fails its run, and leaves the thread alone.
-		careful := request("b")
-		careful.Options.Abandon = false
-		s.wait(s.submit(careful), graph.ErrUnfinished)
+		s.wait(s.submit(patient("b")), graph.ErrUnfinished)
 		s.wantRuns("failed failed")
 		wantTrail(t, s.state(), "in first:fail")
 	})
@@ -160,15 +158,16 @@ func TestRepeatedRequestIsOneRun(t *testing.T) {
 
 func TestBadRequestsStoreNothing(t *testing.T) {
 	for want, spoil := range map[string]func(*queue.Request){
-		"needs Options.Thread":   func(r *queue.Request) { r.Options.Thread = "" },
-		"256 bytes":              func(r *queue.Request) { r.ID = strings.Repeat("x", 257) },
-		`there are ["shop"]`:     func(r *queue.Request) { r.Graph = "other" },
-		"the queue sets them":    func(r *queue.Request) { r.Options.Durability = graph.Exit },
-		"unknown strategy":       func(r *queue.Request) { r.IfBusy = "wait" },
-		"must be JSON":           func(r *queue.Request) { r.Data = []byte("{") },
-		"16 KiB":                 func(r *queue.Request) { r.Data = []byte(strings.Repeat("1", 20_000)) },
-		`thread "t": not found`:  func(r *queue.Request) { r.MustExist = true },
-		`"else" is not declared`: func(r *queue.Request) { r.Input = graph.With(state.Value[int]("else").Of(1)) },
+		"needs Options.Thread":     func(r *queue.Request) { r.Options.Thread = "" },
+		"256 bytes":                func(r *queue.Request) { r.ID = strings.Repeat("x", 257) },
+		`there are ["shop"]`:       func(r *queue.Request) { r.Graph = "other" },
+		"the queue sets them":      func(r *queue.Request) { r.Options.Durability = graph.Exit },
+		"unknown strategy":         func(r *queue.Request) { r.IfBusy = "wait" },
+		"must be JSON":             func(r *queue.Request) { r.Data = []byte("{") },
+		"16 KiB":                   func(r *queue.Request) { r.Data = []byte(strings.Repeat("1", 20_000)) },
+		`thread "t": not found`:    func(r *queue.Request) { r.MustExist = true },
+		"context cannot be stored": func(r *queue.Request) { r.Options.Context = graph.Context[func()]().Of(nil) },
+		`"else" is not declared`:   func(r *queue.Request) { r.Input = graph.With(state.Value[int]("else").Of(1)) },
 	} {
 		inShop(t, func(t *testing.T, s *shop) {
 			req := request("a")

@@ -1,0 +1,292 @@
+package queue
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+// formatVersion is that of the runs that this release stores. Version 1 had no
+// roles, waits or crash counts, and reads as a run that has none.
+const formatVersion = 2
+
+// An entry is a run as it is stored. This is its state machine, and the methods
+// in this file are the only way through it:
+//
+//	          start               decide              end           close
+//	pending ---------> executing --------> decided -------> ended ---------> closed
+//	  |  ^                 |                  ^
+//	  |  +-----------------+                  |
+//	  |   suspend, crashed                    |
+//	  +---------------------------------------+
+//	   decide: cancelled unstarted, or continued to its end by another run
+//
+// A pending run may have a wait, which says why it is not executing. A decided
+// run has an outcome but is still open, and shows as Running. It ends once the
+// thread is free or the next run starts, so whoever sees the outcome does not
+// find the thread claimed by the run. A run that is rolled back is removed
+// where it would have ended.
+type entry struct {
+	stored checkpoint.Run
+
+	// changed is set if the entry must be stored again, along with newEvents.
+	changed   bool
+	newEvents []checkpoint.Record
+
+	Version   int             `json:"v"`
+	Graph     string          `json:"graph"`
+	IfBusy    Strategy        `json:"if_busy"`
+	Data      json.RawMessage `json:"data,omitempty"`
+	Temporary bool            `json:"temporary,omitempty"`
+	Created   time.Time       `json:"created"`
+	Updated   time.Time       `json:"updated"`
+
+	// Role says what the run does about a pause. Answers lists the interrupts
+	// that it answers, and Abandons is the one pause that it may drop.
+	Role     role     `json:"role,omitempty"`
+	Answers  []string `json:"answers,omitempty"`
+	Abandons *pause   `json:"abandons,omitempty"`
+
+	// Generations counts those given out while this was the thread's oldest
+	// unfinished run.
+	Generations uint64 `json:"generations,omitempty"`
+
+	Attempt   int         `json:"attempt,omitempty"`
+	Executing bool        `json:"executing,omitempty"`
+	Wait      *storedWait `json:"wait,omitempty"`
+
+	// Events is how many events the run's log holds.
+	Events int `json:"events,omitempty"`
+
+	// Crashes counts the attempts that have died with their process since the
+	// run last saved anything. CrashesAlone counts those of them that had the
+	// process to themselves, as the current attempt has while Alone is set.
+	Crashes      int  `json:"crashes,omitempty"`
+	CrashesAlone int  `json:"crashes_alone,omitempty"`
+	Alone        bool `json:"alone,omitempty"`
+
+	// Outages counts the attempts in a row that an outage has ended at the same
+	// point, which Checkpoint and ModelCalls identify.
+	Outages    int   `json:"outages,omitempty"`
+	ModelCalls int64 `json:"model_calls,omitempty"`
+
+	// Applied is set by the write that stores the run's input, so that a later
+	// attempt resumes instead. The other two are the thread's head before that.
+	Applied      bool              `json:"applied,omitempty"`
+	SeqBefore    uint64            `json:"seq_before,omitempty"`
+	StatusBefore checkpoint.Status `json:"status_before,omitempty"`
+
+	// Cancel and Rollback are set when someone has asked for them.
+	Cancel   bool `json:"cancel,omitempty"`
+	Rollback bool `json:"rollback,omitempty"`
+
+	Outcome Status       `json:"outcome,omitempty"`
+	Error   *storedError `json:"error,omitempty"`
+
+	// Checkpoint is where the last attempt that was suspended or decided left
+	// the thread.
+	Checkpoint uint64 `json:"checkpoint,omitempty"`
+}
+
+// A storedWait is a [Wait] as an entry keeps it.
+type storedWait struct {
+	Reason Reason       `json:"reason"`
+	Until  time.Time    `json:"until,omitzero"`
+	Error  *storedError `json:"error,omitempty"`
+}
+
+// threadStatus gives the status in which each outcome leaves a thread.
+var threadStatus = map[Status]checkpoint.Status{
+	Paused: checkpoint.Paused, Done: checkpoint.Done, Failed: checkpoint.Failed, Cancelled: checkpoint.Stopped,
+}
+
+// decodeEntry reads a damaged record as that of a run that has failed. It can
+// then be listed and deleted, and does not hold up the rest of its thread.
+func decodeEntry(stored checkpoint.Run) (*entry, error) {
+	e := &entry{stored: stored}
+	err := json.Unmarshal(stored.Data, e)
+	if e.Version > formatVersion {
+		return nil, e.wrap(checkpoint.ErrNewerFormat)
+	}
+	if err != nil || !e.plausible() {
+		damage := e.wrap(fmt.Errorf("its record cannot be read: %w", checkpoint.ErrCorrupt))
+		return &entry{stored: stored, Version: formatVersion, Outcome: Failed, Error: storeError(damage)}, nil
+	}
+	return e, nil
+}
+
+func (e *entry) plausible() bool {
+	if e.Version <= 0 || e.Events < 0 || e.Crashes < 0 {
+		return false
+	}
+	if e.Outcome == "" {
+		return e.stored.Stage == checkpoint.Open
+	}
+	_, known := threadStatus[e.Outcome]
+	return known
+}
+
+func (e *entry) wrap(err error) error {
+	return fmt.Errorf("thread %q: run %q: %w", e.stored.Thread, e.stored.ID, err)
+}
+
+// log names the run's log. Its first record is the request, and each other
+// holds some events.
+func (e *entry) log() string { return "run-" + e.stored.ID }
+
+// waitsFor reports whether the run has a wait with the given reason.
+func (e *entry) waitsFor(reason Reason) bool { return e.Wait != nil && e.Wait.Reason == reason }
+
+// due returns the time before which the run must not start, or the zero time.
+func (e *entry) due() time.Time {
+	if e.Wait == nil {
+		return time.Time{}
+	}
+	return e.Wait.Until
+}
+
+// started reports whether the run has saved anything or may be about to.
+func (e *entry) started() bool { return e.Applied || e.Executing }
+
+// setWait replaces the run's wait, which may be nil.
+func (e *entry) setWait(w *storedWait) {
+	e.Wait = w
+	e.changed = true
+}
+
+// setRole settles what the run does about a pause.
+func (e *entry) setRole(r role) {
+	e.Role = r
+	e.changed = true
+}
+
+// keepPause withdraws the run's leave to abandon a pause, which is over.
+func (e *entry) keepPause() {
+	e.Abandons = nil
+	e.changed = true
+}
+
+// start begins an attempt on a thread with the given head.
+func (e *entry) start(head checkpoint.Thread, alone bool) {
+	if !e.Applied {
+		e.SeqBefore = head.Seq
+		e.StatusBefore = head.Status
+	}
+	e.Attempt++
+	e.Executing = true
+	e.Alone = alone
+	e.Updated = now()
+	e.setWait(nil)
+}
+
+// saved notes a write by the run's graph. One that adds records is progress,
+// and clears the run of suspicion.
+func (e *entry) saved(progress bool) {
+	e.Applied = true
+	if progress {
+		e.Crashes, e.CrashesAlone, e.Alone = 0, 0, false
+	}
+	e.changed = true
+}
+
+// endIsolation notes that other runs are about to share the process again.
+func (e *entry) endIsolation() {
+	e.Alone = false
+	e.changed = true
+}
+
+// suspend ends an attempt that leaves work for another. The wait may be nil.
+func (e *entry) suspend(w *storedWait) {
+	e.Executing = false
+	e.Alone = false
+	e.Updated = now()
+	e.setWait(w)
+}
+
+// crashed ends an attempt that never said how it ended.
+func (e *entry) crashed() {
+	e.Crashes++
+	if e.Alone {
+		e.CrashesAlone++
+	}
+	e.suspend(nil)
+}
+
+// decide gives the run its outcome.
+func (e *entry) decide(outcome Status, err *storedError) {
+	e.Outcome = outcome
+	e.Error = err
+	e.setWait(nil)
+}
+
+// stop cancels the run. One that has started is left to its executor, which
+// alone can tell when it has stopped.
+func (e *entry) stop(rollback bool) {
+	e.Cancel = true
+	e.Rollback = e.Rollback || rollback
+	e.setWait(nil)
+	if !e.started() {
+		e.decide(Cancelled, storeError(errCancelled))
+		e.end()
+	}
+}
+
+// end shows the outcome of a decided run.
+func (e *entry) end() {
+	e.stored.Stage = checkpoint.Ended
+	e.Updated = now()
+	e.Answers, e.Abandons = nil, nil
+	e.changed = true
+}
+
+// close leaves only the record of a run that has ended.
+func (e *entry) close() {
+	e.stored.Stage = checkpoint.Closed
+	e.changed = true
+}
+
+// record adds a batch of events to the run's log.
+func (e *entry) record(b eventBatch) {
+	if b.count == 0 {
+		return
+	}
+	e.Events += b.count
+	e.newEvents = append(e.newEvents, checkpoint.Record{Log: e.log(), Seq: uint64(e.Events) + 1, Data: b.data})
+	e.changed = true
+}
+
+// store adds the entry's changes, if it has any, to an amendment.
+func (e *entry) store(a *checkpoint.Amendment) {
+	if !e.changed {
+		return
+	}
+	if e.Rollback && e.stored.Stage != checkpoint.Open {
+		e.remove(a)
+		return
+	}
+	if e.stored.Stage == checkpoint.Closed {
+		e.dropLog(a)
+	}
+	a.Batch.Append = append(a.Batch.Append, e.newEvents...)
+	stored := e.stored
+	stored.Data, _ = json.Marshal(e) // Submit has checked Data, and nothing else can fail.
+	a.Put = append(a.Put, stored)
+}
+
+// remove adds the removal of the run and its log to an amendment.
+func (e *entry) remove(a *checkpoint.Amendment) {
+	a.Remove = append(a.Remove, e.stored.ID)
+	e.dropLog(a)
+}
+
+func (e *entry) dropLog(a *checkpoint.Amendment) {
+	if a.Batch.Truncate == nil {
+		a.Batch.Truncate = map[string]uint64{}
+	}
+	a.Batch.Truncate[e.log()] = 0
+}
+
+// now returns the time as precisely as every saver keeps it.
+func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }

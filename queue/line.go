@@ -1,0 +1,229 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+// A line is a thread's open runs, oldest first. It decides whose turn it is
+// from them and the thread's status alone.
+type line struct {
+	head    checkpoint.Thread
+	entries []*entry
+
+	// now is when the line was read, so that it always gives the same turn.
+	now time.Time
+
+	// unreadable is the error of a run that a later release stored. The line
+	// stops short of that run.
+	unreadable error
+
+	// batch is written to the thread along with the entries that have changed.
+	batch checkpoint.Batch
+}
+
+func newLine(agenda checkpoint.Agenda) *line {
+	l := &line{head: agenda.Head, now: time.Now()}
+	for _, stored := range agenda.Open {
+		e, err := decodeEntry(stored)
+		if err != nil {
+			l.unreadable = err
+			break
+		}
+		l.entries = append(l.entries, e)
+	}
+	return l
+}
+
+// amend changes a thread's line in one transaction. The claim may be nil, and
+// change may be called more than once.
+func (q *Queue) amend(ctx context.Context, thread string, claim checkpoint.Claim, change func(*line) error) error {
+	return q.saver.Amend(ctx, thread, claim, func(agenda checkpoint.Agenda) (checkpoint.Amendment, error) {
+		l := newLine(agenda)
+		if err := change(l); err != nil {
+			return checkpoint.Amendment{}, err
+		}
+		a := checkpoint.Amendment{Batch: l.batch}
+		for _, e := range l.entries {
+			e.store(&a)
+		}
+		return a, nil
+	})
+}
+
+// peek returns the line of the given open runs, outside a transaction. It reads
+// the thread's head only if some run waits for a pause. Otherwise the line may
+// offer a turn to input that will turn out to have to wait.
+func (q *Queue) peek(ctx context.Context, thread string, newestFirst []checkpoint.Run) (*line, error) {
+	slices.Reverse(newestFirst)
+	l := newLine(checkpoint.Agenda{Open: newestFirst})
+	if l.held() == 0 {
+		return l, nil
+	}
+	var err error
+	l.head, err = q.saver.Thread(ctx, thread)
+	return l, ignore(err, checkpoint.ErrNotFound)
+}
+
+// find returns the open run with the given id.
+func (l *line) find(id string) (*entry, error) {
+	for _, e := range l.entries {
+		if e.stored.ID == id {
+			return e, nil
+		}
+	}
+	return nil, fmt.Errorf("thread %q: open run %q: %w", l.head.ID, id, checkpoint.ErrNotFound)
+}
+
+// unfinished returns the runs that have no outcome.
+func (l *line) unfinished() []*entry {
+	return slices.DeleteFunc(slices.Clone(l.entries), func(e *entry) bool { return e.Outcome != "" })
+}
+
+// held counts the runs that wait for a pause.
+func (l *line) held() int {
+	n := 0
+	for _, e := range l.entries {
+		if e.waitsFor(ForPause) {
+			n++
+		}
+	}
+	return n
+}
+
+// A turn is what a thread does next. The zero turn is to do nothing until the
+// thread or its line changes.
+type turn struct {
+	// run is the one to execute now, if any.
+	run *entry
+
+	// abandon is set if a later run has asked to drop the thread's pause. This
+	// one drops it instead, so that input is still applied in order.
+	abandon bool
+
+	// due is when to look again, if there is no run.
+	due time.Time
+}
+
+// next returns the thread's turn. Runs go in order, except that cancellations
+// come first, and that what ends a pause or an outage's wait passes the input
+// that is stuck behind it.
+func (l *line) next() turn {
+	runs := l.unfinished()
+	if len(runs) == 0 {
+		return turn{}
+	}
+	// The newest goes first, since rollbacks must undo work in reverse.
+	for _, e := range slices.Backward(runs) {
+		if e.Cancel {
+			return turn{run: e}
+		}
+	}
+	current := l.current()
+	switch {
+	case current != nil && current.waitsFor(ForOutage):
+		return l.duringOutage(current, runs)
+	case current != nil:
+		return turn{run: current}
+	case l.head.Status == checkpoint.Paused:
+		return l.duringPause(runs)
+	}
+	return l.whenDue(runs[0])
+}
+
+// current returns the run that the thread's unfinished work belongs to, or nil.
+// If several are applied, each has taken the work over from the one before.
+func (l *line) current() *entry {
+	for _, e := range slices.Backward(l.entries) {
+		if e.Applied && e.Outcome == "" {
+			return e
+		}
+	}
+	return nil
+}
+
+func (l *line) whenDue(e *entry) turn {
+	if e.due().After(l.now) {
+		return turn{due: e.due()}
+	}
+	return turn{run: e}
+}
+
+// duringOutage lets a resume take over the work of a run that waits. A resume
+// that has no answers and is older than the wait was meant for what comes after.
+func (l *line) duringOutage(waiting *entry, runs []*entry) turn {
+	for _, e := range runs {
+		meantForNow := len(e.Answers) > 0 || !e.Created.Before(waiting.Updated)
+		if e.Role == roleResume && !e.Applied && meantForNow {
+			return l.whenDue(e)
+		}
+	}
+	return l.whenDue(waiting)
+}
+
+// duringPause finds the oldest run that can end the thread's pause.
+func (l *line) duringPause(runs []*entry) turn {
+	for _, e := range runs {
+		if e.Role == roleAbandon || e.Abandons != nil {
+			t := l.whenDue(runs[0])
+			t.abandon = true
+			return t
+		}
+		if e.Role != roleInput {
+			return l.whenDue(e)
+		}
+	}
+	return turn{}
+}
+
+// hold marks the runs as waiting for the thread's pause, if none can end it.
+func (l *line) hold() {
+	if l.next() != (turn{}) {
+		return
+	}
+	for _, e := range l.unfinished() {
+		if !e.waitsFor(ForPause) {
+			e.suspend(&storedWait{Reason: ForPause})
+		}
+	}
+}
+
+// release undoes hold, now that the paused work is over.
+func (l *line) release() {
+	for _, e := range l.entries {
+		if e.waitsFor(ForPause) {
+			e.setWait(nil)
+		}
+	}
+}
+
+// endDecided shows the outcomes of the runs that have one.
+func (l *line) endDecided() {
+	for _, e := range l.entries {
+		if e.Outcome != "" {
+			e.end()
+		}
+	}
+}
+
+// needsExecutor reports whether there is anything for [Queue.Execute] to do now.
+func (l *line) needsExecutor() bool {
+	return l.unreadable != nil || l.next().run != nil || len(l.unfinished()) < len(l.entries)
+}
+
+// stop cancels a run, and the resumes that have taken over its work.
+func (l *line) stop(e *entry, rollback bool) {
+	e.stop(rollback)
+	if !e.Applied {
+		return
+	}
+	for _, later := range l.unfinished() {
+		if later.stored.Seq > e.stored.Seq && later.started() {
+			later.stop(rollback)
+		}
+	}
+}

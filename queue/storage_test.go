@@ -1,0 +1,94 @@
+package queue_test
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// refusing returns a saver that fails with err the writes that match, for as
+// long as on is set.
+func refusing(err error, on *atomic.Bool, match func(checkpoint.Batch) bool) *shaky {
+	fault := func(_ int, b checkpoint.Batch) (fail, apply bool) { return on.Load() && match(b), false }
+	return &shaky{Memory: new(checkpoint.Memory), fault: fault, err: err}
+}
+
+func anyWrite(checkpoint.Batch) bool { return true }
+
+// resultOfSecond matches the write that saves what the node "second" did.
+func resultOfSecond(b checkpoint.Batch) bool {
+	return slices.ContainsFunc(b.Append, func(r checkpoint.Record) bool {
+		return r.Log == "" && bytes.Contains(r.Data, []byte("second:"))
+	})
+}
+
+func TestRefusedWritesAreWaitedOut(t *testing.T) {
+	for _, refusal := range []error{checkpoint.ErrFull, checkpoint.ErrReadOnly, checkpoint.ErrUnavailable} {
+		for _, match := range []func(checkpoint.Batch) bool{anyWrite, resultOfSecond} {
+			synctest.Test(t, func(t *testing.T) {
+				var on atomic.Bool
+				s := openShop(t, refusing(refusal, &on, match), queue.Config{})
+				run := s.submit(request("hold"))
+				on.Store(true)
+				close(s.release)
+				time.Sleep(time.Hour)
+				wantError(t, s.wantWaiting(run, queue.ForStorage).Err, refusal)
+
+				on.Store(false)
+				wantTrail(t, s.wait(run, nil), "in first:hold second:hold")
+				s.wantRan("first:hold second:hold")
+				equal(t, s.look(run).Attempt, 1)
+			})
+		}
+	}
+}
+
+func TestAFullDiskIsNamedToARunThatCannotStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var on atomic.Bool
+		db := refusing(checkpoint.ErrFull, &on, anyWrite)
+		run := openShop(t, db, queue.Config{Executor: idle{}}).submit(request("a"))
+		on.Store(true)
+		s := openShop(t, db, queue.Config{})
+		s.refuses(request("b"), checkpoint.ErrFull)
+		time.Sleep(time.Hour)
+		wantError(t, s.wantWaiting(run, queue.ForStorage).Err, checkpoint.ErrFull)
+		on.Store(false)
+		s.wait(run, nil)
+	})
+}
+
+func TestARunOnAFullDiskCanBeStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var on atomic.Bool
+		on.Store(true)
+		db := refusing(checkpoint.ErrFull, &on, resultOfSecond)
+		s := openShop(t, db, queue.Config{})
+		run := s.submit(request("a"))
+		for range 20 { // None of these restarts may pass for a crash.
+			time.Sleep(time.Second)
+			noError(t, s.Shutdown(t.Context()))
+			s.wantRuns("pending")
+			s = openShop(t, db, queue.Config{})
+		}
+		noError(t, s.Cancel(t.Context(), "t", run.ID))
+		s.wait(run, context.Canceled)
+	})
+}
+
+func TestAWriteThatCanNeverSucceedFailsItsRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var on atomic.Bool
+		on.Store(true)
+		s := openShop(t, refusing(errBoom, &on, resultOfSecond), queue.Config{})
+		wantTrail(t, s.wait(s.submit(request("a")), errBoom), "in first:a")
+		s.wantRan("first:a second:a")
+	})
+}
