@@ -7,8 +7,15 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server"
+	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 const approve = `{"decisions":[{"type":"approve"}]}`
@@ -47,7 +54,8 @@ func TestEveryDecision(t *testing.T) {
 		left := s.finish(keyed(ids[1], `{"decisions":[{"type":"edit","edited_action":{"name":"refund","args":{"order":20}}}]}`))
 		equal(t, "still waiting", len(parse[[]wire.Interrupt](t, left[wire.InterruptKey])), "3")
 		contains(t, texts(t, left), "refunded 20")
-		done := s.finish(resume(`{"decisions":[{"type":"reject","message":"too late"},{"type":"approve"},{"type":"respond","message":"paid in cash"}]}`))
+		s.finish(keyed(ids[2], approve))
+		done := s.finish(resume(`{"decisions":[{"type":"reject","message":"too late"},{"type":"respond","message":"paid in cash"}]}`))
 		contains(t, texts(t, done), "too late", "refunded 3", "paid in cash")
 		equal(t, "refunds", s.refunded()+s.thread().Status, "[20 3]idle")
 	})
@@ -149,5 +157,167 @@ func TestNewInputAbandonsApprovals(t *testing.T) {
 		s.pause("7")
 		contains(t, texts(t, s.finish(say("never mind"))), "You said never mind")
 		equal(t, "refunds", s.refunded()+s.thread().Status, "[]idle")
+	})
+}
+
+// at adds the thread's newest checkpoint to a request, as the React hook does.
+func (s *site) at(request string) string {
+	return fmt.Sprintf(`%s,"checkpoint":{"checkpoint_ns":"","checkpoint_id":%q}`, request, s.state().Checkpoint.ID)
+}
+
+// twice serves an agent that refunds order 1 and then order 2, itself or through a subagent.
+func twice(t *testing.T, delegated bool, c server.Config, test func(*testing.T, *site)) {
+	synctest.Test(t, func(t *testing.T) {
+		shop := newShop(t)
+		config := deepagent.Config{
+			Checkpointer: shop.saver, Tools: []tool.Tool{shop.refundTool()}, InterruptOn: agent.Gate("refund"),
+			Model: modeltest.Script(
+				model.Assistant("", modeltest.Call("refund", `{"order":1}`)),
+				model.Assistant("", modeltest.Call("refund", `{"order":2}`)),
+				model.Assistant("Both are done."),
+			),
+		}
+		if delegated {
+			config.SubAgents = []deepagent.SubAgent{{Name: "billing", Description: "Refunds.", SystemPrompt: "You refund.", Model: config.Model}}
+			config.Model = modeltest.Script(model.Assistant("", deepagent.TaskCall("billing", "Go.")), model.Assistant("Done."))
+		}
+		var err error
+		shop.graphs["agent"], err = deepagent.New(config)
+		must(t, err)
+		s := shop.serve(queue.Config{}, c)
+		s.finish(say("Go."))
+		test(t, s)
+	})
+}
+
+func TestAnApprovalWithNoIDReachesNoLaterRequest(t *testing.T) {
+	const route, advice = "POST /threads/t/runs", `{"<id>": {"decisions"`
+	edit := resume(`{"decisions":[{"type":"edit","edited_action":{"args":{"order":9}}}]}`)
+	t.Run("in a later step", func(t *testing.T) {
+		twice(t, false, server.Config{}, func(t *testing.T, s *site) {
+			first := s.at(resume(approve))
+			s.finish(resume(approve))
+			s.refuses(409, route, resume(approve)+"}", advice)
+			s.refuses(409, route, edit+"}", advice)
+			s.refuses(409, route, first+"}", "moved on")
+			equal(t, "refunds", s.refunded(), "[1]")
+			s.finish(s.at(resume(approve)))
+			equal(t, "refunds, given the second checkpoint", s.refunded(), "[1 2]")
+		})
+	})
+	t.Run("under the same checkpoint", func(t *testing.T) {
+		twice(t, true, server.Config{}, func(t *testing.T, s *site) {
+			first := s.at(resume(approve))
+			s.finish(first)
+			equal(t, "the second request", s.at(resume(approve)), first)
+			s.refuses(409, route, first+"}", advice)
+			contains(t, texts(t, s.finish(resume(`{"decisions":[{"type":"reject"}]}`))), "Done.")
+			equal(t, "refunds", s.refunded(), "[1]")
+		})
+	})
+	t.Run("unless the server allows it", func(t *testing.T) {
+		twice(t, true, server.Config{BlindApprovals: true}, func(t *testing.T, s *site) {
+			s.finish(resume(approve))
+			s.finish(resume(approve))
+			equal(t, "refunds", s.refunded(), "[1 2]")
+		})
+	})
+}
+
+func TestACheckpointDoesNotTellApartTheCallsOfOneReply(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		shop := newShop(t)
+		var err error
+		shop.graphs["agent"], err = agent.New(agent.Config{
+			Checkpointer: shop.saver, Tools: []tool.Tool{shop.refundTool()}, InterruptOn: agent.Gate("refund"),
+			Model: modeltest.Script(model.Assistant("", modeltest.Call("refund", `{"order":1}`), modeltest.Call("refund", `{"order":2}`))),
+		})
+		must(t, err)
+		s := shop.another()
+		s.finish(say("Go."))
+		s.finish(keyed(s.state().Interrupts[0].ID, approve))
+		s.refuses(409, "POST /threads/t/runs", s.at(resume(approve))+"}", "earlier request")
+
+		// An edit carries the waiting call over to a new checkpoint, whatever it adds.
+		s.ok("POST /threads/t/state", `{"values":{"messages":[["ai","One moment."]]}}`)
+		s.refuses(409, "POST /threads/t/runs", s.at(resume(approve))+"}", "earlier request")
+		equal(t, "refunds", s.refunded(), "[1]")
+	})
+}
+
+func TestARequestThatWasDroppedCountsAsEarlier(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.pause("1")
+		s.pause("2 3")
+		both := resume(`{"decisions":[{"type":"approve"},{"type":"approve"}]}`)
+		s.refuses(409, "POST /threads/t/runs", both+"}", "earlier request")
+		s.finish(s.at(both))
+		contains(t, s.refunded(), "2", "3")
+	})
+}
+
+func TestInputThatCameBeforeAPauseWaitsBehindIt(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.halt() // so that both are queued before the first pauses
+		s.start(say("refund 7"))
+		later := s.start(say("thanks"))
+		s = s.another()
+		synctest.Wait()
+
+		thread, page := s.thread(), s.detail("")
+		equal(t, "in the API", fmt.Sprint(thread.Status, len(thread.Interrupts)), "interrupted1")
+		equal(t, "found", s.ok("POST /threads/count", `{"status":"interrupted"}`).text(), "1")
+		equal(t, "on the page", fmt.Sprintf("%s %q %t", page.Status, page.Run, page.Asks[0].Answered), `paused "" false`)
+		equal(t, "the input", as[wire.Run](s.ok("GET "+later, "")).Waiting.Reason, "pause")
+		s.ok("POST /threads/t/state", `{"values":{"files":{"/a":"b"}}}`)
+
+		s.finish(resume(approve))
+		contains(t, texts(t, as[wire.Object](s.ok("GET "+later+"/join", ""))), "refunded 7", "You said thanks")
+	})
+}
+
+func TestChangedCodeIsNamedAndTheApprovalWaits(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		id := s.pause("7")[0]
+		s.halt()
+		renamed, err := deepagent.New(deepagent.Config{
+			Name: "desk", Model: modeltest.Script(), Checkpointer: s.saver,
+			SubAgents: []deepagent.SubAgent{{Name: "payments", Description: "Refunds.", SystemPrompt: "You refund."}},
+		})
+		must(t, err)
+		s.graphs["agent"] = renamed
+		s = s.another()
+
+		contains(t, string(s.finish(keyed(id, approve))[wire.ErrorKey]), `"error":"changed"`, "billing")
+		thread, page := s.thread(), s.summary("t")
+		equal(t, "statuses", []string{thread.Status, page.Status, page.Asks[0].ID}, "[interrupted paused "+id+"]")
+		contains(t, thread.Error, "billing")
+		contains(t, page.Error, "billing")
+		equal(t, "the decision", s.decisions()[0].Stage, "waiting")
+	})
+}
+
+// A rollback takes back an answer, so the same interrupt can be answered again.
+func TestAnAnswerThatWasRolledBackIsNotTheLastWord(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		id := s.pause("7")[0]
+		before, err := s.saver.Thread(t.Context(), "t")
+		must(t, err)
+		s.finish(keyed(id, `{"decisions":[{"type":"reject"}]}`))
+		synctest.Wait()
+		must(t, graph.Archive{Saver: s.saver}.Rollback(t.Context(), before, nil))
+		stages := func() (all []string) {
+			for _, d := range s.decisions() {
+				all = append(all, fmt.Sprint(d.Stage, " ", d.Decision))
+			}
+			return all
+		}
+		equal(t, "waiting", s.state().Interrupts[0].ID, id)
+		equal(t, "after the rollback", stages(), "[answered reject waiting ]")
+
+		contains(t, s.ok("POST /page/answer", ruling("r", id, `"decision":"approve"`)).text(), `"decision":"approve"`)
+		synctest.Wait()
+		equal(t, "after another answer", stages(), "[answered reject finished approve]")
 	})
 }

@@ -21,8 +21,8 @@ import (
 // A guard decides which requests are served, and for whom.
 type guard struct {
 	config  Config
-	hosts   []string // in the form that hostname gives
-	origins []string // in the form that browsers send
+	hosts   []string // These are in the form that hostname returns.
+	origins []string // These are in the form that browsers send.
 	sites   *http.CrossOriginProtection
 }
 
@@ -118,6 +118,11 @@ func (g *guard) checkPeer(r *http.Request) error {
 	if err == nil && !peer.Addr().IsLoopback() {
 		return web.Refuse(http.StatusForbidden, "this server has no token, so it serves only its own machine")
 	}
+	// By default nginx adds no header, but it forwards in HTTP/1.0, which clients do not use.
+	if !r.ProtoAtLeast(1, 1) {
+		return web.Refuse(http.StatusForbidden,
+			"this server has no token, so it serves only its own machine, and HTTP/1.0 suggests that a proxy forwarded this request: give the server a token")
+	}
 	for name := range r.Header {
 		if isProxyHeader(name) {
 			return web.Refuse(http.StatusForbidden,
@@ -154,7 +159,7 @@ func (g *guard) checkHost(r *http.Request) error {
 // checkOrigin refuses what a browser sends for another site, unless that site is listed.
 func (g *guard) checkOrigin(r *http.Request) error {
 	if isPublic(r) {
-		return nil // another site may link to the page
+		return nil // Another site may link to the page.
 	}
 	// The library passes every GET. Ours return data, and one can cancel a run
 	// by disconnecting, so each request is checked as a POST would be.

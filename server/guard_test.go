@@ -3,6 +3,7 @@ package server_test
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -111,6 +112,19 @@ func TestGuard(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAProxyThatAddsNoHeader(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		guarded := s.serve(queue.Config{}, server.Config{Token: "s3cret"})
+		for at, want := range map[*site]int{s: 403, guarded: 200} {
+			r, w := httptest.NewRequest(http.MethodPost, "http://127.0.0.1:2024/threads/count", nil), httptest.NewRecorder()
+			r.RemoteAddr, r.Proto, r.ProtoMinor = "127.0.0.1:4000", "HTTP/1.0", 0
+			r.Header.Set("X-Api-Key", "s3cret")
+			at.server.ServeHTTP(w, r)
+			equal(t, "status", w.Code, fmt.Sprint(want))
+		}
+	})
 }
 
 func TestBadSettings(t *testing.T) {

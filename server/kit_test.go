@@ -115,15 +115,6 @@ func (s *shop) flowWith(c graph.Config) *graph.Graph {
 // agent answers "refund 1 2" by giving each order to the subagent billing,
 // whose refunds need approval. It repeats anything else, and holds after "hold".
 func (s *shop) agent() *graph.Graph {
-	type order struct {
-		Order int `json:"order"`
-	}
-	refund := tool.New("refund", "Refund an order.", func(_ context.Context, in order) (string, error) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.refunds = append(s.refunds, in.Order)
-		return fmt.Sprintf("refunded %d", in.Order), nil
-	})
 	play := modeltest.Func(func(_ context.Context, req model.Request) (reply model.Message, _ error) {
 		var calls []model.Call
 		last := req.Messages[len(req.Messages)-1]
@@ -148,11 +139,23 @@ func (s *shop) agent() *graph.Graph {
 	g, err := deepagent.New(deepagent.Config{
 		Name: "desk", Model: holding{play, s}, Checkpointer: s.saver,
 		SubAgents: []deepagent.SubAgent{{
-			Name: "billing", Description: "Refunds.", SystemPrompt: "You refund.", Tools: []tool.Tool{refund}, InterruptOn: agent.Gate("refund"),
+			Name: "billing", Description: "Refunds.", SystemPrompt: "You refund.", Tools: []tool.Tool{s.refundTool()}, InterruptOn: agent.Gate("refund"),
 		}},
 	})
 	must(s.t, err)
 	return g
+}
+
+func (s *shop) refundTool() tool.Tool {
+	type order struct {
+		Order int `json:"order"`
+	}
+	return tool.New("refund", "Refund an order.", func(_ context.Context, in order) (string, error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.refunds = append(s.refunds, in.Order)
+		return fmt.Sprintf("refunded %d", in.Order), nil
+	})
 }
 
 type holding struct {

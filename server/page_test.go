@@ -20,6 +20,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -44,7 +45,10 @@ type pageThread struct {
 		}
 	}
 	Unchanged     bool
-	Usage         graph.Accounts
+	Usage         threads.Usage
+	RunUsage      threads.Usage `json:"run_usage"`
+	Decisions     []struct{ Stage, Decision, By string }
+	LastRun       string `json:"last_run"`
 	Children      []graph.Child
 	Conversations map[string]struct {
 		Earlier  int
@@ -82,7 +86,7 @@ func ruling(run, interrupt, fields string) string {
 
 const (
 	approval = `"decision":"approve"`
-	accepted = `{"accepted":true}`
+	accepted = `{"accepted":true,"decision":"approve"}`
 	queued   = `{"accepted":false}`
 )
 
@@ -258,6 +262,8 @@ func TestPageDecisions(t *testing.T) {
 			approval, `"decision":"edit","json":"{\"order\":20}"`, `"decision":"reject","text":"too old"`, `"decision":"respond","text":"by hand"`,
 		} {
 			body := ruling(fmt.Sprint("run", i), ids[i], fields)
+			decision, _, _ := strings.Cut(fields, ",")
+			accepted := `{"accepted":true,` + decision + `}`
 			equal(t, fields, s.ok("POST /page/answer", body).text(), accepted)
 			synctest.Wait()
 			equal(t, "a repeat", s.ok("POST /page/answer", body).text(), accepted)
@@ -301,7 +307,7 @@ func TestPageDoesNotCallAQueuedAnswerAccepted(t *testing.T) {
 
 		equal(t, "receipt", front.ok("POST /page/answer", ruling("third", id, approval)).text(), queued)
 		must(t, front.queue.Execute(t.Context(), "t", checkpoint.Token{}))
-		equal(t, "receipt, once it has run", front.ok("GET /page/answer?thread=t&run=third", "").text(), accepted)
+		equal(t, "receipt, once it has run", front.ok("GET /page/answer?thread=t&run=third&interrupt="+id, "").text(), accepted)
 		equal(t, "refunds", s.refunded(), "[1]")
 	})
 }
@@ -352,7 +358,7 @@ func TestPageThreadView(t *testing.T) {
 		ids := s.pause("1")
 		got := s.detail("")
 		child := got.Children[0].Namespace
-		equal(t, "calls by billing", got.Usage["billing"].Calls, "1")
+		equal(t, "calls by billing", got.Usage.Agents["billing"].Calls, "1")
 		equal(t, "unchanged", s.detail(fmt.Sprintf(`,"version":%q`, got.Version)).Unchanged, "true")
 
 		s.ok("POST /page/answer", ruling("r", ids[0], approval))

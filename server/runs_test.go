@@ -1,15 +1,22 @@
 package server_test
 
 import (
+	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"path"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server"
 )
@@ -194,5 +201,79 @@ func TestAFullQueue(t *testing.T) {
 		s.call(404, "GET /threads/u", "")
 		s.call(204, "POST "+run+"/cancel?wait=1", "")
 		s.ok("POST /threads/u/runs", do("")+"}")
+	})
+}
+
+func TestAnOutageIsNamedWhileItIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		shop := newShop(t)
+		var mended atomic.Bool
+		b := graph.New("flow", script)
+		b.Node("call", func(context.Context, *graph.Task) error {
+			if mended.Load() {
+				return nil
+			}
+			return fmt.Errorf("the provider said 503: %w", model.ErrUnavailable)
+		})
+		b.Edge(graph.Start, "call")
+		shop.compile(b)
+		s := shop.another()
+
+		path := s.start(do(""))
+		wait, thread := as[wire.Run](s.ok("GET "+path, "")).Waiting, s.thread()
+		equal(t, "the run and the thread", fmt.Sprintln(wait.Reason, wait.Until.After(time.Now()), thread.Status), "outage true busy\n")
+		for _, text := range []string{wait.Message, thread.Error, s.detail("").Error} {
+			contains(t, text, "outage", "the provider said 503")
+		}
+		mended.Store(true)
+		s.ok("GET "+path+"/join", "").text()
+		equal(t, "afterwards", s.thread().Status+s.thread().Error, "idle")
+	})
+}
+
+func TestUsageHasCostAndModels(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		shop := newShop(t)
+		m := modeltest.Func(func(context.Context, model.Request) (model.Message, error) {
+			reply := model.Assistant("Hello.")
+			reply.Usage, reply.Model = model.Usage{Input: 1e6, Output: 1e6}, "spare:small"
+			return reply, nil
+		})
+		var err error
+		shop.graphs["agent"], err = agent.New(agent.Config{
+			Model: m, Checkpointer: shop.saver, Prices: map[string]model.Price{"spare:small": {Input: 1, Output: 2}},
+		})
+		must(t, err)
+		s := shop.another()
+		s.finish(say("one"))
+		contains(t, string(s.finish(say("two"))["messages"]), `"model_provider":"spare","model_name":"small"`)
+		for _, got := range []pageThread{s.detail(""), as[pageThread](s.ok("GET /threads/t/state", ""))} {
+			equal(t, "costs", []float64{got.Usage.Cost, got.RunUsage.Cost, got.RunUsage.Models["spare:small"].Cost}, "[6 3 3]")
+		}
+	})
+}
+
+// A brokenWriter panics at a heartbeat, as a program's own wrapper might.
+type brokenWriter struct{ http.ResponseWriter }
+
+func (w brokenWriter) Write(data []byte) (int, error) {
+	if strings.Contains(string(data), "heartbeat") {
+		panic("broken")
+	}
+	return w.ResponseWriter.Write(data)
+}
+
+func TestAPanicAtAHeartbeatEndsOnlyItsResponse(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		path := s.start(do("hold"))
+		r := httptest.NewRequest(http.MethodGet, "http://localhost"+path+"/stream?cancel_on_disconnect=1", nil)
+		r.RemoteAddr = "127.0.0.1:4000"
+		defer func() {
+			equal(t, "the handler's end", recover(), http.ErrAbortHandler.Error())
+			equal(t, "the run", s.status(path), "running")
+		}()
+		s.server.ServeHTTP(brokenWriter{httptest.NewRecorder()}, r)
 	})
 }

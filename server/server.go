@@ -45,6 +45,12 @@ type Config struct {
 	// "https://app.example.com". They get CORS headers, and the rest 403.
 	Origins []string
 
+	// BlindApprovals lets an approve or edit that names no interrupt go to
+	// whatever waits. A repeated or late click can then approve a call that
+	// its sender never saw. By default such a request must show which pause it
+	// is for, and is otherwise refused with 409.
+	BlindApprovals bool
+
 	// Logger is told of requests that fail through no fault of their own. The
 	// default is [slog.Default].
 	Logger *slog.Logger
@@ -80,7 +86,7 @@ func New(q *queue.Queue, c Config) (*Server, error) {
 	}
 	mux := web.NewMux(cmp.Or(c.Logger, slog.Default()))
 	service := threads.New(q)
-	api.Route(mux, service)
+	api.Route(mux, service, api.Options{BlindApprovals: c.BlindApprovals})
 	page.Route(mux, service)
 	return &Server{guard: g, mux: mux}, nil
 }

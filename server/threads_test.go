@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"strings"
@@ -154,6 +155,38 @@ func TestADamagedThreadHidesNoOthers(t *testing.T) {
 		s.refuses(500, "GET /threads/t/state", "", "damaged")
 		equal(t, "threads found", len(as[[]wire.Thread](s.ok("POST /threads/search", ""))), "2")
 		s.call(204, "DELETE /threads/t", "")
+	})
+}
+
+// A fixedSaver fails its test at any claim or write.
+type fixedSaver struct {
+	*checkpoint.Memory
+	t *testing.T
+}
+
+func (f fixedSaver) Claim(context.Context, string, checkpoint.Token) (checkpoint.Claim, error) {
+	f.t.Error("a read took a claim")
+	return nil, checkpoint.ErrReadOnly
+}
+
+func (f fixedSaver) Amend(context.Context, string, checkpoint.Claim, func(checkpoint.Agenda) (checkpoint.Amendment, error)) error {
+	f.t.Error("a read wrote")
+	return checkpoint.ErrReadOnly
+}
+
+func TestReadingNeverClaimsOrWrites(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		saver := new(checkpoint.Memory)
+		must(t, saver.Amend(t.Context(), "t", nil, func(checkpoint.Agenda) (checkpoint.Amendment, error) {
+			return checkpoint.Amendment{Batch: checkpoint.Batch{Status: checkpoint.Running}}, nil // as a kill leaves it
+		}))
+		s := shopOn(t, fixedSaver{saver, t}).another()
+		equal(t, "statuses", []string{s.thread().Status, s.summary("t").Status, s.detail("").Status}, "[interrupted stopped stopped]")
+		contains(t, s.ok("POST /threads/search", "").text(), `"interrupted"`)
+		for _, route := range []string{"GET /threads/t/state", "POST /threads/t/history", "GET /threads/t/runs", "GET /threads/t/decisions"} {
+			s.ok(route, "")
+		}
 	})
 }
 

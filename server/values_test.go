@@ -2,11 +2,14 @@ package server_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
@@ -18,40 +21,106 @@ func TestBookkeepingIsHidden(t *testing.T) {
 			s.ok("GET /threads/t/state?subgraphs=1", "").text() + s.ok("POST /threads/t/history", "").text()
 		contains(t, shown, `"files":{"/a":"text"}`)
 
-		stored, err := s.graphs["agent"].State(t.Context(), graph.Options{Thread: "t"})
-		must(t, err)
-		contains(t, strings.Join(stored.Channels(), " "), "files_changes")
 		equal(t, "shown", strings.Contains(shown, "files_"), "false")
-		s.refuses(422, "POST /threads/t/state", `{"values":{"files_cleaned":9}}`, "agent's own")
 	})
 }
 
-func TestRunContext(t *testing.T) {
-	type settings struct{ User, Tone string }
-	given := state.Value[settings]("run_context")
+var (
+	visits  = state.Value[int]("visits").ReadOnly()
+	draft   = state.Value[string]("draft").Private()
+	scratch = state.Value[string]("scratch").Internal()
+)
+
+// guarded serves a flow that writes a channel of each kind that is closed to clients.
+func guarded(t *testing.T, test func(*testing.T, *site)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		shop := newShop(t)
-		b := graph.New("flow", script, trail, given)
-		b.Node("ask", func(_ context.Context, t *graph.Task) error {
-			_, err := colour.Ask(t, "door?")
-			trail.Append(t, given.Get(t).User+"/"+given.Get(t).Tone)
-			return err
+		b := graph.New("flow", script, count, visits, draft, scratch)
+		b.Node("visit", func(_ context.Context, t *graph.Task) error {
+			visits.Set(t, visits.Get(t)+1)
+			draft.Set(t, "ours")
+			scratch.Set(t, "hidden")
+			return nil
 		})
-		b.Edge(graph.Start, "ask")
-		g, err := b.Compile(graph.Config{Checkpointer: shop.saver})
-		must(t, err)
-		shop.graphs["flow"] = g
-		s := shop.another()
+		b.Edge(graph.Start, "visit")
+		shop.compile(b)
+		test(t, shop.another())
+	})
+}
 
-		const red = `{"assistant_id":"flow","command":{"resume":"red"}`
-		s.finish(do("") + `,"context":{"user":"ada"},"config":{"configurable":{"user":"no","tone":"dry"}}`)
-		equal(t, "after a resume that has none", s.finish(red + `,"config":{"configurable":{"thread_id":"t"}}`)["trail"], `["ada/dry"]`)
-		equal(t, "stored", s.state().Values["run_context"], `{"User":"ada","Tone":"dry"}`)
+// compile replaces the shop's flow.
+func (s *shop) compile(b *graph.Builder) {
+	g, err := b.Compile(graph.Config{Checkpointer: s.saver})
+	must(s.t, err)
+	s.graphs["flow"] = g
+}
+
+// writes holds each request that writes state, with %s for the values.
+var writes = map[string]string{
+	`{"assistant_id":"flow","input":%s}`:                                     "POST /threads/t/runs/wait",
+	`{"assistant_id":"flow","command":{"update":%s}}`:                        "POST /threads/t/runs/wait",
+	`{"assistant_id":"flow","command":{"goto":{"node":"visit","input":%s}}}`: "POST /threads/t/runs/wait",
+	`{"values":%s}`:                   "POST /threads/t/state",
+	`{"values":%s,"as_node":"visit"}`: "POST /threads/t/state",
+}
+
+func TestClientsCannotWriteClosedChannels(t *testing.T) {
+	guarded(t, func(t *testing.T, s *site) {
+		s.refuses(422, "POST /threads/t/runs", `{"assistant_id":"flow","if_not_exists":"create","input":{"visits":9}}`, "read-only")
 		s.finish(do(""))
-		equal(t, "after one that has its own", s.finish(red + `,"context":{"user":"bo"}`)["trail"], `["ada/dry","bo/"]`)
-		s.refuses(422, "POST /threads/t/runs", do("")+`,"context":{"user":7}}`, "run_context")
-		s.refuses(422, "POST /threads/t/runs", do("")+`,"context":{"key":"secret"}}`, "unknown field")
-		s.ok("POST /runs/wait", say("hi")+`,"context":{"user":7}}`)
+		before := s.ok("GET /threads/t", "").text()
+		equal(t, "an internal channel is shown", strings.Contains(before, "scratch"), "false")
+		for request, route := range writes {
+			s.refuses(422, route, fmt.Sprintf(request, `{"count":1,"visits":9}`), `"visits" is read-only`)
+			s.refuses(422, route, fmt.Sprintf(request, `{"draft":"theirs"}`), `"draft" is private`)
+			s.refuses(422, route, fmt.Sprintf(request, `{"scratch":"hidden"}`), `"scratch" is internal`)
+		}
+		s.refuses(422, "POST /threads/t/state", `{"values":[["visits",9]]}`, "read-only")
+		s.refuses(422, "POST /threads", `{"supersteps":[{"updates":[{"values":{"visits":9}}]}]}`, "not supported")
+		equal(t, "the thread", s.ok("GET /threads/t", "").text(), before)
+	})
+}
+
+func TestClientsMaySendValuesBack(t *testing.T) {
+	guarded(t, func(t *testing.T, s *site) {
+		given := s.finish(`{"assistant_id":"flow","if_not_exists":"create","input":{}`)
+		equal(t, "given", given, `{"draft":"ours","visits":1}`)
+		for request, route := range writes {
+			s.ok(route, fmt.Sprintf(request, `{"count":5, "visits":1.0, "draft":"ours"}`)).text()
+		}
+		equal(t, "after values that had grown old", s.state().Values, `{"count":5,"draft":"ours","visits":3}`)
+		s.refuses(422, "POST /runs/wait", `{"assistant_id":"flow","input":{"visits":1}}`, "read-only")
+	})
+}
+
+func TestAMessageSentBackKeepsWhatClientsAreNotGiven(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		signed := model.Assistant("Hello.", modeltest.Call("look", `{"id": 9007199254740993}`))
+		signed.ID, signed.Parts[0].Opaque = "signed", &model.Opaque{Provider: "test", Data: []byte(`"signature"`)}
+		thread := graph.Options{Thread: "t"}
+		s.finish(say("hi"))
+		_, err := s.graphs["agent"].Update(t.Context(), thread, state.Messages.Of(signed))
+		must(t, err)
+		signature := func() bool {
+			snap, err := s.graphs["agent"].State(t.Context(), thread)
+			must(t, err)
+			return state.Messages.Get(snap)[2].Parts[0].Opaque != nil
+		}
+
+		rounded := strings.Replace(string(s.state().Values["messages"]), "740993", "740992", 1)
+		s.ok("POST /threads/t/state", `{"values":{"messages":`+rounded+`}}`)
+		equal(t, "signed, after it came back", signature(), "true")
+		s.ok("POST /threads/t/state", `{"values":{"messages":`+strings.Replace(rounded, "Hello.", "Goodbye.", 1)+`}}`)
+		equal(t, "signed, after an edit", signature(), "false")
+	})
+}
+
+func TestNotesAreBesideAResult(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.finish(say("hi"))
+		s.ok("POST /threads/t/state", `{"values":{"messages":{"type":"tool","tool_call_id":"c","content":"{}","additional_kwargs":{"notes":["It was edited."]}}}}`)
+		contains(t, string(s.state().Values["messages"]), `"content":"{}","additional_kwargs":{"notes":["It was edited."]}`)
+		contains(t, s.ok("POST /page/thread", `{"thread":"t","conversations":{"":9}}`).text(), `"text":"{}","notes":["It was edited."]`)
 	})
 }

@@ -71,6 +71,15 @@ scenario("every decision reaches the agent", async (world) => {
   await page.goBack();
   await cardOf(page, "reject").getByRole("link").click();
   await sees(page, /Heard: .*declined.*Too old/);
+  await page.locator(".call summary").filter({ hasText: "Rejected" }).click();
+  await sees(page.locator(".call"), "Rejected by user0");
+  await sees(page.locator(".usage"), "test:scripted");
+  await sees(page.locator(".usage"), "0.005");
+  await page.goBack();
+  await cardOf(page, "edit").getByRole("link").click();
+  await page.locator(".call summary").filter({ hasText: "Done, edited" }).click();
+  await sees(page.locator(".call"), "Arguments that it was started with");
+  await shot(page, "decided");
   await page.goBack();
   await press(page, "Clear 4 answered");
   assert.equal(await page.getByRole("article").count(), 1);
@@ -158,10 +167,11 @@ scenario("an answer to a thread that is still running waits its turn", async (wo
   await sees(other, "wants to run");
   await press(mine, "Approve");
   await sees(mine, "Your answer is queued");
-  await sees(other, "Answered or withdrawn elsewhere");
+  await sees(other, "Another answer is queued");
   assert.deepEqual(await world.effects(), ['look {"gate":"slow"}']);
   await world.control("release", { gate: "slow" });
   await sees(mine, /^Approved$/);
+  await sees(other, "Approved by user0");
   await eventually(async () => (await world.effects()).slice(1), ['refund {"amount":1}']);
 });
 
@@ -212,7 +222,7 @@ scenario("a refresh moves no card, and keeps focus and typing", async (world) =>
   await press(cardOf(other, "a"), "Approve");
   await press(cardOf(other, "b"), "Approve");
   await world.ask("d", refund(1));
-  for (const thread of ["a", "b"]) await sees(cardOf(page, thread), "Answered or withdrawn elsewhere");
+  for (const thread of ["a", "b"]) await sees(cardOf(page, thread), "Approved by user1");
   await sees(cardOf(page, "d"), "wants to run");
   assert.deepEqual((await boxes(page.getByRole("article"))).slice(0, 3), before);
   assert.equal(await page.evaluate(() => document.activeElement.value), "Half a thou");
@@ -398,8 +408,8 @@ scenario("the thread view is live", async (world) => {
   await sees(page.locator(".thread > header"), "Done");
   await sees(page, /^Heard: Heard: Heard: ran/);
   const row = (name) => page.getByRole("row", { name }).getByRole("cell").allTextContents();
-  assert.deepEqual(await row("billing"), ["2", "2,000", "100"]);
-  assert.deepEqual((await row("Total")).slice(1), ["6,000", "300"]);
+  assert.deepEqual(await row("billing"), ["2", "2,000", "100", "0.005"]);
+  assert.deepEqual((await row("Total")).slice(1), ["6,000", "300", "0.015"]);
 });
 
 scenario("a long conversation shows its end first", async (world) => {

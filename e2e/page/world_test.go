@@ -62,8 +62,12 @@ func newWorld(t *testing.T, token, prefix string) (*world, error) {
 		return nil, err
 	}
 	t.Cleanup(w.stop)
-	for range 2 {
-		s, err := server.New(w.queue, server.Config{Token: token})
+	for i := range 2 {
+		// Whoever calls the first server is user0, and the second user1.
+		name := func(*http.Request) (server.Principal, error) {
+			return server.Principal{Name: fmt.Sprint("user", i)}, nil
+		}
+		s, err := server.New(w.queue, server.Config{Token: token, Authenticate: name})
 		if err != nil {
 			return nil, err
 		}
@@ -191,6 +195,7 @@ func (w *world) build(db *bolt.DB) error {
 	}
 	support, err := deepagent.New(deepagent.Config{
 		Name: "support", Model: w, Tools: tools, InterruptOn: gates, Checkpointer: db,
+		Prices:            map[string]model.Price{"test:scripted": {Input: 2, Output: 10}},
 		CompiledSubAgents: []compiled.SubAgent{{Name: "billing", Description: "Payments.", Runnable: compiled.Graph(billing)}},
 	})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 // A Reply is what a person says to one interrupt.
 type Reply struct {
-	ID string // the interrupt's
+	ID string // ID is the interrupt's.
 
 	// Decision is for an approval. Text is the reason for Reject, and the
 	// result for Respond.
@@ -25,7 +25,7 @@ type Reply struct {
 
 // A ReplyError says what is wrong with a reply. It is an [ErrInvalid].
 type ReplyError struct {
-	ID      string // the interrupt's
+	ID      string // ID is the interrupt's.
 	Problem string
 }
 

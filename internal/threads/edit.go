@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // maxMetadata keeps a thread's head small, since each of its writes rewrites that.
@@ -64,6 +67,30 @@ func checkMetadata(have, change map[string]string) error {
 		return invalid("a thread's metadata may be 64 KiB, and this would be %d bytes", size)
 	}
 	return nil
+}
+
+// An Edit is a change to a thread's state.
+type Edit struct {
+	// Namespace and Checkpoint say which state is changed, as in [graph.Options].
+	Namespace  string
+	Checkpoint uint64
+
+	// AsNode, if set, is the node that the updates are taken to come from.
+	AsNode  string
+	Updates []state.Update
+}
+
+// Update applies an edit with the thread's graph, and returns the new state. It
+// fails with [queue.ErrBusy] while the thread is running.
+func (t *Thread) Update(ctx context.Context, g *graph.Graph, edit Edit) (*graph.Snapshot, error) {
+	if t.Status == checkpoint.Running {
+		return nil, fmt.Errorf("thread %q: %w: wait for its runs, or cancel them", t.Head.ID, queue.ErrBusy)
+	}
+	at := graph.Options{Thread: t.Head.ID, Namespace: edit.Namespace, Checkpoint: edit.Checkpoint}
+	if edit.AsNode == "" {
+		return g.Update(ctx, at, edit.Updates...)
+	}
+	return g.UpdateAs(ctx, at, edit.AsNode, edit.Updates...)
 }
 
 // Delete cancels a thread's runs, waits for them, and removes the thread.

@@ -6,15 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
-// Submit stores a run. Answers in it must have come from [Answers]. If someone
-// else has given one of them since, the error is [ErrStale].
+// Submit stores a run for the context's principal, who starts it or gives its
+// answers. Those must have come from [Answers]. If someone else has given one of
+// them since, the error is [ErrStale].
 func (s *Service) Submit(ctx context.Context, req queue.Request) (queue.Run, error) {
+	req.Options.Principal = PrincipalOf(ctx).Name
 	run, err := s.queue.Submit(ctx, req)
 	if errors.Is(err, graph.ErrAnswer) {
 		return run, stale("%w", err)
@@ -32,6 +35,20 @@ func (s *Service) Run(ctx context.Context, thread, id string) (queue.Run, error)
 		return run, fmt.Errorf("thread %q: run %q: %w", thread, id, checkpoint.ErrNotFound)
 	}
 	return run, err
+}
+
+// Delay says in a sentence what holds up a run, or returns "" if nothing does.
+func Delay(run queue.Run) string {
+	switch wait := run.Waiting; {
+	case wait == nil:
+		return ""
+	case wait.Reason == queue.ForPause:
+		return "this input waits until the thread's pause is answered"
+	case wait.Reason == queue.ForOutage:
+		return fmt.Sprintf("the run is waiting out an outage, and tries again at %s: %v", wait.Until.UTC().Format(time.RFC3339), wait.Err)
+	default:
+		return fmt.Sprintf("the run waits until it can be saved: %v", wait.Err)
+	}
 }
 
 // OpenRuns returns the runs that have yet to end, newest first. They are those
@@ -71,8 +88,8 @@ func (s *Service) DeleteRun(ctx context.Context, run queue.Run) error {
 
 // StopOptions say how runs are stopped. The zero value cancels them and returns at once.
 type StopOptions struct {
-	Rollback bool // also remove them, with what they saved
-	Wait     bool // return only when they have ended
+	Rollback bool // Rollback also removes the runs, with what they saved.
+	Wait     bool // Wait makes Stop return only when the runs have ended.
 }
 
 // Stop stops runs. Give them newest first, so that none starts because another

@@ -24,8 +24,8 @@ import (
 // A Service gives access to the threads of one saver. It keeps nothing itself.
 type Service struct {
 	archive graph.Archive
-	queue   *queue.Queue            // nil for a service made by Direct
-	graphs  map[string]*graph.Graph // the queue's, by name
+	queue   *queue.Queue            // queue is nil for a service made by Direct.
+	graphs  map[string]*graph.Graph // graphs has the queue's graphs, by name.
 }
 
 // New returns a service for the threads and runs of a queue.

@@ -3,6 +3,7 @@ package threads
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -11,8 +12,8 @@ import (
 // status works out how a thread stands, from its head and its unfinished runs.
 // It is the only place that does.
 func (s *Service) status(ctx context.Context, head checkpoint.Thread, open []queue.Run) (checkpoint.Status, error) {
-	if len(open) > 0 {
-		return checkpoint.Running, nil // or about to be
+	if slices.ContainsFunc(open, isActive) {
+		return checkpoint.Running, nil // A pending run counts as running.
 	}
 	if head.Status != checkpoint.Running {
 		return head.Status, nil
@@ -22,6 +23,12 @@ func (s *Service) status(ctx context.Context, head checkpoint.Thread, open []que
 		return checkpoint.Running, err
 	}
 	return checkpoint.Stopped, nil
+}
+
+// isActive reports whether an unfinished run makes its thread busy. Input that
+// waits behind a pause does not: the thread is paused until someone answers.
+func isActive(run queue.Run) bool {
+	return run.Waiting == nil || run.Waiting.Reason != queue.ForPause
 }
 
 // storedAs returns the status that is stored for every thread that has the given

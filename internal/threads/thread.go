@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -17,7 +18,7 @@ const GraphKey = "graph_id"
 // A Thread is a thread as one request finds it. What its methods read later is
 // never older than its fields. It is not safe for concurrent use.
 type Thread struct {
-	Head checkpoint.Thread // as it is stored
+	Head checkpoint.Thread // This is as it is stored.
 
 	// Status is how the thread stands. Unlike the head's, it allows for queued
 	// runs, and for a process that has died.
@@ -27,7 +28,7 @@ type Thread struct {
 	Open []queue.Run
 
 	service *Service
-	last    *queue.Run // what LastRun has read
+	last    *queue.Run // last caches the result of LastRun.
 }
 
 func (s *Service) newThread(ctx context.Context, head checkpoint.Thread, open []queue.Run) (*Thread, error) {
@@ -40,10 +41,12 @@ func (s *Service) newThread(ctx context.Context, head checkpoint.Thread, open []
 
 // Current returns the queued run that is executing, or is about to.
 func (t *Thread) Current() (queue.Run, bool) {
-	if len(t.Open) == 0 {
-		return queue.Run{}, false
+	for _, run := range slices.Backward(t.Open) {
+		if isActive(run) {
+			return run, true
+		}
 	}
-	return t.Open[len(t.Open)-1], true
+	return queue.Run{}, false
 }
 
 // LastRun returns the newest queued run that began and has ended, or the zero
@@ -151,7 +154,8 @@ func (t *Thread) Children(ctx context.Context) ([]graph.Child, error) {
 // state, which may be nil.
 func (t *Thread) Problem(ctx context.Context, root *graph.Snapshot) (string, error) {
 	if t.Status == checkpoint.Running {
-		return "", nil
+		run, _ := t.Current()
+		return Delay(run), nil
 	}
 	last, err := t.LastRun(ctx)
 	if err != nil {

@@ -72,7 +72,8 @@ func FromApproval(a agent.Approval) Interrupt {
 // Approval is the inverse of [FromApproval]. It reports false for any other interrupt.
 func (in Interrupt) Approval() (agent.Approval, bool) {
 	var r review
-	if json.Unmarshal(in.Value, &r) != nil || len(r.Requests) != 1 || len(r.Configs) != 1 {
+	err := json.Unmarshal(in.Value, &r)
+	if err != nil || len(r.Requests) != 1 || len(r.Configs) != 1 {
 		return agent.Approval{}, false
 	}
 	c := r.Requests[0]
@@ -105,10 +106,11 @@ func ParseDecisions(value json.RawMessage) ([]Decision, error) {
 	var in struct {
 		Decisions []struct {
 			Decision
-			EditedAlt *Action `json:"editedAction"` // as JavaScript front ends write it
+			EditedAlt *Action `json:"editedAction"` // JavaScript front ends use this name.
 		} `json:"decisions"`
 	}
-	if json.Unmarshal(value, &in) != nil || len(in.Decisions) == 0 {
+	err := json.Unmarshal(value, &in)
+	if err != nil || len(in.Decisions) == 0 {
 		return nil, errors.New(`an approval is answered like {"decisions": [{"type": "approve"}]}`)
 	}
 	out := make([]Decision, len(in.Decisions))

@@ -75,12 +75,13 @@ func partsOf(content json.RawMessage) (parts []model.Part, err error) {
 }
 
 func partOf(raw json.RawMessage) (model.Part, error) {
-	var text string
-	if raw[0] == '"' && json.Unmarshal(raw, &text) == nil {
-		return model.Text(text), nil
+	if raw[0] == '"' {
+		var text string
+		err := json.Unmarshal(raw, &text)
+		return model.Text(text), err
 	}
 	var b block
-	err := json.Unmarshal(raw, &b) // which fills in what it can
+	err := json.Unmarshal(raw, &b) // This fills in what it can, even if it fails.
 	switch {
 	case b.Type == "":
 		return model.Part{}, errors.New("content must be a string, or a list of blocks that each have a type")
@@ -88,7 +89,8 @@ func partOf(raw json.RawMessage) (model.Part, error) {
 	case b.Type == "text" && b.Text != nil:
 		return model.Text(*b.Text), nil
 	case b.Type == "image_url" || b.Type == "image":
-		if image, err := b.image(); image != nil || err != nil {
+		image, err := b.image()
+		if image != nil || err != nil {
 			return model.Part{Kind: model.PartImage, Image: image}, err
 		}
 	}
@@ -100,17 +102,23 @@ func partOf(raw json.RawMessage) (model.Part, error) {
 
 // image returns nil if the block has none in a form that is known.
 func (b *block) image() (*model.Image, error) {
-	if b.ImageURL != nil && json.Unmarshal(b.ImageURL, &b.URL) != nil {
-		if err := json.Unmarshal(b.ImageURL, b); err != nil {
+	if b.ImageURL != nil {
+		err := json.Unmarshal(b.ImageURL, &b.URL)
+		if err != nil {
+			err = json.Unmarshal(b.ImageURL, b)
+		}
+		if err != nil {
 			return nil, errors.New(`an image_url must be {"url": "..."}`)
 		}
 	}
 	mediaType, encoded := cmp.Or(b.MimeType, b.MimeTypeAlt), cmp.Or(b.Base64, b.Data)
-	if rest, ok := strings.CutPrefix(b.URL, "data:"); ok {
+	rest, isData := strings.CutPrefix(b.URL, "data:")
+	switch {
+	case isData:
 		mediaType, encoded, _ = strings.Cut(rest, ";base64,")
-	} else if b.URL != "" {
+	case b.URL != "":
 		return &model.Image{URL: b.URL}, nil
-	} else if encoded == "" {
+	case encoded == "":
 		return nil, nil
 	}
 	data, err := base64.StdEncoding.DecodeString(encoded)

@@ -13,7 +13,7 @@ import (
 // A Message is a [model.Message], a piece of one, or the removal of one.
 type Message struct {
 	Type    string          `json:"type"`
-	Role    string          `json:"role,omitempty"` // on input, in place of Type
+	Role    string          `json:"role,omitempty"` // Input may have Role in place of Type.
 	ID      string          `json:"id,omitempty"`
 	Content json.RawMessage `json:"content"`
 	Name    string          `json:"name,omitempty"`
@@ -39,14 +39,19 @@ const (
 // RemoveAll is the id of a removal that empties the conversation.
 const RemoveAll = "__remove_all__"
 
-// Extra holds reasoning apart from the content, which most clients want as a string.
+// Extra holds what goes beside the content, which most clients want as a string.
 type Extra struct {
 	Reasoning string `json:"reasoning_content,omitempty"`
+
+	// Notes, which is ours, holds remarks for the model about a tool's result.
+	Notes []string `json:"notes,omitempty"`
 }
 
-// Response says how a reply ended.
+// Response says how a reply ended, and which model wrote it.
 type Response struct {
 	FinishReason string `json:"finish_reason,omitempty"`
+	Provider     string `json:"model_provider,omitempty"`
+	Model        string `json:"model_name,omitempty"`
 }
 
 // A Call is a [model.Call]. Its Args is an object, or if the model wrote
@@ -99,7 +104,7 @@ var roles = map[string]model.Role{
 
 // Quote returns text as a JSON string.
 func Quote(text string) json.RawMessage {
-	data, _ := json.Marshal(text) // a string always encodes
+	data, _ := json.Marshal(text) // A string always encodes.
 	return data
 }
 
@@ -110,7 +115,8 @@ func FromMessage(m model.Message) Message {
 	case model.RoleAssistant:
 		out.Calls, out.InvalidCalls = []Call{}, []Call{}
 	case model.RoleTool:
-		if out.CallID, out.Status = m.CallID, "success"; m.IsError {
+		out.CallID, out.Status = m.CallID, "success"
+		if m.IsError {
 			out.Status = "error"
 		}
 	}
@@ -118,6 +124,8 @@ func FromMessage(m model.Message) Message {
 		switch c := p.Call; {
 		case p.Kind == model.PartReasoning:
 			out.Extra.Reasoning += p.Text
+		case p.Kind == model.PartNote:
+			out.Extra.Notes = append(out.Extra.Notes, p.Text)
 		case c == nil:
 		case c.Args == "" || json.Valid([]byte(c.Args)) && strings.TrimSpace(c.Args)[0] == '{':
 			out.Calls = append(out.Calls, Call{Type: "tool_call", ID: c.ID, Name: c.Name, Args: json.RawMessage(cmp.Or(c.Args, "{}"))})
@@ -127,7 +135,11 @@ func FromMessage(m model.Message) Message {
 			})
 		}
 	}
-	if out.Response.FinishReason = string(m.Stop); m.Stop == model.StopEnd {
+	if provider, name, ok := strings.Cut(m.Model, ":"); ok {
+		out.Response.Provider, out.Response.Model = provider, name
+	}
+	out.Response.FinishReason = string(m.Stop)
+	if m.Stop == model.StopEnd {
 		out.Response.FinishReason = "stop"
 	}
 	if u := m.Usage; u != (model.Usage{}) {
@@ -176,7 +188,8 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 		return nil
 	case '[':
 		var pair []json.RawMessage
-		if json.Unmarshal(data, &pair) != nil || len(pair) != 2 {
+		err := json.Unmarshal(data, &pair)
+		if err != nil || len(pair) != 2 {
 			return errors.New("a message that is a list must be [role, content]")
 		}
 		*m = Message{Content: pair[1]}
@@ -190,7 +203,8 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 		Path   []string `json:"id"`
 		Fields plain    `json:"kwargs"`
 	}
-	if err = json.Unmarshal(data, &object); len(object.Path) > 0 {
+	err = json.Unmarshal(data, &object)
+	if len(object.Path) > 0 {
 		class := object.Path[len(object.Path)-1]
 		*m = Message(object.Fields)
 		m.Type = cmp.Or(classes[class], class)
@@ -217,6 +231,12 @@ func (m Message) Model() (model.Message, error) {
 		return out, err
 	}
 	out.Parts = append(out.Parts, parts...)
+	for _, note := range m.Extra.Notes {
+		out.Parts = append(out.Parts, model.Part{Kind: model.PartNote, Text: note})
+	}
+	if r := m.Response; r.Provider != "" && r.Model != "" {
+		out.Model = r.Provider + ":" + r.Model
+	}
 	for _, calls := range [][]Call{m.Calls, m.InvalidCalls} {
 		for _, c := range calls {
 			out.Parts = append(out.Parts, model.Part{Kind: model.PartCall, Call: c.model()})
@@ -242,8 +262,11 @@ func (c Call) model() *model.Call {
 		c.Name, c.Args = c.Function.Name, c.Function.Args
 	}
 	args := "{}"
-	if !Absent(c.Args) && json.Unmarshal(c.Args, &args) != nil {
-		args = string(c.Args)
+	if !Absent(c.Args) {
+		// The arguments are a string of JSON, or else the JSON itself.
+		if err := json.Unmarshal(c.Args, &args); err != nil {
+			args = string(c.Args)
+		}
 	}
 	return &model.Call{ID: c.ID, Name: c.Name, Args: args}
 }
@@ -260,7 +283,8 @@ func ToMessages(data json.RawMessage) ([]model.Message, error) {
 	out := make([]model.Message, len(in))
 	for i, m := range in {
 		var err error
-		if out[i], err = m.Model(); err != nil {
+		out[i], err = m.Model()
+		if err != nil {
 			return nil, fmt.Errorf("message %d: %w", i+1, err)
 		}
 	}

@@ -32,7 +32,7 @@ type Problem struct {
 
 // A Failure is why a run failed.
 type Failure struct {
-	Error   string `json:"error"` // the Kind of a queue.Error, or "error"
+	Error   string `json:"error"` // Error is the Kind of a queue.Error, or "error".
 	Message string `json:"message"`
 }
 
@@ -40,7 +40,7 @@ type Failure struct {
 const (
 	ThreadIdle        = "idle"
 	ThreadBusy        = "busy"
-	ThreadInterrupted = "interrupted" // it has work left, and no run
+	ThreadInterrupted = "interrupted" // The thread has work left, and no run.
 	ThreadError       = "error"
 )
 
@@ -52,16 +52,19 @@ type Thread struct {
 	Metadata   Object                 `json:"metadata"`
 	Status     string                 `json:"status"`
 	Values     Object                 `json:"values"`
-	Interrupts map[string][]Interrupt `json:"interrupts"` // by task id
+	Interrupts map[string][]Interrupt `json:"interrupts"` // The keys are task ids.
+
+	// Error is why the thread has not got further, if something went wrong.
+	Error string `json:"error,omitempty"`
 }
 
 // The statuses of a run.
 const (
 	RunPending     = "pending"
 	RunRunning     = "running"
-	RunSuccess     = "success" // finished, or paused
+	RunSuccess     = "success" // The run has finished or paused.
 	RunError       = "error"
-	RunInterrupted = "interrupted" // cancelled
+	RunInterrupted = "interrupted" // The run was cancelled.
 )
 
 // A Run is a submitted run.
@@ -77,8 +80,16 @@ type Run struct {
 	Kwargs      Object    `json:"kwargs"`
 
 	// These are ours.
-	Error  string `json:"error,omitempty"`
-	Paused bool   `json:"paused,omitempty"` // it ended at an interrupt or a breakpoint
+	Error   string `json:"error,omitempty"`
+	Paused  bool   `json:"paused,omitempty"` // It ended at an interrupt or a breakpoint.
+	Waiting *Wait  `json:"waiting,omitempty"`
+}
+
+// A Wait is what holds up a run that has yet to end.
+type Wait struct {
+	Reason  string    `json:"reason"` // Reason is a queue.Reason.
+	Message string    `json:"message"`
+	Until   time.Time `json:"until,omitzero"` // Until is when the run is tried again.
 }
 
 // A RunRequest asks for a run.
@@ -120,7 +131,7 @@ type Config struct {
 
 // A Command continues a thread.
 type Command struct {
-	Resume json.RawMessage `json:"resume,omitempty"` // an answer, or answers by interrupt id
+	Resume json.RawMessage `json:"resume,omitempty"` // Resume is an answer, or answers by interrupt id.
 	Update json.RawMessage `json:"update,omitempty"`
 	Goto   json.RawMessage `json:"goto,omitempty"`
 }
@@ -169,8 +180,8 @@ type Task struct {
 	Path       []string    `json:"path"`
 	Error      *string     `json:"error"`
 	Interrupts []Interrupt `json:"interrupts"`
-	Checkpoint *Checkpoint `json:"checkpoint"` // of its child run
-	State      *State      `json:"state"`      // likewise, on request
+	Checkpoint *Checkpoint `json:"checkpoint"` // Checkpoint is that of the task's child run.
+	State      *State      `json:"state"`      // State is the child run's, if it was asked for.
 	Result     Object      `json:"result"`
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,12 +22,13 @@ var interruptID = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
 // answersOf returns the answers in a command's resume. They all have ids, so
 // that however long the run is queued, none can go to a later question. Snap is
-// the newest state of the thread, or nil if it has none.
-func answersOf(t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage) ([]graph.Answer, error) {
+// the newest state of the thread, or nil if it has none. Pinned says that the
+// request gave that state's checkpoint.
+func (s *server) answersOf(ctx context.Context, t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage, pinned bool) ([]graph.Answer, error) {
 	byID, named := keyedByID(resume)
 	if !named {
 		var err error
-		byID, err = deal(t, snap, resume)
+		byID, err = assignToWaiting(t, snap, resume)
 		if err != nil {
 			return nil, err
 		}
@@ -43,13 +45,26 @@ func answersOf(t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage) 
 		}
 		replies = append(replies, reply)
 	}
-	return threads.Answers(snap, replies...)
+	answers, err := threads.Answers(snap, replies...)
+	if err != nil || named || s.options.BlindApprovals {
+		return answers, err
+	}
+	unambiguous, err := t.Unambiguous(ctx, snap, replies, pinned)
+	if err != nil {
+		return nil, err
+	}
+	if !unambiguous {
+		return nil, web.Refuse(http.StatusConflict, "this approval names no interrupt, and may be meant for an earlier request of this thread. "+
+			`Key it by the id of the interrupt that you were shown: {"command": {"resume": {"<id>": {"decisions": [...]}}}}`)
+	}
+	return answers, nil
 }
 
 // keyedByID reports whether a resume is an object whose keys are all interrupts' ids.
 func keyedByID(resume json.RawMessage) (wire.Object, bool) {
 	var byID wire.Object
-	if err := json.Unmarshal(resume, &byID); err != nil || len(byID) == 0 {
+	err := json.Unmarshal(resume, &byID)
+	if err != nil || len(byID) == 0 {
 		return nil, false
 	}
 	for key := range byID {
@@ -60,8 +75,8 @@ func keyedByID(resume json.RawMessage) (wire.Object, bool) {
 	return byID, true
 }
 
-// deal shares a resume that names no interrupt among those that wait.
-func deal(t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage) (wire.Object, error) {
+// assignToWaiting shares a resume that names no interrupt among those that wait.
+func assignToWaiting(t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage) (wire.Object, error) {
 	ids := threads.IDs(snap)
 	switch {
 	case t.Status == checkpoint.Running:
@@ -72,13 +87,13 @@ func deal(t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage) (wire
 	case len(ids) == 1:
 		return wire.Object{ids[0]: resume}, nil
 	}
-	decisions, _ := wire.ParseDecisions(resume) // or else there are none
+	decisions, _ := wire.ParseDecisions(resume) // An error leaves none, which is refused below.
 	if len(decisions) != len(ids) || len(agent.Approvals(snap)) != len(ids) {
 		return nil, web.Invalid("%d interrupts are waiting, so key each answer by its id, or if all are approvals give one decision for each, in this order: %q", len(ids), ids)
 	}
 	byID := wire.Object{}
 	for i, id := range ids {
-		byID[id], _ = json.Marshal(wire.Decisions{Decisions: decisions[i : i+1]}) // it was decoded from JSON
+		byID[id], _ = json.Marshal(wire.Decisions{Decisions: decisions[i : i+1]}) // It was decoded from JSON.
 	}
 	return byID, nil
 }

@@ -53,15 +53,15 @@ type encoder struct {
 	run  queue.Run
 	view runData
 
-	kinds    graph.EventKind // those that it needs
-	stateful graph.EventKind // those whose frames depend on earlier ones
+	kinds    graph.EventKind // kinds are the events that the encoder needs.
+	stateful graph.EventKind // stateful are the kinds whose frames depend on earlier events.
 
-	drafts     map[string]*draft      // messages part-way, by id
-	sent       map[string]bool        // ids of those that are finished
-	tasks      map[string]*taskResult // under way, by id
-	checkpoint uint64                 // of the outermost values sent last
+	drafts     map[string]*draft      // drafts has the unfinished messages, by id.
+	sent       map[string]bool        // sent has the ids of the finished messages.
+	tasks      map[string]*taskResult // tasks has those under way, by id.
+	checkpoint uint64                 // checkpoint is that of the outermost values that were sent last.
 
-	frames []frame // of the current event
+	frames []frame // frames collects those of the current event.
 }
 
 func newEncoder(run queue.Run, view runData) *encoder {
@@ -141,7 +141,7 @@ func (enc *encoder) encode(e queue.Event) (_ []frame, err error) {
 type taskStart struct {
 	ID         string           `json:"id"`
 	Name       string           `json:"name"`
-	Input      struct{}         `json:"input"` // by which clients know a start
+	Input      struct{}         `json:"input"` // Clients recognise a start by this key.
 	Triggers   []string         `json:"triggers"`
 	Interrupts []wire.Interrupt `json:"interrupts"`
 }

@@ -26,8 +26,8 @@ const heartbeat = 5 * time.Second
 // A follower is a client whose response lasts as long as a run.
 type follower struct {
 	run  queue.Run
-	tied bool   // the run is cancelled if the client leaves
-	beat string // what the client ignores
+	tied bool   // tied is set if the run is cancelled when the client leaves.
+	beat string // beat is the heartbeat's text, which the client ignores.
 }
 
 // follow has body write the response, with heartbeats between its writes. The
@@ -105,7 +105,7 @@ const cancelled = "cancelled"
 func failureOf(last *graph.Snapshot, err error) wire.Failure {
 	if e, ok := errors.AsType[*queue.Error](err); ok {
 		if e.Kind == cancelled && last != nil && last.Status == checkpoint.Failed {
-			return wire.Failure{Error: "error", Message: e.Message} // the context was a node's own
+			return wire.Failure{Error: "error", Message: e.Message} // The cancelled context was a node's own.
 		}
 		return wire.Failure{Error: cmp.Or(e.Kind, "error"), Message: e.Message}
 	}
@@ -146,7 +146,7 @@ func (s *server) wait(w http.ResponseWriter, r *http.Request, run queue.Run, tie
 			data, err = result(snap)
 		}
 		if err != nil {
-			data, _ = json.Marshal(map[string]wire.Failure{wire.ErrorKey: failureOf(snap, err)}) // strings always encode
+			data, _ = json.Marshal(map[string]wire.Failure{wire.ErrorKey: failureOf(snap, err)}) // Strings always encode.
 		}
 		send(append(data, '\n'))
 	})
@@ -155,7 +155,7 @@ func (s *server) wait(w http.ResponseWriter, r *http.Request, run queue.Run, tie
 // result returns a run's last values, with its interrupts if it paused.
 func result(snap *graph.Snapshot) (json.RawMessage, error) {
 	if snap == nil {
-		return json.RawMessage("{}"), nil // pruned
+		return json.RawMessage("{}"), nil // The state has been pruned.
 	}
 	values, err := showValues(&snap.Values)
 	if err == nil && snap.Status == checkpoint.Paused {

@@ -31,7 +31,8 @@ func (d *draft) add(delta model.Delta) {
 	case model.PartCall:
 		i := slices.IndexFunc(d.calls, func(c draftCall) bool { return c.index == delta.Index })
 		if i < 0 {
-			i, d.calls = len(d.calls), append(d.calls, draftCall{index: delta.Index, id: delta.CallID, name: delta.Name})
+			i = len(d.calls)
+			d.calls = append(d.calls, draftCall{index: delta.Index, id: delta.CallID, name: delta.Name})
 		}
 		d.calls[i].args = append(d.calls[i].args, delta.Text...)
 	default:
@@ -42,7 +43,8 @@ func (d *draft) add(delta model.Delta) {
 // soFar returns the draft as a message. A call has no arguments until it has all.
 func (d *draft) soFar(id string) wire.Message {
 	m := model.Assistant(string(d.text))
-	m.ID, m.Parts = id, append(m.Parts, model.Part{Kind: model.PartReasoning, Text: string(d.reasoning)})
+	m.ID = id
+	m.Parts = append(m.Parts, model.Part{Kind: model.PartReasoning, Text: string(d.reasoning)})
 	for _, c := range d.calls {
 		call := &model.Call{ID: c.id, Name: c.name}
 		if json.Valid(c.args) {

@@ -10,8 +10,8 @@ import (
 
 // These are stored in threads' metadata.
 const (
-	assistantKey = "assistant_id"        // of the thread's latest run
-	temporaryKey = "deepgraph_temporary" // marks the thread of a run that was given none
+	assistantKey = "assistant_id"        // This names the assistant of the thread's latest run.
+	temporaryKey = "deepgraph_temporary" // This marks the thread of a run that was given none.
 
 	// jsonMark begins a value that is not a plain string.
 	jsonMark = "json:"
@@ -22,11 +22,12 @@ func storeMetadata(metadata wire.Object) map[string]string {
 	stored := make(map[string]string, len(metadata))
 	for key, raw := range metadata {
 		var text string
-		if json.Unmarshal(raw, &text) == nil && isPlain(text) || wire.Absent(raw) {
+		err := json.Unmarshal(raw, &text)
+		if err == nil && isPlain(text) || wire.Absent(raw) {
 			stored[key] = text
 		} else {
 			b := bytes.NewBufferString(jsonMark)
-			_ = json.Compact(b, raw) // it was decoded from JSON
+			_ = json.Compact(b, raw) // It was decoded from JSON.
 			stored[key] = b.String()
 		}
 	}

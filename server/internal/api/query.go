@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +43,8 @@ func queryBool(r *http.Request, name string) (bool, error) {
 func queryList(r *http.Request, name string) (all []string) {
 	for _, value := range r.URL.Query()[name] {
 		var items []string
-		if json.Unmarshal([]byte(value), &items) != nil && value != "" {
+		err := json.Unmarshal([]byte(value), &items)
+		if err != nil && value != "" {
 			items = []string{value}
 		}
 		all = append(all, items...)
@@ -78,12 +80,6 @@ func (w *window) check() error {
 	return nil
 }
 
-// skip reports whether the list's next item comes before the window.
-func (w *window) skip() bool {
-	w.Offset--
-	return w.Offset >= 0
-}
-
 // holds reports whether have contains want: each of its keys, with a value that
 // contains want's.
 func holds(have, want wire.Object) bool {
@@ -93,6 +89,15 @@ func holds(have, want wire.Object) bool {
 		}
 	}
 	return true
+}
+
+// sameJSON reports whether two valid values are equal once a client has parsed
+// them, which may round numbers and reorder keys.
+func sameJSON(a, b json.RawMessage) bool {
+	var x, y any
+	errA := json.Unmarshal(a, &x)
+	errB := json.Unmarshal(b, &y)
+	return errA == nil && errB == nil && reflect.DeepEqual(x, y)
 }
 
 // tree decodes valid JSON without rounding its numbers, which may be ids.

@@ -12,16 +12,22 @@ import (
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
+// Options are the API's settings. Package server documents them.
+type Options struct {
+	BlindApprovals bool
+}
+
 // A server holds what the API's handlers share.
 type server struct {
 	mux     *web.Mux
 	threads *threads.Service
+	options Options
 	started time.Time
 }
 
 // Route adds the API's routes to a mux.
-func Route(mux *web.Mux, service *threads.Service) {
-	s := &server{mux: mux, threads: service, started: time.Now().UTC()}
+func Route(mux *web.Mux, service *threads.Service, options Options) {
+	s := &server{mux: mux, threads: service, options: options, started: time.Now().UTC()}
 	for pattern, handler := range map[string]web.Handler{
 		"GET /ok":   health,
 		"GET /info": info,
@@ -38,6 +44,8 @@ func Route(mux *web.Mux, service *threads.Service) {
 		"GET /threads/{thread}":    s.getThread,
 		"PATCH /threads/{thread}":  s.patchThread,
 		"DELETE /threads/{thread}": s.deleteThread,
+
+		"GET /threads/{thread}/decisions": s.listDecisions,
 
 		"GET /threads/{thread}/state":              s.getState,
 		"GET /threads/{thread}/state/{checkpoint}": s.getState,

@@ -22,7 +22,7 @@ var runStatuses = map[queue.Status]string{
 
 func showRun(run queue.Run) wire.Run {
 	data := dataOf(run)
-	modes, _ := json.Marshal(data.Modes) // strings always encode
+	modes, _ := json.Marshal(data.Modes) // Strings always encode.
 	shown := wire.Run{
 		RunID: run.ID, ThreadID: run.Thread, AssistantID: assistantID(run.Graph), CreatedAt: run.Created, UpdatedAt: run.Updated,
 		Status: runStatuses[run.Status], Paused: run.Status == queue.Paused, Metadata: data.Metadata, Strategy: string(run.IfBusy),
@@ -30,6 +30,9 @@ func showRun(run queue.Run) wire.Run {
 	}
 	if shown.Metadata == nil {
 		shown.Metadata = wire.Object{}
+	}
+	if wait := run.Waiting; wait != nil {
+		shown.Waiting = &wire.Wait{Reason: string(wait.Reason), Message: threads.Delay(run), Until: wait.Until}
 	}
 	if run.Status == queue.Failed {
 		shown.Error = run.Err.Error()
@@ -76,7 +79,11 @@ func (s *server) listRuns(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		if status != "" && status != runStatuses[run.Status] || part.skip() {
+		if status != "" && status != runStatuses[run.Status] {
+			continue
+		}
+		if part.Offset > 0 {
+			part.Offset--
 			continue
 		}
 		runs = append(runs, showRun(run))

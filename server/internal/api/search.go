@@ -59,7 +59,7 @@ func (s *server) matches(ctx context.Context, q *threadQuery) iter.Seq2[*threads
 			if err == nil {
 				found, err = q.selects(ctx, t)
 			}
-			if err := s.overlook(err); err != nil {
+			if err := s.skipDamage(err); err != nil {
 				yield(nil, err)
 				return
 			}
@@ -105,8 +105,8 @@ func (s *server) candidates(ctx context.Context, q *threadQuery) iter.Seq2[*thre
 	}
 }
 
-// overlook logs an error that is about one thread, which must not hide the rest.
-func (s *server) overlook(err error) error {
+// skipDamage logs an error that is about one thread, which must not hide the rest.
+func (s *server) skipDamage(err error) error {
 	if threads.IsDamage(err) {
 		s.mux.Logger.Warn("a search met a thread that cannot be read", "error", err)
 		return nil
@@ -164,10 +164,10 @@ func (s *server) searchThreads(w http.ResponseWriter, r *http.Request) error {
 func (s *server) selectFields(ctx context.Context, t *threads.Thread, names []string) (wire.Object, error) {
 	wanted := func(name string) bool { return len(names) == 0 || slices.Contains(names, name) }
 	shown := outline(t)
-	if wanted("values") || wanted("interrupts") {
+	if wanted("values") || wanted("interrupts") || wanted("error") {
 		var err error
 		shown, err = showThread(ctx, t)
-		if err := s.overlook(err); err != nil {
+		if err := s.skipDamage(err); err != nil {
 			return nil, err
 		}
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
-	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
@@ -51,9 +50,12 @@ func showState(snap *graph.Snapshot) (shown *wire.State, err error) {
 	if snap == nil {
 		return shown, nil
 	}
-	shown.Checkpoint, shown.Parent = addressOf(snap, snap.Checkpoint), addressOf(snap, snap.Parent)
-	shown.Metadata, shown.CreatedAt = showSource(snap), new(snap.Time.UTC())
-	shown.Next, shown.Interrupts = append(shown.Next, snap.Next()...), wire.FromInterrupts(snap.Interrupts)
+	shown.Checkpoint = addressOf(snap, snap.Checkpoint)
+	shown.Parent = addressOf(snap, snap.Parent)
+	shown.Metadata = showSource(snap)
+	shown.CreatedAt = new(snap.Time.UTC())
+	shown.Next = append(shown.Next, snap.Next()...)
+	shown.Interrupts = wire.FromInterrupts(snap.Interrupts)
 	byID := map[string]wire.Interrupt{}
 	for _, in := range shown.Interrupts {
 		byID[in.ID] = in
@@ -67,7 +69,7 @@ func showState(snap *graph.Snapshot) (shown *wire.State, err error) {
 			task.Error = &t.Error
 		}
 		if t.Done {
-			task.Result = wire.Object{} // its writes are among the values
+			task.Result = wire.Object{} // Its writes are among the values.
 		}
 		if n := len(t.Children); n > 0 {
 			task.Checkpoint = &wire.Checkpoint{ThreadID: snap.Thread, Namespace: t.Children[n-1].Namespace}
@@ -86,8 +88,9 @@ func addChildren(ctx context.Context, t *threads.Thread, shown *wire.State) erro
 		}
 		snap, err := t.State(ctx, task.Checkpoint.Namespace)
 		if errors.Is(err, checkpoint.ErrNotFound) {
-			continue // pruned
-		} else if err != nil {
+			continue // The state has been pruned.
+		}
+		if err != nil {
 			return err
 		}
 		shown.Tasks[i].State, err = showState(snap)
@@ -146,7 +149,15 @@ func (s *server) writeState(w http.ResponseWriter, r *http.Request, address *wir
 	if err != nil {
 		return err
 	}
-	return web.WriteJSON(w, shown)
+	if snap == nil || snap.Status == "" || at.Namespace != "" {
+		return web.WriteJSON(w, shown)
+	}
+	// Only the thread's newest state knows what has been spent.
+	return web.WriteJSON(w, struct {
+		*wire.State
+		Usage    threads.Usage `json:"usage"`
+		RunUsage threads.Usage `json:"run_usage"`
+	}{shown, threads.ThreadUsage(snap), threads.RunUsage(snap)})
 }
 
 func (s *server) updateState(w http.ResponseWriter, r *http.Request) error {
@@ -171,28 +182,20 @@ func (s *server) updateState(w http.ResponseWriter, r *http.Request) error {
 	if g == nil {
 		return web.Refuse(http.StatusBadRequest, "thread %q has no graph here: set graph_id in its metadata to one of %q", t.Head.ID, s.threads.GraphNames())
 	}
-	updates, err := decodeUpdates(g, "values", req.Values)
+	updates, err := s.newDecoder(g, at).decode(r.Context(), "values", req.Values)
 	if err != nil {
 		return err
 	}
-	if t.Status == checkpoint.Running {
-		return fmt.Errorf("thread %q: %w: wait for its runs, or cancel them", t.Head.ID, queue.ErrBusy)
-	}
-	var snap *graph.Snapshot
-	if req.AsNode == "" {
-		snap, err = g.Update(r.Context(), at, updates...)
-	} else {
-		snap, err = g.UpdateAs(r.Context(), at, req.AsNode, updates...)
-	}
+	snap, err := t.Update(r.Context(), g, threads.Edit{Namespace: at.Namespace, Checkpoint: at.Checkpoint, AsNode: req.AsNode, Updates: updates})
 	if err != nil {
-		return blameEdit(err)
+		return asInvalidEdit(err)
 	}
 	return web.WriteJSON(w, map[string]*wire.Checkpoint{"checkpoint": addressOf(snap, snap.Checkpoint)})
 }
 
-// blameEdit takes an error that is not the storage's to be the edit's own, such
+// asInvalidEdit takes an error that is not the storage's to be the edit's own, such
 // as an unknown node or message.
-func blameEdit(err error) error {
+func asInvalidEdit(err error) error {
 	storage := []error{checkpoint.ErrCorrupt, checkpoint.ErrNewerFormat, checkpoint.ErrReadOnly, context.Canceled}
 	if web.StatusOf(err) != http.StatusInternalServerError || slices.ContainsFunc(storage, func(e error) bool { return errors.Is(err, e) }) {
 		return err
@@ -244,7 +247,7 @@ func (s *server) history(w http.ResponseWriter, r *http.Request) error {
 				yield(nil, err)
 				return
 			}
-			source, _ := objectOf(showSource(snap)) // a string and a number always encode
+			source, _ := objectOf(showSource(snap)) // A string and a number always encode.
 			if before.Checkpoint != 0 && snap.Checkpoint >= before.Checkpoint || !holds(source, req.Metadata) {
 				continue
 			}

@@ -56,7 +56,7 @@ func (s *server) joinStream(w http.ResponseWriter, r *http.Request) error {
 // before have "17-1", "17-2" and so on.
 type position struct {
 	event  int
-	frames int // of that event; 0 for all
+	frames int // frames counts those read of that event, and 0 means all.
 }
 
 // parsePosition returns nil for the very start.
@@ -129,12 +129,12 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, enc *encoder, fr
 		if from == nil {
 			first := enc.metadata(1)
 			first.id, from = "0", &position{}
-			_ = send(first) // strings always encode
+			_ = send(first) // Strings always encode.
 		} else {
 			write(nil)
 		}
 		if err := s.relay(ctx, enc, *from, send); err != nil {
-			_ = send(enc.ending(nil, err)...) // likewise
+			_ = send(enc.ending(nil, err)...) // Strings always encode.
 		}
 	})
 }

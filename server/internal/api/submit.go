@@ -26,7 +26,7 @@ type runData struct {
 }
 
 func dataOf(run queue.Run) (d runData) {
-	_ = json.Unmarshal(run.Data, &d) // a Go program's runs have data of its own
+	_ = json.Unmarshal(run.Data, &d) // A Go program's runs have data of its own.
 	if len(d.Modes) == 0 {
 		d.Modes = []string{modeValues}
 	}
@@ -58,10 +58,10 @@ func (s *server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, 
 	// If the client leaves now, we must still learn whether there is a run to cancel.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), submitTimeout)
 	defer cancel()
-	order, err := s.plan(ctx, thread, stateless, &req)
+	queued, err := s.plan(ctx, thread, stateless, &req)
 	if err == nil {
-		order.ID = runID
-		run, err = s.threads.Submit(ctx, order)
+		queued.ID = runID
+		run, err = s.threads.Submit(ctx, queued)
 	}
 	if err != nil {
 		// The request may be a repeat, whose answers are stale because they were taken.
@@ -96,50 +96,61 @@ func checkRun(req *wire.RunRequest) error {
 	)
 }
 
-// plan returns a client's request as the queue takes it.
-func (s *server) plan(ctx context.Context, thread string, stateless bool, req *wire.RunRequest) (order queue.Request, err error) {
-	order.Graph, err = s.graphName(req.AssistantID)
+// plan returns a client's request as the queue takes it. It sets only the options
+// that the client has, since a run that is continued keeps the rest of its own.
+func (s *server) plan(ctx context.Context, thread string, stateless bool, req *wire.RunRequest) (queue.Request, error) {
+	name, err := s.graphName(req.AssistantID)
 	if err != nil {
-		return order, err
+		return queue.Request{}, err
 	}
-	order.IfBusy = queue.Strategy(req.Strategy)
-	order.KeepLaterPause = true
-	order.MustExist, order.Temporary = !stateless && req.IfNotExists != "create", stateless && req.OnCompletion != "keep"
-	order.Data, err = json.Marshal(runData{req.Metadata, req.StreamMode, req.StreamSubgraphs})
+	queued := queue.Request{
+		Graph:          name,
+		IfBusy:         queue.Strategy(req.Strategy),
+		KeepLaterPause: true,
+		MustExist:      !stateless && req.IfNotExists != "create",
+		Temporary:      stateless && req.OnCompletion != "keep",
+	}
+	queued.Data, err = json.Marshal(runData{req.Metadata, req.StreamMode, req.StreamSubgraphs})
 	if err != nil {
-		return order, err
+		return queued, err
 	}
+	queued.Options, err = s.optionsOf(thread, name, req)
+	if err != nil {
+		return queued, err
+	}
+	if queued.Temporary {
+		queued.Options.Metadata[temporaryKey] = "true"
+	}
+	values := s.newDecoder(s.threads.Graph(name), queued.Options)
+	command := cmp.Or(req.Command, &wire.Command{})
+	if req.Input != nil && wire.Absent(command.Resume) && wire.Absent(command.Update) && wire.Absent(command.Goto) {
+		err = s.planStart(ctx, &queued, values, req)
+	} else {
+		err = s.planContinuation(ctx, &queued, values, command)
+	}
+	return queued, err
+}
+
+// optionsOf returns the point in the thread that a request addresses, and its limits.
+func (s *server) optionsOf(thread, name string, req *wire.RunRequest) (graph.Options, error) {
 	var configured string
-	_ = json.Unmarshal(req.Config.Configurable["checkpoint_id"], &configured) // if it is there
-	at, err := locate(thread, req.Checkpoint, cmp.Or(req.CheckpointID, configured))
+	_ = json.Unmarshal(req.Config.Configurable["checkpoint_id"], &configured) // The key is optional.
+	opts, err := locate(thread, req.Checkpoint, cmp.Or(req.CheckpointID, configured))
 	if err != nil {
-		return order, err
+		return opts, err
 	}
-	order.Input, err = s.inputOf(ctx, order.Graph, &at, req)
-	if err != nil {
-		return order, err
-	}
-	settings, err := contextOf(s.threads.Graph(order.Graph), req)
-	if err != nil {
-		return order, err
-	}
-	if at.Namespace == "" {
-		order.Input = order.Input.With(settings...)
-	}
-	// An empty list becomes nil, so that it leaves the graph's own breakpoints.
-	at.PauseBefore, at.PauseAfter = append(at.PauseBefore, req.InterruptBefore...), append(at.PauseAfter, req.InterruptAfter...)
-	at.StepLimit = req.Config.RecursionLimit
-	at.Metadata = map[string]string{threads.GraphKey: order.Graph, assistantKey: assistantID(order.Graph)}
-	if order.Temporary {
-		at.Metadata[temporaryKey] = "true"
-	}
-	order.Options = at
-	for _, node := range slices.Concat(at.PauseBefore, at.PauseAfter) {
-		if node != "*" {
-			err = cmp.Or(err, checkNode(s.threads.Graph(order.Graph), node))
+	// An empty list becomes nil, so that it leaves the breakpoints as they are.
+	opts.PauseBefore = append(opts.PauseBefore, req.InterruptBefore...)
+	opts.PauseAfter = append(opts.PauseAfter, req.InterruptAfter...)
+	opts.StepLimit = req.Config.RecursionLimit
+	opts.Metadata = map[string]string{threads.GraphKey: name, assistantKey: assistantID(name)}
+	for _, node := range slices.Concat(opts.PauseBefore, opts.PauseAfter) {
+		err := checkNode(s.threads.Graph(name), node)
+		if err != nil && node != "*" {
+			return opts, err
 		}
 	}
-	return order, err
+	return opts, nil
 }
 
 func checkNode(g *graph.Graph, node string) error {
@@ -147,99 +158,4 @@ func checkNode(g *graph.Graph, node string) error {
 		return web.Invalid("there is no node %.64q; there are %q", node, g.Nodes())
 	}
 	return nil
-}
-
-// inputOf returns how a run starts, and adjusts at to suit.
-func (s *server) inputOf(ctx context.Context, name string, at *graph.Options, req *wire.RunRequest) (graph.Input, error) {
-	c := cmp.Or(req.Command, &wire.Command{})
-	if req.Input == nil || !wire.Absent(c.Resume) || !wire.Absent(c.Update) || !wire.Absent(c.Goto) {
-		return s.continuation(ctx, name, at, c)
-	}
-	if at.Namespace != "" {
-		return graph.Input{}, web.Invalid("input goes to the outermost graph, so leave checkpoint_ns empty")
-	}
-	if at.Checkpoint != 0 {
-		t, err := s.threads.Get(ctx, at.Thread)
-		if err != nil {
-			return graph.Input{}, err
-		}
-		if _, err := t.StateAt(ctx, "", at.Checkpoint); err != nil {
-			return graph.Input{}, err
-		}
-	}
-	at.Abandon = true
-	updates, err := updatesOf(s.threads.Graph(name), req.Input)
-	return graph.With(updates...), err
-}
-
-// continuation is inputOf for a run that has no new input.
-func (s *server) continuation(ctx context.Context, name string, at *graph.Options, c *wire.Command) (in graph.Input, err error) {
-	g := s.threads.Graph(name)
-	updates, badUpdate := decodeUpdates(g, "command.update", c.Update)
-	targets, badGoto := decodeTargets(g, c.Goto)
-	t, err := s.threads.Get(ctx, at.Thread)
-	if err := cmp.Or(badUpdate, badGoto, err); err != nil {
-		return in, err
-	}
-	owner, err := t.GraphName(ctx)
-	if err != nil {
-		return in, err
-	}
-	if owner != name && s.threads.Graph(owner) != nil {
-		return in, web.Invalid("thread %q was last run by assistant %q, so %q cannot continue it", at.Thread, owner, name)
-	}
-	newest, err := t.State(ctx, at.Namespace)
-	if err != nil {
-		return in, err
-	}
-	past := at.Checkpoint != 0 && (newest == nil || newest.Checkpoint != at.Checkpoint)
-	switch answering := !wire.Absent(c.Resume); {
-	case answering && past:
-		err = web.Refuse(http.StatusConflict, "the thread has moved on from that checkpoint, so its interrupts cannot be answered")
-	case answering:
-		var answers []graph.Answer
-		answers, err = answersOf(t, newest, c.Resume)
-		in = graph.Resume(answers...)
-	case past:
-		_, err = t.StateAt(ctx, at.Namespace, at.Checkpoint)
-		return graph.Replay().With(updates...).And(targets...), err
-	case newest == nil && len(t.Open) == 0:
-		err = web.Invalid("thread %q has never run, so there is nothing to continue: give it input", at.Thread)
-	default:
-		in = graph.Resume()
-	}
-	at.Namespace, at.Checkpoint = "", 0
-	return in.With(updates...).And(targets...), err
-}
-
-// decodeTargets reads a node's name, a {node, input} to send, or a list of those.
-func decodeTargets(g *graph.Graph, raw json.RawMessage) (targets []graph.Target, err error) {
-	var items []json.RawMessage
-	_ = json.Unmarshal(wire.List(raw), &items) // which fails only if there is none
-	for _, item := range items {
-		var send struct {
-			Node  string          `json:"node"`
-			Input json.RawMessage `json:"input"`
-			Args  json.RawMessage `json:"args"` // as JavaScript's Send has it
-		}
-		if json.Unmarshal(item, &send.Node) == nil {
-			targets = append(targets, graph.Goto(send.Node))
-		} else {
-			if err := web.Decode("command.goto", item, &send); err != nil {
-				return nil, err
-			}
-			if wire.Absent(send.Input) {
-				send.Input = send.Args
-			}
-			args, err := decodeUpdates(g, "the input in command.goto", send.Input)
-			if err != nil {
-				return nil, err
-			}
-			targets = append(targets, graph.Send(send.Node, args...))
-		}
-		if err := checkNode(g, send.Node); err != nil && send.Node != graph.End {
-			return nil, err
-		}
-	}
-	return targets, nil
 }

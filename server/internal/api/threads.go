@@ -67,7 +67,8 @@ func showThread(ctx context.Context, t *threads.Thread) (wire.Thread, error) {
 			shown.Interrupts[task.ID] = task.Interrupts
 		}
 	}
-	return shown, nil
+	shown.Error, err = t.Problem(ctx, snap)
+	return shown, err
 }
 
 func (s *server) writeThread(w http.ResponseWriter, r *http.Request, id string) error {
@@ -84,6 +85,22 @@ func (s *server) writeThread(w http.ResponseWriter, r *http.Request, id string) 
 
 func (s *server) getThread(w http.ResponseWriter, r *http.Request) error {
 	return s.writeThread(w, r, r.PathValue("thread"))
+}
+
+func (s *server) listDecisions(w http.ResponseWriter, r *http.Request) error {
+	t, err := s.namedThread(r)
+	if err != nil {
+		return err
+	}
+	snap, err := t.State(r.Context(), "")
+	if err != nil {
+		return err
+	}
+	decisions, err := t.Decisions(r.Context(), snap)
+	if err != nil {
+		return err
+	}
+	return web.WriteJSON(w, decisions)
 }
 
 func (s *server) createThread(w http.ResponseWriter, r *http.Request) error {

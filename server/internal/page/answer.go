@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -25,17 +26,18 @@ var errRunGone = web.Refuse(http.StatusNotFound, "the run that carried the answe
 // An answerRequest is what a card sends.
 type answerRequest struct {
 	Thread, Interrupt string
-	Run               string // the id for the run, so that the request can be repeated
+	Run               string // The page chooses the run's id, so that it can repeat the request.
 
-	Decision agent.Decision // for an approval
-	Text     string         // a reason or a response
-	JSON     string         // edited arguments, or the answer to a question
+	Decision agent.Decision // Decision is set for an approval.
+	Text     string         // Text is a reason or a response.
+	JSON     string         // JSON is edited arguments, or the answer to a question.
 }
 
 // A receipt is for an answer that is stored. Until it is accepted, it may
 // yet turn out to have come second.
 type receipt struct {
-	Accepted bool `json:"accepted"`
+	Accepted bool           `json:"accepted"`
+	Decision agent.Decision `json:"decision,omitempty"` // This is as it is stored.
 }
 
 func (s *server) answer(w http.ResponseWriter, r *http.Request) error {
@@ -57,7 +59,7 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return s.confirmAnswer(w, r, run)
+	return s.confirmAnswer(w, r, run, req.Interrupt)
 }
 
 // checkAnswer says what has become of an answer that was queued.
@@ -69,7 +71,7 @@ func (s *server) checkAnswer(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return s.confirmAnswer(w, r, run)
+	return s.confirmAnswer(w, r, run, r.FormValue("interrupt"))
 }
 
 // submitAnswer queues a run that resumes the thread. It sets no options, so the run keeps its own.
@@ -106,10 +108,55 @@ func (s *server) submitAnswer(ctx context.Context, req *answerRequest) (queue.Ru
 	})
 }
 
-// confirmAnswer waits briefly for a run's first event. A run stores its answer
-// before it has any, and one whose answer is refused ends with no state.
-func (s *server) confirmAnswer(w http.ResponseWriter, r *http.Request, run queue.Run) error {
-	ctx, cancel := context.WithTimeout(r.Context(), answerWait)
+// confirmAnswer says whether the thread has stored the answer that a run carries.
+func (s *server) confirmAnswer(w http.ResponseWriter, r *http.Request, run queue.Run, interrupt string) error {
+	ctx := r.Context()
+	begun, err := s.awaitStart(ctx, run)
+	if err != nil {
+		return err
+	}
+	if !begun {
+		return web.WriteJSON(w, receipt{})
+	}
+	// The run is read before the decision, so if it has ended then the decision is final.
+	run, err = s.threads.Run(ctx, run.Thread, run.ID)
+	if err != nil {
+		return err
+	}
+	t, err := s.read(ctx, run.Thread)
+	if err != nil {
+		return err
+	}
+	decisions, err := t.decisions(ctx)
+	if err != nil {
+		return err
+	}
+	// After a rollback, an interrupt has a decision for each time that it was answered.
+	latest := threads.Decision{Stage: threads.StageDropped}
+	for _, d := range decisions {
+		if d.ID == interrupt {
+			latest = d
+		}
+	}
+	switch {
+	case latest.Stage == threads.StageDropped || errors.Is(run.Err, graph.ErrAnswer):
+		return errTooLate
+	case latest.Stage != threads.StageWaiting:
+		return web.WriteJSON(w, receipt{Accepted: true, Decision: latest.Decision})
+	case run.Status.Ended():
+		return notTaken(run.Err)
+	}
+	return web.WriteJSON(w, receipt{})
+}
+
+func notTaken(cause error) error {
+	return web.Invalid("the thread did not take the answer: %w", cmp.Or(cause, errors.New("it asks again")))
+}
+
+// awaitStart waits briefly for a run's first event, and reports whether it came. A
+// run stores its answers before it has any, and one that cannot ends with no state.
+func (s *server) awaitStart(ctx context.Context, run queue.Run) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
 	var first queue.Event
 	var err error
@@ -118,15 +165,15 @@ func (s *server) confirmAnswer(w http.ResponseWriter, r *http.Request, run queue
 	}
 	switch {
 	case first.Kind == 0 && ctx.Err() != nil:
-		return web.WriteJSON(w, receipt{})
+		return false, nil
 	case first.Kind == 0 && errors.Is(err, checkpoint.ErrNotFound):
-		return errRunGone
+		return false, errRunGone
 	case first.Kind == 0:
-		return err
-	case err == nil || first.State != nil:
-		return web.WriteJSON(w, receipt{Accepted: true})
+		return false, err
 	case errors.Is(err, graph.ErrAnswer):
-		return errTooLate
+		return false, errTooLate
+	case err != nil && first.State == nil:
+		return false, notTaken(err)
 	}
-	return web.Invalid("the thread did not take the answer: %w", err)
+	return true, nil
 }

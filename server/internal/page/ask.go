@@ -17,7 +17,7 @@ import (
 type ask struct {
 	ID        string    `json:"id"`
 	Namespace string    `json:"namespace"`
-	Answered  bool      `json:"answered,omitempty"` // by a run that waits its turn
+	Answered  bool      `json:"answered,omitempty"` // Answered is set if a queued run carries an answer.
 	Approval  *approval `json:"approval,omitempty"`
 	Question  *question `json:"question,omitempty"`
 }
@@ -28,7 +28,7 @@ type approval struct {
 	CallID      string           `json:"call_id"`
 	Tool        string           `json:"tool"`
 	Args        string           `json:"args"`
-	Diff []diffLine `json:"diff,omitempty"`
+	Diff        []diffLine       `json:"diff,omitempty"`
 	Description string           `json:"description,omitempty"`
 	Decisions   []agent.Decision `json:"decisions"`
 	InDoubt     bool             `json:"in_doubt,omitempty"`
@@ -45,8 +45,8 @@ type question struct {
 	Key     string   `json:"key"`
 	Value   string   `json:"value"`
 	Schema  string   `json:"schema"`
-	Text    bool     `json:"text,omitempty"`    // the answer is a string
-	Choices []string `json:"choices,omitempty"` // or is one of these
+	Text    bool     `json:"text,omitempty"`    // Text is set if the answer is a string.
+	Choices []string `json:"choices,omitempty"` // Choices lists the answers, if they are few.
 }
 
 func (t *reading) asks(ctx context.Context) ([]ask, error) {
@@ -68,12 +68,12 @@ func (t *reading) asks(ctx context.Context) ([]ask, error) {
 			return nil, err
 		}
 		if a.InDoubt {
-			_, a.Description, _ = strings.Cut(a.Description, "\n\n") // the first paragraph says so, as the page does louder
+			_, a.Description, _ = strings.Cut(a.Description, "\n\n") // The page has its own warning in place of the first paragraph.
 		}
 		asks[i].Approval = &approval{
-Agent: a.Agent, Chain: chain, CallID: a.CallID, Tool: a.Tool, Args: string(a.Args), Diff: diffOf(string(a.Args)),
-Description: a.Description, Decisions: a.Decisions, InDoubt: a.InDoubt, Starts: a.Starts,
-}
+			Agent: a.Agent, Chain: chain, CallID: a.CallID, Tool: a.Tool, Args: string(a.Args), Diff: diffOf(string(a.Args)),
+			Description: a.Description, Decisions: a.Decisions, InDoubt: a.InDoubt, Starts: a.Starts,
+		}
 	}
 	return asks, nil
 }
@@ -84,7 +84,7 @@ func questionOf(in graph.Interrupt) *question {
 		Type string
 		Enum []json.RawMessage
 	}
-	_ = json.Unmarshal(in.Schema, &schema) // any other schema is answered in JSON
+	_ = json.Unmarshal(in.Schema, &schema) // Any other schema is answered in JSON.
 	for _, choice := range schema.Enum {
 		q.Choices = append(q.Choices, string(choice))
 	}
@@ -143,7 +143,7 @@ func (t *reading) task(ctx context.Context, namespace, callID, child string) (st
 	for _, m := range slices.Backward(messages) {
 		calls := m.Calls()
 		if i := slices.IndexFunc(calls, func(c model.Call) bool { return c.ID == callID }); i >= 0 {
-			_ = json.Unmarshal([]byte(calls[i].Args), &args) // only the task tool is sure to have one
+			_ = json.Unmarshal([]byte(calls[i].Args), &args) // Only the task tool is sure to have one.
 			break
 		}
 	}
@@ -157,7 +157,7 @@ func (t *reading) task(ctx context.Context, namespace, callID, child string) (st
 		if m.Role == model.RoleUser {
 			got = m.Text()
 			if args.Description != "" && (got == args.Description || strings.HasSuffix(got, "\n"+args.Description)) {
-				return args.Description, nil // a fork's has a preamble
+				return args.Description, nil // A fork's task comes after a preamble.
 			}
 		}
 	}

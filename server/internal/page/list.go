@@ -40,12 +40,12 @@ func headOf(t *checkpoint.Thread) head {
 
 type listing struct {
 	Threads []head `json:"threads"`
-	Next    string `json:"next"` // the cursor of the next page, if there is one
+	Next    string `json:"next"` // Next is the cursor of the next page, if there is one.
 }
 
 // A cursor is the last thread of a page.
 type cursor struct {
-	Part    uint // the index of its status in the list
+	Part    uint // Part is the index of the thread's status in the list.
 	Created time.Time
 	ID      string
 }
@@ -94,7 +94,8 @@ func (s *server) listThreads(w http.ResponseWriter, r *http.Request) error {
 				list.Next = base64.RawURLEncoding.EncodeToString(data)
 				return web.WriteJSON(w, list)
 			default:
-				list.Threads, last = append(list.Threads, headOf(&t)), cursor{part, t.Created, t.ID}
+				list.Threads = append(list.Threads, headOf(&t))
+				last = cursor{part, t.Created, t.ID}
 			}
 		}
 	}
@@ -110,7 +111,10 @@ type summary struct {
 	Graph      string            `json:"graph,omitempty"`
 	Title      string            `json:"title,omitempty"`
 	Asks       []ask             `json:"asks"`
-	Unreadable string            `json:"unreadable,omitempty"` // why
+	Decisions  []decision        `json:"decisions,omitempty"` // The latest decisions say what became of cards.
+	LastRun    string            `json:"last_run,omitempty"`  // LastRun is the id of the latest run that has ended.
+	Error      string            `json:"error,omitempty"`
+	Unreadable string            `json:"unreadable,omitempty"` // Unreadable says why the thread cannot be read.
 }
 
 func (s *server) summarize(w http.ResponseWriter, r *http.Request) error {
@@ -153,6 +157,22 @@ func (t *reading) summary(ctx context.Context) (summary, error) {
 	s.Graph, err = t.GraphName(ctx)
 	if err != nil {
 		return s, err
+	}
+	last, err := t.LastRun(ctx)
+	if err != nil {
+		return s, err
+	}
+	s.LastRun = last.ID
+	s.Error, err = t.Problem(ctx, t.states[""])
+	if err != nil {
+		return s, err
+	}
+	all, err := t.decisions(ctx)
+	if err != nil {
+		return s, err
+	}
+	for _, d := range all[max(len(all)-maxDecisions, 0):] {
+		s.Decisions = append(s.Decisions, briefDecision(d))
 	}
 	s.Asks, err = t.asks(ctx)
 	return s, err

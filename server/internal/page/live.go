@@ -42,9 +42,9 @@ func (s *server) streamRun(w http.ResponseWriter, r *http.Request) error {
 	opts := queue.StreamOptions{After: after, Events: graph.EventToken | graph.EventTaskStart | graph.EventTaskEnd}
 	for e, err := range s.threads.Stream(ctx, run, opts) {
 		if err != nil && e.Kind != graph.EventEnd {
-			break // the page connects again
+			break // The page connects again.
 		}
-		line, _ := json.Marshal(event{e.Seq, e.Attempt, e.Kind.String(), e.Namespace, e.TaskID, e.MessageID, e.Delta}) // it always encodes
+		line, _ := json.Marshal(event{e.Seq, e.Attempt, e.Kind.String(), e.Namespace, e.TaskID, e.MessageID, e.Delta}) // It always encodes.
 		if err := web.Write(w, append(line, '\n')); err != nil {
 			break
 		}

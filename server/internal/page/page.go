@@ -66,6 +66,6 @@ func serveAsset(w http.ResponseWriter, name string) error {
 	h.Set("Cross-Origin-Opener-Policy", "same-origin")
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-cache")
-	_ = web.Write(w, data) // the client has gone, and cannot be told
+	_ = web.Write(w, data) // The client has gone, and cannot be told.
 	return nil
 }

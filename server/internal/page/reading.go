@@ -11,10 +11,11 @@ import (
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
-// A reading is a thread as one request finds it, with the states that the request has read.
+// A reading is a thread as one request finds it, with what the request has read of it.
 type reading struct {
 	*threads.Thread
-	states map[string]*graph.Snapshot // by namespace
+	states  map[string]*graph.Snapshot // The keys are namespaces.
+	decided []threads.Decision         // This is nil until it has been read.
 }
 
 func (s *server) read(ctx context.Context, id string) (*reading, error) {
@@ -48,4 +49,17 @@ func (t *reading) messages(ctx context.Context, namespace string) ([]model.Messa
 		return nil, err
 	}
 	return state.Messages.Get(snap), nil
+}
+
+// decisions returns every question that the thread has asked, oldest first.
+func (t *reading) decisions(ctx context.Context) ([]threads.Decision, error) {
+	if t.decided != nil {
+		return t.decided, nil
+	}
+	root, err := t.state(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	t.decided, err = t.Decisions(ctx, root)
+	return t.decided, err
 }

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
@@ -15,47 +15,49 @@ import (
 // A detail is what the thread view shows.
 type detail struct {
 	summary
-	Run           string                  `json:"run,omitempty"` // the one to follow
-	Error         string                  `json:"error,omitempty"`
-	Usage         graph.Accounts          `json:"usage,omitempty"`
+	Run           string                  `json:"run,omitempty"` // Run is the id of the run to follow.
+	Usage         threads.Usage           `json:"usage"`
+	RunUsage      threads.Usage           `json:"run_usage"`
 	Children      []childRun              `json:"children"`
-	Conversations map[string]conversation `json:"conversations"` // by namespace
+	Conversations map[string]conversation `json:"conversations"` // The keys are namespaces.
 }
 
 type childRun struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	Key       string `json:"key"` // for a subagent, the id of the call
+	Key       string `json:"key"` // For a subagent, Key is the id of the call.
 }
 
 type conversation struct {
-	Earlier  int       `json:"earlier"` // how many messages are left out
+	Earlier  int       `json:"earlier"` // Earlier counts the messages that are left out.
 	Messages []message `json:"messages"`
 }
 
 // A message leaves out images and providers' opaque data.
 type message struct {
-	ID        string       `json:"id"`
-	Role      model.Role   `json:"role"`
-	Text      string       `json:"text,omitempty"`
-	Reasoning string       `json:"reasoning,omitempty"`
-	Images    int          `json:"images,omitempty"`
-	Calls     []call `json:"calls,omitempty"`
-	CallID    string       `json:"call_id,omitempty"`
-	IsError   bool         `json:"is_error,omitempty"`
+	ID        string     `json:"id"`
+	Role      model.Role `json:"role"`
+	Text      string     `json:"text,omitempty"`
+	Reasoning string     `json:"reasoning,omitempty"`
+	Notes     []string   `json:"notes,omitempty"`
+	Images    int        `json:"images,omitempty"`
+	Calls     []call     `json:"calls,omitempty"`
+	CallID    string     `json:"call_id,omitempty"`
+	IsError   bool       `json:"is_error,omitempty"`
 }
 
 // A call is a tool call, with its diff if it edits a file.
 type call struct {
 	model.Call
-	Diff []diffLine `json:"diff,omitempty"`
+	Diff      []diffLine `json:"diff,omitempty"`
+	Decisions []decision `json:"decisions,omitempty"` // The oldest is first.
 }
 
 func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
 	var req struct {
 		Thread        string
-		Version       string         // of what the page has
-		Conversations map[string]int // how many of each namespace's last messages to send
+		Version       string         // Version is that of what the page already has.
+		Conversations map[string]int // This says how many messages to send, by namespace.
 	}
 	if err := web.ReadJSON(w, r, &req); err != nil {
 		return err
@@ -63,7 +65,8 @@ func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
 	t, err := s.read(r.Context(), req.Thread)
 	if errors.Is(err, checkpoint.ErrNotFound) {
 		return web.Refuse(http.StatusNotFound, "there is no thread %q", req.Thread)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	// Runs can come and go with no change to the head.
@@ -71,7 +74,8 @@ func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	version := fmt.Sprintln(headOf(&t.Head).Version, t.Status, last.ID, len(t.Open))
+	current, _ := t.Current()
+	version := fmt.Sprintln(headOf(&t.Head).Version, t.Status, last.ID, current.ID, threads.Delay(current))
 	if req.Version == version {
 		return web.WriteJSON(w, map[string]bool{"unchanged": true})
 	}
@@ -89,11 +93,15 @@ func (t *reading) detail(ctx context.Context, wanted map[string]int) (*detail, e
 		return nil, err
 	}
 	root := t.states[""]
-	d := &detail{summary: brief, Usage: root.ThreadUsage, Children: []childRun{}, Conversations: map[string]conversation{}}
+	d := &detail{
+		summary: brief,
+		Usage:   threads.ThreadUsage(root), RunUsage: threads.RunUsage(root),
+		Children: []childRun{}, Conversations: map[string]conversation{},
+	}
 	if run, ok := t.Current(); ok {
 		d.Run = run.ID
 	}
-	d.Error, err = t.Problem(ctx, root)
+	decisions, err := t.decisions(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +112,8 @@ func (t *reading) detail(ctx context.Context, wanted map[string]int) (*detail, e
 	}
 	namespaces := []string{""}
 	for _, c := range children {
-		d.Children, namespaces = append(d.Children, childRun(c)), append(namespaces, c.Namespace)
+		d.Children = append(d.Children, childRun(c))
+		namespaces = append(namespaces, c.Namespace)
 	}
 	for _, namespace := range namespaces {
 		if wanted[namespace] <= 0 {
@@ -114,25 +123,28 @@ func (t *reading) detail(ctx context.Context, wanted map[string]int) (*detail, e
 		if err != nil {
 			return nil, err
 		}
-		d.Conversations[namespace] = conversationOf(messages, wanted[namespace])
+		d.Conversations[namespace] = conversationOf(messages, wanted[namespace], decisionsByCall(decisions, namespace))
 	}
 	return d, nil
 }
 
-func conversationOf(messages []model.Message, last int) conversation {
+// conversationOf returns the last messages, with the decisions about their calls.
+func conversationOf(messages []model.Message, last int, decisions map[string][]decision) conversation {
 	c := conversation{Earlier: max(len(messages)-last, 0), Messages: []message{}}
 	for c.Earlier > 0 && messages[c.Earlier].Role == model.RoleTool {
-		c.Earlier-- // results stay with their calls
+		c.Earlier-- // Results stay with their calls.
 	}
 	for _, m := range messages[c.Earlier:] {
 		shown := message{ID: m.ID, Role: m.Role, Text: m.Text(), CallID: m.CallID, IsError: m.IsError}
 		for _, c := range m.Calls() {
-shown.Calls = append(shown.Calls, call{Call: c, Diff: diffOf(c.Args)})
-}
+			shown.Calls = append(shown.Calls, call{Call: c, Diff: diffOf(c.Args), Decisions: decisions[c.ID]})
+		}
 		for _, p := range m.Parts {
 			switch p.Kind {
 			case model.PartReasoning:
 				shown.Reasoning += p.Text
+			case model.PartNote:
+				shown.Notes = append(shown.Notes, p.Text)
 			case model.PartImage:
 				shown.Images++
 			}

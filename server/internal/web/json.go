@@ -38,7 +38,7 @@ func writeStatus(w http.ResponseWriter, status int, v any) error {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Content-Length", strconv.Itoa(len(data)+1))
 	w.WriteHeader(status)
-	_ = Write(w, append(data, '\n')) // the client has gone, and cannot be told
+	_ = Write(w, append(data, '\n')) // The client has gone, and cannot be told.
 	return nil
 }
 
@@ -73,7 +73,7 @@ func WriteList[T any](m *Mux, w http.ResponseWriter, r *http.Request, items iter
 			unsent, begun = unsent[:0], true
 		}
 	}
-	_ = Write(w, append(unsent, "]\n"...)) // the client has gone, and cannot be told
+	_ = Write(w, append(unsent, "]\n"...)) // The client has gone, and cannot be told.
 	return nil
 }
 
@@ -89,10 +89,11 @@ func Write(w http.ResponseWriter, data []byte) error {
 			return err
 		}
 	}
-	if err := rc.Flush(); !errors.Is(err, http.ErrNotSupported) {
-		return err
+	err := rc.Flush()
+	if errors.Is(err, http.ErrNotSupported) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // ReadJSON decodes a request's body, which may be empty, into v.
@@ -100,7 +101,8 @@ func ReadJSON(w http.ResponseWriter, r *http.Request, v any) error {
 	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return ErrTooLarge
-	} else if err != nil {
+	}
+	if err != nil {
 		return Refuse(http.StatusBadRequest, "the body did not arrive whole: %w", err)
 	}
 	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF")))
@@ -121,7 +123,8 @@ func Decode(what string, data []byte, v any) error {
 			what += ": " + e.Field
 		}
 		return Invalid("%s must be %s, and is a JSON %s", what, kindName(e.Type), e.Value)
-	} else if err != nil {
+	}
+	if err != nil {
 		return Invalid("%s is not valid: %w", what, err)
 	}
 	return nil

@@ -22,7 +22,7 @@ type Mux struct {
 	Logger *slog.Logger
 
 	routes http.ServeMux
-	open   context.Context // ends at Close
+	open   context.Context // This context ends at Close.
 	close  context.CancelFunc
 }
 
@@ -54,7 +54,7 @@ func (m *Mux) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	_ = writeStatus(w, status, wire.Problem{Detail: err.Error()}) // a string always encodes
+	_ = writeStatus(w, status, wire.Problem{Detail: err.Error()}) // A string always encodes.
 }
 
 func (m *Mux) logFailure(r *http.Request, err error) {

@@ -3,15 +3,14 @@
 
 import { get, post, Refusal, sleep } from "./api.js";
 import { announce, button, fill, h, newID, notify } from "./dom.js";
-import { count, threadLink } from "./format.js";
+import { count, outcomeOf, outcomes, threadLink } from "./format.js";
 import { argsEditor, textEditor } from "./forms.js";
 import { indent, quote, stringOf } from "./json.js";
 import { longText, showValue } from "./value.js";
 
-const outcomes = { approve: "Approved", edit: "Approved with changes", reject: "Rejected", respond: "Response sent" };
-
 export class Card {
   settled = false; // it takes no answer
+  queuedElsewhere = false; // another answer is on its way, and may yet be taken or given back
   #sending = false;
   #told = false; // it shows what became of an answer given here
   #sawTaken = false; // and the server has since agreed that it no longer waits
@@ -44,13 +43,27 @@ export class Card {
     else this.#offerAnswers();
   }
 
-  // sync takes the server's latest word on the ask: undefined if it is gone.
-  sync(ask) {
+  // sync takes the server's latest summary of the thread.
+  sync({ asks, decisions = [], last_run: lastRun, error }) {
     if (this.#sending) return;
+    const ask = asks.find(({ id }) => id === this.#ask.id);
     const taken = !ask || ask.answered;
-    if (this.#told && !this.#sawTaken) this.#sawTaken = taken; // a reply may be older than the answer
+    this.queuedElsewhere = !this.#told && Boolean(ask?.answered);
+    if (this.#told && !taken && lastRun && lastRun === this.#attempt.run) {
+      // The run that carried the answer has ended, and has given it back.
+      this.#reopen();
+      fill(this.#problem, `Your answer was not used. ${error ?? ""}`);
+    } else if (this.#told && !this.#sawTaken) this.#sawTaken = taken; // a reply may be older than the answer
     else if (!taken && this.settled) this.#reopen();
-    else if (taken && !this.settled) this.#settle("Answered or withdrawn elsewhere", "gone");
+    else if (taken && !this.#told) this.#settleElsewhere(ask, decisions.findLast(({ id }) => id === this.#ask.id));
+  }
+
+  #settleElsewhere(ask, decision) {
+    let text = "No longer waiting";
+    if (ask) text = "Another answer is queued";
+    else if (decision && decision.stage !== "waiting") text = outcomeOf(decision, " elsewhere");
+    else if (this.settled) return; // the summary has only the latest decisions
+    if (!this.settled || text !== this.#outcome.textContent) this.#settle(text, "gone");
   }
 
   #offerDecisions() {
@@ -120,17 +133,18 @@ export class Card {
     // The same answer keeps its run id, so trying again after a lost reply is safe.
     const key = JSON.stringify(answer);
     if (this.#attempt.key !== key) this.#attempt = { key, run: uuid() };
-    const run = { thread: this.#thread, run: this.#attempt.run };
+    const run = { thread: this.#thread, run: this.#attempt.run, interrupt: this.#ask.id };
     const pressed = document.activeElement;
     let queued = false;
     this.#sending = true;
     fill(this.#problem);
     this.#cover("Sending…", "gone");
     try {
-      let { accepted } = await post("answer", { ...run, interrupt: this.#ask.id, ...answer });
-      if (!accepted) this.#cover("Your answer is queued until the thread is free.", "gone");
-      for (queued = !accepted; !accepted; ) accepted = await confirmed(run);
-      this.#tell(outcomes[answer.decision] ?? "Answer sent", answer.decision === "reject" ? "declined" : "accepted");
+      let receipt = await post("answer", { ...run, ...answer });
+      queued = !receipt.accepted;
+      if (queued) this.#cover("Your answer is queued until the thread is free.", "gone");
+      while (!receipt.accepted) receipt = await receiptOf(run);
+      this.#tell(outcomes[receipt.decision] ?? "Answer sent", receipt.decision === "reject" ? "declined" : "accepted");
     } catch (error) {
       if (error.status === 409) {
         this.#tell("Someone else got there first. Your answer was not used.", "lost");
@@ -190,15 +204,15 @@ export class Card {
   }
 }
 
-// confirmed reports whether a stored answer has now been taken up. It throws if
+// receiptOf asks whether a queued answer has now been taken up. It throws if
 // that will never happen.
-async function confirmed(run) {
+async function receiptOf(run) {
   await sleep(1000);
   try {
-    return (await get("answer", run)).accepted;
+    return await get("answer", run);
   } catch (error) {
     if (error instanceof Refusal && error.status < 500) throw error;
-    return false;
+    return { accepted: false };
   }
 }
 

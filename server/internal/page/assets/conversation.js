@@ -2,12 +2,14 @@
 // the call that started it. Drawing again touches only what has changed.
 
 import { arrange, button, fill, h, prose, write } from "./dom.js";
-import { count } from "./format.js";
+import { count, outcomeOf, when } from "./format.js";
 import { members, stringOf } from "./json.js";
 import { longText, showValue } from "./value.js";
 
 const pageSize = 100; // messages
 const maxOthers = 50; // child runs that belong to no call
+
+const none = [];
 
 const parentOf = (namespace) => namespace.slice(0, Math.max(namespace.lastIndexOf("|"), 0));
 
@@ -67,13 +69,13 @@ export class Conversation {
     write(this.#earlier, `Show earlier messages (${earlier.toLocaleString("en")})`);
     for (const message of messages) {
       if (message.role === "tool" && called.has(message.call_id)) continue;
-      nodes.push(view(`message ${message.id}`, message, () => this.#message(message)).element);
+      nodes.push(view(`message ${message.id}`, { ...message, calls: null }, () => this.#message(message)).element);
       for (const call of message.calls ?? []) {
         const child = newest.get(call.id);
         const own = (ask) => ask.namespace === this.#namespace && ask.approval?.call_id === call.id;
         const waits = asks.some((ask) => own(ask) || (child && ask.namespace.startsWith(child.namespace)));
-        const { element, update } = view(`call ${message.id} ${call.id}`, call, () => callView(call));
-        update(results.get(call.id), waits ? "waiting" : thread.status, child && this.#fold(child, thread, drafts));
+        const { element, update } = view(`call ${message.id} ${call.id}`, [call.name, call.args], () => callView(call));
+        update(results.get(call.id), call.decisions ?? none, waits ? "waiting" : thread.status, child && this.#fold(child, thread, drafts));
         nodes.push(element);
       }
     }
@@ -108,7 +110,7 @@ export class Conversation {
     return h("p", { class: "speaker" }, this.#speakers[role] ?? { system: "System", tool: "Tool result" }[role] ?? role);
   }
 
-  #message({ role, text, reasoning, images }) {
+  #message({ role, text, reasoning, notes, images }) {
     const element = h(
       "div",
       { class: role === "user" ? "message user" : "message" },
@@ -116,6 +118,7 @@ export class Conversation {
       reasoning && h("details", {}, h("summary", {}, "Reasoning"), longText(reasoning, "quiet", prose)),
       text && (role === "assistant" ? h("div", { class: "text" }, prose(text)) : longText(text, "", prose)),
       imageNote(images),
+      showNotes(notes),
     );
     return { element };
   }
@@ -136,13 +139,37 @@ export class Conversation {
 // An image is never loaded: its address could tell someone that it was looked at.
 const imageNote = (n) => n > 0 && h("p", { class: "quiet" }, `${count(n, "image")}, not shown`);
 
+const showNotes = (notes = []) => notes.map((note) => [h("p", { class: "speaker" }, "Note to the model"), longText(note, "quiet", prose)]);
+
+function showDecision(decision) {
+  const { stage, answered, message, ran } = decision;
+  if (stage === "waiting") return null;
+  const sequel = { started: "It was started, and has no result.", finished: "It ran." }[stage];
+  return [
+    h("p", { class: "speaker" }, "Decision"),
+    h("p", {}, outcomeOf(decision), answered && `, ${when(answered)}`, ". ", sequel),
+    message && longText(message, "quiet"),
+    ran && [h("p", { class: "speaker" }, "Arguments that it was started with"), showValue(ran)],
+  ];
+}
+
 // gist returns a few words to know a call by.
 function gist(args) {
   const values = (members(args) ?? []).map(({ json }) => stringOf(json) ?? json);
   return values.join(" · ").slice(0, 200).replace(/[\r\n\t]+/g, " ");
 }
 
-const callStates = { done: "Done", failed: "Error", waiting: "Waiting", running: "Running" };
+// badgeOf returns the class and text of a call's badge. A decision outranks the
+// result, whose text may say anything.
+function badgeOf(message, decision, pending) {
+  if (decision?.decision === "reject") return ["failed", "Rejected"];
+  if (decision?.decision === "respond") return ["", "Answered by a person"];
+  if (message && decision?.stage === "dropped") return ["", "Withdrawn"];
+  const edited = decision?.decision === "edit" ? ", edited" : "";
+  if (message) return message.is_error ? ["failed", `Error${edited}`] : ["done", `Done${edited}`];
+  if (pending === "waiting") return ["waiting", "Waiting"];
+  return pending === "running" ? ["running", `Running${edited}`] : ["", "No result"];
+}
 
 function callView({ name, args, diff }) {
   const badge = h("span", {});
@@ -151,17 +178,20 @@ function callView({ name, args, diff }) {
   const details = h("details", {}, summary, h("div", { class: "inside" }, showValue(args, diff), result));
   const element = h("div", { class: "call" }, details);
   let shown;
-  const update = (message, pending, fold) => {
-    const state = message ? (message.is_error ? "failed" : "done") : pending;
-    const known = message || state === "waiting" || state === "running";
-    badge.className = known ? `badge ${state}` : "badge";
-    write(badge, known ? callStates[state] : "No result");
-    if (message?.text !== shown || (message && !result.firstChild)) {
-      const body = message && [longText(message.text ?? "", "code", prose), imageNote(message.images)];
-      fill(result, message && [h("p", { class: "speaker" }, "Result"), body]);
+  const update = (message, decisions, pending, fold) => {
+    const [kind, label] = badgeOf(message, decisions.at(-1), pending);
+    badge.className = `badge ${kind}`;
+    write(badge, label);
+    if (message !== shown?.message || decisions !== shown?.decisions) {
+      const text = JSON.stringify([message, decisions]);
+      if (text !== shown?.text) fill(result, decisions.map(showDecision), message && showResult(message));
+      shown = { message, decisions, text };
     }
-    shown = message?.text;
     arrange(element, fold ? [details, fold] : [details]);
   };
   return { element, update };
+}
+
+function showResult({ text = "", images, notes }) {
+  return [h("p", { class: "speaker" }, "Result"), longText(text, "code", prose), imageNote(images), showNotes(notes)];
 }

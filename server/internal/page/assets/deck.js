@@ -35,9 +35,10 @@ export class Deck {
     return this.#cards.filter((card) => !card.settled).length;
   }
 
-  // threads are those with a card that waits.
+  // threads are those with a card whose outcome is not yet known.
   get threads() {
-    return [...this.#threads].filter(([, cards]) => [...cards.values()].some((card) => !card.settled)).map(([id]) => id);
+    const open = (card) => !card.settled || card.queuedElsewhere;
+    return [...this.#threads].filter(([, cards]) => [...cards.values()].some(open)).map(([id]) => id);
   }
 
   // sync brings the cards of the given threads up to date, and returns how many it added.
@@ -45,7 +46,7 @@ export class Deck {
     let added = 0;
     for (const thread of summaries) {
       const cards = this.#threads.get(thread.id) ?? new Map();
-      for (const [id, card] of cards) card.sync(thread.asks.find((ask) => ask.id === id));
+      for (const card of cards.values()) card.sync(thread);
       for (const ask of thread.asks) {
         if (ask.answered || cards.has(ask.id)) continue;
         const card = new Card(thread, ask, this.#options);

@@ -18,3 +18,11 @@ export function showStatus(element, { status, asks }) {
   element.className = `badge ${waiting ? "waiting" : status}`;
   write(element, waiting ? "Waiting" : (statuses[status] ?? "Unknown"));
 }
+
+export const outcomes = { approve: "Approved", edit: "Approved with changes", reject: "Rejected", respond: "Response sent" };
+
+// outcomeOf says in a few words what a stored decision was, and whose.
+export function outcomeOf({ stage, decision, by }, orElse = "") {
+  if (stage === "dropped") return "Withdrawn with no answer";
+  return `${outcomes[decision] ?? "Answered"}${by ? ` by ${by}` : orElse}`;
+}

@@ -8,21 +8,30 @@ import { announce, fill, h, write } from "./dom.js";
 import { count, showStatus } from "./format.js";
 import { Live } from "./live.js";
 
-function usageTable(usage) {
-  const accounts = Object.entries(usage ?? {});
-  if (accounts.length === 0) return h("p", { class: "quiet" }, "No model calls so far.");
-  const columns = ["calls", "input", "output"];
-  const row = ([name, used]) =>
-    h("tr", {}, h("th", { scope: "row" }, name), columns.map((c) => h("td", {}, (used[c] ?? 0).toLocaleString("en"))));
-  const total = Object.fromEntries(columns.map((c) => [c, accounts.reduce((sum, [, used]) => sum + (used[c] ?? 0), 0)]));
+const number = (n) => n.toLocaleString("en");
+const money = (n) => n.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: n < 1 ? 6 : 2 });
+
+// usageTable shows accounts by name. Cost has a column only if some model has a price.
+function usageTable(heading, accounts, total) {
+  const columns = [["Calls", "calls", number], ["Tokens in", "input", number], ["Tokens out", "output", number]];
+  if (total.cost > 0) columns.push(["Cost", "cost", money]);
+  const rows = Object.entries(accounts);
+  const row = ([name, used]) => h("tr", {}, h("th", { scope: "row" }, name), columns.map(([, key, show]) => h("td", {}, show(used[key]))));
   return h(
     "table",
     {},
-    h("thead", {}, h("tr", {}, ["Agent", "Calls", "Tokens in", "Tokens out"].map((name) => h("th", { scope: "col" }, name)))),
-    h("tbody", {}, accounts.map(row)),
-    accounts.length > 1 && h("tfoot", {}, row(["Total", total])),
+    h("thead", {}, h("tr", {}, [heading, ...columns.map(([name]) => name)].map((name) => h("th", { scope: "col" }, name)))),
+    h("tbody", {}, rows.map(row)),
+    rows.length > 1 && h("tfoot", {}, row(["Total", total])),
   );
 }
+
+function showUsage({ usage, run_usage: run }) {
+  if (Object.keys(usage.agents).length === 0) return h("p", { class: "quiet" }, "No model calls so far.");
+  return [usageTable("Agent", usage.agents, usage), Object.keys(run.models).length > 0 && usageTable("Model, latest run", run.models, run)];
+}
+
+const usageOf = (thread) => JSON.stringify([thread?.usage, thread?.run_usage]);
 
 export function threadView(id, signal) {
   const title = h("h1", { tabindex: -1 }, "Thread");
@@ -59,7 +68,7 @@ export function threadView(id, signal) {
     if (signal.aborted) return;
     const first = !thread;
     if (!latest.unchanged) {
-      if (first || JSON.stringify(latest.usage) !== JSON.stringify(thread.usage)) fill(usage, usageTable(latest.usage));
+      if (usageOf(latest) !== usageOf(thread)) fill(usage, showUsage(latest));
       [thread, read] = [latest, wanted];
     }
     const added = deck.sync([thread]);

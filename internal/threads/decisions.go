@@ -1,0 +1,103 @@
+package threads
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// A Stage is how far a question, and the call that it guards, have got.
+type Stage string
+
+// The stages.
+const (
+	StageWaiting  Stage = "waiting"
+	StageDropped  Stage = "dropped"  // It stopped waiting with no answer.
+	StageAnswered Stage = "answered" // Nothing has started here because of it.
+	StageStarted  Stage = "started"  // The call is running, or was cut short.
+	StageFinished Stage = "finished" // The call ran and has a result.
+)
+
+// A Decision is a question that a thread has asked, and what became of it. The
+// API and the command print it as it is, so its JSON is part of their interface.
+type Decision struct {
+	ID        string    `json:"id"` // ID is the interrupt's.
+	Namespace string    `json:"namespace"`
+	Stage     Stage     `json:"status"`
+	Asked     time.Time `json:"asked,omitzero"`
+	Answered  time.Time `json:"answered,omitzero"`
+	By        string    `json:"by,omitempty"`
+
+	// These are set for an approval. Args is what was shown, and Ran what the call was started with.
+	Agent    string          `json:"agent,omitempty"`
+	Tool     string          `json:"tool,omitempty"`
+	CallID   string          `json:"call_id,omitempty"`
+	Args     json.RawMessage `json:"args,omitempty"`
+	Decision agent.Decision  `json:"decision,omitempty"`
+	Message  string          `json:"message,omitempty"`
+	Ran      json.RawMessage `json:"ran,omitempty"`
+	Started  time.Time       `json:"started,omitzero"`
+	Finished time.Time       `json:"finished,omitzero"`
+
+	// These are set for any other question.
+	Node   string          `json:"node,omitempty"`
+	Key    string          `json:"key,omitempty"`
+	Value  json.RawMessage `json:"value,omitempty"`
+	Answer json.RawMessage `json:"answer,omitempty"`
+}
+
+// Decisions returns every question that the thread has asked, oldest first. It is
+// the only source for what became of a call. Root is the thread's newest state,
+// which may be nil.
+func (t *Thread) Decisions(ctx context.Context, root *graph.Snapshot) ([]Decision, error) {
+	stored, err := t.service.archive.Decisions(ctx, t.Head.ID)
+	if err != nil {
+		return nil, err
+	}
+	waiting := IDs(root)
+	decisions := make([]Decision, len(stored))
+	latest := map[string]graph.Decision{}
+	for i, d := range stored {
+		// A run may have asked since root was read.
+		waits := slices.Contains(waiting, d.ID) || d.Asked.After(t.Head.Updated)
+		decisions[i] = decisionOf(d, waits)
+		latest[d.ID] = d
+	}
+	// A question that was answered before root was read, and yet waits there, has
+	// been reopened by a rollback. It is listed again.
+	for _, id := range waiting {
+		d := latest[id]
+		if d.Answer != nil && !d.Answered.After(t.Head.Updated) {
+			decisions = append(decisions, decisionOf(graph.Decision{Interrupt: d.Interrupt, Asked: d.Asked}, true))
+		}
+	}
+	return decisions, nil
+}
+
+func decisionOf(stored graph.Decision, waits bool) Decision {
+	d := Decision{ID: stored.ID, Namespace: stored.Namespace, Asked: stored.Asked, Answered: stored.Answered, By: stored.By}
+	ruling, isApproval := agent.RulingOf(stored)
+	if isApproval {
+		d.Agent, d.Tool, d.CallID, d.Args = ruling.Agent, ruling.Tool, ruling.CallID, ruling.Args
+		d.Decision, d.Message, d.Ran = ruling.Decision, ruling.Message, ruling.Ran
+	} else {
+		d.Node, d.Key, d.Value, d.Answer = stored.Node, stored.Key, stored.Value, stored.Answer
+	}
+	switch {
+	case stored.Answer == nil && waits:
+		d.Stage = StageWaiting
+	case stored.Answer == nil:
+		d.Stage = StageDropped
+	case d.Ran == nil:
+		d.Stage = StageAnswered
+	case stored.Finished.IsZero():
+		d.Stage, d.Started = StageStarted, stored.Started
+	default:
+		d.Stage, d.Started, d.Finished = StageFinished, stored.Started, stored.Finished
+	}
+	return d
+}

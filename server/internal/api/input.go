@@ -1,0 +1,101 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server/internal/web"
+)
+
+// planStart completes the queue's request for a run that has new input.
+func (s *server) planStart(ctx context.Context, queued *queue.Request, values *decoder, req *wire.RunRequest) error {
+	at := &queued.Options
+	if at.Namespace != "" {
+		return web.Invalid("input goes to the outermost graph, so leave checkpoint_ns empty")
+	}
+	if at.Checkpoint != 0 {
+		t, err := s.threads.Get(ctx, at.Thread)
+		if err != nil {
+			return err
+		}
+		if _, err := t.StateAt(ctx, "", at.Checkpoint); err != nil {
+			return err
+		}
+	}
+	updates, err := values.object(ctx, req.Input)
+	if err != nil {
+		return err
+	}
+	queued.Input = graph.With(updates...)
+	at.Abandon = true
+	at.Context, err = contextOf(req)
+	return err
+}
+
+// contextOf returns a request's context laid over its configurable, or the zero value if it has neither.
+func contextOf(req *wire.RunRequest) (graph.ContextValue, error) {
+	fields := wire.Object{}
+	maps.Copy(fields, req.Config.Configurable)
+	for _, address := range []string{"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map"} {
+		delete(fields, address)
+	}
+	maps.Copy(fields, req.Context)
+	if len(fields) == 0 && req.Context == nil {
+		return graph.ContextValue{}, nil
+	}
+	raw, err := json.Marshal(fields)
+	return graph.Context[json.RawMessage]().Of(raw), err
+}
+
+// planContinuation completes a request to the queue that resumes or replays a run. Front ends
+// send their context with every request, but the run keeps the one that it has.
+func (s *server) planContinuation(ctx context.Context, queued *queue.Request, values *decoder, c *wire.Command) error {
+	updates, err := values.decode(ctx, "command.update", c.Update)
+	if err != nil {
+		return err
+	}
+	targets, err := values.targets(ctx, c.Goto)
+	if err != nil {
+		return err
+	}
+	at := &queued.Options
+	t, err := s.threads.Get(ctx, at.Thread)
+	if err != nil {
+		return err
+	}
+	owner, err := t.GraphName(ctx)
+	if err != nil {
+		return err
+	}
+	if owner != queued.Graph && s.threads.Graph(owner) != nil {
+		return web.Invalid("thread %q was last run by assistant %q, so %q cannot continue it", at.Thread, owner, queued.Graph)
+	}
+	newest, err := t.State(ctx, at.Namespace)
+	if err != nil {
+		return err
+	}
+
+	answering := !wire.Absent(c.Resume)
+	past := at.Checkpoint != 0 && (newest == nil || newest.Checkpoint != at.Checkpoint)
+	var answers []graph.Answer
+	switch {
+	case answering && past:
+		return web.Refuse(http.StatusConflict, "the thread has moved on from that checkpoint, so its interrupts cannot be answered")
+	case answering:
+		answers, err = s.answersOf(ctx, t, newest, c.Resume, at.Checkpoint != 0)
+	case past:
+		queued.Input = graph.Replay().With(updates...).And(targets...)
+		_, err = t.StateAt(ctx, at.Namespace, at.Checkpoint)
+		return err
+	case newest == nil && len(t.Open) == 0:
+		return web.Invalid("thread %q has never run, so there is nothing to continue: give it input", at.Thread)
+	}
+	queued.Input = graph.Resume(answers...).With(updates...).And(targets...)
+	at.Namespace, at.Checkpoint = "", 0
+	return err
+}
