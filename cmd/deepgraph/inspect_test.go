@@ -71,7 +71,7 @@ func TestShowAnAgentsThread(t *testing.T) {
 var (
 	drafts  = state.List[struct{ Title string }]("drafts")
 	total   = state.Value[int]("total")
-	cleaned = state.Value[int]("files_cleaned") // an agent's bookkeeping
+	cleaned = state.Value[int]("cleaned").Internal()
 	publish = graph.Question[string, bool]{Key: "publish"}
 )
 

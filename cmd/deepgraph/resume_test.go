@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os/user"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -101,6 +103,36 @@ func TestBadDecisionChangesNothing(t *testing.T) {
 
 	equal(t, "the thread", p.run(0, "show", "t", "--json").stdout, before)
 	equal(t, "refunds", shop.refunds(), nil)
+}
+
+func TestARepeatedPrefixDecidesNoOtherCall(t *testing.T) {
+	// Of 17 ids, two start with the same digit. All but one of those are rejected.
+	p, shop, pending := pausedRefunds(t, "1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17")
+	var left string
+	for i, a := range pending {
+		if slices.ContainsFunc(pending[:i], func(b pendingCall) bool { return b.ID[0] == a.ID[0] }) {
+			left = a.ID
+		}
+	}
+	args := []string{"resume", "t"}
+	for _, a := range pending {
+		if a.ID != left {
+			args = append(args, "--reject", a.ID)
+		}
+	}
+	p.run(3, args...)
+	p.run(2, "resume", "t", "--approve", left[:1]).logs("no longer waiting", "whole id")
+	equal(t, "refunds", shop.refunds(), nil)
+}
+
+func TestShowListsDecisions(t *testing.T) {
+	p, _, pending := pausedRefunds(t, "1 2 3")
+	p.run(3, "resume", "t", "--edit", pending[0].ID+`={"order":9}`, "--reject", pending[1].ID+"=too late")
+	me, err := user.Current()
+	must(t, err)
+	p.run(0, "show", "t").prints("started by "+me.Username, `billing refund {"order":1}`, `ran with {"order":9}`, "not run: too late", "MODEL", "openai:")
+	contains(t, p.run(0, "show", "t", "--json").stdout,
+		`"principal":"`+me.Username, `"by":"`+me.Username, `"status":"finished"`, `"ran":{"order":9}`, `"status":"waiting"`, `"cost":0`)
 }
 
 func TestOnlyAllowedDecisions(t *testing.T) {

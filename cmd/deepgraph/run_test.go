@@ -59,7 +59,7 @@ func TestRunPrintsOnlyTheAnswer(t *testing.T) {
 	p.shop()
 	p.model(callThenReport(lookup(7)))
 
-	out := p.run(0, "run", "Is 7 paid?").logs("Thread ", "[agent] lookup order=7", "2 model calls, 20 tokens in, 4 out")
+	out := p.run(0, "run", "Is 7 paid?").logs("Thread ", "[agent] lookup order=7", "2 model calls to openai:test, 20 tokens in, 4 out")
 	equal(t, "stdout", out.stdout, "order 7 is paid\n")
 	equal(t, "the default database exists", p.exists("deepgraph.db"), true)
 	equal(t, "escapes without a terminal", strings.Contains(out.stderr, "\x1b"), false)

@@ -14,11 +14,13 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
 )
 
 var (
 	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
-	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents"})
+	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents", "budget", "prices"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format"}, sharedKeys)
 
 	// A schema with none of these says nothing of a report's shape.
@@ -36,6 +38,8 @@ type File struct {
 	deferTools     []word
 	memory         []string
 	generalPurpose *bool
+	budget         graph.Budget
+	prices         map[string]model.Price
 
 	// workspace is an absolute path, or empty if files are kept in the thread.
 	workspace word
@@ -101,6 +105,8 @@ func (d *decoder) file(f *File, root entry) {
 	if generalPurpose.given() {
 		f.generalPurpose = new(d.boolean(generalPurpose))
 	}
+	f.budget = d.budget(root.get("budget"))
+	f.prices = d.prices(root.get("prices"))
 	f.subagents = d.subagents(root.get("subagents"))
 }
 
@@ -219,7 +225,8 @@ func (d *decoder) rule(e entry) (r files.Rule) {
 	if d.is(mode, kindText) {
 		r.Mode = choose(d, word{mode.text, mode.line}, "mode", files.Allow, files.Deny, files.Interrupt)
 	}
-	if err := files.Permissions(r).Err; err != nil && len(d.problems) == before {
+	err := files.Permissions(r).Err
+	if err != nil && len(d.problems) == before {
 		d.addf(e.line, "in this permission, %v", cause(err))
 	}
 	return r

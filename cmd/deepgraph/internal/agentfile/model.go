@@ -19,15 +19,16 @@ type Provider func(ModelSettings) (model.Model, error)
 
 // ModelSettings are what a file can say of a model.
 type ModelSettings struct {
-	Name          string // without the provider
+	Name          string // Name does not include the provider.
 	BaseURL       string
 	APIKeyEnv     string
 	MaxTokens     int
 	Temperature   *float64
 	ContextWindow int
-	API           string // only for "openai" and "ollama"
+	API           string // API is only for "openai" and "ollama".
 }
 
+// A modelSpec is one model as the file has it. Unset lists the variables that it lacks.
 type modelSpec struct {
 	ModelSettings
 	provider string
@@ -104,7 +105,8 @@ func (d *decoder) modelSettings(s *modelSpec, e entry) {
 	s.ContextWindow = d.tokens(e.get("context_window"))
 
 	temperature := e.get("temperature")
-	if n, ok := d.number(temperature); ok {
+	n, ok := d.number(temperature)
+	if ok {
 		s.Temperature = &n
 		if n < 0 {
 			d.addf(temperature.line, "temperature cannot be negative")
@@ -129,8 +131,9 @@ func (d *decoder) number(e entry) (float64, bool) {
 	}
 	text := string(e.json)
 	if e.kind == kindText {
-		if text = d.expand(e); strings.Contains(text, "${") {
-			return 0, false // expand has noted it
+		text = d.expand(e)
+		if strings.Contains(text, "${") {
+			return 0, false // The unset variable has been noted.
 		}
 	}
 	n, err := strconv.ParseFloat(text, 64)
@@ -146,6 +149,19 @@ func (o *opener) model(s *modelSpec) model.Model {
 	if s == nil {
 		return nil
 	}
+	m := o.makeModel(s)
+	if strings.Contains(s.provider+s.Name, "${") && s.unset != nil {
+		// The model's name is not known, so neither is its price. An agent that
+		// lacks a variable is only described, and needs no limit.
+		o.agent.Config.Budget.Cost = 0
+		return m
+	}
+	o.checkPriced(m, s.line)
+	return m
+}
+
+// makeModel returns an [absentModel] if the real one cannot be made.
+func (o *opener) makeModel(s *modelSpec) model.Model {
 	absent := absentModel{Provider: s.provider, Name: s.Name}
 	if s.unset != nil {
 		o.lack(s.unset...)

@@ -63,6 +63,12 @@ type Agent struct {
 	ServerErr error
 	Partial   bool
 
+	// Budget is the file's. Config has it too, if the agent can be run.
+	Budget graph.Budget
+
+	// Unpriced has a warning for each model that the file's prices leave out.
+	Unpriced []string
+
 	servers *mcp.Client
 
 	// tools holds those of the servers, and builtIn the names of all others.
@@ -87,7 +93,7 @@ func (a *Agent) Close() {
 // Open makes the file's models and connects to its servers. A mistake in the
 // file is an [*Error]. The caller must close the agent.
 func (f *File) Open(ctx context.Context, opts Options) (*Agent, error) {
-	o := &opener{Options: opts, report: report{path: f.path}, file: f, agent: &Agent{Workspace: f.workspace.text}}
+	o := &opener{Options: opts, report: report{path: f.path}, file: f, agent: &Agent{Workspace: f.workspace.text, Budget: f.budget}}
 	if err := o.open(ctx); err != nil {
 		o.agent.Close()
 		return nil, err
@@ -126,11 +132,12 @@ func (f *File) agents() []*agentSpec {
 // each agent has before the names in the file are checked against them.
 func (o *opener) open(ctx context.Context) error {
 	f, c := o.file, &o.agent.Config
-	mainModel := o.model(f.main.model)
 	*c = deepagent.Config{
-		Name: mainName, Model: o.withFallbacks(mainModel, f.main.fallbacks), SystemPrompt: f.main.prompt, Middleware: f.main.middleware(),
+		Name: mainName, SystemPrompt: f.main.prompt, Middleware: f.main.middleware(), Budget: f.budget, Prices: f.prices,
 		Skills: f.main.skills, Memory: f.memory, GeneralPurpose: deepagent.GeneralPurpose{Disabled: f.generalPurpose != nil && !*f.generalPurpose},
 	}
+	mainModel := o.model(f.main.model)
+	c.Model = o.withFallbacks(mainModel, f.main.fallbacks)
 	for _, s := range f.subagents {
 		c.SubAgents = append(c.SubAgents, deepagent.SubAgent{
 			Name: s.name, Description: s.description, SystemPrompt: s.prompt, Model: o.subagentModel(&s.agentSpec, mainModel),

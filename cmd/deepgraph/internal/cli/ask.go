@@ -84,7 +84,7 @@ func (r *runner) reopen(ctx context.Context, shown *graph.Snapshot, replies []th
 		return err
 	}
 	for _, reply := range replies {
-		before, _ := threads.Waiting(shown, reply.ID) // the reply was checked against it
+		before, _ := threads.Waiting(shown, reply.ID) // The reply was checked against it.
 		after, err := threads.Waiting(now, reply.ID)
 		if err != nil || !bytes.Equal(before.Value, after.Value) {
 			approval, _ := agent.ApprovalOf(before)
@@ -99,17 +99,25 @@ func (r *runner) replaced(ctx context.Context, in graph.Interrupt, a agent.Appro
 	var args struct {
 		Path string `json:"file_path"`
 	}
-	if a.Tool != "write_file" || json.Unmarshal(a.Args, &args) != nil {
+	err := json.Unmarshal(a.Args, &args)
+	if err != nil || a.Tool != "write_file" {
 		return nil
 	}
-	if backend := r.agent.Config.Backend; backend != nil {
-		if text, err := files.ReadText(ctx, backend, args.Path, 0); err == nil {
-			return &text
+	backend := r.agent.Config.Backend
+	if backend != nil {
+		text, err := files.ReadText(ctx, backend, args.Path, 0)
+		if err != nil {
+			return nil
 		}
-	} else if snap, err := r.store.State(ctx, graph.Options{Thread: r.thread, Namespace: in.Namespace}); err == nil {
-		if content, ok := files.Channel.Get(snap, path.Join("/", args.Path)); ok {
-			return new(string(content))
-		}
+		return &text
 	}
-	return nil
+	snap, err := r.store.State(ctx, graph.Options{Thread: r.thread, Namespace: in.Namespace})
+	if err != nil {
+		return nil
+	}
+	content, ok := files.Channel.Get(snap, path.Join("/", args.Path))
+	if !ok {
+		return nil
+	}
+	return new(string(content))
 }

@@ -18,15 +18,17 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/skills"
+	"github.com/deepgraph-go/deepgraph/graph"
 )
 
 // A checkView is what check prints, in the shape of its JSON.
 type checkView struct {
-	File      string      `json:"file"`
-	Workspace string      `json:"workspace"`
-	Agents    []agentView `json:"agents"`
-	Warnings  []string    `json:"warnings"`
-	Missing   []string    `json:"missing"`
+	File      string       `json:"file"`
+	Workspace string       `json:"workspace"`
+	Budget    graph.Budget `json:"budget"`
+	Agents    []agentView  `json:"agents"`
+	Warnings  []string     `json:"warnings"`
+	Missing   []string     `json:"missing"`
 	failure
 }
 
@@ -81,7 +83,10 @@ func (a *app) checkCommand() *cobra.Command {
 func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkView {
 	v := &checkView{
 		File: a.file, Workspace: opened.Workspace, Warnings: list(append(opened.Ungated(), opened.Loopholes()...)), Missing: missing(opened),
-		failure: failureOf(opened.ServerErr),
+		Budget: opened.Budget, failure: failureOf(opened.ServerErr),
+	}
+	for _, warning := range opened.Unpriced {
+		v.warnf("%s", warning)
 	}
 	if opened.Partial {
 		v.warnf("not every MCP server was asked for its tools, so the lists may be short and tool names are unchecked")
@@ -160,6 +165,7 @@ func (v *checkView) loadSkills(ctx context.Context, opened *agentfile.Agent, o d
 
 func (a *app) printCheck(v *checkView) error {
 	a.out.Printf("Files: %s", display.Line(cmp.Or(v.Workspace, "in the thread")))
+	a.out.Printf("Budget of each run: %s", describeBudget(v.Budget))
 	for _, view := range v.Agents {
 		title := view.Name
 		if view.Mode != "" {
@@ -176,7 +182,8 @@ func (a *app) printCheck(v *checkView) error {
 				lines = []string{"none"}
 			}
 			for _, line := range lines {
-				rows, label = append(rows, []string{label, line}), ""
+				rows = append(rows, []string{label, line})
+				label = ""
 			}
 		}
 		var gates, rules []string

@@ -24,7 +24,7 @@ import (
 const (
 	exitDone   = 0
 	exitFailed = 1
-	exitUsage  = 2 // or a bad agent file or decision; nothing has changed
+	exitUsage  = 2 // This includes a bad agent file or decision. Nothing has changed.
 	exitPaused = 3
 )
 
@@ -35,12 +35,13 @@ const (
 
 // Env is what the commands need of their process.
 type Env struct {
-	Args           []string // the first is the program's name
+	Args           []string // The first is the program's name.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Providers      map[string]agentfile.Provider
 }
 
+// An app is one run of the program: its streams, its common flags and what it has printed.
 type app struct {
 	Env
 	out, log *display.Screen
@@ -48,10 +49,10 @@ type app struct {
 	file, db string
 	json     bool
 
-	started  bool // the command line was accepted
-	replied  bool // with --json, the one object has been printed
-	prompted bool // the pending approvals have been put to a person
-	status   int  // to exit with, if there is no error
+	started  bool // started is set once the command line has been accepted.
+	replied  bool // replied is set once the one object of --json has been printed.
+	prompted bool // prompted is set once a person has been asked for approvals.
+	status   int  // status is the exit status, unless there is an error.
 }
 
 // A refusal is a mistake in what was asked for.
@@ -90,7 +91,7 @@ func Main(ctx context.Context, env Env) int {
 	}
 	if err == nil && help.Len() > 0 {
 		if cmd.Name() == cobra.ShellCompRequestCmd {
-			a.json = false // that was a flag of the line being completed
+			a.json = false // That was a flag of the line being completed.
 		}
 		err = a.replyText("text", help.String())
 	}
@@ -118,7 +119,7 @@ func (a *app) commands() *cobra.Command {
 			return err
 		},
 	}
-	root.Flags().Bool("version", false, "print the version") // cobra's own would take -v
+	root.Flags().Bool("version", false, "print the version") // Cobra's own would take -v.
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.file, "file", "f", defaultFile, "the agent `file`")
 	flags.StringVar(&a.db, "db", defaultDB, "the `database`: a file, or a postgres:// URL")
@@ -170,7 +171,7 @@ func noFile(cmd *cobra.Command, args []string) error {
 func (a *app) fail(cmd *cobra.Command, err error) int {
 	if a.json && !a.replied {
 		if cmd.Name() == "run" || cmd.Name() == "resume" {
-			_ = a.reply(newResult(threadOf(cmd), nil, err)) // err is the one to report
+			_ = a.reply(newResult(threadOf(cmd), nil, err)) // A failure to print must not hide err.
 		} else {
 			_ = a.reply(map[string]string{"error": err.Error()})
 		}

@@ -42,12 +42,14 @@ func (a *app) completeThread(cmd *cobra.Command, args []string, prefix string) (
 	return a.completeThreads(cmd, args, prefix)
 }
 
-func (a *app) completeThreads(cmd *cobra.Command, _ []string, prefix string) (ids []string, _ cobra.ShellCompDirective) {
-	if s, err := a.openStore(toRead); err == nil {
-		defer s.close()
-		// Completion scripts expand what they are given, so offer only plain words.
-		ids = slices.DeleteFunc(s.threadsLike(cmd.Context(), prefix), func(id string) bool { return display.Command(id) != id })
+func (a *app) completeThreads(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	s, err := a.openStore(toRead)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
+	defer s.close()
+	// Completion scripts expand what they are given, so offer only plain words.
+	ids := slices.DeleteFunc(s.threadsLike(cmd.Context(), prefix), func(id string) bool { return display.Command(id) != id })
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
@@ -55,13 +57,15 @@ func (a *app) completeApprovals(cmd *cobra.Command, args []string, prefix string
 	if len(args) == 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	if s, err := a.openStore(toRead); err == nil {
-		defer s.close()
-		snap, _ := s.State(cmd.Context(), graph.Options{Thread: args[0]}) // without one, there are no approvals
-		for _, p := range agent.Approvals(snap) {
-			if strings.HasPrefix(p.ID, prefix) {
-				ids = append(ids, cobra.CompletionWithDesc(p.ID, display.Line(p.Tool)))
-			}
+	s, err := a.openStore(toRead)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	defer s.close()
+	snap, _ := s.State(cmd.Context(), graph.Options{Thread: args[0]}) // A nil snapshot has no approvals.
+	for _, p := range agent.Approvals(snap) {
+		if strings.HasPrefix(p.ID, prefix) {
+			ids = append(ids, cobra.CompletionWithDesc(p.ID, display.Line(p.Tool)))
 		}
 	}
 	return ids, cobra.ShellCompDirectiveNoFileComp

@@ -36,15 +36,17 @@ func (a *app) copyCommand() *cobra.Command {
 	return cmd
 }
 
+// A copyReport is what copy prints with --json.
 type copyReport struct {
-	Copied  []string     `json:"copied"`
-	Present []string     `json:"present"` // were there already, and the same
-	Skipped []copyExcuse `json:"skipped"`
+	Copied  []string        `json:"copied"`
+	Present []string        `json:"present"` // These were at the target already, and identical.
+	Skipped []skippedThread `json:"skipped"`
 	failure
 }
 
-type copyExcuse struct {
-	Thread string `json:"thread"` // empty if it is too damaged to tell
+// A skippedThread is one that could not be copied, with the reason.
+type skippedThread struct {
+	Thread string `json:"thread"` // It is empty if the thread is too damaged to tell.
 	Error  string `json:"error"`
 }
 
@@ -66,7 +68,8 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 	}
 	defer source.close()
 	for _, id := range ids {
-		if _, err := source.thread(ctx, id); errors.As(err, new(refusal)) {
+		_, err := source.thread(ctx, id)
+		if errors.As(err, new(refusal)) {
 			return err
 		}
 	}
@@ -76,7 +79,7 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 	}
 	defer target.close()
 
-	r := copyReport{Copied: []string{}, Present: []string{}, Skipped: []copyExcuse{}}
+	r := copyReport{Copied: []string{}, Present: []string{}, Skipped: []skippedThread{}}
 	err = r.copyAll(ctx, source, target, ids)
 	for _, s := range r.Skipped {
 		a.log.Printf("Skipped: %s", display.Line(s.Error))
@@ -84,7 +87,8 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 	if err == nil && len(r.Skipped) > 0 {
 		err = fmt.Errorf("%s could not be copied", count(len(r.Skipped), "thread"))
 	}
-	if r.failure = failureOf(err); a.json {
+	r.failure = failureOf(err)
+	if a.json {
 		return cmp.Or(a.reply(r), err)
 	}
 	a.out.Printf("Copied %s to %s.", count(len(r.Copied), "thread"), display.Line(target.name))
@@ -102,12 +106,12 @@ func (r *copyReport) copyAll(ctx context.Context, source, target *store, ids []s
 			case err == nil:
 				ids = append(ids, t.ID)
 			case errors.Is(err, checkpoint.ErrCorrupt):
-				r.Skipped = append(r.Skipped, copyExcuse{t.ID, err.Error()})
+				r.Skipped = append(r.Skipped, skippedThread{t.ID, err.Error()})
 			default:
 				return err
 			}
 		}
-		slices.Reverse(ids) // so that older threads' queued runs stay ahead
+		slices.Reverse(ids) // The queued runs of older threads then stay ahead.
 	}
 	for _, id := range ids {
 		copied, err := copyThread(ctx, source, target, id)
@@ -119,7 +123,7 @@ func (r *copyReport) copyAll(ctx context.Context, source, target *store, ids []s
 		case errors.Is(err, checkpoint.ErrUnavailable), errors.Is(err, checkpoint.ErrFull), errors.Is(err, checkpoint.ErrReadOnly):
 			return err
 		default:
-			r.Skipped = append(r.Skipped, copyExcuse{id, err.Error()})
+			r.Skipped = append(r.Skipped, skippedThread{id, err.Error()})
 		}
 	}
 	return nil
@@ -128,9 +132,10 @@ func (r *copyReport) copyAll(ctx context.Context, source, target *store, ids []s
 // copyThread reports false with no error if the target has the same thread.
 func copyThread(ctx context.Context, source, target *store, id string) (copied bool, _ error) {
 	// A source that cannot be claimed is read as it is. Load notices a change.
-	switch claim, err := source.Saver.Claim(ctx, id, checkpoint.Token{}); {
+	sourceClaim, err := source.Saver.Claim(ctx, id, checkpoint.Token{})
+	switch {
 	case err == nil:
-		defer release(ctx, claim)
+		defer release(ctx, sourceClaim)
 	case !errors.Is(err, checkpoint.ErrReadOnly):
 		return false, err
 	}
@@ -139,12 +144,14 @@ func copyThread(ctx context.Context, source, target *store, id string) (copied b
 		return false, err
 	}
 	// Records carry checksums that only the graph can check.
-	if _, err := source.State(ctx, graph.Options{Thread: id}); errors.Is(err, checkpoint.ErrCorrupt) {
+	_, err = source.State(ctx, graph.Options{Thread: id})
+	if errors.Is(err, checkpoint.ErrCorrupt) {
 		return false, fmt.Errorf("%s: %w", source.name, err)
 	}
 
 	conflict := fmt.Errorf("%s already has a different thread %q; to replace it, first delete it there with prune --delete", target.name, id)
-	switch got, err := load(ctx, target, id); {
+	got, err := load(ctx, target, id)
+	switch {
 	case err == nil && got.equal(want):
 		return false, nil
 	case err == nil:
@@ -167,7 +174,7 @@ func copyThread(ctx context.Context, source, target *store, id string) (copied b
 }
 
 func release(ctx context.Context, claim checkpoint.Claim) {
-	_ = claim.Release(ctx) // at worst it ends with the process
+	_ = claim.Release(ctx) // At worst the claim ends with the process.
 }
 
 // runSaver cannot fail: both kinds of database keep runs.
@@ -208,11 +215,13 @@ func load(ctx context.Context, s *store, id string) (replica, error) {
 }
 
 // loadOutline reads all but the records.
-func loadOutline(ctx context.Context, s *store, id string) (r replica, err error) {
-	if r.head, err = s.Saver.Thread(ctx, id); err == nil {
-		r.runs, err = oldestFirst(s.runSaver().Runs(ctx, checkpoint.RunQuery{Thread: id}))
+func loadOutline(ctx context.Context, s *store, id string) (replica, error) {
+	head, err := s.Saver.Thread(ctx, id)
+	if err != nil {
+		return replica{}, err
 	}
-	return r, err
+	runs, err := oldestFirst(s.runSaver().Runs(ctx, checkpoint.RunQuery{Thread: id}))
+	return replica{head: head, runs: runs}, err
 }
 
 func oldestFirst[T any](newestFirst iter.Seq2[T, error]) (items []T, _ error) {

@@ -6,8 +6,10 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"os/user"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"syscall"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -27,8 +29,8 @@ var errInterrupted = errors.New("interrupted")
 type start struct {
 	input   graph.Input
 	abandon bool
-	pending []agent.Approval // before it
-	answers []graph.Answer   // that input gives
+	pending []agent.Approval // pending has the approvals that waited before the call.
+	answers []graph.Answer   // answers has those that input gives.
 }
 
 // interruptible returns a context that a signal ends. Until stop is called no
@@ -64,7 +66,7 @@ func (a *app) execute(ctx context.Context, thread string, how access, plan func(
 func (a *app) advance(ctx context.Context, thread string, how access, plan func(context.Context, *store) (start, error)) (*graph.Snapshot, error) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	log.SetOutput(a.log) // where the library's warnings go
+	log.SetOutput(a.log) // The library logs its warnings there.
 	log.SetFlags(0)
 
 	opened, err := a.openAgent(ctx, agentfile.Run)
@@ -82,7 +84,7 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 	if err != nil {
 		return nil, err
 	}
-	if err := a.refuseStrangers(opened, next.pending); err != nil {
+	if err := a.checkPending(opened, next.pending); err != nil {
 		return nil, err
 	}
 
@@ -100,9 +102,9 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 	return snap, err
 }
 
-// refuseStrangers keeps a decision from being spent on an agent that could not
+// checkPending keeps a decision from being spent on an agent that could not
 // carry it out, as when the thread was started with another file.
-func (a *app) refuseStrangers(opened *agentfile.Agent, pending []agent.Approval) error {
+func (a *app) checkPending(opened *agentfile.Agent, pending []agent.Approval) error {
 	for _, p := range pending {
 		if !slices.ContainsFunc(opened.Outlines, func(o deepagent.Outline) bool { return o.Name == p.Agent && slices.Contains(o.Tools, p.Tool) }) {
 			return refusef("an approval is waiting for the tool %q of the agent %q, which %s does not have: "+
@@ -116,9 +118,9 @@ func (a *app) refuseStrangers(opened *agentfile.Agent, pending []agent.Approval)
 type runner struct {
 	*app
 	agent  *agentfile.Agent
-	store  *store // replaced after each round of questions
+	store  *store // store is opened again after each round of questions.
 	thread string
-	later  map[string]bool // approvals not to ask about again
+	later  map[string]bool // later has the approvals not to ask about again.
 }
 
 // converse runs the graph, and on a terminal answers its pauses.
@@ -150,7 +152,10 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 	if err != nil {
 		return nil, err
 	}
-	opts := graph.Options{Thread: r.thread, Abandon: from.abandon, Events: display.Events, Metadata: map[string]string{fileKey: file}}
+	opts := graph.Options{
+		Thread: r.thread, Principal: systemUser(), Abandon: from.abandon,
+		Events: display.Events, Metadata: map[string]string{fileKey: file},
+	}
 	progress := r.log.Progress(from.pending, from.answers)
 	defer progress.Close()
 	for e, runErr := range g.Stream(ctx, from.input, opts) {
@@ -160,6 +165,15 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 		}
 	}
 	return snap, err
+}
+
+// systemUser returns the principal of the command's runs and decisions.
+func systemUser() string {
+	u, err := user.Current()
+	if err != nil {
+		return "uid " + strconv.Itoa(os.Getuid()) // A container's user may have no name.
+	}
+	return u.Username
 }
 
 func sameFile(a, b string) bool {

@@ -12,7 +12,8 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-type point struct {
+// A checkpointView is one row of history.
+type checkpointView struct {
 	Checkpoint uint64       `json:"checkpoint"`
 	Parent     uint64       `json:"parent"`
 	Step       int          `json:"step"`
@@ -39,31 +40,32 @@ func (a *app) historyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			points, damage := []point{}, error(nil)
+			views := []checkpointView{}
+			var damage error
 			for snap, err := range thread.History(cmd.Context(), "", 0) {
 				if err != nil {
 					damage = errors.Join(damage, err)
 					continue
 				}
-				p := point{snap.Checkpoint, snap.Parent, snap.Step, snap.Source, snap.Time, []string{}}
+				p := checkpointView{snap.Checkpoint, snap.Parent, snap.Step, snap.Source, snap.Time, []string{}}
 				for _, t := range snap.Tasks {
 					p.Next = append(p.Next, t.Node)
 				}
-				points = append(points, p)
-				if uint(len(points)) == limit {
+				views = append(views, p)
+				if uint(len(views)) == limit {
 					break
 				}
 			}
 			s.close()
 			if a.json {
 				return cmp.Or(a.reply(struct {
-					Thread      string  `json:"thread"`
-					Checkpoints []point `json:"checkpoints"`
+					Thread      string           `json:"thread"`
+					Checkpoints []checkpointView `json:"checkpoints"`
 					failure
-				}{args[0], points, failureOf(damage)}), damage)
+				}{args[0], views, failureOf(damage)}), damage)
 			}
 			rows := [][]string{{"CHECKPOINT", "PARENT", "STEP", "SOURCE", "TIME", "NEXT"}}
-			for _, p := range points {
+			for _, p := range views {
 				rows = append(rows, []string{
 					fmt.Sprint(p.Checkpoint), fmt.Sprint(p.Parent), fmt.Sprint(p.Step), string(p.Source), localTime(p.Time), tally(p.Next),
 				})

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -14,20 +16,38 @@ type hosted struct {
 	graph *graph.Graph
 }
 
-func (a *app) host(ctx context.Context) (_ *hosted, err error) {
-	var h hosted
-	if h.agent, err = a.openAgent(ctx, agentfile.Run); err != nil {
+func (a *app) host(ctx context.Context) (*hosted, error) {
+	opened, err := a.openAgent(ctx, agentfile.Run)
+	if err != nil {
 		return nil, err
 	}
-	if h.store, err = a.openStore(toCreate); err != nil {
-		h.agent.Close()
+	s, err := a.openStore(toCreate)
+	if err != nil {
+		opened.Close()
 		return nil, err
 	}
-	if h.graph, err = h.agent.Graph(h.store.Saver); err != nil {
+	h := &hosted{agent: opened, store: s}
+	h.graph, err = opened.Graph(s.Saver)
+	if err != nil {
 		h.close()
 		return nil, err
 	}
-	return &h, nil
+	return h, nil
+}
+
+// background calls f in a goroutine, and sends its error. A panic becomes that
+// error, so that the runs under way are still drained.
+func background(f func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() {
+		defer func() {
+			if value := recover(); value != nil {
+				result <- fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+			}
+		}()
+		result <- f()
+	}()
+	return result
 }
 
 func (h *hosted) close() {

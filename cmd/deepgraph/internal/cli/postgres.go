@@ -21,15 +21,15 @@ func isURL(db string) bool {
 }
 
 func openPostgres(url string, how access) (*store, error) {
-	ctx := context.Background() // connecting has a limit of its own
+	ctx := context.Background() // Connecting has a limit of its own.
 	var db *postgres.DB
 	var err error
 	if how != toCreate {
-		db, err = postgres.OpenReadOnly(ctx, url) // which makes no tables in the wrong database
+		db, err = postgres.OpenReadOnly(ctx, url) // This makes no tables in a database named by mistake.
 	}
 	if err == nil && how != toRead {
 		if db != nil {
-			_ = db.Close() // it only read
+			_ = db.Close() // Nothing was written.
 		}
 		db, err = postgres.Open(ctx, url)
 	}
@@ -42,8 +42,8 @@ func openPostgres(url string, how access) (*store, error) {
 	return &store{
 		Archive: graph.Archive{Saver: db},
 		name:    db.String(),
-		close:   func() { _ = db.Close() }, // every write is already committed
-		compact: db.Close,                  // the server vacuums by itself
+		close:   func() { _ = db.Close() }, // Every write is already committed.
+		compact: db.Close,                  // The server vacuums by itself.
 	}, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 )
 
+// A pruning is the arguments and flags of prune.
 type pruning struct {
 	names                        []string
 	all, delete, abandon, dryRun bool
@@ -195,10 +196,10 @@ func (a *age) String() string {
 }
 
 func (a *age) Set(text string) error {
-	if days, ok := strings.CutSuffix(text, "d"); ok {
-		if n, err := strconv.ParseUint(days, 10, 32); err == nil {
-			text = fmt.Sprintf("%dh", 24*n)
-		}
+	number, inDays := strings.CutSuffix(text, "d")
+	days, err := strconv.ParseUint(number, 10, 32)
+	if inDays && err == nil {
+		text = fmt.Sprintf("%dh", 24*days)
 	}
 	d, err := time.ParseDuration(text)
 	*a = age(d)

@@ -2,22 +2,24 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // A result is what run and resume print with --json.
 type result struct {
 	Thread    string            `json:"thread"`
-	Status    checkpoint.Status `json:"status"` // done, paused or failed
+	Status    checkpoint.Status `json:"status"` // Status is done, paused or failed.
 	Answer    string            `json:"answer"`
 	Error     string            `json:"error"`
 	Approvals []approval        `json:"approvals"`
-	Usage     usage             `json:"usage"`
+	Usage     threads.Usage     `json:"usage"`
 }
 
 type approval struct {
@@ -26,32 +28,6 @@ type approval struct {
 	Tool    string          `json:"tool"`
 	Args    json.RawMessage `json:"args"`
 	InDoubt bool            `json:"in_doubt"`
-}
-
-type usage struct {
-	account
-	Agents map[string]account `json:"agents"`
-}
-
-type account struct {
-	Calls      int64 `json:"calls"`
-	Input      int64 `json:"input"`
-	Output     int64 `json:"output"`
-	CacheRead  int64 `json:"cache_read"`
-	CacheWrite int64 `json:"cache_write"`
-	Reasoning  int64 `json:"reasoning"`
-}
-
-func accountOf(u graph.Usage) account {
-	return account{u.Calls, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Reasoning}
-}
-
-func usageOf(accounts graph.Accounts) usage {
-	u := usage{accountOf(accounts.Total()), map[string]account{}}
-	for name, spent := range accounts {
-		u.Agents[name] = accountOf(spent)
-	}
-	return u
 }
 
 func approvalsOf(snap *graph.Snapshot) []approval {
@@ -64,9 +40,9 @@ func approvalsOf(snap *graph.Snapshot) []approval {
 
 // newResult describes a run that reached snap, which is nil if it never began.
 func newResult(thread string, snap *graph.Snapshot, err error) result {
-	r := result{Thread: thread, Approvals: approvalsOf(snap), Usage: usageOf(nil)}
+	r := result{Thread: thread, Approvals: approvalsOf(snap), Usage: threads.RunUsage(snap)}
 	if snap != nil {
-		r.Status, r.Usage = snap.Status, usageOf(snap.Usage)
+		r.Status = snap.Status
 	}
 	if err != nil {
 		r.Status, r.Error = checkpoint.Failed, err.Error()
@@ -90,6 +66,9 @@ func (a *app) report(snap *graph.Snapshot, runErr error) error {
 	case checkpoint.Failed:
 		a.status = exitFailed
 		a.printError(runErr)
+		if errors.Is(runErr, graph.ErrBudget) {
+			a.log.Printf("So far: %s. To go further, raise the budget in %s.", describeUsage(r.Usage), display.Line(a.file))
+		}
 		a.log.Printf("The thread is saved. To continue it:\n  %s", a.commandFor("resume", r.Thread, a.file))
 	case checkpoint.Paused:
 		a.status = exitPaused
@@ -102,7 +81,7 @@ func (a *app) report(snap *graph.Snapshot, runErr error) error {
 		a.log.Printf("Paused, with %s waiting.", count(len(pending), "approval"))
 		a.adviseResume(a.log, r.Thread, a.file, pending)
 	default:
-		a.log.Printf("Done: %s, %d tokens in, %d out.", count(r.Usage.Calls, "model call"), r.Usage.Input, r.Usage.Output)
+		a.log.Printf("Done: %s.", describeUsage(r.Usage))
 	}
 	return err
 }

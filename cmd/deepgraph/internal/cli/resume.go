@@ -31,7 +31,7 @@ func (a *app) resumeCommand() *cobra.Command {
 		Use:   "resume THREAD",
 		Short: "Answer approvals, or continue a run that stopped",
 		Long: "Answer a thread's approvals. Each decision may be repeated, and an ID may be\n" +
-			"any prefix that is unique. If one decision is wrong, nothing changes.\n\n" +
+			"any prefix that is unique in the thread. If one is wrong, nothing changes.\n\n" +
 			"With no decision, continue a run that crashed, failed or was cancelled.",
 		Args:              one("THREAD"),
 		ValidArgsFunction: a.completeThread,
@@ -54,7 +54,7 @@ func (a *app) resumeCommand() *cobra.Command {
 	for i, flag := range decisionFlags {
 		// Not a StringSlice, which would split values at commas.
 		cmd.Flags().StringArrayVar(&values[i], string(flag.decision), nil, flag.usage)
-		_ = cmd.RegisterFlagCompletionFunc(string(flag.decision), a.completeApprovals) // the flag exists
+		_ = cmd.RegisterFlagCompletionFunc(string(flag.decision), a.completeApprovals) // The flag exists.
 	}
 	return cmd
 }
@@ -79,7 +79,8 @@ func parseDecision(kind agent.Decision, text string) (decision, error) {
 		problem = "takes ID=TEXT, and the text cannot be empty"
 	case kind == agent.Edit:
 		var object map[string]json.RawMessage
-		if json.Unmarshal([]byte(value), &object) != nil || object == nil {
+		err := json.Unmarshal([]byte(value), &object)
+		if err != nil || object == nil {
 			problem = `takes ID=JSON, with all the arguments as one object, such as 3f2a='{"amount": 5}'`
 		}
 	}
@@ -111,6 +112,17 @@ func (d decision) match(pending []agent.Approval) (agent.Approval, error) {
 	return found[0], nil
 }
 
+// checkPrefix refuses a prefix that also fits an earlier request of the thread. A
+// command that is repeated could otherwise decide a call that no one has seen.
+func (d decision) checkPrefix(found agent.Approval, asked []threads.Decision) error {
+	for _, other := range asked {
+		if other.ID != found.ID && strings.HasPrefix(other.ID, d.prefix) {
+			return refusef("the prefix %q is ambiguous: it also matches %s, which is no longer waiting. Give the whole id", d.prefix, other.ID)
+		}
+	}
+	return nil
+}
+
 func idsOf(approvals []agent.Approval) string {
 	var ids []string
 	for _, a := range approvals {
@@ -140,11 +152,18 @@ func (a *app) planResume(ctx context.Context, s *store, id string, decisions []d
 	if snap == nil {
 		return start{}, refusef("thread %q has never run, so there is nothing to continue", id)
 	}
+	asked, err := t.Decisions(ctx, snap)
+	if err != nil {
+		return start{}, err
+	}
 	pending := agent.Approvals(snap)
 	var replies []threads.Reply
 	for _, d := range decisions {
 		approval, err := d.match(pending)
 		if err != nil {
+			return start{}, err
+		}
+		if err := d.checkPrefix(approval, asked); err != nil {
 			return start{}, err
 		}
 		replies = append(replies, d.reply(approval.ID))

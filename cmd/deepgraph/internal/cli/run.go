@@ -56,7 +56,7 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&thread, "thread", "", "the `ID` of the thread to start or continue (default: a new one)")
 	cmd.Flags().BoolVar(&abandon, "abandon", false, "drop the thread's unfinished work")
-	_ = cmd.RegisterFlagCompletionFunc("thread", a.completeThreads) // the flag exists
+	_ = cmd.RegisterFlagCompletionFunc("thread", a.completeThreads) // The flag exists.
 	return cmd
 }
 

@@ -23,14 +23,15 @@ const (
 	servedName  = "agent"
 	defaultAddr = "127.0.0.1:2024"
 
-	// lastWords is how long clients have to read the end of a run, once the
+	// flushTime is how long clients have to read the end of a run, once the
 	// runs have stopped.
-	lastWords = time.Second
+	flushTime = time.Second
 )
 
 type serveFlags struct {
 	addr     string
 	origins  []string
+	blind    bool
 	drain    time.Duration
 	temporal temporalFlags
 }
@@ -55,6 +56,7 @@ func (a *app) serveCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&f.addr, "addr", defaultAddr, "listen on `HOST:PORT`")
 	cmd.Flags().StringArrayVar(&f.origins, "origin", nil, "let pages of the site at `URL` call the server; may be repeated")
+	cmd.Flags().BoolVar(&f.blind, "blind-approvals", false, "let an approval that names no interrupt go to whatever waits")
 	cmd.Flags().DurationVar(&f.drain, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
 	f.temporal.addTo(cmd, "leave runs to the workers of the Temporal at `HOST:PORT`")
 	return cmd
@@ -66,7 +68,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	slog.SetDefault(slog.New(slog.NewTextHandler(a.log, nil)))
 
 	// Whatever can be refused is, before the queue starts any run.
-	config := server.Config{Token: os.Getenv(tokenVar), Origins: f.origins}
+	config := server.Config{Token: os.Getenv(tokenVar), Origins: f.origins, BlindApprovals: f.blind}
 	if err := config.Err(); err != nil {
 		return refusal{err}
 	}
@@ -91,9 +93,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	}
 
 	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute}
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(listener) }()
-	if err = a.announce("http://" + listener.Addr().String()); err == nil {
+	failed := background(func() error { return web.Serve(listener) })
+	err = a.announce("http://" + listener.Addr().String())
+	if err == nil {
 		select {
 		case err = <-failed:
 		case <-ctx.Done():
@@ -141,28 +143,28 @@ func (a *app) announce(url string) error {
 
 // drain lets each run finish its step. A second signal cuts that short.
 func (a *app) drain(ctx context.Context, f serveFlags, q *queue.Queue, handler *server.Server, web *http.Server) {
-	patience, stop := interruptible(ctx)
+	grace, stop := interruptible(ctx)
 	defer stop()
-	patience, cancel := context.WithTimeout(patience, f.drain)
+	grace, cancel := context.WithTimeout(grace, f.drain)
 	defer cancel()
 
 	idle := make(chan struct{})
-	go func() {
+	background(func() error {
 		defer close(idle)
-		_ = web.Shutdown(ctx) // Close ends it, if nothing else does
-	}()
+		return web.Shutdown(ctx) // Close ends it, if nothing else does.
+	})
 	if f.temporal.addr == "" {
 		a.log.Printf("Stopping once the steps under way have finished. Unfinished runs continue at the next start.")
 	} else {
 		a.log.Printf("Stopping. Runs go on in the workers.")
 	}
-	if q.Shutdown(patience) != nil {
+	if err := q.Shutdown(grace); err != nil {
 		a.log.Printf("Some steps were cancelled, and will start again.")
 	}
 	for _, hangUp := range []func(){handler.Close, func() { _ = web.Close() }} {
 		select {
 		case <-idle:
-		case <-time.After(lastWords):
+		case <-time.After(flushTime):
 		}
 		hangUp()
 	}

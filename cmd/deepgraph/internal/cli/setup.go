@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
-
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 )
 
@@ -29,7 +28,8 @@ func (a *app) initCommand() *cobra.Command {
 		Args:              noFile,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
-			switch err := writeStarter(a.file); {
+			err := writeStarter(a.file)
+			switch {
 			case errors.Is(err, fs.ErrExist):
 				return refusef("%s already exists: name another file with -f", a.file)
 			case err != nil:

@@ -1,14 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,12 +20,15 @@ type threadView struct {
 	threadHead
 	Checkpoint uint64                     `json:"checkpoint"`
 	Messages   []model.Message            `json:"messages"`
-	Values     map[string]json.RawMessage `json:"values"` // the other channels
-	Tasks      []taskView                 `json:"tasks"`  // unfinished
+	Values     map[string]json.RawMessage `json:"values"` // Values has the other channels.
+	Tasks      []taskView                 `json:"tasks"`  // Tasks has the unfinished tasks.
 	Approvals  []approval                 `json:"approvals"`
-	Questions  []questionView             `json:"questions"` // interrupts that are not approvals
+	Questions  []questionView             `json:"questions"` // These are the interrupts that are not approvals.
 	Subagents  []subagentView             `json:"subagents"`
-	Usage      usage                      `json:"usage"`
+	Decisions  []threads.Decision         `json:"decisions"` // These are the decisions of the whole thread.
+	Principal  string                     `json:"principal"` // Principal is who started the latest run.
+	Usage      threads.Usage              `json:"usage"`
+	RunUsage   threads.Usage              `json:"run_usage"`
 
 	pending []agent.Approval
 	past    bool
@@ -60,7 +58,7 @@ func (a *app) showCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:               "show THREAD",
-		Short:             "Show a thread's conversation, pending approvals and usage",
+		Short:             "Show a thread's conversation, approvals, decisions and usage",
 		Args:              one("THREAD"),
 		ValidArgsFunction: a.completeThread,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -118,21 +116,22 @@ func viewOf(ctx context.Context, t *threads.Thread, at uint64) (*threadView, err
 	snap, err := t.StateAt(ctx, "", at)
 	if at != 0 && errors.Is(err, checkpoint.ErrNotFound) {
 		return nil, refusef("thread %q has no checkpoint %d", t.Head.ID, at)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	if snap == nil {
 		return nil, refusef("thread %q has never run, so there is nothing to show", t.Head.ID)
 	}
 	v := &threadView{
-		threadHead: headOf(t), Checkpoint: snap.Checkpoint, Approvals: approvalsOf(snap), Usage: usageOf(snap.ThreadUsage),
+		threadHead: headOf(t), Checkpoint: snap.Checkpoint, Approvals: approvalsOf(snap),
+		Principal: snap.Run.Principal, Usage: threads.ThreadUsage(snap), RunUsage: threads.RunUsage(snap),
 		Tasks: []taskView{}, Questions: []questionView{}, Subagents: []subagentView{}, pending: agent.Approvals(snap), past: at != 0,
 	}
 	v.Values, err = snap.JSON()
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(v.Values, func(name string, _ json.RawMessage) bool { return agent.IsBookkeeping(name) })
 	// Another program may keep something else under that name.
 	v.Messages = list(state.Messages.Get(snap))
 	if snap.Err() == nil {
@@ -148,103 +147,20 @@ func viewOf(ctx context.Context, t *threads.Thread, at uint64) (*threadView, err
 			v.Questions = append(v.Questions, questionView{in.ID, in.Node, in.Key, in.Value})
 		}
 	}
+	newest := snap
+	if at != 0 {
+		newest, err = t.State(ctx, "")
+		if err != nil {
+			return nil, err
+		}
+	}
+	v.Decisions, err = t.Decisions(ctx, newest)
+	if err != nil {
+		return nil, err
+	}
 	children, err := t.Children(ctx)
 	for _, c := range children {
 		v.Subagents = append(v.Subagents, subagentView{c.Key, c.Name})
 	}
 	return v, err
-}
-
-func (a *app) printThread(v *threadView) error {
-	out := a.out
-	status := display.Line(string(v.Status))
-	if v.past {
-		status = fmt.Sprintf("at checkpoint %d", v.Checkpoint)
-	}
-	out.Printf("Thread %s: %s; updated %s", display.Line(v.Thread), status, localTime(v.Updated))
-	a.printMessages(v.Messages)
-
-	var rows [][]string
-	var errs []error
-	section := func(title string) {
-		if len(rows) > 0 {
-			out.Printf("\n%s", title)
-			errs, rows = append(errs, a.table("  ", rows)), nil
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(v.Values)) {
-		value := string(v.Values[name])
-		if len(v.Messages) > 0 {
-			value = display.Clip(value, 100) // the conversation is what matters
-		}
-		rows = append(rows, []string{name, value})
-	}
-	section("State")
-	for _, s := range v.Subagents {
-		rows = append(rows, []string{s.Call, s.Agent})
-	}
-	section("Subagents and child runs (see one with --call)")
-	if len(v.Usage.Agents) > 0 {
-		add := func(name string, u account) {
-			rows = append(rows, []string{name, fmt.Sprint(u.Calls), fmt.Sprint(u.Input), fmt.Sprint(u.CacheRead), fmt.Sprint(u.Output)})
-		}
-		rows = [][]string{{"AGENT", "CALLS", "INPUT", "CACHED", "OUTPUT"}}
-		for _, name := range slices.Sorted(maps.Keys(v.Usage.Agents)) {
-			add(name, v.Usage.Agents[name])
-		}
-		add("(total)", v.Usage.account)
-	}
-	section("Usage")
-	for _, t := range v.Tasks {
-		if t.Error != "" || len(v.pending) == 0 { // else the approvals say more
-			rows = append(rows, []string{t.Node, cmp.Or(t.Error, "-")})
-		}
-	}
-	section("Unfinished tasks and their errors")
-	for _, q := range v.Questions {
-		rows = append(rows, []string{q.ID, q.Node, q.Key, string(q.Value)})
-	}
-	section("Questions")
-	for _, p := range v.pending {
-		out.Printf("")
-		out.Request(display.Request{Approval: p})
-	}
-
-	switch file := v.Metadata[fileKey]; {
-	case len(v.Tasks) == 0 || v.past:
-	case file == "":
-		out.Printf("\nAnother program wrote this thread. Continue it there.")
-	default:
-		if sameFile(file, a.file) {
-			file = a.file
-		}
-		out.Printf("")
-		a.adviseResume(out, v.Thread, file, v.pending)
-	}
-	return errors.Join(errs...)
-}
-
-func (a *app) printMessages(messages []model.Message) {
-	for _, m := range messages {
-		title := string(m.Role)
-		if m.Role == model.RoleTool {
-			title = "result of " + m.Name + " " + m.CallID
-			if m.IsError {
-				title = "error from " + m.Name + " " + m.CallID
-			}
-		}
-		a.out.Printf("\n[%s]", display.Line(title))
-		if text := m.Text(); strings.TrimSpace(text) != "" {
-			a.out.Block("  │ ", text)
-		}
-		for _, p := range m.Parts {
-			switch {
-			case p.Image != nil:
-				a.out.Printf("  (an image)")
-			case p.Call != nil:
-				a.out.Printf("  → %s %s", display.Line(p.Call.Name), display.Line(p.Call.ID))
-				a.out.Block("    │ ", p.Call.Args)
-			}
-		}
-	}
 }

@@ -15,6 +15,10 @@ workspace: ./work
 
 todos: true
 
+# A limit on each run, subagents included. A limit on cost needs prices:
+#   prices: {"provider:model": {input: 1, output: 4}}  # per million tokens
+# budget: {calls: 200, cost: 5}
+
 # Every call that can change something outside the thread waits for your
 # approval, in subagents too. A key can also be a tool's name or a pattern such
 # as shop_*, and false lets those calls through.

@@ -19,12 +19,13 @@ import (
 // A store is the open database. Only this file and postgres.go know its kind.
 type store struct {
 	graph.Archive
-	name string // for messages
+	name string // name is how messages refer to it.
 
-	close   func()       // may be called again
-	compact func() error // closes it too, and gives its free space back
+	close   func()       // close may be called more than once.
+	compact func() error // compact closes it too, and gives its free space back.
 }
 
+// An access is what a command will do with the database.
 type access int
 
 const (
@@ -49,7 +50,7 @@ func (a *app) awaitStore(ctx context.Context) (*store, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		s, err = a.openStore(toWrite) // which waits a moment for the lock
+		s, err = a.openStore(toWrite) // This waits a moment for the lock.
 	}
 	return s, err
 }
@@ -79,12 +80,13 @@ func (a *app) storeFlags() []string {
 }
 
 func openFile(path string, how access) (*store, error) {
-	switch info, err := os.Stat(path); {
+	info, err := os.Stat(path)
+	switch {
 	case how == toCreate:
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, refusef("there is no database at %s: name one with --db", path)
 	case err == nil && info.Size() == 0:
-		how = toRead // opening it for writing would make it a database
+		how = toRead // Opening it for writing would make it a database.
 	}
 	open := bolt.Open
 	if how == toRead {
@@ -100,7 +102,7 @@ func openFile(path string, how access) (*store, error) {
 		return nil, err
 	}
 	s := &store{Archive: graph.Archive{Saver: db}, name: path}
-	s.close = func() { _ = db.Close() } // every write is already on disk
+	s.close = func() { _ = db.Close() } // Every write is already on disk.
 	s.compact = func() error {
 		s.close()
 		return bolt.Compact(path)

@@ -32,7 +32,8 @@ func (a *app) checkTemporal(cmd *cobra.Command, f temporalFlags) error {
 		}
 		return nil
 	}
-	if host, port, _ := net.SplitHostPort(f.addr); host == "" || port == "" || strings.Contains(f.addr, "/") {
+	host, port, _ := net.SplitHostPort(f.addr)
+	if host == "" || port == "" || strings.Contains(f.addr, "/") {
 		return refusef("--temporal must be HOST:PORT, like localhost:7233")
 	}
 	if !isURL(a.db) {
@@ -42,7 +43,7 @@ func (a *app) checkTemporal(cmd *cobra.Command, f temporalFlags) error {
 	return nil
 }
 
-// join returns a function to call once the cluster has been shut down.
+// join connects to the cluster. Call leave once the cluster has been shut down.
 func (f temporalFlags) join(ctx context.Context, g *graph.Graph, config cluster.Config) (_ *cluster.Cluster, leave func(), err error) {
 	// A profile that the temporal command left in the user's home could send its key to this address.
 	options, err := envconfig.LoadClientOptions(envconfig.LoadClientOptionsRequest{DisableFile: true})
@@ -50,7 +51,8 @@ func (f temporalFlags) join(ctx context.Context, g *graph.Graph, config cluster.
 		return nil, nil, refusef("the TEMPORAL_ variables are invalid: %w", err)
 	}
 	options.HostPort, options.Logger = f.addr, log.NewStructuredLogger(slog.Default())
-	if config.Temporal, err = client.DialContext(ctx, options); err != nil {
+	config.Temporal, err = client.DialContext(ctx, options)
+	if err != nil {
 		return nil, nil, fmt.Errorf("connecting to Temporal at %s: %w", f.addr, err)
 	}
 	config.Graphs, config.TaskQueue = map[string]*graph.Graph{servedName: g}, f.taskQueue

@@ -20,6 +20,7 @@ var statuses = []string{
 	string(checkpoint.Running), string(checkpoint.Paused), string(checkpoint.Stopped), string(checkpoint.Failed), string(checkpoint.Done),
 }
 
+// A threadHead is one row of threads, and the start of what show prints.
 type threadHead struct {
 	Thread   string            `json:"thread"`
 	Status   checkpoint.Status `json:"status"`
@@ -51,7 +52,8 @@ func (a *app) threadsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			heads, damage := []threadHead{}, error(nil)
+			heads := []threadHead{}
+			var damage error
 			for t, err := range s.threads().List(cmd.Context(), checkpoint.Query{Status: checkpoint.Status(status)}) {
 				if err != nil {
 					damage = errors.Join(damage, err)
@@ -74,7 +76,7 @@ func (a *app) threadsCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&status, "status", "", "list only threads of this `status`: "+join(statuses))
-	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(statuses, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(statuses, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 	return cmd
 }
 

@@ -37,7 +37,7 @@ func (a *app) workerCommand() *cobra.Command {
 			if err := a.checkTemporal(cmd, temporal); err != nil {
 				return err
 			}
-			config.DrainTimeout = max(config.DrainTimeout, time.Nanosecond) // zero would mean the default
+			config.DrainTimeout = max(config.DrainTimeout, time.Nanosecond) // Zero would mean the default.
 			return a.work(cmd.Context(), temporal, config)
 		},
 	}
@@ -73,16 +73,23 @@ func (a *app) work(ctx context.Context, temporal temporalFlags, config cluster.C
 			return errors.Join(err, c.Shutdown(ctx))
 		}
 	}
-	worked := make(chan error, 1)
-	go func() { worked <- c.Work(ctx) }()
-	<-c.Draining() // which Work brings about, however it ends
+	ended := make(chan struct{})
+	worked := background(func() error {
+		defer close(ended)
+		return c.Work(ctx)
+	})
+	select {
+	case <-c.Draining():
+	case <-ended:
+	}
 
 	// A second signal cuts the drain short.
-	patience, stop := interruptible(context.WithoutCancel(ctx))
+	grace, stop := interruptible(context.WithoutCancel(ctx))
 	defer stop()
 	a.log.Printf("Stopping once the steps under way have finished. Other workers continue their runs.")
-	_ = c.Shutdown(patience) // each run that is cut short is logged
-	if err = <-worked; ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
+	_ = c.Shutdown(grace) // It logs each run that is cut short.
+	err = <-worked
+	if ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
 		a.log.Printf("Some steps were cancelled, and will start again.")
 		return nil
 	}

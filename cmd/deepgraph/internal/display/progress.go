@@ -2,6 +2,8 @@ package display
 
 import (
 	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -48,21 +50,32 @@ func (s *Screen) Progress(pending []agent.Approval, answers []graph.Answer) *Pro
 	return p
 }
 
-// tick redraws the live rows until the Progress is closed.
+// tick redraws the live rows until the Progress is closed. A panic in drawing
+// ends only the animation, since the run may be in the middle of a call.
 func (p *Progress) tick() {
+	defer func() {
+		if value := recover(); value != nil {
+			slog.Error("a panic while drawing progress", "panic", value, "stack", string(debug.Stack()))
+		}
+	}()
 	ticker := time.NewTicker(80 * time.Millisecond)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			p.mu.Lock()
-			p.ticks++
-			p.show(nil)
-			p.mu.Unlock()
+			p.animate()
 		case <-p.stop:
 			return
 		}
 	}
+}
+
+// animate draws the next frame.
+func (p *Progress) animate() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ticks++
+	p.show(nil)
 }
 
 // Close leaves the unfinished calls on the screen, and nothing live.

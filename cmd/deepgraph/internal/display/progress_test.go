@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -69,4 +71,28 @@ func TestLivePartFitsTheWindow(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAPanicInTheAnimationEndsOnlyThat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, out := testScreen(80, 24)
+		s.canRedraw = true
+		size, frames := s.size, 0
+		s.size = func() (int, int) {
+			frames++
+			panic("broken")
+		}
+		p := s.Progress(nil, nil)
+		time.Sleep(time.Second)
+		synctest.Wait()
+		equal(t, "frames", fmt.Sprint(frames), "1")
+
+		s.size = size
+		p.Event(graph.Event{Kind: graph.EventToken})
+		p.message(&p.root, "agent", calls("ls", "{}", "1"))
+		p.Close()
+		if !strings.Contains(out.String(), "ls (stopped)") {
+			t.Errorf("the screen has %q", out)
+		}
+	})
 }

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/model"
+)
+
+// printThread prints the text form of show.
+func (a *app) printThread(v *threadView) error {
+	out := a.out
+	status := display.Line(string(v.Status))
+	if v.past {
+		status = fmt.Sprintf("at checkpoint %d", v.Checkpoint)
+	}
+	out.Printf("Thread %s: %s; updated %s", display.Line(v.Thread), status, localTime(v.Updated))
+	if v.Principal != "" {
+		out.Printf("The run was started by %s.", display.Line(v.Principal))
+	}
+	a.printMessages(v.Messages)
+
+	for _, section := range []struct {
+		title string
+		rows  [][]string
+	}{
+		{"State", v.valueRows()},
+		{"Subagents and child runs (see one with --call)", v.subagentRows()},
+		{"Decisions", v.decisionRows()},
+		{"Usage", usageRows("AGENT", v.Usage.Agents, v.Usage.Account)},
+		{"Usage in the latest run", usageRows("MODEL", v.RunUsage.Models, v.RunUsage.Account)},
+		{"Unfinished tasks and their errors", v.taskRows()},
+		{"Questions", v.questionRows()},
+	} {
+		if len(section.rows) == 0 {
+			continue
+		}
+		out.Printf("\n%s", section.title)
+		if err := a.table("  ", section.rows); err != nil {
+			return err
+		}
+	}
+	for _, p := range v.pending {
+		out.Printf("")
+		out.Request(display.Request{Approval: p})
+	}
+
+	file := v.Metadata[fileKey]
+	switch {
+	case len(v.Tasks) == 0 || v.past:
+	case file == "":
+		out.Printf("\nAnother program wrote this thread. Continue it there.")
+	default:
+		if sameFile(file, a.file) {
+			file = a.file
+		}
+		out.Printf("")
+		a.adviseResume(out, v.Thread, file, v.pending)
+	}
+	return nil
+}
+
+func (v *threadView) valueRows() (rows [][]string) {
+	for _, name := range slices.Sorted(maps.Keys(v.Values)) {
+		value := string(v.Values[name])
+		if len(v.Messages) > 0 {
+			value = display.Clip(value, 100) // The conversation is what matters.
+		}
+		rows = append(rows, []string{name, value})
+	}
+	return rows
+}
+
+func (v *threadView) subagentRows() (rows [][]string) {
+	for _, s := range v.Subagents {
+		rows = append(rows, []string{s.Call, s.Agent})
+	}
+	return rows
+}
+
+func (v *threadView) taskRows() (rows [][]string) {
+	for _, t := range v.Tasks {
+		if t.Error != "" || len(v.pending) == 0 { // Otherwise the approvals say more.
+			rows = append(rows, []string{t.Node, cmp.Or(t.Error, "-")})
+		}
+	}
+	return rows
+}
+
+func (v *threadView) questionRows() (rows [][]string) {
+	for _, q := range v.Questions {
+		rows = append(rows, []string{q.ID, q.Node, q.Key, string(q.Value)})
+	}
+	return rows
+}
+
+// decisionRows leaves out what still waits, which is printed in full.
+func (v *threadView) decisionRows() [][]string {
+	var rows [][]string
+	for _, d := range v.Decisions {
+		if d.Stage == threads.StageWaiting {
+			continue
+		}
+		when := "-"
+		if !d.Answered.IsZero() {
+			when = localTime(d.Answered)
+		}
+		request, answer := d.Node+" "+d.Key, string(d.Answer)
+		if d.Tool != "" {
+			request, answer = d.Agent+" "+d.Tool+" "+string(d.Args), string(d.Decision)
+		}
+		rows = append(rows, []string{when, cmp.Or(d.By, "-"), display.Clip(request, 100), display.Clip(cmp.Or(answer, "-"), 100), sequelOf(d)})
+	}
+	if rows == nil {
+		return nil
+	}
+	return append([][]string{{"WHEN", "BY", "REQUEST", "ANSWER", "THEN"}}, rows...)
+}
+
+// sequelOf says what followed a decision.
+func sequelOf(d threads.Decision) string {
+	edited := ""
+	if d.Decision == agent.Edit {
+		edited = " with " + display.Clip(string(d.Ran), 100)
+	}
+	switch {
+	case d.Stage == threads.StageDropped:
+		return "dropped"
+	case d.Stage == threads.StageStarted:
+		return "started" + edited + ", and has no result"
+	case d.Stage == threads.StageFinished:
+		return "ran" + edited
+	case d.Message != "":
+		return "not run: " + display.Clip(d.Message, 100)
+	case d.Decision == agent.Reject:
+		return "not run"
+	}
+	return "-"
+}
+
+func (a *app) printMessages(messages []model.Message) {
+	for _, m := range messages {
+		title := string(m.Role)
+		switch {
+		case m.Role == model.RoleTool && m.IsError:
+			title = "error from " + m.Name + " " + m.CallID
+		case m.Role == model.RoleTool:
+			title = "result of " + m.Name + " " + m.CallID
+		}
+		a.out.Printf("\n[%s]", display.Line(title))
+		if text := m.Text(); strings.TrimSpace(text) != "" {
+			a.out.Block("  │ ", text)
+		}
+		for _, p := range m.Parts {
+			switch {
+			case p.Kind == model.PartNote:
+				a.out.Printf("  Note to the model:")
+				a.out.Block("    │ ", p.Text)
+			case p.Image != nil:
+				a.out.Printf("  (an image)")
+			case p.Call != nil:
+				a.out.Printf("  → %s %s", display.Line(p.Call.Name), display.Line(p.Call.ID))
+				a.out.Block("    │ ", p.Call.Args)
+			}
+		}
+	}
+}
