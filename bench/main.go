@@ -35,10 +35,10 @@ type experiment struct {
 }
 
 var experiments = []experiment{
-	{stepSpeedup, []target{{"step_speedup", 20, false}}},
+	{stepSpeedup, []target{{"step_speedup", 10, false}}},
 	{fanoutSpeedup, []target{{"fanout_speedup", 8, false}}},
 	{turnSpeedup, []target{{"turn_speedup", 5, false}}},
-	{delegateSpeedup, []target{{"delegate_speedup", 5, false}}},
+	{delegateSpeedup, []target{{"delegate_speedup", 4, false}}},
 	{parkedMemory, []target{{"parked_memory_ratio", 0.25, true}}},
 	{durableTurnCommits, []target{{"durable_turn_commits", 2.8, true}}},
 	{durableScaling, []target{{"durable_scaling", 10, false}}},

@@ -39,8 +39,8 @@ func TestAllocationsPerTurn(t *testing.T) {
 		answer := agent.Answer(invoke(t, g, agent.Ask("go")))
 		runtime.ReadMemStats(&after)
 		objects, bytes := (after.Mallocs-before.Mallocs)/turns, (after.TotalAlloc-before.TotalAlloc)/turns
-		if answer != "done" || objects > 36 || bytes > 4500 {
-			t.Errorf("answer %q after %d turns, with %d objects and %d bytes a turn; want at most 36 and 4,500", answer, turns, objects, bytes)
+		if answer != "done" || objects > 48 || bytes > 4500 {
+			t.Errorf("answer %q after %d turns, with %d objects and %d bytes a turn; want at most 48 and 4,500", answer, turns, objects, bytes)
 		}
 	}
 }

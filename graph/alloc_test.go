@@ -27,7 +27,7 @@ func allocated(n int, run func()) (objects, bytes int64) {
 func TestAllocationsPerStep(t *testing.T) {
 	g := counting(t, 1000).bare()
 	objects, bytes := allocated(1000, func() { invoke(t, g, graph.Input{}) })
-	atMost(t, "objects a step", objects, 1) // the value written
+	atMost(t, "objects a step", objects, 2) // They are the Task and the value written.
 	atMost(t, "bytes a step", bytes, 140)
 }
 

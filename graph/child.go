@@ -223,11 +223,11 @@ func (t *Task) startChild(c *child, r *run, call *childCall) error {
 		return err // A closed task has lent nothing.
 	}
 	d.Apply(origin.Input)
-	if err := r.log.Inherit(&d, &origin); err != nil {
+	if err := r.log.Inherit(d, &origin); err != nil {
 		return err
 	}
 	edit := editor.Edit{Targets: call.in.edit.Targets}
-	if err := edit.AddTo(&d, r.graph.program.Start); err != nil {
+	if err := edit.AddTo(d, r.graph.program.Start); err != nil {
 		return err
 	}
 
@@ -239,7 +239,7 @@ func (t *Task) startChild(c *child, r *run, call *childCall) error {
 	call.fresh = true
 
 	parent.log.SaveNote(int(t.index), record.Note{Kind: record.Child, Key: call.key(), ID: childID, Data: []byte(r.name), Digest: call.input.digest})
-	r.commit(&d, record.Input)
+	r.commit(d, record.Input)
 	r.beginStep()
 	return thread.Sync()
 }

@@ -23,14 +23,14 @@ func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) e
 
 	d := r.plan.MergeFinished(r.outcomes(), resolver{r})
 	d.Restart = true
-	if err := r.abandon(ctx, &d); err != nil {
+	if err := r.abandon(ctx, d); err != nil {
 		return err
 	}
 	s.settings = settings
-	if err := in.edit.AddTo(&d, s.graph.program.Start); err != nil {
+	if err := in.edit.AddTo(d, s.graph.program.Start); err != nil {
 		return err
 	}
-	r.commit(&d, record.Input)
+	r.commit(d, record.Input)
 	r.beginStep()
 
 	if s.thread.Saved() {

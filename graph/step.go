@@ -26,9 +26,9 @@ func (r *run) step(ctx context.Context) error {
 	outcomes := r.outcomes()
 	if !slices.Contains(outcomes, nil) {
 		d := r.plan.Draft(outcomes)
-		err := r.merge(&d)
+		err := r.merge(d)
 		if err == nil {
-			return r.commitStep(&d, last)
+			return r.commitStep(d, last)
 		}
 		culprit = d.Culprit
 		r.tasks[culprit].moveTo(failed, err)

@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/tidwall/gjson"
 )
 
@@ -22,11 +20,11 @@ const (
 
 // parse decodes JSON for the validator, with its numbers as [json.Number].
 func parse(data []byte) (any, error) {
-	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
-	if err != nil {
+	if !json.Valid(data) {
 		return nil, syntaxError(data)
 	}
-	if bad := checkText(gjson.ParseBytes(data), 0); bad != nil {
+	value, bad := valueOf(gjson.ParseBytes(data), 0)
+	if bad != nil {
 		return nil, errors.New(bad.String())
 	}
 	return value, nil
@@ -42,48 +40,62 @@ func syntaxError(data []byte) error {
 	return fmt.Errorf("not valid JSON: %w", err)
 }
 
-// checkText finds what is past a limit, and repeated keys. It needs the text
-// because decoding keeps the last of two equal keys without a word.
-func checkText(text gjson.Result, depth int) *violation {
+// valueOf converts valid JSON, unless it is past a limit or repeats a key.
+// Package json would keep the last of two equal keys without a word.
+func valueOf(text gjson.Result, depth int) (any, *violation) {
 	switch {
 	case depth > maxDepth:
-		return &violation{text: fmt.Sprintf("nested more than %d deep", maxDepth)}
-	case text.Type == gjson.Number && isTooLong(text.Raw):
-		return &violation{text: fmt.Sprintf("the number has more than %d digits", maxDigits)}
-	case text.Type != gjson.JSON:
-		return nil
+		return nil, &violation{text: fmt.Sprintf("nested more than %d deep", maxDepth)}
+	case text.IsObject():
+		return objectOf(text, depth)
+	case text.IsArray():
+		return arrayOf(text, depth)
+	case text.Type == gjson.String:
+		return stringOf(text), nil
+	case text.Type != gjson.Number:
+		return text.Value(), nil
+	case isTooLong(text.Raw):
+		return nil, &violation{text: fmt.Sprintf("the number has more than %d digits", maxDigits)}
 	}
-	var bad *violation
-	seen := map[string]bool{}
-	text.ForEach(func(key, member gjson.Result) bool {
-		name := nameOf(key)
-		if key.Type == gjson.String {
-			if seen[name] {
-				bad = &violation{text: fmt.Sprintf("property %s is given more than once", show(name))}
-				return false
-			}
-			seen[name] = true
-		}
-		bad = checkText(member, depth+1)
-		if bad != nil {
-			bad = bad.under(name)
-		}
-		return bad == nil
-	})
-	return bad
+	return json.Number(text.Raw), nil
 }
 
-// nameOf returns an array's index, or an object's key as encoding/json reads it.
-func nameOf(key gjson.Result) string {
-	if key.Type == gjson.Number {
-		return strconv.Itoa(int(key.Num))
+func objectOf(text gjson.Result, depth int) (object, *violation) {
+	members := object{}
+	for key, member := range text.ForEach {
+		name := stringOf(key)
+		if _, repeated := members[name]; repeated {
+			return nil, &violation{text: fmt.Sprintf("property %s is given more than once", show(name))}
+		}
+		value, bad := valueOf(member, depth+1)
+		if bad != nil {
+			return nil, bad.under(name)
+		}
+		members[name] = value
 	}
-	if !strings.Contains(key.Raw, `\`) && utf8.ValidString(key.Raw) {
-		return key.Str
+	return members, nil
+}
+
+func arrayOf(text gjson.Result, depth int) ([]any, *violation) {
+	items := []any{}
+	for _, item := range text.ForEach {
+		value, bad := valueOf(item, depth+1)
+		if bad != nil {
+			return nil, bad.under(strconv.Itoa(len(items)))
+		}
+		items = append(items, value)
 	}
-	var name string
-	_ = json.Unmarshal([]byte(key.Raw), &name) // The text is known to be valid.
-	return name
+	return items, nil
+}
+
+// stringOf returns a string as package json reads it.
+func stringOf(text gjson.Result) string {
+	if !strings.Contains(text.Raw, `\`) && utf8.ValidString(text.Raw) {
+		return text.Str
+	}
+	var s string
+	_ = json.Unmarshal([]byte(text.Raw), &s) // The text is known to be valid.
+	return s
 }
 
 func isTooLong(number string) bool {

@@ -34,23 +34,23 @@ func (e Edit) AddTo(d *planner.Draft, node *program.Node) error {
 // The edit goes in before the writes of the finished ones.
 func Amend(r *recorder.Restored, edit Edit) error {
 	d := r.Log.Plan.Draft(nil)
-	if err := edit.AddTo(&d, program.Placeholder(program.End)); err != nil {
+	if err := edit.AddTo(d, program.Placeholder(program.End)); err != nil {
 		return err
 	}
 	if err := checkNotUndone(r, d.Writes); err != nil {
 		return err
 	}
-	r.Log.Branch(recorder.Branch{From: r.Point, Source: record.Update, Tasks: r.Point.Tasks}, &d)
+	r.Log.Branch(recorder.Branch{From: r.Point, Source: record.Update, Tasks: r.Point.Tasks}, d)
 	return nil
 }
 
 // Fork adds a checkpoint with an edit, whose tasks start afresh.
 func Fork(r *recorder.Restored, source record.Source, edit Edit) error {
 	d := r.Log.Plan.Draft(nil)
-	if err := edit.AddTo(&d, program.Placeholder(program.End)); err != nil {
+	if err := edit.AddTo(d, program.Placeholder(program.End)); err != nil {
 		return err
 	}
-	r.Log.Branch(recorder.Branch{From: r.Point, Source: source}, &d)
+	r.Log.Branch(recorder.Branch{From: r.Point, Source: source}, d)
 	return nil
 }
 
@@ -90,10 +90,10 @@ func EndStep(r *recorder.Restored, as string, edit Edit, resolver planner.Resolv
 	}
 	d := plan.MergeFinished(r.Outcomes, resolver)
 	d.Restart = as == program.End
-	if err := edit.AddTo(&d, node); err != nil {
+	if err := edit.AddTo(d, node); err != nil {
 		return err
 	}
 	plan.Exit = nil
-	r.Log.Commit(&d, record.Update, nil)
+	r.Log.Commit(d, record.Update, nil)
 	return nil
 }

@@ -42,10 +42,12 @@ type Draft struct {
 	Culprit int
 }
 
-// Draft begins the checkpoint that follows from the given outcomes.
-func (p *Plan) Draft(outcomes []*Outcome) Draft {
+// Draft begins the checkpoint that follows from the given outcomes. It ends
+// the plan's previous draft.
+func (p *Plan) Draft(outcomes []*Outcome) *Draft {
 	p.spare = append(p.spare[:0], p.Values...)
-	return Draft{plan: p, Outcomes: outcomes, Before: p.Values, Values: p.spare}
+	p.draft = Draft{plan: p, Outcomes: outcomes, Before: p.Values, Values: p.spare}
+	return &p.draft
 }
 
 // Merge applies the outcomes' writes in order. Resolve settles their conflicts.
@@ -149,7 +151,7 @@ func (d *Draft) sealFoldsOf(ops []channel.Op) error {
 // MergeFinished begins the checkpoint that ends a step early. A finished task
 // whose writes cannot be merged is left out of the draft, like one that has not
 // finished.
-func (p *Plan) MergeFinished(outcomes []*Outcome, resolver Resolver) Draft {
+func (p *Plan) MergeFinished(outcomes []*Outcome, resolver Resolver) *Draft {
 	outcomes = slices.Clone(outcomes)
 	for {
 		d := p.Draft(outcomes)

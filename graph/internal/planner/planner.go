@@ -37,6 +37,7 @@ type Plan struct {
 	compactAt int            // compactAt is the length at which to compact Handback.
 
 	// These are kept only so that the next step need not allocate them.
+	draft     Draft
 	spare     []any
 	triggered []int
 	sends     []Target
