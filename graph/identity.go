@@ -41,7 +41,7 @@ func (t *Task) AddLabels(labels map[string]string) (undo func()) {
 	t.mu().Lock()
 	defer t.mu().Unlock()
 	before := t.labels
-	t.labels = overlay(t.labelsLocked(), maps.Clone(labels))
+	t.labels = new(overlay(t.labelsLocked(), maps.Clone(labels)))
 	return func() {
 		t.mu().Lock()
 		defer t.mu().Unlock()
@@ -60,5 +60,5 @@ func (t *Task) labelsLocked() map[string]string {
 	if t.labels == nil {
 		return t.run.labels
 	}
-	return t.labels
+	return *t.labels
 }

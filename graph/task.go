@@ -43,7 +43,7 @@ type Task struct {
 	halt error
 
 	memo   *memo
-	labels map[string]string // labels replace the run's, after [Task.AddLabels].
+	labels *map[string]string // labels replace the run's, after [Task.AddLabels].
 }
 
 // newTask returns a Task for task i that works on outcome.
