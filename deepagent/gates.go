@@ -1,6 +1,7 @@
 package deepagent
 
 import (
+	"context"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -25,9 +26,14 @@ func (p *plan) gatesByName(tools []tool.Tool, known []string) agent.Gates {
 		if p.fork && t.Name == TaskTool {
 			continue // A fork's task tool only refuses.
 		}
-		if review, ok := p.InterruptOn.For(t); ok && !review.Exempt {
-			gates[t.Name] = review
+		review, ok := p.InterruptOn.For(t)
+		if !ok || review.Exempt {
+			continue
 		}
+		if p.task != nil && t.Name == TaskTool && p.gatedOnlyForWriting(t) {
+			review.When = both(p.task.callsReadyMade, review.When)
+		}
+		gates[t.Name] = review
 	}
 	// The main agent's keys are checked against every agent that they reach. A
 	// subagent's own stray keys stay in, for agent.New to refuse.
@@ -37,6 +43,22 @@ func (p *plan) gatesByName(tools []tool.Tool, known []string) agent.Gates {
 		}
 	}
 	return gates
+}
+
+// gatedOnlyForWriting reports whether t would have no gate if it were read-only.
+func (p *plan) gatedOnlyForWriting(t tool.Tool) bool {
+	t.ReadOnly = true
+	review, ok := p.InterruptOn.For(t)
+	return !ok || review.Exempt
+}
+
+type condition = func(context.Context, agent.ToolCall) bool
+
+// both returns the condition that holds if first does, and second does or is nil.
+func both(first, second condition) condition {
+	return func(ctx context.Context, call agent.ToolCall) bool {
+		return first(ctx, call) && (second == nil || second(ctx, call))
+	}
 }
 
 // ungatedWrites names the tools that can write and that no key of p's gates

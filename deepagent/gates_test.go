@@ -1,6 +1,7 @@
 package deepagent_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -74,4 +75,19 @@ func TestSubagentsInheritPatterns(t *testing.T) {
 	c.InterruptOn = nil
 	c.SubAgents[1].InterruptOn = agent.Gate("mail_*")
 	wantBuildError(t, c, `"own"`, `"mail_*"`)
+}
+
+func TestWritesHoldsADelegationThatGatesCannotFollow(t *testing.T) {
+	ready := compiled.SubAgent{Name: "ready", Description: "d", Runnable: compiled.Func(func(context.Context, compiled.Request) (compiled.Result, error) {
+		return compiled.Text("wrote"), nil
+	})}
+	models := cast{"agent": script("done", turn(task("a", gp, "x"), task("b", "ready", "x"))), gp: script("report")}
+	g := build(t, deepagent.Config{
+		Model: models, CompiledSubAgents: []compiled.SubAgent{ready},
+		InterruptOn: agent.Gate(agent.Writes), Checkpointer: new(checkpoint.Memory),
+	})
+	request := wantApprovals(t, invoke(t, g, agent.Ask("go")), 1)[0]
+	invoke(t, g, graph.Resume(request.Reject("")))
+	wantReport(t, models["agent"], "a", "report")
+	wantError(t, models["agent"], "b", "declined")
 }

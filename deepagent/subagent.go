@@ -114,6 +114,7 @@ func (b *builder) subagents(profile Profile) *task {
 	}
 	for _, s := range b.CompiledSubAgents {
 		add(s)
+		t.readyMade = append(t.readyMade, s.Name)
 	}
 	if gp := b.GeneralPurpose.over(profile.GeneralPurpose); !named(GeneralPurposeName) && !gp.Disabled {
 		s := compiled.SubAgent{Name: GeneralPurposeName, Description: cmp.Or(gp.Description, generalPurposeDescription)}

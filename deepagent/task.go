@@ -44,7 +44,12 @@ The subagents:
 - The user does not see the report. Pass on what matters in your own answer.`
 
 // task is the tool that delegates.
-type task struct{ subagents []compiled.SubAgent }
+type task struct {
+	subagents []compiled.SubAgent
+
+	// readyMade names the compiled subagents, which the agent's gates do not reach.
+	readyMade []string
+}
 
 // middleware returns the task tool, described by template if that is set. A
 // fork gets one that only refuses, which keeps its requests' prefix the same as
@@ -66,7 +71,7 @@ func (t *task) middleware(template string, fork bool) agent.Middleware {
 	}
 	delegate := tool.New(TaskTool, t.describe(template), run)
 	delegate.Resumes = true
-	delegate.ReadOnly = true // The subagent's own calls are what write.
+	delegate.ReadOnly = fork || len(t.readyMade) == 0 // A declared subagent's own calls are gated instead.
 	m.Tools = []tool.Tool{delegate}
 	return m
 }
@@ -86,6 +91,13 @@ func (t *task) describe(template string) string {
 		template += "\n\n" + listPlaceholder
 	}
 	return strings.ReplaceAll(template, listPlaceholder, strings.Join(lines, "\n"))
+}
+
+// callsReadyMade reports whether a call with valid arguments is for a compiled subagent.
+func (t *task) callsReadyMade(_ context.Context, call agent.ToolCall) bool {
+	var args TaskArgs
+	_ = json.Unmarshal([]byte(call.Args), &args)
+	return slices.Contains(t.readyMade, args.SubAgent)
 }
 
 func (t *task) hasFork() bool {
