@@ -68,16 +68,11 @@ func (c command) run(ctx context.Context) (err error) {
 
 // answers turns the command into answers to what the run has asked. Only the
 // first approval is ever shown, so only that one is decided.
-func (c command) answers(snap *graph.Snapshot) (answers []graph.Answer, _ error) {
+func (c command) answers(snap *graph.Snapshot) ([]graph.Answer, error) {
 	waiting := agent.Approvals(snap)
 	switch {
 	case c.action == "continue":
-		for _, in := range snap.Interrupts {
-			if _, ok := outage.Read(in); ok {
-				answers = append(answers, outage.Answer(in.ID, true))
-			}
-		}
-		return answers, nil
+		return nil, nil
 	case len(waiting) == 0:
 		return nil, fmt.Errorf("nothing waits for approval, but a run was cut short.\n\n%s", c.choices(snap))
 	case c.action == "reject":
@@ -116,11 +111,6 @@ func (c command) drive(ctx context.Context, db checkpoint.Saver, j job, in graph
 
 	if waiting := agent.Approvals(snap); len(waiting) > 0 {
 		return showApproval(waiting[0], j.Out, c.choices(snap))
-	}
-	for _, in := range snap.Interrupts {
-		if cause, ok := outage.Read(in); ok {
-			return fmt.Errorf("the run stopped: %s\n\n%s", visible(cause), c.choices(snap))
-		}
 	}
 	switch {
 	case published.Get(snap):

@@ -70,7 +70,6 @@ func newTeam(m model.Model, db checkpoint.Saver) (*graph.Graph, error) {
 			Runnable:    compiled.Graph(analyser),
 		}},
 		Channels:     []state.Channel{input, findings, published},
-		Middleware:   []agent.Middleware{{Model: pauseOnOutage, Inherit: true, Pauses: true}},
 		Checkpointer: db,
 		Budget:       graph.Budget{Calls: 50},
 
@@ -132,21 +131,4 @@ func publish(ctx context.Context, doc document) (string, error) {
 	t.Progress("wrote " + shortPath(out))
 	published.Set(t, true)
 	return "The report is published.", nil
-}
-
-// outage shows why the model failed, and waits for the word to try again.
-var outage = graph.Question[string, bool]{Key: "outage"}
-
-// pauseOnOutage holds the run where it is when the provider fails. Otherwise a
-// subagent would end with an error result, and its work would be done again.
-func pauseOnOutage(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
-	reply, err := next(ctx, call)
-	if _, ok := errors.AsType[*model.Error](err); !ok || errors.Is(err, model.ErrOverflow) {
-		return reply, err
-	}
-	for { // past the answers to earlier outages
-		if _, paused := outage.Ask(call.Task, err.Error()); paused != nil {
-			return reply, paused
-		}
-	}
 }
