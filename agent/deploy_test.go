@@ -56,6 +56,28 @@ func TestAChangedToolLeavesItsApprovalWaiting(t *testing.T) {
 	}
 }
 
+func TestAnApprovalThatWasStoredAndNeverUsedWaitsAgain(t *testing.T) {
+	var r recorder
+	db, m := new(checkpoint.Memory), calling(call("c", "refund", `{"order":7}`))
+	old := refunder(t, db, m, r.tool("refund"))
+	request := onlyApproval(t, invoke(t, old, agent.Ask("go"), thread))
+
+	drain := make(chan struct{})
+	close(drain)
+	_, err := old.Invoke(t.Context(), graph.Resume(request.Approve()), graph.Options{Thread: thread.Thread, Drain: drain})
+	if !errors.Is(err, graph.ErrDrained) {
+		t.Fatalf("got error %v", err)
+	}
+	snap, err := refunder(t, db, m, changedTools["renamed"]).Invoke(t.Context(), graph.Resume(), thread)
+	if !errors.Is(err, graph.ErrChanged) || onlyApproval(t, snap).ID != request.ID {
+		t.Fatalf("got error %v", err)
+	}
+	invoke(t, old, graph.Resume(request.Approve()), thread)
+	if !slices.Equal(r.orders, []int{7}) {
+		t.Errorf("the refunds were %v", r.orders)
+	}
+}
+
 func TestACallOfAChangedToolCanBeDeclined(t *testing.T) {
 	for name, changed := range changedTools {
 		t.Run(name, func(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
@@ -90,6 +91,12 @@ func (s *session) answer(tasks []*record.Unfinished, head uint64, answers []Answ
 		values[a.ID] = a.Value
 		s.unused.ids[a.ID] = true
 	}
+	// An earlier call may have been cut off after it stored its answers.
+	for _, task := range tasks {
+		for _, id := range task.LatestAnswers() {
+			s.unused.ids[id] = true
+		}
+	}
 	editor.Answer(&s.thread, tasks, head, values, by)
 }
 
@@ -100,13 +107,16 @@ func (s *session) markUsed(question string) {
 	delete(s.unused.ids, question)
 }
 
-// withdrawAnswers takes back this call's answers that no task was given, so
-// that their questions wait again. It reports whether any now does.
+// withdrawAnswers takes back the answers that nothing has used, so that their
+// questions wait again. It reports whether any now does.
 func (s *session) withdrawAnswers(ctx context.Context) (bool, error) {
 	if len(s.unused.ids) == 0 {
 		return false, nil
 	}
 	if err := s.thread.Close(); err != nil {
+		return false, err
+	}
+	if err := s.markStarted(ctx); err != nil {
 		return false, err
 	}
 	head, err := s.thread.Head(ctx, record.RootLog)
@@ -118,4 +128,15 @@ func (s *session) withdrawAnswers(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	return editor.Withdraw(&s.thread, tasks, s.unused.ids), nil
+}
+
+// markStarted marks as used each answer on which an earlier call started an effect.
+func (s *session) markStarted(ctx context.Context) error {
+	decisions, err := Archive{Saver: s.thread.Saver}.Decisions(ctx, s.thread.ID)
+	started := map[string]bool{}
+	for _, d := range decisions {
+		started[d.ID] = !d.Started.IsZero() // A later answer, after a rollback, replaces an earlier one.
+	}
+	maps.DeleteFunc(s.unused.ids, func(id string, _ bool) bool { return started[id] })
+	return err
 }

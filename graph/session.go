@@ -24,7 +24,7 @@ type session struct {
 	// settings are those of the outermost run. They are fixed before it starts.
 	settings Run
 
-	// unused has the ids of this call's answers that no task has been given yet.
+	// unused has the ids of the answers that no task is known to have been given.
 	unused struct {
 		sync.Mutex
 		ids map[string]bool

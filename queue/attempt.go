@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -226,7 +227,7 @@ func (x *attempt) runGraph(ctx context.Context, out chan<- graph.Event) {
 		}
 		if x.run.Applied && (x.status == checkpoint.Paused || x.status == checkpoint.Done) {
 			// Only the outcome was lost. Resuming would pass a breakpoint.
-			snap, err := g.State(ctx, graph.Options{Thread: x.thread})
+			snap, err := x.lostOutcome(ctx, g)
 			out <- graph.Event{Kind: graph.EventEnd, State: snap, Err: err}
 			return nil
 		}
@@ -242,6 +243,30 @@ func (x *attempt) runGraph(ctx context.Context, out chan<- graph.Event) {
 	if err != nil {
 		out <- graph.Event{Kind: graph.EventEnd, Err: err}
 	}
+}
+
+// lostOutcome returns what the graph returned to an attempt that could not
+// store it, and that left the thread paused or done.
+func (x *attempt) lostOutcome(ctx context.Context, g *graph.Graph) (*graph.Snapshot, error) {
+	snap, err := g.State(ctx, graph.Options{Thread: x.thread})
+	if err != nil || x.run.Role != roleResume || len(snap.Interrupts) == 0 {
+		return snap, err
+	}
+	c, err := x.q.readCall(ctx, x.run)
+	if err != nil {
+		return nil, err
+	}
+	in, err := g.DecodeInput(c.Input)
+	if err != nil {
+		return nil, err
+	}
+	// The answers were stored, so one that waits again has been withdrawn.
+	for _, a := range in.Answers() {
+		if slices.ContainsFunc(snap.Interrupts, func(waiting graph.Interrupt) bool { return waiting.ID == a.ID }) {
+			return snap, fmt.Errorf("%w: the answer to interrupt %s was not used, and it still waits: answer it again to see why", graph.ErrChanged, a.ID)
+		}
+	}
+	return snap, nil
 }
 
 // load returns the input and options of the call that this attempt makes.

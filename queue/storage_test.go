@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
@@ -90,5 +91,32 @@ func TestAWriteThatCanNeverSucceedFailsItsRun(t *testing.T) {
 		s := openShop(t, refusing(errBoom, &on, resultOfSecond), queue.Config{})
 		wantTrail(t, s.wait(s.submit(request("a")), errBoom), "in first:a")
 		s.wantRan("first:a second:a")
+	})
+}
+
+func TestAWithdrawnAnswerIsReportedAfterACrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var changed, dead atomic.Bool
+		// The process dies just after it has put the question back.
+		db := refusing(checkpoint.ErrFenced, &changed, func(b checkpoint.Batch) bool {
+			return dead.Load() || b.Status == checkpoint.Paused && dead.Swap(true)
+		})
+		g := oneNode(t, graph.Config{Checkpointer: db}, func(_ context.Context, t *graph.Task) error {
+			if changed.Load() {
+				return graph.ErrChanged
+			}
+			_, err := query.Ask(t, "sure?")
+			return err
+		}, order, trail)
+		s := openFor(t, g, queue.Config{})
+		s.submit(request("ask"))
+		changed.Store(true)
+		run := s.submit(s.yes())
+		s.kill()
+
+		changed.Store(false)
+		s = openFor(t, g, queue.Config{})
+		equal(t, len(s.wait(run, graph.ErrChanged).Interrupts), 1)
+		equal(t, s.wait(s.submit(s.yes()), nil).Status, checkpoint.Done)
 	})
 }

@@ -119,6 +119,19 @@ func (s *TaskState) HasUnusedAnswer() bool {
 	return s.Status == Pending && len(s.Questions()) < len(s.Open)
 }
 
+// LatestAnswers returns the ids of the answers that the task has saved nothing
+// after, other than a failure.
+func (s *TaskState) LatestAnswers() []string {
+	var ids []string
+	for _, n := range slices.Backward(s.Notes) {
+		if n.Kind != Answer || !slices.Contains(s.Open, n.ID) {
+			break
+		}
+		ids = append(ids, n.ID)
+	}
+	return ids
+}
+
 // Children returns the notes of the task's child runs: the latest for each key.
 func (s *TaskState) Children() []Note {
 	var children []Note
