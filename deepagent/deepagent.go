@@ -99,7 +99,7 @@ type Outline struct {
 	Model       model.Info
 	Fork        bool
 	Tools       []string
-	InterruptOn agent.Gates // by exact name, with the patterns worked out
+	InterruptOn agent.Gates // InterruptOn has exact names, with the patterns worked out.
 	Permissions []files.Rule
 	Skills      []string
 	Memory      []string
@@ -116,19 +116,21 @@ type Outline struct {
 // declared subagents, general-purpose included, or the same error.
 func Describe(c Config) ([]Outline, error) {
 	b := builder{Config: c}
-	if b.build(); b.err() != nil {
-		return nil, b.err()
+	b.build()
+	if err := b.err(); err != nil {
+		return nil, err
 	}
-	main := len(b.outlines) - 1 // it is built last
+	main := len(b.outlines) - 1 // It is built last.
 	return append(b.outlines[main:], b.outlines[:main]...), nil
 }
 
+// A builder makes an agent and its subagents, and collects their mistakes.
 type builder struct {
 	Config
 	errs     []error
 	outlines []Outline
 
-	// What the agents have, before exclusions, for catching misspelt names.
+	// These name what the agents have before exclusions, for catching misspellings.
 	gateable, tools, middleware []string
 }
 

@@ -21,7 +21,7 @@ var (
 // A history is a request's messages, given by reference where the stored
 // conversation has them.
 type history struct {
-	Reply  string  `json:"reply"` // the id of the reply to the request
+	Reply  string  `json:"reply"` // Reply is the id of the reply to the request.
 	Pieces []piece `json:"pieces"`
 }
 
@@ -54,6 +54,7 @@ func watchForForks() agent.Middleware {
 	}
 }
 
+// positions returns the index of each message by its id.
 func positions(messages []model.Message) map[string]int {
 	at := make(map[string]int, len(messages))
 	for i := range messages {
@@ -62,20 +63,25 @@ func positions(messages []model.Message) map[string]int {
 	return at
 }
 
-func pieces(sent, stored []model.Message) (all []piece) {
-	at, last := positions(stored), -2
+// pieces describes the messages that were sent by the stored ones that equal them.
+func pieces(sent, stored []model.Message) []piece {
+	var all []piece
+	at := positions(stored)
+	next := -1 // This is the stored message that would continue the last piece.
 	for k := range sent {
 		m := &sent[k]
 		i, ok := at[m.ID]
-		switch {
-		case !ok || !reflect.DeepEqual(m, &stored[i]):
-			all, i = append(all, piece{Message: m}), -2
-		case i == last+1:
+		if !ok || !reflect.DeepEqual(m, &stored[i]) {
+			all = append(all, piece{Message: m})
+			next = -1
+			continue
+		}
+		if i == next {
 			all[len(all)-1].Last = m.ID
-		default:
+		} else {
 			all = append(all, piece{First: m.ID, Last: m.ID})
 		}
-		last = i
+		next = i + 1
 	}
 	return all
 }
@@ -110,7 +116,7 @@ func fork(ctx context.Context, call agent.ToolCall, task string) (context.Contex
 	h := sentHistory.Get(call.Task)
 	messages, ok := h.messages(stored)
 	if !ok || h.Reply != stored[reply].ID {
-		messages = slices.Clone(stored[:reply]) // the thread was edited
+		messages = slices.Clone(stored[:reply]) // The thread was edited.
 	}
 	return context.WithValue(ctx, parentSystemKey{}, sentSystem.Get(call.Task)), append(messages, model.User(forkPreamble+task))
 }
@@ -132,7 +138,7 @@ func (b *builder) forkPrompt(p *plan, profile Profile, own []agent.Middleware) a
 	return agent.Middleware{Model: func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
 		parent, _ := ctx.Value(parentSystemKey{}).(string)
 		if parent == "" {
-			parent = b.SystemPrompt // the delegating reply came from an edit, not a request
+			parent = b.SystemPrompt // The delegating reply came from an edit, not a request.
 		}
 		call.System = agent.JoinPrompt(parent, rest)
 		return next(ctx, call)

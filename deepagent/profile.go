@@ -12,6 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // A Profile adapts the harness to a model. Each agent gets the profile of its
@@ -97,6 +98,22 @@ func (p Profile) over(under Profile) Profile {
 	}
 }
 
+// adjust returns the tools that the profile does not exclude, with its descriptions.
+func (p Profile) adjust(tools []tool.Tool) []tool.Tool {
+	var adjusted []tool.Tool
+	for _, t := range tools {
+		if slices.Contains(p.ExcludedTools, t.Name) {
+			continue
+		}
+		if text, ok := p.ToolDescriptions[t.Name]; ok && t.Name != TaskTool {
+			t.Description = text
+		}
+		adjusted = append(adjusted, t)
+	}
+	return adjusted
+}
+
+// profileOf returns the profile of an agent that has the model m.
 func (b *builder) profileOf(m model.Model) Profile {
 	info := m.Info()
 	profiles.RLock()

@@ -30,16 +30,53 @@ type plan struct {
 	inherited      []agent.Middleware
 	permissions    []files.Rule
 	skills, memory []string
-	task           *task // nil if it has no task tool
+	task           *task // task is nil if the agent has no task tool.
 
 	subagent    bool
 	fork        bool
-	sharesGates bool // InterruptOn is the main agent's
+	sharesGates bool // sharesGates is set if InterruptOn is the main agent's.
 }
 
+// compile builds one agent, and notes its outline and its mistakes.
 func (b *builder) compile(p *plan) *graph.Graph {
 	profile := b.profileOf(p.Model)
-	c, name := p.Config, cmp.Or(p.Name, defaultName)
+	c := b.configOf(p, profile)
+	name := cmp.Or(p.Name, defaultName)
+
+	known := namesOf(toolsOf(c))
+	c.Tools = profile.adjust(c.Tools)
+	for i := range c.Middleware {
+		c.Middleware[i].Tools = profile.adjust(c.Middleware[i].Tools)
+	}
+	kept := namesOf(toolsOf(c))
+	hidden := b.deferTools(&c)
+	if len(hidden) > 0 {
+		known = append(known, deferred.SearchTool)
+		kept = append(kept, deferred.SearchTool)
+	}
+	b.tools = append(b.tools, known...)
+	if p.sharesGates {
+		b.gateable = append(b.gateable, known...)
+	}
+	if len(p.skills) > 0 && !slices.Contains(kept, "read_file") {
+		b.errorf("agent %q has Skills but no read_file tool to read them with", name)
+	}
+
+	tools := toolsOf(c)
+	c.InterruptOn = p.gatesByName(tools, known)
+	g, err := agent.New(c)
+	b.errs = append(b.errs, err)
+	b.outlines = append(b.outlines, Outline{
+		Name: name, Model: p.Model.Info(), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
+		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools), Deferred: hidden,
+	})
+	return g
+}
+
+// configOf returns a plan's config with its middleware, and with the settings
+// that all the agents share.
+func (b *builder) configOf(p *plan, profile Profile) agent.Config {
+	c := p.Config
 	c.Channels = b.Channels
 	c.Concurrency = b.Concurrency
 	c.Retries = b.Retries
@@ -50,51 +87,22 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	if slices.ContainsFunc(c.Middleware, named(compact.Name)) {
 		c.MaxResult = math.MaxInt // Summarization fits any result that can be saved into the window.
 	}
+	return c
+}
 
-	var all, kept []string
-	adjust := func(tools []tool.Tool) (adjusted []tool.Tool) {
-		for _, t := range tools {
-			if all = append(all, t.Name); slices.Contains(profile.ExcludedTools, t.Name) {
-				continue
-			}
-			if text, ok := profile.ToolDescriptions[t.Name]; ok && t.Name != TaskTool {
-				t.Description = text
-			}
-			adjusted, kept = append(adjusted, t), append(kept, t.Name)
-		}
-		return adjusted
+func namesOf(tools []tool.Tool) []string {
+	var names []string
+	for _, t := range tools {
+		names = append(names, t.Name)
 	}
-	c.Tools = adjust(c.Tools)
-	for i := range c.Middleware {
-		c.Middleware[i].Tools = adjust(c.Middleware[i].Tools)
-	}
-	hidden := b.deferTools(&c)
-	if len(hidden) > 0 {
-		all, kept = append(all, deferred.SearchTool), append(kept, deferred.SearchTool)
-	}
-	if b.tools = append(b.tools, all...); p.sharesGates {
-		b.gateable = append(b.gateable, all...)
-	}
-	if len(p.skills) > 0 && !slices.Contains(kept, "read_file") {
-		b.errorf("agent %q has Skills but no read_file tool to read them with", name)
-	}
-
-	tools := toolsOf(c)
-	c.InterruptOn = p.gatesByName(tools, all)
-	g, err := agent.New(c)
-	b.errs = append(b.errs, err)
-	b.outlines = append(b.outlines, Outline{
-		Name: name, Model: p.Model.Info(), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
-		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools), Deferred: hidden,
-	})
-	return g
+	return names
 }
 
 // stack returns an agent's middleware, outermost first.
 func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
 	fileConfig := files.Config{Backend: b.Backend}
 	if slices.Contains(profile.ExcludedTools, "read_file") {
-		fileConfig.MaxResult = -1 // it could not read an offloaded result back
+		fileConfig.MaxResult = -1 // It could not read an offloaded result back.
 	}
 	stack := []agent.Middleware{files.Permissions(p.permissions...), files.New(fileConfig)}
 	if p.task != nil {

@@ -116,9 +116,11 @@ func (b *builder) subagents(profile Profile) *task {
 		add(s)
 		t.readyMade = append(t.readyMade, s.Name)
 	}
-	if gp := b.GeneralPurpose.over(profile.GeneralPurpose); !named(GeneralPurposeName) && !gp.Disabled {
+	gp := b.GeneralPurpose.over(profile.GeneralPurpose)
+	if !named(GeneralPurposeName) && !gp.Disabled {
 		s := compiled.SubAgent{Name: GeneralPurposeName, Description: cmp.Or(gp.Description, generalPurposeDescription)}
-		t.subagents, plans = slices.Insert(t.subagents, 0, s), slices.Insert(plans, 0, b.generalPurpose(gp))
+		t.subagents = slices.Insert(t.subagents, 0, s)
+		plans = slices.Insert(plans, 0, b.generalPurpose(gp))
 	}
 	if len(t.subagents) == 0 {
 		return nil
@@ -129,6 +131,7 @@ func (b *builder) subagents(profile Profile) *task {
 	return t
 }
 
+// declared works out what a declared subagent inherits. T is the task tool.
 func (b *builder) declared(s SubAgent, t *task) *plan {
 	p := &plan{
 		Config: agent.Config{
@@ -146,15 +149,17 @@ func (b *builder) declared(s SubAgent, t *task) *plan {
 		p.Tools = b.Tools
 	}
 	if s.InterruptOn == nil {
-		p.InterruptOn, p.sharesGates = b.InterruptOn, true
+		p.InterruptOn = b.InterruptOn
+		p.sharesGates = true
 	}
 	if s.Permissions == nil {
 		p.permissions = b.Permissions
 	}
 	switch {
 	case s.Mode == compiled.Fork:
-		p.fork, p.task = true, t
-		if s.Model == nil { // it starts as near the window as its parent was
+		p.fork = true
+		p.task = t
+		if s.Model == nil { // It starts as near the window as its parent was.
 			p.inherited = b.inherit(files.Name, compact.Name)
 		}
 		if len(s.Skills) > 0 {

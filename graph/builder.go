@@ -79,7 +79,9 @@ type NodeOptions struct {
 
 	// OnAbandon is called for each unfinished task of this node that
 	// [Options.Abandon] drops. Its writes are applied before the new input.
-	// It may read and write state, and look at questions and effects.
+	// It may read and write state, and look at questions and effects. In a child
+	// it is called only if the child is a subgraph or in its caller's Calls, and
+	// its writes are dropped with the child.
 	OnAbandon func(ctx context.Context, t *Task) error
 }
 

@@ -80,3 +80,19 @@ func TestAChildThatStartedAnEffectIsNotReplaced(t *testing.T) {
 	input, after = 2, nil
 	fails(t, g, graph.Resume(), graph.ErrChanged, "started an effect")
 }
+
+func TestAbandoningReachesUnfinishedChildren(t *testing.T) {
+	p := newPlan(t)
+	hook := graph.NodeOptions{OnAbandon: func(_ context.Context, t *graph.Task) error {
+		p.ran.add(fmt.Sprint("dropped ", t.Node(), " at ", level.Get(t)))
+		sign(t)
+		return nil
+	}}
+	p.node("ask", ask, hook)
+	p.does("quick", func(*graph.Task) {}, hook)
+	p.fork(graph.Start, "ask", "quick")
+	g := p.nested(2).saved()
+	invoke(t, g, graph.With(level.Of(7)))
+	wantTrail(t, invoke(t, g, graph.With(level.Of(8)), abandoning), "")
+	p.wantRan("ask:2 dropped ask at 7:1 quick:2")
+}

@@ -17,10 +17,6 @@ type Decision struct {
 	Interrupt
 	Asked time.Time
 
-	// Seq says when the question was last asked or answered, by the counter that
-	// also numbers the thread's checkpoints. See [Snapshot.Checkpoint].
-	Seq uint64
-
 	// Answer is nil if there is none. The question then still waits, if it is
 	// among the thread's interrupts, and otherwise has been dropped.
 	Answer   json.RawMessage
@@ -68,7 +64,7 @@ func foldDecisions(events []*record.Decision) []Decision {
 		case e.Event == record.Asked:
 			shown := Interrupt{ID: e.ID, Namespace: e.Namespace, Node: e.Node, Key: e.Key, Value: e.Data}
 			latest[e.ID] = len(all)
-			all = append(all, Decision{Interrupt: shown, Asked: timeOf(e.Time), Seq: e.Seq})
+			all = append(all, Decision{Interrupt: shown, Asked: timeOf(e.Time)})
 			continue
 		case !known:
 			continue
@@ -85,12 +81,11 @@ func foldDecisions(events []*record.Decision) []Decision {
 func (d *Decision) apply(e *record.Decision) {
 	switch e.Event {
 	case record.Answered:
-		d.Seq = e.Seq
 		d.Answer = e.Data
 		d.By = e.By
 		d.Answered = timeOf(e.Time)
 	case record.Withdrawn:
-		*d = Decision{Interrupt: d.Interrupt, Asked: d.Asked, Seq: e.Seq}
+		*d = Decision{Interrupt: d.Interrupt, Asked: d.Asked}
 	case record.Started:
 		d.Started = timeOf(e.Time)
 		d.Effect = string(e.Data)

@@ -1,8 +1,6 @@
 package editor
 
 import (
-	"context"
-	"fmt"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -81,45 +79,4 @@ func ReleaseBreakpoints(t *recorder.Thread, tasks []*record.Unfinished, root uin
 		}
 	}
 	return released
-}
-
-// CheckChildren returns why an unfinished child of r, at any depth, no longer
-// fits its program, if one does not. It can check only the programs that nodes
-// list. The error names the nodes that lead to the child.
-func CheckChildren(ctx context.Context, t *recorder.Thread, r *recorder.Restored) error {
-	for i, task := range r.Log.Plan.Tasks {
-		if r.Outcomes[i] != nil || len(task.Node.Calls) == 0 {
-			continue
-		}
-		for _, note := range r.Point.Tasks[i].Children() {
-			if err := checkChild(ctx, t, r.Log, i, note); err != nil {
-				return fmt.Errorf("node %q: %w", task.Node.Name, err)
-			}
-		}
-	}
-	return nil
-}
-
-func checkChild(ctx context.Context, t *recorder.Thread, parent *recorder.Log, index int, note record.Note) error {
-	saved, err := t.Load(ctx, note.ID, 0)
-	if saved == nil || saved.State.Base == nil {
-		return err
-	}
-	node := parent.Plan.Tasks[index].Node
-	callee := node.Callee(note.Key, saved.State.Base.Graph)
-	if callee == nil {
-		return nil
-	}
-	scope, err := recorder.ScopeOf(saved, callee, parent.Plan.Scope)
-	if err != nil {
-		return err
-	}
-	child, err := t.Restore(record.ChildNamespace(parent.Namespace, node.Name, note.ID), scope, saved)
-	if err != nil {
-		return err
-	}
-	if child.Changed != nil {
-		return child.Changed
-	}
-	return CheckChildren(ctx, t, child)
 }
