@@ -24,7 +24,7 @@ type SubAgent struct {
 
 // Tasks holds the background tasks that an agent has started, by id. A task's
 // id is that of its thread on the server, which alone knows how it stands.
-var Tasks = state.Map[Task]("async_tasks").Private()
+var Tasks = state.Map[Task]("async_tasks").Private().ReadOnly()
 
 // A Task is an entry of [Tasks].
 type Task struct {
@@ -36,6 +36,15 @@ type Task struct {
 
 	// Cancelled is set by cancel_async_task, and cleared by update_async_task.
 	Cancelled bool `json:"cancelled,omitempty"`
+}
+
+// description returns what the task was first asked to do. An entry that
+// something else has written may have no message.
+func (t Task) description() string {
+	if len(t.Messages) == 0 {
+		return ""
+	}
+	return t.Messages[0].Text()
 }
 
 const (
@@ -56,14 +65,15 @@ The subagents:
 // update_async_task, cancel_async_task and list_async_tasks.
 //
 // A task that needs a person is reported as waiting, and is answered on its own
-// server. Calling a tool again after a crash starts nothing twice.
+// server. Calling a tool again after a crash or an outage starts nothing twice.
 func Async(subagents ...SubAgent) agent.Middleware {
 	a := &async{clients: map[string]*client{}}
 	var lines []string
 	var errs []error
 	for i, s := range subagents {
 		c, err := newClient(s.Endpoint)
-		switch _, repeated := a.clients[s.Name]; {
+		_, repeated := a.clients[s.Name]
+		switch {
 		case s.Name == "":
 			errs = append(errs, fmt.Errorf("async subagent %d has no Name", i+1))
 		case repeated:

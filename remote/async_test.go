@@ -137,12 +137,50 @@ func TestTroubleIsAResultForTheModel(t *testing.T) {
 	contains(t, b.do(`start_async_task {"subagent_type":"near","description":"x"}`), `no async subagent named "near"`, `["far"]`)
 	contains(t, b.check("../../assistants"), "no task with the id")
 
+	id := b.start("fail")
+	b.settle()
 	b.Patience = time.Millisecond
 	b.intercept.Store(new(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }))
-	contains(t, b.do(startOrder, "x"), "may or may not have started")
+	contains(t, b.check(id), "status is unknown")
 	contains(t, b.do(`list_async_tasks {"status_filter":"success"}`), "unknown (")
 	b.intercept.Store(nil)
 	contains(t, b.do("list_async_tasks {}"), ", far, error")
+}
+
+func TestAnOutageStartsNoTaskTwice(t *testing.T) {
+	b := newBoss(t)
+	b.Patience = time.Millisecond
+	b.afterSubmit(func() {})
+	_, err := b.parent(b.db).Invoke(t.Context(), agent.Ask(fmt.Sprintf(startOrder, `pay {"To":"a"}`)), here)
+	equal(t, graph.IsOutage(err), true)
+	equal(t, remote.Tasks.Len(invoke(t, b.parent(b.db), graph.Resume())), 1)
+	b.want("paused", "")
+}
+
+func TestAMalformedTaskIsAResultForTheModel(t *testing.T) {
+	b := newBoss(t)
+	_, err := b.parent(b.db).DecodeUpdate(remote.Tasks.Name(), []byte(`{"x":{"agent_name":"far"}}`))
+	contains(t, fmt.Sprint(err), "async_tasks")
+
+	const unknown = "00000000-0000-0000-0000-000000000001"
+	in := agent.Ask("list_async_tasks {}").With(
+		remote.Tasks.Of("..", remote.Task{SubAgent: "far"}),
+		remote.Tasks.Of(unknown, remote.Task{SubAgent: "far"}),
+		remote.Tasks.Of("", remote.Task{}),
+	)
+	contains(t, agent.Answer(invoke(t, b.parent(b.db), in)), ".., far, unknown (", unknown+", far, error")
+	contains(t, b.cancel(".."), "is not the id of a task")
+}
+
+type panickyTransport struct{}
+
+func (panickyTransport) RoundTrip(*http.Request) (*http.Response, error) { panic("bang") }
+
+func TestAPanicWhileListingEndsNothing(t *testing.T) {
+	b := newBoss(t)
+	b.start("fail")
+	b.HTTPClient = &http.Client{Transport: panickyTransport{}}
+	contains(t, b.do("list_async_tasks {}"), "unknown (panic: bang)")
 }
 
 func TestOneReplyChangesATaskOnce(t *testing.T) {

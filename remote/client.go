@@ -17,29 +17,35 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/deepgraph-go/deepgraph/internal/backoff"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 )
 
 // An Endpoint is a graph on a server.
 type Endpoint struct {
-	URL   string // the server's, such as "http://127.0.0.1:2024"
-	Graph string // its name there; the default is "agent"
+	// URL is the server's, such as "http://127.0.0.1:2024".
+	URL string
+
+	// Graph is the graph's name there. The default is "agent".
+	Graph string
 
 	// Token, if set, is sent as a bearer token.
 	Token string
 
-	// Headers are sent too, as for a proxy or the server's own Authorize.
+	// Headers are sent too, as for a proxy or the server's own Authorize. They
+	// do not follow a redirect to another host.
 	Headers map[string]string
 
 	// HTTPClient makes the requests. The default is [http.DefaultClient].
 	HTTPClient *http.Client
 
-	// Patience is how long a request is repeated for while the server is
-	// unreachable or overloaded. The default is one minute.
+	// Patience is how long a caller waits out an outage of the server, or of a
+	// model there. After that its run stops with an error for which
+	// [graph.IsOutage] holds. The default is one minute.
 	Patience time.Duration
 }
 
-// A client's requests can all be repeated safely.
+// A client makes requests of one endpoint. They can all be repeated safely.
 type client struct {
 	Endpoint
 	base *url.URL
@@ -53,34 +59,21 @@ func newClient(e Endpoint) (*client, error) {
 	if !wire.ValidToken(e.Token) {
 		return nil, errors.New("the token of a remote graph must be printable ASCII without spaces or line breaks")
 	}
-	e.Graph, e.HTTPClient, e.Patience = cmp.Or(e.Graph, "agent"), cmp.Or(e.HTTPClient, http.DefaultClient), cmp.Or(e.Patience, time.Minute)
+	e.Graph = cmp.Or(e.Graph, "agent")
+	e.Patience = cmp.Or(e.Patience, time.Minute)
+	e.HTTPClient = cmp.Or(e.HTTPClient, http.DefaultClient)
 	e.Headers = maps.Clone(e.Headers)
 	return &client{e, base}, nil
 }
 
-// A refusal is a response with an error status.
-type refusal struct {
-	status int
-	detail string
-}
-
-func (r *refusal) Error() string {
-	return fmt.Sprintf("%d %s: %s", r.status, http.StatusText(r.status), r.detail)
-}
-
-// refused returns the status that a request was refused with, or 0 if it failed
-// in a way that says nothing of whether the server acted on it.
-func refused(err error) int {
-	if r, ok := errors.AsType[*refusal](err); ok && r.status < http.StatusInternalServerError && r.status != http.StatusTooManyRequests {
-		return r.status
-	}
-	return 0
-}
+// maxDetail bounds the text that an error takes from the server.
+const maxDetail = 8 << 10
 
 // requestTimeout is how a connection that has gone silent is noticed.
 const requestTimeout = time.Minute
 
-// do sends body, if it is not nil, and decodes the response into out likewise.
+// do makes a request, and repeats it through an outage for as long as the
+// endpoint's patience lasts. Body and out may be nil.
 func (c *client) do(ctx context.Context, method, path string, body []byte, out any) error {
 	var giveUp time.Time
 	retry := backoff.Policy{Initial: 50 * time.Millisecond, Max: 5 * time.Second}
@@ -94,7 +87,7 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, out a
 		}
 		wait := retry.Delay(failures)
 		if refused(err) != 0 || time.Until(giveUp) < wait {
-			return fmt.Errorf("graph %q at %s: %w", c.Graph, c.base.Host, err)
+			return classify(fmt.Errorf("graph %q at %s: %w", c.Graph, c.base.Host, err))
 		}
 		if err := backoff.Sleep(ctx, wait); err != nil {
 			return err
@@ -102,6 +95,7 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, out a
 	}
 }
 
+// try makes a request once.
 func (c *client) try(ctx context.Context, method, path string, body []byte, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -116,24 +110,44 @@ func (c *client) try(ctx context.Context, method, path string, body []byte, out 
 	if c.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	res, err := c.HTTPClient.Do(req)
+	web := *c.HTTPClient
+	web.CheckRedirect = c.checkRedirect
+	res, err := web.Do(req)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = res.Body.Close() }()
 	switch {
-	case res.Request != nil && res.Request.Method != method && res.Request.Response != nil:
-		// The redirect made it a GET, whose success would pass for the request's.
-		return &refusal{res.Request.Response.StatusCode, "use the URL that it redirects to"}
-	case res.StatusCode >= http.StatusMultipleChoices:
+	case res.StatusCode >= http.StatusBadRequest:
 		var p wire.Problem
-		_ = json.NewDecoder(io.LimitReader(res.Body, 64<<10)).Decode(&p) // a proxy's page has no detail
-		return &refusal{res.StatusCode, cmp.Or(p.Detail, "no reason given")}
+		_ = json.NewDecoder(io.LimitReader(res.Body, 64<<10)).Decode(&p) // A proxy's page has no detail.
+		return &statusError{res.StatusCode, text.Truncate(p.Detail, maxDetail)}
+	case res.StatusCode >= http.StatusMultipleChoices:
+		return &statusError{res.StatusCode, "use the URL that it redirects to"}
 	case out == nil:
-		_, _ = io.Copy(io.Discard, res.Body) // the status was the answer
+		_, _ = io.Copy(io.Discard, res.Body) // The status was the answer.
 		return nil
 	}
 	return json.NewDecoder(res.Body).Decode(out)
+}
+
+const maxRedirects = 10
+
+// checkRedirect keeps the endpoint's secrets from other hosts. It refuses a
+// redirect that would make the request a GET, whose success would pass for its own.
+func (c *client) checkRedirect(req *http.Request, via []*http.Request) error {
+	if req.Method != via[0].Method || len(via) >= maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	if !strings.EqualFold(req.URL.Hostname(), c.base.Hostname()) {
+		for name := range c.Headers {
+			req.Header.Del(name)
+		}
+	}
+	if c.HTTPClient.CheckRedirect == nil {
+		return nil
+	}
+	return c.HTTPClient.CheckRedirect(req, via)
 }
 
 // derive returns the UUID that the parts stand for. Deriving the ids of threads

@@ -69,6 +69,7 @@ type site struct {
 	agent *graph.Graph
 
 	held, release chan struct{}
+	trouble       atomic.Pointer[error] // Its model fails with this when it would report.
 	intercept     atomic.Pointer[func(http.ResponseWriter, *http.Request, http.Handler)]
 
 	mu   sync.Mutex
@@ -97,7 +98,7 @@ func newSite(t *testing.T) *site {
 	})
 	db := new(checkpoint.Memory)
 	s.agent = must(deepagent.New(deepagent.Config{
-		Model: modeltest.Func(obedient), Tools: []tool.Tool{pay, hold, choose}, InterruptOn: agent.Gate("pay"), Checkpointer: db,
+		Model: modeltest.Func(s.think), Tools: []tool.Tool{pay, hold, choose}, InterruptOn: agent.Gate("pay"), Checkpointer: db,
 	}))(t)
 	judge := must(agent.New(agent.Config{
 		Model: modeltest.Func(obedient), ResponseFormat: agent.FormatOf[struct{ Guilty bool }](), Checkpointer: db,
@@ -119,6 +120,14 @@ func newSite(t *testing.T) *site {
 	})
 	s.Endpoint = remote.Endpoint{URL: web.URL, Token: "the-secret"}
 	return s
+}
+
+func (s *site) think(ctx context.Context, req model.Request) (model.Message, error) {
+	trouble := s.trouble.Load()
+	if trouble != nil && req.Messages[len(req.Messages)-1].Role == model.RoleTool {
+		return model.Message{}, *trouble
+	}
+	return obedient(ctx, req)
 }
 
 // parent returns an agent with the site as its subagent "far", of both kinds.

@@ -29,18 +29,24 @@ import (
 
 // The names of these channels, and of the nodes, are stored.
 var (
-	threadID = state.Value[string]("remote_thread").Private()
-	question = state.Value[wire.Interrupt]("remote_question").Private() // the argument of "ask"
-	refusals = state.Map[string]("remote_refusals").Private()           // of answers, by interrupt
-	late     = state.List[string]("remote_late").Private()              // answers that came second
+	threadID = state.Value[string]("remote_thread").Private().Internal()
+
+	// question is the argument of the node "ask".
+	question = state.Value[wire.Interrupt]("remote_question").Private().Internal()
+
+	// refusals says, by interrupt, why the server did not take an answer.
+	refusals = state.Map[string]("remote_refusals").Private().Internal()
+
+	// late has a note for each answer that came after someone else's.
+	late = state.List[string]("remote_late").Private().Internal()
 )
 
 // New returns a graph that does its work in a new thread of a served graph. It
 // sends its [state.Messages], and adds those that come back.
 //
-// After a crash it finds that thread again, and never starts a second. When it
-// is cancelled it cancels the remote run, and when resumed it continues that. A
-// queue that shuts down leaves the remote run going.
+// After a crash or an outage it finds that thread again, and never starts a
+// second. When it is cancelled it cancels the remote run, and when resumed it
+// continues that. A queue that shuts down leaves the remote run going.
 func New(e Endpoint) (*graph.Graph, error) {
 	c, err := newClient(e)
 	if err != nil {
@@ -64,13 +70,15 @@ func (c *client) start(ctx context.Context, t *graph.Task) error {
 	}
 	threadID.Set(t, there.id)
 	late.Overwrite(t)
-	return there.follow(ctx, t, there.begin(ctx, state.Messages.Get(t)))
+	err := there.begin(ctx, state.Messages.Get(t))
+	return there.follow(ctx, t, err)
 }
 
 // wait follows the thread after answers. If it finds that stopped, someone else
 // stopped it, unless this task has been here before.
 func (c *client) wait(ctx context.Context, t *graph.Task) error {
-	there, again := thread{c, threadID.Get(t)}, true
+	there := thread{c, threadID.Get(t)}
+	again := true
 	_, err := graph.Durable(ctx, "waited", func(context.Context) (bool, error) {
 		again = false
 		return true, nil
@@ -84,47 +92,54 @@ func (c *client) wait(ctx context.Context, t *graph.Task) error {
 	return there.follow(ctx, t, err)
 }
 
+// stopTimeout bounds the stopping of remote work that the caller no longer wants.
+const stopTimeout = 5 * time.Second
+
 // follow waits for the thread, unless there was an error in setting it to work,
 // and gives the task its result or its interrupts.
 func (t thread) follow(ctx context.Context, task *graph.Task, err error) error {
 	var s standing
 	if err == nil {
-		s, err = t.settle(ctx)
+		s, err = t.wait(ctx)
 	}
 	switch {
 	case errors.Is(context.Cause(ctx), graph.ErrDrained):
-		return ctx.Err() // this process is stopping, and the next will take the wait up
+		return ctx.Err() // This process is stopping, and the next will take the wait up.
 	case ctx.Err() != nil:
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
 		defer cancel()
 		// A run that has been taken over leaves the work to its successor.
-		if task.Confirm(grace) == nil {
-			_ = t.cancel(grace) // failing that, a resume finds it running
+		if err := task.Confirm(grace); err == nil {
+			_ = t.cancel(grace) // If this fails, a resume finds the work running.
 		}
 		return ctx.Err()
 	case err != nil:
-		return t.lost(err)
+		return t.explain(err)
 	case s.status == failed:
-		return fmt.Errorf("remote thread %s failed: %s", t.id, s.run.Error)
+		return t.failure(ctx, s)
 	case s.status == cancelled:
-		return fmt.Errorf("remote thread %s was cancelled on its server", t.id)
+		return withCalls(fmt.Errorf("remote thread %s was cancelled on its server", t.id), s.result.Messages)
 	case s.status == waiting && len(s.interrupts) == 0:
-		return fmt.Errorf("remote thread %s stopped at a breakpoint, which only its server can continue", t.id)
+		stopped := fmt.Errorf("remote thread %s stopped at a breakpoint, which only its server can continue", t.id)
+		return resumableError{stopped, model.ErrUnavailable}
 	case s.status == succeeded:
 		finish(task, s.result)
 	}
 	for _, in := range s.interrupts {
+		if s.run.Status == wire.RunError { // The server has given the answer back, as after a deploy.
+			refusals.Put(task, in.ID, s.run.Error)
+		}
 		task.Send("ask", question.Of(in))
 	}
 	return nil
 }
 
-// lost warns, if the server did not answer, against asking for the work again.
-func (t thread) lost(err error) error {
-	if err == nil || refused(err) != 0 {
+// explain says that an outage need not have stopped the remote work.
+func (t thread) explain(err error) error {
+	if !graph.IsOutage(err) {
 		return err
 	}
-	return fmt.Errorf("remote thread %s is out of reach, and may be doing the work all the same: %w", t.id, err)
+	return fmt.Errorf("remote thread %s is held up or out of reach, and may be doing the work all the same: %w", t.id, err)
 }
 
 // begin sets the thread to work, if an earlier attempt stopped, or if it is new
@@ -138,20 +153,23 @@ func (t thread) begin(ctx context.Context, messages []model.Message) error {
 	}
 	req := wire.RunRequest{IfNotExists: "create"}
 	if len(s.result.Messages) == 0 && len(messages) > 0 {
-		if req.Input, err = inputOf(messages...); err != nil {
+		req.Input, err = inputOf(messages...)
+		if err != nil {
 			return err
 		}
 	}
 	return t.submit(ctx, "after "+s.run.RunID, req)
 }
 
+// finish gives the task the messages that the remote thread has added, and its response.
 func finish(t *graph.Task, res compiled.Result) {
 	sent := map[string]bool{}
 	for _, m := range state.Messages.Get(t) {
 		sent[m.ID] = true
 	}
 	added := slices.DeleteFunc(res.Messages, func(m model.Message) bool { return sent[m.ID] })
-	if notes := late.Get(t); len(notes) > 0 {
+	notes := late.Get(t)
+	if len(notes) > 0 {
 		// A parent reads only the last reply.
 		added = append(added, model.Assistant(agent.JoinPrompt(append([]string{lastReply(added)}, notes...)...)))
 	}
@@ -172,48 +190,83 @@ func lastReply(messages []model.Message) string {
 // answer on.
 func (c *client) ask(ctx context.Context, t *graph.Task) error {
 	in := question.Get(t)
-	about, value, err := relay(ctx, t, in)
+	r, err := relay(ctx, t, in)
 	if err != nil {
 		return err
 	}
-	resume, err := json.Marshal(wire.Object{in.ID: value})
+	resume, err := json.Marshal(wire.Object{in.ID: r.value})
 	if err != nil {
 		return err
 	}
 	// After a rollback the task may have another answer, which is no repeat of the first.
 	there := thread{c, threadID.Get(t)}
-	err = there.submit(ctx, t.ID()+string(value), wire.RunRequest{Command: &wire.Command{Resume: resume}})
-	switch r, _ := errors.AsType[*refusal](err); refused(err) {
-	case http.StatusConflict:
-		note := fmt.Sprintf("Note: %s had already been answered on its server, so the answer given here was not used.", about)
+	err = there.submit(ctx, t.ID()+string(r.value), wire.RunRequest{Command: &wire.Command{Resume: resume}})
+	switch {
+	case err == nil:
+		return r.recordCall(ctx, t)
+	case refused(err) == http.StatusConflict:
+		note := fmt.Sprintf("Note: %s had already been answered on its server, so the answer given here was not used.", r.about)
 		t.Progress(note)
 		late.Append(t, note)
-	case http.StatusUnprocessableEntity:
-		refusals.Put(t, in.ID, r.detail) // it still waits, and so is asked again
-	default:
-		return there.lost(err)
+		return nil
+	case refused(err) == http.StatusUnprocessableEntity:
+		refusal, _ := errors.AsType[*statusError](err)
+		refusals.Put(t, in.ID, refusal.detail) // It still waits, and so is asked again.
+		return nil
 	}
-	return nil
+	return there.explain(err)
 }
 
-// relay returns what an interrupt is about, and its answer as the server takes it.
-func relay(ctx context.Context, t *graph.Task, in wire.Interrupt) (about string, value json.RawMessage, err error) {
+// A reply is this thread's answer to a remote interrupt.
+type reply struct {
+	// about names the interrupt, and value is the answer as the server takes it.
+	about string
+	value json.RawMessage
+
+	// call describes the call that the answer allows, if it allows one.
+	call string
+}
+
+// recordCall makes an allowed call an effect of the task, so that the caller's
+// model hears of it if the remote work never finishes.
+func (r reply) recordCall(ctx context.Context, t *graph.Task) error {
+	if r.call == "" {
+		return nil
+	}
+	effect, err := t.Effect(ctx, t.ID())
+	if err != nil || effect.Starts > 0 {
+		return err
+	}
+	return effect.Start(r.call)
+}
+
+// relay asks a remote interrupt in the task's own thread.
+func relay(ctx context.Context, t *graph.Task, in wire.Interrupt) (reply, error) {
 	a, ok := in.Approval()
 	if !ok {
 		q := graph.Question[json.RawMessage, json.RawMessage]{Key: in.Key, Schema: in.Schema}
-		value, err = q.Ask(t, in.Value)
-		return fmt.Sprintf("the question %q", in.Key), value, err
+		value, err := q.Ask(t, in.Value)
+		return reply{about: fmt.Sprintf("the question %q", in.Key), value: value}, err
 	}
-	if reason, ok := refusals.Get(t, in.ID); ok {
+	reason, ok := refusals.Get(t, in.ID)
+	if ok {
 		a.Description = agent.JoinPrompt("The last answer was refused: "+reason, a.Description)
 	}
 	answer, err := agent.Relay(ctx, a)
 	if err != nil {
-		return "", nil, err
+		return reply{}, err
 	}
 	decision, err := wire.FromAnswer(a, answer)
-	if err == nil {
-		value, err = json.Marshal(wire.Decisions{Decisions: []wire.Decision{decision}})
+	if err != nil {
+		return reply{}, err
 	}
-	return fmt.Sprintf("the request to call %q", a.Tool), value, err
+	r := reply{about: fmt.Sprintf("the request to call %q", a.Tool)}
+	switch decision.Type {
+	case agent.Approve:
+		r.call = a.Tool + " " + string(a.Args)
+	case agent.Edit:
+		r.call = a.Tool + " " + string(decision.Edited.Args)
+	}
+	r.value, err = json.Marshal(wire.Decisions{Decisions: []wire.Decision{decision}})
+	return r, err
 }

@@ -113,7 +113,8 @@ func TestCancelReachesTheServerUnlessTakenOver(t *testing.T) {
 		s, db := newSite(t), new(checkpoint.Memory)
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() {
-			if <-s.held; takenOver {
+			<-s.held
+			if takenOver {
 				takeOver(t, db)
 			}
 			cancel()
@@ -262,7 +263,8 @@ func TestResumeAfterAnAnswer(t *testing.T) {
 		}))
 		_, err := g.Invoke(ctx, graph.Resume(a.Approve()), here)
 		equal(t, errors.Is(err, context.Canceled), true)
-		if s.intercept.Store(nil); deleted {
+		s.intercept.Store(nil)
+		if deleted {
 			equal(t, graph.Archive{Saver: s.queue.Checkpointer()}.Delete(t.Context(), there.Thread), nil)
 		}
 		contains(t, agent.Answer(invoke(t, g, graph.Resume())), want)

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -10,7 +11,9 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/backoff"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -22,7 +25,9 @@ type thread struct {
 	id string
 }
 
-func (t thread) runPath(id string) string { return "/threads/" + t.id + "/runs/" + url.PathEscape(id) }
+func (t thread) path() string { return "/threads/" + url.PathEscape(t.id) }
+
+func (t thread) runPath(id string) string { return t.path() + "/runs/" + url.PathEscape(id) }
 
 func inputOf(messages ...model.Message) (wire.Object, error) {
 	data, err := json.Marshal(wire.FromMessages(messages))
@@ -31,31 +36,61 @@ func inputOf(messages ...model.Message) (wire.Object, error) {
 
 // submit starts the run that key stands for, unless it has been started.
 func (t thread) submit(ctx context.Context, key string, req wire.RunRequest) error {
-	req.AssistantID, req.RunID = t.Graph, derive(t.id, key)
+	req.AssistantID = t.Graph
+	req.RunID = derive(t.id, key)
 	body, err := json.Marshal(req)
 	if err != nil {
 		return err
 	}
-	return t.do(ctx, http.MethodPost, "/threads/"+t.id+"/runs", body, new(wire.Run))
+	err = t.do(ctx, http.MethodPost, t.path()+"/runs", body, new(wire.Run))
+	if refused(err) != http.StatusNotFound {
+		return err
+	}
+	if req.IfNotExists != "create" {
+		if _, err := t.runs(ctx); err != nil {
+			return err
+		}
+	}
+	// It is not the thread that is missing, so the server does not have the graph.
+	return resumableError{err, graph.ErrChanged}
 }
 
 // runs returns the thread's latest runs, newest first.
 func (t thread) runs(ctx context.Context) (runs []wire.Run, err error) {
-	err = t.do(ctx, http.MethodGet, "/threads/"+t.id+"/runs?limit=100", nil, &runs)
+	err = t.do(ctx, http.MethodGet, t.path()+"/runs?limit=100", nil, &runs)
 	return runs, err
 }
 
 func isOpen(r wire.Run) bool { return r.Status == wire.RunPending || r.Status == wire.RunRunning }
 
+// isWorking reports whether a run is open, and is not input that waits behind a pause.
+func isWorking(r wire.Run) bool { return isOpen(r) && !waitsFor(r, "pause") }
+
+// waitsFor takes the value of a queue.Reason.
+func waitsFor(r wire.Run, reason string) bool { return r.Waiting != nil && r.Waiting.Reason == reason }
+
 // cancel stops the thread's runs, and waits for that.
 func (t thread) cancel(ctx context.Context) error {
 	runs, err := t.runs(ctx)
+	if err != nil {
+		return err
+	}
 	for _, r := range runs {
-		if err == nil && isOpen(r) {
-			err = t.do(ctx, http.MethodPost, t.runPath(r.RunID)+"/cancel?wait=1&action=interrupt", nil, nil)
+		if !isOpen(r) {
+			continue
+		}
+		err := t.do(ctx, http.MethodPost, t.runPath(r.RunID)+"/cancel?wait=1&action=interrupt", nil, nil)
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// withdraw ends the thread's step, which takes its requests off the approvals page.
+func (t thread) withdraw(ctx context.Context) error {
+	end := fmt.Appendf(nil, `{"as_node":%q}`, graph.End)
+	return t.do(ctx, http.MethodPost, t.path()+"/state", end, nil)
 }
 
 // A status says how the work in a thread stands.
@@ -63,22 +98,26 @@ type status string
 
 const (
 	running   status = "running"
-	waiting   status = "waiting" // for a person
+	waiting   status = "waiting" // It waits for a person.
 	succeeded status = "success"
 	failed    status = "error"
 	cancelled status = "cancelled"
 )
 
-// A standing is a thread at one moment.
+// A standing is how a thread stands at one moment.
 type standing struct {
 	status     status
-	run        wire.Run // the one that is open, or else the latest
 	interrupts []wire.Interrupt
-	result     compiled.Result // the whole conversation
+
+	// run is the oldest that is working, or else the latest that has ended.
+	run wire.Run
+
+	// result has the whole conversation.
+	result compiled.Result
 }
 
-// look goes by the thread's state, and not by any one run: a run that pauses
-// succeeds, and whoever answers it starts another.
+// look returns how the thread stands. It goes by the thread's state, and not by any
+// one run: a run that pauses succeeds, and whoever answers it starts another.
 func (t thread) look(ctx context.Context) (s standing, err error) {
 	// In this order, the state is never older than the runs.
 	runs, err := t.runs(ctx)
@@ -86,24 +125,23 @@ func (t thread) look(ctx context.Context) (s standing, err error) {
 		return s, err
 	}
 	var head wire.Thread
-	if err := t.do(ctx, http.MethodGet, "/threads/"+t.id, nil, &head); err != nil {
+	if err := t.do(ctx, http.MethodGet, t.path(), nil, &head); err != nil {
 		return s, err
 	}
-	open := slices.IndexFunc(runs, isOpen)
-	if len(runs) > 0 {
-		s.run = runs[max(open, 0)]
-	}
+	s.run = currentRun(runs)
 	for _, task := range slices.Sorted(maps.Keys(head.Interrupts)) {
 		s.interrupts = append(s.interrupts, head.Interrupts[task]...)
 	}
-	if s.result.Messages, err = wire.ToMessages(head.Values[state.Messages.Name()]); err != nil {
+	s.result.Messages, err = wire.ToMessages(head.Values[state.Messages.Name()])
+	if err != nil {
 		return s, err
 	}
-	if response := head.Values[compiled.Response.Name()]; !wire.Absent(response) {
+	response := head.Values[compiled.Response.Name()]
+	if !wire.Absent(response) {
 		s.result.Response = response
 	}
 	switch {
-	case open >= 0 || head.Status == wire.ThreadBusy:
+	case isWorking(s.run) || head.Status == wire.ThreadBusy:
 		s.status = running
 	case len(s.interrupts) > 0:
 		s.status = waiting
@@ -112,13 +150,28 @@ func (t thread) look(ctx context.Context) (s standing, err error) {
 	case s.run.Status == wire.RunInterrupted:
 		s.status = cancelled
 	case head.Status == wire.ThreadInterrupted:
-		s.status = waiting // at a breakpoint, or edited
+		s.status = waiting // It is at a breakpoint, or has been edited.
 	case s.run.Paused && callsLeft(s.result.Messages):
-		s.status = cancelled // its requests were withdrawn
+		s.status = cancelled // Its requests were withdrawn.
 	default:
 		s.status = succeeded
 	}
 	return s, nil
+}
+
+// currentRun returns the run that says how a thread stands, if it has one.
+func currentRun(newestFirst []wire.Run) wire.Run {
+	for _, r := range slices.Backward(newestFirst) {
+		if isWorking(r) {
+			return r
+		}
+	}
+	for _, r := range newestFirst {
+		if !isOpen(r) {
+			return r
+		}
+	}
+	return wire.Run{}
 }
 
 // callsLeft reports whether a conversation stops short of its last calls' results.
@@ -131,27 +184,39 @@ func callsLeft(messages []model.Message) bool {
 	return false
 }
 
-// poll is how often a thread is looked at when it has no run to wait for.
+// poll is the least time between two looks at a thread that has not changed.
 const poll = 250 * time.Millisecond
 
-// settle returns the thread once no run is working on it.
-func (t thread) settle(ctx context.Context) (standing, error) {
+// wait returns the thread once no run is working on it. It fails with an outage
+// if the thread's run will not be tried again within the endpoint's patience.
+func (t thread) wait(ctx context.Context) (standing, error) {
+	joined := ""
 	for {
 		s, err := t.look(ctx)
 		if err != nil || s.status != running {
 			return s, err
 		}
-		if !isOpen(s.run) {
-			// It has only just been given a run, or is being run without the queue.
+		if waitsFor(s.run, "outage") && time.Until(s.run.Waiting.Until) > t.Patience {
+			delayed := fmt.Errorf("remote thread %s: %s", t.id, text.Truncate(s.run.Waiting.Message, maxDetail))
+			return s, resumableError{delayed, &model.Error{Kind: model.ErrUnavailable, RetryAfter: time.Until(s.run.Waiting.Until)}}
+		}
+		// A thread can be busy with no run, and a proxy can end every join at once.
+		if !isWorking(s.run) || s.run.RunID == joined {
 			if err := backoff.Sleep(ctx, poll); err != nil {
 				return s, err
 			}
-			continue
 		}
-		// However the wait ends, looking again tells what happened. A run that
-		// was rolled back is not found.
-		if err := t.do(ctx, http.MethodGet, t.runPath(s.run.RunID)+"/join", nil, nil); err != nil && refused(err) != http.StatusNotFound {
-			return s, err
+		if isWorking(s.run) {
+			joined = s.run.RunID
+			t.join(ctx, joined)
 		}
 	}
+}
+
+// join waits a while for a run to end. However that wait ends, the next look
+// tells what has happened.
+func (t thread) join(ctx context.Context, run string) {
+	ctx, cancel := context.WithTimeout(ctx, max(t.Patience, poll))
+	defer cancel()
+	_ = t.try(ctx, http.MethodGet, t.runPath(run)+"/join", nil, nil)
 }

@@ -1,23 +1,29 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
+// async implements the tools of [Async]. Its clients are keyed by subagent.
 type async struct{ clients map[string]*client }
 
 type startArgs struct {
@@ -61,126 +67,169 @@ func (a *async) start(ctx context.Context, args startArgs) (report, error) {
 	}
 	t := thread{c, derive(call.Key())}
 	task := Task{SubAgent: args.SubAgent, Created: time.Now().UTC()}
-	err := t.say(ctx, &task, call.Key(), args.Description)
-	if refused(err) != 0 {
-		return report{}, err
-	}
-	Tasks.Put(call.Task, t.id, task)
-	if err != nil {
-		return report{}, fmt.Errorf("task %s may or may not have started, so check it before you start another: %w", t.id, err)
-	}
-	return report{ID: t.id, Thread: t.id, Status: running}, nil
+	return job{call, t, task}.say(ctx, args.Description)
 }
+
+// A job is a background task, as one call of a tool has it.
+type job struct {
+	call   agent.ToolCall
+	thread thread
+	task   Task
+}
+
+func (j job) report(s status) report { return report{ID: j.thread.id, Thread: j.thread.id, Status: s} }
 
 // say adds a message to a task. It sends the earlier ones again, which keep their
 // places by id, since the run that it interrupts may not have stored them yet.
-func (t thread) say(ctx context.Context, task *Task, key, text string) (err error) {
-	m := model.User(text)
-	m.ID = key
-	task.Messages, task.Cancelled = append(slices.Clip(task.Messages), m), false
-	req := wire.RunRequest{IfNotExists: "create", Strategy: "interrupt"}
-	if req.Input, err = inputOf(task.Messages...); err != nil {
-		return err
+func (j job) say(ctx context.Context, message string) (report, error) {
+	m := model.User(message)
+	m.ID = j.call.Key()
+	j.task.Messages = append(slices.Clip(j.task.Messages), m)
+	j.task.Cancelled = false
+	input, err := inputOf(j.task.Messages...)
+	if err != nil {
+		return report{}, err
 	}
-	return t.submit(ctx, key, req)
+	err = j.thread.submit(ctx, j.call.Key(), wire.RunRequest{Input: input, IfNotExists: "create", Strategy: "interrupt"})
+	if err != nil {
+		return report{}, j.thread.explain(err)
+	}
+	Tasks.Put(j.call.Task, j.thread.id, j.task)
+	return j.report(running), nil
 }
 
 // find returns one of the calling agent's own tasks.
-func (a *async) find(ctx context.Context, id string) (call agent.ToolCall, t thread, task Task, err error) {
+func (a *async) find(ctx context.Context, id string) (job, error) {
 	call, ok := agent.CallFrom(ctx)
 	if !ok {
-		return call, t, task, errOutside
+		return job{}, errOutside
 	}
-	if task, ok = Tasks.Get(call.Task, id); !ok {
-		return call, t, task, fmt.Errorf("you have started no task with the id %.64q; list_async_tasks shows the ids", id)
+	task, ok := Tasks.Get(call.Task, id)
+	if !ok {
+		return job{}, fmt.Errorf("you have started no task with the id %.64q; list_async_tasks shows the ids", id)
 	}
-	if t = (thread{a.clients[task.SubAgent], id}); t.client == nil {
-		err = fmt.Errorf("the async subagent %q no longer exists", task.SubAgent)
+	if uuid.Validate(id) != nil {
+		return job{}, fmt.Errorf("%.64q is not the id of a task that start_async_task started", id)
 	}
-	return call, t, task, err
+	c := a.clients[task.SubAgent]
+	if c == nil {
+		return job{}, fmt.Errorf("the async subagent %.64q no longer exists", task.SubAgent)
+	}
+	return job{call, thread{c, id}, task}, nil
 }
 
 // findToChange is find for a call that changes the task. The calls of one reply
 // run at once, so only the first may.
-func (a *async) findToChange(ctx context.Context, id string) (call agent.ToolCall, t thread, task Task, err error) {
-	if call, t, task, err = a.find(ctx, id); err != nil {
-		return call, t, task, err
+func (a *async) findToChange(ctx context.Context, id string) (job, error) {
+	j, err := a.find(ctx, id)
+	if err != nil {
+		return job{}, err
 	}
-	for _, c := range call.Earlier() {
+	for _, c := range j.call.Earlier() {
+		if c.Name != updateTool && c.Name != cancelTool {
+			continue
+		}
 		var other taskArgs
-		if (c.Name == updateTool || c.Name == cancelTool) && json.Unmarshal([]byte(c.Args), &other) == nil && other.ID == id {
-			err = errors.New("an earlier call in this reply changes the same task, so this one did nothing: make it again if you still need it")
+		err := json.Unmarshal([]byte(c.Args), &other)
+		if err == nil && other.ID == id {
+			return job{}, errors.New("an earlier call in this reply changes the same task, so this one did nothing: make it again if you still need it")
 		}
 	}
-	return call, t, task, err
+	return j, nil
 }
 
+// check changes nothing, so an outage need not stop the agent. The model is told
+// only the error's text, which takes its kind away.
 func (a *async) check(ctx context.Context, args taskArgs) (report, error) {
-	r := report{ID: args.ID, Thread: args.ID, Status: cancelled}
-	_, t, task, err := a.find(ctx, args.ID)
-	if err != nil || task.Cancelled {
-		return r, err
+	j, err := a.find(ctx, args.ID)
+	if err != nil {
+		return report{}, err
 	}
-	s, err := t.look(ctx)
-	if refused(err) == http.StatusNotFound {
-		r.Status, r.Error = failed, "its server has no such task: it never started, or was deleted"
-		return r, nil
-	}
-	switch r.Status = s.status; s.status {
-	case succeeded:
-		if r.Result = s.result.Response; r.Result == nil {
-			r.Result = wire.Quote(lastReply(s.result.Messages))
-		}
-	case failed:
-		r.Error = s.run.Error
-	case waiting:
-		for _, in := range s.interrupts {
-			what := fmt.Sprintf("an answer to %.500s", in.Value)
-			if call, ok := in.Approval(); ok {
-				what = fmt.Sprintf("approval of %s %.500s", call.Tool, call.Args)
-			}
-			r.WaitingFor = append(r.WaitingFor, what)
-		}
+	r, err := j.check(ctx)
+	if err != nil && ctx.Err() == nil {
+		return report{}, fmt.Errorf("the task's status is unknown. It may still be working, so check again later instead of starting another: %s", err.Error())
 	}
 	return r, err
 }
 
-func (a *async) update(ctx context.Context, args updateArgs) (report, error) {
-	call, t, task, err := a.findToChange(ctx, args.ID)
+// maxWaitingFor bounds what the model is shown of each question that a task has asked.
+const maxWaitingFor = 500
+
+// check asks the server how the task stands.
+func (j job) check(ctx context.Context) (report, error) {
+	if j.task.Cancelled {
+		return j.report(cancelled), nil
+	}
+	s, err := j.thread.look(ctx)
+	if refused(err) == http.StatusNotFound {
+		r := j.report(failed)
+		r.Error = "its server has no such task: it never started, or was deleted"
+		return r, nil
+	}
 	if err != nil {
 		return report{}, err
 	}
-	if err = t.say(ctx, &task, call.Key(), args.Message); refused(err) == 0 {
-		Tasks.Put(call.Task, t.id, task) // even if the response was lost
+	r := j.report(s.status)
+	switch s.status {
+	case running:
+		if s.run.Waiting != nil {
+			r.WaitingFor = []string{text.Truncate(s.run.Waiting.Message, maxWaitingFor)}
+		}
+	case succeeded:
+		r.Result = s.result.Response
+		if r.Result == nil {
+			r.Result = wire.Quote(lastReply(s.result.Messages))
+		}
+	case failed:
+		r.Error = withCalls(errors.New(s.run.Error), s.result.Messages).Error()
+	case waiting:
+		for _, in := range s.interrupts {
+			what := "an answer to " + string(in.Value)
+			call, ok := in.Approval()
+			if ok {
+				what = "approval of " + call.Tool + " " + string(call.Args)
+			}
+			r.WaitingFor = append(r.WaitingFor, text.Truncate(what, maxWaitingFor))
+		}
 	}
-	return report{ID: t.id, Thread: t.id, Status: running}, t.lost(err)
+	return r, nil
+}
+
+func (a *async) update(ctx context.Context, args updateArgs) (report, error) {
+	j, err := a.findToChange(ctx, args.ID)
+	if err != nil {
+		return report{}, err
+	}
+	return j.say(ctx, args.Message)
 }
 
 func (a *async) cancel(ctx context.Context, args taskArgs) (report, error) {
-	call, t, task, err := a.findToChange(ctx, args.ID)
-	if err == nil {
-		err = t.cancel(ctx)
-	}
+	j, err := a.findToChange(ctx, args.ID)
 	if err != nil {
 		return report{}, err
 	}
-	r, err := a.check(ctx, args)
-	if err != nil || r.Status != waiting && r.Status != cancelled {
-		return r, err // it had ended, or someone has just resumed it, and the model should know
+	if err := j.thread.cancel(ctx); err != nil {
+		return report{}, err
 	}
-	// Ending the thread's step takes its requests off the approvals page.
+	r, err := j.check(ctx)
+	if err != nil || r.Status != waiting && r.Status != cancelled {
+		return r, err // It had ended, or someone has just resumed it, and the model should know.
+	}
 	if r.Status == waiting {
-		end := fmt.Appendf(nil, `{"as_node":%q}`, graph.End)
-		if err := t.do(ctx, http.MethodPost, "/threads/"+t.id+"/state", end, nil); err != nil {
-			return r, err
+		if err := j.thread.withdraw(ctx); err != nil {
+			return report{}, err
 		}
 	}
-	task.Cancelled = true
-	Tasks.Put(call.Task, t.id, task)
-	return report{ID: t.id, Thread: t.id, Status: cancelled}, nil
+	j.task.Cancelled = true
+	Tasks.Put(j.call.Task, j.thread.id, j.task)
+	return j.report(cancelled), nil
 }
 
-// list asks about every task before it filters, so no status is stale.
+// checksTogether is how many tasks list asks about at once.
+const checksTogether = 16
+
+// list asks about every task before it filters, so no status is stale. A task
+// whose status is unknown passes every filter.
 func (a *async) list(ctx context.Context, args listArgs) (string, error) {
 	call, ok := agent.CallFrom(ctx)
 	if !ok {
@@ -193,24 +242,45 @@ func (a *async) list(ctx context.Context, args listArgs) (string, error) {
 	// However many tasks a dead server has, it costs one wait.
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	lines, slots := make([]string, len(ids)), make(chan struct{}, 16)
-	var wg sync.WaitGroup
+	statuses := make([]status, len(ids))
+	errs := make([]error, len(ids))
+	var checks errgroup.Group
+	checks.SetLimit(checksTogether)
 	for i, id := range ids {
-		slots <- struct{}{}
-		wg.Go(func() {
-			defer func() { <-slots }()
-			r, err := a.check(ctx, taskArgs{id})
-			if err != nil {
-				r.Status = status(fmt.Sprintf("unknown (%v)", err))
-			} else if args.Status != "" && args.Status != "all" && args.Status != r.Status {
-				return
-			}
-			lines[i] = fmt.Sprintf("%s, %s, %s: %.100q\n", id, tasks[id].SubAgent, r.Status, tasks[id].Messages[0].Text())
+		j, err := a.find(ctx, id)
+		if err != nil {
+			errs[i] = err
+			continue
+		}
+		checks.Go(func() error {
+			statuses[i], errs[i] = j.status(ctx)
+			return nil
 		})
 	}
-	wg.Wait()
-	if text := strings.Join(lines, ""); text != "" {
-		return text, nil
+	_ = checks.Wait() // Each task's error is in errs.
+
+	var lines strings.Builder
+	for i, id := range ids {
+		shown := string(statuses[i])
+		switch {
+		case errs[i] != nil:
+			shown = fmt.Sprintf("unknown (%v)", errs[i])
+		case args.Status != "" && args.Status != "all" && args.Status != statuses[i]:
+			continue
+		}
+		fmt.Fprintf(&lines, "%s, %s, %s: %.100q\n", id, tasks[id].SubAgent, shown, tasks[id].description())
 	}
-	return "There are no such tasks.", nil
+	return cmp.Or(lines.String(), "There are no such tasks."), nil
+}
+
+// status is check for a goroutine of its own, where nothing else would recover
+// a panic in the program's HTTP client.
+func (j job) status(ctx context.Context) (_ status, err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = &graph.PanicError{Value: v, Stack: debug.Stack()}
+		}
+	}()
+	r, err := j.check(ctx)
+	return r.Status, err
 }

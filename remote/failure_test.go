@@ -1,0 +1,138 @@
+package remote_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/remote"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// approvedPayment has a parent delegate a payment, and returns the input that approves it.
+func (s *site) approvedPayment(db checkpoint.Saver) graph.Input {
+	s.t.Helper()
+	paused := invoke(s.t, s.parent(db), agent.Ask(delegate("far", `pay {"To":"a"}`)))
+	return graph.Resume(agent.Approvals(paused)[0].Approve())
+}
+
+func (s *site) wantStopped(db checkpoint.Saver, in graph.Input, want error) error {
+	s.t.Helper()
+	_, err := s.parent(db).Invoke(s.t.Context(), in, here)
+	if !errors.Is(err, want) {
+		s.t.Fatalf("got error %v, want %v", err, want)
+	}
+	return err
+}
+
+func TestTroubleWithTheServerStopsTheRunAndRepeatsNothing(t *testing.T) {
+	for status, want := range map[int]error{
+		http.StatusServiceUnavailable: model.ErrUnavailable,
+		http.StatusTooManyRequests:    model.ErrUnavailable,
+		http.StatusNotFound:           model.ErrUnavailable, // A proxy has lost its route.
+		http.StatusUnauthorized:       model.ErrAuth,
+	} {
+		for _, method := range []string{http.MethodPost, http.MethodGet} {
+			s, db := newSite(t), new(checkpoint.Memory)
+			s.Patience = time.Millisecond
+			approval := s.approvedPayment(db)
+			s.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				if r.Method == method {
+					http.Error(w, "<html>", status)
+					return
+				}
+				next.ServeHTTP(w, r)
+			}))
+			_ = s.wantStopped(db, approval, want)
+			s.intercept.Store(nil)
+			equal(t, agent.Answer(invoke(t, s.parent(db), graph.Resume())), "paid a")
+			s.want("paused done", "a")
+		}
+	}
+}
+
+func TestAGraphThatIsGoneSpendsNoAnswer(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	approval := s.approvedPayment(db)
+	s.Graph = "renamed"
+	_ = s.wantStopped(db, approval, graph.ErrChanged)
+	s.Graph = "agent"
+	equal(t, agent.Answer(invoke(t, s.parent(db), graph.Resume())), "paid a")
+	s.want("paused done", "a")
+}
+
+func TestABadKeyOnTheServerStopsTheRun(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	s.trouble.Store(&model.ErrAuth)
+	_ = s.wantStopped(db, s.approvedPayment(db), model.ErrAuth)
+	s.trouble.Store(nil)
+	equal(t, agent.Answer(invoke(t, s.parent(db), graph.Resume())), "paid a")
+	s.want("paused failed done", "a")
+}
+
+func TestALongOutageOnTheServerStopsTheRun(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	s.Patience = time.Millisecond
+	s.trouble.Store(new(error(&model.Error{Kind: model.ErrRateLimit, RetryAfter: time.Hour})))
+	err := s.wantStopped(db, s.approvedPayment(db), model.ErrUnavailable)
+	outage, _ := errors.AsType[*model.Error](err)
+	equal(t, outage.RetryAfter.Round(time.Hour), time.Hour)
+
+	// Someone at the site retries the run at once.
+	s.trouble.Store(nil)
+	for run, err := range s.queue.Runs(t.Context(), queue.Query{Open: true}) {
+		there := graph.Options{Thread: must(run, err)(t).Thread}
+		must(s.queue.Submit(t.Context(), queue.Request{Graph: "agent", Input: graph.Resume(), Options: there}))(t)
+	}
+	s.want("paused done done", "a")
+	equal(t, agent.Answer(invoke(t, s.parent(db), graph.Resume())), "paid a")
+}
+
+func TestWorkThatCannotFinishListsItsCalls(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	close(s.release)
+	g := s.parent(db)
+	paused := invoke(t, g, agent.Ask(delegate("far", "hold {}\n"+`pay {"To":"a"}`)))
+	s.trouble.Store(&model.ErrRefusal)
+	messages := state.Messages.Get(invoke(t, g, graph.Resume(agent.Approvals(paused)[0].Edit([]byte(`{"To":"b"}`)))))
+	result := messages[len(messages)-2]
+	equal(t, result.IsError, true)
+	contains(t, fmt.Sprint(result.Parts), "the model refused", "- hold {}", `- pay {"To":"b"}`)
+}
+
+func TestInputBehindTheRemotePauseHidesNoApproval(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	close(s.release)
+	s.afterSubmit(func() {
+		there, _ := s.approvals()
+		must(s.queue.Submit(t.Context(), queue.Request{Graph: "agent", Input: agent.Ask("hold {}"), Options: there}))(t)
+	})
+	invoke(t, s.parent(db), s.approvedPayment(db))
+	s.want("paused done done", "a")
+}
+
+func TestHeadersFollowNoRedirectToAnotherHost(t *testing.T) {
+	s := newSite(t)
+	s.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Header.Get("X-Key") != "" {
+			t.Error("the header reached the other host")
+		}
+		next.ServeHTTP(w, r)
+	}))
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, strings.Replace(s.URL, "127.0.0.1", "localhost", 1)+r.URL.Path, http.StatusTemporaryRedirect)
+	}))
+	defer front.Close()
+	g := must(remote.New(remote.Endpoint{URL: front.URL, Headers: map[string]string{"X-Key": "secret"}}))(t)
+	_, err := g.Invoke(t.Context(), agent.Ask("hello"), graph.Options{})
+	equal(t, errors.Is(err, model.ErrAuth), true)
+}
