@@ -47,7 +47,8 @@ func TestRandomKills(t *testing.T) {
 		customers.Go(func() {
 			for i := next.Add(1) - 1; i < threads && ctx.Err() == nil; i = next.Add(1) - 1 {
 				attempts, doubt, err := f.buy(ctx, fmt.Sprint(i))
-				if doubted[i] = doubt; err != nil {
+				doubted[i] = doubt
+				if err != nil {
 					t.Errorf("thread %d: %v", i, err)
 					cancel()
 				}
@@ -72,7 +73,8 @@ func TestRandomKills(t *testing.T) {
 			if victim != nil {
 				victim.kill()
 			}
-			if killed <- (struct{}{}); victim != nil {
+			killed <- struct{}{}
+			if victim != nil {
 				delete(workers, name)
 				name = fmt.Sprint("w", 3+kills)
 				workers[name] = f.worker(name)

@@ -70,7 +70,8 @@ func TestRunsOfAThreadGoInOrder(t *testing.T) {
 	release()
 	f.wantAnswer(last, "209")
 	for _, call := range f.heard() {
-		if call, _, _ = strings.Cut(call, "@"); strings.HasPrefix(call, "fetch:") {
+		call, _, _ = strings.Cut(call, "@")
+		if strings.HasPrefix(call, "fetch:") {
 			got = append(got, call)
 		}
 	}
@@ -160,7 +161,8 @@ func TestTemporalHoldsOnlyIDs(t *testing.T) {
 		SkipSearchAttributes: true,
 		Visitor: func(_ *proxy.VisitPayloadsContext, payloads []*common.Payload) ([]*common.Payload, error) {
 			for _, p := range payloads {
-				if seen++; !allowed.Match(p.Data) {
+				seen++
+				if !allowed.Match(p.Data) {
 					t.Errorf("a payload is not an id: %s", p.Data)
 				}
 			}

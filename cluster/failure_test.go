@@ -45,7 +45,8 @@ func TestKillAmidParallelSubagents(t *testing.T) {
 	one.kill()
 	f.awaitCalls("fetch:a1@two")
 	took := time.Since(killed)
-	if t.Logf("taken over in %v", took); took > 10*time.Second {
+	t.Logf("taken over in %v", took)
+	if took > 10*time.Second {
 		t.Errorf("the takeover took %v, and may take 10s", took)
 	}
 	f.wantAnswer(run, "x a1 a2 b1 b2 c1 c2")

@@ -95,14 +95,16 @@ type node struct {
 }
 
 func (s settings) join(ctx context.Context, logger *slog.Logger) (n node, leave func(), err error) {
-	if n.db, err = postgres.Open(ctx, s.Postgres); err != nil {
+	n.db, err = postgres.Open(ctx, s.Postgres)
+	if err != nil {
 		return n, nil, err
 	}
 	g, err := s.shop(n.db)
 	if err != nil {
 		return n, nil, err
 	}
-	if n.temporal, err = client.DialContext(ctx, client.Options{HostPort: s.Temporal, Identity: s.Name, Logger: log.NewStructuredLogger(logger)}); err != nil {
+	n.temporal, err = client.DialContext(ctx, client.Options{HostPort: s.Temporal, Identity: s.Name, Logger: log.NewStructuredLogger(logger)})
+	if err != nil {
 		return n, nil, err
 	}
 	if s.Submit != "" {
@@ -226,7 +228,7 @@ func (s settings) report(ctx context.Context, call string) error {
 	if err != nil {
 		return err
 	}
-	defer res.Body.Close()
+	defer func() { _ = res.Body.Close() }()
 	if res.StatusCode == http.StatusServiceUnavailable {
 		return model.ErrUnavailable
 	}

@@ -19,7 +19,8 @@ func (q *Queue) setAlarm(thread string, due time.Time) {
 		return
 	}
 	q.alarms.set(thread, due, func() {
-		if q.enter() {
+		admitted := q.enter()
+		if admitted {
 			defer q.work.Done()
 			q.wake(q.drain, thread)
 		}

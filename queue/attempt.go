@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -235,7 +236,8 @@ func (x *attempt) runGraph(ctx context.Context, out chan<- graph.Event) {
 		if err != nil {
 			return err
 		}
-		for e := range g.Stream(ctx, in, opts) {
+		for e, err := range g.Stream(ctx, in, opts) {
+			e.Err = cmp.Or(err, e.Err)
 			out <- e
 		}
 		return nil

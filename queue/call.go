@@ -121,7 +121,8 @@ func (q *Queue) readCall(ctx context.Context, e *entry) (*call, error) {
 		data = rec.Data
 	}
 	var c call
-	if err := json.Unmarshal(data, &c); err != nil || c.Input == nil {
+	err := json.Unmarshal(data, &c)
+	if err != nil || c.Input == nil {
 		return nil, e.wrap(fmt.Errorf("its request cannot be read: %w", checkpoint.ErrCorrupt))
 	}
 	return &c, nil

@@ -49,7 +49,10 @@ func TestStoredErrorTextIsCapped(t *testing.T) {
 		s.setTrouble(fmt.Errorf("%s: %w", strings.Repeat("é", 1<<20), errBoom))
 		run := s.submit(request("flaky"))
 		errs := []error{s.look(run).Err}
-		for e := range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{}) {
+		for e, err := range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{}) {
+			if e.Kind == 0 {
+				t.Fatal(err)
+			}
 			if e.Err != nil {
 				errs = append(errs, e.Err)
 			}

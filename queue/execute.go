@@ -24,7 +24,8 @@ const maxAttemptsPerToken = 100
 // the storage failed, ctx ended, or the queue is shutting down
 // ([graph.ErrDrained]).
 func (q *Queue) Execute(ctx context.Context, thread string, token checkpoint.Token) error {
-	if !q.enter() {
+	admitted := q.enter()
+	if !admitted {
 		return graph.ErrDrained
 	}
 	defer q.work.Done()

@@ -99,7 +99,8 @@ type picky struct {
 }
 
 func (p picky) Revive(ctx context.Context, thread string) error {
-	switch p.revived <- thread; thread {
+	p.revived <- thread
+	switch thread {
 	case "bad":
 		return errBoom
 	case "slow":

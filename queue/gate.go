@@ -87,7 +87,8 @@ func (g *gate) enter(ctx, drain context.Context, crashes int, recheck <-chan str
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for !g.hasRoom(crashes) {
-		if !await(nil, recheck) {
+		changed := await(nil, recheck)
+		if !changed {
 			return nil
 		}
 	}

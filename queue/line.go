@@ -146,6 +146,7 @@ func (l *line) current() *entry {
 	return nil
 }
 
+// whenDue gives a run the turn, unless it has yet to wait out an outage.
 func (l *line) whenDue(e *entry) turn {
 	if e.due().After(l.now) {
 		return turn{due: e.due()}

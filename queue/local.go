@@ -30,9 +30,13 @@ func newLocal(q *Queue, concurrency int) *local {
 func (l *local) Wake(_ context.Context, thread string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, active := l.woken[thread]; active {
+	_, active := l.woken[thread]
+	if active {
 		l.woken[thread] = true
-	} else if l.q.enter() {
+		return nil
+	}
+	admitted := l.q.enter()
+	if admitted {
 		l.woken[thread] = true
 		go l.work(thread)
 	}
@@ -41,6 +45,7 @@ func (l *local) Wake(_ context.Context, thread string) error {
 
 func (l *local) Revive(ctx context.Context, thread string) error { return l.Wake(ctx, thread) }
 
+// work executes a thread for as long as it is woken, and retries each failure.
 func (l *local) work(thread string) {
 	defer l.q.work.Done()
 	retry := backoff.Policy{Initial: 20 * time.Millisecond, Max: 5 * time.Second}
@@ -72,6 +77,7 @@ func (l *local) takeWake(thread string) bool {
 	return woken
 }
 
+// execute works through a thread's runs, once a slot is free.
 func (l *local) execute(thread string) error {
 	l.slots <- struct{}{}
 	defer func() { <-l.slots }()

@@ -141,7 +141,7 @@ func TestARunWaitsForItsGraphToReachTheWorkers(t *testing.T) {
 		s := openShop(t, new(checkpoint.Memory), queue.Config{Executor: idle{}})
 		old, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{"other": s.graph}, Executor: idle{}, Logger: quiet})
 		noError(t, err)
-		defer old.Shutdown(t.Context())
+		defer func() { noError(t, old.Shutdown(t.Context())) }()
 		work := func(q *queue.Queue) {
 			time.Sleep(10 * time.Minute)
 			generation, err := q.Generation(t.Context(), "t")

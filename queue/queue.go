@@ -121,6 +121,7 @@ func New(c Config) (*Queue, error) {
 	return q, nil
 }
 
+// sharedSaver returns the one checkpointer that all the graphs must have.
 func sharedSaver(graphs map[string]*graph.Graph) (shared checkpoint.RunSaver, err error) {
 	names := slices.Sorted(maps.Keys(graphs))
 	for _, name := range names {
@@ -169,10 +170,11 @@ func (q *Queue) Shutdown(ctx context.Context) error {
 	q.beginDrain()
 	q.mu.Unlock()
 	defer q.endLife()
-	inTime := context.AfterFunc(ctx, q.endLife)
+	stopTimer := context.AfterFunc(ctx, q.endLife)
 	q.work.Wait()
 	q.alarms.stop()
-	if !inTime() {
+	inTime := stopTimer()
+	if !inTime {
 		return ctx.Err()
 	}
 	return nil

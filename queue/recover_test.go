@@ -29,7 +29,8 @@ func (s *shaky) next(b checkpoint.Batch) (apply bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.writes++
-	if fail, apply := s.fault(s.writes, b); fail {
+	fail, apply := s.fault(s.writes, b)
+	if fail {
 		return apply, cmp.Or(s.err, checkpoint.ErrUnavailable)
 	}
 	return true, nil
@@ -90,7 +91,8 @@ func TestFailureAtEveryWrite(t *testing.T) {
 							wantError(t, err, checkpoint.ErrUnavailable)
 							run, err = s.Submit(t.Context(), req)
 						}
-						if synctest.Wait(); restart {
+						synctest.Wait()
+						if restart {
 							s.kill()
 							s = openShop(t, db, queue.Config{})
 						}
@@ -291,7 +293,8 @@ func TestTheLastRunNeverEndsUnderAClaim(t *testing.T) {
 			db := &shaky{Memory: new(checkpoint.Memory)}
 			db.fault = func(n int, _ checkpoint.Batch) (bool, bool) { return n == at, false }
 			s := openShop(t, watched{db, func() {
-				if open, err := db.Backlog(t.Context()); open != 1 {
+				open, err := db.Backlog(t.Context())
+				if open != 1 {
 					t.Errorf("write %d: the run had ended while its thread was claimed (%v)", at, err)
 				}
 			}}, queue.Config{})

@@ -16,7 +16,7 @@ type Run struct {
 	Graph  string
 	Status Status
 	IfBusy Strategy
-	Data   json.RawMessage // [Request.Data]
+	Data   json.RawMessage // Data is [Request.Data].
 
 	Created, Updated time.Time
 
@@ -69,7 +69,7 @@ type Status string
 // The statuses. The last four are final: a pause is continued by another run.
 const (
 	Pending   Status = "pending"
-	Running   Status = "running" // or its process has just died
+	Running   Status = "running" // It is executing, or its process has just died.
 	Paused    Status = "paused"
 	Done      Status = "done"
 	Failed    Status = "failed"
@@ -137,8 +137,8 @@ func (q *Queue) Run(ctx context.Context, thread, id string) (Run, error) {
 
 // A Query selects runs. The zero Query selects all.
 type Query struct {
-	Thread string // if not empty, only this thread's
-	Open   bool   // only those that are Pending or Running
+	Thread string // Thread, if it is set, selects that thread's runs.
+	Open   bool   // Open selects those that are Pending or Running.
 }
 
 // Runs yields the runs that match, newest first. One that cannot be read is

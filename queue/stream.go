@@ -15,9 +15,9 @@ import (
 
 // StreamOptions select a run's events. The zero value selects all.
 type StreamOptions struct {
-	After     int             // only those with a higher Seq
-	Events    graph.EventKind // if not zero, only these kinds
-	Outermost bool            // none from child runs
+	After     int             // After selects those with a higher Seq.
+	Events    graph.EventKind // Events, if it is set, selects these kinds.
+	Outermost bool            // Outermost leaves out those of child runs.
 }
 
 // Stream yields a run's events, those so far and then the rest as they come.
@@ -129,7 +129,7 @@ func (r *reader) catchUp(ctx context.Context) error {
 
 // read returns the next few events after the given one, which must not be the last.
 func (r *reader) read(ctx context.Context, e *entry, after int) ([]storedEvent, error) {
-	var batches [][]storedEvent // newest first
+	var batches [][]storedEvent // The newest comes first.
 	upTo := min(after+maxBatch, e.Events) + 1
 	for rec, err := range r.q.saver.Read(ctx, r.thread, e.log(), uint64(upTo)) {
 		if err != nil {

@@ -64,7 +64,8 @@ func TestStreamIsLiveAndAStalledReaderHoldsUpNothing(t *testing.T) {
 		var got []string
 		for e, err := range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{Events: graph.EventUpdate}) {
 			noError(t, err)
-			if got = append(got, e.Node); e.Node == "first" {
+			got = append(got, e.Node)
+			if e.Node == "first" {
 				s.release <- struct{}{}
 				s.wait(run, nil) // while this reader is stuck
 			}

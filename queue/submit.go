@@ -17,7 +17,7 @@ import (
 
 // A Request asks for a run.
 type Request struct {
-	Graph string // a key of [Config.Graphs]
+	Graph string // Graph is a key of [Config.Graphs].
 
 	// Input is stored as by [graph.Graph.EncodeInput].
 	Input graph.Input
@@ -62,10 +62,10 @@ type Strategy string
 
 // The strategies. The zero Strategy is Enqueue.
 const (
-	Enqueue   Strategy = "enqueue"   // the new run waits for them
-	Reject    Strategy = "reject"    // the new run is refused with [ErrBusy]
-	Interrupt Strategy = "interrupt" // as by [Queue.Cancel]
-	Rollback  Strategy = "rollback"  // as by [Queue.Rollback]
+	Enqueue   Strategy = "enqueue"   // The new run waits for them.
+	Reject    Strategy = "reject"    // The new run is refused with [ErrBusy].
+	Interrupt Strategy = "interrupt" // They are stopped as by [Queue.Cancel].
+	Rollback  Strategy = "rollback"  // They are undone as by [Queue.Rollback].
 )
 
 const (
@@ -234,7 +234,8 @@ func (l *line) admit(e *entry) error {
 	if l.unreadable != nil {
 		return l.unreadable
 	}
-	if _, missing := l.find(e.stored.ID); missing == nil {
+	_, missing := l.find(e.stored.ID)
+	if missing == nil {
 		return e.wrap(checkpoint.ErrExists)
 	}
 	var ahead []*entry

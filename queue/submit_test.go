@@ -172,10 +172,11 @@ func TestBadRequestsStoreNothing(t *testing.T) {
 		inShop(t, func(t *testing.T, s *shop) {
 			req := request("a")
 			spoil(&req)
-			if _, err := s.Submit(t.Context(), req); err == nil || !strings.Contains(err.Error(), want) {
+			_, err := s.Submit(t.Context(), req)
+			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want an error with %q", err, want)
 			}
-			_, err := s.db.Thread(t.Context(), "t")
+			_, err = s.db.Thread(t.Context(), "t")
 			wantError(t, err, checkpoint.ErrNotFound)
 		})
 	}
@@ -189,7 +190,8 @@ func TestLimitAndConcurrency(t *testing.T) {
 		submit := func(i int) {
 			req := request("hold")
 			req.Options.Thread = fmt.Sprint(i)
-			if _, err := s.Submit(t.Context(), req); err == nil {
+			_, err := s.Submit(t.Context(), req)
+			if err == nil {
 				admitted.Add(1)
 			} else if !errors.Is(err, queue.ErrFull) {
 				t.Error(err)
@@ -234,7 +236,8 @@ func TestNewNamesTheMistake(t *testing.T) {
 		"not a checkpoint.RunSaver": {"a": on(plain{new(checkpoint.Memory)})},
 		"different checkpointers":   {"a": on(new(checkpoint.Memory)), "b": on(new(checkpoint.Memory))},
 	} {
-		if _, err := queue.New(queue.Config{Graphs: graphs}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := queue.New(queue.Config{Graphs: graphs})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

@@ -116,6 +116,7 @@ type interruptedWrite struct{ error }
 
 func (e interruptedWrite) Unwrap() []error { return []error{e.error, graph.ErrDrained} }
 
+// worthRetrying reports whether a write that has failed so many times should be repeated.
 func (x *attempt) worthRetrying(err error, tries int) bool {
 	switch {
 	case isAny(err, checkpoint.ErrFenced, checkpoint.ErrNotFound, checkpoint.ErrOutOfOrder, errRollback) || damaged(err):
@@ -163,7 +164,7 @@ func (x *attempt) showRefusal(ctx context.Context, refusal error) (cancelled boo
 // refusals remembers the threads whose writes the storage has lately refused in
 // this process, since a full disk may have no room for a note that it is full.
 type refusals struct {
-	byThread sync.Map // of refusal
+	byThread sync.Map // Each value is a refusal.
 }
 
 type refusal struct {

@@ -37,7 +37,8 @@ func (b boss) start(orders string) (id string) {
 	var started struct {
 		ID string `json:"task_id"`
 	}
-	if text := b.do(startOrder, orders); json.Unmarshal([]byte(text), &started) != nil {
+	text := b.do(startOrder, orders)
+	if json.Unmarshal([]byte(text), &started) != nil {
 		b.t.Fatal(text)
 	}
 	return started.ID

@@ -109,7 +109,8 @@ func (t thread) follow(ctx context.Context, task *graph.Task, err error) error {
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
 		defer cancel()
 		// A run that has been taken over leaves the work to its successor.
-		if err := task.Confirm(grace); err == nil {
+		err := task.Confirm(grace)
+		if err == nil {
 			_ = t.cancel(grace) // If this fails, a resume finds the work running.
 		}
 		return ctx.Err()

@@ -119,7 +119,8 @@ func TestCancelReachesTheServerUnlessTakenOver(t *testing.T) {
 			}
 			cancel()
 		}()
-		if _, err := s.parent(db).Invoke(ctx, agent.Ask(delegate("far", "hold {}")), here); err == nil {
+		_, err := s.parent(db).Invoke(ctx, agent.Ask(delegate("far", "hold {}")), here)
+		if err == nil {
 			t.Fatal("the run was not stopped")
 		}
 		close(s.release)
