@@ -33,9 +33,13 @@ type attempt struct {
 	unsaved []storedEvent
 	events  int
 
-	// applied is set once the run's input is stored, and suspect for as long as
-	// its entry counts crashes against it.
-	applied, suspect atomic.Bool
+	// applied is set once the run's input is stored.
+	applied atomic.Bool
+
+	// reprievable is set while saving would clear the run of the crashes that are
+	// counted against it. Began is then the checkpoint that the attempt began at.
+	reprievable atomic.Bool
+	began       uint64
 
 	// writeErr is the error of the first write that the attempt gave up on.
 	writeErr atomic.Pointer[error]
@@ -129,7 +133,6 @@ func (x *attempt) takeTurn(l *line) *entry {
 	x.status = l.head.Status
 	x.events = e.Events
 	x.applied.Store(e.Applied)
-	x.suspect.Store(e.Crashes > 0)
 	return e
 }
 
@@ -146,9 +149,10 @@ func (x *attempt) work(ctx context.Context, cancel context.CancelCauseFunc, chan
 	case x.run.Cancel:
 		end.Err = errCancelled
 	case x.run.CrashesAlone >= maxCrashesAlone:
-		end.Err = fmt.Errorf("the run is crashing its process: it was started %d times and saved nothing, "+
+		end.Err = fmt.Errorf("the run is crashing its process: it crashed %d times in a row and got no further, "+
 			"and %d of those times no other run was executing", x.run.Crashes, x.run.CrashesAlone)
 	default:
+		x.offerReprieve(ctx)
 		end = x.follow(ctx, cancel, changed)
 	}
 
@@ -172,6 +176,19 @@ func (x *attempt) work(ctx context.Context, cancel context.CancelCauseFunc, chan
 		}
 	}
 	return x.finish(ctx, &end, interrupted)
+}
+
+// offerReprieve settles whether saving will clear a suspect in this attempt.
+func (x *attempt) offerReprieve(ctx context.Context) {
+	if x.run.Crashes == 0 {
+		return
+	}
+	// If the state cannot be read, the graph will report that.
+	snap, err := x.q.archive().State(ctx, graph.Options{Thread: x.thread})
+	if err == nil {
+		x.began = snap.Checkpoint
+	}
+	x.reprievable.Store(x.run.mayBeReprieved(x.began))
 }
 
 // cutShort reports whether a drain or the storage's outage ended the graph. A

@@ -130,6 +130,72 @@ func TestOneKillDoesNotSlowRecovery(t *testing.T) {
 	})
 }
 
+// crashUntilEnded restarts a process until its one run ends, and returns that run.
+// The graph ends the process by calling crash.
+func crashUntilEnded(t *testing.T, build func(db checkpoint.Saver, crash func()) *graph.Graph) queue.Run {
+	disk := new(checkpoint.Memory)
+	for range 200 {
+		var dead atomic.Bool
+		db := refusing(checkpoint.ErrFenced, &dead, anyWrite)
+		db.Memory = disk
+		s := openFor(t, build(db, func() { dead.Store(true) }), queue.Config{})
+		run, err := s.Submit(t.Context(), queue.Request{Graph: "shop", ID: "r", Options: graph.Options{Thread: "t"}})
+		noError(t, err)
+		time.Sleep(2 * time.Second)
+		s.kill()
+		run = s.look(run)
+		if run.Status.Ended() {
+			return run
+		}
+	}
+	t.Fatal("the process is still crashing")
+	return queue.Run{}
+}
+
+func TestARunThatSavesButGetsNoFurtherIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		run := crashUntilEnded(t, func(db checkpoint.Saver, crash func()) *graph.Graph {
+			child := oneNode(t, graph.Config{}, func(context.Context, *graph.Task) error {
+				time.Sleep(time.Second)
+				crash()
+				return nil
+			}, order)
+			return oneNode(t, graph.Config{Checkpointer: db}, func(ctx context.Context, _ *graph.Task) error {
+				_, err := child.Invoke(ctx, graph.With(order.Of(time.Now().String())), graph.Options{})
+				return err
+			})
+		})
+		equal(t, strings.Contains(fmt.Sprint(run.Err), "crashing its process"), true)
+	})
+}
+
+func TestARunThatGetsFurtherOutlivesAnyNumberOfCrashes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const steps = 100
+		run := crashUntilEnded(t, func(db checkpoint.Saver, crash func()) *graph.Graph {
+			ran := 0
+			b := graph.New("g")
+			b.Node("work", func(_ context.Context, t *graph.Task) error {
+				ran++
+				if ran == 2 {
+					time.Sleep(time.Second)
+					crash()
+				}
+				if t.Step() < steps {
+					t.Goto("work")
+				}
+				return nil
+			}, graph.NodeOptions{Goto: []string{"work", graph.End}})
+			b.Edge(graph.Start, "work")
+			g, err := b.Compile(graph.Config{Checkpointer: db})
+			noError(t, err)
+			return g
+		})
+		equal(t, run.Status, queue.Done)
+		equal(t, run.Attempt >= steps-1, true)
+	})
+}
+
 // panicky is an executor and a saver that panic where the queue's own
 // goroutines call them.
 type panicky struct {

@@ -67,6 +67,11 @@ type entry struct {
 	CrashesAlone int  `json:"crashes_alone,omitempty"`
 	Alone        bool `json:"alone,omitempty"`
 
+	// Reprieves counts the times that saving has cleared those counts, in attempts
+	// that began at the outermost graph's checkpoint ReprievedAt.
+	Reprieves   int    `json:"reprieves,omitempty"`
+	ReprievedAt uint64 `json:"reprieved_at,omitempty"`
+
 	// Outages counts the attempts in a row that an outage has ended at the same
 	// point, which Checkpoint and ModelCalls identify.
 	Outages    int   `json:"outages,omitempty"`
@@ -181,13 +186,28 @@ func (e *entry) start(head checkpoint.Thread, alone bool) {
 	e.setWait(nil)
 }
 
-// saved notes a write by the run's graph. One that adds records is progress,
-// and clears the run of suspicion.
-func (e *entry) saved(progress bool) {
+// apply notes that the run's input is stored.
+func (e *entry) apply() {
 	e.Applied = true
-	if progress {
-		e.Crashes, e.CrashesAlone, e.Alone = 0, 0, false
+	e.changed = true
+}
+
+// mayBeReprieved reports whether saving something would clear the run of
+// suspicion, in an attempt that begins at the given checkpoint.
+func (e *entry) mayBeReprieved(at uint64) bool {
+	return e.Crashes > 0 && (at != e.ReprievedAt || e.Reprieves < maxReprieves)
+}
+
+// reprieve clears the run of suspicion, since such an attempt has saved something.
+func (e *entry) reprieve(at uint64) {
+	if at != e.ReprievedAt {
+		e.ReprievedAt = at
+		e.Reprieves = 0
 	}
+	e.Reprieves++
+	e.Crashes = 0
+	e.CrashesAlone = 0
+	e.Alone = false
 	e.changed = true
 }
 

@@ -18,6 +18,11 @@ const (
 	maxCrashesAlone = 5
 )
 
+// maxReprieves is how often saving clears a run within one step of the outermost
+// graph. A run can save something at each attempt and still get no further, as
+// when it starts a new child each time.
+const maxReprieves = 50
+
 // suspectsTogether gives, for each count of crashes below aloneAt, how many
 // suspects may execute at once. Zero means that the run is not yet a suspect,
 // since one kill must not slow the recovery of a thousand runs.

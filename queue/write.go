@@ -16,17 +16,21 @@ import (
 // entry in step with the graph's writes, and waits out storage that refuses them.
 type lentClaim struct{ x *attempt }
 
-// Write stores b. The first write also marks the run's input as applied.
+// Write stores b. The first write also marks the run's input as applied, and the
+// first that adds records may clear the run of suspicion.
 func (c lentClaim) Write(ctx context.Context, b checkpoint.Batch) error {
 	x := c.x
-	progress := len(b.Append) > 0
-	changesEntry := b.Stores() && !x.applied.Load() || progress && x.suspect.Load()
+	reprieves := len(b.Append) > 0 && x.reprievable.Load()
+	changesEntry := reprieves || b.Stores() && !x.applied.Load()
 	repeated := false
 	err := x.persist(ctx, func() (err error) {
 		if changesEntry {
 			err = x.amend(ctx, func(l *line, e *entry) error {
 				l.batch = b
-				e.saved(progress)
+				e.apply()
+				if reprieves {
+					e.reprieve(x.began)
+				}
 				return nil
 			})
 		} else {
@@ -48,8 +52,8 @@ func (c lentClaim) Write(ctx context.Context, b checkpoint.Batch) error {
 	if changesEntry {
 		x.applied.Store(true)
 	}
-	if changesEntry && progress {
-		x.suspect.Store(false)
+	if reprieves {
+		x.reprievable.Store(false)
 		x.pass.clear()
 	}
 	return nil
