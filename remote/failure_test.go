@@ -3,6 +3,7 @@ package remote_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -11,8 +12,10 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/remote"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -70,13 +73,46 @@ func TestAGraphThatIsGoneSpendsNoAnswer(t *testing.T) {
 	s.want("paused done", "a")
 }
 
-func TestABadKeyOnTheServerStopsTheRun(t *testing.T) {
+func TestWhatTheServersOperatorCanMendStopsTheRun(t *testing.T) {
+	for _, trouble := range []error{model.ErrAuth, graph.ErrChanged} {
+		s, db := newSite(t), new(checkpoint.Memory)
+		s.trouble.Store(&trouble)
+		_ = s.wantStopped(db, s.approvedPayment(db), trouble)
+		s.trouble.Store(nil)
+		equal(t, agent.Answer(invoke(t, s.parent(db), graph.Resume())), "paid a")
+		s.want("paused failed done", "a")
+	}
+}
+
+func TestAnAnswerThatTheServerGivesBackIsAskedForAgain(t *testing.T) {
 	s, db := newSite(t), new(checkpoint.Memory)
-	s.trouble.Store(&model.ErrAuth)
-	_ = s.wantStopped(db, s.approvedPayment(db), model.ErrAuth)
-	s.trouble.Store(nil)
-	equal(t, agent.Answer(invoke(t, s.parent(db), graph.Resume())), "paid a")
-	s.want("paused failed done", "a")
+	approval := s.approvedPayment(db)
+	equal(t, s.queue.Shutdown(t.Context()), nil)
+	toolless := must(deepagent.New(deepagent.Config{Model: modeltest.Func(obedient), Checkpointer: s.queue.Checkpointer()}))(t)
+	deployed := must(queue.New(queue.Config{Graphs: map[string]*graph.Graph{"agent": toolless}, Sweep: 10 * time.Millisecond}))(t)
+	defer func() { equal(t, deployed.Shutdown(t.Context()), nil) }()
+
+	again := agent.Approvals(invoke(t, s.parent(db), approval))
+	equal(t, len(again), 1)
+	contains(t, again[0].Description, "The last answer was refused", "pay")
+	s.want("paused failed", "")
+}
+
+func TestABreakpointOnTheServerStopsTheRun(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	close(s.release)
+	s.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPost {
+			body := string(must(io.ReadAll(r.Body))(t))
+			r.Body = io.NopCloser(strings.NewReader(`{"interrupt_before":["tools"],` + body[1:]))
+		}
+		next.ServeHTTP(w, r)
+	}))
+	_ = s.wantStopped(db, agent.Ask(delegate("far", "hold {}")), model.ErrUnavailable)
+	there, _ := s.approvals()
+	must(s.queue.Submit(t.Context(), queue.Request{Graph: "agent", Input: graph.Resume(), Options: there}))(t)
+	equal(t, agent.Answer(invoke(t, s.parent(db), graph.Resume())), "released")
+	s.want("paused done", "")
 }
 
 func TestALongOutageOnTheServerStopsTheRun(t *testing.T) {
