@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -63,6 +64,13 @@ func TestARunKeepsItsContextPrincipalAndLimits(t *testing.T) {
 			by = append(by, d.By+" "+string(d.Answer))
 		}
 		equal(t, "answers", by, `[bo "red" bo "red" ada "red"]`)
+	})
+}
+
+func TestAContextThatIsTooLargeIsRefused(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.refuses(422, "POST /threads/t/runs", do("")+`,"context":{"a":"`+strings.Repeat("x", 1<<20)+`"}}`, "1 MiB")
+		s.call(404, "GET /threads/t", "")
 	})
 }
 

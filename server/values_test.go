@@ -13,7 +13,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
-func TestBookkeepingIsHidden(t *testing.T) {
+func TestInternalChannelsAreHidden(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
 		const request = `{"assistant_id":"agent","if_not_exists":"create","input":{"messages":"write /a"},` +
 			`"stream_mode":["values","updates","debug"],"stream_subgraphs":true}`
@@ -79,6 +79,15 @@ func TestClientsCannotWriteClosedChannels(t *testing.T) {
 		s.refuses(422, "POST /threads/t/state", `{"values":[["visits",9]]}`, "read-only")
 		s.refuses(422, "POST /threads", `{"supersteps":[{"updates":[{"values":{"visits":9}}]}]}`, "not supported")
 		equal(t, "the thread", s.ok("GET /threads/t", "").text(), before)
+	})
+}
+
+func TestClientsCannotWriteAnAgentsOwnChannels(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		for _, name := range []string{"structured_response", "conversation_summary", "agent_call", "files_seen"} {
+			input := fmt.Sprintf(`{"assistant_id":"agent","if_not_exists":"create","input":{%q:{}}}`, name)
+			s.refuses(422, "POST /threads/t/runs", input, name, "only the program can write it")
+		}
 	})
 }
 

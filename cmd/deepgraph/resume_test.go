@@ -218,6 +218,10 @@ func TestKilledCallIsInDoubt(t *testing.T) {
 
 	equal(t, "answer", p.result(0, "resume", "t", "--respond", doubt.ID+"=it went through").Answer, "it went through")
 	equal(t, "refunds", shop.refunds(), []int{7})
+	shown := decode[struct {
+		Decisions []struct{ Decision, Status string }
+	}](p.run(0, "show", "t", "--json"))
+	equal(t, "decisions", fmt.Sprint(shown.Decisions), "[{approve started} {respond answered}]")
 }
 
 func TestFileInUse(t *testing.T) {

@@ -10,6 +10,9 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
+	"github.com/deepgraph-go/deepgraph/graph"
 )
 
 // A served is a process that runs the serve command.
@@ -114,6 +117,27 @@ func TestServeDoesNotRepeatAnApprovedCallAfterAKill(t *testing.T) {
 	const respond = `{"assistant_id":"agent","command":{"resume":{"decisions":[{"type":"respond","message":"it went through"}]}}}`
 	contains(t, s.text("POST /threads/t/runs/wait", respond), "it went through")
 	equal(t, "refunds", shop.refunds(), []int{7})
+}
+
+func TestResumeKeepsWhatAServedRunBeganWith(t *testing.T) {
+	p := newProject(t)
+	p.write("agent.yaml", billingAgent+shopProgram)
+	p.model(billing)
+	shop := p.shop()
+	s := p.serve()
+	s.text("POST /threads/t/runs/wait", `{"assistant_id":"agent","if_not_exists":"create","input":{"messages":["7"]},`+
+		`"context":{"tenant":"acme"},"config":{"recursion_limit":40}}`)
+	s.kill()
+	p.run(0, "resume", "t", "--approve", p.result(3, "resume", "t").Approvals[0].ID)
+	equal(t, "refunds", shop.refunds(), []int{7})
+
+	db, err := bolt.OpenReadOnly(p.path("deepgraph.db"))
+	must(t, err)
+	defer func() { must(t, db.Close()) }()
+	snap, err := graph.Archive{Saver: db}.State(t.Context(), graph.Options{Thread: "t"})
+	must(t, err)
+	run := snap.Run
+	equal(t, "the run", fmt.Sprintf("%q %s %d", run.Principal, run.Context, run.StepLimit), `"" {"tenant":"acme"} 40`)
 }
 
 func TestServeDrains(t *testing.T) {

@@ -53,6 +53,28 @@ test("an approval survives a reload, and is answered", limit, async (t) => {
   assert.deepEqual(view.shown.filter((text) => !view.texts.some((whole) => whole.startsWith(text))), [], "text was doubled");
 });
 
+test("a later approval with no id needs the checkpoint that comes with history", limit, async (t) => {
+  const threadId = await newThread();
+  const approve = { command: { resume: { decisions: [{ type: "approve" }] } } };
+  const view = mount(t, { threadId, fetchStateHistory: true });
+  await view.until(() => true);
+  for (const round of [1, 2]) {
+    await view.stream.submit(say("refund 0"));
+    await view.until((s) => s.interrupt);
+    await view.stream.submit(null, approve);
+    await view.until((s) => s.error || (s.messages.length === 4 * round && !s.interrupt));
+    assert.ifError(view.stream.error);
+  }
+
+  const plain = mount(t, { threadId });
+  await plain.until(() => true);
+  await plain.stream.submit(say("refund 100"));
+  await plain.until((s) => s.interrupt);
+  await plain.stream.submit(null, approve);
+  await plain.until((s) => s.error);
+  assert.match(String(plain.stream.error), /409.*names no interrupt/);
+});
+
 test("editing a prompt makes a branch", limit, async (t) => {
   const view = mount(t, { threadId: await newThread(), fetchStateHistory: true });
   await view.until(() => true);

@@ -33,7 +33,7 @@ func TestReact(t *testing.T) { drive(t, "node", "--test", "react.test.js") }
 func TestPython(t *testing.T) { drive(t, ".venv/bin/python", "-B", "client_test.py", "-v") }
 
 // drive runs a client's tests against a server of their own, on bbolt. Each
-// client approves the refund of order 7 once, and no other.
+// client approves the refund of order 7 once, and no other but order 0.
 func drive(t *testing.T, program string, args ...string) {
 	t.Parallel()
 	db, err := bolt.Open(filepath.Join(t.TempDir(), "sdk.db"))
