@@ -191,7 +191,7 @@ func twice(t *testing.T, delegated bool, c server.Config, test func(*testing.T, 
 }
 
 func TestAnApprovalWithNoIDReachesNoLaterRequest(t *testing.T) {
-	const route, advice = "POST /threads/t/runs", `{"<id>": {"decisions"`
+	const route, advice = "POST /threads/t/runs", `{"INTERRUPT_ID": {"decisions"`
 	edit := resume(`{"decisions":[{"type":"edit","edited_action":{"args":{"order":9}}}]}`)
 	t.Run("in a later step", func(t *testing.T) {
 		twice(t, false, server.Config{}, func(t *testing.T, s *site) {

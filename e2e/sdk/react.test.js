@@ -53,26 +53,22 @@ test("an approval survives a reload, and is answered", limit, async (t) => {
   assert.deepEqual(view.shown.filter((text) => !view.texts.some((whole) => whole.startsWith(text))), [], "text was doubled");
 });
 
-test("a later approval with no id needs the checkpoint that comes with history", limit, async (t) => {
-  const threadId = await newThread();
-  const approve = { command: { resume: { decisions: [{ type: "approve" }] } } };
-  const view = mount(t, { threadId, fetchStateHistory: true });
+test("a later approval needs its interrupt's id, or its checkpoint", limit, async (t) => {
+  const view = mount(t, { threadId: await newThread(), fetchStateHistory: true });
   await view.until(() => true);
-  for (const round of [1, 2]) {
-    await view.stream.submit(say("refund 0"));
+  const approve = { decisions: [{ type: "approve" }] };
+  const refund = async (order, options) => {
+    await view.stream.submit(say(`refund ${order}`));
     await view.until((s) => s.interrupt);
-    await view.stream.submit(null, approve);
-    await view.until((s) => s.error || (s.messages.length === 4 * round && !s.interrupt));
-    assert.ifError(view.stream.error);
-  }
-
-  const plain = mount(t, { threadId });
-  await plain.until(() => true);
-  await plain.stream.submit(say("refund 100"));
-  await plain.until((s) => s.interrupt);
-  await plain.stream.submit(null, approve);
-  await plain.until((s) => s.error);
-  assert.match(String(plain.stream.error), /409.*names no interrupt/);
+    await view.stream.submit(null, options(view.stream));
+    await view.until((s) => s.error || !s.interrupt);
+    return String(view.stream.error ?? view.texts.at(-1));
+  };
+  const bare = () => ({ command: { resume: approve } });
+  assert.match(await refund(0, bare), /refunded 0/);
+  assert.match(await refund(0, (s) => ({ command: { resume: { [s.interrupt.id]: approve } } })), /refunded 0/);
+  assert.match(await refund(0, (s) => ({ ...bare(), checkpoint: s.history.at(-1).checkpoint })), /refunded 0/);
+  assert.match(await refund(100, bare), /409.*names no interrupt/);
 });
 
 test("editing a prompt makes a branch", limit, async (t) => {

@@ -55,7 +55,7 @@ func (s *server) answersOf(ctx context.Context, t *threads.Thread, snap *graph.S
 	}
 	if !unambiguous {
 		return nil, web.Refuse(http.StatusConflict, "this approval names no interrupt, and may be meant for an earlier request of this thread. "+
-			`Key it by the id of the interrupt that you were shown: {"command": {"resume": {"<id>": {"decisions": [...]}}}}`)
+			`Key it by the id of the interrupt that you were shown: {"command": {"resume": {"INTERRUPT_ID": {"decisions": [...]}}}}`)
 	}
 	return answers, nil
 }
