@@ -10,6 +10,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
@@ -168,4 +169,23 @@ func TestOtherFileIsLeftAlone(t *testing.T) {
 		p.run(1, append(strings.Fields(args), "--db", "agent.yaml")...).logs("not a deepgraph database")
 	}
 	equal(t, "the file", p.read("agent.yaml"), plainAgent)
+}
+
+func TestShowPutsANoteBesideItsResult(t *testing.T) {
+	p := newProject(t)
+	db, err := bolt.Open(p.path("deepgraph.db"))
+	must(t, err)
+	b := graph.New("report", state.Messages)
+	b.Node("report", func(_ context.Context, task *graph.Task) error {
+		parts := []model.Part{model.Text(`{"paid":true}`), {Kind: model.PartNote, Text: "It was edited."}}
+		state.Messages.Of(model.Message{Role: model.RoleTool, CallID: "c", Parts: parts})(task)
+		return nil
+	})
+	b.Edge(graph.Start, "report")
+	g, err := b.Compile(graph.Config{Checkpointer: db})
+	must(t, err)
+	_, err = g.Invoke(t.Context(), graph.Input{}, graph.Options{Thread: "t"})
+	must(t, err)
+	must(t, db.Close())
+	p.run(0, "show", "t").prints("│ {\"paid\":true}\n  Note to the model:\n    │ It was edited.")
 }
