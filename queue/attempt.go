@@ -194,8 +194,11 @@ func (x *attempt) offerReprieve(ctx context.Context) {
 // cutShort reports whether a drain or the storage's outage ended the graph. A
 // node that returns either error, from some other run or database, has simply failed.
 func cutShort(end *graph.Event) bool {
-	if _, byNode := errors.AsType[*graph.NodeError](end.Err); byNode && end.State != nil {
-		return false
+	failure, byNode := errors.AsType[*graph.NodeError](end.Err)
+	if byNode && end.State != nil {
+		// After ErrChanged the graph still has answers to withdraw.
+		withdrawing := errors.Is(failure, graph.ErrChanged) && !errors.Is(failure, checkpoint.ErrUnavailable)
+		return withdrawing && errors.Is(end.Err, checkpoint.ErrUnavailable)
 	}
 	return isAny(end.Err, graph.ErrDrained, checkpoint.ErrUnavailable)
 }

@@ -3,6 +3,7 @@ package queue_test
 import (
 	"bytes"
 	"context"
+	"iter"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -118,5 +119,39 @@ func TestAWithdrawnAnswerIsReportedAfterACrash(t *testing.T) {
 		s = openFor(t, g, queue.Config{})
 		equal(t, len(s.wait(run, graph.ErrChanged).Interrupts), 1)
 		equal(t, s.wait(s.submit(s.yes()), nil).Status, checkpoint.Done)
+	})
+}
+
+// A blinking saver fails one read each time that it is told to.
+type blinking struct {
+	*checkpoint.Memory
+	failNext atomic.Bool
+}
+
+func (b *blinking) Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
+	if !b.failNext.Swap(false) {
+		return b.Memory.Read(ctx, thread, log, upTo)
+	}
+	return func(yield func(checkpoint.Record, error) bool) { yield(checkpoint.Record{}, checkpoint.ErrUnavailable) }
+}
+
+func TestAnAnswerIsWithdrawnDespiteAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := &blinking{Memory: new(checkpoint.Memory)}
+		attempts := 0
+		g := oneNode(t, graph.Config{Checkpointer: db}, func(_ context.Context, t *graph.Task) error {
+			attempts++
+			if attempts == 1 {
+				_, err := query.Ask(t, "sure?")
+				return err
+			}
+			db.failNext.Store(attempts == 2)
+			return graph.ErrChanged
+		}, order, trail)
+		s := openFor(t, g, queue.Config{})
+		s.submit(request("ask"))
+		s.wait(s.submit(s.yes()), graph.ErrChanged)
+		equal(t, s.state().Status, checkpoint.Paused)
+		equal(t, len(s.state().Interrupts), 1)
 	})
 }
