@@ -1,0 +1,228 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/compact"
+	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
+	"github.com/deepgraph-go/deepgraph/tool"
+)
+
+// maxResult is the size past which a deep agent moves a result to a file.
+const maxResult = 2000
+
+// buildAgent builds an agent. Only the outermost has a saver.
+func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph {
+	c := agent.Config{
+		Name:         a.name,
+		Model:        p.newModel(a.fallback, script{p, a}),
+		Tools:        p.tools(a),
+		Middleware:   p.middleware(a),
+		InterruptOn:  p.gates(a),
+		Budget:       graph.Budget{Calls: a.budget},
+		Checkpointer: saver,
+		Prices:       pricesOf(saver),
+	}
+	if !a.bare {
+		c.Channels = []state.Channel{currentJob, inputs, trail}
+	}
+	if !a.deep {
+		if a.defers {
+			c.Middleware = slices.Insert(c.Middleware, 0, deferred.New(c.Tools...))
+			c.Tools = nil
+		}
+		return must(agent.New(c))
+	}
+	backend := files.Composite(nil, map[string]files.Backend{diskRoot: disk{p}})
+	c.Middleware = append(c.Middleware, files.New(files.Config{Backend: backend, MaxResult: maxResult}))
+	deep := deepagent.Config{
+		Name: c.Name, Model: c.Model, Tools: c.Tools, Middleware: c.Middleware, InterruptOn: c.InterruptOn,
+		Budget: c.Budget, Prices: c.Prices, Checkpointer: c.Checkpointer, Channels: c.Channels, Backend: backend,
+		GeneralPurpose: deepagent.GeneralPurpose{Disabled: true},
+	}
+	if a.defers {
+		deep.DeferTools = []string{"*"}
+	}
+	for _, s := range a.subagents {
+		p.addSubagent(&deep, s)
+	}
+	return must(deepagent.New(deep))
+}
+
+// gates returns gates on the tool that pays, and on no other.
+func (p *process) gates(a *agentPlan) agent.Gates {
+	switch a.gate {
+	case gateByPattern:
+		return agent.Gate("pa[xy]*")
+	case gateWrites:
+		return agent.Gates{agent.Writes: {}, "wire*": {Exempt: true}, "*_file": {Exempt: true}, deepagent.TaskTool: {Exempt: true}}
+	default:
+		return agent.Gate(p.toolName(payCall))
+	}
+}
+
+func (p *process) addSubagent(c *deepagent.Config, s *subagentPlan) {
+	name := p.code.name(s.name, renamedSubagents)
+	var runnable compiled.Runnable
+	switch s.kind {
+	case declaredSubagent, forkedSubagent:
+		declared := deepagent.SubAgent{
+			Name: name, Description: "Helps.", SystemPrompt: "Help.",
+			Model:      p.newModel(s.agent.fallback, script{p, s.agent}),
+			Middleware: p.middleware(s.agent),
+			Budget:     graph.Budget{Calls: s.agent.budget},
+		}
+		if s.kind == forkedSubagent {
+			declared.Mode = compiled.Fork
+		}
+		c.SubAgents = append(c.SubAgents, declared)
+		return
+	case nestedSubagent:
+		runnable = compiled.Graph(p.buildAgent(s.agent, nil))
+	case graphSubagent:
+		runnable = compiled.Graph(p.graphSubagent(s))
+	case functionSubagent:
+		runnable = p.functionSubagent(s)
+	}
+	c.CompiledSubAgents = append(c.CompiledSubAgents, compiled.SubAgent{Name: name, Description: "Helps.", Runnable: runnable})
+}
+
+// graphSubagent returns a graph that runs a workflow, and then reports.
+func (p *process) graphSubagent(s *subagentPlan) *graph.Graph {
+	flow := p.buildFlow(s.flow, nil)
+	b := graph.New(s.name, state.Messages)
+	b.Node("flow", func(ctx context.Context, t *graph.Task) error {
+		job := state.Messages.Get(t)[0].Text()
+		return p.invokeFlow(ctx, flow, s.flow, job+"/flow")
+	})
+	b.Node("report", func(ctx context.Context, t *graph.Task) error {
+		job := state.Messages.Get(t)[0].Text()
+		receipt, err := p.work(ctx, reportOf(job))
+		if err != nil {
+			return err
+		}
+		state.Messages.Add(t, model.Assistant(receipt))
+		return nil
+	})
+	b.Edge(graph.Start, "flow")
+	b.Edge("flow", "report")
+	return must(b.Compile(graph.Config{}))
+}
+
+// functionSubagent returns a function that does durable work, runs its workflow
+// if it has one, and settles a bill.
+func (p *process) functionSubagent(s *subagentPlan) compiled.Func {
+	var flow *graph.Graph
+	if s.flow != nil {
+		flow = p.buildFlow(s.flow, nil)
+	}
+	return func(ctx context.Context, req compiled.Request) (compiled.Result, error) {
+		job := req.Task()
+		_, err := graph.Durable(ctx, "draft", func(ctx context.Context) (string, error) {
+			return p.work(ctx, job+":draft")
+		})
+		if err == nil && flow != nil {
+			err = p.invokeFlow(ctx, flow, s.flow, job+"/flow")
+		}
+		if err != nil {
+			return compiled.Result{}, err
+		}
+		receipt, err := p.settleBill(ctx, graph.TaskFrom(ctx), reportOf(job))
+		return compiled.Text(receipt), err
+	}
+}
+
+func (p *process) middleware(a *agentPlan) []agent.Middleware {
+	all := []agent.Middleware{{Tool: p.enterCall}}
+	if a.summarizes {
+		// The trigger is so low that every long result is soon summarized.
+		all = append(all, compact.New(compact.Config{Window: 6000, Trigger: 0.05, Keep: 0.01, Model: p.newModel(false, summarizer{p})}))
+	}
+	return all
+}
+
+func (p *process) enterCall(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
+	if err := p.enter(ctx, p.call(call.ID).work()); err != nil {
+		return agent.ToolResult{}, err
+	}
+	return next(ctx, call)
+}
+
+type lookupArgs struct {
+	Work string `json:"work"`
+	Size int    `json:"size"`
+}
+
+type payArgs struct {
+	Work   string `json:"work"`
+	Amount int    `json:"amount"`
+}
+
+// payArgsV2 are the arguments after a change of schema. The old ones still fit.
+type payArgsV2 struct {
+	payArgs
+	Currency string `json:"currency,omitempty"`
+}
+
+func (p *process) toolName(kind callKind) string { return p.code.name(string(kind), renamedTools) }
+
+func (p *process) tools(a *agentPlan) []tool.Tool {
+	lookup := tool.New(p.toolName(lookupCall), "Looks up.", func(ctx context.Context, args lookupArgs) (string, error) {
+		if err := p.reach(ctx, args.Work); err != nil {
+			return "", err
+		}
+		receipt := p.ledger.finish(args.Work, callerOf(ctx))
+		p.toolFinished(ctx, a, receipt)
+		return receipt + strings.Repeat(".", args.Size), nil
+	})
+	lookup.ReadOnly = true
+	wire := p.paymentTool(a, wireCall)
+	wire.NotRepeatable = true
+	return []tool.Tool{lookup, wire, p.paymentTool(a, payCall)}
+}
+
+func (p *process) paymentTool(a *agentPlan, kind callKind) tool.Tool {
+	run := func(ctx context.Context, args payArgs) (string, error) {
+		receipt, err := p.pay(ctx, payment{work: args.Work, invoice: args.Work, amount: args.Amount, gated: kind == payCall})
+		if err != nil {
+			return "", err
+		}
+		p.toolFinished(ctx, a, receipt)
+		return receipt, nil
+	}
+	if p.code.change == changedSchemas {
+		return tool.New(p.toolName(kind), "Pays.", func(ctx context.Context, args payArgsV2) (string, error) {
+			return run(ctx, args.payArgs)
+		})
+	}
+	return tool.New(p.toolName(kind), "Pays.", run)
+}
+
+func (p *process) toolFinished(ctx context.Context, a *agentPlan, receipt string) {
+	if !a.bare {
+		p.addToTrail(graph.TaskFrom(ctx), receipt)
+	}
+}
+
+// reach calls a service on a tool's behalf, and fails if that is down.
+func (p *process) reach(ctx context.Context, id string) error {
+	if err := p.wait(ctx, "work "+id); err != nil {
+		return err
+	}
+	fault := p.faults.strike(atCall)
+	if fault == "" {
+		return nil
+	}
+	p.ledger.callFailed(id, "service", fault)
+	return errorOf(fault)
+}

@@ -1,0 +1,308 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A plan is the program of one history: either a workflow or an agent.
+type plan struct {
+	flow  *flowPlan
+	agent *agentPlan
+}
+
+// A flowPlan is a workflow. Its stages follow each other, and the nodes of a
+// stage run in parallel.
+type flowPlan struct {
+	name   string
+	stages [][]*nodePlan
+	bare   bool // It declares no channel, and its one node is a subgraph.
+}
+
+type nodeKind string
+
+const (
+	plainNode    nodeKind = "plain"
+	modelNode    nodeKind = "model"    // calls the model
+	billNode     nodeKind = "bill"     // asks a question, and pays under an effect
+	quoteNode    nodeKind = "quote"    // invokes a child with an input that each deploy changes
+	sendNode     nodeKind = "send"     // sends two items to another node
+	subgraphNode nodeKind = "subgraph" // is a workflow
+	childNode    nodeKind = "child"    // invokes a workflow
+	agentNode    nodeKind = "agent"    // invokes an agent
+)
+
+type nodePlan struct {
+	name    string
+	kind    nodeKind
+	retries bool
+	flow    *flowPlan
+	agent   *agentPlan
+}
+
+// An agentPlan is an agent, and the calls that its model makes in each turn.
+// After the last turn the model reports.
+type agentPlan struct {
+	name      string
+	turns     [][]*callPlan
+	subagents []*subagentPlan
+
+	deep       bool // It is made by deepagent, and so has files.
+	bare       bool // It does not declare the trail.
+	summarizes bool
+	fallback   bool
+	defers     bool // Its model has to search for its own tools.
+	gate       gateKind
+
+	// These make a subagent that cannot finish.
+	failure failure // is what its model does instead of reporting, except on a second try
+	budget  int64   // It may make only so many model calls.
+}
+
+type failure string
+
+const (
+	refuses failure = "refuses"
+	panics  failure = "panics"
+)
+
+// A gateKind is a way to gate the tool that pays, and no other.
+type gateKind string
+
+const (
+	gateByName    gateKind = "name"
+	gateByPattern gateKind = "pattern"
+	gateWrites    gateKind = "writes"
+)
+
+type callKind string
+
+const (
+	lookupCall  callKind = "lookup"  // an ordinary tool
+	payCall     callKind = "pay"     // a gated tool
+	wireCall    callKind = "wire"    // a tool that is not repeatable
+	writeCall   callKind = "write"   // writes a file in the state
+	readCall    callKind = "read"    // reads the file on disk
+	replaceCall callKind = "replace" // replaces that file
+	taskCall    callKind = "task"    // delegates
+	searchCall  callKind = "search"  // finds deferred tools
+)
+
+// ownTools are those that every agent is given.
+var ownTools = []callKind{lookupCall, payCall, wireCall}
+
+type callPlan struct {
+	kind     callKind
+	size     int // of a lookup's result or a file, in bytes
+	subagent *subagentPlan
+}
+
+type subagentKind string
+
+const (
+	declaredSubagent subagentKind = "declared"
+	forkedSubagent   subagentKind = "forked"
+	nestedSubagent   subagentKind = "nested"   // a compiled agent
+	graphSubagent    subagentKind = "graph"    // a compiled workflow
+	functionSubagent subagentKind = "function" // a compiled function, which may invoke a workflow
+)
+
+type subagentPlan struct {
+	name  string
+	kind  subagentKind
+	agent *agentPlan
+	flow  *flowPlan
+}
+
+// A generator makes a plan whose parts all have different names.
+type generator struct {
+	dice
+	names int
+}
+
+// maxDepth is how many workflows and agents may lie below the outermost.
+const maxDepth = 2
+
+func generate(seed uint64) *plan {
+	g := generator{dice: newDice(seed, "plan")}
+	if g.chance(45) {
+		return &plan{flow: g.flow(0)}
+	}
+	return &plan{agent: g.agent(0)}
+}
+
+func (g *generator) name(prefix string) string {
+	g.names++
+	return prefix + strconv.Itoa(g.names)
+}
+
+// count returns how many stages, turns or parallel parts to make. Deeper parts
+// are smaller, which keeps a history cheap.
+func (g *generator) count(depth int) int {
+	if depth == 0 {
+		return pick(g.dice, 1, 2, 2, 3)
+	}
+	return pick(g.dice, 1, 1, 2)
+}
+
+func (g *generator) flow(depth int) *flowPlan {
+	f := &flowPlan{name: g.name("flow")}
+	for range g.count(depth) {
+		var stage []*nodePlan
+		for i := range g.count(depth) {
+			stage = append(stage, g.node(depth, i == 0))
+		}
+		f.stages = append(f.stages, stage)
+	}
+	return f
+}
+
+// node makes a node of a stage. Only the first may be a subgraph: one starts
+// without waiting, so two would race to save.
+func (g *generator) node(depth int, first bool) *nodePlan {
+	kinds := []nodeKind{plainNode, modelNode, billNode, billNode, quoteNode, sendNode}
+	if depth < maxDepth {
+		kinds = append(kinds, childNode, agentNode)
+		if first {
+			kinds = append(kinds, subgraphNode, subgraphNode)
+		}
+	}
+	n := &nodePlan{kind: pick(g.dice, kinds...), retries: g.chance(20)}
+	n.name = g.name(string(n.kind))
+	switch n.kind {
+	case childNode, subgraphNode:
+		n.flow = g.flow(depth + 1)
+	case agentNode:
+		n.agent = g.agent(depth + 1)
+	}
+	if n.kind == subgraphNode && g.chance(40) {
+		inner := &nodePlan{name: g.name("subgraph"), kind: subgraphNode, flow: n.flow}
+		n.flow = &flowPlan{name: g.name("bare"), stages: [][]*nodePlan{{inner}}, bare: true}
+	}
+	return n
+}
+
+func (g *generator) agent(depth int) *agentPlan {
+	a := &agentPlan{name: g.name("agent"), deep: depth == 0 || g.chance(40), bare: depth > 0 && g.chance(30)}
+	a.defers = g.chance(20)
+	a.gate = pick(g.dice, gateByName, gateByPattern, gateWrites)
+	if a.deep && depth < maxDepth {
+		for range g.between(1, 2) {
+			a.subagents = append(a.subagents, g.subagent(a, depth+1))
+		}
+	}
+	g.script(a, depth)
+	return a
+}
+
+// script gives an agent its model and its turns.
+func (g *generator) script(a *agentPlan, depth int) {
+	a.summarizes = g.chance(30)
+	a.fallback = g.chance(25)
+	kinds := []callKind{lookupCall, lookupCall, payCall, payCall, wireCall}
+	if a.deep {
+		kinds = append(kinds, writeCall)
+	}
+	if len(a.subagents) > 0 {
+		kinds = append(kinds, taskCall, taskCall, taskCall, taskCall)
+	}
+	if a.defers {
+		a.turns = append(a.turns, []*callPlan{{kind: searchCall}})
+	}
+	for range g.count(depth) {
+		var turn []*callPlan
+		for range g.count(depth) {
+			call := &callPlan{kind: pick(g.dice, kinds...), size: pick(g.dice, 10, 10, 1500, maxResult+1)}
+			if call.kind == taskCall {
+				call.subagent = pick(g.dice, a.subagents...)
+			}
+			turn = append(turn, call)
+		}
+		if a.deep && g.chance(15) {
+			a.turns = append(a.turns, []*callPlan{{kind: readCall}})
+			turn = append(turn, &callPlan{kind: replaceCall})
+		}
+		a.turns = append(a.turns, turn)
+	}
+}
+
+func (g *generator) subagent(parent *agentPlan, depth int) *subagentPlan {
+	kind := pick(g.dice, declaredSubagent, declaredSubagent, forkedSubagent, nestedSubagent, graphSubagent, functionSubagent)
+	s := &subagentPlan{name: g.name(string(kind)), kind: kind}
+	switch kind {
+	case declaredSubagent, forkedSubagent:
+		s.agent = &agentPlan{name: s.name, deep: true, bare: parent.bare, defers: parent.defers, gate: parent.gate}
+		g.script(s.agent, depth)
+	case nestedSubagent:
+		s.agent = g.agent(depth)
+	case graphSubagent:
+		s.flow = g.flow(depth)
+	case functionSubagent:
+		if g.chance(40) {
+			s.flow = g.flow(depth)
+		}
+	}
+	if s.agent != nil {
+		if g.chance(15) {
+			s.agent.failure = pick(g.dice, refuses, refuses, panics)
+		}
+		if g.chance(10) {
+			s.agent.budget = int64(g.between(1, 2))
+		}
+	}
+	return s
+}
+
+func (p *plan) String() string {
+	if p.flow != nil {
+		return p.flow.String()
+	}
+	return p.agent.String()
+}
+
+func (f *flowPlan) String() string { return fmt.Sprint(f.name, f.stages) }
+
+func (n *nodePlan) String() string {
+	text := n.name + flags(map[string]bool{"retries": n.retries})
+	switch {
+	case n.flow != nil:
+		return text + "=" + n.flow.String()
+	case n.agent != nil:
+		return text + "=" + n.agent.String()
+	}
+	return text
+}
+
+func (a *agentPlan) String() string {
+	text := a.name + flags(map[string]bool{
+		"deep": a.deep, "bare": a.bare, "summarizes": a.summarizes, "fallback": a.fallback,
+		"gate=" + string(a.gate): a.gate != gateByName, string(a.failure): a.failure != "",
+		fmt.Sprint("budget=", a.budget): a.budget > 0,
+	})
+	return fmt.Sprint(text, a.turns)
+}
+
+func (c *callPlan) String() string {
+	switch s := c.subagent; {
+	case s == nil:
+		return string(c.kind)
+	case s.agent != nil:
+		return s.agent.String()
+	case s.flow != nil:
+		return s.name + "=" + s.flow.String()
+	default:
+		return s.name
+	}
+}
+
+// flags lists the names that are set, in parentheses.
+func flags(set map[string]bool) string {
+	maps.DeleteFunc(set, func(_ string, on bool) bool { return !on })
+	if len(set) == 0 {
+		return ""
+	}
+	return "(" + strings.Join(slices.Sorted(maps.Keys(set)), ",") + ")"
+}

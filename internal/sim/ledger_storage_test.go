@@ -1,0 +1,38 @@
+package sim
+
+import (
+	"context"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+// This file checks that storage grows in step with the work.
+
+// A thread may hold so many bytes for each thing that happened, and so many
+// copies of each long result and file.
+const (
+	bytesPerAct = 2000
+	maxCopies   = 4
+)
+
+// checkStorage checks the size of a thread, given how many requests it has had
+// and the bytes of the long results and files that models have asked for.
+func (l *ledger) checkStorage(saver checkpoint.Saver, requests, payload int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	acts := requests + l.entries + len(l.works)
+	size := sizeOf(saver)
+	if size > acts*bytesPerAct+payload*maxCopies {
+		l.violate("the thread holds %d bytes, after %d acts with %d bytes of long results and files", size, acts, payload)
+	}
+}
+
+func sizeOf(saver checkpoint.Saver) (size int) {
+	ctx := context.Background()
+	for _, log := range must(saver.Logs(ctx, thread)) {
+		for record, err := range saver.Read(ctx, thread, log, 0) {
+			size += len(must(record, err).Data)
+		}
+	}
+	return size
+}

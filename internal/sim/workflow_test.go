@@ -1,0 +1,273 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// A job is what one workflow or agent is asked to do. The outermost has the id
+// of its input, such as "in1". That of a child adds "/" and its node, and that
+// of a subagent adds ">" and its call. A piece of work is a job, ":" and a name.
+var (
+	currentJob = state.Value[string]("job")
+	inputs     = state.List[string]("inputs") // the id of each input that was applied
+	trail      = state.List[string]("trail")  // the receipts of nodes and tools
+)
+
+// inputOf returns the id of the input that led to a job or a piece of work.
+func inputOf(id string) string {
+	if i := strings.IndexAny(id, "/>:"); i >= 0 {
+		return id[:i]
+	}
+	return id
+}
+
+// A bill is what a workflow shows before it pays.
+type bill struct {
+	Work   string
+	Amount int
+	Starts int
+}
+
+var confirm = graph.Question[bill, bool]{Key: "confirm"}
+
+// invoiceOf returns what a bill pays for. Every input of a thread bills the
+// same invoices, so only the effect can tell that one has been paid before.
+func invoiceOf(work string) string { return strings.TrimPrefix(work, inputOf(work)) }
+
+// items are what a send node sends.
+var items = []string{"/a", "/b"}
+
+// buildFlow builds a workflow. Only the outermost has a saver.
+func (p *process) buildFlow(f *flowPlan, saver checkpoint.Saver) *graph.Graph {
+	channels := []state.Channel{currentJob, inputs, trail}
+	if f.bare {
+		channels = nil
+	}
+	b := graph.New(f.name, channels...)
+	previous := []string{graph.Start}
+	for _, stage := range f.stages {
+		var names []string
+		for _, n := range stage {
+			p.addNode(b, n)
+			if len(previous) == 1 {
+				b.Edge(previous[0], n.name)
+			} else {
+				b.Join(previous, n.name)
+			}
+			names = append(names, n.name)
+		}
+		previous = names
+	}
+	return must(b.Compile(graph.Config{Checkpointer: saver, Prices: pricesOf(saver)}))
+}
+
+// pricesOf returns the prices for a graph with the given saver. Only the
+// outermost has any, and the rest must inherit them.
+func pricesOf(saver checkpoint.Saver) map[string]model.Price {
+	if saver == nil {
+		return nil
+	}
+	return prices
+}
+
+// A nodeFunc is what a node does for a job.
+type nodeFunc func(ctx context.Context, t *graph.Task, job string) error
+
+func (p *process) addNode(b *graph.Builder, n *nodePlan) {
+	var opts graph.NodeOptions
+	if n.retries {
+		opts.Retry = graph.Retry{Attempts: 2, Initial: time.Millisecond, NoJitter: true}
+	}
+	add := func(name string, fn nodeFunc) {
+		b.Node(name, func(ctx context.Context, t *graph.Task) error {
+			job := currentJob.Get(t)
+			if err := p.enter(ctx, job+":"+name); err != nil {
+				return err
+			}
+			return fn(ctx, t, job)
+		}, opts)
+	}
+	switch n.kind {
+	case plainNode:
+		add(n.name, p.plainNode)
+	case modelNode:
+		add(n.name, p.modelNode)
+	case billNode:
+		add(n.name, p.billNode)
+	case quoteNode:
+		add(n.name, p.quoteNode())
+	case sendNode:
+		add(n.name, p.sendNode)
+		add(n.name+"_item", p.plainNode)
+	case subgraphNode:
+		b.Subgraph(n.name, p.buildFlow(n.flow, nil), opts)
+	case childNode:
+		child := p.buildFlow(n.flow, nil)
+		add(n.name, func(ctx context.Context, _ *graph.Task, job string) error {
+			return p.invokeFlow(ctx, child, n.flow, job+"/"+n.name)
+		})
+	case agentNode:
+		child := p.buildAgent(n.agent, nil)
+		add(n.name, func(ctx context.Context, _ *graph.Task, job string) error {
+			_, err := child.Invoke(ctx, agent.Ask(job+"/"+n.name), p.childOptions())
+			return err
+		})
+	}
+}
+
+// enter is the first thing that a node or a tool call does.
+func (p *process) enter(ctx context.Context, id string) error {
+	if err := p.wait(ctx, "enter "+id); err != nil {
+		return err
+	}
+	p.ledger.enter(id, callerOf(ctx))
+	return nil
+}
+
+func (p *process) plainNode(ctx context.Context, t *graph.Task, job string) error {
+	receipt, err := p.work(ctx, job+":"+t.Node())
+	if err != nil {
+		return err
+	}
+	p.addToTrail(t, receipt)
+	return nil
+}
+
+func (p *process) modelNode(ctx context.Context, t *graph.Task, job string) error {
+	request := model.Request{Messages: []model.Message{model.User(job + ":" + t.Node())}}
+	reply, err := t.Generate(ctx, p.newModel(false, echo{}), request)
+	if err != nil {
+		return err
+	}
+	p.addToTrail(t, receiptIn(reply.Text()))
+	return nil
+}
+
+func (p *process) billNode(ctx context.Context, t *graph.Task, job string) error {
+	receipt, err := p.settleBill(ctx, t, job+":"+t.Node())
+	if err != nil {
+		return err
+	}
+	p.addToTrail(t, receipt)
+	return nil
+}
+
+// quoteNode returns a node whose child may be cut off under one input, and
+// invoked again with another. It must then do all its work for that one.
+func (p *process) quoteNode() nodeFunc {
+	steps := []string{"estimate", "price"}
+	b := graph.New("quote", currentJob)
+	previous := graph.Start
+	for _, step := range steps {
+		b.Node(step, func(ctx context.Context, t *graph.Task) error {
+			_, err := graph.Durable(ctx, step, func(ctx context.Context) (string, error) {
+				return p.work(ctx, currentJob.Get(t)+":"+step)
+			})
+			return err
+		})
+		b.Edge(previous, step)
+		previous = step
+	}
+	child := must(b.Compile(graph.Config{}))
+	return func(ctx context.Context, t *graph.Task, job string) error {
+		quote := fmt.Sprintf("%s/%s+%d", job, t.Node(), p.code.surcharge)
+		if _, err := child.Invoke(ctx, graph.With(currentJob.Of(quote)), graph.Options{}); err != nil {
+			return err
+		}
+		p.ledger.expectFinished([]string{quote + ":" + steps[0], quote + ":" + steps[1]})
+		return p.plainNode(ctx, t, job)
+	}
+}
+
+func (p *process) sendNode(ctx context.Context, t *graph.Task, job string) error {
+	for _, item := range items {
+		t.Send(t.Node()+"_item", currentJob.Of(job+item))
+	}
+	return p.plainNode(ctx, t, job)
+}
+
+// settleBill asks whether to pay, as [graph.Effect] says to.
+func (p *process) settleBill(ctx context.Context, t *graph.Task, id string) (receipt string, err error) {
+	effect, err := t.Effect(ctx, invoiceOf(id))
+	if err != nil {
+		return "", err
+	}
+	b := bill{Work: id, Amount: 100 + p.code.surcharge, Starts: effect.Starts}
+	approved, err := confirm.For(strconv.Itoa(b.Starts)).Ask(t, b)
+	if err != nil {
+		return "", err
+	}
+	if !approved {
+		p.ledger.declined(id)
+		return p.work(ctx, id)
+	}
+	if err := effect.Start(""); err != nil {
+		return "", err
+	}
+	return p.pay(ctx, payment{work: id, invoice: invoiceOf(id), amount: b.Amount, gated: true})
+}
+
+// invokeFlow runs a workflow as a child of the calling task.
+func (p *process) invokeFlow(ctx context.Context, g *graph.Graph, f *flowPlan, job string) error {
+	_, err := g.Invoke(ctx, graph.With(currentJob.Of(job)), p.childOptions())
+	if err != nil {
+		return err
+	}
+	p.ledger.expectFinished(f.works(job))
+	return nil
+}
+
+func (p *process) childOptions() graph.Options {
+	return graph.Options{Key: p.code.name("child", renamedChildren)}
+}
+
+func (p *process) addToTrail(t *graph.Task, receipt string) {
+	trail.Append(t, receipt)
+	p.ledger.wroteTrail(receipt)
+}
+
+// works returns the work that a workflow must have finished when it ends.
+func (f *flowPlan) works(job string) (ids []string) {
+	for _, stage := range f.stages {
+		for _, n := range stage {
+			ids = append(ids, n.works(job)...)
+		}
+	}
+	return ids
+}
+
+func (n *nodePlan) works(job string) []string {
+	switch n.kind {
+	case subgraphNode:
+		return n.flow.works(job)
+	case childNode:
+		return n.flow.works(job + "/" + n.name)
+	case agentNode:
+		return []string{reportOf(job + "/" + n.name)}
+	}
+	ids := []string{job + ":" + n.name}
+	if n.kind == sendNode {
+		for _, item := range items {
+			ids = append(ids, job+item+":"+n.name+"_item")
+		}
+	}
+	return ids
+}
+
+// works returns the work that the run of an input must have finished when it ends.
+func (p *plan) works(input string) []string {
+	if p.flow != nil {
+		return p.flow.works(input)
+	}
+	return []string{reportOf(input)}
+}
