@@ -10,7 +10,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
-	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
