@@ -240,6 +240,11 @@ var cases = map[string]func(c *check){
 		s := c.send(conversation(model.User("Hi."), model.Assistant("", twoCalls...), failed, result("call_2", "")))
 		c.equal("the results", s.lines[max(0, len(s.lines)-2):], []string{"result weather: Error: no such city", "result clock: "})
 	},
+	"sends a note beside a result": func(c *check) {
+		noted := result("call_1", "17", model.Part{Kind: model.PartNote, Text: "It may be stale."})
+		s := c.send(conversation(model.User("Hi."), model.Assistant("", twoCalls...), noted, result("call_2", "noon")))
+		c.equal("how often the note is sent", strings.Count(s.raw, "Note: It may be stale."), 1)
+	},
 	"takes system messages in the history": func(c *check) {
 		s := c.send(model.Request{System: "One.", Messages: []model.Message{
 			system("Two."), model.User("Hi."), model.Assistant("Hello."), system("Three."), model.User("Bye."),
