@@ -156,6 +156,24 @@ func TestInputBehindTheRemotePauseHidesNoApproval(t *testing.T) {
 	s.want("paused done done", "a")
 }
 
+func TestAbandoningWithdrawsTheRemoteRequest(t *testing.T) {
+	s := newSite(t)
+	g := s.parent(new(checkpoint.Memory))
+	invoke(t, g, agent.Ask(delegate("far", `pay {"To":"a"}`)))
+	must(g.Invoke(t.Context(), agent.Ask("ls {}"), graph.Options{Thread: here.Thread, Abandon: true}))(t)
+	_, waiting := s.approvals()
+	equal(t, len(waiting), 0)
+}
+
+func TestAbandoningStopsTheRemoteRun(t *testing.T) {
+	s, db := newSite(t), new(checkpoint.Memory)
+	s.Patience = time.Millisecond
+	s.afterSubmit(func() { <-s.held })
+	_ = s.wantStopped(db, agent.Ask(delegate("far", "hold {}")), model.ErrUnavailable)
+	must(s.parent(db).Invoke(t.Context(), agent.Ask("ls {}"), graph.Options{Thread: here.Thread, Abandon: true}))(t)
+	s.want("cancelled", "")
+}
+
 func TestHeadersFollowNoRedirectToAnotherHost(t *testing.T) {
 	s := newSite(t)
 	s.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -41,6 +41,8 @@ var (
 	late = state.List[string]("remote_late").Private().Internal()
 )
 
+const startNode = "start"
+
 // New returns a graph that does its work in a new thread of a served graph. It
 // sends its [state.Messages], and adds those that come back.
 //
@@ -53,11 +55,11 @@ func New(e Endpoint) (*graph.Graph, error) {
 		return nil, err
 	}
 	b := graph.New(c.Graph, state.Messages, compiled.Response, threadID, question, refusals, late)
-	next := graph.NodeOptions{Goto: []string{"ask", graph.End}}
-	b.Node("start", c.start, next)
-	b.Node("ask", c.ask)
+	next := graph.NodeOptions{Goto: []string{"ask", graph.End}, OnAbandon: c.abandon}
+	b.Node(startNode, c.start, next)
+	b.Node("ask", c.ask, graph.NodeOptions{OnAbandon: c.abandon})
 	b.Node("wait", c.wait, next)
-	b.Edge(graph.Start, "start")
+	b.Edge(graph.Start, startNode)
 	b.Edge("ask", "wait")
 	return b.Compile(graph.Config{})
 }
@@ -94,6 +96,24 @@ func (c *client) wait(ctx context.Context, t *graph.Task) error {
 
 // stopTimeout bounds the stopping of remote work that the caller no longer wants.
 const stopTimeout = 5 * time.Second
+
+// abandon stops the remote work and withdraws its requests, so that no one
+// approves on the server what the caller has dropped. A server that is out of
+// reach must not keep the caller from its new input, so failures are ignored.
+func (c *client) abandon(ctx context.Context, t *graph.Task) error {
+	there := thread{c, threadID.Get(t)}
+	if t.Node() == startNode {
+		there.id = derive(t.ID())
+	}
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	_ = there.cancel(ctx)
+	s, err := there.look(ctx)
+	if err == nil && s.status == waiting {
+		_ = there.withdraw(ctx)
+	}
+	return nil
+}
 
 // follow waits for the thread, unless there was an error in setting it to work,
 // and gives the task its result or its interrupts.
