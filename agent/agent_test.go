@@ -276,7 +276,8 @@ func TestRepairIsNotRedoneEachTurn(t *testing.T) {
 	var r recorder
 	arrays := map[*model.Message]bool{}
 	m := modelFunc(func(req model.Request) model.Message {
-		if arrays[&req.Messages[0]] = true; req.Messages[2].CallID != "lost" {
+		arrays[&req.Messages[0]] = true
+		if req.Messages[2].CallID != "lost" {
 			t.Errorf("the request has no result for the lost call")
 		}
 		if len(req.Messages) == 4+2*turns {

@@ -108,7 +108,8 @@ func TestInvalidDecisionChangesNothing(t *testing.T) {
 	if after, _ := config.Checkpointer.Thread(t.Context(), thread.Thread); !reflect.DeepEqual(before, after) || len(r.orders) != 0 {
 		t.Fatalf("the thread went from %+v to %+v, with calls %v", before, after, r.orders)
 	}
-	if invoke(t, g, graph.Resume(a.Approve()), thread); !slices.Equal(r.orders, []int{7}) {
+	invoke(t, g, graph.Resume(a.Approve()), thread)
+	if !slices.Equal(r.orders, []int{7}) {
 		t.Errorf("calls %v", r.orders)
 	}
 }
@@ -135,7 +136,8 @@ func TestEditIsCheckedAgainstSchemasWithRefs(t *testing.T) {
 			t.Errorf("%s: an edit past the maximum gave %v", schema, err)
 			continue
 		}
-		if invoke(t, g, graph.Resume(a.Edit([]byte(`{"n":5}`))), thread); ran != `{"n":5}` {
+		invoke(t, g, graph.Resume(a.Edit([]byte(`{"n":5}`))), thread)
+		if ran != `{"n":5}` {
 			t.Errorf("%s: ran with %q", schema, ran)
 		}
 	}
@@ -211,7 +213,8 @@ func TestWhatTheReviewerSawIsWhatRuns(t *testing.T) {
 	}}}
 	g := build(t, config)
 	a := onlyApproval(t, invoke(t, g, agent.Ask("go"), thread))
-	if invoke(t, g, graph.Resume(a.Approve()), thread); string(a.Args) != `{"order":100}` || !slices.Equal(r.orders, []int{100}) {
+	invoke(t, g, graph.Resume(a.Approve()), thread)
+	if string(a.Args) != `{"order":100}` || !slices.Equal(r.orders, []int{100}) {
 		t.Errorf("showed %s and ran %v", a.Args, r.orders)
 	}
 }
@@ -221,7 +224,8 @@ func TestRejectionOutlivesItsGate(t *testing.T) {
 	config, m := gated(&r)
 	a := onlyApproval(t, invoke(t, build(t, config), agent.Ask("go"), thread))
 	config.InterruptOn = nil
-	if invoke(t, build(t, config), graph.Resume(a.Reject("")), thread); len(r.orders) != 0 {
+	invoke(t, build(t, config), graph.Resume(a.Reject("")), thread)
+	if len(r.orders) != 0 {
 		t.Errorf("the rejected call ran")
 	}
 	wantResult(t, m, "a", true, "declined")
@@ -239,7 +243,8 @@ func TestGuardSeesTheEdit(t *testing.T) {
 	}}}
 	g := build(t, config)
 	a := onlyApproval(t, invoke(t, g, agent.Ask("go"), thread))
-	if invoke(t, g, graph.Resume(a.Edit([]byte(`{"order":13}`))), thread); len(r.orders) != 0 {
+	invoke(t, g, graph.Resume(a.Edit([]byte(`{"order":13}`))), thread)
+	if len(r.orders) != 0 {
 		t.Errorf("the refused edit ran")
 	}
 	wantResult(t, m, "a", true, "changed its arguments", "never order 13")

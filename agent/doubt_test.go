@@ -68,7 +68,8 @@ func TestCrashLeavesANonRepeatableCallInDoubt(t *testing.T) {
 		}
 		saver.set(false)
 		a := wantDoubt(t, invoke(t, g, graph.Resume(), opts), 1)
-		if invoke(t, g, graph.Resume(a.Reject("")), opts); len(r.orders) != 1 {
+		invoke(t, g, graph.Resume(a.Reject("")), opts)
+		if len(r.orders) != 1 {
 			t.Errorf("durability %d: calls %v", mode, r.orders)
 		}
 		wantResult(t, m, "a", true, "may already have taken effect")
@@ -124,7 +125,8 @@ func TestNonRepeatableWithoutACheckpointer(t *testing.T) {
 	config, m := gated(&r)
 	config.Checkpointer, config.InterruptOn, config.Tools[0].NotRepeatable = nil, nil, true
 	config.Middleware = []agent.Middleware{retryOnce}
-	if invoke(t, build(t, config), agent.Ask("go"), graph.Options{}); len(r.orders) != 1 {
+	invoke(t, build(t, config), agent.Ask("go"), graph.Options{})
+	if len(r.orders) != 1 {
 		t.Errorf("calls %v", r.orders)
 	}
 	wantResult(t, m, "a", true, "may already have")
@@ -138,7 +140,8 @@ func TestReplayFindsACallInDoubt(t *testing.T) {
 	invoke(t, g, graph.Resume(onlyApproval(t, paused).Approve()), thread)
 	for starts := 1; starts <= 2; starts++ {
 		a := wantDoubt(t, invoke(t, g, graph.Replay(), paused.At()), starts)
-		if invoke(t, g, graph.Resume(a.Approve()), thread); len(r.orders) != starts+1 {
+		invoke(t, g, graph.Resume(a.Approve()), thread)
+		if len(r.orders) != starts+1 {
 			t.Fatalf("%d approvals led to calls %v", starts+1, r.orders)
 		}
 	}

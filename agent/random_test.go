@@ -72,7 +72,8 @@ func (o *office) agent(depth int) *graph.Graph {
 		c.Tools = append(c.Tools, delegate)
 	}
 	c.Model = modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
-		if o.burn(); req.Messages[len(req.Messages)-1].Role == model.RoleTool {
+		o.burn()
+		if req.Messages[len(req.Messages)-1].Role == model.RoleTool {
 			return model.Assistant("done"), nil
 		}
 		var calls []model.Call
@@ -98,10 +99,12 @@ func (o *office) pay(_ context.Context, in order) (string, error) {
 	o.burn()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.allowed[in.Order]--; o.allowed[in.Order] < 0 {
+	o.allowed[in.Order]--
+	if o.allowed[in.Order] < 0 {
 		o.Errorf("payment %d was made more often than it was approved", in.Order)
 	}
-	if o.paid++; o.paid%5 == 0 {
+	o.paid++
+	if o.paid%5 == 0 {
 		return "", errors.New("connection reset")
 	}
 	return "paid", nil
@@ -129,7 +132,8 @@ func (o *office) meddle() {
 		})
 	case 6:
 		var head checkpoint.Thread
-		if head, err = o.saver.Thread(o.Context(), "t"); err == nil {
+		head, err = o.saver.Thread(o.Context(), "t")
+		if err == nil {
 			o.run(graph.Resume(o.approveSome()...), opts)
 			err = archive.Rollback(o.Context(), head, nil)
 		}

@@ -21,7 +21,8 @@ func TestRewrittenConversationLeavesACallInDoubt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, saver := killedInCall()
 			config, _ := gated(r)
-			if config.Checkpointer = saver; !gate {
+			config.Checkpointer = saver
+			if !gate {
 				config.InterruptOn, config.Tools[0].NotRepeatable = nil, true
 			}
 			g, in := build(t, config), agent.Ask("go")
@@ -144,7 +145,8 @@ func TestHookMustPassOnACopyOfItsCall(t *testing.T) {
 			return next(ctx, agent.ToolCall{Task: c.Task, Call: c.Call})
 		},
 	}}})
-	if invoke(t, g, agent.Ask("go"), graph.Options{}); len(r.orders) != 0 {
+	invoke(t, g, agent.Ask("go"), graph.Options{})
+	if len(r.orders) != 0 {
 		t.Errorf("calls %v", r.orders)
 	}
 	wantResult(t, m, "a", true, "copy")

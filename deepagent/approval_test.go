@@ -136,7 +136,8 @@ func TestWrappersCannotSwallowAPause(t *testing.T) {
 	})
 	a := wantApprovals(t, invoke(t, g, agent.Ask("go")), 1)[0]
 	invoke(t, g, graph.Resume(a.Approve()))
-	if wantReport(t, models["agent"], "t", "a paid"); retries != 0 {
+	wantReport(t, models["agent"], "t", "a paid")
+	if retries != 0 {
 		t.Errorf("%d retries were used", retries)
 	}
 }

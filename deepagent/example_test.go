@@ -49,7 +49,8 @@ func Example() {
 	}
 	for _, a := range agent.Approvals(snap) {
 		fmt.Printf("%s asks to %s %s\n", a.Agent, a.Tool, a.Args)
-		if snap, err = g.Invoke(ctx, graph.Resume(a.Approve()), thread); err != nil {
+		snap, err = g.Invoke(ctx, graph.Resume(a.Approve()), thread)
+		if err != nil {
 			log.Fatal(err)
 		}
 	}

@@ -302,10 +302,12 @@ func TestGeneralPurpose(t *testing.T) {
 
 	m, off := script("done"), deepagent.GeneralPurpose{Disabled: true}
 	without, ordinary := build(t, deepagent.Config{Model: m, GeneralPurpose: off}), build(t, deepagent.Config{Model: m})
-	if invoke(t, without, agent.Ask("go")); len(extraTools(t, m)) != 0 {
+	invoke(t, without, agent.Ask("go"))
+	if len(extraTools(t, m)) != 0 {
 		t.Errorf("with no subagent it was offered %q", extraTools(t, m))
 	}
-	if invoke(t, ordinary, agent.Ask("go")); !slices.Equal(extraTools(t, m), []string{"task"}) {
+	invoke(t, ordinary, agent.Ask("go"))
+	if !slices.Equal(extraTools(t, m), []string{"task"}) {
 		t.Errorf("another agent on the same model was offered %q", extraTools(t, m))
 	}
 	invoke(t, build(t, deepagent.Config{Model: m, GeneralPurpose: off, SubAgents: plain}), agent.Ask("go"))

@@ -150,7 +150,8 @@ func (j job) finish(ctx context.Context) (err error) {
 	for {
 		var snap *graph.Snapshot
 		for e, err := range g.Stream(ctx, in, opts) {
-			if snap = e.State; err != nil {
+			snap = e.State
+			if err != nil {
 				return err
 			}
 			if e.MessageID != "" {
@@ -201,7 +202,8 @@ func (w *witness) hear(t *testing.T, line string) {
 		if w.ran[name] {
 			w.repeats++
 		}
-		if w.ran[name] = true; !strings.Contains(name, "/pay") {
+		w.ran[name] = true
+		if !strings.Contains(name, "/pay") {
 			return
 		}
 		if w.approvals[name] == 0 || slices.Contains(w.Paid, name) {
@@ -271,7 +273,8 @@ func (w *witness) watch(t *testing.T, lines int) (killed bool) {
 		t.Fatal(err)
 	}
 	for said := bufio.NewScanner(out); said.Scan(); {
-		if lines--; lines == 0 {
+		lines--
+		if lines == 0 {
 			_ = cmd.Process.Kill() // it may just have ended
 		}
 		w.hear(t, said.Text())

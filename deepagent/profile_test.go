@@ -74,7 +74,8 @@ func TestExcludedToolsAreRefusedEverywhere(t *testing.T) {
 		wantError(t, m, "l", `no tool named "launch"`)
 		wantError(t, m, "w", `no tool named "write_file"`)
 	}
-	if calls.want(t); len(filesOf(snap)) != 0 {
+	calls.want(t)
+	if len(filesOf(snap)) != 0 {
 		t.Errorf("files %q were written", filesOf(snap))
 	}
 }

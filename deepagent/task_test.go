@@ -156,11 +156,13 @@ func TestTasksRunInParallelUpToTheCap(t *testing.T) {
 		g := build(t, deepagent.Config{Model: script("done", calls), CompiledSubAgents: []compiled.SubAgent{wait}, Concurrency: 3})
 		var wg sync.WaitGroup
 		wg.Go(func() { invoke(t, g, agent.Ask("go")) })
-		if synctest.Wait(); len(entered) != 3 {
+		synctest.Wait()
+		if len(entered) != 3 {
 			t.Errorf("%d tasks run at once, want 3", len(entered))
 		}
 		close(release)
-		if wg.Wait(); len(entered) != 5 {
+		wg.Wait()
+		if len(entered) != 5 {
 			t.Errorf("%d tasks ran, want 5", len(entered))
 		}
 	})

@@ -39,7 +39,8 @@ func TestRetry(t *testing.T) {
 		var seen []string
 		p.node("a", func(_ context.Context, t *graph.Task) error {
 			seen = append(seen, fmt.Sprint(t.Attempt(), time.Since(start), trail.Get(t)))
-			if sign(t); t.Attempt() < 3 {
+			sign(t)
+			if t.Attempt() < 3 {
 				t.Goto("never")
 				return errBoom
 			}
@@ -59,7 +60,8 @@ func TestRetryWaits(t *testing.T) {
 
 	distinct := map[time.Duration]bool{}
 	for _, wait := range waitsOf(t, graph.Retry{Attempts: 1100, Initial: time.Second, Max: time.Second}, boom) {
-		if distinct[wait] = true; wait < time.Second || wait > 1500*time.Millisecond {
+		distinct[wait] = true
+		if wait < time.Second || wait > 1500*time.Millisecond {
 			t.Fatalf("waited %v", wait)
 		}
 	}

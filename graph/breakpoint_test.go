@@ -89,7 +89,8 @@ func TestCrashDoesNotSkipABreakpoint(t *testing.T) {
 			if err == nil {
 				return
 			}
-			if db.hook = nil; stateOf(t, g).Status != checkpoint.Paused {
+			db.hook = nil
+			if stateOf(t, g).Status != checkpoint.Paused {
 				equal(t, invoke(t, g, graph.Resume()).Status, checkpoint.Paused)
 			}
 			p.wantRan("a:1")

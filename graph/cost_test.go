@@ -159,7 +159,8 @@ func TestGrowingList(t *testing.T) {
 	grow := func(clearEvery int) (*graph.Graph, *spy) {
 		p, db := newPlan(t, items), new(spy)
 		p.does("grow", func(t *graph.Task) {
-			if level.Set(t, level.Get(t)+1); level.Get(t)%clearEvery == 0 {
+			level.Set(t, level.Get(t)+1)
+			if level.Get(t)%clearEvery == 0 {
 				items.Overwrite(t)
 			}
 			items.Append(t, counted{})

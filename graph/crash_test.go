@@ -40,7 +40,8 @@ func disturbed(t *testing.T, seed uint64, nth int64, crash bool) (final string, 
 		}
 		var err error
 		for e, last := range g.Stream(t.Context(), in, opts) {
-			if err = last; e.Kind == graph.EventUpdate {
+			err = last
+			if e.Kind == graph.EventUpdate {
 				m.saved.Store(e.TaskID, true)
 			}
 		}
@@ -61,7 +62,8 @@ func TestFailureAtEveryStorageCall(t *testing.T) {
 		want, _ := disturbed(t, seed, 0, false)
 		for nth, reached := int64(1), true; reached; nth++ {
 			var got string
-			if got, reached = disturbed(t, seed, nth, seed%5 < 2); got != want {
+			got, reached = disturbed(t, seed, nth, seed%5 < 2)
+			if got != want {
 				t.Fatalf("failing step %d:\ngot  %s\nwant %s", nth, got, want)
 			}
 		}

@@ -69,7 +69,8 @@ func (f *file) flip(text string) {
 func (f *file) rewrite(text string, change func(*checkpoint.Record)) {
 	b := checkpoint.Batch{Truncate: map[string]uint64{"": 0}}
 	for r, err := range f.db.Read(f.t.Context(), "t", "", 0) {
-		if noError(f.t, err); bytes.Contains(r.Data, []byte(text)) {
+		noError(f.t, err)
+		if bytes.Contains(r.Data, []byte(text)) {
 			change(&r)
 		}
 		b.Append = slices.Insert(b.Append, 0, r)

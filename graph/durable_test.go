@@ -45,7 +45,8 @@ func TestDurableOutlivesARetryButItsErrorDoesNot(t *testing.T) {
 				}
 				return t.Attempt(), nil
 			})
-			if level.Set(t, n); err == nil && t.Attempt() == 2 {
+			level.Set(t, n)
+			if err == nil && t.Attempt() == 2 {
 				return errBoom
 			}
 			return err

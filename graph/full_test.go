@@ -46,7 +46,8 @@ func TestFullDisk(t *testing.T) {
 	announced := 0
 	var err error
 	for e, last := range p.on(f.db).Stream(t.Context(), graph.Input{}, growing) {
-		if err = last; e.Kind == graph.EventUpdate {
+		err = last
+		if e.Kind == graph.EventUpdate {
 			announced++
 		}
 	}

@@ -87,7 +87,8 @@ func ask(_ context.Context, t *graph.Task) error {
 // flaky adds a node that signs, and then fails on its first few starts.
 func (p plan) flaky(name string, failures int, opts ...graph.NodeOptions) {
 	p.node(name, func(_ context.Context, t *graph.Task) error {
-		if sign(t); p.ran.get(name) <= failures {
+		sign(t)
+		if p.ran.get(name) <= failures {
 			return errBoom
 		}
 		return nil

@@ -76,7 +76,8 @@ func TestAsyncWaitsForASaverThatIsFarBehind(t *testing.T) {
 			if t.Step() == 1 {
 				synctest.Wait() // until the input's write is under way
 			}
-			if trail.Append(t, strings.Repeat("x", 5<<20)); t.Step() < steps {
+			trail.Append(t, strings.Repeat("x", 5<<20))
+			if t.Step() < steps {
 				t.Goto("grow")
 			}
 		})

@@ -64,7 +64,8 @@ func (s *spy) Read(ctx context.Context, thread, log string, upTo uint64) iter.Se
 		n := 0
 		for r, err := range s.Memory.Read(ctx, thread, log, upTo) {
 			s.reads.Add(1)
-			if n++; err == nil && (n == 1 || n == 4) {
+			n++
+			if err == nil && (n == 1 || n == 4) {
 				err = s.at("read")
 			}
 			if !yield(r, err) || err != nil {

@@ -143,7 +143,8 @@ func TestFinishedSiblingIsKept(t *testing.T) {
 		p := newPlan(t)
 		p.does("one", func(t *graph.Task) { tally.Add(t, 2) })
 		p.node("two", func(_ context.Context, t *graph.Task) error {
-			if tally.Add(t, 3); p.ran.get("two") <= 4 {
+			tally.Add(t, 3)
+			if p.ran.get("two") <= 4 {
 				return errBoom
 			}
 			return nil

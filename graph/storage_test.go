@@ -36,7 +36,8 @@ func TestFailedReadDoesNotMakeAFork(t *testing.T) {
 	at, reads := invoke(t, g, graph.Input{}).At(), 0
 	db.hook = func(step string) error {
 		if step == "read" {
-			if reads++; reads == 1 {
+			reads++
+			if reads == 1 {
 				return errDisk
 			}
 		}
@@ -187,7 +188,8 @@ func TestStatusIsRunningAgainAfterAResume(t *testing.T) {
 	var g *graph.Graph
 	var seen []checkpoint.Status
 	p.node("a", func(ctx context.Context, task *graph.Task) error {
-		if seen = append(seen, stateOf(t, g).Status); len(seen) == 1 {
+		seen = append(seen, stateOf(t, g).Status)
+		if len(seen) == 1 {
 			return errBoom
 		}
 		return ask(ctx, task)

@@ -131,7 +131,8 @@ func TestStreamEndsWithTheError(t *testing.T) {
 	collect := func() (lines []string, last graph.Event, lastErr error) {
 		for e, err := range g.Stream(t.Context(), graph.Input{}, graph.Options{Thread: "t", Events: graph.EventTaskEnd | graph.EventUpdate}) {
 			noError(t, lastErr)
-			if last, lastErr = e, err; e.Kind != graph.EventEnd {
+			last, lastErr = e, err
+			if e.Kind != graph.EventEnd {
 				lines = append(lines, describe(e))
 			}
 		}

@@ -61,7 +61,8 @@ func (s subject[M]) test(t *testing.T) {
 			next, view := version[M]{slices.Clone(old.values), old.model, slices.Clip(old.log)}, new(channel.View)
 			view.Init(schema, old.values, nil, true)
 			for range rng.IntN(8) {
-				if next.model = s.write(rng, view, next.model); rng.IntN(4) == 0 {
+				next.model = s.write(rng, view, next.model)
+				if rng.IntN(4) == 0 {
 					check("own writes", view, next.model)
 				}
 			}
@@ -208,7 +209,8 @@ func TestMessages(t *testing.T) {
 			// Call ids overlap with message ids, which must not confuse the two.
 			in := model.Message{ID: fmt.Sprint(rng.IntN(150)), CallID: fmt.Sprint(rng.IntN(150))}
 			at := slices.IndexFunc(m, func(held model.Message) bool { return held.ID == in.ID })
-			switch m = slices.Clone(m); {
+			m = slices.Clone(m)
+			switch {
 			case rng.IntN(200) == 0:
 				c.Overwrite(w, in)
 				return []model.Message{in}

@@ -116,7 +116,8 @@ func BenchmarkRead(b *testing.B) {
 					if err != nil {
 						b.Fatal(err)
 					}
-					if left--; left == 0 {
+					left--
+					if left == 0 {
 						break
 					}
 				}

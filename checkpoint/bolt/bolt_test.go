@@ -90,7 +90,8 @@ func readAll(t testing.TB, db *DB, id string, upTo uint64) (n int, err error) {
 		if err != nil {
 			return n, err
 		}
-		if n++; !bytes.Equal(r.Data, noise(r.Seq, len(r.Data))) {
+		n++
+		if !bytes.Equal(r.Data, noise(r.Seq, len(r.Data))) {
 			t.Fatalf("record %d of %q has the wrong data", r.Seq, id)
 		}
 	}
@@ -257,7 +258,8 @@ func TestLockWait(t *testing.T) {
 		path := tempPath(t)
 		holder, began := open(t, path), time.Now()
 		_, err := Open(path)
-		if wantErr(t, err, ErrLocked); time.Since(began) > time.Second {
+		wantErr(t, err, ErrLocked)
+		if time.Since(began) > time.Second {
 			t.Errorf("Open waited %v on the test's clock", time.Since(began))
 		}
 		if runtime.GOOS == "windows" {
@@ -300,7 +302,8 @@ func TestClosed(t *testing.T) {
 
 func listAll(db *DB, q checkpoint.Query) (heads []checkpoint.Thread, errs error) {
 	for t, err := range db.Threads(ctx, q) {
-		if errs = errors.Join(errs, err); err == nil {
+		errs = errors.Join(errs, err)
+		if err == nil {
 			heads = append(heads, t)
 		}
 	}

@@ -118,10 +118,12 @@ func TestFailedPlanSparesItsGroup(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(recovered), "on purpose") {
 			t.Errorf("the caller of a plan that panicked recovered %v", recovered)
 		}
-		if wantRecords(t, db, "t", 2); took != 1 || planned != 2 {
+		wantRecords(t, db, "t", 2)
+		if took != 1 || planned != 2 {
 			t.Errorf("two amendments took %d commits and %d plans", took, planned)
 		}
-		if _, took = grouped(t, db, nothing, idle, refuse, idle); took != 0 {
+		_, took = grouped(t, db, nothing, idle, refuse, idle)
+		if took != 0 {
 			t.Errorf("storing nothing took %d commits", took)
 		}
 	})

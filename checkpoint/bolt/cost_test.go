@@ -224,7 +224,8 @@ func TestCostOfReading(t *testing.T) {
 			left := c.take
 			for _, err := range db.Read(ctx, "t", "", c.upTo) {
 				check(t, err)
-				if left--; left == 0 {
+				left--
+				if left == 0 {
 					return
 				}
 			}

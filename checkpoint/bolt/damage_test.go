@@ -38,7 +38,8 @@ func TestDamagedRecord(t *testing.T) {
 			flip(t, db, c.bucket, c.key, c.at)
 
 			n, err := readAll(t, db, "t", 0)
-			if wantErr(t, err, checkpoint.ErrCorrupt); n != 2 {
+			wantErr(t, err, checkpoint.ErrCorrupt)
+			if n != 2 {
 				t.Errorf("read %d records before the damage, want 2", n)
 			}
 			if n, err := readAll(t, db, "t", 2); c.passable && (n != 2 || err != nil) {
@@ -73,7 +74,8 @@ func TestDamagedRun(t *testing.T) {
 			addRuns(t, db, "u", 3)
 			flip(t, db, c.bucket, c.key, c.at)
 			_, err := db.Run(ctx, "t", c.id)
-			if wantErr(t, err, checkpoint.ErrCorrupt); c.id == "0" {
+			wantErr(t, err, checkpoint.ErrCorrupt)
+			if c.id == "0" {
 				wantErr(t, publish(db, "t"), checkpoint.ErrCorrupt)
 			}
 			check(t, publish(db, "u"))
@@ -81,7 +83,8 @@ func TestDamagedRun(t *testing.T) {
 			write(t, db, "t", checkpoint.Batch{Delete: true})
 			left, err := listRuns(db, checkpoint.RunQuery{})
 			backlog, backlogErr := db.Backlog(ctx)
-			if check(t, errors.Join(err, backlogErr)); len(left) != 3 || backlog != 1 {
+			check(t, errors.Join(err, backlogErr))
+			if len(left) != 3 || backlog != 1 {
 				t.Errorf("deleting the thread left %d runs and a backlog of %d, want 3 and 1", len(left), backlog)
 			}
 		})
@@ -98,7 +101,8 @@ func TestListingGoesPastADamagedRun(t *testing.T) {
 	for r, err := range db.Runs(ctx, checkpoint.RunQuery{Stage: checkpoint.Open}) {
 		threads, errs = append(threads, r.Thread), errors.Join(errs, err)
 	}
-	if wantErr(t, errs, checkpoint.ErrCorrupt); len(threads) != 2 || threads[1] != "t" {
+	wantErr(t, errs, checkpoint.ErrCorrupt)
+	if len(threads) != 2 || threads[1] != "t" {
 		t.Errorf("listed %q, want an error and then t's run", threads)
 	}
 }
@@ -115,7 +119,8 @@ func TestLinksStayInTheirLog(t *testing.T) {
 				return openLog(tx, "t", "").store(link{key: 3, seq: 2, n: 1, prev: prev}, noise(2, 10))
 			}))
 			n, err := readAll(t, db, "t", 0)
-			if wantErr(t, err, checkpoint.ErrCorrupt); n > 2 {
+			wantErr(t, err, checkpoint.ErrCorrupt)
+			if n > 2 {
 				t.Errorf("read %d records of 2", n)
 			}
 			write(t, db, "t", checkpoint.Batch{Delete: true})
@@ -233,7 +238,8 @@ func (s sample) try(t *testing.T, file []byte) (readable int, refusal error) {
 		c, err = db.Claim(ctx, "new", checkpoint.Token{})
 	}
 	if err != nil {
-		if typed(err); !bytes.Equal(readFile(t, s.path), file) {
+		typed(err)
+		if !bytes.Equal(readFile(t, s.path), file) {
 			t.Fatal("a refused file was written to")
 		}
 		return readable, err
@@ -272,7 +278,8 @@ func TestFlippedByte(t *testing.T) {
 				file := bytes.Clone(s.file)
 				file[at] ^= mask
 				if n, _ := s.try(t, file); n < threads {
-					if harmed++; n >= threads/2 {
+					harmed++
+					if n >= threads/2 {
 						mostlyReadable++
 					}
 				}
@@ -332,7 +339,8 @@ func TestDamagedStructure(t *testing.T) {
 			file := bytes.Clone(s.file)
 			c.damage(file)
 			n, err := s.try(t, file)
-			if wantErr(t, err, checkpoint.ErrCorrupt); n != c.readable {
+			wantErr(t, err, checkpoint.ErrCorrupt)
+			if n != c.readable {
 				t.Errorf("%d threads are readable, want %d", n, c.readable)
 			}
 			wantErr(t, Compact(s.path), checkpoint.ErrCorrupt)
@@ -400,7 +408,8 @@ func TestTruncatedFile(t *testing.T) {
 	size := bytesInUse(t, db)
 	check(t, db.Close())
 	n, err := s.try(t, readFile(t, s.path)[:size-500_000])
-	if wantErr(t, err, checkpoint.ErrCorrupt); n != len(s.heads) {
+	wantErr(t, err, checkpoint.ErrCorrupt)
+	if n != len(s.heads) {
 		t.Errorf("%d threads are readable, want all %d", n, len(s.heads))
 	}
 }

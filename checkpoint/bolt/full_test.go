@@ -71,7 +71,8 @@ func TestFull(t *testing.T) {
 	room(100_000)
 	wantErr(t, Compact(childFile), checkpoint.ErrFull)
 	_, err := os.Stat(childFile + ".compacting")
-	if wantErr(t, err, os.ErrNotExist); !bytes.Equal(readFile(t, childFile), before) {
+	wantErr(t, err, os.ErrNotExist)
+	if !bytes.Equal(readFile(t, childFile), before) {
 		t.Fatal("a failed Compact changed the file")
 	}
 	wantRecords(t, open(t, childFile), "t", n+1)

@@ -88,7 +88,8 @@ func TestKilledWhileWriting(t *testing.T) {
 				}
 				break
 			}
-			if acked[i] = seq; lines == round*17 {
+			acked[i] = seq
+			if lines == round*17 {
 				kill()
 			}
 		}

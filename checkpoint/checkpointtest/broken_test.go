@@ -110,7 +110,8 @@ func bumpTokens(s *broken) {
 	s.claim = func(ctx context.Context, id string, t checkpoint.Token) (checkpoint.Claim, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if n++; t != plain {
+		n++
+		if t != plain {
 			t = token(n, 0)
 		}
 		return s.Saver.Claim(ctx, id, t)

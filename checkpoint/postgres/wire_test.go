@@ -64,7 +64,8 @@ func (w *wire) carry(client net.Conn, target string) {
 	go func() {
 		defer func() { _ = server.Close() }()
 		_, _ = io.Copy(writerFunc(func(b []byte) (int, error) {
-			if asked.Store(true); len(b) > 16<<10 && w.slow.Swap(false) {
+			asked.Store(true)
+			if len(b) > 16<<10 && w.slow.Swap(false) {
 				defer time.Sleep(6 * time.Second)
 			}
 			return server.Write(b)

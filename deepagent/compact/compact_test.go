@@ -90,7 +90,8 @@ func (p *provider) Generate(_ context.Context, req model.Request, emit func(mode
 	switch {
 	case !strings.HasPrefix(req.System, system):
 		p.summaries = append(p.summaries, req)
-		if reply = model.Assistant("Seen: " + strings.Join(facts.FindAllString(text, -1), "")); p.summarize != nil {
+		reply = model.Assistant("Seen: " + strings.Join(facts.FindAllString(text, -1), ""))
+		if p.summarize != nil {
 			reply, err = p.summarize(req)
 		}
 	case p.down:
@@ -125,7 +126,8 @@ func checkRequest(req model.Request) error {
 			return errors.New("a call is parted from its result")
 		}
 		for _, c := range m.Calls() {
-			if open = append(open, c.ID); !json.Valid([]byte(c.Args)) {
+			open = append(open, c.ID)
+			if !json.Valid([]byte(c.Args)) {
 				return errors.New("arguments are not JSON")
 			}
 		}
@@ -207,7 +209,8 @@ func TestLongRun(t *testing.T) {
 	texts := map[string]string{}
 	for _, req := range p.sent {
 		first := req.Messages[0]
-		if texts[first.ID] = cmp.Or(texts[first.ID], first.Text()); texts[first.ID] != first.Text() {
+		texts[first.ID] = cmp.Or(texts[first.ID], first.Text())
+		if texts[first.ID] != first.Text() {
 			t.Errorf("two summaries have the id %q", first.ID)
 		}
 	}
@@ -242,7 +245,8 @@ func TestAnyRunFitsAndLosesNothing(t *testing.T) {
 func TestUsageCorrectsTheEstimate(t *testing.T) {
 	p := &provider{limit: 8000, reported: 8000, bytesPerToken: 2, plan: steps(60, 1000)}
 	must(build(p, compact.Config{}, nil).Invoke(t.Context(), agent.Ask("go"), graph.Options{}))
-	if p.wantFacts(t); p.refused > 0 {
+	p.wantFacts(t)
+	if p.refused > 0 {
 		t.Errorf("%d overflows", p.refused)
 	}
 }
@@ -251,7 +255,8 @@ func TestOverflow(t *testing.T) {
 	t.Run("summarizes and tries again", func(t *testing.T) {
 		p := &provider{limit: 4000, plan: steps(20, 1000)}
 		must(build(p, compact.Config{}, nil).Invoke(t.Context(), agent.Ask("go"), graph.Options{}))
-		if p.wantFacts(t); p.refused != 1 {
+		p.wantFacts(t)
+		if p.refused != 1 {
 			t.Errorf("%d overflows, want 1", p.refused)
 		}
 	})
@@ -430,7 +435,8 @@ func TestSummaryIsPaidForOnce(t *testing.T) {
 	if err := errors.Join(invoke(graph.Resume()), invoke(agent.Ask("More?"))); err != nil {
 		t.Fatal(err)
 	}
-	if p.wantFacts(t); len(p.summaries) > 0 || !reflect.DeepEqual(p.sent[0].Messages[0], p.sent[1].Messages[0]) {
+	p.wantFacts(t)
+	if len(p.summaries) > 0 || !reflect.DeepEqual(p.sent[0].Messages[0], p.sent[1].Messages[0]) {
 		t.Errorf("%d more summaries; the requests start with %v and %v", len(p.summaries), p.sent[0].Messages[0], p.sent[1].Messages[0])
 	}
 }
@@ -450,7 +456,8 @@ func TestRetryingMiddlewareKeepsFinishedPieces(t *testing.T) {
 		return model.Assistant(strings.Join(facts.FindAllString(flatten(p.summaries[len(p.summaries)-1]), -1), "")), nil
 	}
 	must(build(p, compact.Config{}, nil, retry).Invoke(t.Context(), chat(40, 1000), graph.Options{}))
-	if p.wantFacts(t); flatten(p.summaries[1]) != flatten(p.summaries[2]) {
+	p.wantFacts(t)
+	if flatten(p.summaries[1]) != flatten(p.summaries[2]) {
 		t.Error("the retry did not start at the piece that failed")
 	}
 }
@@ -516,7 +523,8 @@ func TestLeadingSystemMessagesStay(t *testing.T) {
 	p := &provider{limit: 4000, reported: 4000, plan: steps(20, 1000)}
 	rule := model.Message{ID: "rule", Role: model.RoleSystem, Parts: []model.Part{model.Text("Be kind.")}}
 	must(build(p, compact.Config{}, nil).Invoke(t.Context(), graph.With(state.Messages.Of(rule, model.User("go"))), graph.Options{}))
-	if p.wantFacts(t); len(p.summaries) == 0 || !reflect.DeepEqual(p.last().Messages[0], rule) {
+	p.wantFacts(t)
+	if len(p.summaries) == 0 || !reflect.DeepEqual(p.last().Messages[0], rule) {
 		t.Errorf("%d summaries, and the request starts with %v", len(p.summaries), p.last().Messages[0])
 	}
 }
@@ -580,7 +588,8 @@ func TestSummarizedHistoryIsNotCopiedEachStep(t *testing.T) {
 	perTurn := func(n int) uint64 {
 		turns := 0
 		stub := agent.Middleware{Model: func(context.Context, agent.ModelCall, agent.ModelFunc) (model.Message, error) {
-			if turns++; turns > n {
+			turns++
+			if turns > n {
 				return model.Assistant("done"), nil
 			}
 			return model.Assistant("", modeltest.Call("fetch", `{"N":0,"Size":0}`)), nil

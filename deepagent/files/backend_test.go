@@ -74,7 +74,8 @@ func TestContentAsJSON(t *testing.T) {
 	for text, content := range map[string]files.Content{`"é\r\n"`: "é\r\n", `{"content":"/wA=","encoding":"base64"}`: "\xff\x00"} {
 		var back files.Content
 		data, err := json.Marshal(content)
-		if must(t, errors.Join(err, json.Unmarshal(data, &back))); string(data) != text || back != content {
+		must(t, errors.Join(err, json.Unmarshal(data, &back)))
+		if string(data) != text || back != content {
 			t.Errorf("%q is %s, and comes back as %q", content, data, back)
 		}
 	}

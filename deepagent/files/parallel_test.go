@@ -188,7 +188,8 @@ func TestChildrenEditOneSharedFile(t *testing.T) {
 	eachShared(t, func(t *testing.T, open opener) {
 		s := open(t, tree{"/a": before})
 		snap := s.start(t, deep(t, family(s, children)))
-		if s.holds(t, snap, tree{"/a": after}); !strings.Contains(told(snap), "worked on /a") {
+		s.holds(t, snap, tree{"/a": after})
+		if !strings.Contains(told(snap), "worked on /a") {
 			t.Errorf("the parent was told %q", told(snap))
 		}
 
@@ -237,7 +238,8 @@ func TestAPausedChildSparesItsSiblingsWork(t *testing.T) {
 			}
 			pending := agent.Approvals(with(func(g *graph.Graph) *graph.Snapshot { return s.start(t, g) }))
 			snap := with(func(g *graph.Graph) *graph.Snapshot { return resume(t, g, pending[0].Approve()) })
-			if s.holds(t, snap, c.after); !slices.Equal(kept(snap), c.kept) || !strings.Contains(told(snap), "worked on /d") {
+			s.holds(t, snap, c.after)
+			if !slices.Equal(kept(snap), c.kept) || !strings.Contains(told(snap), "worked on /d") {
 				t.Errorf("kept %q, and the parent was told %q", kept(snap), told(snap))
 			}
 		})

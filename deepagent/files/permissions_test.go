@@ -125,7 +125,8 @@ func TestInterruptRules(t *testing.T) {
 			if len(pending) == 1 != c.held {
 				t.Fatalf("%v: %d approvals", c.call, len(pending))
 			}
-			if s.holds(t, snap, guarded); c.held {
+			s.holds(t, snap, guarded)
+			if c.held {
 				snap = resume(t, g, pending[0].Approve())
 			}
 			checkAll(t, snap, c.want)

@@ -219,7 +219,8 @@ func pager(into *strings.Builder, first func(model.Request) (model.Call, string)
 		}
 		next := continuation.FindStringSubmatch(last.Text())
 		page := lastFooter.ReplaceAllString(continuation.ReplaceAllString(last.Text(), ""), "")
-		if into.WriteString(lineNumber.ReplaceAllString(page, "")); next == nil {
+		into.WriteString(lineNumber.ReplaceAllString(page, ""))
+		if next == nil {
 			return model.Assistant("done"), nil
 		}
 		offset, _ := strconv.Atoi(next[1])

@@ -97,7 +97,8 @@ func TestFormsThatLoad(t *testing.T) {
 		"tools in brackets": {front("description: Fill forms.\nallowed-tools: [Read, \"Bash(git add:*, git push)\", Grep]"), skills.Skill{AllowedTools: tools}},
 	} {
 		want := c.want
-		if want.Path = "/s/pdf/SKILL.md"; want.Name == "" {
+		want.Path = "/s/pdf/SKILL.md"
+		if want.Name == "" {
 			want.Name = "pdf"
 		}
 		if want.Description == "" {

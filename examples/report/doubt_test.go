@@ -71,7 +71,8 @@ func TestPublishingThatWasCutShort(t *testing.T) {
 			has(t, d.fails("a run was cut short", "-approve"), "-continue")
 			has(t, d.ok("-continue"), "may already be published", "-approve", "-reject")
 			d.lacks("report.md")
-			if has(t, d.ok(action), want); action == "-approve" {
+			has(t, d.ok(action), want)
+			if action == "-approve" {
 				has(t, d.read("report.md"), "| revenue | 16,015.40 |")
 			} else {
 				d.lacks("report.md")

@@ -99,7 +99,8 @@ func has(t testing.TB, text string, parts ...string) {
 	rest := strings.Join(strings.Fields(text), " ")
 	for _, part := range parts {
 		var ok bool
-		if _, rest, ok = strings.Cut(rest, part); !ok {
+		_, rest, ok = strings.Cut(rest, part)
+		if !ok {
 			t.Fatalf("%q is missing or out of order in:\n%s", part, text)
 		}
 	}

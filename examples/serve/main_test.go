@@ -26,7 +26,8 @@ func TestEachTicketWaitsAndThenFinishes(t *testing.T) {
 		if err != nil || len(waiting) != 1 {
 			t.Fatalf("%s: %d approvals, error %v", at.Thread, len(waiting), err)
 		}
-		if snap, err = support.Invoke(t.Context(), graph.Resume(waiting[0].Approve()), at); err != nil {
+		snap, err = support.Invoke(t.Context(), graph.Resume(waiting[0].Approve()), at)
+		if err != nil {
 			t.Fatal(err)
 		}
 		if got := agent.Answer(snap); !strings.Contains(got, want) || strings.Contains(got, "Error") {
@@ -41,7 +42,8 @@ func TestItServesThePage(t *testing.T) {
 	r, w := io.Pipe()
 	go func() { w.CloseWithError(run(ctx, "0", w)) }()
 	out := bufio.NewScanner(r)
-	if out.Scan(); !strings.Contains(out.Text(), "scripted") {
+	out.Scan()
+	if !strings.Contains(out.Text(), "scripted") {
 		t.Errorf("the first line is %q", out.Text())
 	}
 	out.Scan()
@@ -54,7 +56,8 @@ func TestItServesThePage(t *testing.T) {
 	if n := strings.Count(string(body), "ticket-"); n != len(tickets) {
 		t.Errorf("the page lists %d tickets: %s", n, body)
 	}
-	if stop(); out.Scan() || out.Err() != nil {
+	stop()
+	if out.Scan() || out.Err() != nil {
 		t.Errorf("it stopped with %q, error %v", out.Text(), out.Err())
 	}
 }

@@ -45,7 +45,8 @@ func TestGatedInASubagent(t *testing.T) {
 		_, err = invoke(graph.Resume(pending[0].Edit([]byte(`{"n":"eight"}`))))
 		wantError(t, err, "want integer")
 
-		if snap, err = invoke(graph.Resume(pending[0].Approve())); err != nil || agent.Answer(snap) != "Echoed." {
+		snap, err = invoke(graph.Resume(pending[0].Approve()))
+		if err != nil || agent.Answer(snap) != "Echoed." {
 			t.Fatalf("got %+v and the error %v", snap, err)
 		}
 		if got := clerk.Requests()[1].Messages[2]; got.IsError || got.Text() != `{"n":7}` {

@@ -69,7 +69,8 @@ func TestConnectionBreaksMidCall(t *testing.T) {
 	ts.CloseClientConnections()
 	wantError(t, <-done, "may or may not have taken effect")
 	mustRun(t, c, "echo", "")
-	if <-log; len(log) > 0 {
+	<-log
+	if len(log) > 0 {
 		t.Errorf("the call was sent again: %s", <-log)
 	}
 }

@@ -39,7 +39,8 @@ var held *os.File
 
 func serve(mode string) {
 	run := func(in io.ReadCloser) {
-		if held, _ = os.OpenFile(os.Getenv("HOLD"), os.O_WRONLY, 0); held != nil {
+		held, _ = os.OpenFile(os.Getenv("HOLD"), os.O_WRONLY, 0)
+		if held != nil {
 			fmt.Fprint(held, "held")
 		}
 		_ = newServer(os.Stderr).Run(context.Background(), &sdk.IOTransport{Reader: in, Writer: os.Stdout})

@@ -74,7 +74,8 @@ func TestRetryAfter(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			start, attempts := time.Now(), 0
 			reply, err := fetch(t.Context(), t, nil, func(*http.Request) *http.Response {
-				if attempts++; attempts == 1 {
+				attempts++
+				if attempts == 1 {
 					return respond(http.StatusTooManyRequests, tt.body, tt.headers...)
 				}
 				return respond(http.StatusOK, "Hi")

@@ -63,7 +63,8 @@ func (chatWire) parse(r *http.Request, body gjson.Result, s *seen) {
 			s.result(m.Get("tool_call_id").Str, content.Str, false)
 		case content.IsArray():
 			for _, p := range content.Array() {
-				if s.say(role, p.Get("text").Str); p.Get("type").Str != "text" {
+				s.say(role, p.Get("text").Str)
+				if p.Get("type").Str != "text" {
 					s.image(p.Get("image_url.url").Str)
 				}
 			}
@@ -171,7 +172,8 @@ func (responsesWire) parse(r *http.Request, body gjson.Result, s *seen) {
 			role := item.Get("role").Str
 			for _, p := range item.Get("content").Array() {
 				s.refuseIf((role == "assistant") != (p.Get("type").Str == "output_text"), "%s content in a %s message", p.Get("type"), role)
-				if s.say(role, p.Get("text").Str); p.Get("type").Str == "input_image" {
+				s.say(role, p.Get("text").Str)
+				if p.Get("type").Str == "input_image" {
 					s.image(p.Get("image_url").Str)
 				}
 			}

@@ -98,7 +98,8 @@ func (s *seen) call(id, name, args string) {
 
 func (s *seen) result(id, text string, isError bool) (name string) {
 	i := slices.IndexFunc(s.waiting, func(c model.Call) bool { return c.ID == id })
-	if s.refuseIf(i < 0, "the result %q answers no call", id); i < 0 {
+	s.refuseIf(i < 0, "the result %q answers no call", id)
+	if i < 0 {
 		return ""
 	}
 	name = s.waiting[i].Name

@@ -22,7 +22,8 @@ func TestARunAmongManyFilesVisitsFew(t *testing.T) {
 	*backend.KeysFrom = func(r state.Reader, from string) iter.Seq2[string, files.Content] {
 		return func(yield func(string, files.Content) bool) {
 			for key, content := range plain(r, from) {
-				if visited++; !yield(key, content) {
+				visited++
+				if !yield(key, content) {
 					return
 				}
 			}
@@ -58,10 +59,12 @@ func TestARunAmongManyFilesVisitsFew(t *testing.T) {
 		seed = append(seed, files.Channel.Of(fmt.Sprintf("/d/%d/%d", i%100, i), "text"))
 	}
 	const listing = "/d/\n/d.md (0 bytes)\n/d0 (0 bytes)"
-	if run(listing, seed...); visited < 10_000 {
+	run(listing, seed...)
+	if visited < 10_000 {
 		t.Errorf("only %d keys of the input were visited", visited)
 	}
-	if run(listing); visited > 10 {
+	run(listing)
+	if visited > 10 {
 		t.Errorf("a run that lists three entries visited %d keys", visited)
 	}
 	run(listing+"\n/e (0 bytes)", files.Channel.Of("//e", ""))
