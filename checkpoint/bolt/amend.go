@@ -31,7 +31,7 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 		return db.threadError(thread, err)
 	}
 
-	var last verdict // only the last call of plan counts
+	var last planResult // If the change is applied again, only the last result counts.
 	err := db.commit(func(tx *bbolt.Tx) (bool, error) {
 		if err := check(); err != nil {
 			return false, err
@@ -40,7 +40,8 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 		if err != nil {
 			return false, err
 		}
-		if last = consult(plan, agenda); last.err != nil || !last.Changes() {
+		last = callPlan(plan, agenda)
+		if last.err != nil || !last.Changes() {
 			return false, nil
 		}
 		return true, applyAmendment(tx, thread, last.Amendment, agenda.Exists())
@@ -61,27 +62,32 @@ func (db *DB) Watch(ctx context.Context, thread string) <-chan struct{} {
 	return db.watchers.Watch(ctx, thread)
 }
 
-// A verdict is how a call of a plan ended.
-type verdict struct {
+// A planResult is how a call of a plan ended.
+type planResult struct {
 	checkpoint.Amendment
 	err      error
 	panicked bool
 }
 
-// consult catches a panic, since the goroutine may be another writer's.
-func consult(plan func(checkpoint.Agenda) (checkpoint.Amendment, error), agenda checkpoint.Agenda) (v verdict) {
+// callPlan calls plan and catches its panic. It runs on the goroutine of the
+// group's leader, which may be another caller's, so Amend raises the panic again
+// on the right one.
+func callPlan(plan func(checkpoint.Agenda) (checkpoint.Amendment, error), agenda checkpoint.Agenda) (v planResult) {
 	defer func() {
 		if p := recover(); p != nil {
-			v = verdict{err: fmt.Errorf("a plan panicked: %v\n\n%s", p, debug.Stack()), panicked: true}
+			v = planResult{err: fmt.Errorf("a plan panicked: %v\n\n%s", p, debug.Stack()), panicked: true}
 		}
 	}()
 	v.Amendment, v.err = plan(agenda)
 	return v
 }
 
+// loadAgenda returns what a plan is shown. A thread that does not exist has a
+// head with only its id.
 func loadAgenda(tx *bbolt.Tx, thread string) (a checkpoint.Agenda, err error) {
 	a.Head, err = loadHead(tx, thread)
-	if a.Head.ID = thread; errors.Is(err, checkpoint.ErrNotFound) {
+	a.Head.ID = thread
+	if errors.Is(err, checkpoint.ErrNotFound) {
 		return a, nil
 	}
 	if err == nil {
@@ -90,11 +96,14 @@ func loadAgenda(tx *bbolt.Tx, thread string) (a checkpoint.Agenda, err error) {
 	return a, err
 }
 
+// applyAmendment stores a. Existed says whether the thread had a head before.
 func applyAmendment(tx *bbolt.Tx, thread string, a checkpoint.Amendment, existed bool) error {
 	if err := applyBatch(tx, thread, a.Batch); err != nil {
 		return err
 	}
-	if len(a.Put) > 0 && !a.Batch.Stores() && (a.Batch.Delete || !existed) {
+	// A thread with runs needs a head, even if the batch has left it none.
+	hasHead := a.Batch.Stores() || existed && !a.Batch.Delete
+	if len(a.Put) > 0 && !hasHead {
 		if err := updateHead(tx, thread, checkpoint.Batch{}); err != nil {
 			return err
 		}

@@ -27,8 +27,8 @@ import (
 const (
 	fileMode = 0o600
 
-	// lockWait rides out a process that is just closing the file. Open takes
-	// two locks in turn, so it may wait twice.
+	// lockWait is how long to wait for a process that may be closing the file.
+	// Open takes two locks in turn, so it may wait twice.
 	lockWait = 500 * time.Millisecond
 )
 
@@ -36,18 +36,27 @@ const (
 type DB struct {
 	path     string
 	bolt     *bbolt.DB
-	file     *os.File // bolt's own
+	file     *os.File // file is the handle that bbolt opened, and closes.
 	pageSize int
 
-	writable func() error          // checks every page, once
-	unusable atomic.Pointer[error] // why no transaction may start
-	wedged   atomic.Bool           // bbolt panicked, and may still hold its locks
+	// checkPages checks the structure of every page on its first call, and
+	// then repeats its answer. Writes wait for it, so no commit overlaps it.
+	checkPages func() error
+
+	// badHeader is set if db was opened read-only although its last commit may be lost.
+	badHeader bool
+
+	// unusable holds the reason why no transaction may start, once there is one.
+	unusable atomic.Pointer[error]
+
+	// panicked is set if bbolt has panicked, and so may still hold its locks.
+	panicked atomic.Bool
 
 	commits  commitQueue
 	watchers watch.Set
 
 	mu      sync.Mutex
-	holders map[string]*claim
+	holders map[string]*claim // holders has the current claim on each claimed thread.
 }
 
 var _ checkpoint.RunSaver = (*DB)(nil)
@@ -77,17 +86,21 @@ func OpenReadOnly(path string) (*DB, error) {
 // Close waits for the transactions in progress and closes the file. Later
 // calls on db and its claims fail with [ErrClosed], except Close and Release.
 func (db *DB) Close() error {
-	if was := db.unusable.Swap(&ErrClosed); was == &ErrClosed {
+	previous := db.unusable.Swap(&ErrClosed)
+	if previous == &ErrClosed {
 		return nil
 	}
-	if db.wedged.Load() {
-		return abandon(db.file)
+	if db.panicked.Load() {
+		return closeMapped(db.file) // bbolt's Close could wait for ever.
 	}
 	return fileError(db.path, db.bolt.Close())
 }
 
+// openReadOnly opens the file if reading it is safe. It also returns what it
+// found out about the pages, from which openWritable decides about writing.
 func openReadOnly(path string) (*DB, survey, error) {
-	switch info, err := os.Stat(path); {
+	info, err := os.Stat(path)
+	switch {
 	case err != nil:
 		return nil, survey{}, err
 	case !info.Mode().IsRegular():
@@ -99,13 +112,14 @@ func openReadOnly(path string) (*DB, survey, error) {
 	if err != nil {
 		return nil, survey{}, err
 	}
-	db.writable = func() error { return fmt.Errorf("%w: it was opened with OpenReadOnly", checkpoint.ErrReadOnly) }
 
-	s := db.survey(false)
+	s := db.survey(branchPages)
 	if s.damage != nil {
-		s = db.survey(true) // only every page tells whether reading is safe
+		s = db.survey(allPages) // After any damage, only this tells whether reading is safe.
 	}
-	if err = s.unreadable; err == nil {
+	db.badHeader = s.badHeader
+	err = s.unreadable
+	if err == nil {
 		err = db.view(checkFormat)
 	}
 	if err != nil {
@@ -128,34 +142,24 @@ func openWritable(path string, acceptLostCommit bool) (*DB, error) {
 	case s.damage != nil:
 		return nil, fmt.Errorf("%w; %s", s.damage, salvage)
 	case s.badHeader && !acceptLostCommit:
-		return nil, corrupt("one of its two headers is invalid, so its last commit may be lost; compact the file to accept that")
+		return nil, errBadHeader
 	}
-	// The system would let root write regardless.
-	if info, err := os.Stat(path); err == nil && info.Mode()&0o222 == 0 {
+	// Check the mode here, since the system lets root write to any file.
+	info, err := os.Stat(path)
+	if err == nil && info.Mode()&0o222 == 0 {
 		return nil, fmt.Errorf("%w: its mode is %v", checkpoint.ErrReadOnly, info.Mode())
 	}
 
 	db, err := lock(path, false)
 	if err != nil {
 		if fresh && errors.Is(err, checkpoint.ErrFull) {
-			_ = os.Truncate(path, 0) // half a header would pass for damage
+			_ = os.Truncate(path, 0) // Half a header would later look like damage.
 		}
 		return nil, err
 	}
-	db.writable = sync.OnceValue(func() error {
-		err := db.view(func(tx *bbolt.Tx) error {
-			if err := db.survey(true).damage; err != nil {
-				return err
-			}
-			return checkSequence(tx)
-		})
-		if errors.Is(err, checkpoint.ErrCorrupt) {
-			return fmt.Errorf("%w; %s", err, salvage)
-		}
-		return err
-	})
-	// Another process may have had the file between the two locks.
-	if err = db.view(checkFormat); errors.Is(err, errEmpty) {
+	// Check again, since another process may have had the file between the two locks.
+	err = db.view(checkFormat)
+	if errors.Is(err, errEmpty) {
 		err = db.create()
 	}
 	if err != nil {
@@ -164,10 +168,26 @@ func openWritable(path string, acceptLostCommit bool) (*DB, error) {
 	return db, nil
 }
 
+// findDamage checks every page and the sequence of records. Call it through
+// checkPages.
+func (db *DB) findDamage() error {
+	err := db.view(func(tx *bbolt.Tx) error {
+		if err := db.survey(allPages).damage; err != nil {
+			return err
+		}
+		return checkSequence(tx)
+	})
+	if errors.Is(err, checkpoint.ErrCorrupt) {
+		return fmt.Errorf("%w; %s", err, salvage)
+	}
+	return err
+}
+
 // lock opens the file with bbolt, which locks and maps it.
 func lock(path string, readOnly bool) (*DB, error) {
 	db := &DB{path: path, holders: map[string]*claim{}}
-	db.commits.stirred.L = &db.commits.mu
+	db.commits.ready.L = &db.commits.mu
+	db.checkPages = sync.OnceValue(db.findDamage)
 	err := guard(func() (err error) {
 		db.bolt, err = bbolt.Open(path, fileMode, &bbolt.Options{
 			ReadOnly: readOnly,
@@ -186,9 +206,9 @@ func lock(path string, readOnly bool) (*DB, error) {
 
 	// If Compact replaced the file while we waited for its lock, what we hold
 	// has no name, and writes to it would vanish.
-	held, err1 := db.file.Stat()
-	named, err2 := os.Stat(path)
-	if err := errors.Join(err1, err2); err != nil {
+	held, heldErr := db.file.Stat()
+	named, namedErr := os.Stat(path)
+	if err := errors.Join(heldErr, namedErr); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	if !os.SameFile(held, named) {
@@ -197,6 +217,7 @@ func lock(path string, readOnly bool) (*DB, error) {
 	return db, nil
 }
 
+// create makes the buckets in a new file, and makes its name durable.
 func (db *DB) create() error {
 	// A file that was there but empty has whatever mode its maker gave it.
 	if err := db.file.Chmod(fileMode); err != nil {

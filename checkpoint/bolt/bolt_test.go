@@ -135,8 +135,8 @@ func TestContract(t *testing.T) {
 	checked := func(t testing.TB, path string) checkpoint.Saver {
 		db := open(t, path)
 		t.Cleanup(func() {
-			if db.usable() == nil {
-				check(t, db.survey(true).damage) // no false alarms, after any history
+			if db.checkUsable() == nil {
+				check(t, db.survey(allPages).damage) // no false alarms, after any history
 			}
 		})
 		return db

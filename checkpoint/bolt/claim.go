@@ -10,13 +10,16 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
-// A claim lives in memory, since the file's lock keeps other processes out.
+// A claim is the right to write one thread, for as long as it is the one in
+// db.holders. It need not be stored, since the file's lock keeps other
+// processes out.
 type claim struct {
 	db     *DB
 	thread string
 
-	// Release waits for the writes in progress, or one that had passed the
-	// fence could land after the next holder has read the thread.
+	// Writes hold writing for reading, so that Release can wait for them.
+	// Otherwise a write that had passed its check could be committed after the
+	// next holder had read the thread.
 	writing sync.RWMutex
 }
 
@@ -44,6 +47,7 @@ func (db *DB) Claimed(ctx context.Context, thread string) (bool, error) {
 	return db.holders[thread] != nil, ctx.Err()
 }
 
+// acquire makes c the thread's holder. Only a takeover writes to the file.
 func (c *claim) acquire(token checkpoint.Token) error {
 	db := c.db
 	if err := db.checkWritable(); err != nil {
@@ -61,16 +65,19 @@ func (c *claim) acquire(token checkpoint.Token) error {
 	return nil
 }
 
-// takeOver changes the holder between two commits, so each write of the old
-// holder is either visible to the new one or fenced.
+// takeOver stores token if it is the thread's highest. The holder changes once
+// tx has committed and before the next transaction begins, so each write of the
+// old holder is either visible to the new one or fenced.
 func (c *claim) takeOver(tx *bbolt.Tx, token checkpoint.Token) (wrote bool, err error) {
-	b, key := tx.Bucket(bucketThreads), threadKey(c.thread, kindToken, "")
+	b := tx.Bucket(bucketThreads)
+	key := threadKey(c.thread, kindToken, "")
 	body, err := get(b, key, "its token")
 	if err != nil {
 		return false, err
 	}
 	d := decoder{rest: body}
-	if token.Compare(checkpoint.Token{Generation: d.number(), Attempt: d.number()}) <= 0 {
+	highest := checkpoint.Token{Generation: d.number(), Attempt: d.number()}
+	if token.Compare(highest) <= 0 {
 		return false, checkpoint.ErrFenced
 	}
 	tx.OnCommit(func() {
@@ -78,16 +85,19 @@ func (c *claim) takeOver(tx *bbolt.Tx, token checkpoint.Token) (wrote bool, err 
 		defer c.db.mu.Unlock()
 		c.db.holders[c.thread] = c
 	})
-	return true, put(b, key, binary.AppendUvarint(binary.AppendUvarint(nil, token.Generation), token.Attempt))
+	body = binary.AppendUvarint(nil, token.Generation)
+	body = binary.AppendUvarint(body, token.Attempt)
+	return true, put(b, key, body)
 }
 
+// check fails unless c still holds its thread and the DB is usable.
 func (c *claim) check() error {
 	c.db.mu.Lock()
 	defer c.db.mu.Unlock()
 	if c.db.holders[c.thread] != c {
 		return checkpoint.ErrFenced
 	}
-	return c.db.usable()
+	return c.db.checkUsable()
 }
 
 func (c *claim) Write(ctx context.Context, b checkpoint.Batch) error {
@@ -99,6 +109,7 @@ func (c *claim) Write(ctx context.Context, b checkpoint.Batch) error {
 	err := c.check()
 	if err == nil && (b.Delete || b.Stores()) {
 		err = c.db.commit(func(tx *bbolt.Tx) (bool, error) {
+			// A takeover may have been committed while this change was queued.
 			if err := c.check(); err != nil {
 				return false, err
 			}
@@ -122,6 +133,8 @@ func (c *claim) Release(context.Context) error {
 	return nil
 }
 
+// applyBatch deletes, truncates, appends and updates the head, in that order.
+// After an error, tx must be rolled back.
 func applyBatch(tx *bbolt.Tx, thread string, b checkpoint.Batch) error {
 	if b.Delete {
 		if err := deleteLogs(tx, thread); err != nil {
@@ -142,8 +155,10 @@ func applyBatch(tx *bbolt.Tx, thread string, b checkpoint.Batch) error {
 			return logError(name, err)
 		}
 	}
+	// Consecutive records of one log share an update of its tail.
 	for rest := b.Append; len(rest) > 0; {
-		name, n := rest[0].Log, 1
+		name := rest[0].Log
+		n := 1
 		for n < len(rest) && rest[n].Log == name {
 			n++
 		}

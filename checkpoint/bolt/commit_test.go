@@ -160,6 +160,29 @@ func TestFailureSparesItsGroup(t *testing.T) {
 	})
 }
 
+// bbolt panics on a damaged page, in the middle of whichever change reads it.
+func TestPanicSparesItsGroup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := open(t, tempPath(t))
+		panics := func() error {
+			return db.commit(func(*bbolt.Tx) (bool, error) { panic("on purpose") })
+		}
+		errs, took := grouped(t, db, nothing,
+			writing(hold(t, db, "a"), appending(1, 1, 10)),
+			panics,
+			writing(hold(t, db, "b"), appending(1, 1, 10)),
+		)
+		for i, want := range []error{nil, checkpoint.ErrCorrupt, nil} {
+			wantErr(t, errs[i], want)
+		}
+		if took != 1 {
+			t.Errorf("took %d commits, want 1", took)
+		}
+		wantRecords(t, db, "a", 1)
+		wantRecords(t, db, "b", 1)
+	})
+}
+
 // One transaction may empty a bucket and fill it again.
 func TestDeleteAllThenAppend(t *testing.T) {
 	db := openUnsynced(t, tempPath(t))

@@ -23,7 +23,8 @@ func Compact(path string) error {
 
 func compact(path string) (err error) {
 	// Replace the file, and not a link to it. This also refuses a missing one.
-	if path, err = filepath.EvalSymlinks(path); err != nil {
+	path, err = filepath.EvalSymlinks(path)
+	if err != nil {
 		return err
 	}
 	db, err := openWritable(path, true)
@@ -31,7 +32,7 @@ func compact(path string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := db.writable(); err != nil {
+	if err := db.checkPages(); err != nil {
 		return err
 	}
 
@@ -39,25 +40,27 @@ func compact(path string) (err error) {
 	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err = db.copyTo(temp); err == nil {
+	err = db.copyTo(temp)
+	if err == nil {
 		err = db.replace(temp)
 	}
 	if err != nil {
-		_ = os.Remove(temp) // the next Compact tries again
+		_ = os.Remove(temp) // If this fails, the next Compact removes it.
 		return err
 	}
 	return syncDir(filepath.Dir(path))
 }
 
+// copyTo writes all the buckets to a new file, and syncs it once at the end.
 func (db *DB) copyTo(path string) (err error) {
 	dst, err := bbolt.Open(path, fileMode, &bbolt.Options{NoSync: true, Timeout: lockWait})
 	if err != nil {
 		return openError(path, false, err)
 	}
 	defer func() { err = errors.Join(err, dst.Close()) }()
-	dst.AllocSize = 0 // leave no slack at the end
+	dst.AllocSize = 0 // This leaves no unused space at the end of the file.
 	if err := guard(func() error { return bbolt.Compact(dst, db.bolt, compactTxSize) }); err != nil {
-		return typed(err)
+		return classify(err)
 	}
-	return typed(dst.Sync())
+	return classify(dst.Sync())
 }

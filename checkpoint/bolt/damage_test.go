@@ -227,6 +227,9 @@ func (s sample) try(t *testing.T, file []byte) (readable int, refusal error) {
 		typed(err)
 	} else {
 		readable, silent = s.intact(t, db)
+		if _, err := listAll(db, checkpoint.Query{}); silent != nil && err == nil {
+			t.Fatalf("listing all threads reports no damage, but %v", silent)
+		}
 		check(t, db.Close())
 	}
 
@@ -248,12 +251,12 @@ func (s sample) try(t *testing.T, file []byte) (readable int, refusal error) {
 	for seq := range uint64(4) {
 		if err := c.Write(ctx, appending(3*seq+1, 3, 1500)); err != nil {
 			typed(err)
-			check(t, db.usable()) // our checksums refused it, and not bbolt by panicking
+			check(t, db.checkUsable()) // our checksums refused it, and not bbolt by panicking
 			return readable, nil
 		}
 	}
 	check(t, c.Write(ctx, checkpoint.Batch{Delete: true}))
-	check(t, db.survey(true).damage)
+	check(t, db.survey(allPages).damage)
 	if after, silent := s.intact(t, db); after < readable || silent != nil {
 		t.Fatalf("writing left %d of %d threads readable: %v", after, readable, silent)
 	}
@@ -348,6 +351,34 @@ func TestDamagedStructure(t *testing.T) {
 	}
 }
 
+// A leaf that has lost entries still has valid checksums on those that are left.
+func TestListingReportsHiddenThreads(t *testing.T) {
+	t.Parallel()
+	s := newSample(t, 200)
+	db := open(t, s.path)
+	var branch int
+	check(t, db.view(func(tx *bbolt.Tx) error {
+		branch = int(tx.Bucket(bucketIndex).Root())
+		return nil
+	}))
+	check(t, db.Close())
+	leaf := int(native.Uint64(s.file[branch*s.pageSize+headerSize+elementSize+8:]))
+	count := s.file[leaf*s.pageSize+10:]
+	native.PutUint16(count, native.Uint16(count)-1)
+	check(t, os.WriteFile(s.path, s.file, 0o600))
+
+	for _, open := range []func(string) (*DB, error){OpenReadOnly, Open} {
+		db, err := open(s.path)
+		check(t, err)
+		heads, err := listAll(db, checkpoint.Query{})
+		check(t, db.Close())
+		wantErr(t, err, checkpoint.ErrCorrupt)
+		if len(heads) != len(s.heads)-1 {
+			t.Errorf("listed %d threads, want all %d that are not hidden", len(heads), len(s.heads)-1)
+		}
+	}
+}
+
 // A false alarm would lock users out of a sound file, so the survey must accept
 // whatever splitting and merging pages can make.
 func TestSurveyAcceptsChurn(t *testing.T) {
@@ -367,7 +398,7 @@ func TestSurveyAcceptsChurn(t *testing.T) {
 			}
 			return err
 		}))
-		check(t, errors.Join(db.survey(false).damage, db.survey(true).damage, db.view(checkSequence)))
+		check(t, errors.Join(db.survey(branchPages).damage, db.survey(allPages).damage, db.view(checkSequence)))
 	}
 }
 

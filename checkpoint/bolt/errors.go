@@ -26,8 +26,12 @@ var (
 	ErrClosed = errors.New("the database is closed")
 )
 
+// errEmpty means that nothing has been committed to the file, so Open may use it.
 var errEmpty = fmt.Errorf("%w: it is empty", ErrNotDatabase)
 
+var errBadHeader = corrupt("one of its two headers is invalid, so its last commit may be lost; compact the file to accept that")
+
+// salvage is the advice that follows an error about damaged pages.
 const salvage = "restore a backup, or open the file read-only and copy what is left"
 
 func corrupt(format string, args ...any) error {
@@ -48,8 +52,9 @@ func (db *DB) threadError(id string, err error) error {
 	return fmt.Errorf("%s: thread %q: %w", db.path, id, err)
 }
 
-// guard runs fn, which reads the mapped file. bbolt trusts its pages, so a
-// damaged one makes it panic, and a missing one makes it fault.
+// guard runs fn, which reads the mapped file, and turns a panic or a memory
+// fault into ErrCorrupt. bbolt trusts its pages, so a damaged one makes it
+// panic, and a missing one makes it fault.
 func guard(fn func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -60,8 +65,9 @@ func guard(fn func() error) (err error) {
 	return fn()
 }
 
-// typed gives an error from bbolt or the system its place in the contract.
-func typed(err error) error {
+// classify wraps an error from bbolt or the system in the exported error that
+// describes it, if there is one.
+func classify(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -88,7 +94,7 @@ func openError(path string, readOnly bool, err error) error {
 	case !readOnly && errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w: %w", checkpoint.ErrReadOnly, err)
 	case !readOnly || fromSystem:
-		return typed(err)
+		return classify(err)
 	case hasMagic(path):
 		return corrupt("its header cannot be read (%v)", err)
 	}

@@ -15,15 +15,16 @@ import (
 // code ignores, and Compact keeps, buckets that it does not know.
 const formatVersion = 1
 
-// The buckets, laid out in docs/storage.md. An ordinary write touches two.
+// These are the buckets, whose layout is in docs/storage.md. An ordinary write
+// touches only threads and records.
 var (
-	bucketFormat  = []byte("deepgraph") // its name is the file's magic
-	bucketThreads = []byte("threads")   // a thread's token, head, tails and open runs, side by side
-	bucketRecords = []byte("records")   // every log's records, in the order written
-	bucketChunks  = []byte("chunks")    // the data of large records
-	bucketIndex   = []byte("index")     // thread ids by status and age
-	bucketRuns    = []byte("runs")      // the names of runs, and those that are not open
-	bucketStages  = []byte("stages")    // runs by stage and Seq
+	bucketFormat  = []byte("deepgraph") // It marks the file as ours, and holds the version and counters.
+	bucketThreads = []byte("threads")   // It holds each thread's token, head, tails and open runs, side by side.
+	bucketRecords = []byte("records")   // It holds every log's records, in the order written.
+	bucketChunks  = []byte("chunks")    // It holds the data of large records.
+	bucketIndex   = []byte("index")     // It lists thread ids by status and age.
+	bucketRuns    = []byte("runs")      // It holds each run's slot by its id, and the runs that are not open.
+	bucketStages  = []byte("stages")    // It lists runs by stage and Seq.
 
 	keyVersion = []byte("version")
 	keyLastRun = []byte("last run")
@@ -41,10 +42,11 @@ func createFormat(tx *bbolt.Tx) error {
 	return put(tx.Bucket(bucketFormat), keyVersion, binary.AppendUvarint(nil, formatVersion))
 }
 
+// checkFormat fails unless the file is ours, in a format that this code reads.
 func checkFormat(tx *bbolt.Tx) error {
 	b := tx.Bucket(bucketFormat)
 	if b == nil {
-		if tx.ID() <= 1 { // bbolt made it, and nobody has committed since
+		if tx.ID() <= 1 { // bbolt made the file, and nothing has been committed since.
 			return errEmpty
 		}
 		return fmt.Errorf("%w: it is another program's bbolt file", ErrNotDatabase)
@@ -65,19 +67,22 @@ func checkFormat(tx *bbolt.Tx) error {
 	return nil
 }
 
-// Kinds of entry in bucketThreads and bucketRuns.
+// These are the kinds of entry in bucketThreads and bucketRuns.
 const (
 	kindToken = 'f'
 	kindHead  = 'h'
-	kindTail  = 'l' // followed by the log's name
-	kindName  = 'n' // followed by the run's id
-	kindRun   = 'r' // followed by the run's slot
+	kindTail  = 'l' // The log's name follows.
+	kindName  = 'n' // The run's id follows.
+	kindRun   = 'r' // The run's slot follows.
 )
 
-// threadKey starts with the id's length, so that no id is another's prefix.
+// threadKey returns the key of one of a thread's entries. It starts with the
+// id's length, so that one thread's keys are never a prefix of another's.
 func threadKey(id string, kind byte, name string) []byte {
 	key := make([]byte, 0, len(id)+len(name)+3+slotSize)
-	return append(append(appendField(key, id), kind), name...)
+	key = appendField(key, id)
+	key = append(key, kind)
+	return append(key, name...)
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -90,27 +95,32 @@ func checksum(parts ...[]byte) (sum uint32) {
 }
 
 // An entry's value, outside of records and chunks, is sealed: it starts with a
-// checksum of its key and one of its body. They are apart so that a damaged
-// body casts no doubt on where the entry is.
+// checksum of its key and one of its body. They are separate so that a search
+// can still trust the key of an entry whose body is damaged.
 const sealSize = 8
 
-// blank returns a value for putBlank, to append a body of about this size to.
-func blank(size int) []byte { return make([]byte, sealSize, sealSize+size) }
+// newValue returns a value with room for its seal. Append a body of about the
+// given size, and store it with putValue.
+func newValue(size int) []byte { return make([]byte, sealSize, sealSize+size) }
 
-func putBlank(b *bbolt.Bucket, key, v []byte) error {
+// putValue seals and stores a value that came from newValue.
+func putValue(b *bbolt.Bucket, key, v []byte) error {
 	binary.BigEndian.PutUint32(v, checksum(key))
 	binary.BigEndian.PutUint32(v[4:], checksum(v[sealSize:]))
 	return b.Put(key, v)
 }
 
+// put stores a sealed copy of body.
 func put(b *bbolt.Bucket, key, body []byte) error {
-	return putBlank(b, key, append(blank(len(body)), body...))
+	return putValue(b, key, append(newValue(len(body)), body...))
 }
 
+// keyIntact reports whether key matches the seal of its value, v.
 func keyIntact(key, v []byte) bool {
 	return len(v) >= sealSize && binary.BigEndian.Uint32(v) == checksum(key)
 }
 
+// unseal returns the body of a value, and whether both checksums match.
 func unseal(key, v []byte) (body []byte, ok bool) {
 	if !keyIntact(key, v) {
 		return nil, false
@@ -118,7 +128,8 @@ func unseal(key, v []byte) (body []byte, ok bool) {
 	return v[sealSize:], binary.BigEndian.Uint32(v[4:]) == checksum(v[sealSize:])
 }
 
-// get returns the body of a sealed entry, or nil if there surely is none.
+// get returns the body of a sealed entry, or nil if there surely is none. What
+// names the entry in errors.
 func get(b *bbolt.Bucket, key []byte, what string) ([]byte, error) {
 	v := b.Get(key)
 	if v == nil {
@@ -138,13 +149,15 @@ func get(b *bbolt.Bucket, key []byte, what string) ([]byte, error) {
 // enclose it. If not, damage may be hiding an entry.
 func findable(b *bbolt.Bucket, key []byte) bool {
 	c := b.Cursor()
-	if k, v := c.Seek(key); k != nil && (!keyIntact(k, v) || bytes.Compare(k, key) < 0) {
+	k, v := c.Seek(key)
+	if k != nil && (!keyIntact(k, v) || bytes.Compare(k, key) < 0) {
 		return false
 	}
-	k, v := c.Prev()
+	k, v = c.Prev()
 	return k == nil || keyIntact(k, v) && bytes.Compare(k, key) < 0
 }
 
+// An entry is a key and its sealed value. Both are valid only in the transaction.
 type entry struct{ key, value []byte }
 
 // scan returns the sealed entries whose keys start with prefix, and whether
@@ -162,17 +175,20 @@ func scan(b *bbolt.Bucket, prefix []byte) (entries []entry, intact bool) {
 	return entries, intact
 }
 
-// counter adds delta to a number in bucketFormat, and returns the sum.
+// counter adds delta to a number in bucketFormat, and returns the sum. With a
+// delta of zero it only reads.
 func counter(tx *bbolt.Tx, key []byte, delta int64) (uint64, error) {
 	b := tx.Bucket(bucketFormat)
 	body, err := get(b, key, "a count of runs")
 	n, _ := binary.Uvarint(body)
-	if n += uint64(delta); err != nil || delta == 0 {
+	n += uint64(delta)
+	if err != nil || delta == 0 {
 		return n, err
 	}
 	return n, put(b, key, binary.AppendUvarint(nil, n))
 }
 
+// appendField appends a field's length and then its bytes.
 func appendField[T string | []byte](b []byte, field T) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
 }

@@ -64,7 +64,7 @@ func TestFull(t *testing.T) {
 	// With room again, the same claim goes on.
 	room(limit.Cur)
 	check(t, c.Write(ctx, appending(uint64(n+1), 1, 10_000)))
-	check(t, db.survey(true).damage)
+	check(t, db.survey(allPages).damage)
 	check(t, db.Close())
 
 	before := readFile(t, childFile)

@@ -25,6 +25,7 @@ func (db *DB) Thread(ctx context.Context, id string) (checkpoint.Thread, error) 
 	return t, db.threadError(id, err)
 }
 
+// loadHead returns a head that stays valid after the transaction.
 func loadHead(tx *bbolt.Tx, id string) (checkpoint.Thread, error) {
 	t, err := peekHead(tx.Bucket(bucketThreads), threadKey(id, kindHead, ""), id)
 	t.Data = bytes.Clone(t.Data)
@@ -43,8 +44,11 @@ func peekHead(threads *bbolt.Bucket, key []byte, id string) (checkpoint.Thread, 
 	return decodeHead(id, body)
 }
 
+// updateHead applies b to a thread's head, which it creates if need be, and
+// keeps the index in step.
 func updateHead(tx *bbolt.Tx, id string, b checkpoint.Batch) error {
-	threads, key := tx.Bucket(bucketThreads), threadKey(id, kindHead, "")
+	threads := tx.Bucket(bucketThreads)
+	key := threadKey(id, kindHead, "")
 	t, err := peekHead(threads, key, id)
 	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
 		return err
@@ -57,10 +61,12 @@ func updateHead(tx *bbolt.Tx, id string, b checkpoint.Batch) error {
 			return err
 		}
 	}
-	return putBlank(threads, key, appendHead(blank(48+len(t.Data)), t))
+	v := appendHead(newValue(48+len(t.Data)), t)
+	return putValue(threads, key, v)
 }
 
-// deleteHead works on a damaged head too, since that is how to be rid of one.
+// deleteHead deletes a thread's head and its entries in the index, even if the
+// head is damaged.
 func deleteHead(tx *bbolt.Tx, id string) error {
 	t, err := loadHead(tx, id)
 	switch {
@@ -98,7 +104,8 @@ func decodeHead(id string, body []byte) (checkpoint.Thread, error) {
 		Updated: time.UnixMicro(int64(d.number())).UTC(),
 		Seq:     d.number(),
 	}
-	if data := d.field(); len(data) > 0 {
+	data := d.field()
+	if len(data) > 0 {
 		t.Data = data
 	}
 	if len(d.rest) > 0 {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"iter"
 
 	"go.etcd.io/bbolt"
@@ -15,7 +16,8 @@ import (
 // anyStatus lists every thread, for a Query that names no status.
 const anyStatus checkpoint.Status = ""
 
-// indexKey sorts by status, creation time and id.
+// indexKey returns a key that sorts by status, creation time and id. Flipping
+// the sign bit puts times before 1970 in order.
 func indexKey(status checkpoint.Status, t checkpoint.Thread) []byte {
 	key := appendField(nil, string(status))
 	key = binary.BigEndian.AppendUint64(key, uint64(t.Created.UnixMicro())^1<<63)
@@ -28,7 +30,8 @@ func indexedID(key, v []byte) (string, bool) {
 		return "", false
 	}
 	d := decoder{rest: key}
-	if d.field(); len(d.rest) < 8 {
+	d.field() // Skip the status.
+	if len(d.rest) < 8 {
 		return "", false
 	}
 	return string(d.rest[8:]), true
@@ -53,7 +56,8 @@ func unindex(tx *bbolt.Tx, t checkpoint.Thread) error {
 	return errors.Join(b.Delete(indexKey(anyStatus, t)), b.Delete(indexKey(t.Status, t)))
 }
 
-// unindexByID searches the whole index, for want of a readable head.
+// unindexByID removes a thread's keys by searching the whole index. It is for
+// when the head, which would give those keys, is damaged.
 func unindexByID(tx *bbolt.Tx, id string) error {
 	b := tx.Bucket(bucketIndex)
 	var keys [][]byte
@@ -76,6 +80,11 @@ const (
 )
 
 // Threads implements [checkpoint.Saver].
+//
+// Damage to a page's structure can hide threads or logs without failing any
+// checksum. So a listing of all threads that is read to its end makes the same
+// check of the file as [DB.Claim], and ends with [checkpoint.ErrCorrupt] if that
+// finds damage.
 func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
 	return func(yield func(checkpoint.Thread, error) bool) {
 		l := listing{db: db, query: q, prefix: appendField(nil, string(q.Status))}
@@ -83,7 +92,11 @@ func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpo
 			l.page = l.page[:0]
 			err := ctx.Err()
 			if err == nil {
-				err = fileError(db.path, db.view(func(tx *bbolt.Tx) error { l.fill(tx, size); return nil }))
+				err = db.view(func(tx *bbolt.Tx) error {
+					l.fill(tx, size)
+					return nil
+				})
+				err = fileError(db.path, err)
 			}
 			for _, item := range l.page {
 				if !yield(item.head, item.err) {
@@ -95,20 +108,36 @@ func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpo
 				return
 			}
 		}
+		if q.Status != anyStatus || len(q.Metadata) > 0 {
+			return
+		}
+		if err := db.checkComplete(); err != nil {
+			yield(checkpoint.Thread{}, fmt.Errorf("%s: threads or their logs may be missing: %w", db.path, err))
+		}
 	}
 }
 
-// A listing walks backwards through one status of the index.
+// checkComplete fails if damage may be hiding something from readers.
+func (db *DB) checkComplete() error {
+	if db.badHeader {
+		return errBadHeader
+	}
+	return db.checkPages()
+}
+
+// A listing walks backwards through one status of the index. It reads each page
+// in a transaction of its own, and holds none while the caller has the results.
 type listing struct {
 	db     *DB
 	query  checkpoint.Query
 	prefix []byte
-	before []byte // the last key read
+	before []byte // before is the last key that was read.
 	done   bool
-	page   []listed
+	page   []listedThread
 }
 
-type listed struct {
+// A listedThread is a head, or why it could not be loaded.
+type listedThread struct {
 	head checkpoint.Thread
 	err  error
 }
@@ -116,10 +145,11 @@ type listed struct {
 // fill reads the next size entries, and adds those that match to the page.
 func (l *listing) fill(tx *bbolt.Tx, size int) {
 	damaged := func() {
-		l.page = append(l.page, listed{err: fileError(l.db.path, corrupt("the index of threads may be missing one"))})
+		l.page = append(l.page, listedThread{err: fileError(l.db.path, corrupt("the index of threads may be missing one"))})
 	}
 	b := tx.Bucket(bucketIndex)
 	if l.before == nil {
+		// Start after the latest possible time of creation.
 		l.before = append(bytes.Clone(l.prefix), bytes.Repeat([]byte{0xff}, 9)...)
 	}
 	if !findable(b, l.before) {
@@ -138,13 +168,16 @@ func (l *listing) fill(tx *bbolt.Tx, size int) {
 		}
 		l.before = append(l.before[:0], k...)
 		l.add(tx, id)
-		if size--; size == 0 {
+		size--
+		if size == 0 {
 			return
 		}
 	}
 	l.done = true
 }
 
+// add puts a thread on the page if it matches or is damaged. It has a guard of
+// its own, so that one unreadable head does not end the listing.
 func (l *listing) add(tx *bbolt.Tx, id string) {
 	var t checkpoint.Thread
 	err := guard(func() (err error) {
@@ -156,6 +189,6 @@ func (l *listing) add(tx *bbolt.Tx, id string) {
 	}
 	if err != nil || l.query.Match(t) {
 		t.ID = id
-		l.page = append(l.page, listed{t, l.db.threadError(id, err)})
+		l.page = append(l.page, listedThread{t, l.db.threadError(id, err)})
 	}
 }

@@ -28,7 +28,8 @@ const (
 func (db *DB) Read(ctx context.Context, thread, name string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
 	return func(yield func(checkpoint.Record, error) bool) {
 		// Each page finds its place again from the tail, since the log may have
-		// been cut meanwhile. The key keeps out what was written in its place.
+		// been truncated meanwhile. Keys only rise, so the limit on the key
+		// skips any records that were written in place of those removed.
 		next := link{key: math.MaxUint64, seq: cmp.Or(upTo, math.MaxUint64)}
 		var page []checkpoint.Record
 		for size := uint64(firstPage); next.key != 0; size = min(2*size, largePage) {
@@ -40,19 +41,24 @@ func (db *DB) Read(ctx context.Context, thread, name string, upTo uint64) iter.S
 			err := db.view(func(tx *bbolt.Tx) error {
 				l := openLog(tx, thread, name)
 				at, err := l.seek(next)
-				for used := uint64(0); err == nil && at.key != 0; at, err = l.load(at.prev) {
-					if used += at.size + recordCost; used > size && len(page) > 0 {
+				used := uint64(0)
+				for err == nil && at.key != 0 {
+					used += at.size + recordCost
+					if used > size && len(page) > 0 {
 						break
 					}
-					data, err := l.data(at)
+					var data []byte
+					data, err = l.data(at)
 					if err != nil {
 						return err
 					}
 					page = append(page, checkpoint.Record{Log: name, Seq: at.seq, Data: data})
+					at, err = l.load(at.prev)
 				}
 				next = link{key: at.key, seq: at.seq}
 				return err
 			})
+			// The records that were read before an error are still good.
 			for _, r := range page {
 				if !yield(r, nil) {
 					return
@@ -74,7 +80,8 @@ func (db *DB) Logs(ctx context.Context, thread string) ([]string, error) {
 	var names []string
 	err := db.view(func(tx *bbolt.Tx) error {
 		var intact bool
-		if names, intact = logNames(tx, thread); !intact {
+		names, intact = logNames(tx, thread)
+		if !intact {
 			return corrupt("its logs cannot be listed")
 		}
 		return nil
@@ -85,6 +92,7 @@ func (db *DB) Logs(ctx context.Context, thread string) ([]string, error) {
 	return names, nil
 }
 
+// logNames returns the names of a thread's logs, and whether those are surely all.
 func logNames(tx *bbolt.Tx, thread string) (names []string, intact bool) {
 	prefix := threadKey(thread, kindTail, "")
 	tails, intact := scan(tx.Bucket(bucketThreads), prefix)
@@ -94,8 +102,8 @@ func logNames(tx *bbolt.Tx, thread string) (names []string, intact bool) {
 	return names, intact
 }
 
-// deleteLogs works on damaged logs too, since that is how to be rid of them.
-// Records behind a broken link stay in the file, out of reach.
+// deleteLogs deletes a thread's logs. It accepts damaged ones, since deleting is
+// the remedy for damage. Records behind a broken link stay in the file.
 func deleteLogs(tx *bbolt.Tx, thread string) error {
 	names, _ := logNames(tx, thread)
 	for _, name := range names {
@@ -115,26 +123,34 @@ func logError(name string, err error) error {
 	return fmt.Errorf("log %q: %w", name, err)
 }
 
-// A log is one chain of records, within a transaction.
+// A log is one chain of records, within a transaction. The records of all logs
+// share one bucket. Each links to the one before it in its own log, and the
+// log's tail names the last.
 type log struct {
 	tx               *bbolt.Tx
 	threads, records *bbolt.Bucket
-	tailKey          []byte // which also names the log in its links' checksums
+	tailKey          []byte // tailKey also identifies the log in its links' checksums.
 }
 
 func openLog(tx *bbolt.Tx, thread, name string) log {
 	l := log{tx, tx.Bucket(bucketThreads), tx.Bucket(bucketRecords), threadKey(thread, kindTail, name)}
-	l.records.FillPercent = 1 // keys only rise
+	l.records.FillPercent = 1 // Keys only rise, so pages need no room for insertions.
 	return l
 }
 
 // A tail is all that appending needs to know of a log, so that it reads no
 // record. It is zero for an empty log.
 type tail struct {
-	seq, n uint64   // of the last record
-	keys   []uint64 // of the records that jumps from it reach, and then its own
+	seq uint64 // seq is the Seq of the last record.
+	n   uint64 // n is the number of records.
+
+	// keys has the keys of the records that repeated jumps from the last one
+	// reach, oldest first, and then that record's own. There is one for each
+	// bit that is set in n.
+	keys []uint64
 }
 
+// key returns the last of the keys, or zero if there are none.
 func (t tail) key() uint64 {
 	if len(t.keys) == 0 {
 		return 0
@@ -142,7 +158,7 @@ func (t tail) key() uint64 {
 	return t.keys[len(t.keys)-1]
 }
 
-// tail keeps its keys in buf.
+// tail loads the log's tail. Its keys are kept in buf, to save an allocation.
 func (l log) tail(buf *[64]uint64) (tail, error) {
 	body, err := get(l.threads, l.tailKey, "its tail")
 	if body == nil {
@@ -159,15 +175,18 @@ func (l log) tail(buf *[64]uint64) (tail, error) {
 	return t, nil
 }
 
+// setTail stores t. An empty log has no entry, and so is not listed.
 func (l log) setTail(t tail) error {
 	if t.n == 0 {
 		return l.threads.Delete(l.tailKey)
 	}
-	v := binary.AppendUvarint(binary.AppendUvarint(blank(8+4*len(t.keys)), t.seq), t.n)
+	v := newValue(8 + 4*len(t.keys))
+	v = binary.AppendUvarint(v, t.seq)
+	v = binary.AppendUvarint(v, t.n)
 	for _, key := range t.keys {
 		v = binary.AppendUvarint(v, key)
 	}
-	return putBlank(l.threads, l.tailKey, v)
+	return putValue(l.threads, l.tailKey, v)
 }
 
 // last returns the last link, which is zero in an empty log.
@@ -185,8 +204,9 @@ func (l log) seek(limit link) (link, error) {
 	beyond := func(k link) bool { return k.key > limit.key || k.seq > limit.seq }
 	at, err := l.last()
 	for err == nil && beyond(at) {
-		// A jump is only a short cut, so one that leads to damage is passed up.
-		if far, err := l.load(at.jump); err == nil && beyond(far) {
+		// A jump is only a short cut, so one that leads to damage is ignored.
+		far, jumpErr := l.load(at.jump)
+		if jumpErr == nil && beyond(far) {
 			at = far
 			continue
 		}
@@ -195,6 +215,7 @@ func (l log) seek(limit link) (link, error) {
 	return at, err
 }
 
+// append adds records to the end of the log. Their Seqs must rise.
 func (l log) append(records []checkpoint.Record) error {
 	t, err := l.tail(new([64]uint64))
 	if err != nil {
@@ -205,9 +226,11 @@ func (l log) append(records []checkpoint.Record) error {
 			return fmt.Errorf("%w: %d after %d", checkpoint.ErrOutOfOrder, r.Seq, t.seq)
 		}
 		k := link{seq: r.Seq, n: t.n + 1, prev: t.key()}
-		if k.key, err = l.records.NextSequence(); err != nil {
+		k.key, err = l.records.NextSequence()
+		if err != nil {
 			return err
 		}
+		// Record n jumps to record n&(n-1), which has one bit fewer set.
 		t.keys = t.keys[:bits.OnesCount64(k.n)-1]
 		k.jump = t.key()
 		if err := l.store(k, r.Data); err != nil {
@@ -221,10 +244,11 @@ func (l log) append(records []checkpoint.Record) error {
 // truncate removes the records whose seq is at least from.
 func (l log) truncate(from uint64) error {
 	at, err := l.last()
-	for ; err == nil && at.key != 0 && at.seq >= from; at, err = l.load(at.prev) {
+	for err == nil && at.key != 0 && at.seq >= from {
 		if err := l.remove(at); err != nil {
 			return err
 		}
+		at, err = l.load(at.prev)
 	}
 	if err != nil {
 		return err
@@ -232,7 +256,7 @@ func (l log) truncate(from uint64) error {
 	t := tail{at.seq, at.n, make([]uint64, bits.OnesCount64(at.n))}
 	for i := range slices.Backward(t.keys) {
 		t.keys[i] = at.key
-		at, _ = l.load(at.jump) // zero after damage, which only costs the short cut
+		at, _ = l.load(at.jump) // Damage gives a zero link, which only loses the short cut.
 	}
 	return l.setTail(t)
 }

@@ -94,7 +94,7 @@ func TestKilledWhileWriting(t *testing.T) {
 			}
 		}
 		db := open(t, path)
-		check(t, db.writable())
+		check(t, db.checkPages())
 		for i, want := range acked {
 			head, _ := db.Thread(ctx, fmt.Sprint(i))
 			if head.Seq < uint64(want) || head.Seq%2 != 0 {

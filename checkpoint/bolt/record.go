@@ -16,15 +16,15 @@ const chunkSize = 16<<10 - 36
 
 // A link is a record's place in its log. The zero link is before the first.
 type link struct {
-	key  uint64 // in the file's one sequence
-	seq  uint64 // the writer's
-	n    uint64 // the record is the log's nth
-	prev uint64 // the key of record n-1
-	jump uint64 // the key of record n&(n-1), as in a Fenwick tree; or zero
-	size uint64 // of the data
+	key  uint64 // key comes from one rising sequence for the whole file.
+	seq  uint64 // seq is the Seq that the writer gave.
+	n    uint64 // n is the record's position in its log, from 1.
+	prev uint64 // prev is the key of record n-1, or zero.
+	jump uint64 // jump is the key of record n&(n-1), as in a Fenwick tree, or zero.
 
-	sum    uint32 // of the data
-	inline []byte // the data, unless it is in chunks; valid in the transaction
+	size   uint64 // size is the length of the data.
+	sum    uint32 // sum is the checksum of the data.
+	inline []byte // inline is the data, unless that is in chunks. It is valid only in the transaction.
 }
 
 func recordKey(key uint64) []byte {
@@ -35,6 +35,7 @@ func chunkKey(key uint64, i int) []byte {
 	return binary.BigEndian.AppendUint32(recordKey(key), uint32(i))
 }
 
+// chunks returns how many chunks hold the data, which is zero if it is inline.
 func (k link) chunks() int {
 	if k.size <= chunkSize {
 		return 0
@@ -47,7 +48,8 @@ func (k link) chunks() int {
 func checkSequence(tx *bbolt.Tx) error {
 	b := tx.Bucket(bucketRecords)
 	last, _ := b.Cursor().Last()
-	if next := b.Sequence() + 1; next > math.MaxInt64 || bytes.Compare(last, recordKey(next)) >= 0 {
+	next := b.Sequence() + 1
+	if next > math.MaxInt64 || bytes.Compare(last, recordKey(next)) >= 0 {
 		return corrupt("its records are out of sequence")
 	}
 	return nil
@@ -89,10 +91,12 @@ func (l log) load(key uint64) (link, error) {
 	}
 	d := decoder{rest: v[8:]}
 	k := link{key: key, seq: d.number(), n: d.number(), prev: d.number(), jump: d.number(), size: d.number()}
-	k.sum, k.inline = binary.BigEndian.Uint32(v[4:]), d.rest
-	// Links lead only backwards, so even a lucky checksum cannot make a loop.
-	if d.bad || k.prev >= key || k.jump >= key ||
-		binary.BigEndian.Uint32(v) != checksum(l.tailKey, name, v[4:len(v)-len(d.rest)]) {
+	k.sum = binary.BigEndian.Uint32(v[4:])
+	k.inline = d.rest
+	fields := v[4 : len(v)-len(d.rest)]
+	intact := !d.bad && binary.BigEndian.Uint32(v) == checksum(l.tailKey, name, fields)
+	// Links must lead backwards, so that even a lucky checksum cannot make a loop.
+	if !intact || k.prev >= key || k.jump >= key {
 		return link{}, corrupt("a record's link fails its checksum")
 	}
 	return k, nil
@@ -100,7 +104,8 @@ func (l log) load(key uint64) (link, error) {
 
 // data returns a copy of a record's data.
 func (l log) data(k link) ([]byte, error) {
-	parts, size := [][]byte{k.inline}, len(k.inline)
+	parts := [][]byte{k.inline}
+	size := len(k.inline)
 	if n := k.chunks(); n > 0 {
 		b := l.tx.Bucket(bucketChunks)
 		for i := range n {
@@ -108,7 +113,8 @@ func (l log) data(k link) ([]byte, error) {
 			if chunk == nil {
 				break
 			}
-			parts, size = append(parts, chunk), size+len(chunk)
+			parts = append(parts, chunk)
+			size += len(chunk)
 		}
 	}
 	if uint64(size) != k.size || checksum(parts...) != k.sum {
@@ -117,6 +123,7 @@ func (l log) data(k link) ([]byte, error) {
 	return bytes.Join(parts, nil), nil
 }
 
+// remove deletes a record and its chunks. The caller must then set the tail.
 func (l log) remove(k link) error {
 	for i := range k.chunks() {
 		if err := l.tx.Bucket(bucketChunks).Delete(chunkKey(k.key, i)); err != nil {

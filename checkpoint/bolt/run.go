@@ -49,7 +49,8 @@ func runError(id string, err error) error {
 	return fmt.Errorf("run %q: %w", id, err)
 }
 
-// A slot is where a run is filed, in its thread and in the index of stages.
+// A slot is the part of a run's keys that orders it, both within its thread and
+// in the index of stages.
 type slot struct {
 	stage checkpoint.Stage
 	seq   uint64
@@ -69,14 +70,18 @@ func parseSlot(b []byte) slot {
 	return slot{checkpoint.Stage(b[0]), binary.BigEndian.Uint64(b[1:])}
 }
 
-// A runTable is one thread's runs, within a transaction.
+// A runTable is one thread's runs, within a transaction. Each run has three
+// entries: the run itself under its slot, its slot under its id (the name
+// entry), and a key in the index of stages. The backlog counts the open runs in
+// that index.
 type runTable struct {
 	tx     *bbolt.Tx
 	thread string
 }
 
-// bucket keeps open runs beside their thread's head, so that replacing one
-// dirties no other page. The rest would only push the heads apart.
+// bucket returns the bucket for runs of a stage. Open runs lie beside their
+// thread's head, so that replacing one dirties no other page. The others are
+// kept elsewhere, so that heads stay close together.
 func (t runTable) bucket(stage checkpoint.Stage) *bbolt.Bucket {
 	if stage == checkpoint.Open {
 		return t.tx.Bucket(bucketThreads)
@@ -89,6 +94,7 @@ func (t runTable) key(at slot) []byte       { return at.append(t.prefix()) }
 func (t runTable) nameKey(id string) []byte { return threadKey(t.thread, kindName, id) }
 func (t runTable) stageKey(at slot) []byte  { return append(at.append(nil), t.thread...) }
 
+// find returns the slot of the run with the given id.
 func (t runTable) find(id string) (slot, error) {
 	body, err := get(t.tx.Bucket(bucketRuns), t.nameKey(id), "its name")
 	if err == nil && body == nil {
@@ -130,6 +136,7 @@ func (t runTable) open() ([]checkpoint.Run, error) {
 	return runs, nil
 }
 
+// put adds r if its Seq is zero, and otherwise replaces the run with its id and Seq.
 func (t runTable) put(r checkpoint.Run) error {
 	if r.Stage < checkpoint.Open || r.Stage > checkpoint.Closed {
 		return fmt.Errorf("there is no stage %d", r.Stage)
@@ -137,6 +144,7 @@ func (t runTable) put(r checkpoint.Run) error {
 	was, err := t.find(r.ID)
 	switch {
 	case err != nil && !errors.Is(err, checkpoint.ErrNotFound):
+		return err
 	case r.Seq == 0 && err == nil:
 		err = checkpoint.ErrExists
 	case r.Seq == 0:
@@ -144,16 +152,25 @@ func (t runTable) put(r checkpoint.Run) error {
 	case r.Seq != was.seq:
 		err = checkpoint.ErrNotFound
 	case r.Stage != was.stage:
-		err = t.vacate(was)
-	}
-	at := slot{r.Stage, r.Seq}
-	if err == nil && at != was {
-		err = errors.Join(put(t.tx.Bucket(bucketRuns), t.nameKey(r.ID), at.append(nil)), t.index(at))
+		err = t.clearSlot(was)
 	}
 	if err != nil {
 		return err
 	}
-	return putBlank(t.bucket(r.Stage), t.key(at), append(appendField(blank(2+len(r.ID)+len(r.Data)), r.ID), r.Data...))
+
+	at := slot{r.Stage, r.Seq}
+	if at != was {
+		if err := put(t.tx.Bucket(bucketRuns), t.nameKey(r.ID), at.append(nil)); err != nil {
+			return err
+		}
+		if err := t.index(at); err != nil {
+			return err
+		}
+	}
+	v := newValue(2 + len(r.ID) + len(r.Data))
+	v = appendField(v, r.ID)
+	v = append(v, r.Data...)
+	return putValue(t.bucket(r.Stage), t.key(at), v)
 }
 
 func (t runTable) remove(id string) error {
@@ -164,11 +181,11 @@ func (t runTable) remove(id string) error {
 	case err != nil:
 		return err
 	}
-	return errors.Join(t.vacate(at), t.tx.Bucket(bucketRuns).Delete(t.nameKey(id)))
+	return errors.Join(t.clearSlot(at), t.tx.Bucket(bucketRuns).Delete(t.nameKey(id)))
 }
 
-// vacate leaves only the run's name.
-func (t runTable) vacate(at slot) error {
+// clearSlot deletes the run in a slot and its key in the index, but not its name entry.
+func (t runTable) clearSlot(at slot) error {
 	return errors.Join(t.unindex(at), t.bucket(at.stage).Delete(t.key(at)))
 }
 
@@ -186,7 +203,7 @@ func (t runTable) unindex(at slot) (err error) {
 	return errors.Join(err, t.tx.Bucket(bucketStages).Delete(t.stageKey(at)))
 }
 
-// removeAll works on damaged runs too, since that is how to be rid of them.
+// removeAll deletes the thread's runs, even if they are damaged.
 func (t runTable) removeAll() (err error) {
 	var slots []slot
 	sure := true
@@ -195,7 +212,8 @@ func (t runTable) removeAll() (err error) {
 		entries, intact := scan(b, prefix)
 		sure = sure && intact
 		for _, e := range entries {
-			if err = errors.Join(err, b.Delete(e.key)); kind == kindRun {
+			err = errors.Join(err, b.Delete(e.key))
+			if kind == kindRun {
 				slots = append(slots, parseSlot(e.key[len(prefix):]))
 			}
 		}
@@ -212,7 +230,8 @@ func (t runTable) removeAll() (err error) {
 	return err
 }
 
-// indexed searches the whole index of stages, for want of readable keys.
+// indexed finds the thread's slots by searching the whole index of stages. It is
+// for when the thread's own keys are damaged.
 func (t runTable) indexed() (slots []slot) {
 	c := t.tx.Bucket(bucketStages).Cursor()
 	for k, v := c.First(); k != nil; k, v = c.Next() {

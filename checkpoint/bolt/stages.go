@@ -22,13 +22,15 @@ func (db *DB) Runs(ctx context.Context, q checkpoint.RunQuery) iter.Seq2[checkpo
 			var page []listedRun
 			err := ctx.Err()
 			if err == nil {
-				err = fileError(db.path, db.view(func(tx *bbolt.Tx) (err error) {
+				err = db.view(func(tx *bbolt.Tx) (err error) {
 					page, err = runsBefore(tx, q, before, size)
 					return err
-				}))
+				})
+				err = fileError(db.path, err)
 			}
 			for _, r := range page {
-				if before = r.seq; !yield(r.run, fileError(db.path, r.err)) {
+				before = r.seq
+				if !yield(r.run, fileError(db.path, r.err)) {
 					return
 				}
 			}
@@ -42,8 +44,8 @@ func (db *DB) Runs(ctx context.Context, q checkpoint.RunQuery) iter.Seq2[checkpo
 	}
 }
 
-// A filed run is one that a listing has yet to load.
-type filed struct {
+// A runRef locates a run that a listing has yet to load.
+type runRef struct {
 	slot
 	thread string
 }
@@ -59,17 +61,17 @@ type listedRun struct {
 // It merges the stages in one transaction, so a run that moves between them is
 // neither missed nor repeated.
 func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs []listedRun, err error) {
-	var found []filed
+	var found []runRef
 	for stage := checkpoint.Open; stage <= checkpoint.Closed; stage++ {
 		if q.Stage == 0 || q.Stage == stage {
-			more, intact := filedBefore(tx, q.Thread, slot{stage, before}, n)
+			more, intact := refsBefore(tx, q.Thread, slot{stage, before}, n)
 			if !intact {
 				return nil, corrupt("the list of runs may be missing one")
 			}
 			found = append(found, more...)
 		}
 	}
-	slices.SortFunc(found, func(a, b filed) int { return cmp.Compare(b.seq, a.seq) })
+	slices.SortFunc(found, func(a, b runRef) int { return cmp.Compare(b.seq, a.seq) })
 	for _, f := range found[:min(n, len(found))] {
 		r, err := runTable{tx, f.thread}.load(f.slot)
 		if err != nil {
@@ -80,12 +82,16 @@ func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs
 	return runs, nil
 }
 
-// filedBefore walks back at most n steps through one stage: of a thread, or of
-// the index if thread is empty.
-func filedBefore(tx *bbolt.Tx, thread string, from slot, n int) (found []filed, intact bool) {
-	b, prefix := tx.Bucket(bucketStages), []byte(nil)
-	if t := (runTable{tx, thread}); thread != "" {
-		b, prefix = t.bucket(from.stage), t.prefix()
+// refsBefore returns at most n runs of one stage that come before from, newest
+// first, and whether none can be missing. It reads the thread's own keys, or
+// the index of stages if thread is empty.
+func refsBefore(tx *bbolt.Tx, thread string, from slot, n int) (found []runRef, intact bool) {
+	b := tx.Bucket(bucketStages)
+	prefix := []byte(nil)
+	if thread != "" {
+		t := runTable{tx, thread}
+		b = t.bucket(from.stage)
+		prefix = t.prefix()
 	}
 	last := from.append(prefix)
 	if !findable(b, last) {
@@ -102,7 +108,8 @@ func filedBefore(tx *bbolt.Tx, thread string, from slot, n int) (found []filed, 
 		if !bytes.HasPrefix(k, stage) || len(rest) < slotSize {
 			break
 		}
-		found, last = append(found, filed{parseSlot(rest), cmp.Or(thread, string(rest[slotSize:]))}), k
+		found = append(found, runRef{parseSlot(rest), cmp.Or(thread, string(rest[slotSize:]))})
+		last = k
 	}
 	return found, true
 }

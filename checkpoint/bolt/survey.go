@@ -19,10 +19,10 @@ import (
 const (
 	boltMagic = 0xED0CDAED
 
-	headerSize  = 16 // a page's id (8), type (2), count (2) and extra pages (4)
+	headerSize  = 16 // A page starts with its id (8), type (2), count (2) and extra pages (4).
 	elementSize = 16
 	metaSize    = 64
-	bucketSize  = 16 // a bucket's root page (8) and sequence (8)
+	bucketSize  = 16 // A bucket starts with its root page (8) and sequence (8).
 
 	branchPage   = 0x01
 	leafPage     = 0x02
@@ -48,41 +48,60 @@ func hasMagic(path string) bool {
 
 // A survey is what a walk over the pages found.
 type survey struct {
-	damage     error // the first; writing is not safe
-	unreadable error // not even reading is
-	badHeader  bool  // bbolt is using the other, which may be a commit behind
+	// damage is the first damage found. If it is set, writing is not safe.
+	damage error
+
+	// unreadable is set if even reading is not safe.
+	unreadable error
+
+	// badHeader is set if one of the two meta pages is invalid. bbolt then uses
+	// the other, which may be one commit behind.
+	badHeader bool
 }
 
-// survey walks the file, while no commit is in progress. Without leaves it
-// reads under a hundredth of the pages, and if it finds no damage, reading is
-// safe.
-func (db *DB) survey(leaves bool) survey {
+// A scope says which pages a survey reads.
+type scope int
+
+const (
+	// branchPages skips nearly all leaves, and so reads under a hundredth of
+	// the file. If it shows no damage, reading is safe.
+	branchPages scope = iota
+
+	// allPages also checks the order of keys. If it shows no damage, writing is safe.
+	allPages
+)
+
+// survey walks the file. No commit may be in progress.
+func (db *DB) survey(s scope) survey {
 	info, err := db.file.Stat()
 	if err != nil {
 		return survey{damage: err, unreadable: err}
 	}
-	w := walker{file: db.file, pageSize: db.pageSize, leaves: leaves}
+	w := walker{file: db.file, pageSize: db.pageSize, leaves: s == allPages}
 	w.pages = make([]pageState, info.Size()/int64(w.pageSize))
 	w.walk()
 	return w.survey
 }
 
+// A pageState says how far the walk has got with a page.
 type pageState uint8
 
 const (
 	unseen  pageState = iota
-	covered           // free, or the continuation of another page
-	entered           // on the path from the root
-	left
+	covered           // The page is accounted for, but not walked: it is free, skipped, or continues another.
+	entered           // The page is on the path from the root to the current page.
+	left              // The page and all below it have been walked.
 )
 
+// A walker makes one survey. It enters each page at most once, so it ends on
+// any file.
 type walker struct {
 	survey
 	file     io.ReaderAt
 	pageSize int
-	leaves   bool
-	pages    []pageState // one for each page in the file
-	end      uint64      // the first page never used
+	leaves   bool        // leaves is set if every leaf is to be read.
+	pages    []pageState // pages has one state for each page in the file.
+	end      uint64      // end is the first page that has never been used.
 	depth    int
 	levels   []*level
 }
@@ -93,17 +112,21 @@ type level struct {
 	elems []element
 }
 
+// damaged records a problem that makes writing unsafe.
 func (w *walker) damaged(id uint64, problem string) {
 	if w.damage == nil {
 		w.damage = corrupt("page %d %s", id, problem)
 	}
 }
 
+// fatal records a problem that makes reading unsafe too.
 func (w *walker) fatal(id uint64, problem string) {
 	w.damaged(id, problem)
 	w.unreadable = cmp.Or(w.unreadable, w.damage)
 }
 
+// walk starts where bbolt does, from the valid meta page with the latest
+// transaction.
 func (w *walker) walk() {
 	var root, freelist, newest uint64
 	for i := range 2 {
@@ -113,8 +136,14 @@ func (w *walker) walk() {
 		sum.Write(m[:56])
 		if err != nil || sum.Sum64() != native.Uint64(m[56:]) {
 			w.badHeader = true
-		} else if txid := native.Uint64(m[48:]); txid >= newest {
-			root, freelist, w.end, newest = native.Uint64(m[16:]), native.Uint64(m[32:]), native.Uint64(m[40:]), txid
+			continue
+		}
+		txid := native.Uint64(m[48:])
+		if txid >= newest {
+			root = native.Uint64(m[16:])
+			freelist = native.Uint64(m[32:])
+			w.end = native.Uint64(m[40:])
+			newest = txid
 		}
 	}
 	if uint64(len(w.pages)) < w.end {
@@ -143,14 +172,16 @@ func (w *walker) use(id uint64) bool {
 
 // read returns a page with its continuation, or nil if bbolt would reject it.
 func (w *walker) read(id uint64, buf []byte) []byte {
-	p, offset := slices.Grow(buf[:0], w.pageSize)[:w.pageSize], int64(id)*int64(w.pageSize)
+	p := slices.Grow(buf[:0], w.pageSize)[:w.pageSize]
+	offset := int64(id) * int64(w.pageSize)
 	if _, err := w.file.ReadAt(p, offset); err != nil || native.Uint64(p) != id {
 		w.damaged(id, "cannot be read")
 		return nil
 	}
 	extra := uint64(native.Uint32(p[12:]))
 	for i := uint64(1); i <= extra; i++ {
-		if !w.use(id+i) || w.damage != nil && i > maxExtra {
+		inFile := w.use(id + i)
+		if !inFile || w.damage != nil && i > maxExtra {
 			extra = i - 1
 		}
 	}
@@ -168,26 +199,33 @@ const maxExtra = 1024
 // with lo itself, since that is how a commit finds its entry in the parent.
 type span struct{ lo, hi []byte }
 
-// tree walks the subtree at id and returns its height, which the caller passes
-// on to its siblings, or 0 if unknown. The top tree holds the buckets.
+// tree walks the subtree at id and returns its height, or 0 if that is unknown.
+// All leaves of a tree are at one depth, so the caller passes the height on to
+// the next sibling, and a leaf can be skipped without being read. Top is set in
+// the root bucket's tree, which holds the other buckets and is always read whole.
 func (w *walker) tree(id uint64, keys span, height int, top bool) int {
 	if id < uint64(len(w.pages)) && w.pages[id] == entered {
 		w.fatal(id, "leads back to itself")
 		return 0
 	}
-	if !w.use(id) || w.pages[id] == left || height == 1 && !w.leaves && !top {
+	inFile := w.use(id)
+	skipLeaf := height == 1 && !w.leaves && !top
+	if !inFile || w.pages[id] == left || skipLeaf {
 		return height
 	}
 	if w.depth == len(w.levels) {
 		w.levels = append(w.levels, new(level))
 	}
 	l := w.levels[w.depth]
-	w.pages[id], w.depth = entered, w.depth+1
+	w.pages[id] = entered
+	w.depth++
 	height = w.page(id, l, keys, height, top)
-	w.pages[id], w.depth = left, w.depth-1
+	w.depth--
+	w.pages[id] = left
 	return height
 }
 
+// page checks the page that tree has entered, and walks what it leads to.
 func (w *walker) page(id uint64, l *level, keys span, height int, top bool) int {
 	p := w.read(id, l.page)
 	if p == nil {
@@ -199,12 +237,13 @@ func (w *walker) page(id uint64, l *level, keys span, height int, top bool) int 
 		return 0
 	}
 	elems, ok := w.elements(id, p, keys, l.elems)
-	l.page, l.elems = p, elems
+	l.page = p
+	l.elems = elems
 	if ok && len(elems) == 0 && !top {
 		w.damaged(id, "is empty")
 	}
 	if !ok && (top || kind == branchPage) {
-		w.fatal(id, "is malformed") // there is no telling where it leads
+		w.fatal(id, "is malformed") // bbolt could follow it anywhere.
 	}
 	if kind == leafPage {
 		w.buckets(id, elems, top)
@@ -224,16 +263,18 @@ func (w *walker) page(id uint64, l *level, keys span, height int, top bool) int 
 	return below + 1
 }
 
+// An element is one entry of a page.
 type element struct {
 	key    []byte
-	child  uint64 // in a branch
-	bucket []byte // in a leaf, the value if it is a bucket
+	child  uint64 // child is the page that an element of a branch leads to.
+	bucket []byte // bucket is the value of an element of a leaf, if that is a bucket.
 }
 
 // elements parses a page, whose keys and values must follow its table of
 // elements with no gap.
 func (w *walker) elements(id uint64, p []byte, keys span, buf []element) ([]element, bool) {
-	count, leaf := int(native.Uint16(p[10:])), native.Uint16(p[8:]) == leafPage
+	count := int(native.Uint16(p[10:]))
+	leaf := native.Uint16(p[8:]) == leafPage
 	next := uint64(headerSize + count*elementSize)
 	if next > uint64(len(p)) {
 		w.damaged(id, "is malformed")
@@ -241,25 +282,33 @@ func (w *walker) elements(id uint64, p []byte, keys span, buf []element) ([]elem
 	}
 	elems := slices.Grow(buf[:0], count)[:count]
 	for i := range elems {
-		at, e := headerSize+i*elementSize, &elems[i]
+		at := headerSize + i*elementSize
+		e := &elems[i]
 		word := func(n int) uint64 { return uint64(native.Uint32(p[at+4*n:])) }
 		var flags, pos, keySize, valueSize uint64
 		if leaf {
-			flags, pos, keySize, valueSize = word(0), word(1), word(2), word(3)
+			flags = word(0)
+			pos = word(1)
+			keySize = word(2)
+			valueSize = word(3)
 		} else {
-			pos, keySize, e.child = word(0), word(1), native.Uint64(p[at+8:])
+			pos = word(0)
+			keySize = word(1)
+			e.child = native.Uint64(p[at+8:])
 		}
 		value := next + keySize
 		if uint64(at)+pos != next || keySize == 0 || value+valueSize > uint64(len(p)) {
 			w.damaged(id, "is malformed")
 			return nil, false
 		}
-		e.key, e.bucket, next = p[next:value], nil, value+valueSize
+		e.key = p[next:value]
+		e.bucket = nil
+		next = value + valueSize
 		if flags&bucketFlag != 0 {
 			e.bucket = p[value:next]
 		}
 		if !w.leaves {
-			continue // disorder misleads a search, which notices, but cannot trap it
+			continue // Keys out of order cannot make a read loop, and findable notices them.
 		}
 		if i == 0 && keys.lo != nil && !bytes.Equal(e.key, keys.lo) ||
 			i > 0 && bytes.Compare(e.key, elems[i-1].key) <= 0 ||
@@ -289,7 +338,7 @@ func (w *walker) buckets(id uint64, elems []element, top bool) {
 			ok = ok && (len(inner) > 0 || len(b) == bucketSize+headerSize)
 		}
 		switch {
-		case !ok && top: // bbolt may copy it to the heap, where a stray read is fatal
+		case !ok && top: // bbolt may copy it to the heap, where a stray read is fatal.
 			w.fatal(id, "has a malformed bucket")
 		case !ok || slices.ContainsFunc(inner, isBucket):
 			w.damaged(id, "has a malformed bucket")
@@ -297,17 +346,21 @@ func (w *walker) buckets(id uint64, elems []element, top bool) {
 	}
 }
 
+// freelist accounts for the free pages, none of which may be in use.
 func (w *walker) freelist(id uint64) {
-	if !w.use(id) {
+	inFile := w.use(id)
+	if !inFile {
 		return
 	}
 	p := w.read(id, nil)
 	if p == nil {
 		return
 	}
-	count, ids := uint64(native.Uint16(p[10:])), p[headerSize:]
-	if count == math.MaxUint16 {
-		count, ids = native.Uint64(ids), ids[8:]
+	count := uint64(native.Uint16(p[10:]))
+	ids := p[headerSize:]
+	if count == math.MaxUint16 { // A count too large for the header comes first in the list.
+		count = native.Uint64(ids)
+		ids = ids[8:]
 	}
 	if native.Uint16(p[8:]) != freelistPage || count > uint64(len(ids)/8) {
 		w.damaged(id, "is not a list of free pages")

@@ -8,6 +8,7 @@ import (
 	"syscall"
 )
 
+// fullErrnos are the errors of a full disk, a quota and a limit on file size.
 var fullErrnos = []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG}
 
 // syncDir makes the names in dir survive a crash.
@@ -19,8 +20,9 @@ func syncDir(dir string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// abandon closes a file that is still mapped, which alone would keep it locked.
-func abandon(f *os.File) error {
+// closeMapped closes a file that is still mapped. It unlocks the file first,
+// since the mapping would keep the lock alive.
+func closeMapped(f *os.File) error {
 	return errors.Join(syscall.Flock(int(f.Fd()), syscall.LOCK_UN), f.Close())
 }
 
@@ -30,7 +32,7 @@ func (db *DB) replace(temp string) error {
 	if err != nil {
 		return err
 	}
-	// Or compacting as root would lock the file's owner out.
+	// Keep the owner, who would otherwise lose access when root compacts the file.
 	if owner, ok := info.Sys().(*syscall.Stat_t); ok && int(owner.Uid) != os.Geteuid() {
 		if err := os.Chown(temp, int(owner.Uid), int(owner.Gid)); err != nil {
 			return err

@@ -5,14 +5,14 @@ import (
 	"syscall"
 )
 
-// ERROR_HANDLE_DISK_FULL, ERROR_DISK_FULL and ERROR_DISK_QUOTA_EXCEEDED.
+// fullErrnos are ERROR_HANDLE_DISK_FULL, ERROR_DISK_FULL and ERROR_DISK_QUOTA_EXCEEDED.
 var fullErrnos = []syscall.Errno{39, 112, 1295}
 
 // syncDir does nothing: Windows cannot sync a directory.
 func syncDir(string) error { return nil }
 
-// abandon closes a file that is still mapped.
-func abandon(f *os.File) error { return f.Close() }
+// closeMapped closes a file that is still mapped.
+func closeMapped(f *os.File) error { return f.Close() }
 
 // replace puts the file at temp in the place of db's. Windows will not replace
 // an open file, so this also fails if another process has just opened it.
