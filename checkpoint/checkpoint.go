@@ -86,8 +86,8 @@ func (t Token) Compare(u Token) int {
 
 // A Record is one entry of a log.
 type Record struct {
-	Log  string // the log's name, which may be empty
-	Seq  uint64 // chosen by the writer; above 0 and above every Seq in the log
+	Log  string // Log is the log's name, which may be empty.
+	Seq  uint64 // Seq is the writer's choice. It must be above 0 and above every Seq in the log.
 	Data []byte
 }
 
@@ -107,17 +107,17 @@ type Batch struct {
 	// [ErrOutOfOrder].
 	Append []Record
 
-	Status   Status            // if not empty, replaces the head's
-	Metadata map[string]string // merged into the head's; an empty value removes its key
-	Data     []byte            // if not nil, replaces the head's
+	Status   Status            // Status replaces the head's, unless it is empty.
+	Metadata map[string]string // Metadata is merged into the head's. An empty value removes its key.
+	Data     []byte            // Data replaces the head's, unless it is nil.
 
 	// Time becomes the head's Updated, and its Created if the thread is new.
 	// It is kept to the microsecond. Zero means now.
 	Time time.Time
 
 	// Created and Seq let one batch rebuild a thread from another saver.
-	Created time.Time // if not zero, a new thread's Created, in place of Time
-	Seq     uint64    // raises the head's to at least this
+	Created time.Time // Created, unless it is zero, is used for a new thread in place of Time.
+	Seq     uint64    // Seq raises the head's to at least this.
 }
 
 // Stores reports whether any field but Delete is set, and so whether the thread
@@ -182,17 +182,17 @@ type Status string
 
 // The statuses. A new thread is Done until a write says otherwise.
 const (
-	Running Status = "running" // in progress, or its process died
-	Paused  Status = "paused"  // waiting at an interrupt or a breakpoint
-	Stopped Status = "stopped" // cancelled or drained
-	Failed  Status = "failed"  // ended with an error
-	Done    Status = "done"    // nothing left to run
+	Running Status = "running" // The run is in progress, or its process died.
+	Paused  Status = "paused"  // The run waits at an interrupt or a breakpoint.
+	Stopped Status = "stopped" // The run was cancelled or drained.
+	Failed  Status = "failed"  // The run ended with an error.
+	Done    Status = "done"    // Nothing is left to run.
 )
 
 // A Query selects threads. The zero Query selects all.
 type Query struct {
-	Status   Status            // if not empty, only threads with this status
-	Metadata map[string]string // only threads that have all these pairs
+	Status   Status            // Status, unless it is empty, selects the threads that have it.
+	Metadata map[string]string // Metadata selects the threads that have all these pairs.
 }
 
 // Match reports whether q selects t.

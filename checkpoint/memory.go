@@ -20,13 +20,14 @@ type Memory struct {
 	threads  map[string]*memoryThread
 	byStatus map[Status]map[string]*memoryThread
 	holders  map[string]*memoryClaim
-	tokens   map[string]Token // each thread's highest
+	tokens   map[string]Token // tokens has each thread's highest token.
 
 	byStage  map[Stage]map[uint64]Run
 	lastRun  uint64
-	watchers map[chan struct{}]string // to the thread of each
+	watchers map[chan struct{}]string // watchers has the thread that each one watches.
 }
 
+// init makes the maps on first use. The caller holds mu.
 func (m *Memory) init() {
 	if m.threads == nil {
 		m.threads = map[string]*memoryThread{}
@@ -38,16 +39,19 @@ func (m *Memory) init() {
 	}
 }
 
+// A memoryThread is one stored thread. Readers use its records without the
+// lock, so a record is never changed once it has been appended.
 type memoryThread struct {
 	head Thread
-	logs map[string][]Record // oldest first, and never empty
+	logs map[string][]Record // Each log has its oldest record first, and is never empty.
 	runs map[string]Run
 }
 
 // clone returns a head that shares nothing with the stored one.
 func (t *memoryThread) clone() Thread {
 	h := t.head
-	h.Metadata, h.Data = maps.Clone(h.Metadata), bytes.Clone(h.Data)
+	h.Metadata = maps.Clone(h.Metadata)
+	h.Data = bytes.Clone(h.Data)
 	return h
 }
 
@@ -179,6 +183,7 @@ func (m *Memory) records(thread, log string, upTo uint64) []Record {
 	return below(t.logs[log], upTo+1)
 }
 
+// A memoryClaim holds its thread for as long as it is the one in holders.
 type memoryClaim struct {
 	m      *Memory
 	thread string
@@ -197,6 +202,7 @@ func (c *memoryClaim) Write(ctx context.Context, b Batch) error {
 	return m.write(c.thread, b)
 }
 
+// write applies all of b, or none of it. The caller holds mu.
 func (m *Memory) write(thread string, b Batch) error {
 	old := m.threads[thread]
 	t := old
@@ -220,15 +226,20 @@ func (m *Memory) write(thread string, b Batch) error {
 	return nil
 }
 
+// store applies b to t and lists t under its status. That also adds a new
+// thread, whose status always changes from the empty one.
 func (m *Memory) store(t *memoryThread, b Batch) {
-	id, was := t.head.ID, t.head.Status
+	id := t.head.ID
+	was := t.head.Status
 	t.apply(b)
-	if now := t.head.Status; now != was {
+	now := t.head.Status
+	if now != was {
 		delete(m.byStatus[was], id)
 		if m.byStatus[now] == nil {
 			m.byStatus[now] = map[string]*memoryThread{}
 		}
-		m.byStatus[now][id], m.threads[id] = t, t
+		m.byStatus[now][id] = t
+		m.threads[id] = t
 	}
 }
 
@@ -259,11 +270,12 @@ func (t *memoryThread) apply(b Batch) {
 		t.logs = map[string][]Record{}
 	}
 	for name, from := range b.Truncate {
-		switch kept := below(t.logs[name], from); {
+		kept := below(t.logs[name], from)
+		switch {
 		case len(kept) == 0:
 			delete(t.logs, name)
 		case len(kept) < len(t.logs[name]):
-			t.logs[name] = slices.Clone(kept) // a reader may hold the old slice
+			t.logs[name] = slices.Clone(kept) // Appending must not overwrite what a reader holds.
 		}
 	}
 	for _, r := range b.Append {

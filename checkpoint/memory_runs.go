@@ -28,7 +28,8 @@ func (m *Memory) Amend(ctx context.Context, thread string, claim Claim, plan fun
 	}
 	var runs map[string]Run
 	if t := m.threads[thread]; t != nil {
-		agenda.Head, runs = t.clone(), t.runs
+		agenda.Head = t.clone()
+		runs = t.runs
 	}
 	a, err := plan(agenda)
 	if err != nil || !a.Changes() {
@@ -82,7 +83,9 @@ func (m *Memory) removeRun(t *memoryThread, id string) {
 
 func (m *Memory) putRun(t *memoryThread, r Run) {
 	m.removeRun(t, r.ID)
-	if r.Thread, r.Data = t.head.ID, bytes.Clone(r.Data); r.Seq == 0 {
+	r.Thread = t.head.ID
+	r.Data = bytes.Clone(r.Data)
+	if r.Seq == 0 {
 		m.lastRun++
 		r.Seq = m.lastRun
 	}
@@ -92,7 +95,8 @@ func (m *Memory) putRun(t *memoryThread, r Run) {
 	if m.byStage[r.Stage] == nil {
 		m.byStage[r.Stage] = map[uint64]Run{}
 	}
-	t.runs[r.ID], m.byStage[r.Stage][r.Seq] = r, r
+	t.runs[r.ID] = r
+	m.byStage[r.Stage][r.Seq] = r
 }
 
 // Run implements [RunSaver].
@@ -122,7 +126,8 @@ func (m *Memory) Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error] {
 		runs := m.matchRuns(q)
 		m.mu.RUnlock()
 		for _, r := range slices.Backward(runs) {
-			if r.Data = bytes.Clone(r.Data); !yield(r, nil) {
+			r.Data = bytes.Clone(r.Data)
+			if !yield(r, nil) {
 				return
 			}
 		}
@@ -175,9 +180,11 @@ func (m *Memory) Watch(ctx context.Context, thread string) <-chan struct{} {
 	return c
 }
 
+// signal tells a thread's watchers of a change. The caller holds mu, so nobody
+// else sends, and a send to an empty channel cannot block.
 func (m *Memory) signal(thread string) {
 	for c, watched := range m.watchers {
-		if watched == thread && len(c) == 0 { // and only the holder of m.mu sends
+		if watched == thread && len(c) == 0 {
 			c <- struct{}{}
 		}
 	}

@@ -46,14 +46,14 @@ type RunSaver interface {
 // A Run is the stored form of a submitted run.
 type Run struct {
 	Thread string
-	ID     string // unique in its thread
+	ID     string // ID is unique in its thread.
 
 	// Seq is given by the saver, and is above every one that it has ever
 	// given, in any thread.
 	Seq uint64
 
 	Stage Stage
-	Data  []byte // a few opaque bytes
+	Data  []byte // Data is a few opaque bytes.
 }
 
 // A Stage says how much attention a run still needs. The numbers are stored.
@@ -61,15 +61,15 @@ type Stage uint8
 
 // The stages, in the order that a run goes through them.
 const (
-	Open   Stage = iota + 1 // queued or executing
-	Ended                   // over, with events that have yet to expire
-	Closed                  // only a record
+	Open   Stage = iota + 1 // The run is queued or executing.
+	Ended                   // The run is over, and its events have yet to expire.
+	Closed                  // Only the record of the run is left.
 )
 
 // A RunQuery selects runs. The zero RunQuery selects all.
 type RunQuery struct {
-	Thread string // if not empty, only this thread's
-	Stage  Stage  // if not zero, only those at this stage
+	Thread string // Thread, unless it is empty, selects that thread's runs.
+	Stage  Stage  // Stage, unless it is zero, selects the runs at that stage.
 }
 
 // Match reports whether q selects r.
@@ -79,11 +79,11 @@ func (q RunQuery) Match(r Run) bool {
 
 // An Agenda is a thread as [RunSaver.Amend] finds it.
 type Agenda struct {
-	Head Thread // only its ID is set if the thread does not exist
-	Open []Run  // by ascending Seq
+	Head Thread // Head has only its ID set if the thread does not exist.
+	Open []Run  // Open has the open runs, by ascending Seq.
 }
 
-// Exists reports whether the thread does.
+// Exists reports whether the thread exists.
 func (a Agenda) Exists() bool { return a.Head.Status != "" }
 
 // An Amendment is one atomic change to a thread and its runs. Its fields apply

@@ -17,12 +17,13 @@ func testAgenda(e *env) {
 
 	e.amend("t", adding(checkpoint.Open, "z", "a"), adding(checkpoint.Ended, "b"), adding(checkpoint.Closed, "c"), adding(checkpoint.Open, "m"))
 	e.amend("tt", adding(checkpoint.Open, "other"))
-	e.amend("t", amendment{Put: []run{e.run("t", "z")}}) // being replaced does not move a run
+	e.amend("t", amendment{Put: []run{e.run("t", "z")}}) // Replacing a run does not change its place.
 	e.write("t", batch{Append: records("", 7), Status: checkpoint.Paused, Metadata: meta{"k": "v"}, Data: []byte("d")})
 	a = e.agenda("t")
 	e.sameHead(a.Head, e.head("t"))
 	want := []run{e.run("t", "z"), e.run("t", "a"), e.run("t", "m")}
-	if e.sameRuns(a.Open, want); !slices.EqualFunc(a.Open, want, func(a, b run) bool { return a.Seq == b.Seq }) {
+	e.sameRuns(a.Open, want)
+	if !slices.EqualFunc(a.Open, want, func(a, b run) bool { return a.Seq == b.Seq }) {
 		e.Fatalf("the agenda has %+v, but Run returns %+v", a.Open, want)
 	}
 }
@@ -69,7 +70,8 @@ func testAmendOrder(e *env) {
 
 func testAmendAtomic(e *env) {
 	e.amend("t", adding(checkpoint.Open, "a", "b", "c"), adding(checkpoint.Closed, "closed"), amendment{Batch: batch{Append: records("", 1)}})
-	head, runs := e.head("t"), e.runs(runQuery{})
+	head := e.head("t")
+	runs := e.runs(runQuery{})
 	unchanged := func() {
 		e.Helper()
 		e.wantHead(head)
@@ -77,7 +79,8 @@ func testAmendAtomic(e *env) {
 		e.sameRuns(e.runs(runQuery{}), runs)
 		e.wantBacklog(3)
 	}
-	b, c := e.run("t", "b"), e.run("t", "c")
+	b := e.run("t", "b")
+	c := e.run("t", "c")
 	good := amendment{
 		Batch:  batch{Append: records("", 2), Status: checkpoint.Failed},
 		Remove: []string{"b"},
@@ -85,7 +88,7 @@ func testAmendAtomic(e *env) {
 	}
 	for _, bad := range []struct {
 		run
-		want error // or nil for any
+		want error // If want is nil, any error will do.
 	}{
 		{run{ID: "c", Stage: checkpoint.Open}, checkpoint.ErrExists},
 		{run{ID: "closed", Stage: checkpoint.Open}, checkpoint.ErrExists},
@@ -98,7 +101,8 @@ func testAmendAtomic(e *env) {
 	} {
 		a := good
 		a.Put = append(slices.Clone(a.Put), bad.run)
-		if err := e.try("t", a); err == nil || bad.want != nil && !errors.Is(err, bad.want) {
+		err := e.try("t", a)
+		if err == nil || bad.want != nil && !errors.Is(err, bad.want) {
 			e.Fatalf("putting %+v: got error %v, want a failure with %v", bad.run, err, bad.want)
 		}
 		unchanged()
@@ -134,7 +138,7 @@ func testAmendFencing(e *env) {
 	first := e.claim("t", plain)
 	e.must(s.Amend(e.ctx, "t", first, fixed(adding(checkpoint.Open, "a"))))
 	e.amend("t", adding(checkpoint.Open, "b"), amendment{Batch: batch{Append: records("", 1)}})
-	e.must(first.Write(e.ctx, batch{Append: records("", 2)})) // the holder still holds, and sees the change
+	e.must(first.Write(e.ctx, batch{Append: records("", 2)})) // The claim is still held, and its holder sees the change.
 	e.amend("t", amendment{Batch: batch{Append: records("", 3), Metadata: meta{"k": "v"}}})
 	e.wantErr("Write behind an Amend", first.Write(e.ctx, batch{Append: records("", 3)}), checkpoint.ErrOutOfOrder)
 	e.must(first.Write(e.ctx, batch{Append: records("", 4)}))
@@ -171,7 +175,8 @@ func testAmendFenceRace(e *env) {
 // among writes to the same head. None may be lost, nor see half of another.
 func testConcurrentAmends(e *env) {
 	const writers, writes = 6, 10
-	s, c := e.runSaver(), e.claim("t", plain)
+	s := e.runSaver()
+	c := e.claim("t", plain)
 	countOn := func(a agenda) (amendment, error) {
 		if len(a.Open) == 0 {
 			a.Open = []run{{ID: "count", Stage: checkpoint.Open}}
@@ -197,7 +202,9 @@ func testConcurrentAmends(e *env) {
 		return err
 	})
 	e.wantLog("t", "", count(2*writers*writes, 1)...)
-	if keys, n := len(e.head("t").Metadata), len(e.run("t", "count").Data); keys != writers*writes || n != 2*keys {
+	keys := len(e.head("t").Metadata)
+	n := len(e.run("t", "count").Data)
+	if keys != writers*writes || n != 2*keys {
 		e.Fatalf("got %d metadata keys and a count of %d, want %d and twice that", keys, n, writers*writes)
 	}
 }
@@ -240,7 +247,7 @@ func testWatch(e *env) {
 	gone, cancel := context.WithCancel(e.ctx)
 	s.Watch(gone, "t")
 	cancel()
-	s.Watch(e.ctx, "t") // never read, which must hold nobody up
+	s.Watch(e.ctx, "t") // A watcher that never reads must not block anyone.
 	watchers := []<-chan struct{}{s.Watch(e.ctx, "t"), s.Watch(e.ctx, "t")}
 
 	c := e.claim("t", plain)

@@ -54,10 +54,12 @@ func testHead(e *env) {
 		e.wantHead(want)
 		e.sameHead(e.list(checkpoint.Query{})[0], want)
 	}
-	want.Status, want.Metadata, want.Data = checkpoint.Running, meta{"a": "1", "b": "2"}, []byte("\x00\xff")
+	want.Status = checkpoint.Running
+	want.Metadata = meta{"a": "1", "b": "2"}
+	want.Data = []byte("\x00\xff")
 	step(batch{Status: checkpoint.Running, Metadata: meta{"a": "1", "b": "2", "c": ""}, Data: []byte("\x00\xff")})
 
-	want.Seq = 9 // of any log, in any order
+	want.Seq = 9 // It is the highest in any log, whatever the order of appending.
 	step(batch{Append: slices.Concat(records("a", 9), records("b", 4))})
 	step(batch{Append: records("b", 5)})
 	step(batch{Seq: 8})
@@ -88,7 +90,7 @@ func testTimes(e *env) {
 		e.Fatalf("times %v and %v are not in UTC", t.Created, t.Updated)
 	}
 
-	want.Updated = epoch.AddDate(-70, 0, 0) // the writer's clock is not questioned
+	want.Updated = epoch.AddDate(-70, 0, 0) // A saver keeps the writer's time, even one that goes backwards.
 	e.write("t", batch{Time: want.Updated})
 	e.wantHead(want)
 
@@ -258,7 +260,8 @@ func testAliasing(e *env) {
 	e.wantLogs("t", "")
 
 	// One result does not reach into the next, nor change with later writes.
-	rs, t := e.read("t", "", 0), e.head("t")
+	rs := e.read("t", "", 0)
+	t = e.head("t")
 	e.sameRecords(rs, records("", 2, 1))
 	clear(rs[0].Data[:cap(rs[0].Data)])
 	e.write("t", batch{Metadata: meta{"k": "new"}, Data: []byte("DATA")}, batch{Delete: true})
@@ -316,6 +319,6 @@ func testDurable(e *env) {
 	e.refused("t", token(2, 2), checkpoint.ErrFenced)
 	e.refused("unwritten", token(1, 1), checkpoint.ErrFenced)
 
-	e.write("t", batch{Append: records("a", 4)}) // the claim died with its owner
+	e.write("t", batch{Append: records("a", 4)}) // The old claim ended with its process.
 	e.wantLog("t", "a", 4, 2, 1)
 }

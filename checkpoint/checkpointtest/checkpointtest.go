@@ -165,7 +165,7 @@ func (e *env) claim(thread string, token checkpoint.Token) checkpoint.Claim {
 	e.Helper()
 	c, err := e.saver.Claim(e.ctx, thread, token)
 	e.must(err)
-	e.Cleanup(func() { _ = c.Release(context.Background()) }) // its saver may be closed by now
+	e.Cleanup(func() { _ = c.Release(context.Background()) }) // The saver may be closed by now.
 	return c
 }
 

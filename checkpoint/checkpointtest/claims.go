@@ -82,7 +82,8 @@ func testTakeover(e *env) {
 func (e *env) together(n int, fn func(i int) error) {
 	e.Helper()
 	var wg sync.WaitGroup
-	errs, start := make([]error, n), make(chan struct{})
+	errs := make([]error, n)
+	start := make(chan struct{})
 	for i := range n {
 		wg.Go(func() {
 			<-start
@@ -152,11 +153,13 @@ func (e *env) raceWith(write func(id string, c checkpoint.Claim, b batch) error,
 		id := fmt.Sprint(round)
 		c := e.claim(id, plain)
 		var acked uint64
-		started, done := make(chan struct{}), make(chan error, 1)
+		started := make(chan struct{})
+		done := make(chan error, 1)
 		go func() {
 			var err error
 			for err == nil && acked < 2000 {
-				if err = write(id, c, batch{Append: records("", acked+1)}); err == nil {
+				err = write(id, c, batch{Append: records("", acked+1)})
+				if err == nil {
 					acked++
 				}
 				if acked == 1 && err == nil || acked == 0 {
@@ -189,11 +192,14 @@ func testConcurrentThreads(e *env) {
 			if err := claims[i].Write(e.ctx, batch{Append: records("", seq)}); err != nil {
 				return err
 			}
-			c, want := claims[i], checkpoint.ErrOutOfOrder
+			c := claims[i]
+			want := checkpoint.ErrOutOfOrder
 			if seq%2 == 0 {
-				c, want = lost[i], checkpoint.ErrFenced
+				c = lost[i]
+				want = checkpoint.ErrFenced
 			}
-			if err := c.Write(e.ctx, batch{Append: records("", seq+1, seq)}); !errors.Is(err, want) {
+			err := c.Write(e.ctx, batch{Append: records("", seq+1, seq)})
+			if !errors.Is(err, want) {
 				return errors.Join(fmt.Errorf("a bad write did not fail with %q", want.Error()), err)
 			}
 		}

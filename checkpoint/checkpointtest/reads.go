@@ -12,7 +12,7 @@ import (
 )
 
 func testRead(e *env) {
-	var seqs []uint64 // even, and enough to span a saver's pages
+	var seqs []uint64 // These are even, and there are enough to span a saver's pages.
 	c := e.claim("t", plain)
 	for part := range slices.Chunk(count(1, 1500), 250) {
 		var b batch
@@ -85,7 +85,8 @@ func testReadWhileWriting(e *env) {
 		{batch{Delete: true, Append: other(count(1, 2*n)...)}, 0},
 	} {
 		e.must(c.Write(e.ctx, batch{Delete: true, Append: records("", count(1, n)...)}))
-		last, kept := uint64(0), uint64(0)
+		last := uint64(0)
+		kept := uint64(0)
 		for r, err := range e.saver.Read(e.ctx, "t", "", 0) {
 			e.must(err)
 			if last == 0 {
@@ -93,7 +94,8 @@ func testReadWhileWriting(e *env) {
 			} else if r.Seq >= last {
 				e.Fatalf("Seq %d came after %d", r.Seq, last)
 			}
-			if last = r.Seq; r.Seq <= change.kept {
+			last = r.Seq
+			if r.Seq <= change.kept {
 				kept++
 			}
 			if r.Seq <= change.kept || string(r.Data) != "new" {
@@ -108,7 +110,7 @@ func testReadWhileWriting(e *env) {
 
 func testLargeRecord(e *env) {
 	data := make([]byte, 64<<20+1024)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data[:1<<20-1]) // cannot fail
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data[:1<<20-1]) // This cannot fail.
 	for n := 1<<20 - 1; n < len(data); n *= 2 {
 		copy(data[n:], data[:n])
 	}
@@ -153,7 +155,7 @@ func testQueryOrder(e *env) {
 		e.write(id, batch{Status: checkpoint.Paused, Time: time.UnixMicro(int64(i/3 - 15))})
 		want = append(want, id)
 	}
-	e.write(want[0], batch{Time: epoch}) // being updated does not move a thread
+	e.write(want[0], batch{Time: epoch}) // Updating a thread does not change its place.
 	slices.Reverse(want)
 	e.wantList(checkpoint.Query{}, want...)
 	for _, err := range e.saver.Threads(e.ctx, checkpoint.Query{}) {
@@ -184,7 +186,8 @@ func testQueryCost(e *env) {
 	for i := range n {
 		e.write(fmt.Sprint(i), batch{Data: make([]byte, size)})
 	}
-	if among := cost(); among > alone+n*size/4 {
+	among := cost()
+	if among > alone+n*size/4 {
 		e.Fatalf("listing one paused thread allocated %d bytes alone, and %d among others", alone, among)
 	}
 }
@@ -218,7 +221,8 @@ func testDamagedHead(e *env) {
 func testRandom(e *env) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	model := &env{TB: e.TB, ctx: e.ctx, saver: new(checkpoint.Memory)}
-	ids, logs := []string{"a", "ab", "b"}, []string{"", "b", "bb"}
+	ids := []string{"a", "ab", "b"}
+	logs := []string{"", "b", "bb"}
 	claims := map[string][2]checkpoint.Claim{}
 	for _, id := range ids {
 		claims[id] = [2]checkpoint.Claim{e.claim(id, plain), model.claim(id, plain)}
@@ -242,7 +246,9 @@ func testRandom(e *env) {
 			b.Metadata = meta{logs[rng.IntN(3)] + "key": logs[rng.IntN(3)]}
 		}
 		id := ids[rng.IntN(3)]
-		if err := claims[id][0].Write(e.ctx, b); claims[id][1].Write(e.ctx, b) == nil {
+		err := claims[id][0].Write(e.ctx, b)
+		modelErr := claims[id][1].Write(e.ctx, b)
+		if modelErr == nil {
 			e.must(err)
 		} else {
 			e.wantErr("Write", err, checkpoint.ErrOutOfOrder)
@@ -254,7 +260,8 @@ func testRandom(e *env) {
 			}
 		}
 
-		log, upTo := logs[rng.IntN(3)], rng.Uint64N(seq+1)*rng.Uint64N(2)
+		log := logs[rng.IntN(3)]
+		upTo := rng.Uint64N(seq+1) * rng.Uint64N(2)
 		e.sameRecords(e.read(id, log, upTo), model.read(id, log, upTo))
 		names, err := model.saver.Logs(e.ctx, id)
 		e.must(err)

@@ -120,7 +120,8 @@ func (e *env) wantNoRun(thread, id string) {
 func (e *env) wantBacklog(want int) {
 	e.Helper()
 	got, err := e.runSaver().Backlog(e.ctx)
-	if e.must(err); got != want {
+	e.must(err)
+	if got != want {
 		e.Fatalf("Backlog() = %d, want %d", got, want)
 	}
 }
@@ -136,10 +137,12 @@ func testRunStages(e *env) {
 
 	r := e.run("t", "a")
 	for i, now := range slices.Concat(stages, stages[:1], stages[2:], stages[2:]) {
-		r.Stage, r.Data = now, bytes.Repeat([]byte{0, 0xff}, i%3) // at times none
+		r.Stage = now
+		r.Data = bytes.Repeat([]byte{0, 0xff}, i%3) // Some runs have no data.
 		e.amend("t", amendment{Put: []run{{Thread: "ignored", ID: r.ID, Seq: r.Seq, Stage: now, Data: r.Data}}})
 		got := e.run("t", "a")
-		if e.sameRuns([]run{got}, []run{r}); got.Seq != r.Seq {
+		e.sameRuns([]run{got}, []run{r})
+		if got.Seq != r.Seq {
 			e.Fatalf("replacing a run changed its Seq from %d to %d", r.Seq, got.Seq)
 		}
 		all := []run{e.run("u", "other"), r, e.run("t", "b")}
@@ -191,7 +194,7 @@ func testRunDelete(e *env) {
 	}
 }
 
-// testRunSeq does away with the newest run in every way, which must not free its Seq.
+// testRunSeq removes the newest run in each possible way. None may free its Seq.
 func testRunSeq(e *env) {
 	var last uint64
 	add := func(thread string) {
@@ -229,7 +232,7 @@ func testRunsDurable(e *env) {
 	e.sameRuns(e.runs(runQuery{}), before)
 	e.wantLog("t", "", 1)
 	e.wantBacklog(2)
-	e.amend("t", amendment{Put: before}) // each still has its Seq
+	e.amend("t", amendment{Put: before}) // This fails unless each run still has its Seq.
 }
 
 // testRunsOrder has enough runs to span a saver's pages, and changes them from
@@ -267,7 +270,8 @@ func testRunsOrder(e *env) {
 	q := runQuery{Stage: checkpoint.Ended}
 	for r, err := range e.runSaver().Runs(e.ctx, q) {
 		e.must(err)
-		if got = append(got, r); len(got)%10 == 1 {
+		got = append(got, r)
+		if len(got)%10 == 1 {
 			r.Stage = checkpoint.Closed
 			e.amend(r.Thread, amendment{Put: []run{r}})
 		}
@@ -314,7 +318,8 @@ func testRunsCost(e *env) {
 	e.amend("t", adding(checkpoint.Open, "open"), adding(checkpoint.Ended, "ended"))
 	alone := cost()
 	size := e.addBulky("t", checkpoint.Closed, 200)
-	if among := cost(); among > alone+size/8 {
+	among := cost()
+	if among > alone+size/8 {
 		e.Fatalf("finding the runs that are not closed allocated %d bytes alone, and %d among others", alone, among)
 	}
 }
@@ -406,8 +411,10 @@ func testRunsRandom(e *env) {
 			}
 			return e.try(thread, a)
 		}
-		if got, want := try(e), try(model); (got == nil) != (want == nil) {
-			e.Fatalf("amendment %+v: got error %v, want %v", a, got, want)
+		gotErr := try(e)
+		wantErr := try(model)
+		if (gotErr == nil) != (wantErr == nil) {
+			e.Fatalf("amendment %+v: got error %v, want %v", a, gotErr, wantErr)
 		}
 		if e.config.Reopen != nil && step%100 == 50 {
 			e.saver = e.config.Reopen(e.TB, e.saver)
@@ -415,7 +422,8 @@ func testRunsRandom(e *env) {
 
 		q := runQuery{Thread: []string{"", thread}[rng.IntN(2)], Stage: checkpoint.Stage(rng.IntN(4))}
 		e.sameRuns(e.runs(q), model.runs(q))
-		got, want := e.agenda(thread), model.agenda(thread)
+		got := e.agenda(thread)
+		want := model.agenda(thread)
 		e.sameHead(got.Head, want.Head)
 		e.sameRuns(got.Open, want.Open)
 		e.wantBacklog(len(model.runs(runQuery{Stage: checkpoint.Open})))

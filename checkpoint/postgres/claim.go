@@ -12,15 +12,19 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
+// A claim holds its thread for as long as the thread's row of deepgraph_claims
+// has its owner's id and its number.
 type claim struct {
 	db     *DB
 	thread string
 	number int64
 
 	release  sync.Once
-	released atomic.Bool // the server may not know, if Release failed
+	released atomic.Bool // released is set even if Release could not reach the server.
 }
 
+// errUnowned means that the server refused a claim because our advisory lock is
+// not held, as is also the case before a DB's first claim.
 var errUnowned = fmt.Errorf("%w: the connection that keeps this process's claims alive was lost", checkpoint.ErrUnavailable)
 
 // Claim implements [checkpoint.Saver]. A takeover that fails with
@@ -29,19 +33,22 @@ func (db *DB) Claim(ctx context.Context, thread string, token checkpoint.Token) 
 	if err := checkName("a thread's id", thread); err != nil {
 		return nil, db.wrap(err)
 	}
-	doubt := db.owner.inDoubt()
+	stale := db.owner.needsSweep()
 	c, err := db.claim(ctx, thread, token)
 	// The holder may be a claim of ours that could not be released.
-	if errors.Is(err, errUnowned) || doubt && errors.Is(err, checkpoint.ErrClaimed) {
-		if err = db.revive(ctx); err == nil {
+	if errors.Is(err, errUnowned) || stale && errors.Is(err, checkpoint.ErrClaimed) {
+		err = db.reconcile(ctx)
+		if err == nil {
 			c, err = db.claim(ctx, thread, token)
 		}
 	}
 	return c, db.threadError(thread, err)
 }
 
+// claim asks the server once for a claim.
 func (db *DB) claim(ctx context.Context, thread string, token checkpoint.Token) (checkpoint.Claim, error) {
-	number, sure := db.owner.add(), true
+	number := db.owner.add()
+	sure := true // If the connection is lost, the claim may have been granted all the same.
 	var answer string
 	err := db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		err := conn.QueryRow(ctx, `SELECT deepgraph_claim($1, $2, $3, $4, $5)`,
@@ -92,7 +99,7 @@ func (c *claim) write(ctx context.Context, b checkpoint.Batch) error {
 		return err
 	}
 	if b.Delete {
-		defer c.db.signal(c.thread) // a write that fails may have been applied
+		defer c.db.signal(c.thread) // Even a write that fails may have been applied.
 	}
 	return c.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, `SELECT `+callWrite, args...)
@@ -100,7 +107,7 @@ func (c *claim) write(ctx context.Context, b checkpoint.Batch) error {
 	})
 }
 
-// check takes no lock and commits nothing.
+// check fails unless c still holds its thread. It takes no lock and commits nothing.
 func (c *claim) check(ctx context.Context) error {
 	return c.db.read(ctx, func(conn *pgx.Conn) error {
 		var held bool
@@ -117,7 +124,7 @@ func (c *claim) check(ctx context.Context) error {
 func (c *claim) Release(ctx context.Context) (err error) {
 	c.release.Do(func() {
 		c.released.Store(true)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ownTimeLimit)
 		defer cancel()
 		err = c.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 			_, err := conn.Exec(ctx, `SELECT deepgraph_release($1, $2, $3)`, holderArgs(c.thread, c)...)

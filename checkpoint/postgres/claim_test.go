@@ -96,8 +96,8 @@ func TestLostLock(t *testing.T) {
 	lost, kept := hold(t, db, "lost", plain), hold(t, db, "kept", plain)
 
 	func() {
-		db.owner.turn <- struct{}{} // so that it cannot lock again yet
-		defer func() { <-db.owner.turn }()
+		db.owner.connLock <- struct{}{} // so that it cannot lock again yet
+		defer func() { <-db.owner.connLock }()
 		servicetest.Exec(t, url, `SELECT pg_terminate_backend($1, 60000)`, db.owner.conn.PgConn().PID())
 		must(t, hold(t, other, "lost", plain).Release(ctx))
 	}()
@@ -123,12 +123,12 @@ func TestLockIsTakenFromAStaleSession(t *testing.T) {
 	t.Parallel()
 	db := mustOpen(t, servicetest.Database(t))
 	hold(t, db, "t", plain)
-	db.owner.turn <- struct{}{}
+	db.owner.connLock <- struct{}{}
 	stale := db.owner.conn
 	defer disconnect(stale)
 	db.owner.conn = nil
-	<-db.owner.turn
-	must(t, db.revive(t.Context()))
+	<-db.owner.connLock
+	must(t, db.reconcile(t.Context()))
 	if stale.Ping(t.Context()) == nil {
 		t.Fatal("the stale session is still there")
 	}

@@ -13,14 +13,15 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// parseURL never quotes url, or wraps an error that does.
+// parseURL returns the pool's settings, with our defaults. Its errors never
+// quote url, which may hold a password.
 func parseURL(url string) (*pgxpool.Config, error) {
 	scheme, rest, ok := strings.Cut(url, "://")
 	if !ok || scheme != "postgres" && scheme != "postgresql" {
 		return nil, badURL("it must start with postgres:// or postgresql://")
 	}
-	// Part of such a password would be taken for a host or a database, which
-	// errors name.
+	// If a password has one of these characters unescaped, part of it would be
+	// taken for the host or the database, and errors name those.
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 && strings.ContainsAny(rest[:at], "@/?") {
 		return nil, badURL("in a user name, a password or a parameter, write @ as %40, / as %2F and ? as %3F")
 	}
@@ -31,10 +32,10 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	if !strings.Contains(rest, "pool_max_conns=") {
 		config.MaxConns = 10
 	}
-	config.PingTimeout = cmp.Or(config.PingTimeout, patience)
+	config.PingTimeout = cmp.Or(config.PingTimeout, ownTimeLimit)
 	config.AfterConnect = configure
 	c := config.ConnConfig
-	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, patience)
+	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, ownTimeLimit)
 	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "deepgraph")
 	c.RuntimeParams["client_encoding"] = "UTF8"
 	return config, nil

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	maxName  = 1024      // two must fit an index entry, of about 2,700 bytes
-	maxBatch = 512 << 20 // a message to the server holds under 1 GiB
+	maxName  = 1024      // Two names must fit an index entry, of about 2,700 bytes.
+	maxBatch = 512 << 20 // A message to the server must be under 1 GiB.
 )
 
 func checkName(what, name string) error {
@@ -37,13 +37,16 @@ func writeArgs(thread string, c *claim, b checkpoint.Batch) ([]any, error) {
 	var cutLogs, logs, records [][]byte
 	var cutSeqs, seqs []uint64
 	for log, seq := range b.Truncate {
-		cutLogs, cutSeqs = append(cutLogs, []byte(log)), append(cutSeqs, seq)
+		cutLogs = append(cutLogs, []byte(log))
+		cutSeqs = append(cutSeqs, seq)
 	}
 	for _, r := range b.Append {
 		if err := checkName("a log's name", r.Log); err != nil {
 			return nil, err
 		}
-		logs, seqs, records = append(logs, []byte(r.Log)), append(seqs, r.Seq), append(records, r.Data)
+		logs = append(logs, []byte(r.Log))
+		seqs = append(seqs, r.Seq)
+		records = append(records, r.Data)
 	}
 	if size := batchSize(b); size > maxBatch {
 		return nil, fmt.Errorf("the batch has %d bytes, and the limit is %d MiB", size, maxBatch>>20)
@@ -59,7 +62,7 @@ func writeArgs(thread string, c *claim, b checkpoint.Batch) ([]any, error) {
 			unset = append(unset, escape(k))
 		}
 	}
-	var head checkpoint.Thread // as it would be if it were new
+	var head checkpoint.Thread // This becomes the head that a new thread would have.
 	head.Apply(b)
 	return append(holderArgs(thread, c), b.Delete, b.Stores(), cutLogs, cutSeqs, logs, seqs, records,
 		status, head.Created, head.Updated, head.Seq, encodeMetadata(head.Metadata), unset, b.Data), nil
@@ -94,7 +97,7 @@ func mapPairs(m map[string]string, fn func(string) string) map[string]string {
 }
 
 func encodeMetadata(m map[string]string) []byte {
-	b, _ := json.Marshal(mapPairs(m, escape)) // strings cannot fail
+	b, _ := json.Marshal(mapPairs(m, escape)) // Strings always encode.
 	return b
 }
 

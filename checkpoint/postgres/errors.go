@@ -38,8 +38,9 @@ var kinds = map[string]error{
 	"XX002": checkpoint.ErrCorrupt,     // index_corrupted
 }
 
-// typed gives an error from a statement on conn its place in the contract.
-func typed(ctx context.Context, conn *pgx.Conn, err error) error {
+// classify wraps an error from a statement on conn in the error of package
+// checkpoint that describes it, if there is one.
+func classify(ctx context.Context, conn *pgx.Conn, err error) error {
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return serverError(server)
 	}
@@ -49,8 +50,10 @@ func typed(ctx context.Context, conn *pgx.Conn, err error) error {
 	return unreachable(ctx, err)
 }
 
+// serverError classifies an error that the server sent. The codes that start
+// with DG are raised by the functions in format1.sql.
 func serverError(err *pgconn.PgError) error {
-	name, _ := hex.DecodeString(err.Detail) // only our own codes have one
+	name, _ := hex.DecodeString(err.Detail) // With our own codes, this is the log's name or the run's id.
 	switch err.Code {
 	case "DG001":
 		return checkpoint.ErrFenced
@@ -69,7 +72,9 @@ func serverError(err *pgconn.PgError) error {
 	return err
 }
 
-// connectError tells a server that is away from one that turns us down.
+// connectError classifies a failure to connect. A server that cannot be reached
+// is unavailable. A wrong password or certificate is not, since trying again
+// would not help.
 func connectError(ctx context.Context, err error) error {
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
 		if server.Code == "42704" && strings.Contains(server.Message, "idle_session_timeout") {
@@ -81,23 +86,26 @@ func connectError(ctx context.Context, err error) error {
 		return certificate
 	}
 	if connect, ok := errors.AsType[*pgconn.ConnectError](err); ok {
-		err = connect.Unwrap() // its Config holds the password
+		err = connect.Unwrap() // The wrapper's Config holds the password.
 	}
 	return unreachable(ctx, err)
 }
 
+// unreachable returns the error for a connection that failed: the context's if
+// that has ended, and otherwise ErrUnavailable.
 func unreachable(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	// Not wrapped, or a timeout of ours would pass for the caller's.
+	// The cause is not wrapped, so that a timeout of ours is not mistaken for the caller's.
 	return fmt.Errorf("%w: %s", checkpoint.ErrUnavailable, strings.ReplaceAll(err.Error(), "\n", "; "))
 }
 
-// ownTimeout is for a call that was bounded by patience, not by its caller.
+// ownTimeout reports the expiry of ownTimeLimit as ErrUnavailable. It is for calls
+// that do not use their caller's context.
 func ownTimeout(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%w: no answer within %v", checkpoint.ErrUnavailable, patience)
+		return fmt.Errorf("%w: no answer within %v", checkpoint.ErrUnavailable, ownTimeLimit)
 	}
 	return err
 }

@@ -15,19 +15,26 @@ import (
 // of them are alive. Safety does not rest on that lock: each write checks its
 // claim's number.
 type owner struct {
-	id int64 // the lock's key
+	id int64 // id is the key of the advisory lock.
 
-	turn    chan struct{} // a mutex for the next two, which a context can stop waiting for
-	conn    *pgx.Conn
-	started bool
+	// connLock guards conn and started. It is a channel, so that a context can
+	// end the wait for it.
+	connLock chan struct{}
+	conn     *pgx.Conn
+	started  bool // started is set once the lock has been held, and stayAlive is running.
 
-	mu     sync.Mutex
-	last   int64              // the latest claim's number
-	held   map[int64]struct{} // claims held or being taken
-	doubts int                // counts the times that the server may have kept one that we dropped
-	swept  int                // how many of those a sweep has settled
+	mu   sync.Mutex
+	last int64              // last is the number of the latest claim.
+	held map[int64]struct{} // held has the claims that are held or being taken.
+
+	// A sweep releases the claims that the server still has but held does not.
+	// One is due while sweepsDone is behind sweepsAsked. They are counters, so
+	// that a request made during a sweep is not lost.
+	sweepsAsked, sweepsDone int
 }
 
+// add numbers a new claim. It counts as held from now, so that a sweep cannot
+// release it while it is being taken.
 func (o *owner) add() (number int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -36,54 +43,56 @@ func (o *owner) add() (number int64) {
 	return o.last
 }
 
-// drop forgets a claim, and sure says that the server has too.
+// drop forgets a claim. Unless it is sure that the server does not have the
+// claim, it asks for a sweep.
 func (o *owner) drop(number int64, sure bool) {
 	o.mu.Lock()
 	delete(o.held, number)
 	o.mu.Unlock()
 	if !sure {
-		o.doubt()
+		o.requestSweep()
 	}
 }
 
-// doubt asks for a sweep.
-func (o *owner) doubt() {
+// requestSweep makes the next reconcile sweep.
+func (o *owner) requestSweep() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.doubts++
+	o.sweepsAsked++
 }
 
-func (o *owner) inDoubt() bool {
+func (o *owner) needsSweep() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.doubts != o.swept
+	return o.sweepsAsked != o.sweepsDone
 }
 
-// stayAlive notices a lost lock, and takes it again.
+// stayAlive reconciles once a second, until db is closed.
 func (db *DB) stayAlive() {
 	for round := 1; db.sleep(time.Second); round++ {
 		if round%30 == 0 {
-			db.owner.doubt() // a claim that got no answer can land after its sweep
+			db.owner.requestSweep() // A claim that got no answer may be granted after its sweep.
 		}
-		_ = db.revive(context.Background()) // the next round tries again
+		_ = db.reconcile(context.Background()) // If this fails, the next round tries again.
 	}
 }
 
-// revive makes sure that the lock is held, and that the server has no claim of
+// reconcile makes sure that the lock is held, and that the server has no claim of
 // ours that we have dropped.
-func (db *DB) revive(ctx context.Context) error {
+func (db *DB) reconcile(ctx context.Context) error {
 	o := &db.owner
 	select {
-	case o.turn <- struct{}{}:
-		defer func() { <-o.turn }()
+	case o.connLock <- struct{}{}:
+		defer func() { <-o.connLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	if db.open.Err() != nil {
 		return ErrClosed
 	}
-	// Not the caller's context: ending a statement would drop the lock.
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	// The caller's context is not used from here on. Cancelling a statement
+	// closes its connection, which would drop the lock.
+	ctx, cancel := context.WithTimeout(context.Background(), ownTimeLimit)
 	defer cancel()
 	err := db.relock(ctx)
 	if err == nil {
@@ -92,28 +101,33 @@ func (db *DB) revive(ctx context.Context) error {
 	return ownTimeout(err)
 }
 
+// relock takes the advisory lock on a new connection, unless the present one
+// still answers. The caller holds connLock.
 func (db *DB) relock(ctx context.Context) error {
 	o := &db.owner
 	if o.conn != nil {
-		if o.conn.Ping(ctx) == nil {
+		err := o.conn.Ping(ctx)
+		if err == nil {
 			return nil
 		}
 		disconnect(o.conn)
 		o.conn = nil
 		db.pool.Reset()
-		o.doubt() // a standby that took over may have missed a release
+		o.requestSweep() // A standby that took over may have missed a release.
 	}
 	conn, err := db.connect(ctx)
 	if err != nil {
 		return err
 	}
-	// The server may not yet know that our last connection is gone.
+	// The server may not yet know that our last connection is gone, so end any
+	// session that still has our lock.
 	var b pgx.Batch
 	b.Queue(`SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_locks
 		WHERE $2 AND locktype = 'advisory' AND mode = 'ExclusiveLock' AND objsubid = 1
 		AND (classid::bigint << 32 | objid::bigint) = $1`, o.id, o.started)
 	b.Queue(`SELECT pg_advisory_lock($1)`, o.id)
-	if err := typed(ctx, conn, conn.SendBatch(ctx, &b).Close()); err != nil {
+	if err := conn.SendBatch(ctx, &b).Close(); err != nil {
+		err = classify(ctx, conn, err)
 		disconnect(conn)
 		return err
 	}
@@ -129,8 +143,9 @@ func (db *DB) relock(ctx context.Context) error {
 func (db *DB) sweep(ctx context.Context) error {
 	o := &db.owner
 	o.mu.Lock()
-	doubts, last := o.doubts, o.last
-	if doubts == o.swept {
+	asked := o.sweepsAsked
+	last := o.last
+	if asked == o.sweepsDone {
 		o.mu.Unlock()
 		return nil
 	}
@@ -144,20 +159,21 @@ func (db *DB) sweep(ctx context.Context) error {
 	})
 	if err == nil {
 		o.mu.Lock()
-		o.swept = doubts
+		o.sweepsDone = asked
 		o.mu.Unlock()
 	}
 	return err
 }
 
-// leave frees every claim. Merely disconnecting would do so a moment later.
-func (o *owner) leave() {
-	o.turn <- struct{}{}
-	defer func() { <-o.turn }()
+// close frees every claim. It unlocks before it disconnects, so that the claims
+// are free by the time it returns.
+func (o *owner) close() {
+	o.connLock <- struct{}{}
+	defer func() { <-o.connLock }()
 	if o.conn != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_, _ = o.conn.Exec(ctx, `SELECT pg_advisory_unlock_all()`) // or it goes with the connection
+		_, _ = o.conn.Exec(ctx, `SELECT pg_advisory_unlock_all()`) // If this fails, disconnecting unlocks.
 		disconnect(o.conn)
 	}
 }

@@ -27,8 +27,8 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
-// patience bounds the calls that no caller's context does.
-const patience = 10 * time.Second
+// ownTimeLimit limits the calls that no caller's context limits.
+const ownTimeLimit = 10 * time.Second
 
 // A DB is a pool of connections to one database. It implements
 // [checkpoint.RunSaver].
@@ -40,10 +40,10 @@ type DB struct {
 	owner   owner
 	signals signals
 
-	// open ends at Close, and the goroutines with it.
+	// open is a context that Close cancels, which ends the goroutines.
 	open       context.Context
 	stop       context.CancelFunc
-	mu         sync.Mutex // orders spawn and Close
+	mu         sync.Mutex // mu keeps spawn from starting a goroutine once Close is waiting.
 	goroutines sync.WaitGroup
 	closing    sync.Once
 }
@@ -77,11 +77,12 @@ func open(ctx context.Context, url string, readOnly bool) (*DB, error) {
 	db := &DB{
 		name:     "postgres://" + net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))) + "/" + c.Database,
 		readOnly: readOnly,
-		owner:    owner{id: rand.Int64(), turn: make(chan struct{}, 1), held: map[int64]struct{}{}},
+		owner:    owner{id: rand.Int64(), connLock: make(chan struct{}, 1), held: map[int64]struct{}{}},
 		signals:  signals{wake: make(chan struct{}, 1), interval: 15 * time.Second},
 	}
 	db.open, db.stop = context.WithCancel(context.Background())
-	if db.pool, err = pgxpool.NewWithConfig(db.open, config); err != nil {
+	db.pool, err = pgxpool.NewWithConfig(db.open, config)
+	if err != nil {
 		db.stop()
 		return nil, db.wrap(err)
 	}
@@ -105,7 +106,7 @@ func (db *DB) Close() error {
 		db.mu.Unlock()
 		db.goroutines.Wait()
 		db.pool.Close()
-		db.owner.leave()
+		db.owner.close()
 	})
 	return nil
 }
@@ -129,7 +130,7 @@ func (db *DB) sleep(d time.Duration) bool {
 	}
 }
 
-// read lends fn a connection, and gives its error a place in the contract.
+// read calls fn with a connection from the pool, and classifies its error.
 func (db *DB) read(ctx context.Context, fn func(*pgx.Conn) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -145,9 +146,10 @@ func (db *DB) read(ctx context.Context, fn func(*pgx.Conn) error) error {
 		return connectError(ctx, err)
 	}
 	defer conn.Release()
-	err = typed(ctx, conn.Conn(), fn(conn.Conn()))
+	err = fn(conn.Conn())
+	err = classify(ctx, conn.Conn(), err)
 	if conn.Conn().IsClosed() && errors.Is(err, checkpoint.ErrUnavailable) {
-		db.pool.Reset() // or each of the others would fail a call too
+		db.pool.Reset() // The other connections are probably dead too, and each would fail a call.
 	}
 	return err
 }
@@ -155,31 +157,40 @@ func (db *DB) read(ctx context.Context, fn func(*pgx.Conn) error) error {
 // acquire waits for one of the pool's connections if the server has no room for
 // another. The pool itself would fail every call that finds them all in use.
 func (db *DB) acquire(ctx context.Context) (*pgxpool.Conn, error) {
-	for deadline := time.Now().Add(patience); ; {
+	const tooManyConnections = "53300"
+	deadline := time.Now().Add(ownTimeLimit)
+	for {
 		conn, err := db.pool.Acquire(ctx)
-		if server, ok := errors.AsType[*pgconn.PgError](err); !ok || server.Code != "53300" { // too_many_connections
+		server, ok := errors.AsType[*pgconn.PgError](err)
+		if !ok || server.Code != tooManyConnections {
 			return conn, err
 		}
 		pool := db.pool.Stat()
-		if pool.AcquiredConns()+pool.IdleConns() == 0 || time.Now().After(deadline) || !db.sleep(rand.N(100*time.Millisecond)) {
+		if pool.AcquiredConns()+pool.IdleConns() == 0 || time.Now().After(deadline) {
+			return nil, err
+		}
+		stillOpen := db.sleep(rand.N(100 * time.Millisecond))
+		if !stillOpen {
 			return nil, err
 		}
 	}
 }
 
-// write is read for statements that change something. They get a little longer
-// than ctx allows: one abandoned halfway costs its connection, and might land
-// after the caller's next.
+// write is like read, for statements that change something. They get two
+// seconds longer than ctx allows. A statement that is abandoned halfway loses
+// its connection, and might still be applied after the caller's next one.
 func (db *DB) write(ctx context.Context, fn func(context.Context, *pgx.Conn) error) error {
 	if db.readOnly {
 		return fmt.Errorf("%w: it was opened with OpenReadOnly", checkpoint.ErrReadOnly)
 	}
-	return denied(db.read(ctx, func(conn *pgx.Conn) error {
+	err := db.read(ctx, func(conn *pgx.Conn) error {
 		longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
-		defer context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
+		stop := context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })
+		defer stop()
 		return fn(longer, conn)
-	}))
+	})
+	return denied(err)
 }
 
 // connect makes a connection outside the pool.
@@ -188,7 +199,8 @@ func (db *DB) connect(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, connectError(ctx, err)
 	}
-	if err := typed(ctx, conn, configure(ctx, conn)); err != nil {
+	if err := configure(ctx, conn); err != nil {
+		err = classify(ctx, conn, err)
 		disconnect(conn)
 		return nil, err
 	}
@@ -198,5 +210,5 @@ func (db *DB) connect(ctx context.Context) (*pgx.Conn, error) {
 func disconnect(conn *pgx.Conn) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = conn.Close(ctx) // it closes the socket whatever happens
+	_ = conn.Close(ctx) // The socket is closed even if this fails.
 }

@@ -17,7 +17,7 @@ import (
 const (
 	firstPage = 32
 	lastPage  = 2048
-	pageBytes = 4 << 20 // a page of records ends with the one that reaches this
+	pageBytes = 4 << 20 // A page of records ends with the one that reaches this size.
 )
 
 // pages yields what fetch returns, and holds no connection meanwhile. Fetch is
@@ -44,9 +44,10 @@ func pages[T any](fetch func(last *T, limit int) (page []T, more bool, err error
 	}
 }
 
+// query runs a statement that only reads, and returns all its rows.
 func query[T any](ctx context.Context, db *DB, scan pgx.RowToFunc[T], sql string, args ...any) (items []T, err error) {
 	err = db.read(ctx, func(conn *pgx.Conn) error {
-		rows, _ := conn.Query(ctx, sql, args...) // rows has the error too
+		rows, _ := conn.Query(ctx, sql, args...) // CollectRows reports the error.
 		items, err = pgx.CollectRows(rows, scan)
 		return err
 	})
@@ -64,7 +65,7 @@ const (
 	listByStatus = selectHeads + `WHERE status >= $5 AND (status, created, id) < ($5, $1, $2) AND ($3::jsonb = '{}' OR metadata @> $3)
 		ORDER BY status DESC, created DESC, id DESC LIMIT $4`
 
-	// One step through the index for each log, not for each record.
+	// This takes one step through the index for each log, not for each record.
 	listLogs = `WITH RECURSIVE logs AS (
 			(SELECT log FROM deepgraph_records WHERE thread = $1 ORDER BY log LIMIT 1)
 			UNION ALL
@@ -81,7 +82,7 @@ const (
 // A head is a row of deepgraph_threads.
 type head struct {
 	checkpoint.Thread
-	damage error
+	damage error // damage is set if the metadata cannot be decoded.
 }
 
 func scanHead(row pgx.CollectableRow) (h head, err error) {
@@ -90,8 +91,11 @@ func scanHead(row pgx.CollectableRow) (h head, err error) {
 	if err := row.Scan(&id, &status, &h.Created, &h.Updated, &h.Seq, &metadata, &h.Data); err != nil {
 		return h, err
 	}
-	h.ID, h.Status = string(id), checkpoint.Status(unescape(status))
-	h.Created, h.Updated, h.Data = h.Created.UTC(), h.Updated.UTC(), nilIfEmpty(h.Data)
+	h.ID = string(id)
+	h.Status = checkpoint.Status(unescape(status))
+	h.Created = h.Created.UTC()
+	h.Updated = h.Updated.UTC()
+	h.Data = nilIfEmpty(h.Data)
 	h.Metadata, h.damage = decodeMetadata(metadata)
 	return h, nil
 }
@@ -112,6 +116,7 @@ func (db *DB) Thread(ctx context.Context, id string) (checkpoint.Thread, error) 
 	return h.Thread, nil
 }
 
+// only returns the one row of a query, or ErrNotFound.
 func only[T any](items []T, err error) (T, error) {
 	if err != nil || len(items) == 0 {
 		return *new(T), cmp.Or(err, checkpoint.ErrNotFound)
@@ -123,12 +128,15 @@ func only[T any](items []T, err error) (T, error) {
 func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
 	metadata := encodeMetadata(q.Metadata)
 	heads := pages(func(last *head, limit int) ([]head, bool, error) {
-		sql, args := listThreads, []any{pgtype.Timestamptz{InfinityModifier: pgtype.Infinity, Valid: true}, []byte{}, metadata, limit}
+		sql := listThreads
+		args := []any{pgtype.Timestamptz{InfinityModifier: pgtype.Infinity, Valid: true}, []byte{}, metadata, limit}
 		if last != nil {
-			args[0], args[1] = last.Created, []byte(last.ID)
+			args[0] = last.Created
+			args[1] = []byte(last.ID)
 		}
 		if q.Status != "" {
-			sql, args = listByStatus, append(args, escape(string(q.Status)))
+			sql = listByStatus
+			args = append(args, escape(string(q.Status)))
 		}
 		page, err := query(ctx, db, scanHead, sql, args...)
 		return page, len(page) == limit, db.wrap(err)
@@ -136,7 +144,8 @@ func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpo
 	return func(yield func(checkpoint.Thread, error) bool) {
 		for h, err := range heads {
 			if h.damage != nil {
-				h.Thread, err = checkpoint.Thread{ID: h.ID}, db.threadError(h.ID, h.damage)
+				h.Thread = checkpoint.Thread{ID: h.ID}
+				err = db.threadError(h.ID, h.damage)
 			}
 			if !yield(h.Thread, err) {
 				return
@@ -157,7 +166,8 @@ func (db *DB) Logs(ctx context.Context, thread string) ([]string, error) {
 // Read implements [checkpoint.Saver].
 func (db *DB) Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
 	return pages(func(last *checkpoint.Record, limit int) ([]checkpoint.Record, bool, error) {
-		from, size := cmp.Or(upTo, math.MaxUint64), 0
+		from := cmp.Or(upTo, math.MaxUint64)
+		size := 0
 		if last != nil {
 			from = last.Seq - 1
 		}

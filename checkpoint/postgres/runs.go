@@ -25,15 +25,18 @@ const (
 	listRuns       = eachStage + mergeStages
 	listThreadRuns = eachStage + `AND thread = $4 ` + mergeStages
 
-	// One statement, because the server waits for ever on a process that froze
-	// between two of a pipeline. The release drops a row that was only a lock.
+	// This is one statement because the server would wait for ever on a process
+	// that froze between two statements of a pipeline. The release deletes the
+	// thread's row of deepgraph_claims if it existed only to be locked.
 	applyAmendment = `SELECT ` + callWrite + `, deepgraph_put_runs($1, $18, $19, $20, $21, $22, $23), deepgraph_release($1, NULL, NULL)`
 )
 
 func scanRun(row pgx.CollectableRow) (r checkpoint.Run, err error) {
 	var thread, id []byte
 	err = row.Scan(&thread, &id, &r.Seq, &r.Stage, &r.Data)
-	r.Thread, r.ID, r.Data = string(thread), string(id), nilIfEmpty(r.Data)
+	r.Thread = string(thread)
+	r.ID = string(id)
+	r.Data = nilIfEmpty(r.Data)
 	return r, err
 }
 
@@ -51,8 +54,9 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 	var planErr error
 	err := db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		defer func() {
-			if conn.PgConn().TxStatus() != 'I' {
-				_, _ = conn.Exec(ctx, `ROLLBACK`) // or the pool closes the connection
+			const idle = 'I'
+			if conn.PgConn().TxStatus() != idle {
+				_, _ = conn.Exec(ctx, `ROLLBACK`) // If this fails, the pool closes the connection.
 			}
 		}()
 		agenda, err := begin(ctx, conn, thread, c)
@@ -60,7 +64,8 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 			return err
 		}
 		var a checkpoint.Amendment
-		if a, planErr = plan(agenda); planErr != nil || !a.Changes() {
+		a, planErr = plan(agenda)
+		if planErr != nil || !a.Changes() {
 			return nil
 		}
 		args, err := amendArgs(thread, c, a)
@@ -70,7 +75,7 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 		if err := allowTransfer(ctx, conn, a); err != nil {
 			return err
 		}
-		defer db.signal(thread) // a commit that fails may have been applied
+		defer db.signal(thread) // Even a commit that fails may have been applied.
 		var b pgx.Batch
 		b.Queue(applyAmendment, args...)
 		b.Queue(`COMMIT`)
@@ -85,7 +90,7 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 // begin starts a transaction, locks the thread and reads it, in one round trip.
 func begin(ctx context.Context, conn *pgx.Conn, thread string, c *claim) (checkpoint.Agenda, error) {
 	var agenda checkpoint.Agenda
-	heads := []head{{Thread: checkpoint.Thread{ID: thread}}}
+	heads := []head{{Thread: checkpoint.Thread{ID: thread}}} // The stored head follows, if there is one.
 	var b pgx.Batch
 	b.Queue(`BEGIN`)
 	b.Queue(`SELECT deepgraph_lock($1, $2, $3)`, holderArgs(thread, c)...)
@@ -137,8 +142,10 @@ func amendArgs(thread string, c *claim, a checkpoint.Amendment) ([]any, error) {
 		if r.Stage < checkpoint.Open || r.Stage > checkpoint.Closed {
 			return nil, fmt.Errorf("run %q: there is no stage %d", r.ID, r.Stage)
 		}
-		ids, seqs = append(ids, []byte(r.ID)), append(seqs, r.Seq)
-		stages, data = append(stages, int16(r.Stage)), append(data, r.Data)
+		ids = append(ids, []byte(r.ID))
+		seqs = append(seqs, r.Seq)
+		stages = append(stages, int16(r.Stage))
+		data = append(data, r.Data)
 	}
 	args, err := writeArgs(thread, c, a.Batch)
 	return append(args, time.Now(), remove, ids, seqs, stages, data), err
@@ -160,12 +167,14 @@ func (db *DB) Runs(ctx context.Context, q checkpoint.RunQuery) iter.Seq2[checkpo
 		stages = []int16{int16(q.Stage)}
 	}
 	return pages(func(last *checkpoint.Run, limit int) ([]checkpoint.Run, bool, error) {
-		sql, args := listRuns, []any{stages, int64(math.MaxInt64), limit}
+		sql := listRuns
+		args := []any{stages, int64(math.MaxInt64), limit}
 		if last != nil {
 			args[1] = last.Seq - 1
 		}
 		if q.Thread != "" {
-			sql, args = listThreadRuns, append(args, []byte(q.Thread))
+			sql = listThreadRuns
+			args = append(args, []byte(q.Thread))
 		}
 		page, err := query(ctx, db, scanRun, sql, args...)
 		return page, len(page) == limit, db.wrap(err)

@@ -41,8 +41,11 @@ func (db *DB) migrate(ctx context.Context, formats []string) error {
 	})
 }
 
+// upgrade runs the scripts that are still needed, within a transaction. It reads
+// the format again under a lock, since another process may have just upgraded.
 func upgrade(ctx context.Context, conn *pgx.Conn, formats []string) error {
-	// The keys spell "deepgrap". Locks with two keys never meet the owners'.
+	// The keys spell "deepgrap". A lock with two keys cannot collide with an
+	// owner's, which has one.
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_xact_lock(1684366704, 1735549296)`); err != nil {
 		return err
 	}
@@ -59,7 +62,7 @@ func upgrade(ctx context.Context, conn *pgx.Conn, formats []string) error {
 	return err
 }
 
-// storedFormat returns 0 if there are no tables.
+// storedFormat returns the format of the tables, or 0 if there are none.
 func storedFormat(ctx context.Context, conn *pgx.Conn, newest int) (version int, err error) {
 	var schema, exists bool
 	err = conn.QueryRow(ctx, `SELECT current_schema() IS NOT NULL, EXISTS (
@@ -71,7 +74,8 @@ func storedFormat(ctx context.Context, conn *pgx.Conn, newest int) (version int,
 	case err != nil || !exists:
 		return 0, err
 	}
-	switch err := conn.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM deepgraph_format`).Scan(&version); {
+	err = conn.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM deepgraph_format`).Scan(&version)
+	switch {
 	case err != nil:
 		return 0, err
 	case version < 1:

@@ -16,17 +16,17 @@ import (
 
 // signals carries news of changes between processes.
 //
-// A transaction that notifies holds a server-wide lock while it commits, so
-// writes do not: announce does, afterwards. A process can die in between, which
-// is why listen also signals every watcher at intervals.
+// A transaction that notifies holds a server-wide lock while it commits. So
+// writes do not notify, and announce does it for them afterwards. A process can
+// die in between, which is why listen also signals every watcher at intervals.
 type signals struct {
 	watchers  watch.Set
 	listening sync.Once
 	interval  time.Duration
 
 	mu     sync.Mutex
-	unsent map[string]struct{}
-	wake   chan struct{}
+	unsent map[string]struct{} // unsent has the threads whose changes have yet to be announced.
+	wake   chan struct{}       // wake tells announce that unsent has grown.
 }
 
 // Watch implements [checkpoint.RunSaver]. The first call opens a connection
@@ -38,6 +38,8 @@ func (db *DB) Watch(ctx context.Context, thread string) <-chan struct{} {
 	return changes
 }
 
+// signal tells this process's watchers of a change at once, and leaves other
+// processes to announce. It never blocks.
 func (db *DB) signal(thread string) {
 	s := &db.signals
 	s.watchers.Signal(thread)
@@ -53,14 +55,16 @@ func (db *DB) signal(thread string) {
 	}
 }
 
-// sender starts this DB's payloads. The thread's id follows, in hexadecimal.
+// sender returns the word that starts this DB's notifications. A space and the
+// thread's id in hexadecimal follow it.
 func (db *DB) sender() string { return fmt.Sprintf("%x", db.owner.id) }
 
+// announce notifies other processes of changes until db is closed, and once more then.
 func (db *DB) announce() {
 	for {
 		select {
 		case <-db.signals.wake:
-			db.notify(patience)
+			db.notify(ownTimeLimit)
 		case <-db.open.Done():
 			db.notify(time.Second)
 			return
@@ -68,7 +72,8 @@ func (db *DB) announce() {
 	}
 }
 
-// notify sends what is unsent. If that fails, the listeners' interval covers it.
+// notify announces the unsent threads. It does not try again after a failure,
+// since other processes signal all their watchers at intervals anyway.
 func (db *DB) notify(limit time.Duration) {
 	s := &db.signals
 	s.mu.Lock()
@@ -87,33 +92,36 @@ func (db *DB) notify(limit time.Duration) {
 	_, _ = db.pool.Exec(ctx, `SELECT pg_notify('deepgraph', p) FROM unnest($1::text[]) p`, payloads)
 }
 
-// keepListening leaves watchers to poll once a second where it cannot listen,
-// as on a standby. They find out about an outage by reading.
+// keepListening listens until db is closed. While it cannot, as in an outage or
+// on a standby, it signals every watcher once a second, so that they poll.
 func (db *DB) keepListening() {
 	for {
-		if conn, err := db.connect(db.open); err == nil {
+		conn, err := db.connect(db.open)
+		if err == nil {
 			db.listen(conn)
 			disconnect(conn)
 		}
-		if !db.sleep(time.Second) {
+		stillOpen := db.sleep(time.Second)
+		if !stillOpen {
 			return
 		}
 		db.signals.watchers.SignalAll()
 	}
 }
 
-// listen returns when conn fails or db is closed.
+// listen passes notifications to watchers until conn fails or db is closed.
 func (db *DB) listen(conn *pgx.Conn) {
 	for {
-		// Saying it again shows that the connection still works.
-		ctx, cancel := context.WithTimeout(db.open, patience)
+		// Repeating LISTEN is harmless, and shows that the connection still works.
+		ctx, cancel := context.WithTimeout(db.open, ownTimeLimit)
 		_, err := conn.Exec(ctx, `LISTEN deepgraph`)
 		cancel()
 		if err != nil {
 			return
 		}
 		db.signals.watchers.SignalAll()
-		if err := db.relay(conn); !pgconn.Timeout(err) {
+		err = db.relay(conn)
+		if !pgconn.Timeout(err) {
 			return
 		}
 	}
@@ -130,7 +138,8 @@ func (db *DB) relay(conn *pgx.Conn) error {
 			return err
 		}
 		sender, digits, _ := strings.Cut(n.Payload, " ")
-		if thread, err := hex.DecodeString(digits); err == nil && sender != self {
+		thread, err := hex.DecodeString(digits)
+		if err == nil && sender != self {
 			db.signals.watchers.Signal(string(thread))
 		}
 	}

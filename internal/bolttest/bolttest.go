@@ -12,18 +12,19 @@ import (
 func Reopener(t *testing.T) func() *bolt.DB {
 	path := filepath.Join(t.TempDir(), "runs.db")
 	var db *bolt.DB
-	shut := func() {
+	closeDB := func() {
 		if db != nil {
 			if err := db.Close(); err != nil {
 				t.Error(err)
 			}
 		}
 	}
-	t.Cleanup(shut)
+	t.Cleanup(closeDB)
 	return func() *bolt.DB {
-		shut()
+		closeDB()
 		var err error
-		if db, err = bolt.Open(path); err != nil {
+		db, err = bolt.Open(path)
+		if err != nil {
 			t.Fatal(err)
 		}
 		return db

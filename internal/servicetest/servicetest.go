@@ -22,6 +22,8 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// variable returns an environment variable that scripts/services sets. If it is
+// missing, the test is skipped or fails.
 func variable(t testing.TB, name string) string {
 	t.Helper()
 	value := os.Getenv(name)
@@ -54,7 +56,7 @@ func Database(t testing.TB) string {
 // Exec runs SQL on a connection of its own.
 func Exec(t testing.TB, url, sql string, args ...any) {
 	t.Helper()
-	ctx := context.Background() // t's has ended by the time of a cleanup
+	ctx := context.Background() // The test's context has ended by the time that a cleanup runs.
 	conn, err := pgx.Connect(ctx, url)
 	if err != nil {
 		t.Fatal(err)
@@ -78,9 +80,9 @@ type Server struct {
 	// host:port. It stays the same over restarts.
 	Addr string
 
-	t       testing.TB
-	orders  io.Writer
-	replies *bufio.Scanner
+	t        testing.TB
+	commands io.Writer
+	replies  *bufio.Scanner
 }
 
 // StartPostgres starts a PostgreSQL for t alone.
@@ -100,7 +102,7 @@ func start(t testing.TB, service string) *Server {
 	cmd := exec.Command(variable(t, "DEEPGRAPH_TEST_SERVICES"), "--control", service)
 	cmd.Stderr = os.Stderr
 	// The script cleans up when its input ends, so also if this process dies.
-	orders, err := cmd.StdinPipe()
+	commands, err := cmd.StdinPipe()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -112,12 +114,12 @@ func start(t testing.TB, service string) *Server {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		_ = orders.Close()
+		_ = commands.Close()
 		if err := cmd.Wait(); err != nil {
 			t.Errorf("%s: %v", cmd, err)
 		}
 	})
-	s := &Server{t: t, orders: orders, replies: bufio.NewScanner(replies)}
+	s := &Server{t: t, commands: commands, replies: bufio.NewScanner(replies)}
 	s.Addr = s.reply()
 	return s
 }
@@ -125,14 +127,14 @@ func start(t testing.TB, service string) *Server {
 // Stop ends the server as a crash would, and returns once it is gone.
 func (s *Server) Stop() {
 	s.t.Helper()
-	fmt.Fprintln(s.orders, "stop")
+	fmt.Fprintln(s.commands, "stop")
 	s.reply()
 }
 
 // Start brings a stopped server back with its data, and returns once it is ready.
 func (s *Server) Start() {
 	s.t.Helper()
-	fmt.Fprintln(s.orders, "start")
+	fmt.Fprintln(s.commands, "start")
 	s.reply()
 }
 
@@ -143,6 +145,8 @@ func (s *Server) Restart() {
 	s.Start()
 }
 
+// reply waits for the line that the script prints when it has started, or has
+// carried out a command.
 func (s *Server) reply() string {
 	s.t.Helper()
 	if !s.replies.Scan() {

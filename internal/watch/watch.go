@@ -27,7 +27,8 @@ func (s *Set) Watch(ctx context.Context, thread string) <-chan struct{} {
 	context.AfterFunc(ctx, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if delete(s.byThread[thread], c); len(s.byThread[thread]) == 0 {
+		delete(s.byThread[thread], c)
+		if len(s.byThread[thread]) == 0 {
 			delete(s.byThread, thread)
 		}
 	})
@@ -50,6 +51,8 @@ func (s *Set) SignalAll() {
 	}
 }
 
+// signal skips a watcher that has yet to take its last signal, since one covers
+// any number of changes.
 func signal(watchers map[chan struct{}]bool) {
 	for c := range watchers {
 		select {
