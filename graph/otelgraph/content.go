@@ -84,7 +84,7 @@ func convert(m *model.Message) message {
 		case p.Call != nil:
 			args := json.RawMessage(p.Call.Args)
 			if !json.Valid(args) {
-				args, _ = json.Marshal(p.Call.Args) // a string always encodes
+				args, _ = json.Marshal(p.Call.Args) // A string always encodes.
 			}
 			out.Parts = append(out.Parts, part{Type: "tool_call", ID: p.Call.ID, Name: p.Call.Name, Arguments: args})
 		case p.Image != nil:
@@ -97,7 +97,7 @@ func convert(m *model.Message) message {
 }
 
 func encode[T message | part | definition](key attribute.Key, list []T) attribute.KeyValue {
-	data, _ := json.Marshal(list) // strings, and JSON that was checked
+	data, _ := json.Marshal(list) // These hold only strings and valid JSON, which always encode.
 	return text(key, string(data))
 }
 

@@ -7,6 +7,7 @@
 package otelgraph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -15,7 +16,7 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	semconv "go.opentelemetry.io/otel/semconv/v1.41.0" // later versions leave out gen_ai
+	semconv "go.opentelemetry.io/otel/semconv/v1.41.0" // Later versions leave out gen_ai.
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -58,15 +59,21 @@ type tracer struct {
 // An owner is the agent that some work belongs to, and the call that delegated to it.
 type owner struct{ name, call string }
 
-// A run is what the spans inside one run share.
+// A run is what the spans inside one run share. It totals the run's own model
+// calls, without its children's, and is safe for concurrent use.
 type run struct {
 	owner owner
 
-	mu       sync.Mutex
-	usage    model.Usage // of its own model calls, not its children's
-	provider string
+	mu     sync.Mutex
+	usage  model.Usage
+	latest responder // latest is the model that answered last.
+	mixed  bool      // mixed is set once two different models have answered.
 }
 
+// A responder is a model that answered, as the conventions name it.
+type responder struct{ provider, name string }
+
+// runKey is the context key of the innermost run.
 type runKey struct{}
 
 func (t *tracer) Start(ctx context.Context, s graph.Span) (context.Context, func(graph.Outcome)) {
@@ -84,8 +91,10 @@ func (t *tracer) Start(ctx context.Context, s graph.Span) (context.Context, func
 	}
 	return ctx, func(o graph.Outcome) {
 		defer span.End()
-		if s.Kind == graph.SpanModel && r != nil && o.Message != nil {
-			r.spend(s.Model, o.Message.Usage)
+		// A call that failed may still have been answered in part, and paid for.
+		answered := s.Kind == graph.SpanModel && o.Message != nil && (o.Err == nil || o.Message.Usage != model.Usage{})
+		if answered && r != nil {
+			r.spend(responderOf(s, o.Message), o.Message.Usage)
 		}
 		if !span.IsRecording() {
 			return
@@ -93,7 +102,8 @@ func (t *tracer) Start(ctx context.Context, s graph.Span) (context.Context, func
 		switch {
 		case s.Kind == graph.SpanRun:
 			span.SetAttributes(r.spent()...)
-		case s.Kind == graph.SpanModel && o.Message != nil:
+		case answered:
+			span.SetAttributes(responderOf(s, o.Message).attributes()...)
 			span.SetAttributes(usage(o.Message.Usage)...)
 			if o.Err == nil {
 				span.SetAttributes(semconv.GenAIResponseFinishReasons(finishReason(o.Message)))
@@ -132,8 +142,9 @@ func describe(s graph.Span, by owner, inherited bool) (name string, kind trace.S
 			add(semconv.GenAIWorkflowNameKey, s.Name)
 		}
 	case graph.SpanModel:
-		operation, kind = semconv.GenAIOperationNameChat, trace.SpanKindClient
-		add(semconv.GenAIProviderNameKey, provider(s.Model))
+		operation = semconv.GenAIOperationNameChat
+		kind = trace.SpanKindClient
+		add(semconv.GenAIProviderNameKey, providerName(s.Model.Provider))
 		add(semconv.GenAIRequestModelKey, s.Model.Name)
 		if s.Request != nil && s.Request.Output != nil {
 			attrs = append(attrs, semconv.GenAIOutputTypeJSON)
@@ -154,11 +165,33 @@ func describe(s graph.Span, by owner, inherited bool) (name string, kind trace.S
 	return operation.Value.AsString() + " " + s.Name, kind, append(attrs, operation)
 }
 
-func provider(info model.Info) string {
-	if info.Provider == "google_genai" {
+// providerName returns the conventions' name for one of our providers.
+func providerName(provider string) string {
+	if provider == "google_genai" {
 		return semconv.GenAIProviderNameGCPGemini.Value.AsString()
 	}
-	return info.Provider
+	return provider
+}
+
+// responderOf returns the model that wrote a reply. After a fallback, that is
+// not the one that the span asked for.
+func responderOf(s graph.Span, reply *model.Message) responder {
+	provider, name, ok := strings.Cut(reply.Model, ":")
+	if !ok {
+		return responder{providerName(s.Model.Provider), cmp.Or(reply.Model, s.Model.Name)}
+	}
+	return responder{providerName(provider), name}
+}
+
+// attributes leaves out what is not known.
+func (m responder) attributes() (attrs []attribute.KeyValue) {
+	if m.provider != "" {
+		attrs = append(attrs, semconv.GenAIProviderNameKey.String(m.provider))
+	}
+	if m.name != "" {
+		attrs = append(attrs, semconv.GenAIResponseModel(m.name))
+	}
+	return attrs
 }
 
 func finishReason(reply *model.Message) string {
@@ -171,22 +204,31 @@ func finishReason(reply *model.Message) string {
 	return "stop"
 }
 
-func (r *run) spend(info model.Info, u model.Usage) {
+// spend adds a model's reply to the run's total.
+func (r *run) spend(by responder, u model.Usage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.usage, r.provider = r.usage.Add(u), provider(info)
+	r.usage = r.usage.Add(u)
+	if r.latest != (responder{}) && r.latest != by {
+		r.mixed = true
+	}
+	r.latest = by
 }
 
+// spent returns the run's total. It names a model only if all of the total is
+// that model's.
 func (r *run) spent() []attribute.KeyValue {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.provider == "" {
-		return usage(r.usage)
+	by := r.latest
+	if r.mixed {
+		by.name = ""
 	}
-	return append(usage(r.usage), semconv.GenAIProviderNameKey.String(r.provider))
+	return append(usage(r.usage), by.attributes()...)
 }
 
-// usage leaves out a count of zero, which cannot be told from one not reported.
+// usage returns the counts of tokens. It leaves out a zero, which may only mean
+// that the provider did not report that count.
 func usage(u model.Usage) (attrs []attribute.KeyValue) {
 	for _, a := range [...]attribute.KeyValue{
 		semconv.GenAIUsageInputTokensKey.Int64(u.Input),
@@ -222,6 +264,7 @@ func (t *tracer) conclude(span trace.Span, o graph.Outcome) {
 	}
 }
 
+// errorTypes has the values of error.type. The first that matches is used.
 var errorTypes = []struct {
 	err  error
 	name string

@@ -125,6 +125,46 @@ func team(look func(context.Context, struct{ Q string }) (string, error), gates 
 	}))
 }
 
+func TestSpansNameTheModelThatAnswered(t *testing.T) {
+	for name, c := range map[string]struct {
+		calls    int // The first model answers only the second call.
+		runModel string
+	}{"one model": {1, "spare:8b"}, "two models": {2, ""}} {
+		t.Run(name, func(t *testing.T) {
+			reply := model.Assistant("Hello.")
+			reply.Usage = model.Usage{Input: 7}
+			first := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
+				if req.System != "0" {
+					return reply, nil
+				}
+				return model.Message{}, model.ErrUnavailable
+			}).SetInfo(model.Info{Provider: "openai", Name: "first"})
+			spare := modeltest.Script(reply).SetInfo(model.Info{Provider: "ollama", Name: "spare:8b"})
+
+			b := graph.New("g")
+			b.Node("ask", func(ctx context.Context, task *graph.Task) error {
+				for i := c.calls - 1; i >= 0; i-- {
+					req := model.Request{System: fmt.Sprint(i), Messages: []model.Message{model.User("Hi.")}}
+					if _, err := task.Generate(ctx, model.Fallback(first, spare), req); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+			b.Edge(graph.Start, "ask")
+			r := record(false)
+			must(must(b.Compile(graph.Config{})).Invoke(t.Context(), graph.Input{}, graph.Options{Tracer: r.tracer}))
+
+			r.want(t, "chat first", "", map[string]string{
+				"gen_ai.request.model": "first", "gen_ai.response.model": "spare:8b", "gen_ai.provider.name": "ollama",
+			})
+			r.want(t, "invoke_workflow g", "", map[string]string{
+				"gen_ai.response.model": c.runModel, "gen_ai.usage.input_tokens": fmt.Sprint(7 * c.calls),
+			})
+		})
+	}
+}
+
 func TestParallelSubagents(t *testing.T) {
 	r := record(false)
 	var both sync.WaitGroup
