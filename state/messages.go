@@ -50,7 +50,7 @@ func (c MessagesChannel) Add(w Writer, messages ...model.Message) {
 		if m.ID == "" {
 			m.ID = id.New()
 		}
-		m.ID = strings.ToValidUTF8(m.ID, "\uFFFD") // or JSON would part it from its key
+		m.ID = strings.ToValidUTF8(m.ID, "\uFFFD") // JSON would do this to the id, but not to its stored key.
 		channel.Write(w, c.handle, channel.Put, m.ID, &m)
 	}
 }

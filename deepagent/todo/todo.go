@@ -85,11 +85,14 @@ func write(ctx context.Context, in args) (string, error) {
 	return fmt.Sprintf("The list is saved: %d of %d completed.", completed, len(in.Todos)), nil
 }
 
+// settle lets the later of two calls in one reply stand, and adds a note of the
+// items that only the earlier one had.
 func settle(call agent.ToolCall, c graph.Conflict, result *tool.Result) bool {
 	if c.Channel != Channel.Name() {
 		return false
 	}
-	note, list := "This list replaced the one from an earlier call in the same reply.", Channel.Get(call.Task)
+	note := "This list replaced the one from an earlier call in the same reply."
+	list := Channel.Get(call.Task)
 	for _, item := range Channel.Get(c.Earlier) {
 		if !slices.ContainsFunc(list, func(o Item) bool { return o.Content == item.Content }) {
 			note += fmt.Sprintf("\nDropped: %q (%s)", item.Content, item.Status)

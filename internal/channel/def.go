@@ -39,13 +39,13 @@ type Verb uint8
 
 // The verbs.
 const (
-	Set     Verb = iota + 1 // replace a value, or a reducer's result
-	Put                     // add an item, or replace the one with its key
-	Delete                  // remove the item with a key
-	Clear                   // empty a list, map or conversation
-	Fold                    // pass an input to a reducer
-	Inherit                 // stored only: take items from the parent graph's channel
-	Touch                   // never stored: name a list in arguments, with no items
+	Set     Verb = iota + 1 // Set replaces a value, or a reducer's result.
+	Put                     // Put adds an item, or replaces the one with its key.
+	Delete                  // Delete removes the item with a key.
+	Clear                   // Clear empties a list, map or conversation.
+	Fold                    // Fold passes an input to a reducer.
+	Inherit                 // Inherit takes items from the parent graph's channel. It occurs only in storage.
+	Touch                   // Touch makes a list an argument although it has no items. It is never in a log.
 )
 
 // An Op is one write to the channel in a slot.
@@ -54,7 +54,7 @@ type Op struct {
 	Verb Verb
 	Key  string
 	Val  any
-	Data []byte // Val as JSON, if the run is saved
+	Data []byte // Data is Val as JSON, once the op is sealed; see [Def.Seal].
 }
 
 // A Def is a channel's name, type and behaviour.

@@ -9,10 +9,10 @@ import (
 // Frozen is a state that no longer changes. Part or all of it may still be in
 // stored form; such a channel is decoded by whichever definition reads it.
 type Frozen struct {
-	schema *Schema // nil if the graph is unknown
+	schema *Schema // schema is nil if the graph is unknown.
 	values []any
-	stored func() (Stored, error) // nil if there is nothing more
-	lent   bool                   // values will be used again, so readers get copies
+	stored func() (Stored, error) // stored loads the channels that values lacks. It may be nil.
+	lent   bool                   // lent is set if a run still uses values, so that readers must get copies.
 
 	mu      sync.Mutex
 	decoded map[*Def]any
@@ -21,7 +21,8 @@ type Frozen struct {
 
 // Init readies f. It calls stored at most once, when first needed.
 func (f *Frozen) Init(schema *Schema, values []any, stored func() (Stored, error)) {
-	f.schema, f.values = schema, values
+	f.schema = schema
+	f.values = values
 	if stored != nil {
 		f.stored = sync.OnceValues(stored)
 	}
@@ -30,8 +31,11 @@ func (f *Frozen) Init(schema *Schema, values []any, stored func() (Stored, error
 // Protect makes f copy each channel when it is first read.
 func (f *Frozen) Protect() { f.lent = true }
 
+// read returns a declared channel from values, and any other from the stored
+// form. It copies or decodes a channel at most once for each definition.
 func (f *Frozen) read(d *Def) any {
-	slot, undeclared := int32(-1), error(nil)
+	slot := int32(-1)
+	var undeclared error
 	if f.schema != nil {
 		slot, undeclared = f.schema.Slot(d)
 		if undeclared == nil && !f.lent {
@@ -46,7 +50,7 @@ func (f *Frozen) read(d *Def) any {
 	case ok:
 		return cur
 	case d == nil:
-		err = errUnmade
+		err = errNoConstructor
 	case f.schema != nil && undeclared == nil:
 		cur, err = d.Copy(f.values[slot])
 	case f.rest()[d.Name] == nil:
@@ -62,6 +66,7 @@ func (f *Frozen) read(d *Def) any {
 	return cur
 }
 
+// rest returns the channels that are in stored form. The caller holds mu.
 func (f *Frozen) rest() Stored {
 	if f.stored == nil {
 		return nil

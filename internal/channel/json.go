@@ -25,15 +25,15 @@ func Encode(v any) ([]byte, error) {
 	if err := enc.Encode(v); err != nil {
 		return nil, err
 	}
-	data := buf.Bytes()[:buf.Len()-1] // without the newline
+	data := buf.Bytes()[:buf.Len()-1] // The encoder ends with a newline.
 	if len(data) > MaxWrite {
 		return nil, fmt.Errorf("%w: one write may be 64 MiB, and this is %d bytes; keep it in a file and store its path", ErrLimit, len(data))
 	}
 	return data, nil
 }
 
-// Decode is strict, since a field that the type has lost would otherwise be
-// dropped without a word, and a wholly different struct would load as zeros.
+// Decode decodes JSON and refuses unknown fields. Otherwise a field that the type
+// has lost would be dropped silently, and a wholly different struct would load as zeros.
 func Decode[T any](data []byte) (v T, err error) {
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
@@ -46,6 +46,7 @@ func Storable(t reflect.Type) error {
 	return storable(t, t.String(), map[reflect.Type]bool{})
 }
 
+// storable checks t, which errors call path. Seen ends the walk of a recursive type.
 func storable(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 	if seen[t] || marshalsItself(t) {
 		return nil
@@ -86,17 +87,21 @@ func storable(t reflect.Type, path string, seen map[reflect.Type]bool) error {
 }
 
 // distinctKeys reports two fields of t, or of the structs that it embeds, that
-// have one JSON name. Taken maps each name so far to its field.
+// have one JSON name. Taken maps each name so far to its field, and open has
+// the structs that are being walked.
 func distinctKeys(t reflect.Type, path string, taken map[string]string, open map[reflect.Type]bool) error {
 	open[t] = true
 	defer delete(open, t)
 	for f := range t.Fields() {
-		tag, inner, at := f.Tag.Get("json"), f.Type, path+"."+f.Name
+		tag := f.Tag.Get("json")
+		inner := f.Type
+		at := path + "." + f.Name
 		if inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
 		name, _, _ := strings.Cut(tag, ",")
-		switch key := cmp.Or(name, f.Name); {
+		key := cmp.Or(name, f.Name)
+		switch {
 		case tag == "-" || f.Name == "_":
 		case f.Anonymous && name == "" && inner.Kind() == reflect.Struct && !open[inner]:
 			if err := distinctKeys(inner, at, taken, open); err != nil {
@@ -129,6 +134,7 @@ func needsAddress(t reflect.Type) bool {
 	return false
 }
 
+// marshalsItself reports whether t has both methods for JSON, or both for text.
 func marshalsItself(t reflect.Type) bool {
 	p := reflect.PointerTo(t)
 	return p.Implements(reflect.TypeFor[json.Marshaler]()) && p.Implements(reflect.TypeFor[json.Unmarshaler]()) ||

@@ -11,12 +11,14 @@ import (
 // any other copies.
 type seq[T any] struct {
 	items []T
-	used  *atomic.Int64 // cells of the array that some version has taken
+	used  *atomic.Int64 // used counts the cells of the array that some version has taken.
 }
 
+// push returns s with v at its end.
 func (s seq[T]) push(v *T) seq[T] {
 	n := int64(len(s.items))
-	if len(s.items) < cap(s.items) && s.used.CompareAndSwap(n, n+1) {
+	tookCell := len(s.items) < cap(s.items) && s.used.CompareAndSwap(n, n+1)
+	if tookCell {
 		return seq[T]{append(s.items, *v), s.used}
 	}
 	return own(append(slices.Clip(s.items), *v))
@@ -51,6 +53,7 @@ func Items[T any](cur any) []T {
 	return s.view()
 }
 
+// A list is the merger of a list channel, whose value is a seq.
 type list[T any] struct{}
 
 func (list[T]) apply(cur any, op *Op) any {

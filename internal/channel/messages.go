@@ -25,9 +25,11 @@ func Conversation(cur any) []model.Message {
 	return c.view()
 }
 
+// A conversation is the immutable value of a messages channel. No two of its
+// messages have the same id.
 type conversation struct {
 	seq[model.Message]
-	ids *idSet // nil while a search is quicker
+	ids *idSet // ids is nil while the conversation is short enough to search.
 }
 
 // An idSet has every message id and answered call id that any version of a
@@ -37,9 +39,10 @@ type idSet struct {
 	hashes map[uint64]struct{}
 }
 
+// searchBelow is the length at which a conversation gets an idSet.
 const searchBelow = 32
 
-// add reports whether m's id is certainly new.
+// add adds m's ids to the set, and reports whether its own is certainly new.
 func (s *idSet) add(m *model.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -52,6 +55,7 @@ func (s *idSet) add(m *model.Message) bool {
 	return fresh
 }
 
+// mayHave returns false only if no version of the conversation has held id.
 func (s *idSet) mayHave(id string) bool {
 	if s == nil {
 		return true
@@ -76,6 +80,7 @@ func Answered(cur any, callID string) bool {
 	return false
 }
 
+// copy returns a conversation whose messages share nothing changeable with c's.
 func (c conversation) copy() conversation {
 	c.seq = own(slices.Clone(c.items))
 	for i := range c.items {
@@ -93,6 +98,7 @@ func (c conversation) index(id string) int {
 	return -1
 }
 
+// put returns c with m in the place of the message with its id, or else at the end.
 func (c conversation) put(m *model.Message) conversation {
 	if c.ids == nil && len(c.items) >= searchBelow {
 		c.ids = &idSet{hashes: make(map[uint64]struct{}, 2*len(c.items))}
@@ -100,7 +106,11 @@ func (c conversation) put(m *model.Message) conversation {
 			c.ids.add(&c.items[i])
 		}
 	}
-	if c.ids == nil || !c.ids.add(m) {
+	isNew := false
+	if c.ids != nil {
+		isNew = c.ids.add(m)
+	}
+	if !isNew {
 		if i := c.index(m.ID); i >= 0 {
 			c.seq = own(slices.Clone(c.items))
 			c.items[i] = *m
@@ -111,6 +121,7 @@ func (c conversation) put(m *model.Message) conversation {
 	return c
 }
 
+// messages is the merger of a messages channel.
 type messages struct{}
 
 func (messages) apply(cur any, op *Op) any {
@@ -176,7 +187,7 @@ func cloneParts(parts []model.Part) []model.Part {
 // references to it.
 func (d *Def) Borrow(dst []Change, ops []Op, parent any) []Change {
 	held := Conversation(parent)
-	next := 0 // borrowed messages keep their order, so the search moves one way
+	next := 0 // Borrowed messages keep their order, so the search only moves forward.
 	find := func(op *Op) int {
 		if op.Verb != Put {
 			return -1
@@ -187,15 +198,17 @@ func (d *Def) Borrow(dst []Change, ops []Op, parent any) []Change {
 		}
 		return next + i
 	}
-	from := -1
+	from := -1 // This is where the current range of borrowed messages starts, if there is one.
 	for i := range ops {
 		at := find(&ops[i])
 		switch {
 		case at < 0:
-			dst, from = append(dst, d.Change(&ops[i])), -1
+			dst = append(dst, d.Change(&ops[i]))
+			from = -1
 			continue
 		case from < 0 || at != next:
-			dst, from = append(dst, Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: Inherit}), at
+			dst = append(dst, Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: Inherit})
+			from = at
 		}
 		next = at + 1
 		dst[len(dst)-1].Data = encodeSpan(from, next)

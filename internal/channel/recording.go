@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 )
 
-// A Recorded write has yet to meet the state that it is for. Its JSON is stored.
+// A Recorded write is kept to be made later, such as the input of a queued run.
+// Its JSON is stored.
 type Recorded struct {
 	Channel string          `json:"channel"`
 	Kind    Kind            `json:"kind"`
@@ -17,6 +18,8 @@ type Recorded struct {
 	Value   json.RawMessage `json:"value,omitempty"`
 }
 
+// A recorder is a Writer with no state, which only collects writes. It ignores
+// everything after its first error.
 type recorder struct {
 	schema *Schema
 	writes []Recorded
@@ -31,7 +34,8 @@ func (s *Schema) Record(update func(Writer)) ([]Recorded, error) {
 }
 
 func (r *recorder) read(d *Def) any {
-	if r.declares(d) {
+	r.checkDeclared(d)
+	if r.err == nil {
 		r.err = fmt.Errorf("an input that is kept for later cannot read channel %q: read it in a node instead", d.Name)
 	}
 	return nil
@@ -39,17 +43,18 @@ func (r *recorder) read(d *Def) any {
 
 func (r *recorder) write(d *Def, verb Verb, key string, val any) {
 	op := Op{Verb: verb, Key: key, Val: val}
-	if r.declares(d) {
+	r.checkDeclared(d)
+	if r.err == nil {
 		r.err = d.Seal(&op)
 		r.writes = append(r.writes, Recorded{d.Name, d.Kind, verb, key, op.Data})
 	}
 }
 
-func (r *recorder) declares(d *Def) bool {
+// checkDeclared sets r.err if the schema lacks d, unless it is already set.
+func (r *recorder) checkDeclared(d *Def) {
 	if r.err == nil {
 		_, r.err = r.schema.Slot(d)
 	}
-	return r.err == nil
 }
 
 // Playback returns a function that makes the writes. It may be called any
@@ -60,6 +65,7 @@ func (s *Schema) Playback(writes []Recorded) (func(Writer), error) {
 	if err != nil {
 		return nil, err
 	}
+	// The first call takes the values that were decoded for the check above.
 	var unused atomic.Pointer[[]Op]
 	unused.Store(new(checked))
 	return func(w Writer) {
@@ -67,7 +73,7 @@ func (s *Schema) Playback(writes []Recorded) (func(Writer), error) {
 		if ops == nil {
 			_, again, err := s.decodeWrites(writes)
 			if err != nil {
-				panic(err) // a type's UnmarshalJSON has changed its mind
+				panic(err) // A type's UnmarshalJSON has refused what it accepted before.
 			}
 			ops = &again
 		}
@@ -77,8 +83,10 @@ func (s *Schema) Playback(writes []Recorded) (func(Writer), error) {
 	}, nil
 }
 
+// decodeWrites returns the channel and a newly decoded op for each write.
 func (s *Schema) decodeWrites(writes []Recorded) ([]*Def, []Op, error) {
-	defs, ops := make([]*Def, len(writes)), make([]Op, len(writes))
+	defs := make([]*Def, len(writes))
+	ops := make([]Op, len(writes))
 	for i, w := range writes {
 		d, err := s.find(w.Channel)
 		if err != nil {
@@ -88,7 +96,8 @@ func (s *Schema) decodeWrites(writes []Recorded) ([]*Def, []Op, error) {
 		if w.Kind != d.Kind || w.Verb == Inherit || !c.Valid() && w.Verb != Touch {
 			return nil, nil, fmt.Errorf("channel %q is a %s, and the write is for a %s", d.Name, d, w.Kind)
 		}
-		defs[i], ops[i] = d, Op{Verb: w.Verb, Key: w.Key}
+		defs[i] = d
+		ops[i] = Op{Verb: w.Verb, Key: w.Key}
 		if w.Verb == Set || w.Verb == Put || w.Verb == Fold {
 			ops[i].Val, err = d.merger.decode(w.Value)
 			if err != nil {
@@ -99,6 +108,7 @@ func (s *Schema) decodeWrites(writes []Recorded) ([]*Def, []Op, error) {
 	return defs, ops, nil
 }
 
+// find returns a declared channel. Its error lists those that clients may write.
 func (s *Schema) find(name string) (*Def, error) {
 	if slot, ok := s.slots[name]; ok {
 		return s.Defs[slot], nil
@@ -133,7 +143,7 @@ func (s *Schema) Parse(name string, value json.RawMessage) (writes []Recorded, e
 		add(Fold, "", slices.Clone(value))
 	case Map:
 		var entries map[string]json.RawMessage
-		if json.Unmarshal(value, &entries) != nil {
+		if err := json.Unmarshal(value, &entries); err != nil {
 			return nil, fmt.Errorf("channel %q is a map, so give it an object", name)
 		}
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
@@ -145,7 +155,7 @@ func (s *Schema) Parse(name string, value json.RawMessage) (writes []Recorded, e
 		}
 	default:
 		var items []json.RawMessage
-		if json.Unmarshal(value, &items) != nil {
+		if err := json.Unmarshal(value, &items); err != nil {
 			return nil, fmt.Errorf("channel %q is a list, so give it an array", name)
 		}
 		add(Touch, "", nil)

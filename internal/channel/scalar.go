@@ -18,6 +18,7 @@ func NewReduce[T any](name string, fold func(cur, in T) T) *Def {
 	return newDef[T](name, Reduce, &scalar[T]{fold: fold})
 }
 
+// A scalar is the merger of a value channel or, with fold, of a reducer.
 type scalar[T any] struct{ fold func(cur, in T) T }
 
 func (s *scalar[T]) apply(cur any, op *Op) any {
@@ -26,7 +27,7 @@ func (s *scalar[T]) apply(cur any, op *Op) any {
 	}
 	acc, _ := Scalar[T](cur)
 	if reflect.TypeFor[T]().Kind() == reflect.Map {
-		acc = cloneMap(acc) // reducers tend to write to their first argument
+		acc = cloneMap(acc) // A reducer may write to its first argument.
 	}
 	return clip(new(s.fold(acc, *op.Val.(*T))))
 }

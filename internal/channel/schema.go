@@ -9,7 +9,7 @@ import (
 // ErrChanged is wrapped by errors about a thread that the program no longer fits.
 var ErrChanged = errors.New("the graph has changed since the thread was saved")
 
-var errUnmade = errors.New("a channel was not made with a constructor of package state")
+var errNoConstructor = errors.New("a channel was not made with a constructor of package state")
 
 // A Channel is a typed channel of package state.
 type Channel interface{ def() *Def }
@@ -44,7 +44,8 @@ type Schema struct {
 	empty []any
 }
 
-// NewSchema returns the schema of channels, and their mistakes.
+// NewSchema returns the schema of channels, and an error for each that is
+// declared wrongly.
 func NewSchema(channels []Channel) (*Schema, []error) {
 	s := &Schema{slots: map[string]int32{}}
 	var errs []error
@@ -60,7 +61,8 @@ func NewSchema(channels []Channel) (*Schema, []error) {
 			s.Defs = append(s.Defs, d)
 			continue
 		}
-		switch first := s.Defs[slot]; {
+		first := s.Defs[slot]
+		switch {
 		case !first.sameType(d) || first.Access != d.Access:
 			errs = append(errs, fmt.Errorf("channel %q is declared as a %s and as a %s: rename one", d.Name, first, d))
 		case d.Kind == Reduce && first.merger != d.merger:
@@ -112,7 +114,7 @@ func (s *Schema) Slot(d *Def) (int32, error) {
 		}
 	}
 	if d == nil {
-		return 0, errUnmade
+		return 0, errNoConstructor
 	}
 	slot, ok := s.slots[d.Name]
 	if !ok {
@@ -201,7 +203,7 @@ func (s *Schema) Load(stored Stored) (values []any, foreign Stored, err error) {
 	return values, foreign, nil
 }
 
-// Compact drops the ops that a later one makes pointless.
+// Compact drops the ops that a later one overwrites. It changes ops in place.
 func (s *Schema) Compact(ops []Op) []Op {
 	type place struct {
 		slot int32

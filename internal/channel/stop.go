@@ -12,8 +12,9 @@ type Stop struct{ Err error }
 
 func (s Stop) Error() string { return s.Err.Error() }
 
-// stop does not return. On a goroutine that a node started, nothing would
-// recover a panic and the process would end, so there it ends the goroutine.
+// stop unwinds the caller with a Stop. On a goroutine that a node started,
+// nothing would recover the panic and the process would end, so there it ends
+// only the goroutine.
 func stop(err error) {
 	if underEngine() {
 		panic(Stop{err})

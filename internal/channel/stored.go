@@ -39,6 +39,7 @@ func (c *Change) Valid() bool {
 	return c.Verb == Inherit && c.Kind >= Value && c.Kind <= Messages
 }
 
+// op decodes a stored change. It fails with ErrChanged if that no longer fits d.
 func (d *Def) op(c Change) (op Op, err error) {
 	if c.Kind != d.Kind {
 		return op, fmt.Errorf("%w: channel %q was saved as a %s and is now a %s: restore its type, or use a new name", ErrChanged, d.Name, c.Kind, d)
@@ -56,6 +57,7 @@ func (d *Def) op(c Change) (op Op, err error) {
 
 func (d *Def) load(raw *Raw) (any, error) { return d.build(raw.changes(nil, d.Name)) }
 
+// build returns the value that changes make from nothing.
 func (d *Def) build(changes []Change) (cur any, err error) {
 	for _, c := range changes {
 		op, err := d.op(c)
@@ -76,8 +78,8 @@ type Raw struct {
 	Access Access
 
 	kind  Kind
-	items []rawItem      // a scalar has one; a deleted one has nil data
-	index map[string]int // the live items of a map or conversation
+	items []rawItem      // A scalar has one item. A deleted item stays in place, with nil data.
+	index map[string]int // index locates the live items of a map or conversation by key.
 }
 
 type rawItem struct {
@@ -88,7 +90,7 @@ type rawItem struct {
 // Apply changes s in place. Parent is the state that [Inherit] refers to.
 func (s Stored) Apply(c *Change, parent Stored) error {
 	if c.Verb == Fold {
-		return nil // the commit holds the result
+		return nil // The commit also holds the reducer's result, as a Set.
 	}
 	r := s[c.Channel]
 	if r == nil || c.Verb == Clear {
@@ -152,7 +154,8 @@ func (r *Raw) span(c *Change) ([]rawItem, error) {
 		return items, nil
 	}
 	var span [2]int
-	if json.Unmarshal(c.Data, &span) != nil || span[0] < 0 || span[0] > span[1] || span[1] > len(items) {
+	err := json.Unmarshal(c.Data, &span)
+	if err != nil || span[0] < 0 || span[0] > span[1] || span[1] > len(items) {
 		return nil, fmt.Errorf("the parent's channel %q has no items %q", c.Channel, c.Data)
 	}
 	return items[span[0]:span[1]], nil
@@ -167,7 +170,8 @@ func (r *Raw) changes(dst []Change, name string) []Change {
 	}
 	for _, item := range r.items {
 		if item.data != nil {
-			c.Key, c.Data = item.key, item.data
+			c.Key = item.key
+			c.Data = item.data
 			dst = append(dst, c)
 		}
 	}
@@ -195,6 +199,7 @@ func (s Stored) Size() (n int) {
 	return n
 }
 
+// changeOverhead is about how many bytes a stored change takes, besides its key and data.
 const changeOverhead = 8
 
 // SizeOf returns about how many bytes changes take.

@@ -15,7 +15,7 @@ func NewMap[V any](name string) *Def {
 type Tree[V any] struct {
 	key         string
 	val         *V
-	rank        uint64 // from the key's hash; a parent outranks its children
+	rank        uint64 // rank is the key's hash. No node has a higher rank than its parent.
 	size        int
 	left, right *Tree[V]
 }
@@ -59,6 +59,7 @@ func (t *Tree[V]) From(from string) iter.Seq2[string, V] {
 	}
 }
 
+// walk yields the entries from a key onwards, and returns false once yield has.
 func (t *Tree[V]) walk(from string, yield func(string, any) bool) bool {
 	if t == nil {
 		return true
@@ -69,10 +70,12 @@ func (t *Tree[V]) walk(from string, yield func(string, any) bool) bool {
 	return t.right.walk(from, yield)
 }
 
+// with returns a copy of the node t that has the given children.
 func (t *Tree[V]) with(left, right *Tree[V]) *Tree[V] {
 	return &Tree[V]{t.key, t.val, t.rank, left.Len() + right.Len() + 1, left, right}
 }
 
+// put returns t with the entry of leaf, which it rotates up as far as its rank requires.
 func (t *Tree[V]) put(leaf *Tree[V]) *Tree[V] {
 	switch {
 	case t == nil:
@@ -118,6 +121,7 @@ func (t *Tree[V]) join(after *Tree[V]) *Tree[V] {
 	return after.with(t.join(after.left), after.right)
 }
 
+// A table is the merger of a map channel, whose value is a *Tree.
 type table[V any] struct{}
 
 func (table[V]) apply(cur any, op *Op) any {

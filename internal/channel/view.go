@@ -24,8 +24,9 @@ func Write(w Writer, c Handle, verb Verb, key string, val any) {
 
 // A View is a state plus one writer's writes.
 //
-// The typed accessors cannot return a mistake, such as an undeclared channel,
-// so the view remembers the first. A mistaken read also stops its caller.
+// The typed accessors cannot return an error, such as one about an undeclared
+// channel, so the view remembers the first. A read that fails also stops its
+// caller. A View is not safe for concurrent use; see [Guard].
 type View struct {
 	schema *Schema
 	base   []any // base is the state, which the view never changes.
@@ -41,7 +42,7 @@ type View struct {
 	arguments bool
 }
 
-// A cached is a channel's value after the view's first n writes.
+// A cached value is a channel's value after the view's first n writes.
 type cached struct {
 	slot, n int32
 	val     any
@@ -156,22 +157,22 @@ func (v *View) write(d *Def, verb Verb, key string, val any) {
 	}
 }
 
-// hasMessage counts messages that the view itself removed, so that removing
-// one twice is harmless.
+// hasMessage reports whether the view knows a message's id. That includes the
+// messages that it has removed, so that removing one twice is harmless.
 func (v *View) hasMessage(slot int32, id string) bool {
 	c, _ := v.base[slot].(conversation)
 	wrote := func(op Op) bool { return op.Slot == slot && op.Key == id }
 	return c.index(id) >= 0 || slices.ContainsFunc(v.ops, wrote) || slices.ContainsFunc(v.args, wrote)
 }
 
-// Fail makes err the view's mistake, unless it has one.
+// Fail makes err the view's error, unless it has one.
 func (v *View) Fail(err error) {
 	if v.err == nil {
 		v.err = err
 	}
 }
 
-// Err returns the view's first mistake.
+// Err returns the view's first error.
 func (v *View) Err() error { return v.err }
 
 // Ops returns the writes.
@@ -182,7 +183,8 @@ func (v *View) Ops() []Op { return v.ops }
 // second time would copy it.
 func (v *View) Commit(values []any) {
 	for i := range v.ops {
-		switch op := &v.ops[i]; {
+		op := &v.ops[i]
+		switch {
 		case len(v.cache) > 0 && !Touches(v.args, op.Slot):
 			values[op.Slot] = v.load(op.Slot)
 		case op.Verb == Set:
@@ -193,7 +195,8 @@ func (v *View) Commit(values []any) {
 	}
 }
 
-// Lend fills a child's state with the channels that up maps to the view's. It
+// Lend fills a child's state with the channels that it shares with the view. Up
+// has the view's slot for each of the child's, or -1; see [Schema.Shared]. Lend
 // returns the arguments and writes that the view has on top of its base.
 func (v *View) Lend(child []any, up []int32) (args, ops []Op) {
 	for i, slot := range up {
@@ -204,9 +207,12 @@ func (v *View) Lend(child []any, up []int32) (args, ops []Op) {
 	return v.args, slices.Clip(v.ops)
 }
 
-// Absorb adds a child's writes, given in the child's slots. The child started
-// when the view had since writes. If child is not nil, it is the state that
-// the child reached from what Lend gave it.
+// Absorb adds a child's writes, which are given in the child's slots. Since is
+// the number of writes that the view had when the child started, and Absorb
+// fails if a later one conflicts with the child's.
+//
+// If child is not nil, it is the state that the child reached from what Lend
+// gave it. The view caches those values instead of working them out again.
 func (v *View) Absorb(ops []Op, up []int32, since int, child []any) error {
 	meanwhile := v.ops[since:]
 	for _, op := range ops {
