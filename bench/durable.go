@@ -26,7 +26,7 @@ func scratch() (path string, remove func()) {
 	return filepath.Join(dir, "bench.db"), func() { check(os.RemoveAll(dir)) }
 }
 
-// inParallel calls do with each number below n, from so many goroutines.
+// inParallel calls do with each number below n, from the given number of goroutines.
 func inParallel(n, goroutines int, do func(int)) {
 	var wg sync.WaitGroup
 	for first := range goroutines {
@@ -59,8 +59,9 @@ func durableTurns(threads, turnsEach int, profile deepagent.Profile) (perTurn, b
 		checkpoints++
 	}
 	expect("the number of checkpoints", checkpoints, 2*turnsEach+2)
-	for i := range threads { // with no graph, so from the file and not from memory
-		stored := state.Messages.Get(must(graph.Archive{Saver: db}.State(ctx, graph.Options{Thread: strconv.Itoa(i)})))
+	for i := range threads { // An archive has no graph, so it must read the file.
+		snap := must(graph.Archive{Saver: db}.State(ctx, graph.Options{Thread: strconv.Itoa(i)}))
+		stored := state.Messages.Get(snap)
 		expect("the number of stored messages", len(stored), 2*turnsEach+2)
 		expect("the last stored result", stored[len(stored)-2].Text(), turns[turnsEach-1].result)
 	}
@@ -90,7 +91,9 @@ func bareCommit() float64 {
 	elapsed := seconds(func() {
 		for i := range commits {
 			check(db.Update(func(tx *bbolt.Tx) error {
-				return must(tx.CreateBucketIfNotExists([]byte("log"))).Put(binary.BigEndian.AppendUint64(nil, uint64(i)), []byte(turns[i].result))
+				bucket := must(tx.CreateBucketIfNotExists([]byte("log")))
+				key := binary.BigEndian.AppendUint64(nil, uint64(i))
+				return bucket.Put(key, []byte(turns[i].result))
 			}))
 		}
 	})
@@ -122,7 +125,8 @@ func durableGrowth() []figure {
 		}
 	}
 	times := interleave(7, sampler(0, agentTurns), sampler(1, longTurns))
-	short, long := median(bytes[0]), median(bytes[1])
+	short := median(bytes[0])
+	long := median(bytes[1])
 	return []figure{
 		{short, fmt.Sprintf("%.0f KB for 200 turns", short*agentTurns/1000)},
 		{times[1] / times[0], fmt.Sprintf("%s a turn at 2,000 turns; %s at 200", duration(times[1]), duration(times[0]))},
@@ -150,11 +154,14 @@ func reopenGrowth() []figure {
 		thread := graph.Options{Thread: "counter"}
 		db := must(bolt.Open(path))
 		// Every durability mode stores the same records; this one fills the file soonest.
-		must(loopGraph(steps, graph.Config{Checkpointer: db, StepLimit: steps}).Invoke(ctx, graph.Input{}, graph.Options{Thread: thread.Thread, Durability: graph.Async}))
+		g := loopGraph(steps, graph.Config{Checkpointer: db, StepLimit: steps})
+		must(g.Invoke(ctx, graph.Input{}, graph.Options{Thread: thread.Thread, Durability: graph.Async}))
 		check(db.Close())
 		return func() {
 			db := must(bolt.Open(path))
-			expect("the count", count.Get(must(loopGraph(steps, graph.Config{Checkpointer: db}).State(ctx, thread))), steps)
+			g := loopGraph(steps, graph.Config{Checkpointer: db})
+			snap := must(g.State(ctx, thread))
+			expect("the count", count.Get(snap), steps)
 			check(db.Close())
 		}, func() {}
 	})

@@ -108,7 +108,8 @@ func einoDeep(m einoModel, calls *counter, subagents ...adk.Agent) func() string
 	return func() (answer string) {
 		events := runner.Query(ctx, "go")
 		for e, ok := events.Next(); ok; e, ok = events.Next() {
-			if check(e.Err); e.Output != nil && e.Output.MessageOutput != nil {
+			check(e.Err)
+			if e.Output != nil && e.Output.MessageOutput != nil {
 				answer = e.Output.MessageOutput.Message.Content
 			}
 		}

@@ -73,7 +73,8 @@ func main() {
 		fmt.Fprintln(os.Stderr, "measuring", e.targets[0].key)
 		for i, f := range e.run() {
 			t := e.targets[i]
-			if values[t.key] = f.value; !*asJSON {
+			values[t.key] = f.value
+			if !*asJSON {
 				fmt.Fprintf(table, "%s\t%.4g\t%s\t%s\n", t.key, f.value, t.verdict(f.value), f.detail)
 			}
 		}
@@ -85,9 +86,11 @@ func main() {
 }
 
 func (t target) verdict(value float64) string {
-	s, met := fmt.Sprint(">= ", t.bound), value >= t.bound
+	s := fmt.Sprint(">= ", t.bound)
+	met := value >= t.bound
 	if t.atMost {
-		s, met = fmt.Sprint("<= ", t.bound), value <= t.bound
+		s = fmt.Sprint("<= ", t.bound)
+		met = value <= t.bound
 	}
 	if !met {
 		s += " MISSED"

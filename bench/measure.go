@@ -32,7 +32,8 @@ func median(samples []float64) float64 {
 func repeated(run func()) func() float64 {
 	run()
 	return func() float64 {
-		start, n := time.Now(), 0
+		start := time.Now()
+		n := 0
 		for ; time.Since(start) < 150*time.Millisecond; n++ {
 			run()
 		}
@@ -48,7 +49,8 @@ func seconds(run func()) float64 {
 
 // duration formats seconds to three digits.
 func duration(s float64) string {
-	d, unit := time.Duration(s*1e9), time.Nanosecond
+	d := time.Duration(s * 1e9)
+	unit := time.Nanosecond
 	for d/unit >= 1000 {
 		unit *= 10
 	}

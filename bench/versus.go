@@ -14,14 +14,15 @@ import (
 )
 
 // speedup compares ours with the fastest of eino's ways to do the same work,
-// which has so many units.
+// and reports the times for one of its units, such as a step or a turn.
 func speedup(units float64, unit string, ours func(), einos ...func()) []figure {
 	samplers := []func() float64{repeated(ours)}
 	for _, run := range einos {
 		samplers = append(samplers, repeated(run))
 	}
 	times := interleave(15, samplers...)
-	our, their := times[0], slices.Min(times[1:])
+	our := times[0]
+	their := slices.Min(times[1:])
 	return []figure{{their / our, fmt.Sprintf("%s a %s; eino %s", duration(our/units), unit, duration(their/units))}}
 }
 
@@ -43,8 +44,10 @@ func parkedMemory() []figure {
 	sampler := func(library string) func() float64 {
 		return func() float64 {
 			cmd := exec.Command(must(os.Executable()))
-			cmd.Env, cmd.Stderr = append(os.Environ(), parkEnv+"="+library), os.Stderr
-			return must(strconv.ParseFloat(strings.TrimSpace(string(must(cmd.Output()))), 64))
+			cmd.Env = append(os.Environ(), parkEnv+"="+library)
+			cmd.Stderr = os.Stderr
+			output := string(must(cmd.Output()))
+			return must(strconv.ParseFloat(strings.TrimSpace(output), 64))
 		}
 	}
 	bytes := interleave(5, sampler("deepgraph"), sampler("eino"))

@@ -37,7 +37,7 @@ var turns = func() []turn {
 	return all
 }()
 
-// nextTurn is the scripted model's mind. Given how many messages it was shown
+// nextTurn decides what a scripted model does. Given how many messages it was shown
 // and the last of them, it returns the call to make, or nil after n.
 func nextTurn(n, messages int, lastCallID, lastText string) (*turn, error) {
 	done := messages / 2

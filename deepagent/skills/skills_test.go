@@ -55,7 +55,10 @@ func wantText(t *testing.T, text string, want ...string) {
 			if strings.Contains(text, unwanted) {
 				t.Errorf("%q is in:\n%s", unwanted, text)
 			}
-		} else if _, rest, found = strings.Cut(rest, w); !found {
+			continue
+		}
+		_, rest, found = strings.Cut(rest, w)
+		if !found {
 			t.Errorf("%q is missing or out of order in:\n%s", w, text)
 		}
 	}

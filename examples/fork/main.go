@@ -27,8 +27,10 @@ func run(ctx context.Context) error {
 		}
 		return model.Assistant("Which release?"), nil
 	})
-	isolated, fork := deepagent.TaskCall("stranger", "Announce the release."), deepagent.TaskCall("twin", "Announce the release.")
-	isolated.ID, fork.ID = "isolated", "fork"
+	isolated := deepagent.TaskCall("stranger", "Announce the release.")
+	fork := deepagent.TaskCall("twin", "Announce the release.")
+	isolated.ID = "isolated"
+	fork.ID = "fork"
 	lead, err := deepagent.New(deepagent.Config{
 		SystemPrompt: "You manage releases.",
 		Model: modeltest.Script(

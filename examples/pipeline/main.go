@@ -22,11 +22,11 @@ var prices = map[string]int{"desk": 240, "chair": 90, "lamp": 25}
 
 var (
 	order   = state.List[Line]("order")
-	line    = state.Value[Line]("line") // the argument of a Send
+	line    = state.Value[Line]("line") // This is the argument of a Send.
 	total   = state.Reduce("total", func(sum, n int) int { return sum + n })
 	outcome = state.Value[string]("outcome")
 
-	approve = graph.Question[int, bool]{Key: "approve"} // shows a total, takes a yes or no
+	approve = graph.Question[int, bool]{Key: "approve"} // It shows a total, and takes a yes or no.
 )
 
 func build(saver checkpoint.Saver) (*graph.Graph, error) {
@@ -46,12 +46,12 @@ func build(saver checkpoint.Saver) (*graph.Graph, error) {
 		total.Add(t, price*l.Count)
 		return nil
 	})
-	b.Edge("price", "review") // runs once, after every line
+	b.Edge("price", "review") // The review runs once, when all the lines are priced.
 	b.Node("review", func(_ context.Context, t *graph.Task) error {
 		if total.Get(t) > 500 {
 			ok, err := approve.Ask(t, total.Get(t))
 			if err != nil {
-				return err // paused; the node starts again once it is answered
+				return err // The run pauses, and the node starts again once it is answered.
 			}
 			if !ok {
 				outcome.Set(t, "declined")
@@ -82,7 +82,8 @@ func run(ctx context.Context) error {
 	for _, in := range snap.Interrupts {
 		amount, _ := approve.Read(in)
 		fmt.Printf("%s at %s: spend %d?\n", snap.Status, in.Node, amount)
-		if snap, err = g.Invoke(ctx, graph.Resume(approve.Answer(in.ID, true)), thread); err != nil {
+		snap, err = g.Invoke(ctx, graph.Resume(approve.Answer(in.ID, true)), thread)
+		if err != nil {
 			return err
 		}
 	}

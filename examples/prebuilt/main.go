@@ -44,7 +44,7 @@ func run(ctx context.Context) error {
 		CompiledSubAgents: []compiled.SubAgent{
 			{Name: "billing", Description: "Handles refunds.", Runnable: compiled.Graph(billing)},
 		},
-		Checkpointer: new(checkpoint.Memory), // billing is saved here too
+		Checkpointer: new(checkpoint.Memory), // The billing subagent is saved here too.
 	})
 	if err != nil {
 		return err
@@ -56,7 +56,8 @@ func run(ctx context.Context) error {
 	}
 	for _, a := range agent.Approvals(snap) {
 		fmt.Printf("%s → %s asks to call %s %s\n", a.Chain[0].Agent, a.Agent, a.Tool, a.Args)
-		if snap, err = support.Invoke(ctx, graph.Resume(a.Approve()), thread); err != nil {
+		snap, err = support.Invoke(ctx, graph.Resume(a.Approve()), thread)
+		if err != nil {
 			return err
 		}
 	}

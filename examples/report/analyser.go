@@ -21,7 +21,7 @@ type plan struct {
 
 var (
 	agenda   = state.Value[plan]("plan")
-	groupBy  = state.Value[string]("group_by") // the argument of a Send
+	groupBy  = state.Value[string]("group_by") // This is the argument of a Send.
 	sections = state.List[section]("sections")
 )
 
@@ -49,7 +49,7 @@ func newAnalyser() (*graph.Graph, error) {
 
 	b.Edge(graph.Start, "survey")
 	b.Fanout("survey", branches, "trend", "breakdown", "outliers")
-	b.Edge("survey", "conclude") // deferred, so it waits for whichever branches run
+	b.Edge("survey", "conclude") // It is deferred, so it waits for whichever branches run.
 	return b.Compile(graph.Config{})
 }
 
@@ -57,7 +57,8 @@ func survey(t *graph.Task, data *table.Table, _ plan) {
 	brief := state.Messages.Get(t)[0].Text()
 	p := plan{Groups: groupColumns(data)}
 	if c := measureIn(brief, data); c != nil {
-		p.Measure, p.Outliers = c.Name, len(unusualRows(c)) > 0
+		p.Measure = c.Name
+		p.Outliers = len(unusualRows(c)) > 0
 	}
 	if c := dateColumn(data); c != nil {
 		p.Date = c.Name

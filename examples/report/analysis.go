@@ -58,9 +58,11 @@ func dateColumn(data *table.Table) *table.Column {
 // groupColumns names the columns that sort the rows into the fewest groups.
 // One with a different value in each row will do if there is no other.
 func groupColumns(data *table.Table) (names []string) {
-	sizes, rows := map[string]int{}, len(data.Lines)
+	sizes := map[string]int{}
+	rows := len(data.Lines)
 	for _, c := range data.Of(table.Text) {
-		if sizes[c.Name] = len(byLabel(c, nil)); sizes[c.Name] > 1 {
+		sizes[c.Name] = len(byLabel(c, nil))
+		if sizes[c.Name] > 1 {
 			names = append(names, c.Name)
 		}
 	}
@@ -98,13 +100,17 @@ func overview(data *table.Table) section {
 // Here and below, a nil measure means that rows are only counted.
 func trend(dates, measure *table.Column) section {
 	days := sorted(dates.Values)
-	first, last := table.Time(days[0]), table.Time(days[len(days)-1])
-	period, layout := "day", "2006-01-02"
+	first := table.Time(days[0])
+	last := table.Time(days[len(days)-1])
+	period := "day"
+	layout := "2006-01-02"
 	switch {
 	case last.After(first.AddDate(3, 0, 0)) || !slices.ContainsFunc(days, func(v float64) bool { return table.Time(v).YearDay() > 1 }):
-		period, layout = "year", "2006"
+		period = "year"
+		layout = "2006"
 	case !last.Before(first.AddDate(0, 1, 0)):
-		period, layout = "month", "2006-01"
+		period = "month"
+		layout = "2006-01"
 	}
 	groups := group(len(dates.Values), measure, func(row int) (key, label string) {
 		if v := dates.Values[row]; !math.IsNaN(v) {
@@ -148,7 +154,8 @@ func byLabel(labels, measure *table.Column) []bucket {
 // half of the values, the furthest first.
 func unusualRows(c *table.Column) (rows []int) {
 	v := sorted(c.Values)
-	low, high := quantile(v, 0.25), quantile(v, 0.75)
+	low := quantile(v, 0.25)
+	high := quantile(v, 0.75)
 	if len(v) < 8 || low == high {
 		return nil
 	}
@@ -163,7 +170,8 @@ func unusualRows(c *table.Column) (rows []int) {
 }
 
 func outliers(data *table.Table, c *table.Column) section {
-	rows, v := unusualRows(c), sorted(c.Values)
+	rows := unusualRows(c)
+	v := sorted(c.Values)
 	s := section{
 		Heading: "Outliers",
 		Text: fmt.Sprintf("The middle half of %s lies between %s and %s. Far outside that, and included above: %s.",

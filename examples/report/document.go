@@ -44,19 +44,23 @@ func markdownTable(rows [][]string) string {
 	n := max(1, len(slices.MaxFunc(rows, func(a, b []string) int { return len(a) - len(b) })))
 	lines := slices.Repeat([]string{"|"}, len(rows)+1)
 	for col := range n {
-		cells, wide, right := make([]string, len(rows)), 3, true
+		cells := make([]string, len(rows))
+		wide := 3
+		right := true
 		for i, row := range rows {
 			if col < len(row) {
 				cells[i] = escape(row[col])
 			}
-			wide, right = max(wide, displayWidth(cells[i])), right && (i == 0 || figure.MatchString(cells[i]))
+			wide = max(wide, displayWidth(cells[i]))
+			right = right && (i == 0 || figure.MatchString(cells[i]))
 		}
 		rule := strings.Repeat("-", wide)
 		if right {
 			rule = rule[1:] + ":"
 		}
 		for i, cell := range slices.Insert(cells, 1, rule) {
-			if pad := strings.Repeat(" ", wide-displayWidth(cell)); right {
+			pad := strings.Repeat(" ", wide-displayWidth(cell))
+			if right {
 				lines[i] += " " + pad + cell + " |"
 			} else {
 				lines[i] += " " + cell + pad + " |"

@@ -13,8 +13,8 @@ import (
 type bucket struct {
 	label  string
 	rows   int
-	values []float64 // of the measure, without the missing ones
-	score  float64   // what buckets are ranked by
+	values []float64 // values are those of the measure, without the missing ones.
+	score  float64   // score is what buckets are ranked by.
 }
 
 func (b bucket) name() string { return cmp.Or(b.label, "(empty)") }
@@ -32,17 +32,21 @@ func scorer(measure *table.Column) func(bucket) float64 {
 
 // group sorts rows into a bucket for each key, with the label that most of them have.
 func group(rows int, measure *table.Column, of func(row int) (key, label string)) (all []bucket) {
-	index, uses := map[string]int{}, map[string]int{}
+	index := map[string]int{}
+	uses := map[string]int{}
 	for row := range rows {
 		key, label := of(row)
 		if _, ok := index[key]; !ok {
-			index[key], all = len(all), append(all, bucket{label: label})
+			index[key] = len(all)
+			all = append(all, bucket{label: label})
 		}
 		b := &all[index[key]]
-		if uses[label]++; uses[label] > uses[b.label] {
+		uses[label]++
+		if uses[label] > uses[b.label] {
 			b.label = label
 		}
-		if b.rows++; measure != nil && !math.IsNaN(measure.Values[row]) {
+		b.rows++
+		if measure != nil && !math.IsNaN(measure.Values[row]) {
 			b.values = append(b.values, measure.Values[row])
 		}
 	}
@@ -57,7 +61,8 @@ func group(rows int, measure *table.Column, of func(row int) (key, label string)
 func merge(rest []bucket, measure *table.Column) bucket {
 	all := bucket{label: "(" + plural(len(rest), "other") + ")"}
 	for _, b := range rest {
-		all.rows, all.values = all.rows+b.rows, append(all.values, b.values...)
+		all.rows += b.rows
+		all.values = append(all.values, b.values...)
 	}
 	all.score = scorer(measure)(all)
 	return all
@@ -66,7 +71,9 @@ func merge(rest []bucket, measure *table.Column) bucket {
 // leader says which bucket scores highest.
 func leader(groups []bucket, measure *table.Column) string {
 	best := slices.MaxFunc(groups, func(a, b bucket) int { return cmp.Compare(a.score, b.score) })
-	top, who, ties := best.score, best.name(), -1
+	top := best.score
+	who := best.name()
+	ties := -1
 	for _, b := range groups {
 		if b.score == top {
 			ties++
@@ -88,7 +95,8 @@ func leader(groups []bucket, measure *table.Column) string {
 
 func tabulate(heading string, groups []bucket, measure *table.Column) (columns []string, rows [][]string) {
 	columns = []string{heading, "Rows"}
-	whole, shares := merge(groups, measure).score, measure == nil
+	whole := merge(groups, measure).score
+	shares := measure == nil
 	if measure != nil {
 		columns = append(columns, "Total "+titled(measure), "Mean")
 		shares = addsUp(measure) && whole > 0 && !slices.ContainsFunc(groups, func(b bucket) bool { return b.score < 0 })
@@ -120,6 +128,7 @@ func mean(values []float64) float64 { return table.Sum(values) / float64(len(val
 
 func quantile(sorted []float64, q float64) float64 {
 	i, part := math.Modf(q * float64(len(sorted)-1))
-	low, high := sorted[int(i)], sorted[min(int(i)+1, len(sorted)-1)]
+	low := sorted[int(i)]
+	high := sorted[min(int(i)+1, len(sorted)-1)]
 	return low + part*(high-low)
 }

@@ -19,7 +19,7 @@ type job struct {
 	Name  string
 	CSV   []byte
 	Read  table.Options
-	Out   string // absolute
+	Out   string // Out is an absolute path.
 	Model string
 }
 
@@ -30,7 +30,8 @@ func (c command) newJob() (j job, err error) {
 	j = job{Name: "sales.csv", CSV: sample, Read: c.read, Model: c.model}
 	if c.file != "" {
 		j.Name = filepath.Base(c.file)
-		if j.CSV, err = readAtMost(c.file, table.MaxBytes+1); err != nil {
+		j.CSV, err = readAtMost(c.file, table.MaxBytes+1)
+		if err != nil {
 			return j, err
 		}
 	}
@@ -40,7 +41,8 @@ func (c command) newJob() (j job, err error) {
 	if _, err := chooseModel(j.Model); err != nil {
 		return j, err
 	}
-	if j.Out, err = filepath.Abs(c.out); err != nil {
+	j.Out, err = filepath.Abs(c.out)
+	if err != nil {
 		return j, err
 	}
 	if db, err := filepath.Abs(c.db); err == nil && db == j.Out {

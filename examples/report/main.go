@@ -19,21 +19,21 @@ import (
 	"syscall"
 
 	"github.com/deepgraph-go/deepgraph/examples/report/internal/table"
-	_ "github.com/deepgraph-go/deepgraph/model/openai" // providers "openai" and "ollama"
+	_ "github.com/deepgraph-go/deepgraph/model/openai" // This registers the providers "openai" and "ollama".
 )
 
 const defaultDB = "report.db"
 
 // A command is what the command line asks for.
 type command struct {
-	action string // a key of actions, or "" to start
+	action string // action is a key of actions, or "" to start a run.
 	db     string
 
 	// These are for a start. The run remembers them.
 	file, out, model string
 	read             table.Options
 
-	inDoubt bool // the run waits on a report that may already be published
+	inDoubt bool // inDoubt is set if the run waits on a report that may already be published.
 }
 
 // actions are the flags that act on a run that has begun.
@@ -46,7 +46,7 @@ var actions = map[string]string{
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills
+	context.AfterFunc(ctx, stop) // A second signal then ends the process.
 	c, err := parse(os.Args[1:])
 	if err == nil {
 		err = c.run(ctx)
@@ -80,14 +80,16 @@ func parse(args []string) (c command, _ error) {
 	// Flags may also follow the file.
 	var files []string
 	for flags.Parse(args) == nil && flags.NArg() > 0 {
-		files, args = append(files, flags.Arg(0)), flags.Args()[1:]
+		files = append(files, flags.Arg(0))
+		args = flags.Args()[1:]
 	}
 	if len(files) > 1 || slices.Contains(files, "") {
 		return c, fmt.Errorf("give one CSV file, not %q", files)
 	}
 	var chosen, settings []string
 	if len(files) == 1 {
-		c.file, settings = files[0], files
+		c.file = files[0]
+		settings = files
 	}
 	flags.Visit(func(f *flag.Flag) {
 		if on, ok := asked[f.Name]; ok && *on {

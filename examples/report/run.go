@@ -20,7 +20,8 @@ var thread = graph.Options{Thread: "report", Events: graph.EventUpdate | graph.E
 func (c command) run(ctx context.Context) (err error) {
 	var j job
 	if c.action == "" {
-		if j, err = c.newJob(); err != nil {
+		j, err = c.newJob()
+		if err != nil {
 			return err
 		}
 	} else if _, err := os.Stat(c.db); errors.Is(err, fs.ErrNotExist) {
@@ -101,12 +102,12 @@ func (c command) drive(ctx context.Context, db checkpoint.Saver, j job, in graph
 	for event, err := range team.Stream(ctx, in, thread) {
 		if err != nil {
 			if ctx.Err() != nil {
-				err = context.Cause(ctx) // names the signal
+				err = context.Cause(ctx) // The cause names the signal.
 			}
 			return fmt.Errorf("the run stopped: %w\n\n%s", err, c.choices(event.State))
 		}
 		showEvent(event)
-		snap = event.State // the last event has the outcome
+		snap = event.State // The last event has the outcome.
 	}
 
 	if waiting := agent.Approvals(snap); len(waiting) > 0 {

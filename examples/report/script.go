@@ -47,7 +47,7 @@ func script(_ context.Context, req model.Request) (model.Message, error) {
 	case is(coordinatorPrompt) && turn == 2:
 		return delegate("writer", "Write up the findings and publish them.")
 	}
-	return model.Assistant(last.Text()), nil // pass the last result on
+	return model.Assistant(last.Text()), nil // Pass the last result on.
 }
 
 // analyserBrief asks about the last column of money, or else of numbers.

@@ -35,7 +35,9 @@ func showEvent(e graph.Event) {
 	case graph.EventUpdate:
 		for _, m := range state.Messages.Get(e.Update) {
 			for _, call := range m.Calls() {
-				if d := (deepagent.TaskArgs{}); call.Name == deepagent.TaskTool && json.Unmarshal([]byte(call.Args), &d) == nil {
+				var d deepagent.TaskArgs
+				err := json.Unmarshal([]byte(call.Args), &d)
+				if call.Name == deepagent.TaskTool && err == nil {
 					say(os.Stdout, "%s → %s: %s", who, visible(d.SubAgent), visible(d.Description))
 				} else {
 					say(os.Stdout, "  %s calls %s", who, visible(call.Name))

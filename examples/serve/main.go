@@ -37,7 +37,7 @@ func main() {
 
 func run(ctx context.Context, port string, out io.Writer) (err error) {
 	fmt.Fprintln(out, "The models are scripted and the tools only pretend: nothing is refunded or sent.")
-	support, err := newSupport(new(checkpoint.Memory)) // bolt.Open would outlast a restart
+	support, err := newSupport(new(checkpoint.Memory)) // Use bolt.Open to keep threads across a restart.
 	if err != nil {
 		return err
 	}

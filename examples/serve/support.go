@@ -90,19 +90,23 @@ var scripts = map[string][]model.Message{
 
 // reply plays the conversation's script, and then repeats the last result.
 func reply(_ context.Context, req model.Request) (model.Message, error) {
-	script, turn, size := scripts[req.Messages[0].Text()], 0, len(req.System)
+	script := scripts[req.Messages[0].Text()]
+	turn := 0
+	size := len(req.System)
 	for _, m := range req.Messages {
-		if size += len(m.Text()); m.Role == model.RoleAssistant {
+		size += len(m.Text())
+		if m.Role == model.RoleAssistant {
 			turn++
 		}
 	}
 	m := model.Assistant("This model is scripted, and knows only its three tickets.")
-	if last := req.Messages[len(req.Messages)-1]; turn < len(script) {
+	last := req.Messages[len(req.Messages)-1]
+	if turn < len(script) {
 		m = script[turn]
 	} else if last.Role == model.RoleTool {
 		text := last.Text()
 		m = model.Assistant(text[strings.LastIndexByte(text, '\n')+1:])
 	}
-	m.Usage = model.Usage{Input: int64(size / 4), Output: int64(len(m.Text())/4 + 20*len(m.Calls()))} // a rough count
+	m.Usage = model.Usage{Input: int64(size / 4), Output: int64(len(m.Text())/4 + 20*len(m.Calls()))} // This is only an estimate.
 	return m, nil
 }

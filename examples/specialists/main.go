@@ -30,10 +30,10 @@ func specialist(name, description string, facts map[string]string) deepagent.Sub
 	})
 	return deepagent.SubAgent{
 		Name:         name,
-		Description:  description, // what the planner chooses by
+		Description:  description, // The planner chooses by this.
 		SystemPrompt: "You know about " + name + ". Look the city up, and answer in one line.",
 		Tools:        []tool.Tool{lookup},
-		Model:        callThenReport(modeltest.Call("lookup", `{"city":"Porto"}`)), // nil inherits the planner's
+		Model:        callThenReport(modeltest.Call("lookup", `{"city":"Porto"}`)), // With nil, it would use the planner's.
 	}
 }
 

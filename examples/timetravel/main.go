@@ -14,7 +14,7 @@ import (
 
 var (
 	price    = state.Value[int]("price")
-	discount = state.Value[int]("discount") // in percent
+	discount = state.Value[int]("discount") // This is a percentage.
 	bill     = state.Value[int]("bill")
 )
 

@@ -16,7 +16,7 @@ const (
 	Text       Kind = "text"
 	Number     Kind = "number"
 	Date       Kind = "date"
-	Identifier Kind = "identifier" // not to be added up, even if it is all digits
+	Identifier Kind = "identifier" // An identifier is never added up, even if it is all digits.
 	Empty      Kind = "empty"
 )
 
@@ -24,7 +24,7 @@ const (
 type Column struct {
 	Name    string
 	Kind    Kind
-	Unit    string // of a Number, such as "€" or "%"
+	Unit    string // Unit is that of a Number, such as "€" or "%".
 	Missing int
 	Cells   []string
 
@@ -32,7 +32,7 @@ type Column struct {
 	// A missing one is NaN.
 	Values []float64
 
-	places int // decimal places to show
+	places int // places is how many decimal places to show.
 }
 
 // A reading is a cell's value under each of two conventions, or NaN where it
@@ -79,7 +79,7 @@ func (t *Table) classify(opts Options) error {
 			readings[c] = c.guess()
 		}
 		for _, cell := range c.Cells {
-			if cell == "" || readings[c] != nil && missing(cell) { // as text, NA may be North America
+			if cell == "" || readings[c] != nil && missing(cell) { // In a column of text, NA may be North America.
 				c.Missing++
 			}
 		}
@@ -87,10 +87,10 @@ func (t *Table) classify(opts Options) error {
 			return err
 		}
 	}
-	if err := t.settle(Number, readings, "-decimal", opts.Decimal, [2]string{"point", "comma"}); err != nil {
+	if err := t.chooseConvention(Number, readings, "-decimal", opts.Decimal, [2]string{"point", "comma"}); err != nil {
 		return err
 	}
-	return t.settle(Date, readings, "-dates", opts.Dates, [2]string{"dmy", "mdy"})
+	return t.chooseConvention(Date, readings, "-dates", opts.Dates, [2]string{"dmy", "mdy"})
 }
 
 // guess sets the kind that at least half of the cells have, and returns their
@@ -103,16 +103,21 @@ func (c *Column) guess() []reading {
 		}
 	}
 	read := func(kind Kind, fn func(string) reading) []reading {
-		all, misfits, known := make([]reading, len(c.Cells)), 0, map[string]reading{}
+		all := make([]reading, len(c.Cells))
+		unfit := 0
+		known := map[string]reading{}
 		for i, cell := range c.Cells {
-			r, ok := known[cell] // dates and labels recur, and are slow to read
+			r, ok := known[cell] // Dates and labels recur, and are slow to read.
 			if !ok {
-				if r = fn(cell); len(known) < 10_000 {
+				r = fn(cell)
+				if len(known) < 10_000 {
 					known[cell] = r
 				}
 			}
-			if all[i] = r; !r.fits() && !missing(cell) {
-				if misfits++; 2*misfits > present {
+			all[i] = r
+			if !r.fits() && !missing(cell) {
+				unfit++
+				if 2*unfit > present {
 					return nil
 				}
 			}
@@ -132,7 +137,8 @@ func (c *Column) guess() []reading {
 	if dateName.MatchString(c.Words()) {
 		dates = readDateOrDigits
 	}
-	if all := read(Date, dates); all != nil {
+	all := read(Date, dates)
+	if all != nil {
 		return all
 	}
 	return read(Number, readNumber)
@@ -141,7 +147,8 @@ func (c *Column) guess() []reading {
 // checkCells refuses a cell that would be left out of a total, or added to
 // values of another unit.
 func (t *Table) checkCells(c *Column, readings []reading) error {
-	first, namedDate := -1, dateOnlyName.MatchString(c.Name)
+	first := -1
+	namedDate := dateOnlyName.MatchString(c.Name)
 	for i, r := range readings {
 		if missing(c.Cells[i]) {
 			continue
@@ -161,14 +168,15 @@ func (t *Table) checkCells(c *Column, readings []reading) error {
 		if c.Unit != "" || first >= 0 && !isCurrency(r.unit) {
 			return t.cellError(c, i, "is not in the unit of %.40q on line %d; use one unit, or pass -text %q", c.Cells[first], t.Lines[first], c.Name)
 		}
-		c.Unit, first = r.unit, i
+		c.Unit = r.unit
+		first = i
 	}
 	return nil
 }
 
-// settle picks a convention for each column of a kind. A column's own cells
+// chooseConvention picks a convention for each column of a kind. A column's own cells
 // decide, or else the other columns', or else the flag must.
-func (t *Table) settle(kind Kind, readings map[*Column][]reading, flag, choice string, names [2]string) error {
+func (t *Table) chooseConvention(kind Kind, readings map[*Column][]reading, flag, choice string, names [2]string) error {
 	chosen := slices.Index(names[:], choice)
 	if chosen < 0 && choice != "" {
 		return fmt.Errorf("%s must be %s or %s, not %q", flag, names[0], names[1], choice)
@@ -187,11 +195,13 @@ func (t *Table) settle(kind Kind, readings map[*Column][]reading, flag, choice s
 		}
 	}
 	for _, c := range t.Of(kind) {
-		way, not := 0, against(c)
+		way := 0
+		not := against(c)
 		differs := slices.IndexFunc(readings[c], func(r reading) bool { return r.fits() && r.as[0] != r.as[1] })
 		switch {
 		case not[0] >= 0 && not[1] >= 0:
-			a, b := min(not[0], not[1]), max(not[0], not[1])
+			a := min(not[0], not[1])
+			b := max(not[0], not[1])
 			return t.cellError(c, b, "is not written like %.40q on line %d; write every %s the same way", c.Cells[a], t.Lines[a], kind)
 		case not[0] >= 0:
 			way = 1

@@ -21,12 +21,15 @@ func readDate(cell string) reading {
 		return unreadable
 	}
 	day := dashes.Replace(m[1])
-	if r := parseDate(day, "2006-1-2", "2006-01", "2-Jan-2006", "2-Jan-06", "2-January-2006", "Jan-2-2006", "January-2-2006", "Jan-2006", "January-2006"); r.fits() {
+	r := parseDate(day, "2006-1-2", "2006-01", "2-Jan-2006", "2-Jan-06", "2-January-2006", "Jan-2-2006", "January-2-2006", "Jan-2006", "January-2006")
+	if r.fits() {
 		return r
 	}
-	dmy, mdy := []string{"2-1-2006", "2-1-06"}, []string{"1-2-2006", "1-2-06"}
-	if strings.Contains(m[1], ".") { // 1.2.10 is more often a version
-		dmy[1], mdy[1] = "02-01-06", "01-02-06"
+	dmy := []string{"2-1-2006", "2-1-06"}
+	mdy := []string{"1-2-2006", "1-2-06"}
+	if strings.Contains(m[1], ".") { // With dots, 1.2.10 is more often a version than a date.
+		dmy[1] = "02-01-06"
+		mdy[1] = "01-02-06"
 	}
 	return reading{as: [2]float64{parseDate(day, dmy...).as[0], parseDate(day, mdy...).as[0]}}
 }

@@ -15,10 +15,10 @@ const currency = `[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD`
 var (
 	isCurrency = regexp.MustCompile(`^(` + currency + `)$`).MatchString
 
-	// A sign, a currency, a sign, digits, an exponent, a sign and a unit.
+	// number captures a sign, a currency, a sign, digits, an exponent, a sign and a unit.
 	number = regexp.MustCompile(`^([-+]?)(?:(` + currency + `) ?)?([-+]?)([.,]?\d(?:[\d.,' ]*\d)?)([eE][-+]?\d+)?(-?)( ?(?:` + currency + `|%|°[CF]?)| [\pL/]{1,12})?$`)
 
-	// Digits in groups, with a decimal point and with a decimal comma.
+	// grouped matches digits in groups, with a decimal point and with a decimal comma.
 	grouped = [2]*regexp.Regexp{
 		regexp.MustCompile(`^(\d*|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d+)?$`),
 		regexp.MustCompile(`^(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?$`),
@@ -57,7 +57,7 @@ func digits(s string) bool {
 }
 
 func readStyled(cell string) reading {
-	if strings.ContainsAny(cell, "¹²³") { // a footnote's mark would become a digit
+	if strings.ContainsAny(cell, "¹²³") { // Normalising would turn a footnote's mark into a digit.
 		return unreadable
 	}
 	cell = typography.Replace(norm.NFKC.String(cell))
@@ -68,14 +68,17 @@ func readStyled(cell string) reading {
 	if m == nil {
 		return unreadable
 	}
-	sign, figures, exponent := m[1]+m[3]+m[6], m[4], m[5]
+	sign := m[1] + m[3] + m[6]
+	figures := m[4]
+	exponent := m[5]
 	r := reading{as: unreadable.as, unit: strings.TrimSpace(m[2] + m[7])}
 	for way := range r.as {
 		if !grouped[way].MatchString(figures) || exponent != "" && way == 1 && strings.Contains(figures, ".") {
 			continue
 		}
 		// The bound leaves room to add up any number of rows.
-		if v, err := strconv.ParseFloat(sign+ungroup[way].Replace(figures)+exponent, 64); err == nil && math.Abs(v) < 1e300 {
+		v, err := strconv.ParseFloat(sign+ungroup[way].Replace(figures)+exponent, 64)
+		if err == nil && math.Abs(v) < 1e300 {
 			r.as[way] = v
 		}
 	}

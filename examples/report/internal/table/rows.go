@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
+// A row is a line of the file that is not blank, with its cells trimmed.
 type row struct {
 	line  int
 	cells []string
@@ -40,7 +41,9 @@ func (r row) width() int {
 // split returns up to limit rows that are not blank, or all if it is negative.
 func split(text string, separator rune, limit int) (rows []row, _ error) {
 	r := csv.NewReader(strings.NewReader(text))
-	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
+	r.Comma = separator
+	r.FieldsPerRecord = -1
+	r.TrimLeadingSpace = separator != '\t'
 	for len(rows) != limit {
 		cells, err := r.Read()
 		if errors.Is(err, io.EOF) {
@@ -66,14 +69,17 @@ func split(text string, separator rune, limit int) (rows []row, _ error) {
 // separator returns the one that gives the most of the first rows the same
 // number of cells. The comma is tried last, since it is also found in numbers.
 func separator(text string) rune {
-	best, most := ',', 0
+	best := ','
+	most := 0
 	for _, candidate := range "\t;|," {
-		rows, _ := split(text, candidate, 50) // an error only ends the sample
+		rows, _ := split(text, candidate, 50) // An error only ends the sample early.
 		widths := map[int]int{}
 		for _, r := range rows {
 			n := len(r.cells)
-			if widths[n]++; n > 1 && widths[n] > most {
-				best, most = candidate, widths[n]
+			widths[n]++
+			if n > 1 && widths[n] > most {
+				best = candidate
+				most = widths[n]
 			}
 		}
 	}
@@ -85,10 +91,12 @@ func (t *Table) findHeader(rows []row) (header row, body []row, _ error) {
 	if len(rows) == 0 {
 		return header, nil, errors.New("the file has only empty cells")
 	}
-	counts, usual := map[int]int{}, 0
+	counts := map[int]int{}
+	usual := 0
 	for _, r := range rows {
 		n := r.filled()
-		if counts[n]++; counts[n] > counts[usual] {
+		counts[n]++
+		if counts[n] > counts[usual] {
 			usual = n
 		}
 	}
@@ -96,7 +104,8 @@ func (t *Table) findHeader(rows []row) (header row, body []row, _ error) {
 		usual = rows[len(rows)-1].filled()
 	}
 	i := slices.IndexFunc(rows, func(r row) bool { return 2*r.filled() > usual })
-	header, body = rows[i], rows[i+1:]
+	header = rows[i]
+	body = rows[i+1:]
 	switch {
 	case header.width() > MaxColumns:
 		return header, nil, fmt.Errorf("line %d has %d columns, over the limit of %d; export fewer", header.line, header.width(), MaxColumns)
@@ -111,7 +120,8 @@ func (t *Table) findHeader(rows []row) (header row, body []row, _ error) {
 // fill makes the columns, as text.
 func (t *Table) fill(header row, rows []row) error {
 	// Some programs end every row with a separator, and not the header.
-	width, want := header.width(), len(header.cells)
+	width := header.width()
+	want := len(header.cells)
 	if n := len(rows[0].cells); n >= width && !slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) != n }) {
 		want = n
 	}
@@ -126,9 +136,11 @@ func (t *Table) fill(header row, rows []row) error {
 	for i, name := range header.cells[:width] {
 		c := &Column{Name: Clip(name), Kind: Text, Cells: make([]string, len(rows))}
 		if name == "" {
-			c.Name, c.Kind = fmt.Sprint("column ", i+1), Identifier // such as a data frame's index
+			c.Name = fmt.Sprint("column ", i+1)
+			c.Kind = Identifier // A data frame's index has no name.
 		}
-		for n, base := 2, c.Name; t.Column(c.Name) != nil; n++ {
+		base := c.Name
+		for n := 2; t.Column(c.Name) != nil; n++ {
 			c.Name = fmt.Sprintf("%s (%d)", base, n)
 		}
 		for j, r := range rows {
@@ -186,7 +198,9 @@ func (t *Table) checkTotals(rows []row, last *row) error {
 			if c.Kind != Number || i >= len(last.cells) {
 				continue
 			}
-			if sum, r := Sum(c.Values), readNumber(last.cells[i]); c.same(sum, r.as[0]) || c.same(sum, r.as[1]) {
+			sum := Sum(c.Values)
+			r := readNumber(last.cells[i])
+			if c.same(sum, r.as[0]) || c.same(sum, r.as[1]) {
 				t.note("Line %d holds totals, and was left out.", last.line)
 				return nil
 			}
@@ -194,8 +208,9 @@ func (t *Table) checkTotals(rows []row, last *row) error {
 		return fmt.Errorf("line %d is labelled %.40q, but is not the sum of the rows above; %s change the label", last.line, last.totalLabel(), fix)
 	}
 
-	// Totals under another label, or none, give themselves away by adding up.
-	n, matches := len(rows)-1, 0
+	// Totals under another label, or none, are recognised by being the sum of the rest.
+	n := len(rows) - 1
+	matches := 0
 	for _, c := range numbers {
 		if v := c.Values[n]; v != 0 && c.same(v, Sum(c.Values[:n])) {
 			matches++

@@ -25,15 +25,15 @@ const (
 // Options settle what a file leaves open. Errors name them as the flags of
 // the report command.
 type Options struct {
-	Decimal string   // "point" or "comma"
-	Dates   string   // "dmy" or "mdy"
-	Text    []string // columns to read as text, whatever they hold
+	Decimal string   // Decimal is "point" or "comma".
+	Dates   string   // Dates is "dmy" or "mdy".
+	Text    []string // Text names the columns to read as text, whatever they hold.
 }
 
 // A Table is a file's rows, by column.
 type Table struct {
 	Columns []*Column
-	Lines   []int // where each row is in the file
+	Lines   []int // Lines has each row's line number in the file.
 	Notes   []string
 
 	separator rune
@@ -71,7 +71,8 @@ func Parse(data []byte, opts Options) (*Table, error) {
 	}
 	var totals *row
 	if last := len(rows) - 1; last > 0 && rows[last].totalLabel() != "" {
-		totals, rows = &rows[last], rows[:last]
+		totals = &rows[last]
+		rows = rows[:last]
 	}
 	if err := t.fill(header, rows); err != nil {
 		return nil, err
@@ -102,7 +103,8 @@ func decode(data []byte) (string, error) {
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	n := 0
 	for line := range strings.Lines(text) {
-		if n++; !utf8.ValidString(line) {
+		n++
+		if !utf8.ValidString(line) {
 			return "", fmt.Errorf("line %d is not UTF-8: %.40q; save the table as CSV in UTF-8", n, strings.TrimSpace(line))
 		}
 	}
