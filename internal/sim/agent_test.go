@@ -59,16 +59,23 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 	return must(deepagent.New(deep))
 }
 
-// gates returns gates on the tool that pays, and on no other.
+// gates returns gates on the tool that pays, and perhaps on delegation.
 func (p *process) gates(a *agentPlan) agent.Gates {
+	exempt := agent.Review{Exempt: true}
+	var gates agent.Gates
 	switch a.gate {
+	case gateByName:
+		gates = agent.Gate(p.toolName(payCall))
 	case gateByPattern:
-		return agent.Gate("pa[xy]*")
+		gates = agent.Gate("pa[xy]*")
 	case gateWrites:
-		return agent.Gates{agent.Writes: {}, "wire*": {Exempt: true}, "*_file": {Exempt: true}, deepagent.TaskTool: {Exempt: true}}
-	default:
-		return agent.Gate(p.toolName(payCall))
+		gates = agent.Gates{agent.Writes: {}, "wire*": exempt, "*_file": exempt, deepagent.TaskTool: exempt}
 	}
+	if a.gatesDelegation {
+		when := func(_ context.Context, call agent.ToolCall) bool { return p.call(call.ID).delegatesToGraph() }
+		gates[deepagent.TaskTool] = agent.Review{When: when}
+	}
+	return gates
 }
 
 func (p *process) addSubagent(c *deepagent.Config, s *subagentPlan) {
@@ -222,6 +229,9 @@ func (p *process) reach(ctx context.Context, id string) error {
 	fault := p.faults.strike(atCall)
 	if fault == "" {
 		return nil
+	}
+	if fault == brokenStream || fault == mendedStream {
+		fault = outage // A service does not stream.
 	}
 	p.ledger.callFailed(id, "service", fault)
 	return errorOf(fault)

@@ -55,7 +55,9 @@ type agentPlan struct {
 	summarizes bool
 	fallback   bool
 	defers     bool // Its model has to search for its own tools.
-	gate       gateKind
+
+	gate            gateKind
+	gatesDelegation bool // to subagents that are graphs
 
 	// These make a subagent that cannot finish.
 	failure failure // is what its model does instead of reporting, except on a second try
@@ -69,7 +71,7 @@ const (
 	panics  failure = "panics"
 )
 
-// A gateKind is a way to gate the tool that pays, and no other.
+// A gateKind is a way to gate the tool that pays.
 type gateKind string
 
 const (
@@ -190,6 +192,7 @@ func (g *generator) agent(depth int) *agentPlan {
 	a.defers = g.chance(20)
 	a.gate = pick(g.dice, gateByName, gateByPattern, gateWrites)
 	if a.deep && depth < maxDepth {
+		a.gatesDelegation = g.chance(20)
 		for range g.between(1, 2) {
 			a.subagents = append(a.subagents, g.subagent(a, depth+1))
 		}
@@ -215,8 +218,11 @@ func (g *generator) script(a *agentPlan, depth int) {
 	for range g.count(depth) {
 		var turn []*callPlan
 		for range g.count(depth) {
-			call := &callPlan{kind: pick(g.dice, kinds...), size: pick(g.dice, 10, 10, 1500, maxResult+1)}
-			if call.kind == taskCall {
+			call := &callPlan{kind: pick(g.dice, kinds...)}
+			switch call.kind {
+			case lookupCall, writeCall:
+				call.size = pick(g.dice, 10, 1500, maxResult+1)
+			case taskCall:
 				call.subagent = pick(g.dice, a.subagents...)
 			}
 			turn = append(turn, call)
@@ -279,6 +285,7 @@ func (n *nodePlan) String() string {
 func (a *agentPlan) String() string {
 	text := a.name + flags(map[string]bool{
 		"deep": a.deep, "bare": a.bare, "summarizes": a.summarizes, "fallback": a.fallback,
+		"defers": a.defers, "gates delegation": a.gatesDelegation,
 		"gate=" + string(a.gate): a.gate != gateByName, string(a.failure): a.failure != "",
 		fmt.Sprint("budget=", a.budget): a.budget > 0,
 	})

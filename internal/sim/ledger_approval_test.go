@@ -3,9 +3,11 @@ package sim
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -15,9 +17,10 @@ import (
 type question struct {
 	graph.Interrupt
 	bill
-	byAgent bool // It is an [agent.Approval].
-	answers []*answer
-	paid    *payment // under it
+	byAgent   bool // It is an [agent.Approval].
+	delegates bool // It is about a task call.
+	answers   []*answer
+	paid      *payment // under it
 }
 
 // An answer is what a person sent to a question.
@@ -52,9 +55,18 @@ func readQuestion(in graph.Interrupt) *question {
 		q.bill, _ = confirm.Read(in)
 		return q
 	}
+	q.byAgent = true
+	if approval.Tool == deepagent.TaskTool {
+		var task deepagent.TaskArgs
+		_ = json.Unmarshal(approval.Args, &task) // A question without its work is a violation.
+		parent := strings.TrimSuffix(task.Description, ">"+approval.CallID)
+		q.bill = bill{Work: parent + ":" + approval.CallID, Amount: delegationAmount, Starts: approval.Starts}
+		q.delegates = true
+		return q
+	}
 	var args payArgs
 	_ = json.Unmarshal(approval.Args, &args) // A question without its work is a violation.
-	q.bill, q.byAgent = bill{Work: args.Work, Amount: args.Amount, Starts: approval.Starts}, true
+	q.bill = bill{Work: args.Work, Amount: args.Amount, Starts: approval.Starts}
 	return q
 }
 
@@ -91,6 +103,7 @@ func (l *ledger) checkQuestions(v *view) {
 		if w := l.current[q.Work]; w != nil && !w.lost {
 			l.violate("%s is asked about, though it has finished with %s", q.Work, w.receipt)
 		}
+		l.checkNotUnderWay(q)
 		for _, a := range q.answers {
 			if a.fate == accepted {
 				l.violate("%s still waits, though its answer was accepted", q.Work)

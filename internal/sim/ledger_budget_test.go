@@ -108,8 +108,7 @@ func (l *ledger) reply(id, model string, c caller) string {
 // checkBudgetError checks that a run which says so has used up its budget, and
 // names the outcome.
 func (l *ledger) checkBudgetError(r *run, err error) string {
-	spent := l.spent(r.id, true)
-	spent.Calls = r.peak
+	spent := l.mostSpent(r)
 	if !usedUp(r.least, spent) {
 		l.violate("%s has spent at most %+v of %+v, and fails: %v", r.id, spent, r.least, err)
 	}
@@ -119,24 +118,32 @@ func (l *ledger) checkBudgetError(r *run, err error) string {
 	return "over budget"
 }
 
-// raise doubles one field of a run's budget, and returns a budget with that
-// field alone, for a resume. It is zero if the run has no budget.
+// raise raises one field of a run's budget that may be used up, and returns a
+// budget with that field alone, for a resume. It may also return none.
 func (l *ledger) raise(input string, d dice) (raised graph.Budget) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	most := &l.run(input).most
+	r := l.run(input)
+	spent := l.mostSpent(r)
 	switch {
-	case most.Calls > 0 && d.chance(70):
-		most.Calls *= 2
-		raised.Calls = most.Calls
-	case most.Tokens > 0 && d.chance(70):
-		most.Tokens *= 2
-		raised.Tokens = most.Tokens
-	case most.Cost > 0 && d.chance(70):
-		most.Cost *= 2
-		raised.Cost = most.Cost
+	case usedUp(graph.Budget{Calls: r.least.Calls}, spent) && d.chance(80):
+		r.most.Calls = max(r.most.Calls, 2*r.least.Calls)
+		raised.Calls = r.most.Calls
+	case usedUp(graph.Budget{Tokens: r.least.Tokens}, spent) && d.chance(80):
+		r.most.Tokens = max(r.most.Tokens, 2*r.least.Tokens)
+		raised.Tokens = r.most.Tokens
+	case usedUp(graph.Budget{Cost: r.least.Cost}, spent) && d.chance(80):
+		r.most.Cost = max(r.most.Cost, 2*r.least.Cost)
+		raised.Cost = r.most.Cost
 	}
 	return raised
+}
+
+// mostSpent returns the most that the product can have counted for a run.
+func (l *ledger) mostSpent(r *run) graph.Budget {
+	spent := l.spent(r.id, true)
+	spent.Calls = r.peak
+	return spent
 }
 
 // raised records that a resume with a raised budget was accepted.

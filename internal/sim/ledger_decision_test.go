@@ -76,6 +76,9 @@ func (l *ledger) checkRuling(d graph.Decision, given *answer) {
 	if ruling.Ran != nil {
 		_ = json.Unmarshal(ruling.Ran, &ran) // An amount of 0 is a violation.
 	}
+	if ruling.Ran != nil && given.question.delegates && sameJSON(ruling.Ran, ruling.Args) {
+		ran.Amount = delegationAmount
+	}
 	wantAmount := 0
 	if !d.Started.IsZero() {
 		wantAmount = given.amount

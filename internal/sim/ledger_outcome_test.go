@@ -22,6 +22,7 @@ type request struct {
 	ifBusy  queue.Strategy
 	run     *run // that it starts or continues
 	starts  bool // It is new input.
+	queued  bool
 	answers []*answer
 
 	// These say what may go wrong.
@@ -69,6 +70,7 @@ func (l *ledger) conclude(r *request, err error, struck []site) {
 // that outcome. It lists every error that a request may have.
 func (l *ledger) judge(r *request, err error, struck []site) (fate, string) {
 	storageFailed := slices.Contains(struck, atWrite) || slices.Contains(struck, atRead)
+	callFailed := slices.Contains(struck, atCall)
 	switch {
 	case err == nil:
 		return accepted, "accepted"
@@ -88,7 +90,8 @@ func (l *ledger) judge(r *request, err error, struck []site) (fate, string) {
 		return refused, "refused by changed code"
 	case errors.Is(err, graph.ErrBudget):
 		return accepted, l.checkBudgetError(r.run, err)
-	case isAny(err, model.ErrUnavailable, model.ErrRateLimit, model.ErrAuth) && slices.Contains(struck, atCall):
+	case errors.Is(err, model.ErrAuth) && callFailed,
+		graph.IsOutage(err) && callFailed && !r.queued: // A queue waits an outage out.
 		return accepted, "failed by a model or a service"
 	}
 	l.violate("%s fails for no good reason: %v", r.name, err)

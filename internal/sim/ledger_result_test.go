@@ -35,7 +35,12 @@ func (l *ledger) told(c *toolCall, result model.Message) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	text := result.Text()
+	answer := l.latestAnswer(c.work())
 	switch {
+	case c.kind == taskCall && answer != nil && answer.amount == 0:
+		if receiptIn(text) != "" {
+			l.violate("%s was declined, and its result is %q", c.work(), text)
+		}
 	case c.kind == taskCall && result.IsError:
 		l.checkFailure(c, text)
 	case c.kind == taskCall:

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
@@ -11,8 +12,8 @@ import (
 // A thread may hold so many bytes for each thing that happened, and so many
 // copies of each long result and file.
 const (
-	bytesPerAct = 2000
-	maxCopies   = 4
+	bytesPerAct = 1000
+	maxCopies   = 6
 )
 
 // checkStorage checks the size of a thread, given how many requests it has had
@@ -27,9 +28,13 @@ func (l *ledger) checkStorage(saver checkpoint.Saver, requests, payload int) {
 	}
 }
 
+// sizeOf leaves out the logs of queued runs, whose events expire.
 func sizeOf(saver checkpoint.Saver) (size int) {
 	ctx := context.Background()
 	for _, log := range must(saver.Logs(ctx, thread)) {
+		if strings.HasPrefix(log, "run-") {
+			continue
+		}
 		for record, err := range saver.Read(ctx, thread, log, 0) {
 			size += len(must(record, err).Data)
 		}

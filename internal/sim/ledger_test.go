@@ -32,11 +32,12 @@ type ledger struct {
 	broken  bool // The storage has failed since the thread was last claimed.
 	entries int  // how often a node or a tool call began
 
-	runs       map[string]*run // by input
-	questions  []*question
-	payments   []*payment
-	doomed     map[string]bool // the jobs whose model has refused or panicked
-	failedJobs []string        // those whose parents were told so
+	runs             map[string]*run // by input
+	questions        []*question
+	gatedDelegations []*toolCall
+	payments         []*payment
+	doomed           map[string]bool // the jobs whose model has refused or panicked
+	failedJobs       []string        // those whose parents were told so
 
 	versions []string          // of the file on disk, oldest first
 	lastRead map[string]string // by job, what its model was last shown of that file
@@ -135,6 +136,7 @@ func (l *ledger) addWork(id string, c caller) *work {
 	}
 	l.checkUnfinished(id)
 	l.checkCaller(id, c)
+	l.checkDelegated(id)
 	l.works = append(l.works, w)
 	l.unsaved = append(l.unsaved, w)
 	l.current[id] = w

@@ -139,10 +139,10 @@ func (d *driver) deployBreakingChange() {
 }
 
 func changesThatBreak(q *question) (changes []change) {
-	if q.byAgent {
+	if q.byAgent && !q.delegates {
 		changes = append(changes, renamedTools, changedSchemas)
 	}
-	if strings.Contains(q.Work, ">") {
+	if strings.Contains(q.Work, ">") || q.delegates {
 		changes = append(changes, renamedSubagents)
 	}
 	if strings.Contains(q.Work, "/") {

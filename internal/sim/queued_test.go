@@ -77,6 +77,7 @@ func (c *queued) revive() {
 }
 
 func (c *queued) submit(r *request) {
+	r.queued = true
 	if c.chance(75) {
 		r.options.Events = graph.EventInterrupt // Recording all of them is slow.
 	}
@@ -140,7 +141,6 @@ func (c *queued) contest(r *request) {
 // interject sends new input while a request is at work.
 func (c *queued) interject(r *request, mayRollBack bool) {
 	next := c.newInput()
-	next.blocked = !next.options.Abandon
 	next.ifBusy = pick(c.dice, queue.Enqueue, queue.Enqueue, queue.Reject, queue.Interrupt)
 	if mayRollBack && next.options.Abandon && c.chance(30) {
 		next.ifBusy = queue.Rollback
@@ -185,7 +185,10 @@ func (c *queued) atRest() bool {
 func (c *queued) collect(struck []site) {
 	// A storage fault is no reason for a queued run to fail.
 	struck = slices.DeleteFunc(struck, func(at site) bool { return at != atCall })
-	var waiting []*request
+	// Input waits behind a pause. Only failed or stopped work may get it refused.
+	troubled := c.view.unfinished() && c.view.status != checkpoint.Paused
+	var waiting, ended []*request
+	errs := map[*request]error{}
 	for _, r := range c.pending {
 		run, err := c.queue.Run(context.Background(), thread, idOf(r))
 		switch {
@@ -194,11 +197,17 @@ func (c *queued) collect(struck []site) {
 		case err != nil:
 			c.ledger.fail("%s was stored, and cannot be read: %v", r.name, err)
 		case run.Status.Ended():
-			c.ledger.conclude(r, c.follow(r), struck)
+			ended = append(ended, r)
+			errs[r] = c.follow(r)
+			troubled = troubled || errs[r] != nil && !errors.Is(errs[r], graph.ErrUnfinished)
 		default:
-			r.blocked = true
+			c.ledger.count("request: waits behind a pause")
 			waiting = append(waiting, r)
 		}
+	}
+	for _, r := range ended {
+		r.blocked = troubled && !r.options.Abandon
+		c.ledger.conclude(r, errs[r], struck)
 	}
 	c.pending, c.rollback = waiting, nil
 }

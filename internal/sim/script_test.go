@@ -32,6 +32,12 @@ func (c *toolCall) work() string { return c.job + ":" + c.id }
 // subjob returns the job that a task call delegates.
 func (c *toolCall) subjob() string { return c.job + ">" + c.id }
 
+// delegatesToGraph reports whether the call's subagent continues where it was. A
+// function starts again from its top, so a gate on it asks at each resume.
+func (c *toolCall) delegatesToGraph() bool {
+	return c.kind == taskCall && c.subagent.kind != functionSubagent
+}
+
 // category names the call in the ledger's counts.
 func (c *toolCall) category() string {
 	switch {
@@ -141,6 +147,9 @@ func (s script) makeCalls(template toolCall, plans []*callPlan) (calls []model.C
 		}
 		s.calls.Store(c.id, &c)
 		s.ledger.count(c.category())
+		if s.agent.gatesDelegation && c.delegatesToGraph() {
+			s.ledger.addGatedDelegation(&c)
+		}
 		call := s.encode(&c)
 		call.ID = c.id
 		calls = append(calls, call)
