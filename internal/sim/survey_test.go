@@ -1,0 +1,91 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// mustHappen lists counts that even a brief run must have, so that a change to
+// the generator cannot quietly leave a feature out.
+var mustHappen = []string{
+	"client: direct", "client: queued",
+	"delegation: declared", "delegation: forked", "delegation: nested", "delegation: graph", "delegation: function",
+	"delegation: again, after a failure", "delegation: approved",
+	"call: pay", "call: wire", "call: write", "call: replace", "call: search",
+	"reply: main model", "reply: backup model", "reply: summary",
+	"fault: " + string(killBefore), "fault: " + string(killAfter),
+	"fault: " + string(unavailable), "fault: " + string(lostReply), "fault: " + string(full),
+	"fault: " + string(outage), "fault: " + string(rateLimit), "fault: " + string(badKey),
+	"fault: " + string(brokenStream), "fault: " + string(mendedStream),
+	"payment: approved", "payment: approved again, in doubt",
+	"request: accepted", "request: waits behind a pause", "request: stopped", "request: over budget", "request: over a cost cap",
+	"request: refused answer", "request: refused input", "request: refused context", "request: refused by changed code",
+	"operator: prune", "operator: rollback", "operator: refused rollback", "operator: deploy",
+	"breakpoint",
+}
+
+// A survey adds up the ledgers of many histories.
+type survey struct {
+	mu       sync.Mutex
+	counts   map[string]int
+	breaches map[string]*breach // by check
+}
+
+// A breach is the histories that fail one check.
+type breach struct {
+	count     int
+	firstSeed uint64
+	shortest  *ledger
+}
+
+func newSurvey() *survey {
+	return &survey{counts: map[string]int{}, breaches: map[string]*breach{}}
+}
+
+func (s *survey) add(l *ledger) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, n := range l.counts {
+		s.counts[name] += n
+	}
+	if !l.failed() {
+		return
+	}
+	b := s.breaches[l.check]
+	if b == nil {
+		b = &breach{firstSeed: l.seed, shortest: l}
+		s.breaches[l.check] = b
+	}
+	b.count++
+	b.firstSeed = min(b.firstSeed, l.seed)
+	if len(l.trace) < len(b.shortest.trace) {
+		b.shortest = l
+	}
+}
+
+// table lists how often each thing happened.
+func (s *survey) table() string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(s.counts)) {
+		fmt.Fprintf(&text, "\n%9d %s", s.counts[name], name)
+	}
+	return text.String()
+}
+
+// failures describes each check that has failed, by its shortest history.
+func (s *survey) failures() (texts []string) {
+	for _, check := range slices.Sorted(maps.Keys(s.breaches)) {
+		b := s.breaches[check]
+		texts = append(texts, fmt.Sprintf("a check fails in %d histories, first with seed %d. The shortest is:\n%s\n%s",
+			b.count, b.firstSeed, b.shortest.report(), reproduce(b.shortest.seed)))
+	}
+	return texts
+}
+
+// missing returns what should have happened, and has not.
+func (s *survey) missing() []string {
+	return slices.DeleteFunc(slices.Clone(mustHappen), func(name string) bool { return s.counts[name] > 0 })
+}
