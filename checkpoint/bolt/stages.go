@@ -87,7 +87,7 @@ func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs
 // the index of stages if thread is empty.
 func refsBefore(tx *bbolt.Tx, thread string, from slot, n int) (found []runRef, intact bool) {
 	b := tx.Bucket(bucketStages)
-	prefix := []byte(nil)
+	var prefix []byte
 	if thread != "" {
 		t := runTable{tx, thread}
 		b = t.bucket(from.stage)

@@ -32,6 +32,23 @@ const (
 	noFreelist = math.MaxUint64
 )
 
+// These are the offsets of fields in a page's header.
+const (
+	pageType  = 8
+	pageCount = 10
+	pageExtra = 12
+)
+
+// These are the offsets of fields in a meta page, after its header.
+const (
+	metaRoot     = 16
+	metaFreelist = 32
+	metaEnd      = 40
+	metaTxID     = 48
+	metaChecksum = 56
+)
+
+// native is the byte order of bbolt's own structures.
 var native = binary.NativeEndian
 
 // hasMagic reports whether the file starts as a bbolt file does.
@@ -133,16 +150,16 @@ func (w *walker) walk() {
 		m := make([]byte, metaSize)
 		_, err := w.file.ReadAt(m, int64(i*w.pageSize+headerSize))
 		sum := fnv.New64a()
-		sum.Write(m[:56])
-		if err != nil || sum.Sum64() != native.Uint64(m[56:]) {
+		sum.Write(m[:metaChecksum])
+		if err != nil || sum.Sum64() != native.Uint64(m[metaChecksum:]) {
 			w.badHeader = true
 			continue
 		}
-		txid := native.Uint64(m[48:])
+		txid := native.Uint64(m[metaTxID:])
 		if txid >= newest {
-			root = native.Uint64(m[16:])
-			freelist = native.Uint64(m[32:])
-			w.end = native.Uint64(m[40:])
+			root = native.Uint64(m[metaRoot:])
+			freelist = native.Uint64(m[metaFreelist:])
+			w.end = native.Uint64(m[metaEnd:])
 			newest = txid
 		}
 	}
@@ -178,7 +195,7 @@ func (w *walker) read(id uint64, buf []byte) []byte {
 		w.damaged(id, "cannot be read")
 		return nil
 	}
-	extra := uint64(native.Uint32(p[12:]))
+	extra := uint64(native.Uint32(p[pageExtra:]))
 	for i := uint64(1); i <= extra; i++ {
 		inFile := w.use(id + i)
 		if !inFile || w.damage != nil && i > maxExtra {
@@ -231,7 +248,7 @@ func (w *walker) page(id uint64, l *level, keys span, height int, top bool) int 
 	if p == nil {
 		return 0
 	}
-	kind := native.Uint16(p[8:])
+	kind := native.Uint16(p[pageType:])
 	if kind != leafPage && kind != branchPage {
 		w.damaged(id, "has the wrong type")
 		return 0
@@ -273,8 +290,8 @@ type element struct {
 // elements parses a page, whose keys and values must follow its table of
 // elements with no gap.
 func (w *walker) elements(id uint64, p []byte, keys span, buf []element) ([]element, bool) {
-	count := int(native.Uint16(p[10:]))
-	leaf := native.Uint16(p[8:]) == leafPage
+	count := int(native.Uint16(p[pageCount:]))
+	leaf := native.Uint16(p[pageType:]) == leafPage
 	next := uint64(headerSize + count*elementSize)
 	if next > uint64(len(p)) {
 		w.damaged(id, "is malformed")
@@ -332,7 +349,7 @@ func (w *walker) buckets(id uint64, elems []element, top bool) {
 			continue
 		}
 		var inner []element
-		ok := len(b) >= bucketSize+headerSize && native.Uint64(b) == 0 && native.Uint16(b[bucketSize+8:]) == leafPage
+		ok := len(b) >= bucketSize+headerSize && native.Uint64(b) == 0 && native.Uint16(b[bucketSize+pageType:]) == leafPage
 		if ok {
 			inner, ok = w.elements(id, b[bucketSize:], span{}, nil)
 			ok = ok && (len(inner) > 0 || len(b) == bucketSize+headerSize)
@@ -356,13 +373,13 @@ func (w *walker) freelist(id uint64) {
 	if p == nil {
 		return
 	}
-	count := uint64(native.Uint16(p[10:]))
+	count := uint64(native.Uint16(p[pageCount:]))
 	ids := p[headerSize:]
 	if count == math.MaxUint16 { // A count too large for the header comes first in the list.
 		count = native.Uint64(ids)
 		ids = ids[8:]
 	}
-	if native.Uint16(p[8:]) != freelistPage || count > uint64(len(ids)/8) {
+	if native.Uint16(p[pageType:]) != freelistPage || count > uint64(len(ids)/8) {
 		w.damaged(id, "is not a list of free pages")
 		return
 	}

@@ -124,7 +124,7 @@ func (c *claim) check(ctx context.Context) error {
 func (c *claim) Release(ctx context.Context) (err error) {
 	c.release.Do(func() {
 		c.released.Store(true)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ownTimeLimit)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), internalTimeout)
 		defer cancel()
 		err = c.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 			_, err := conn.Exec(ctx, `SELECT deepgraph_release($1, $2, $3)`, holderArgs(c.thread, c)...)

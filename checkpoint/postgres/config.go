@@ -32,10 +32,10 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	if !strings.Contains(rest, "pool_max_conns=") {
 		config.MaxConns = 10
 	}
-	config.PingTimeout = cmp.Or(config.PingTimeout, ownTimeLimit)
+	config.PingTimeout = cmp.Or(config.PingTimeout, internalTimeout)
 	config.AfterConnect = configure
 	c := config.ConnConfig
-	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, ownTimeLimit)
+	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, internalTimeout)
 	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "deepgraph")
 	c.RuntimeParams["client_encoding"] = "UTF8"
 	return config, nil

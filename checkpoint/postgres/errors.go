@@ -101,11 +101,11 @@ func unreachable(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %s", checkpoint.ErrUnavailable, strings.ReplaceAll(err.Error(), "\n", "; "))
 }
 
-// ownTimeout reports the expiry of ownTimeLimit as ErrUnavailable. It is for calls
+// ownTimeout reports the expiry of internalTimeout as ErrUnavailable. It is for calls
 // that do not use their caller's context.
 func ownTimeout(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%w: no answer within %v", checkpoint.ErrUnavailable, ownTimeLimit)
+		return fmt.Errorf("%w: no answer within %v", checkpoint.ErrUnavailable, internalTimeout)
 	}
 	return err
 }

@@ -92,7 +92,7 @@ func (db *DB) reconcile(ctx context.Context) error {
 	}
 	// The caller's context is not used from here on. Cancelling a statement
 	// closes its connection, which would drop the lock.
-	ctx, cancel := context.WithTimeout(context.Background(), ownTimeLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), internalTimeout)
 	defer cancel()
 	err := db.relock(ctx)
 	if err == nil {

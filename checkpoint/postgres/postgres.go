@@ -27,8 +27,8 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
-// ownTimeLimit limits the calls that no caller's context limits.
-const ownTimeLimit = 10 * time.Second
+// internalTimeout limits the calls that no caller's context limits.
+const internalTimeout = 10 * time.Second
 
 // A DB is a pool of connections to one database. It implements
 // [checkpoint.RunSaver].
@@ -158,7 +158,7 @@ func (db *DB) read(ctx context.Context, fn func(*pgx.Conn) error) error {
 // another. The pool itself would fail every call that finds them all in use.
 func (db *DB) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 	const tooManyConnections = "53300"
-	deadline := time.Now().Add(ownTimeLimit)
+	deadline := time.Now().Add(internalTimeout)
 	for {
 		conn, err := db.pool.Acquire(ctx)
 		server, ok := errors.AsType[*pgconn.PgError](err)

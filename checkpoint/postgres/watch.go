@@ -64,7 +64,7 @@ func (db *DB) announce() {
 	for {
 		select {
 		case <-db.signals.wake:
-			db.notify(ownTimeLimit)
+			db.notify(internalTimeout)
 		case <-db.open.Done():
 			db.notify(time.Second)
 			return
@@ -113,7 +113,7 @@ func (db *DB) keepListening() {
 func (db *DB) listen(conn *pgx.Conn) {
 	for {
 		// Repeating LISTEN is harmless, and shows that the connection still works.
-		ctx, cancel := context.WithTimeout(db.open, ownTimeLimit)
+		ctx, cancel := context.WithTimeout(db.open, internalTimeout)
 		_, err := conn.Exec(ctx, `LISTEN deepgraph`)
 		cancel()
 		if err != nil {
