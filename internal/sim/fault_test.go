@@ -49,6 +49,9 @@ func randomFault(d dice) *fault {
 	case 0, 1, 2, 3:
 		return &fault{pick(d, killBefore, killAfter), atWrite, passes, 1}
 	case 4, 5:
+		if d.chance(10) {
+			strikes = 20 // This outlasts any fixed number of tries.
+		}
 		return &fault{pick(d, unavailable, lostReply, full), atWrite, passes, strikes}
 	case 6:
 		return &fault{unavailable, atRead, passes, 1}
