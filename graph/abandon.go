@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
@@ -47,8 +45,8 @@ func (r *run) abandonTask(ctx context.Context, i int) ([]channel.Op, error) {
 func (t *Task) callAbandonHooks(ctx context.Context) (err error) {
 	defer catch(&err)
 	if t.memo != nil && len(t.code.Calls) > 0 {
-		for _, key := range slices.Sorted(maps.Keys(t.memo.children)) {
-			if err := t.abandonChild(ctx, key); err != nil {
+		for _, c := range t.memo.sortedChildren() {
+			if err := t.abandonChild(ctx, c); err != nil {
 				return err
 			}
 		}
@@ -62,9 +60,9 @@ func (t *Task) callAbandonHooks(ctx context.Context) (err error) {
 // abandonChild runs the hooks of a child's unfinished tasks, and drops their
 // writes. A child that can no longer be read is passed over, since abandoning is
 // the way to be rid of one.
-func (t *Task) abandonChild(ctx context.Context, key string) error {
-	parent, c := t.run, t.memo.children[key]
-	restored, err := editor.RestoreChild(ctx, &parent.session.thread, parent.log, int(t.index), key, c.id)
+func (t *Task) abandonChild(ctx context.Context, c *child) error {
+	parent := t.run
+	restored, err := editor.RestoreChild(ctx, &parent.session.thread, parent.log, int(t.index), c.key, c.id)
 	if errors.Is(err, ErrChanged) || errors.Is(err, checkpoint.ErrCorrupt) {
 		return nil
 	}

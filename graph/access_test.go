@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -51,6 +52,27 @@ func TestAnUndeclaredReadStopsTheTask(t *testing.T) {
 			p.wantRan("a:1")
 		})
 	}
+}
+
+func TestAnUndeclaredReadCancelsTheNodeThatWaitsForIt(t *testing.T) {
+	undeclared := state.Value[string]("undeclared")
+	atDepths(t, []int{0, 1}, func(t *testing.T, depth int) {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPlan(t)
+			p.node("a", func(ctx context.Context, t *graph.Task) error {
+				result := make(chan string)
+				go func() { result <- undeclared.Get(t) }()
+				select {
+				case <-result:
+					return nil
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			})
+			p.chain("a")
+			equal(t, fails(t, p.nested(depth).saved(), graph.Input{}, nil, `"undeclared"`).Status, checkpoint.Failed)
+		})
+	})
 }
 
 func TestChannelsDeclareWhoSeesAndWritesThem(t *testing.T) {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/deepgraph-go/deepgraph/graph/internal/record"
-	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/backoff"
 )
 
@@ -23,8 +21,10 @@ func (r *run) execute(ctx context.Context, i int) {
 	}
 
 	if k.memo != nil && k.memo.failure != nil && code.OnError != nil {
-		r.attempt(ctx, i, 1, true) // The node failed for good before a restart.
-		return
+		r.handle(ctx, i) // The node failed for good before a restart.
+		if k.memo.failure != nil {
+			return
+		}
 	}
 	r.attempt(ctx, i, 1, false)
 	if k.status == failed {
@@ -44,19 +44,6 @@ func (r *run) retry(ctx context.Context, i int, code *node) {
 			return
 		}
 		r.attempt(ctx, i, attempt+1, false)
-	}
-}
-
-// handleFailure saves a task's failure, and then runs its node's error handler.
-func (r *run) handleFailure(ctx context.Context, i int) {
-	k := &r.tasks[i]
-	if k.memo == nil {
-		k.memo = new(memo)
-	}
-	k.memo.failure = k.err
-	r.log.SaveNote(i, record.Note{Kind: record.Failure, Data: []byte(recorder.ErrorText(k.err))})
-	if r.session.thread.Sync() == nil {
-		r.attempt(ctx, i, 1, true)
 	}
 }
 

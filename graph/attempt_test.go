@@ -10,6 +10,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // waitsOf returns the waits between the attempts of a node that always gives err.
@@ -182,6 +183,62 @@ func TestOnlyTheHandlerRunsAgain(t *testing.T) {
 	fails(t, g, graph.Input{}, errHandler)
 	wantTrail(t, invoke(t, g, graph.Resume()), "handled boom rescue")
 	p.wantRan("a:1 handler:2 rescue:1")
+}
+
+func TestAResumableFailureThatIsNotHandledRunsTheNodeAgain(t *testing.T) {
+	for name, handle := range map[string]func(error) error{
+		"passed on": func(err error) error { return fmt.Errorf("no luck: %w", err) },
+		"replaced":  func(error) error { return errBoom },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPlan(t)
+			down := model.ErrUnavailable
+			p.node("a", func(_ context.Context, t *graph.Task) error { sign(t); return down }, graph.NodeOptions{
+				OnError: func(_ context.Context, _ *graph.Task, err error) error { return handle(err) },
+			})
+			p.chain("a")
+			g := p.saved()
+			fails(t, g, graph.Input{}, nil)
+			down = nil
+			wantTrail(t, invoke(t, g, graph.Resume()), "a")
+		})
+	}
+}
+
+func TestAHandlerThatRestartsStillKnowsAnOutage(t *testing.T) {
+	for answer, want := range map[string]string{"wait": "a:2", "give up": "a:1"} {
+		p := newPlan(t)
+		down := model.ErrRateLimit
+		p.node("a", func(context.Context, *graph.Task) error { return down }, graph.NodeOptions{
+			OnError: func(_ context.Context, t *graph.Task, failure error) error {
+				answer, err := query.Ask(t, "wait?")
+				if answer == "wait" && errors.Is(failure, model.ErrRateLimit) && t.Resumable(failure) {
+					return failure
+				}
+				return err
+			},
+		})
+		p.chain("a")
+		g := p.saved()
+		paused := invoke(t, g, graph.Input{})
+		down = nil
+		wantNext(t, invoke(t, g, answering(paused, answer)), checkpoint.Done, "")
+		p.wantRan(want)
+	}
+}
+
+func TestAHandlerKeepsItsPlaceThroughItsOwnOutage(t *testing.T) {
+	p := newPlan(t)
+	down := fmt.Errorf("the backup: %w", model.ErrUnavailable)
+	p.node("a", func(context.Context, *graph.Task) error { return fmt.Errorf("the first: %w", model.ErrUnavailable) }, graph.NodeOptions{
+		OnError: func(context.Context, *graph.Task, error) error { return down },
+	})
+	p.chain("a")
+	g := p.saved()
+	fails(t, g, graph.Input{}, model.ErrUnavailable, "the backup")
+	down = nil
+	invoke(t, g, graph.Resume())
+	p.wantRan("a:1")
 }
 
 func TestHandlerOfASubgraph(t *testing.T) {

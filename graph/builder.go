@@ -69,6 +69,9 @@ type NodeOptions struct {
 	// node's edges, routes and joins do not fire, so use [Task.Goto] to go on.
 	// The failure is saved first: after a restart only OnError runs again,
 	// with an error that has the same text. It does not handle [ErrChanged].
+	//
+	// A failure that is [Task.Resumable] also keeps its cause. If OnError fails
+	// to handle that, as by returning it, a resume runs the node again.
 	OnError func(ctx context.Context, t *Task, err error) error
 
 	// OnConflict is called as a step commits, if a task of this node wrote

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -21,9 +21,18 @@ import (
 // A child is a run that a task has started under some key. The attempt that has
 // taken it may use it freely, but changes it only under that attempt's lock.
 type child struct {
+	// A task that calls again with other input, after a failure, has several
+	// children under one key. Nth is this one's place among them.
+	key string
+	nth int
+
 	id    string // id is empty until the child has started.
 	name  string
 	input childInput
+
+	// hasFailed is set if any call of the child has ended in a failure that a
+	// node may work around.
+	hasFailed bool
 
 	run *run // run is nil until this call has started or loaded the child.
 
@@ -75,8 +84,7 @@ func (t *Task) HasChild(key string) bool {
 	if t.outcome == nil || t.memo == nil {
 		return false
 	}
-	c := t.memo.children[key]
-	return c != nil && c.id != ""
+	return slices.ContainsFunc(t.memo.children[key], func(c *child) bool { return c.id != "" })
 }
 
 // runChild runs a graph inside the task, from where that child last was.
@@ -84,9 +92,12 @@ func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error)
 	if err := call.check(t); err != nil {
 		return nil, err
 	}
+	if err := call.readInput(t.run.session.thread.Saved()); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c, err := t.takeChild(call.key(), cancel)
+	c, err := t.takeChild(call, cancel)
 	if err != nil {
 		return nil, err
 	}
@@ -98,33 +109,47 @@ func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error)
 	}
 	err = c.run.loop(ctx)
 	snap := c.run.snapshot(statusOf(ctx, err))
+	if snap.Status == checkpoint.Failed && !t.Resumable(err) {
+		t.noteChildFailure(c)
+	}
 	if err != nil {
 		t.leaveChild(c, err)
 		return snap, err
 	}
 	t.run.session.closeBudget(c.id)
-	t.withOutcome(func(o *planner.Outcome) { handBack(o, c.run, call) })
+	t.withOutcome(func(o *planner.Outcome) {
+		t.memo.diverged = t.memo.diverged || c.hasFailed
+		handBack(o, c.run, call)
+	})
 	return snap, nil
 }
 
-// takeChild returns the child with the given key, which it adds if need be. The
-// caller must mark the memo's running as done.
-func (t *Task) takeChild(key string, cancel context.CancelFunc) (c *child, err error) {
+// noteChildFailure remembers that the node may have worked around c's failure.
+func (t *Task) noteChildFailure(c *child) {
+	t.mu().Lock()
+	defer t.mu().Unlock()
+	if !c.hasFailed {
+		c.hasFailed = true
+		t.run.log.SaveNote(int(t.index), record.Note{Kind: record.ChildFailure, ID: c.id})
+	}
+}
+
+// takeChild returns the child that a call is to continue or replace, which it
+// adds if need be. The caller must mark the memo's running as done.
+func (t *Task) takeChild(call *childCall, cancel context.CancelFunc) (c *child, err error) {
+	key := call.key()
 	err = t.withMemo(func(m *memo) error {
-		if m.children == nil {
-			m.children = map[string]*child{}
-		}
-		c = m.children[key]
-		if c == nil {
-			c = new(child)
-			m.children[key] = c
-		}
-		if c.taker == t {
+		if slices.ContainsFunc(m.children[key], func(c *child) bool { return c.taker == t }) {
 			return fmt.Errorf("the task has already run a child with key %q: give each call its own Options.Key", key)
+		}
+		c = t.chooseChild(m.children[key], call)
+		if c == nil {
+			c = &child{key: key, nth: len(m.children[key])}
+			m.addChild(c)
 		}
 		c.taker = t
 		c.cancel = cancel
-		delete(m.unvisited, key)
+		delete(m.unvisited, c)
 		m.running.Add(1)
 		return nil
 	})
@@ -147,11 +172,6 @@ func (t *Task) leaveChild(c *child, err error) {
 // this call already has, the stored one, or a new one.
 func (t *Task) openChild(ctx context.Context, c *child, call *childCall) (err error) {
 	defer catch(&err) // Updates, routes and unmarshalers run here.
-	saved := t.run.session.thread.Saved()
-	call.input, err = newChildInput(call.graph.program, call.in.edit, saved)
-	if err != nil {
-		return err
-	}
 	continues, err := t.continuesChild(ctx, c, call)
 	if err != nil {
 		return err
@@ -233,12 +253,13 @@ func (t *Task) startChild(c *child, r *run, call *childCall) error {
 
 	t.mu().Lock()
 	c.id, c.name, c.input, c.run = childID, r.name, call.input, r
-	t.memo.startedChild = true
+	c.hasFailed = false
+	t.memo.diverged = true
 	t.mu().Unlock()
 	call.since = len(origin.TaskWrites)
 	call.fresh = true
 
-	parent.log.SaveNote(int(t.index), record.Note{Kind: record.Child, Key: call.key(), ID: childID, Data: []byte(r.name), Digest: call.input.digest})
+	parent.log.SaveNote(int(t.index), record.Note{Kind: record.Child, Key: c.key, N: c.nth, ID: childID, Data: []byte(r.name), Digest: call.input.digest})
 	r.commit(d, record.Input)
 	r.beginStep()
 	return thread.Sync()
@@ -292,8 +313,7 @@ func (t *Task) takeFailedChildren() []*run {
 		return nil
 	}
 	var runs []*run
-	for _, key := range slices.Sorted(maps.Keys(t.memo.children)) {
-		c := t.memo.children[key]
+	for _, c := range t.memo.sortedChildren() {
 		if c.lastCaller == t && c.taker == nil && c.run != nil {
 			c.taker = t
 			runs = append(runs, c.run)

@@ -7,9 +7,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
-	"github.com/deepgraph-go/deepgraph/graph/internal/program"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
@@ -28,25 +26,28 @@ type childInput struct {
 	digest []byte
 }
 
-func newChildInput(p *program.Program, edit editor.Edit, saved bool) (childInput, error) {
-	writes, err := planner.Arguments(p.Schema, saved, edit.Updates)
+// readInput sets call.input.
+func (call *childCall) readInput(saved bool) (err error) {
+	defer catch(&err) // Updates and marshalers run here.
+	p := call.graph.program
+	input := &call.input
+	input.writes, err = planner.Arguments(p.Schema, saved, call.in.edit.Updates)
 	if err != nil {
-		return childInput{}, err
+		return err
 	}
-	input := childInput{writes: writes}
-	for _, to := range edit.Targets {
+	for _, to := range call.in.edit.Targets {
 		resolved, err := planner.New(p.Outermost(), saved).Resolve(to, nil)
 		if err != nil {
-			return childInput{}, err
+			return err
 		}
 		if resolved.Node != nil {
 			input.targets = append(input.targets, resolved)
 		}
 	}
 	if saved {
-		input.digest = recorder.Digest(p.Schema, input.writes, input.targets)
+		input.digest, err = recorder.Digest(p.Schema, input.writes, input.targets)
 	}
-	return input, nil
+	return err
 }
 
 // channels returns the names of those that the input writes.
@@ -89,13 +90,36 @@ func sameWrite(a, b channel.Op) bool {
 	return reflect.DeepEqual(&renamed, second)
 }
 
+// sameName reports whether a call runs a graph of c's name. A subgraph goes by
+// the name of its node.
+func (t *Task) sameName(c *child, call *childCall) bool {
+	return c.name == call.name() || t.code.subgraph
+}
+
+// chooseChild returns the child, among those with a call's key, that has its name
+// and input. Failing that, it returns the first that this attempt has not run,
+// for the call to replace, or nil. The task must be locked.
+func (t *Task) chooseChild(children []*child, call *childCall) *child {
+	for _, c := range children {
+		if c.id != "" && t.sameName(c, call) && c.matches(call) {
+			return c
+		}
+	}
+	for _, c := range children {
+		if c.id == "" || c.lastCaller != t {
+			return c
+		}
+	}
+	return nil
+}
+
 // continuesChild reports whether a call continues c. If not, a new child takes
-// its key. It fails if that would lose a question or repeat an effect.
+// its place. It fails if that would lose a question or repeat an effect.
 func (t *Task) continuesChild(ctx context.Context, c *child, call *childCall) (bool, error) {
 	if c.id == "" {
 		return false, t.checkNotRenamed(ctx, call)
 	}
-	sameName := c.name == call.name() || t.code.subgraph // A subgraph goes by its node's name.
+	sameName := t.sameName(c, call)
 	if sameName && c.matches(call) {
 		return true, nil
 	}
@@ -103,8 +127,6 @@ func (t *Task) continuesChild(ctx context.Context, c *child, call *childCall) (b
 	switch {
 	case err != nil || replaceable:
 		return false, err
-	case c.lastCaller == t:
-		return false, fmt.Errorf("the task has already started another child with key %q: give each call its own Options.Key", call.key())
 	case !sameName:
 		return false, errChildRenamed(c.name, call.name())
 	}
@@ -152,11 +174,11 @@ func (t *Task) anyTaskBelow(ctx context.Context, childID string, test func(*reco
 func (t *Task) checkNotRenamed(ctx context.Context, call *childCall) error {
 	suspects := map[string]string{} // It has their keys by their ids.
 	t.mu().Lock()
-	for key, c := range t.memo.unvisited {
-		defaultKeys := call.opts.Key == "" && key == c.name
+	for c := range t.memo.unvisited {
+		defaultKeys := call.opts.Key == "" && c.key == c.name && c.key != call.key()
 		sameInput := len(call.input.writes) > 0 && c.input.digest != nil
 		if (defaultKeys || sameInput) && c.matches(call) {
-			suspects[c.id] = key
+			suspects[c.id] = c.key
 		}
 	}
 	t.mu().Unlock()
@@ -174,20 +196,20 @@ func (t *Task) checkNotRenamed(ctx context.Context, call *childCall) error {
 }
 
 // checkAnswersReached fails a closed attempt that would finish without having
-// invoked a child that has been answered, or another in its place. After an edit
-// of the state, skipping the child is taken to be meant.
+// invoked a child that has been answered. Skipping the child is taken to be meant
+// if the node has diverged, or the state was edited.
 func (t *Task) checkAnswersReached(ctx context.Context) error {
 	m := t.memo
-	if m == nil || m.startedChild || t.run.log.Head.Source == record.Update {
+	if m == nil || m.diverged || t.run.log.Head.Source == record.Update {
 		return nil
 	}
-	for key, c := range m.unvisited {
+	for c := range m.unvisited {
 		unused, err := t.anyTaskBelow(ctx, c.id, (*record.TaskState).HasUnusedAnswer)
 		if err != nil {
 			return err
 		}
 		if unused {
-			return fmt.Errorf("%w: child %q waits for an answer, and the node no longer runs it: restore the code, or abandon the work", ErrChanged, key)
+			return fmt.Errorf("%w: child %q waits for an answer, and the node no longer runs it: restore the code, or abandon the work", ErrChanged, c.key)
 		}
 	}
 	return nil

@@ -3,11 +3,14 @@ package graph_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // callsChild returns a plan whose one node runs *child with the level *input, and
@@ -79,6 +82,111 @@ func TestAChildThatStartedAnEffectIsNotReplaced(t *testing.T) {
 	fails(t, g, graph.Input{}, errBoom)
 	input, after = 2, nil
 	fails(t, g, graph.Resume(), graph.ErrChanged, "started an effect")
+}
+
+// fallsBack returns a graph whose node calls one child with level 1 and, if that
+// fails, with level 2. The child fails at level 1 while *refuses is set.
+func fallsBack(p plan, refuses *bool, second nodeFunc, after nodeFunc) *graph.Graph {
+	c := p.child("child")
+	c.does("begin", func(t *graph.Task) { trail.Append(t, fmt.Sprint("begin", level.Get(t))) })
+	c.node("work", func(ctx context.Context, t *graph.Task) error {
+		switch {
+		case level.Get(t) == 2:
+			return second(ctx, t)
+		case *refuses:
+			return errBoom
+		}
+		return nil
+	})
+	c.chain("begin", "work")
+	child := c.bare()
+	p.node("call", func(ctx context.Context, t *graph.Task) error {
+		_, err := child.Invoke(ctx, graph.With(level.Of(1)), graph.Options{})
+		if errors.Is(err, errBoom) {
+			_, err = child.Invoke(ctx, graph.With(level.Of(2)), graph.Options{})
+		}
+		if err != nil {
+			return err
+		}
+		return after(ctx, t)
+	})
+	p.chain("call")
+	return p.saved()
+}
+
+func TestChildrenUnderOneKeyEachKeepTheirProgress(t *testing.T) {
+	nothing := func(context.Context, *graph.Task) error { return nil }
+	for name, c := range map[string]struct {
+		second, after nodeFunc
+		stillRefuses  bool
+		want          string
+	}{
+		"the second asks":        {ask, nothing, true, "begin2 work=x"},
+		"the second is finished": {nothing, ask, true, "begin2 call=x"},
+		"the first recovers":     {ask, nothing, false, "begin1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPlan(t)
+			refuses := true
+			g := fallsBack(p, &refuses, c.second, c.after)
+			paused := invoke(t, g, graph.Input{})
+			refuses = c.stillRefuses
+			wantTrail(t, invoke(t, g, answering(paused, "x")), c.want)
+			equal(t, p.ran.get("begin"), 2)
+		})
+	}
+}
+
+// asksAbout returns a graph whose node gives a child that asks the input order.
+func asksAbout[T any](p plan, saver checkpoint.Saver, order T) *graph.Graph {
+	orders := state.Value[T]("order")
+	c := p.child("child", orders)
+	c.node("ask", ask)
+	c.chain("ask")
+	child := c.bare()
+	p = p.child("main")
+	p.node("call", func(ctx context.Context, _ *graph.Task) error {
+		_, err := child.Invoke(ctx, graph.With(orders.Of(order)), graph.Options{})
+		return err
+	})
+	p.chain("call")
+	return p.on(saver)
+}
+
+func TestAFieldThatIsAddedToAChildsInputIsNoChangeUntilItIsSet(t *testing.T) {
+	type oldLine struct{ Item string }
+	type oldOrder struct {
+		Lines  []oldLine
+		Counts map[string]int
+		Due    time.Time
+	}
+	type line struct {
+		Gift *bool
+		Name string `json:"Item"`
+	}
+	type order struct {
+		Due     time.Time
+		Address struct{ Street string }
+		Lines   []line
+		Counts  map[string]int
+	}
+	due := time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC)
+	p, saver := newPlan(t), new(checkpoint.Memory)
+	paused := invoke(t, asksAbout(p, saver, oldOrder{[]oldLine{{"tea"}}, map[string]int{"a": 0}, due}), graph.Input{})
+	same := func() order { return order{Due: due, Lines: []line{{Name: "tea"}}, Counts: map[string]int{"a": 0}} }
+
+	for _, change := range []func(*order){
+		func(o *order) { o.Address.Street = "High" },
+		func(o *order) { o.Lines[0].Gift = new(false) },
+		func(o *order) { o.Lines = append(o.Lines, line{}) },
+		func(o *order) { o.Counts = map[string]int{"b": 0} },
+		func(o *order) { o.Due = due.Add(time.Second) },
+	} {
+		other := same()
+		change(&other)
+		fails(t, asksAbout(p, saver, other), answering(paused, "x"), graph.ErrChanged, "other input")
+	}
+	wantTrail(t, invoke(t, asksAbout(p, saver, same()), answering(paused, "x")), "ask=x")
 }
 
 func TestAbandoningReachesUnfinishedChildren(t *testing.T) {

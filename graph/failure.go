@@ -25,6 +25,9 @@ func (r *run) resumable(err error) bool {
 	if IsOutage(err) || errors.Is(err, model.ErrAuth) || errors.Is(err, ErrChanged) {
 		return true
 	}
+	if _, ok := errors.AsType[*restoredFailure](err); ok {
+		return true
+	}
 	budget, ok := errors.AsType[*budgetError](err)
 	if !ok {
 		return false

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -19,19 +18,20 @@ type memo struct {
 
 	results map[string]result // results are those of durable steps, by key.
 
-	children map[string]*child // children are the child runs, by key.
-	running  sync.WaitGroup    // running counts the calls of children that are under way.
+	children map[string][]*child // children are the child runs, by key.
+	running  sync.WaitGroup      // running counts the calls of children that are under way.
 
-	// unvisited has the stored children that this call has yet to invoke, by key.
-	unvisited map[string]*child
+	// unvisited has the stored children that this call has yet to invoke.
+	unvisited map[*child]bool
 
-	// startedChild is set once this call has started a new child.
-	startedChild bool
+	// diverged is set once this call has given the node cause to take another path
+	// than before: it has started a new child, or finished one that had failed.
+	diverged bool
 
 	// effects lists those that the children, or runs below them, have started.
 	effects []childEffect
 
-	// failure is the error for the node's handler, once the node has failed for good.
+	// failure is the error for the node's handler, while that runs in the node's place.
 	failure error
 }
 
@@ -43,32 +43,58 @@ func restoreMemo(saved *record.TaskState) *memo {
 	if len(saved.Notes) == 0 {
 		return nil
 	}
-	m := &memo{results: map[string]result{}, children: map[string]*child{}}
+	m := &memo{results: map[string]result{}, unvisited: map[*child]bool{}}
 	answers := saved.Answers()
+	hasFailed := map[string]bool{}
 	for _, n := range saved.Notes {
 		switch n.Kind {
 		case record.Question:
 			m.questions = append(m.questions, &question{Note: n, answer: answers[n.ID]})
 		case record.Result:
 			m.results[n.Key] = result{data: n.Data, done: true}
-		case record.Child:
-			m.children[n.Key] = &child{id: n.ID, name: string(n.Data), input: childInput{digest: n.Digest}}
+		case record.ChildFailure:
+			hasFailed[n.ID] = true
 		case record.ChildEffect:
 			m.effects = append(m.effects, childEffect{child: n.ID, log: n.Key})
 		case record.Failure:
-			m.failure = errors.New(string(n.Data))
+			m.failure = restoreFailure(&n)
+		case record.FailureDropped:
+			m.failure = nil
 		}
 	}
-	m.unvisited = maps.Clone(m.children)
+	for _, n := range saved.Children() {
+		c := &child{key: n.Key, nth: n.N, id: n.ID, name: string(n.Data), hasFailed: hasFailed[n.ID]}
+		c.input.digest = n.Digest
+		m.addChild(c)
+		m.unvisited[c] = true
+	}
 	return m
+}
+
+func (m *memo) addChild(c *child) {
+	if m.children == nil {
+		m.children = map[string][]*child{}
+	}
+	m.children[c.key] = append(m.children[c.key], c)
+}
+
+// sortedChildren returns all the children, in the order of their keys.
+func (m *memo) sortedChildren() []*child {
+	var all []*child
+	for _, key := range slices.Sorted(maps.Keys(m.children)) {
+		all = append(all, m.children[key]...)
+	}
+	return all
 }
 
 // endAttempt ends the child runs that a closed attempt has left behind, which
 // would otherwise go on to write about a step that is over.
 func (m *memo) endAttempt(t *Task) {
-	for _, c := range m.children {
-		if c.cancel != nil {
-			c.cancel()
+	for _, children := range m.children {
+		for _, c := range children {
+			if c.cancel != nil {
+				c.cancel()
+			}
 		}
 	}
 	m.running.Wait()

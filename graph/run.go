@@ -32,6 +32,9 @@ type run struct {
 	// held is set while a breakpoint keeps the next step from starting.
 	held bool
 
+	// cancel cancels the tasks of the loop that is under way.
+	cancel context.CancelCauseFunc
+
 	finished []*planner.Outcome // finished is memory for [run.outcomes] to reuse.
 	locals   locals
 }
@@ -71,6 +74,8 @@ func (r *run) loop(ctx context.Context) (err error) {
 		ctx, end = r.trace(ctx, Span{Kind: SpanRun, Name: r.name})
 		defer func() { end(Outcome{Err: err}) }()
 	}
+	ctx, r.cancel = context.WithCancelCause(ctx)
+	defer r.cancel(nil)
 	ctx = model.WithMeter(ctx, r.countCall)
 	r.emitValues()
 	for steps := 0; len(r.tasks) > 0; steps++ {

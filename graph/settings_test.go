@@ -167,3 +167,24 @@ func TestAnOutageLetsTheStepFinishAndCostsNoCall(t *testing.T) {
 		p.wantRan("call:2 slow:1")
 	})
 }
+
+func TestAnEditStoresTheSettingsOfTheRunThatItBegins(t *testing.T) {
+	p := newPlan(t)
+	p.signs("a")
+	p.does("b", func(*graph.Task) {})
+	p.chain("a", "b")
+	g := p.saved()
+	invoke(t, g, graph.Input{}, graph.Options{Thread: "t", Principal: "ana", StepLimit: 9})
+
+	opts := graph.Options{Thread: "t", Principal: "bo", Context: tenant.Of(account{Tenant: "acme"}), Budget: graph.Budget{Calls: 3}}
+	_, err := g.UpdateAs(t.Context(), opts, "a")
+	noError(t, err)
+	_, err = g.Update(t.Context(), graph.Options{Thread: "t", Principal: "cy", Concurrency: 2}, level.Of(1))
+	noError(t, err)
+	_, err = g.Update(t.Context(), graph.Options{Thread: "t", Context: tenant.Of(account{Tenant: "other"})}, level.Of(2))
+	wantError(t, err, nil, "keeps the context")
+
+	done := invoke(t, g, graph.Resume(), graph.Options{Thread: "t", Principal: "di"})
+	equal(t, done.Run, graph.Run{Principal: "bo", Context: []byte(`{"tenant":"acme"}`), Budget: opts.Budget, Concurrency: 2})
+	equal(t, level.Get(done), 1)
+}

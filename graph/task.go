@@ -58,6 +58,7 @@ func (r *run) newTask(ctx context.Context, i int, outcome *planner.Outcome) *Tas
 		outcome: outcome,
 		memo:    r.tasks[i].memo,
 	}
+	outcome.View.Cancel = r.cancel
 	t.mu().View = &outcome.View
 	return t
 }

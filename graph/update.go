@@ -17,6 +17,9 @@ import (
 // If a step is part-way, the edit goes in before the writes of its finished
 // tasks. One that they would undo is refused with [ErrConflict].
 //
+// The limits and labels in opts are stored with the unfinished run, as by a resume.
+// If the edit gives a finished thread work, so are the principal and the context.
+//
 // At an older [Options.Checkpoint] it forks: the new checkpoint becomes the
 // newest, and [Resume] runs on from it. With [Options.Namespace] it edits a
 // child run, which must be a subgraph or be listed in [NodeOptions.Calls].
@@ -40,6 +43,9 @@ func (g *Graph) UpdateAs(ctx context.Context, opts Options, node string, updates
 func (g *Graph) update(ctx context.Context, opts *Options, as string, updates []state.Update) (*Snapshot, error) {
 	if g.config.Checkpointer == nil {
 		return nil, ErrNoCheckpointer
+	}
+	if err := cmp.Or(g.checkLimits(opts), opts.Context.err); err != nil {
+		return nil, err
 	}
 	s, err := openSession(ctx, g, opts)
 	if err != nil {
@@ -76,7 +82,28 @@ func (s *session) update(ctx context.Context, opts *Options, as string, edit edi
 		return err
 	}
 	path.Reopen(!path.Newest)
+	if opts.Namespace == "" {
+		if err := s.updateSettings(ctx, restored, opts); err != nil {
+			return err
+		}
+	}
 	return s.thread.Close()
+}
+
+// updateSettings stores what opts sets, for the run that an edit has left
+// unfinished. A run that the edit has begun belongs to the caller.
+func (s *session) updateSettings(ctx context.Context, edited *recorder.Restored, opts *Options) error {
+	if len(edited.Log.Plan.Tasks) == 0 {
+		return nil
+	}
+	runID := edited.Log.Head.Run
+	begun := runID > s.thread.Found.Seq
+	stored, err := s.restoreSettings(ctx, &run{session: s, graph: s.graph}, runID, edited.Stored, opts, begun)
+	if err != nil {
+		return err
+	}
+	s.saveSettings(runID, &stored)
+	return nil
 }
 
 // endStep is [editor.EndStep], with a run for the nodes' conflict hooks.

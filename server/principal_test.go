@@ -67,6 +67,30 @@ func TestARunKeepsItsContextPrincipalAndLimits(t *testing.T) {
 	})
 }
 
+func TestARunThatBeginsWithoutInputTakesTheContext(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		shop := newShop(t)
+		b := graph.New("flow", script, trail)
+		b.Node("first", func(context.Context, *graph.Task) error { return nil })
+		b.Node("sign", func(ctx context.Context, t *graph.Task) error {
+			given, err := graph.Context[struct{ Tone string }]().From(ctx)
+			trail.Overwrite(t, t.Principal(), given.Tone)
+			return err
+		})
+		b.Edge(graph.Start, "first")
+		b.Edge("first", "sign")
+		shop.compile(b)
+		s := shop.serve(queue.Config{}, server.Config{Authenticate: userHeader})
+		ada, bo := s.as("ada"), s.as("bo")
+
+		ada.finish(do("") + `,"context":{"tone":"dry"}`)
+		equal(t, "after a goto", bo.finish(`{"assistant_id":"flow","command":{"goto":"sign"},"context":{"tone":"wet"}`)["trail"], `["bo","wet"]`)
+		bo.ok("POST /threads/t/state", `{"as_node":"first","values":{}}`)
+		equal(t, "after an update", ada.finish(`{"assistant_id":"flow","context":{"tone":"warm"}`)["trail"], `["ada","warm"]`)
+	})
+}
+
 func TestAContextThatIsTooLargeIsRefused(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
 		s.refuses(422, "POST /threads/t/runs", do("")+`,"context":{"a":"`+strings.Repeat("x", 1<<20)+`"}}`, "1 MiB")

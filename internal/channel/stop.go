@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"log/slog"
 	"reflect"
 	"runtime"
 	"strings"
@@ -14,10 +15,15 @@ func (s Stop) Error() string { return s.Err.Error() }
 
 // stop unwinds the caller with a Stop. On a goroutine that a node started,
 // nothing would recover the panic and the process would end, so there it ends
-// only the goroutine.
-func stop(err error) {
+// only the goroutine. The node may be waiting for that, so it is cancelled, and
+// the cause is logged in case it does not watch its context.
+func (v *View) stop(err error) {
 	if underEngine() {
 		panic(Stop{err})
+	}
+	slog.Error("deepgraph: a goroutine was stopped at a read", "error", err)
+	if v.Cancel != nil {
+		v.Cancel(err)
 	}
 	runtime.Goexit()
 }

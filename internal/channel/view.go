@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"context"
 	"fmt"
 	"slices"
 )
@@ -28,6 +29,9 @@ func Write(w Writer, c Handle, verb Verb, key string, val any) {
 // channel, so the view remembers the first. A read that fails also stops its
 // caller. A View is not safe for concurrent use; see [Guard].
 type View struct {
+	// Cancel, if set, cancels the work of the view's writer.
+	Cancel context.CancelCauseFunc
+
 	schema *Schema
 	base   []any // base is the state, which the view never changes.
 	args   []Op  // args replace their channels, for reading only.
@@ -75,7 +79,7 @@ func (v *View) read(d *Def) any {
 	slot, err := v.schema.Slot(d)
 	if err != nil {
 		v.Fail(err)
-		stop(err)
+		v.stop(err)
 	}
 	return v.load(slot)
 }

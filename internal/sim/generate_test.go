@@ -39,6 +39,7 @@ type nodePlan struct {
 	name    string
 	kind    nodeKind
 	retries bool
+	handles bool // It has an error handler, which passes on each error.
 	flow    *flowPlan
 	agent   *agentPlan
 }
@@ -174,6 +175,7 @@ func (g *generator) node(depth int, first bool) *nodePlan {
 	}
 	n := &nodePlan{kind: pick(g.dice, kinds...), retries: g.chance(20)}
 	n.name = g.name(string(n.kind))
+	n.handles = n.kind == modelNode && g.chance(50)
 	switch n.kind {
 	case childNode, subgraphNode:
 		n.flow = g.flow(depth + 1)

@@ -24,7 +24,7 @@ var mustHappen = []string{
 	"request: accepted", "request: waits behind a pause", "request: stopped", "request: over budget", "request: over a cost cap",
 	"request: refused answer", "request: refused input", "request: refused context", "request: refused by changed code",
 	"operator: prune", "operator: rollback", "operator: refused rollback", "operator: deploy",
-	"breakpoint",
+	"breakpoint", "error handler",
 }
 
 // A survey adds up the ledgers of many histories.

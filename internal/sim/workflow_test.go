@@ -88,6 +88,12 @@ func (p *process) addNode(b *graph.Builder, n *nodePlan) {
 	if n.retries {
 		opts.Retry = graph.Retry{Attempts: 2, Initial: time.Millisecond, NoJitter: true}
 	}
+	if n.handles {
+		opts.OnError = func(_ context.Context, _ *graph.Task, err error) error {
+			p.ledger.count("error handler")
+			return err
+		}
+	}
 	add := func(name string, fn nodeFunc) {
 		b.Node(name, func(ctx context.Context, t *graph.Task) error {
 			job := currentJob.Get(t)

@@ -132,19 +132,24 @@ func (s *TaskState) LatestAnswers() []string {
 	return ids
 }
 
-// Children returns the notes of the task's child runs: the latest for each key.
+// Children returns the notes of the task's child runs, without those that
+// others have replaced.
 func (s *TaskState) Children() []Note {
+	type place struct {
+		key string
+		n   int
+	}
 	var children []Note
-	places := map[string]int{}
+	indexes := map[place]int{}
 	for _, n := range s.Notes {
 		if n.Kind != Child {
 			continue
 		}
-		if i, ok := places[n.Key]; ok {
+		if i, ok := indexes[place{n.Key, n.N}]; ok {
 			children[i] = n
 			continue
 		}
-		places[n.Key] = len(children)
+		indexes[place{n.Key, n.N}] = len(children)
 		children = append(children, n)
 	}
 	return children

@@ -176,10 +176,12 @@ const (
 	Result
 
 	// Child has a child run's Key and ID, its name in Data, and the Digest of
-	// its input. It replaces an earlier child with that key.
+	// its input. N is its place among the children with that key. It replaces an
+	// earlier child in that place.
 	Child
 
-	// Failure has in Data the error that the node's handler is to get.
+	// Failure has in Data the text of the error that the node's handler is to
+	// get. If a resume could get past that error, Key names its cause.
 	Failure
 
 	// Effect is the only note of a record in an effect's own log. It has the
@@ -192,6 +194,12 @@ const (
 	// ChildEffect says that the child with its ID, or a run below that, has
 	// started the effect whose log is Key.
 	ChildEffect
+
+	// ChildFailure says that the child with its ID has failed at least once.
+	ChildFailure
+
+	// FailureDropped takes back a Failure, so that the node runs again.
+	FailureDropped
 )
 
 // A Run record holds the settings of a run, as JSON. It replaces any earlier

@@ -1,11 +1,6 @@
 package recorder
 
 import (
-	"bytes"
-	"cmp"
-	"crypto/sha256"
-	"fmt"
-	"io"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
@@ -66,7 +61,7 @@ func (l *Log) inheritChannel(d *planner.Draft, slot int32, from *Origin) error {
 	if scope.Shares(slot) {
 		up := scope.Up[slot]
 		args := writesTo(from.TaskArgs, up)
-		writes = append(args, writesTo(from.TaskWrites, up)...)
+		writes = slices.Concat(args, writesTo(from.TaskWrites, up))
 		if parent.Plan.Values[up] != nil && len(args) == 0 {
 			l.inherited = append(l.inherited, channel.Change{Channel: def.Name, Kind: def.Kind, Access: def.Access, Verb: channel.Inherit})
 			l.size.measured = parent.size.measured
@@ -102,33 +97,4 @@ func writesTo(ops []channel.Op, slot int32) []channel.Op {
 		}
 	}
 	return writes
-}
-
-// Digest identifies a child's input, given as sealed writes, across restarts.
-// It leaves out what differs between two calls that mean the same: the ids of
-// messages, and the order of a map's keys.
-func Digest(schema *channel.Schema, input []channel.Op, targets []planner.Target) []byte {
-	hash := sha256.New()
-	digestWrites(hash, schema.Changes(input))
-	for _, to := range storedTargets(schema, targets) {
-		fmt.Fprintf(hash, "%q %t\n", to.Node, to.Send)
-		digestWrites(hash, to.Args)
-	}
-	return hash.Sum(nil)[:16]
-}
-
-func digestWrites(hash io.Writer, changes []channel.Change) {
-	for i, c := range changes {
-		if c.Kind == channel.Messages {
-			changes[i].Key = ""
-			_, changes[i].Data, _ = bytes.Cut(c.Data, []byte(`,"role":`))
-		}
-	}
-	slices.SortStableFunc(changes, func(a, b channel.Change) int {
-		return cmp.Or(cmp.Compare(a.Channel, b.Channel), cmp.Compare(a.Key, b.Key))
-	})
-	for _, c := range changes {
-		fmt.Fprintf(hash, "%q %d %q %d\n", c.Channel, c.Verb, c.Key, len(c.Data))
-		_, _ = hash.Write(c.Data) // A hash never fails.
-	}
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -53,8 +54,9 @@ func contextOf(req *wire.RunRequest) (graph.ContextValue, error) {
 }
 
 // planContinuation completes a request to the queue that resumes or replays a run. Front ends
-// send their context with every request, but the run keeps the one that it has.
-func (s *server) planContinuation(ctx context.Context, queued *queue.Request, values *decoder, c *wire.Command) error {
+// send their context with every request, but a run that has begun keeps the one that it has.
+func (s *server) planContinuation(ctx context.Context, queued *queue.Request, values *decoder, req *wire.RunRequest) error {
+	c := cmp.Or(req.Command, &wire.Command{})
 	updates, err := values.decode(ctx, "command.update", c.Update)
 	if err != nil {
 		return err
@@ -83,19 +85,41 @@ func (s *server) planContinuation(ctx context.Context, queued *queue.Request, va
 	answering := !wire.Absent(c.Resume)
 	past := at.Checkpoint != 0 && (newest == nil || newest.Checkpoint != at.Checkpoint)
 	var answers []graph.Answer
+	from := newest
 	switch {
 	case answering && past:
 		return web.Refuse(http.StatusConflict, "the thread has moved on from that checkpoint, so its interrupts cannot be answered")
 	case answering:
 		answers, err = s.answersOf(ctx, t, newest, c.Resume, at.Checkpoint != 0)
 	case past:
-		queued.Input = graph.Replay().With(updates...).And(targets...)
-		_, err = t.StateAt(ctx, at.Namespace, at.Checkpoint)
-		return err
+		from, err = t.StateAt(ctx, at.Namespace, at.Checkpoint)
 	case newest == nil && len(t.Open) == 0:
 		return web.Invalid("thread %q has never run, so there is nothing to continue: give it input", at.Thread)
+	}
+	if err != nil {
+		return err
+	}
+	if !answering && at.Namespace == "" && beginsRun(from, targets) {
+		at.Context, err = contextOf(req)
+	}
+	if past {
+		queued.Input = graph.Replay().With(updates...).And(targets...)
+		return err
 	}
 	queued.Input = graph.Resume(answers...).With(updates...).And(targets...)
 	at.Namespace, at.Checkpoint = "", 0
 	return err
+}
+
+// beginsRun reports whether going on from a state, which may be nil, is the start
+// of a run: the state is finished and gets targets, or its work comes from an edit
+// and belongs to no one yet.
+func beginsRun(from *graph.Snapshot, targets []graph.Target) bool {
+	switch {
+	case from == nil:
+		return false
+	case len(from.Tasks) == 0:
+		return len(targets) > 0
+	}
+	return from.Source == graph.SourceUpdate && from.Run.Principal == "" && from.Run.Context == nil
 }

@@ -126,7 +126,7 @@ func (s *server) plan(ctx context.Context, thread string, stateless bool, req *w
 	if req.Input != nil && wire.Absent(command.Resume) && wire.Absent(command.Update) && wire.Absent(command.Goto) {
 		err = s.planStart(ctx, &queued, values, req)
 	} else {
-		err = s.planContinuation(ctx, &queued, values, command)
+		err = s.planContinuation(ctx, &queued, values, req)
 	}
 	return queued, err
 }
