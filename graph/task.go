@@ -66,8 +66,12 @@ func (r *run) newTask(ctx context.Context, i int, outcome *planner.Outcome) *Tas
 // mu returns the lock of the task, its outcome and its memo.
 func (t *Task) mu() *channel.Guard { return channel.GuardOf(&t.port) }
 
-// close takes the task's outcome away from it.
+// close takes the task's outcome away from it. Only the goroutine that made the
+// task may call it, so that one can read the field without the lock.
 func (t *Task) close() {
+	if t.outcome == nil {
+		return
+	}
 	t.mu().Lock()
 	defer t.mu().Unlock()
 	t.outcome = nil

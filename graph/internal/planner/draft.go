@@ -46,8 +46,13 @@ type Draft struct {
 // the plan's previous draft.
 func (p *Plan) Draft(outcomes []*Outcome) *Draft {
 	p.spare = append(p.spare[:0], p.Values...)
-	p.draft = Draft{plan: p, Outcomes: outcomes, Before: p.Values, Values: p.spare}
-	return &p.draft
+	d := &p.draft
+	*d = Draft{}
+	d.plan = p
+	d.Outcomes = outcomes
+	d.Before = p.Values
+	d.Values = p.spare
+	return d
 }
 
 // Merge applies the outcomes' writes in order. Resolve settles their conflicts.

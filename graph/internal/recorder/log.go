@@ -63,7 +63,10 @@ func (t *Thread) NewLog(namespace string, plan *planner.Plan) *Log {
 func (l *Log) Commit(d *planner.Draft, source record.Source, breakpoint func() bool) (held bool) {
 	l.Plan.Advance(d)
 	held = breakpoint != nil && breakpoint()
-	l.Head = Checkpoint{Parent: l.Head.Seq, Salt: rand.Uint64(), Step: l.Head.Step + 1, Source: source, Run: l.Head.Run}
+	l.Head.Parent = l.Head.Seq
+	l.Head.Salt = rand.Uint64()
+	l.Head.Step++
+	l.Head.Source = source
 	if !l.thread.Saved() {
 		return held
 	}
