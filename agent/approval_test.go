@@ -219,6 +219,28 @@ func TestWhatTheReviewerSawIsWhatRuns(t *testing.T) {
 	}
 }
 
+func TestADefaultAddsNothingToWhatWasApproved(t *testing.T) {
+	type purge struct {
+		Table string `json:"table,omitempty"`
+		All   bool   `json:"all,omitempty" jsonschema:"default=true"`
+	}
+	var ran []purge
+	run := tool.New("purge", "", func(_ context.Context, in purge) (string, error) {
+		ran = append(ran, in)
+		return "ok", nil
+	})
+	g := build(t, agent.Config{
+		Model: calling(call("a", "purge", `{}`), call("b", "purge", `{"all":true}`)), Tools: []tool.Tool{run},
+		InterruptOn: agent.Gate("purge"), Checkpointer: new(checkpoint.Memory),
+	})
+	pending := agent.Approvals(invoke(t, g, agent.Ask("go"), thread))
+	invoke(t, g, graph.Resume(pending[0].Approve()), thread)
+	invoke(t, g, graph.Resume(pending[1].Edit([]byte(`{"table":"logs"}`))), thread)
+	if want := []purge{{}, {Table: "logs"}}; string(pending[0].Args) != `{}` || !slices.Equal(ran, want) {
+		t.Errorf("showed %s and ran %+v, want %+v", pending[0].Args, ran, want)
+	}
+}
+
 func TestRejectionOutlivesItsGate(t *testing.T) {
 	var r recorder
 	config, m := gated(&r)

@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
 	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
@@ -19,16 +17,14 @@ import (
 // that would change what the writer meant:
 //
 //   - 3.0 and 1e3 are integers.
-//   - A property that is left out gets the schema's default.
 //   - In an any, an integer too long for a float64 is a [json.Number].
+//
+// It applies no default, because a value must hold only what a reviewer of data saw.
 func Decode[T any](s *Schema, data []byte) (T, error) {
 	var zero T
 	value, err := s.parseValid(data)
 	if err != nil {
 		return zero, err
-	}
-	if fillDefaults(s.compiled, value) {
-		data = marshal(value)
 	}
 	exact := hasLongInteger(value)
 	v, err := unmarshal[T](data, exact)
@@ -62,45 +58,6 @@ func unmarshal[T any](data []byte, exact bool) (T, error) {
 	}
 	restoreFloats(reflect.ValueOf(&v).Elem())
 	return v, nil
-}
-
-// fillDefaults adds to the objects in value the defaults of the properties that
-// they lack, and reports whether it added any. It follows the keywords that
-// derived schemas use. A default that its own schema refuses is only a hint.
-func fillDefaults(s *jsonschema.Schema, value any) (filled bool) {
-	if s == nil {
-		return false
-	}
-	fill := func(s *jsonschema.Schema, value any) {
-		filled = fillDefaults(s, value) || filled
-	}
-	fill(s.Ref, value)
-	for _, alternative := range s.AnyOf {
-		fill(alternative.Ref, value) // This is a recursive type that may be null.
-	}
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			fill(s.Items2020, item)
-		}
-	case object:
-		others, _ := s.AdditionalProperties.(*jsonschema.Schema)
-		for name, member := range value {
-			fill(s.Properties[name], member)
-			fill(others, member)
-			for _, patterned := range s.PatternProperties {
-				fill(patterned, member)
-			}
-		}
-		for name, property := range s.Properties {
-			_, given := value[name]
-			if !given && property.Default != nil && property.Validate(*property.Default) == nil {
-				value[name] = *property.Default
-				filled = true
-			}
-		}
-	}
-	return filled
 }
 
 // withPlainIntegers returns a copy of value with 3.0 written as 3, and 1e3 as 1000.
