@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
+	"sync"
 
 	"github.com/deepgraph-go/deepgraph/internal/id"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -26,10 +28,11 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 		return reply, err
 	}
 	info := m.Info()
+	bill := &bill{run: r}
 	if t.Traced() {
 		var end func(Outcome)
 		ctx, end = t.Trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info, Request: new(req)})
-		defer func() { end(Outcome{Err: err, Message: new(reply)}) }()
+		defer func() { end(Outcome{Err: err, Message: new(reply), Usage: bill.total()}) }()
 	}
 
 	messageID := id.New()
@@ -37,27 +40,67 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 	if r.events.wants(EventToken) && ctx.Value(muteKey{}) == nil {
 		emit = func(d model.Delta) { t.emit(&Event{Kind: EventToken, MessageID: messageID, Delta: d}) }
 	}
-	reply, err = m.Generate(model.WithMeter(ctx, r.countDiscarded), req, emit)
+	reply, err = m.Generate(model.WithMeter(ctx, bill.addDiscarded), req, emit)
 
 	unserved := IsOutage(err) || errors.Is(err, model.ErrAuth)
 	if unserved && reply.Usage == (model.Usage{}) {
 		ledger.refund(r)
 	} else {
-		ledger.spend(r, cmp.Or(reply.Model, info.String()), Usage{Usage: reply.Usage, Calls: 1}, 1)
+		bill.add(cmp.Or(reply.Model, info.String()), Usage{Usage: reply.Usage, Calls: 1})
 	}
 	reply.ID = messageID
 	reply.Role = model.RoleAssistant
 	return reply, err
 }
 
-// countDiscarded is the meter inside Generate, for attempts that gave no reply.
-func (r *run) countDiscarded(name string, u model.Usage) {
-	r.session.ledger.spend(r, name, Usage{Usage: u}, 0)
+// A bill is what one call of [Task.Generate] has been charged. It is safe for
+// concurrent use, since a model may report from several goroutines.
+type bill struct {
+	run *run
+
+	mu  sync.Mutex
+	sum Usage
 }
 
-// countCall is the meter of a node, for calls that do not go through Generate.
-func (r *run) countCall(name string, u model.Usage) {
-	r.session.ledger.spend(r, name, Usage{Usage: u, Calls: 1}, 0)
+// add charges for what the named model used. Any call in u was already admitted.
+func (b *bill) add(name string, u Usage) {
+	charged := b.run.session.ledger.spend(b.run, name, u, u.Calls)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sum = b.sum.Add(charged)
+}
+
+// addDiscarded is the meter inside Generate, for attempts that gave no reply.
+func (b *bill) addDiscarded(name string, u model.Usage) { b.add(name, Usage{Usage: u}) }
+
+func (b *bill) total() Usage {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.sum
+}
+
+// withMeter returns the context of the run's nodes, which counts the calls that
+// do not go through Generate. Such a call is known only once it has ended, so
+// its span has no duration.
+func (r *run) withMeter(ctx context.Context) context.Context {
+	return model.WithMeter(ctx, func(name string, u model.Usage) {
+		charged := r.session.ledger.spend(r, name, Usage{Usage: u, Calls: 1}, 0)
+		if r.session.tracer == nil {
+			return
+		}
+		info := infoOf(name)
+		_, end := r.trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info})
+		end(Outcome{Usage: charged})
+	})
+}
+
+// infoOf splits a model's "provider:name".
+func infoOf(name string) model.Info {
+	provider, rest, ok := strings.Cut(name, ":")
+	if !ok {
+		return model.Info{Name: name}
+	}
+	return model.Info{Provider: provider, Name: rest}
 }
 
 type muteKey struct{}

@@ -90,15 +90,17 @@ func (l *ledger) refund(r *run) {
 	l.addLocked(r, Usage{Calls: -1})
 }
 
-// spend counts what the named model used for r. Admitted is how many of its
-// calls admit has already counted.
-func (l *ledger) spend(r *run, name string, u Usage, admitted int64) {
+// spend counts what the named model used for r, and returns it with its cost.
+// Admitted is how many of its calls admit has already counted.
+func (l *ledger) spend(r *run, name string, u Usage, admitted int64) Usage {
 	u.Cost = r.prices[name].Cost(u.Usage)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.books.Models.add(name, u)
-	u.Calls -= admitted
-	l.addLocked(r, u)
+	rest := u
+	rest.Calls -= admitted
+	l.addLocked(r, rest)
+	return u
 }
 
 func (l *ledger) addLocked(r *run, u Usage) {

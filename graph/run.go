@@ -8,7 +8,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
-	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // A run schedules one graph's work in one call: the outermost graph's, or a
@@ -76,7 +75,7 @@ func (r *run) loop(ctx context.Context) (err error) {
 	}
 	ctx, r.cancel = context.WithCancelCause(ctx)
 	defer r.cancel(nil)
-	ctx = model.WithMeter(ctx, r.countCall)
+	ctx = r.withMeter(ctx)
 	r.emitValues()
 	for steps := 0; len(r.tasks) > 0; steps++ {
 		if err := r.checkNextStep(ctx, steps); err != nil {

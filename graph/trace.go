@@ -26,7 +26,7 @@ type SpanKind string
 const (
 	SpanRun   SpanKind = "run"   // one call of a graph, outermost or child
 	SpanTask  SpanKind = "task"  // a task, with its retries
-	SpanModel SpanKind = "model" // a call of [Task.Generate]
+	SpanModel SpanKind = "model" // a call of [Task.Generate], or one given to [model.Report]
 )
 
 // A Span describes some work. A tracer must not change what it points to.
@@ -39,7 +39,7 @@ type Span struct {
 	Labels            map[string]string
 
 	Model   model.Info     // for a model call
-	Request *model.Request // likewise
+	Request *model.Request // for a model call, unless it was only reported
 	Call    *model.Call    // for work that a model asked for
 }
 
@@ -47,6 +47,10 @@ type Span struct {
 type Outcome struct {
 	Err     error          // ErrPaused and ErrDrained are not failures
 	Message *model.Message // what it produced, if anything
+
+	// Usage is what a model call was charged, with its cost and its discarded
+	// attempts. Other spans have none, so a sum over all spans counts each call once.
+	Usage Usage
 }
 
 // Traced reports whether the run has a [Tracer].

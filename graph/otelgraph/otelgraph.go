@@ -37,6 +37,7 @@ type Config struct {
 
 // The attributes that the conventions have no name for.
 const (
+	costKey      = attribute.Key("deepgraph.usage.cost")
 	nodeKey      = attribute.Key("deepgraph.node")
 	namespaceKey = attribute.Key("deepgraph.namespace")
 	stoppedKey   = attribute.Key("deepgraph.stopped")
@@ -65,7 +66,7 @@ type run struct {
 	owner owner
 
 	mu     sync.Mutex
-	usage  model.Usage
+	usage  graph.Usage
 	latest responder // latest is the model that answered last.
 	mixed  bool      // mixed is set once two different models have answered.
 }
@@ -91,21 +92,23 @@ func (t *tracer) Start(ctx context.Context, s graph.Span) (context.Context, func
 	}
 	return ctx, func(o graph.Outcome) {
 		defer span.End()
-		// A call that failed may still have been answered in part, and paid for.
-		answered := s.Kind == graph.SpanModel && o.Message != nil && (o.Err == nil || o.Message.Usage != model.Usage{})
-		if answered && r != nil {
-			r.spend(responderOf(s, o.Message), o.Message.Usage)
+		answerer, answered := responderOf(s, o)
+		if r != nil {
+			r.spend(o.Usage)
+			if answered {
+				r.noteAnswer(answerer)
+			}
 		}
 		if !span.IsRecording() {
 			return
 		}
+		span.SetAttributes(usage(o.Usage)...)
 		switch {
 		case s.Kind == graph.SpanRun:
 			span.SetAttributes(r.spent()...)
 		case answered:
-			span.SetAttributes(responderOf(s, o.Message).attributes()...)
-			span.SetAttributes(usage(o.Message.Usage)...)
-			if o.Err == nil {
+			span.SetAttributes(answerer.attributes()...)
+			if o.Err == nil && o.Message != nil {
 				span.SetAttributes(semconv.GenAIResponseFinishReasons(finishReason(o.Message)))
 			}
 		}
@@ -173,14 +176,19 @@ func providerName(provider string) string {
 	return provider
 }
 
-// responderOf returns the model that wrote a reply. After a fallback, that is
-// not the one that the span asked for.
-func responderOf(s graph.Span, reply *model.Message) responder {
+// responderOf returns the model that answered a call, if one did. After a
+// fallback, that is not the one that the span asked for.
+func responderOf(s graph.Span, o graph.Outcome) (responder, bool) {
+	reply := cmp.Or(o.Message, new(model.Message))
+	// A call that failed may still have been answered in part.
+	if s.Kind != graph.SpanModel || o.Err != nil && reply.Usage == (model.Usage{}) {
+		return responder{}, false
+	}
 	provider, name, ok := strings.Cut(reply.Model, ":")
 	if !ok {
-		return responder{providerName(s.Model.Provider), cmp.Or(reply.Model, s.Model.Name)}
+		return responder{providerName(s.Model.Provider), cmp.Or(reply.Model, s.Model.Name)}, true
 	}
-	return responder{providerName(provider), name}
+	return responder{providerName(provider), name}, true
 }
 
 // attributes leaves out what is not known.
@@ -204,19 +212,24 @@ func finishReason(reply *model.Message) string {
 	return "stop"
 }
 
-// spend adds a model's reply to the run's total.
-func (r *run) spend(by responder, u model.Usage) {
+// spend adds a model call's usage to the run's total.
+func (r *run) spend(u graph.Usage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.usage = r.usage.Add(u)
+}
+
+// noteAnswer records that a model has answered in the run.
+func (r *run) noteAnswer(by responder) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.latest != (responder{}) && r.latest != by {
 		r.mixed = true
 	}
 	r.latest = by
 }
 
-// spent returns the run's total. It names a model only if all of the total is
-// that model's.
+// spent returns the run's total. It names a model only if no other has answered.
 func (r *run) spent() []attribute.KeyValue {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -227,9 +240,12 @@ func (r *run) spent() []attribute.KeyValue {
 	return append(usage(r.usage), by.attributes()...)
 }
 
-// usage returns the counts of tokens. It leaves out a zero, which may only mean
-// that the provider did not report that count.
-func usage(u model.Usage) (attrs []attribute.KeyValue) {
+// usage returns the cost and the counts of tokens. It leaves out a zero, which
+// may only mean that the model has no price or did not report that count.
+func usage(u graph.Usage) (attrs []attribute.KeyValue) {
+	if u.Cost != 0 {
+		attrs = append(attrs, costKey.Float64(u.Cost))
+	}
 	for _, a := range [...]attribute.KeyValue{
 		semconv.GenAIUsageInputTokensKey.Int64(u.Input),
 		semconv.GenAIUsageOutputTokensKey.Int64(u.Output),

@@ -165,6 +165,41 @@ func TestSpansNameTheModelThatAnswered(t *testing.T) {
 	}
 }
 
+func TestSpansHaveWhatWasCharged(t *testing.T) {
+	m := modeltest.Func(func(ctx context.Context, req model.Request) (model.Message, error) {
+		model.Report(ctx, "openai:first", model.Usage{Input: 1e6})
+		if req.System == "fail" {
+			return model.Message{}, model.ErrUnavailable
+		}
+		reply := model.Assistant("Hello.")
+		reply.Model = "openai:spare"
+		reply.Usage = model.Usage{Input: 2e6}
+		return reply, nil
+	})
+	b := graph.New("g")
+	b.Node("ask", func(ctx context.Context, task *graph.Task) error {
+		for _, name := range []string{"answer", "fail"} {
+			m.SetInfo(model.Info{Provider: "openai", Name: name})
+			_, _ = task.Generate(ctx, m, model.Request{System: name, Messages: []model.Message{model.User("Hi.")}})
+		}
+		model.Report(ctx, "ollama:chain:8b", model.Usage{Input: 4e6})
+		return nil
+	})
+	b.Edge(graph.Start, "ask")
+	prices := map[string]model.Price{"openai:first": {Input: 0.5}, "openai:spare": {Input: 3}, "ollama:chain:8b": {Input: 10}}
+	r := record(true)
+	snap := must(must(b.Compile(graph.Config{Prices: prices})).Invoke(t.Context(), graph.Input{}, graph.Options{Tracer: r.tracer}))
+
+	const tokens, cost = "gen_ai.usage.input_tokens", "deepgraph.usage.cost"
+	r.want(t, "chat answer", "", map[string]string{tokens: "3000000", cost: "6.5"})
+	r.want(t, "chat fail", "", map[string]string{tokens: "1000000", cost: "0.5", "gen_ai.response.model": ""})
+	r.want(t, "chat chain:8b", "", map[string]string{tokens: "4000000", cost: "40", "gen_ai.provider.name": "ollama"})
+	r.want(t, "invoke_workflow g", "", map[string]string{tokens: "8000000", cost: "47"})
+	if total := snap.Usage.Total(); total.Input != 8e6 || total.Cost != 47 {
+		t.Errorf("the run was charged %+v", total)
+	}
+}
+
 func TestParallelSubagents(t *testing.T) {
 	r := record(false)
 	var both sync.WaitGroup
