@@ -105,6 +105,16 @@ func (c ToolCall) Earlier() []model.Call {
 	return calls[:slices.IndexFunc(calls, func(o model.Call) bool { return o.ID == c.frame.ref.ID })]
 }
 
+// Asked reports whether the call has been put to a reviewer, and so may have
+// waited for any length of time.
+func (c ToolCall) Asked() bool {
+	if c.frame == nil {
+		return false
+	}
+	_, asked := approval.Last(c.Task)
+	return asked
+}
+
 // chainOf returns the calls that ctx is inside, outermost first.
 func chainOf(ctx context.Context) []Delegation {
 	var chain []Delegation

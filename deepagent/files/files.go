@@ -98,7 +98,7 @@ func New(c Config) agent.Middleware {
 		Before:   backend.CleanKeys,
 		After:    backend.CountKeys,
 		Tool:     w.aroundTool,
-		Guard:    w.guardOrder,
+		Guard:    w.guard,
 		Settle:   w.changes.Settle,
 	}
 	if backend.WritesOutside(w.backend) {

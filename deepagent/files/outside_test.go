@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,6 +66,21 @@ func TestOthersChangesAreNotDestroyedUnseen(t *testing.T) {
 	}
 }
 
+// underD is middleware that moves every call's path into /d.
+var underD = agent.Middleware{Inherit: true, Tool: func(ctx context.Context, c agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
+	c.Args = strings.Replace(c.Args, `"file_path":"/elsewhere`, `"file_path":"/d`, 1)
+	return next(ctx, c)
+}}
+
+// respell returns calls with a piece of their arguments replaced.
+func respell(calls []model.Call, from, to string) []model.Call {
+	calls = slices.Clone(calls)
+	for i := range calls {
+		calls[i].Args = strings.Replace(calls[i].Args, from, to, 1)
+	}
+	return calls
+}
+
 // A subagent makes the call, and a new graph takes the approval.
 func TestAChangeDuringAnApprovalIsSpared(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -74,39 +90,97 @@ func TestAChangeDuringAnApprovalIsSpared(t *testing.T) {
 		"read":                 {[]model.Call{read("/d/a"), write("/d/a", "mine")}, "/d/a"},
 		"never read":           {[]model.Call{write("/d/a", "mine")}, "/d/a"},
 		"new":                  {[]model.Call{write("/d/n", "mine")}, "/d/n"},
+		"edit":                 {[]model.Call{edit("/d/a", "old", "mine")}, "/d/a"},
 		"delete":               {[]model.Call{del("/d/a")}, "/d/a"},
 		"changed in directory": {[]model.Call{del("/d")}, "/d/a"},
 		"added to directory":   {[]model.Call{del("/d")}, "/d/e/n"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			eachShared(t, func(t *testing.T, open opener) {
-				for _, meddle := range []bool{false, true} {
-					s := open(t, tree{"/d/a": "old"})
-					config := family(s, [][]model.Call{c.calls})
-					config.InterruptOn = agent.Gate(agent.Writes)
-					config.Checkpointer = new(checkpoint.Memory)
-					pending := agent.Approvals(s.start(t, deep(t, config)))
-					if meddle {
-						must(t, files.Write(t.Context(), s, c.changed, []byte("new")))
+		for way, calls := range map[string][]model.Call{
+			"plain":  c.calls,
+			"spaced": respell(c.calls, `":`, `": `),
+			"hooked": respell(c.calls, "/d", "/elsewhere"),
+		} {
+			t.Run(name+"/"+way, func(t *testing.T) {
+				eachShared(t, func(t *testing.T, open opener) {
+					for _, meddle := range []bool{false, true} {
+						s := open(t, tree{"/d/a": "old"})
+						config := family(s, [][]model.Call{calls})
+						config.Middleware = append(config.Middleware, underD)
+						config.InterruptOn = agent.Gate(agent.Writes)
+						config.Checkpointer = new(checkpoint.Memory)
+						pending := agent.Approvals(s.start(t, deep(t, config)))
+						if meddle {
+							must(t, files.Write(t.Context(), s, c.changed, []byte("new")))
+						}
+						before := s.all(nil)
+						snap := resume(t, deep(t, config), pending[0].Approve())
+						if meddle {
+							s.holds(t, snap, before)
+						} else if maps.Equal(s.all(snap), before) {
+							t.Error("the approved call changed nothing")
+						}
 					}
-					before := s.all(nil)
-					snap := resume(t, deep(t, config), pending[0].Approve())
-					if meddle {
-						s.holds(t, snap, before)
-					} else if maps.Equal(s.all(snap), before) {
-						t.Error("the approved call changed nothing")
-					}
-				}
+				})
 			})
-		})
+		}
 	}
 }
 
-func TestAReviewerMayNameAFileThatWasNeverRead(t *testing.T) {
-	s := onDisk(t, tree{"/a": "old"})
-	g := build(t, script(together(write("/b", "mine"))), s.tools(), holdFirst)
-	snap := resume(t, g, agent.Approvals(s.start(t, g))[0].Edit(json.RawMessage(write("/a", "mine").Args)))
-	s.holds(t, snap, tree{"/a": "mine"})
+func TestOnlyReadingLiftsTheRefusalOfARedirectedCall(t *testing.T) {
+	s := onDisk(t, tree{"/d/a": "old"})
+	mine := write("/elsewhere/a", "mine")
+	g := build(t, script(inTurn(mine, mine, read("/elsewhere/a"), mine)...), s.tools(), underD, holdFirst)
+	snap := s.start(t, g)
+	must(t, files.Write(t.Context(), s, "/d/a", []byte("new")))
+	for range 4 {
+		snap = resume(t, g, agent.Approvals(snap)[0].Approve())
+	}
+	checkAll(t, snap, unseen, unseen, "     1\tnew", "Wrote /d/a.")
+}
+
+func TestAReviewersEditDestroysNothingUnseen(t *testing.T) {
+	for name, c := range map[string]struct {
+		asked, edited model.Call
+		changed       string // A person writes this file while the call waits.
+		want          string
+		after         tree
+	}{
+		"content":            {write("/d/a", "1"), write("/d/a", "2"), "", "Wrote", tree{"/d/a": "2", "/d/e/b": "old"}},
+		"content, changed":   {write("/d/a", "1"), write("/d/a", "2"), "/d/a", unseen, nil},
+		"to a new file":      {write("/b", "1"), write("/n", "1"), "", "Wrote", tree{"/d/a": "old", "/d/e/b": "old", "/n": "1"}},
+		"to a file just new": {write("/b", "1"), write("/n", "1"), "/n", unseen, nil},
+		"to a file read":     {write("/b", "1"), write("/d/e/b", "1"), "", "Wrote", tree{"/d/a": "old", "/d/e/b": "1"}},
+		"to one since saved": {write("/b", "1"), write("/d/e/b", "1"), "/d/e/b", unseen, nil},
+		"to one never read":  {write("/b", "1"), write("/d/a", "1"), "/d/a", unseen, nil},
+		"edit":               {edit("/b", "o", "O"), edit("/d/a", "w", "W"), "/d/a", "Edited", tree{"/d/a": "neW", "/d/e/b": "old"}},
+		"delete":             {del("/b"), del("/d/a"), "/d/a", unseen, nil},
+		"delete directory":   {del("/b"), del("/d"), "/d/n", unseen, nil},
+		"only a file":        {del("/d"), del("/d/a"), "", "Deleted", tree{"/d/e/b": "old"}},
+		"only a changed one": {del("/d"), del("/d/a"), "/d/a", unseen, nil},
+		"only a directory":   {del("/d"), del("/d/e"), "", "Deleted", tree{"/d/a": "old"}},
+		"only a grown one":   {del("/d"), del("/d/e"), "/d/e/n", unseen, nil},
+	} {
+		for way, asked := range map[string][]model.Call{"plain": {c.asked}, "hooked": respell([]model.Call{c.asked}, "/d", "/elsewhere")} {
+			t.Run(name+"/"+way, func(t *testing.T) {
+				s := onDisk(t, tree{"/d/a": "old", "/d/e/b": "old"})
+				g := build(t, script(inTurn(read("/d/e/b"), asked[0])...), s.tools(), underD, holdFirst)
+				snap := resume(t, g, agent.Approvals(s.start(t, g))[0].Approve())
+				if c.changed != "" {
+					must(t, files.Write(t.Context(), s, c.changed, []byte("new")))
+				}
+				after := c.after
+				if after == nil {
+					after = s.all(nil)
+				}
+				snap = resume(t, g, agent.Approvals(snap)[0].Edit(json.RawMessage(c.edited.Args)))
+				got := results(snap)[1].Text()
+				if !strings.Contains(got, strings.TrimPrefix(c.want, "!")) {
+					t.Errorf("got %q, want %q", got, c.want)
+				}
+				s.holds(t, snap, after)
+			})
+		}
+	}
 }
 
 func TestWhatOneAgentReadDoesNotExcuseAnother(t *testing.T) {

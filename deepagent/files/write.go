@@ -5,14 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/changes"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/rules"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/textfile"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 type writeArgs struct {
@@ -102,33 +105,71 @@ func (w *workspace) aroundModel(ctx context.Context, call agent.ModelCall, next 
 		return reply, err
 	}
 	for _, c := range reply.Calls() {
-		if c.Name != toolWrite && c.Name != toolDelete || !w.offers(c.Name) {
-			continue
-		}
-		_, at, ok := w.target(ctx, c)
-		switch {
-		case !ok:
-		case c.Name == toolWrite:
-			_ = w.changes.ExpectWrite(ctx, call.Task, at)
-		default:
-			_ = w.changes.ExpectDelete(ctx, call.Task, at)
+		target, ok := w.replaced(ctx, c)
+		if ok {
+			_ = w.changes.Expect(ctx, call.Task, target)
 		}
 	}
 	return reply, nil
 }
 
-// guardOrder refuses a call that could overtake an earlier one in its reply. It
-// cannot wait instead, since that one may be held for days.
-func (w *workspace) guardOrder(ctx context.Context, call agent.ToolCall) (*agent.Review, error) {
-	if operationOf(call.Name) != OpWrite || !w.offers(call.Name) || len(call.Earlier()) == 0 {
+// guard is the middleware's Guard hook. It sees a call as the Tool hooks leave it,
+// so it does for a redirected call what aroundModel does for the rest.
+// Once a call has waited, it is too late for that.
+func (w *workspace) guard(ctx context.Context, call agent.ToolCall) (*agent.Review, error) {
+	if err := w.checkOrder(ctx, call); err != nil {
+		return nil, err
+	}
+	if operationOf(call.Name) != OpWrite || call.Asked() || !redirected(call) {
 		return nil, nil
+	}
+	target, ok := w.replaced(ctx, call.Call)
+	if ok {
+		_ = w.changes.ExpectRedirected(ctx, call, target)
+	}
+	return nil, nil
+}
+
+// replaced returns what a call would replace or delete, if anything.
+func (w *workspace) replaced(ctx context.Context, c model.Call) (changes.Target, bool) {
+	if c.Name != toolWrite && c.Name != toolDelete || !w.offers(c.Name) {
+		return changes.Target{}, false
+	}
+	_, at, ok := w.target(ctx, c)
+	return changes.Target{Place: at, Delete: c.Name == toolDelete}, ok
+}
+
+// redirected reports whether a call has another tool or path than the model gave it.
+func redirected(call agent.ToolCall) bool {
+	for _, m := range slices.Backward(state.Messages.Get(call.Task)) {
+		for _, c := range m.Calls() {
+			if c.ID == call.ID {
+				return c.Name != call.Name || c.Args != call.Args && pathOf(c) != pathOf(call.Call)
+			}
+		}
+	}
+	return true
+}
+
+// pathOf returns a call's file_path as it is written, or "" if its arguments are bad.
+func pathOf(c model.Call) string {
+	var args deleteArgs
+	_ = json.Unmarshal([]byte(c.Args), &args)
+	return args.FilePath
+}
+
+// checkOrder refuses a call that could overtake an earlier one in its reply. It
+// cannot wait instead, since that one may be held for days.
+func (w *workspace) checkOrder(ctx context.Context, call agent.ToolCall) error {
+	if operationOf(call.Name) != OpWrite || !w.offers(call.Name) || len(call.Earlier()) == 0 {
+		return nil
 	}
 	_, at, ok := w.target(ctx, call.Call)
 	if !ok {
-		return nil, nil
+		return nil
 	}
 	_, err := w.earlierEdits(ctx, call, at)
-	return nil, backend.Failed("change", at.Path, err)
+	return backend.Failed("change", at.Path, err)
 }
 
 // target returns the place that a call names in file_path, and the call's edit

@@ -3,11 +3,9 @@ package changes
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A plan is what a call is about to do to a shared file.
@@ -55,17 +53,4 @@ func (a *attempt) start() error {
 		return err
 	}
 	return a.effect.Start(string(detail))
-}
-
-// asReplied reports whether a call has the arguments that the model gave it.
-// Only then can [Tracker.ExpectWrite] or [Tracker.ExpectDelete] have seen its file.
-func asReplied(call agent.ToolCall) bool {
-	for _, m := range slices.Backward(state.Messages.Get(call.Task)) {
-		for _, c := range m.Calls() {
-			if c.ID == call.ID {
-				return c.Name == call.Name && c.Args == call.Args
-			}
-		}
-	}
-	return false
 }

@@ -64,7 +64,10 @@ func (c *change) write(ctx context.Context, content []byte) error {
 		c.noteChange(c.attempt.step, true)
 		return nil
 	}
-	if err := c.spare(ctx, c.file, now, asReplied(c.call)); err != nil {
+	if err := c.restoreExpected(ctx, c.call); err != nil {
+		return err
+	}
+	if err := c.spare(ctx, c.file, now, true); err != nil {
 		return err
 	}
 	c.attempt.step = step{From: now, To: versionOf(content)}
@@ -185,12 +188,23 @@ func (c *change) delete(ctx context.Context, mayName func(paths.Place) bool) err
 	if err := c.attempt.start(); err != nil {
 		return err
 	}
+	if err := c.restoreExpected(ctx, c.call); err != nil {
+		return err
+	}
 	removed, err := c.survey(ctx)
 	if err != nil {
 		return err
 	}
+	// A tree that is as expected vouches for the files in it that were never read.
+	vouched := e.Dir && c.ownView().Tree == removed.tree
+	if !vouched && !e.Link && len(c.knownVersions()) == 0 {
+		vouched, err = c.inExpectedTree(ctx)
+		if err != nil {
+			return err
+		}
+	}
 	for _, f := range removed.files {
-		err := c.spare(ctx, f.file, f.now, !e.Dir && asReplied(c.call))
+		err := c.spare(ctx, f.file, f.now, !e.Dir && !vouched)
 		if errors.Is(err, errUnseen) && e.Dir && !mayName(f.at) {
 			return c.unseen()
 		}
@@ -198,8 +212,8 @@ func (c *change) delete(ctx context.Context, mayName func(paths.Place) bool) err
 			return err
 		}
 	}
-	if e.Dir && asReplied(c.call) && c.ownView().Tree != removed.tree {
-		return c.unseen()
+	if e.Dir && !vouched {
+		return c.unknown(ctx)
 	}
 	if err := c.Backend.RemoveAll(ctx, c.at.Path); err != nil {
 		return err
@@ -226,7 +240,7 @@ func (c *change) spare(ctx context.Context, f file, now version, expected bool) 
 			return err
 		}
 		if !known {
-			return f.unseen()
+			return f.unknown(ctx)
 		}
 	}
 	written, err := f.written(ctx)
@@ -242,3 +256,16 @@ func (c *change) spare(ctx context.Context, f file, now version, expected bool) 
 }
 
 func (f file) unseen() error { return fmt.Errorf("%s was %w", paths.Show(f.at.Path), errUnseen) }
+
+// unknown returns the refusal of a change to f, which is not as the agent knows
+// it. Without any record of f, nobody can tell whether it has changed.
+func (f file) unknown(ctx context.Context) error {
+	written, err := f.written(ctx)
+	if err != nil {
+		return err
+	}
+	if written || len(f.knownVersions()) > 0 || f.ownView().Tree != "" {
+		return f.unseen()
+	}
+	return fmt.Errorf("%s may have been %w", paths.Show(f.at.Path), errUnseen)
+}
