@@ -6,13 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
+	"time"
 )
 
 // Fallback returns a model that asks the given ones in order until one
 // answers. It moves on after [ErrUnavailable], [ErrRateLimit] or [ErrAuth],
 // once that model has made its own retries, and withdraws what the model had
 // streamed. Any other error ends the call. Every call starts with first.
+//
+// If no model is in service, or a later one gives [ErrBadRequest], the error
+// wraps those of all that were asked, with the shortest wait that any asked for.
 //
 // The reply's Model field names the one that answered. [Info] has the name of
 // first, the smallest known window, and NativeOutput only if all have it.
@@ -84,8 +89,9 @@ func (f *fallback) Generate(ctx context.Context, req Request, emit func(Delta)) 
 			emit(d)
 		}
 	}
-	var failures error
-	for i, m := range f.members {
+	var failures []error
+	members := Members(f)
+	for i, m := range members {
 		if streamed {
 			relay(Delta{Withdraw: true})
 		}
@@ -97,26 +103,74 @@ func (f *fallback) Generate(ctx context.Context, req Request, emit func(Delta)) 
 		if reply.Usage != (Usage{}) {
 			Report(ctx, reply.Model, reply.Usage)
 		}
+		failed := Message{Model: reply.Model} // The call counts under this name.
 		if ctx.Err() != nil {
-			return Message{}, fmt.Errorf("%s: %w", reply.Model, ctx.Err())
+			return failed, fmt.Errorf("%s: %w", reply.Model, ctx.Err())
 		}
 		if !outOfService(err) {
-			// The caller acts on this error's kind, so it is the only one returned.
-			return Message{}, err
+			return failed, lastFailure(failures, err)
 		}
-		if i+1 < len(f.members) {
-			slog.WarnContext(ctx, "falling back to another model", "model", f.members[i+1].Info().String(), "error", err)
+		if i+1 < len(members) {
+			slog.WarnContext(ctx, "falling back to another model", "model", members[i+1].Info().String(), "error", err)
 		}
-		if failures != nil {
-			err = fmt.Errorf("%w; then %w", failures, err)
-		}
-		failures = err
+		failures = append(failures, err)
 	}
-	return Message{}, failures
+	return Message{}, joinFailures(failures)
+}
+
+// lastFailure returns the error of a call that err has ended, after the earlier
+// models were out of service.
+func lastFailure(earlier []error, err error) error {
+	switch {
+	case len(earlier) == 0:
+		return err
+	case errors.Is(err, ErrBadRequest):
+		// An earlier model may take the request once it is back, so a spare one
+		// that is retired or misnamed must not make an outage final.
+		return joinFailures(append(earlier, err))
+	}
+	// The caller acts on this error's kind, so it is the only one wrapped.
+	return fmt.Errorf("%s; then %w", joinFailures(earlier).Error(), err)
+}
+
+// joinFailures makes one error of those of several models. Any one model will
+// do for the next try, so none asks for a longer wait than the first to return.
+func joinFailures(failures []error) error {
+	soonest := time.Duration(math.MaxInt64)
+	for _, err := range failures {
+		if passes(err) {
+			soonest = min(soonest, retryAfter(err))
+		}
+	}
+	var joined error
+	for _, err := range failures {
+		e, ok := errors.AsType[*Error](err)
+		if ok && e.RetryAfter > soonest {
+			sooner := *e
+			sooner.RetryAfter = soonest
+			err = &sooner
+		}
+		if joined != nil {
+			err = fmt.Errorf("%w; then %w", joined, err)
+		}
+		joined = err
+	}
+	return joined
+}
+
+func retryAfter(err error) time.Duration {
+	e, ok := errors.AsType[*Error](err)
+	if !ok {
+		return 0
+	}
+	return e.RetryAfter
+}
+
+// passes reports whether err goes away by itself.
+func passes(err error) bool {
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrRateLimit)
 }
 
 // outOfService reports whether err is about the model and not the request, so
 // that another model may succeed.
-func outOfService(err error) bool {
-	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrRateLimit) || errors.Is(err, ErrAuth)
-}
+func outOfService(err error) bool { return passes(err) || errors.Is(err, ErrAuth) }

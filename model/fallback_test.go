@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
@@ -52,12 +53,67 @@ func TestFallbackMovesOnFromAModelThatIsOutOfService(t *testing.T) {
 }
 
 func TestFallbackStopsAtAnyOtherError(t *testing.T) {
-	for _, kind := range []error{model.ErrOverflow, model.ErrRefusal, model.ErrBadRequest, context.Canceled, errors.New("paused")} {
+	for _, kind := range []error{model.ErrOverflow, model.ErrRefusal, model.ErrEmptyReply, context.Canceled, errors.New("paused")} {
 		last := spare()
 		m := model.Fallback(broken{"a", model.ErrUnavailable}, broken{"b", kind}, last)
-		_, err := m.Generate(t.Context(), model.Request{}, nil)
+		reply, err := m.Generate(t.Context(), model.Request{}, nil)
 		if !errors.Is(err, kind) || errors.Is(err, model.ErrUnavailable) || len(last.Requests()) > 0 {
-			t.Errorf("after %v: got %v, and %d more requests", kind, err, len(last.Requests()))
+			t.Fatalf("after %v: got %v, and %d more requests", kind, err, len(last.Requests()))
+		}
+		if !strings.Contains(err.Error(), model.ErrUnavailable.Error()) {
+			t.Errorf("%q does not say why the second model was asked", err)
+		}
+		if reply.Model != "test:b" {
+			t.Errorf("after %v, the call counts under %q", kind, reply.Model)
+		}
+	}
+}
+
+func TestARejectionByASpareModelLeavesAnOutageAnOutage(t *testing.T) {
+	last := spare()
+	m := model.Fallback(broken{"a", model.ErrUnavailable}, broken{"b", model.ErrBadRequest}, last)
+	_, err := m.Generate(t.Context(), model.Request{}, nil)
+	if !errors.Is(err, model.ErrUnavailable) || !errors.Is(err, model.ErrBadRequest) {
+		t.Errorf("got %v", err)
+	}
+	_, err = model.Fallback(broken{"a", model.ErrBadRequest}, last).Generate(t.Context(), model.Request{}, nil)
+	if err != model.ErrBadRequest || len(last.Requests()) > 0 { //nolint:errorlint // Nothing may be added to it.
+		t.Errorf("got %v, and %d more requests", err, len(last.Requests()))
+	}
+}
+
+// longestWait returns the longest RetryAfter anywhere in err, which a queue obeys.
+func longestWait(err error) (wait time.Duration) {
+	switch err := err.(type) { //nolint:errorlint // It walks the tree itself.
+	case *model.Error:
+		return err.RetryAfter
+	case interface{ Unwrap() error }:
+		return longestWait(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, cause := range err.Unwrap() {
+			wait = max(wait, longestWait(cause))
+		}
+	}
+	return wait
+}
+
+func TestFallbackWaitsOnlyForTheFirstModelToReturn(t *testing.T) {
+	limited := func(wait time.Duration) model.Model {
+		return broken{"limited", &model.Error{Kind: model.ErrRateLimit, RetryAfter: wait}}
+	}
+	hour, minute := limited(time.Hour), limited(time.Minute)
+	for i, tt := range []struct {
+		m    model.Model
+		want time.Duration
+	}{
+		{model.Fallback(hour, broken{"down", model.ErrUnavailable}), 0},
+		{model.Fallback(hour, minute), time.Minute},
+		{model.Fallback(minute, model.Fallback(hour, hour)), time.Minute},
+		{model.Fallback(hour, broken{"keyless", model.ErrAuth}), time.Hour},
+	} {
+		_, err := tt.m.Generate(t.Context(), model.Request{}, nil)
+		if got := longestWait(err); got != tt.want || !errors.Is(err, model.ErrRateLimit) {
+			t.Errorf("case %d: %v asks for a wait of %v, want %v", i, err, got, tt.want)
 		}
 	}
 }
