@@ -1,6 +1,7 @@
 package deepagent
 
 import (
+	"cmp"
 	"path"
 	"slices"
 
@@ -11,7 +12,7 @@ import (
 
 // deferTools moves those of an agent's own tools that DeferTools matches behind
 // a search tool, and returns their names.
-func (b *builder) deferTools(c *agent.Config) []string {
+func (b *builder) deferTools(c *agent.Config, profile Profile) []string {
 	var shown, hidden []tool.Tool
 	var names []string
 	for _, t := range c.Tools {
@@ -22,11 +23,17 @@ func (b *builder) deferTools(c *agent.Config) []string {
 			shown = append(shown, t)
 		}
 	}
-	if len(hidden) > 0 {
-		c.Tools = shown
-		// It is outermost, so that summarization weighs only the tools that are sent.
-		c.Middleware = slices.Insert(c.Middleware, 0, deferred.New(hidden...))
+	if len(hidden) == 0 {
+		return nil
 	}
+	if slices.Contains(profile.ExcludedTools, deferred.SearchTool) {
+		b.errorf("agent %q could not find its deferred tools, since its profile excludes %s: drop the exclusion or DeferTools", cmp.Or(c.Name, defaultName), deferred.SearchTool)
+	}
+	search := deferred.New(hidden...)
+	search.Tools = profile.adjust(search.Tools)
+	c.Tools = shown
+	// It is outermost, so that summarization weighs only the tools that are sent.
+	c.Middleware = slices.Insert(c.Middleware, 0, search)
 	return names
 }
 

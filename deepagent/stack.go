@@ -49,7 +49,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 		c.Middleware[i].Tools = profile.adjust(c.Middleware[i].Tools)
 	}
 	kept := namesOf(toolsOf(c))
-	hidden := b.deferTools(&c)
+	hidden := b.deferTools(&c, profile)
 	if len(hidden) > 0 {
 		known = append(known, deferred.SearchTool)
 		kept = append(kept, deferred.SearchTool)

@@ -28,6 +28,9 @@ type catalog struct {
 type entry struct {
 	name, description string
 
+	// size is how many bytes the tool adds to a request.
+	size int
+
 	// counts says how often each term occurs, and length is their sum.
 	counts map[string]float64
 	length float64
@@ -41,6 +44,7 @@ func newCatalog(tools []tool.Tool) *catalog {
 	c := &catalog{byName: map[string]*entry{}, holders: map[string]int{}}
 	for _, t := range tools {
 		e := &entry{name: t.Name, description: t.Description, counts: map[string]float64{}}
+		e.size = len(t.Name) + len(t.Description) + len(t.Spec().Schema)
 		e.add(t.Name, nameWeight)
 		e.add(t.Description, 1)
 

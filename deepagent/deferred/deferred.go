@@ -29,10 +29,6 @@ const (
 )
 
 const (
-	// maxOffered bounds how many deferred tools one request has. Some providers
-	// refuse more than 128 tools, which would stop a long thread for good.
-	maxOffered = 64
-
 	// defaultLimit is how many tools a search returns unless it asks for more.
 	defaultLimit = 5
 
@@ -59,8 +55,8 @@ func New(tools ...tool.Tool) agent.Middleware {
 	return agent.Middleware{
 		Name:     Name,
 		Tools:    append(slices.Clone(tools), search),
-		Channels: []state.Channel{loaded},
-		Before:   c.adopt,
+		Channels: []state.Channel{loaded, room},
+		Before:   c.begin,
 		Model:    c.hide,
 		Tool:     c.loadCalled,
 	}
@@ -87,15 +83,29 @@ func (c *catalog) search(ctx context.Context, in searchArgs) (string, error) {
 	if len(names) == 0 {
 		return "No tool matches. Try other words. " + c.overview(), nil
 	}
-	c.load(call.Task, names)
+	taken := c.admit(call.Task, names)
+	c.load(call.Task, taken)
+	left := slices.DeleteFunc(names, func(name string) bool { return slices.Contains(taken, name) })
+	return c.report(taken, left), nil
+}
 
-	var result strings.Builder
-	result.WriteString("You can now call these tools:")
-	for _, name := range names {
-		summary := strings.Join(strings.Fields(c.byName[name].description), " ")
-		fmt.Fprintf(&result, "\n- %s: %s", name, text.Truncate(summary, maxSummary))
+// report tells the model which matches it has been given, and which not.
+func (c *catalog) report(taken, left []string) string {
+	var lines []string
+	if len(taken) > 0 {
+		lines = append(lines, "You can now call these tools:")
 	}
-	return result.String(), nil
+	for _, name := range taken {
+		summary := strings.Join(strings.Fields(c.byName[name].description), " ")
+		lines = append(lines, fmt.Sprintf("- %s: %s", name, text.Truncate(summary, maxSummary)))
+	}
+	if len(left) > 0 {
+		lines = append(lines, "The context window has no room for "+strings.Join(left, ", ")+".")
+	}
+	if len(left) > 0 && len(taken) > 0 {
+		lines = append(lines, "To get one of those instead, search for its name alone.")
+	}
+	return strings.Join(lines, "\n")
 }
 
 // namesIn returns the names that a result of the search tool lists.
@@ -110,28 +120,11 @@ func namesIn(result string) []string {
 	return names
 }
 
-// offered returns the tools that were loaded last, oldest first. It passes over
-// those that the agent no longer has.
-func (c *catalog) offered(r state.Reader) []string {
-	var names []string
-	for _, name := range slices.Backward(loaded.Get(r)) {
-		if c.byName[name] != nil && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-		if len(names) == maxOffered {
-			break
-		}
-	}
-	slices.Reverse(names)
-	return names
-}
-
 // load makes sure that the next request offers the named tools. One that is
 // offered already keeps its place, and so the provider's cache, unless it is
 // among the oldest of a long list, which the new ones may push out.
 func (c *catalog) load(t *graph.Task, names []string) {
-	offered := c.offered(t)
-	safe := offered[max(0, len(offered)-maxOffered/2):]
+	safe := c.newest(t, maxOffered/2, roomOf(t)/2)
 	var added []string
 	for _, name := range names {
 		if c.byName[name] != nil && !slices.Contains(safe, name) {
@@ -143,29 +136,58 @@ func (c *catalog) load(t *graph.Task, names []string) {
 	}
 }
 
-// adopt loads the tools that were found in a conversation that the agent was
-// handed, as a fork is handed its parent's.
-func (c *catalog) adopt(_ context.Context, t *graph.Task) error {
-	if len(loaded.Get(t)) > 0 {
-		return nil
+// begin forgets the room that the last run had, since the model may be another.
+func (c *catalog) begin(_ context.Context, t *graph.Task) error {
+	if room.Get(t) != 0 {
+		room.Set(t, 0)
 	}
-	var names []string
-	for _, m := range state.Messages.Get(t) {
-		if m.Role == model.RoleTool && m.Name == SearchTool {
-			names = append(names, namesIn(m.Text())...)
-		}
+	if len(loaded.Get(t)) == 0 {
+		c.adopt(t)
 	}
-	c.load(t, names)
 	return nil
 }
 
-// hide takes the deferred tools out of a request, and puts the offered ones back
-// at the end, so that the list begins as it did in the request before.
+// adopt loads the tools that were found or called in a conversation that the
+// agent was handed, as a fork is handed its parent's.
+func (c *catalog) adopt(t *graph.Task) {
+	var names []string
+	for _, m := range state.Messages.Get(t) {
+		switch {
+		case m.Role != model.RoleTool:
+		case m.Name == SearchTool:
+			names = append(names, namesIn(m.Text())...)
+		case !slices.Contains(names, m.Name):
+			names = append(names, m.Name)
+		}
+	}
+	c.load(t, names)
+}
+
+// hide sends a request with only the offered ones of the deferred tools. While
+// the model refuses it as too large, it offers fewer.
 func (c *catalog) hide(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
+	window := call.Model.Info().ContextWindow
+	if window > 0 {
+		limitRoom(call.Task, window*bytesPerToken/windowShare)
+	}
+	all := call.Tools
+	for {
+		offered := c.newest(call.Task, maxOffered, roomOf(call.Task))
+		call.Tools = c.specs(all, offered)
+		reply, err := next(ctx, call)
+		if !errors.Is(err, model.ErrOverflow) || len(offered) == 0 {
+			return reply, err
+		}
+		limitRoom(call.Task, c.sizeOf(offered)/2)
+	}
+}
+
+// specs takes the deferred tools out of all, and puts the offered ones back at
+// the end, so that the list begins as it did in the request before.
+func (c *catalog) specs(all []model.ToolSpec, offered []string) []model.ToolSpec {
 	var specs []model.ToolSpec
-	offered := c.offered(call.Task)
 	found := make([]model.ToolSpec, len(offered))
-	for _, spec := range call.Tools {
+	for _, spec := range all {
 		if c.byName[spec.Name] == nil {
 			specs = append(specs, spec)
 			continue
@@ -177,8 +199,7 @@ func (c *catalog) hide(ctx context.Context, call agent.ModelCall, next agent.Mod
 	}
 	// Other middleware may have taken one of them out of this request.
 	found = slices.DeleteFunc(found, func(spec model.ToolSpec) bool { return spec.Name == "" })
-	call.Tools = slices.Concat(specs, found)
-	return next(ctx, call)
+	return slices.Concat(specs, found)
 }
 
 // loadCalled loads a tool that the model calls without having found it, so that

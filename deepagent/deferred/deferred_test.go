@@ -207,3 +207,86 @@ func TestPatternThatMatchesNothing(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// bulky returns 60 tools of 2.5 KB each, in three groups that a search tells apart.
+func bulky() []tool.Tool {
+	var tools []tool.Tool
+	for i := range 60 {
+		description := []string{"apples", "pears", "plums"}[i/20] + strings.Repeat(" long words", 225)
+		tools = append(tools, tool.New(fmt.Sprint("shop_", i), description, func(context.Context, struct{}) (string, error) { return "done", nil }))
+	}
+	return tools
+}
+
+func TestFoundToolsNeverFillTheWindow(t *testing.T) {
+	const window = 16_000
+	for _, declared := range []int{window, 0} {
+		var calls []model.Call
+		for _, query := range []string{"apples", "pears", "plums"} {
+			calls = append(calls, modeltest.Call(deferred.SearchTool, `{"limit":20,"query":"`+query+`"}`))
+		}
+		accepted, overflows := script(append(calls, search("shop_0"))...), 0
+		m := modeltest.Func(func(ctx context.Context, req model.Request) (model.Message, error) {
+			switch {
+			case len(must(json.Marshal(req))) > 4*window:
+				overflows++
+				return model.Message{}, model.ErrOverflow
+			case len(req.Tools) == 0:
+				return model.Assistant("They searched."), nil
+			}
+			return accepted.Generate(ctx, req, nil)
+		}).SetInfo(model.Info{ContextWindow: declared})
+		g := must(deepagent.New(deepagent.Config{Model: m, Tools: bulky(), DeferTools: []string{"*"}, Checkpointer: new(checkpoint.Memory)}))
+		for range 2 {
+			_, err := g.Invoke(t.Context(), agent.Ask("Go."), thread)
+			if err != nil {
+				t.Fatalf("with a window of %d: %v", declared, err)
+			}
+		}
+		if got := offered(accepted, 3); !slices.Contains(got, "shop_40") {
+			t.Errorf("with a window of %d, the best match is not among %q", declared, got)
+		}
+		if got := offered(accepted, -1); !slices.Contains(got, "shop_0") {
+			t.Errorf("with a window of %d, a tool that was found again is not among %q", declared, got)
+		}
+		if declared > 0 && overflows > 0 {
+			t.Errorf("%d requests exceeded a known window", overflows)
+		}
+	}
+}
+
+func TestSearchSaysWhatThereIsNoRoomFor(t *testing.T) {
+	m := script(search("shop_7")).SetInfo(model.Info{ContextWindow: 1000})
+	g := must(agent.New(agent.Config{Model: m, Middleware: []agent.Middleware{deferred.New(bulky()[7])}}))
+	must(g.Invoke(t.Context(), agent.Ask("Go."), graph.Options{}))
+	wantOffered(t, m, 1)
+	if got := m.Requests()[1].Messages[2].Text(); !strings.Contains(got, "no room for shop_7") || strings.Contains(got, "can now call") {
+		t.Errorf("the model is told %q", got)
+	}
+}
+
+func TestForkHasTheToolsThatItsHistoryCalls(t *testing.T) {
+	fork := script()
+	g := must(deepagent.New(deepagent.Config{
+		Model: script(modeltest.Call("shop_refund", "{}"), deepagent.TaskCall("fork", "Go.")), Tools: shop(new(atomic.Int64)), DeferTools: []string{"*"},
+		SubAgents: []deepagent.SubAgent{{Name: "fork", Description: "d", Mode: compiled.Fork, Model: fork}},
+	}))
+	must(g.Invoke(t.Context(), agent.Ask("Go."), graph.Options{}))
+	wantOffered(t, fork, 0, "shop_refund")
+}
+
+func TestProfileAppliesToTheSearchTool(t *testing.T) {
+	m := script()
+	config := deepagent.Config{Model: m, Tools: shop(nil), DeferTools: []string{"*"}}
+	config.Profile.ToolDescriptions = map[string]string{deferred.SearchTool: "Look here."}
+	must(must(deepagent.New(config)).Invoke(t.Context(), agent.Ask("Go."), graph.Options{}))
+	if !slices.ContainsFunc(m.Requests()[0].Tools, func(s model.ToolSpec) bool { return s.Description == "Look here." }) {
+		t.Error("the profile's description was not sent")
+	}
+
+	config.Profile.ExcludedTools = []string{deferred.SearchTool}
+	_, err := deepagent.New(config)
+	if err == nil || !strings.Contains(err.Error(), "excludes tool_search") {
+		t.Errorf("got %v", err)
+	}
+}
