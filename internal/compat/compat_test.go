@@ -38,6 +38,7 @@ type scenario struct {
 var scenarios = map[string]scenario{
 	"":         {fill: fill, resume: resumeAll, graphs: programGraphs},
 	"-harness": {fill: fillHarness, resume: resumeHarness, graphs: harnessGraphs},
+	"-tools":   {fill: fillTools, resume: resumeTools, graphs: toolsGraphs},
 }
 
 var formats = []string{"v1"}

@@ -9,8 +9,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// Equivalent reports whether two schemas differ only in their wording and in
-// the order of what they list.
+// Equivalent reports whether two schemas differ only in their wording, in their
+// dialect, and in the order of what they list.
 func Equivalent(a, b json.RawMessage) bool {
 	if bytes.Equal(a, b) {
 		return true
@@ -27,6 +27,7 @@ func Equivalent(a, b json.RawMessage) bool {
 
 func normalize(root any) {
 	eachSchema(root, func(s object) {
+		upgrade(s)
 		for _, wording := range []string{"description", "title", "examples", "$comment"} {
 			delete(s, wording)
 		}

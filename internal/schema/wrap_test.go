@@ -32,10 +32,12 @@ func TestWrapKeepsWhatASchemaMeans(t *testing.T) {
 func TestEquivalent(t *testing.T) {
 	const base = `{"description":"a","required":["title","n"],"properties":{"title":{"type":"string"},"n":{"default":{"title":"x"}}}}`
 	for other, want := range map[string]bool{
-		`{"required":["n","title"],"properties":{"n":{"default":{"title":"x"}},"title":{"type":"string","title":"T"}}}`: true,
-		`{"required":["n","title"],"properties":{"n":{"default":{"title":"x"}},"title":{"type":"number"}}}`:             false,
-		`{"required":["n","title"],"properties":{"n":{"default":{"title":"y"}},"title":{"type":"string"}}}`:             false,
-		`{"required":["n"],"properties":{"n":{"default":{"title":"x"}},"title":{"type":"string"}}}`:                     false,
+		`{"required":["n","title"],"properties":{"n":{"default":{"title":"x"}},"title":{"type":"string","title":"T"}}}`:     true,
+		`{"required":["n","title"],"properties":{"n":{"default":{"title":"x"}},"title":{"type":"number"}}}`:                 false,
+		`{"required":["n","title"],"properties":{"n":{"default":{"title":"y"}},"title":{"type":"string"}}}`:                 false,
+		`{"required":["n"],"properties":{"n":{"default":{"title":"x"}},"title":{"type":"string"}}}`:                         false,
+		`{"$schema":"x","required":["n","title"],"properties":{"n":{"default":{"title":"x"}},"title":{"type":"str"}}}`:      true,
+		`{"required":["n","title"],"properties":{"n":{"default":{"title":"x"}},"title":{"type":"string","nullable":true}}}`: false,
 	} {
 		if schema.Equivalent([]byte(base), []byte(other)) != want {
 			t.Errorf("for %s, want %v", other, want)
