@@ -101,17 +101,3 @@ func (g *Graph) checkConfig() error {
 	}
 	return errors.Join(errs...)
 }
-
-// checkLimits checks the fields that Config and Options have in common.
-func (g *Graph) checkLimits(o *Options) error {
-	var errs []error
-	if o.StepLimit < 0 || o.Concurrency < 0 || !o.Budget.valid() {
-		errs = append(errs, errors.New("StepLimit, Concurrency and Budget must not be negative"))
-	}
-	for _, name := range slices.Concat(o.PauseBefore, o.PauseAfter) {
-		if name != "*" && g.program.Node(name) == nil {
-			errs = append(errs, fmt.Errorf("breakpoint: unknown node %q", name))
-		}
-	}
-	return errors.Join(errs...)
-}

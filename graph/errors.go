@@ -48,8 +48,8 @@ var (
 	// map key, or both overwrote a channel. See also [Graph.Update].
 	ErrConflict = planner.ErrConflict
 
-	// ErrLimit means that one write is over 64 MiB, a step has over 100,000
-	// tasks, or graphs are nested over 32 deep.
+	// ErrLimit means that one write or answer is over 64 MiB, a run's context is
+	// over 1 MiB, a step makes over 100,000 Sends, or graphs are nested over 32 deep.
 	ErrLimit = channel.ErrLimit
 )
 

@@ -110,7 +110,8 @@ func (s *session) storeAndLoad(ctx context.Context, r *run) error {
 	return r.restore(ctx, restored)
 }
 
-// storeAndLoadTasks is storeAndLoad for when log already has the right state.
+// storeAndLoadTasks is storeAndLoad for a call that has not edited the state.
+// It keeps the state that log has, and loads only the tasks again.
 func (s *session) storeAndLoadTasks(ctx context.Context, r *run, log *recorder.Log) error {
 	s.thread.SetStatus(checkpoint.Running)
 	if err := s.thread.Flush(); err != nil {

@@ -13,6 +13,8 @@ import (
 // A run schedules one graph's work in one call: the outermost graph's, or a
 // child's. Between steps only the goroutine in loop touches it. During a step
 // each task writes only its own entry of tasks.
+//
+// The exported [Run] is something else: the settings that a thread stores.
 type run struct {
 	session *session
 	graph   *Graph

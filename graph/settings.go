@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -29,6 +31,20 @@ type Run struct {
 	PauseBefore []string          `json:"pause_before,omitzero"`
 	PauseAfter  []string          `json:"pause_after,omitzero"`
 	Labels      map[string]string `json:"labels,omitempty"`
+}
+
+// checkLimits checks the fields that Config and Options have in common.
+func (g *Graph) checkLimits(o *Options) error {
+	var errs []error
+	if o.StepLimit < 0 || o.Concurrency < 0 || !o.Budget.valid() {
+		errs = append(errs, errors.New("StepLimit, Concurrency and Budget must not be negative"))
+	}
+	for _, name := range slices.Concat(o.PauseBefore, o.PauseAfter) {
+		if name != "*" && g.program.Node(name) == nil {
+			errs = append(errs, fmt.Errorf("breakpoint: unknown node %q", name))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // with returns r with the limits and labels that opts sets.
@@ -81,7 +97,8 @@ func loadSettings(ctx context.Context, thread *record.Thread, runID uint64, valu
 }
 
 // restoreSettings configures r, which continues a stored run, and returns the
-// settings that the run had. If the run is unowned, the caller becomes its principal.
+// settings that the run had. A run is unowned if an edit or a fork began it,
+// instead of an input. Unless it has a principal, the caller then becomes that.
 func (s *session) restoreSettings(ctx context.Context, r *run, runID uint64, values channel.Stored, opts *Options, unowned bool) (Run, error) {
 	stored, err := loadSettings(ctx, &s.thread.Thread, runID, values)
 	if err != nil {
@@ -112,7 +129,8 @@ func (s *session) saveSettings(runID uint64, stored *Run) {
 	s.thread.SaveRun(runID, data)
 }
 
-// limits are the settings of one run, outermost or child, for this call.
+// limits are what holds for one run in this call. The outermost run's come from
+// its stored [Run]. A child has none stored: its node gives it options each time.
 type limits struct {
 	name                    string
 	stepLimit, concurrency  int

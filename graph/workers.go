@@ -43,7 +43,7 @@ func runParallel(ctx context.Context, r *run) (last, culprit int) {
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	defer w.cancel()
 
-	defer w.wg.Wait() // This is for a node that ends the calling goroutine.
+	defer w.wg.Wait() // It waits even if a node calls runtime.Goexit.
 	w.work()
 	w.wg.Wait()
 	return w.last, int(w.culprit.Load())

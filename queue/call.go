@@ -11,7 +11,8 @@ import (
 )
 
 // A call is a request's input and options, as the first record of its run's
-// log keeps them.
+// log keeps them. A field of [graph.Options] that is to reach a queued run must
+// be here, in newCall and in options.
 type call struct {
 	Input       json.RawMessage   `json:"input"`
 	Namespace   string            `json:"namespace,omitempty"`
