@@ -28,11 +28,12 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 		return reply, err
 	}
 	info := m.Info()
-	bill := &bill{run: r}
+	var charged *tally
 	if t.Traced() {
+		charged = new(tally)
 		var end func(Outcome)
 		ctx, end = t.Trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info, Request: new(req)})
-		defer func() { end(Outcome{Err: err, Message: new(reply), Usage: bill.total()}) }()
+		defer func() { end(Outcome{Err: err, Message: new(reply), Usage: charged.total()}) }()
 	}
 
 	messageID := id.New()
@@ -40,43 +41,47 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 	if r.events.wants(EventToken) && ctx.Value(muteKey{}) == nil {
 		emit = func(d model.Delta) { t.emit(&Event{Kind: EventToken, MessageID: messageID, Delta: d}) }
 	}
-	reply, err = m.Generate(model.WithMeter(ctx, bill.addDiscarded), req, emit)
+	reply, err = m.Generate(model.WithMeter(ctx, r.discardMeter(charged)), req, emit)
 
 	unserved := IsOutage(err) || errors.Is(err, model.ErrAuth)
 	if unserved && reply.Usage == (model.Usage{}) {
 		ledger.refund(r)
 	} else {
-		bill.add(cmp.Or(reply.Model, info.String()), Usage{Usage: reply.Usage, Calls: 1})
+		charged.add(ledger.spend(r, cmp.Or(reply.Model, info.String()), Usage{Usage: reply.Usage, Calls: 1}, 1))
 	}
 	reply.ID = messageID
 	reply.Role = model.RoleAssistant
 	return reply, err
 }
 
-// A bill is what one call of [Task.Generate] has been charged. It is safe for
-// concurrent use, since a model may report from several goroutines.
-type bill struct {
-	run *run
-
+// A tally sums what one call of [Task.Generate] has been charged, for its span.
+// It is safe for concurrent use, since a model may report from several goroutines.
+type tally struct {
 	mu  sync.Mutex
 	sum Usage
 }
 
-// add charges for what the named model used. Any call in u was already admitted.
-func (b *bill) add(name string, u Usage) {
-	charged := b.run.session.ledger.spend(b.run, name, u, u.Calls)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.sum = b.sum.Add(charged)
+// add does nothing to a nil tally, which is that of a call with no span.
+func (t *tally) add(u Usage) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sum = t.sum.Add(u)
 }
 
-// addDiscarded is the meter inside Generate, for attempts that gave no reply.
-func (b *bill) addDiscarded(name string, u model.Usage) { b.add(name, Usage{Usage: u}) }
+func (t *tally) total() Usage {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.sum
+}
 
-func (b *bill) total() Usage {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.sum
+// discardMeter returns the meter inside Generate, for attempts that gave no reply.
+func (r *run) discardMeter(charged *tally) func(string, model.Usage) {
+	return func(name string, u model.Usage) {
+		charged.add(r.session.ledger.spend(r, name, Usage{Usage: u}, 0))
+	}
 }
 
 // withMeter returns the context of the run's nodes, which counts the calls that
