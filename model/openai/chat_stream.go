@@ -24,16 +24,16 @@ type chatChunk struct {
 		Error        *json.RawMessage `json:"error"`
 	} `json:"choices"`
 	Usage *struct {
-		Prompt        int64 `json:"prompt_tokens"`
-		Total         int64 `json:"total_tokens"`
-		Completion    int64 `json:"completion_tokens"`
-		CacheHit      int64 `json:"prompt_cache_hit_tokens"` // DeepSeek's name
+		Prompt        count `json:"prompt_tokens"`
+		Total         count `json:"total_tokens"`
+		Completion    count `json:"completion_tokens"`
+		CacheHit      count `json:"prompt_cache_hit_tokens"` // DeepSeek's name
 		PromptDetails struct {
-			Cached     int64 `json:"cached_tokens"`
-			CacheWrite int64 `json:"cache_write_tokens"`
+			Cached     count `json:"cached_tokens"`
+			CacheWrite count `json:"cache_write_tokens"`
 		} `json:"prompt_tokens_details"`
 		CompletionDetails struct {
-			Reasoning int64 `json:"reasoning_tokens"`
+			Reasoning count `json:"reasoning_tokens"`
 		} `json:"completion_tokens_details"`
 	} `json:"usage"`
 
@@ -72,6 +72,15 @@ func (a *arguments) UnmarshalJSON(data []byte) error {
 		return nil
 	}
 	return json.Unmarshal(data, (*string)(a))
+}
+
+// A count of tokens should be an integer, but a reply is not lost over one that
+// comes as 10.0 or "10".
+type count int64
+
+func (c *count) UnmarshalJSON(data []byte) error {
+	*c = count(gjson.ParseBytes(data).Int())
+	return nil
 }
 
 // A chatReader follows a Chat Completions stream.
@@ -127,12 +136,12 @@ func (r *chatReader) chunk(data []byte) error {
 	}
 	if u := c.Usage; u != nil {
 		r.reply.Usage = model.Usage{
-			Input: u.Prompt,
+			Input: int64(u.Prompt),
 			// Google and xAI count reasoning only in the total.
-			Output:     max(u.Completion, u.Total-u.Prompt),
-			CacheRead:  cmp.Or(u.PromptDetails.Cached, u.CacheHit),
-			CacheWrite: u.PromptDetails.CacheWrite,
-			Reasoning:  u.CompletionDetails.Reasoning,
+			Output:     int64(max(u.Completion, u.Total-max(u.Prompt, 0))),
+			CacheRead:  int64(cmp.Or(u.PromptDetails.Cached, u.CacheHit)),
+			CacheWrite: int64(u.PromptDetails.CacheWrite),
+			Reasoning:  int64(u.CompletionDetails.Reasoning),
 		}
 	}
 	if c.Error != nil || c.Message != "" && len(c.Choices) == 0 {

@@ -232,6 +232,7 @@ func TestChatVariations(t *testing.T) {
 	} {
 		tt.want.Stop = model.StopEnd
 		got, err := generate(t, openai.Config{Model: "m", BaseURL: other}, wiretest.Hi, &tt.srv)
+		tt.want.Usage = got.Usage // These servers count nothing, so it is an estimate.
 		if err != nil || !reflect.DeepEqual(got, tt.want) {
 			t.Errorf("%s: got %q, %v and the error %v", name, got.Text(), got.Calls(), err)
 		}
@@ -352,5 +353,29 @@ func TestACallsNameMayComeLate(t *testing.T) {
 	reply, err := generate(t, openai.Config{Model: "m", BaseURL: other}, wiretest.Hi, srv)
 	if got, want := fmt.Sprint(reply.Calls()), "[{a f {}}]"; err != nil || got != want {
 		t.Errorf("got %s and the error %v, want %s", got, err, want)
+	}
+}
+
+func TestOddUsage(t *testing.T) {
+	req := model.Request{Messages: []model.Message{model.User(strings.Repeat("word", 1000))}}
+	for counts, want := range map[string]model.Usage{
+		`"in":10.0,"out":2e0`:              {Input: 10, Output: 2},
+		`"in":"10","out":null`:             {Input: 10},
+		`"in":-1,"out":2`:                  {Output: 2},
+		`"in":9223372036854775807,"out":2`: {Input: 1 << 32, Output: 2},
+		`"in":0,"out":0`:                   {Input: 1000, Output: 1},
+		``:                                 {Input: 1000, Output: 1},
+	} {
+		chat := strings.NewReplacer(`"in"`, `"prompt_tokens"`, `"out"`, `"completion_tokens"`).Replace(counts)
+		responses := strings.NewReplacer(`"in"`, `"input_tokens"`, `"out"`, `"output_tokens"`).Replace(counts)
+		for api, answer := range map[openai.API]string{
+			openai.ChatCompletions: wiretest.Events(hello, stop, `{"usage":{`+chat+`}}`),
+			openai.Responses:       wiretest.Events(strings.Replace(done, `"output":`, `"usage":{`+responses+`},"output":`, 1)),
+		} {
+			got, err := generate(t, openai.Config{Model: "m", BaseURL: other, API: api}, req, &wiretest.Server{Answer: answer})
+			if err != nil || got.Usage != want {
+				t.Errorf("%v with {%s}: got %+v and the error %v, want %+v", api, counts, got.Usage, err, want)
+			}
+		}
 	}
 }

@@ -149,14 +149,14 @@ type response struct {
 		Reason string `json:"reason"`
 	} `json:"incomplete_details"`
 	Usage struct {
-		Input        int64 `json:"input_tokens"`
-		Output       int64 `json:"output_tokens"`
+		Input        count `json:"input_tokens"`
+		Output       count `json:"output_tokens"`
 		InputDetails struct {
-			Cached     int64 `json:"cached_tokens"`
-			CacheWrite int64 `json:"cache_write_tokens"`
+			Cached     count `json:"cached_tokens"`
+			CacheWrite count `json:"cache_write_tokens"`
 		} `json:"input_tokens_details"`
 		OutputDetails struct {
-			Reasoning int64 `json:"reasoning_tokens"`
+			Reasoning count `json:"reasoning_tokens"`
 		} `json:"output_tokens_details"`
 	} `json:"usage"`
 }
@@ -310,11 +310,11 @@ func (r *responsesReader) item(key string, data json.RawMessage, done bool) erro
 func (r *responsesReader) finish(resp response) error {
 	u := resp.Usage
 	r.reply.Usage = model.Usage{
-		Input:      u.Input,
-		Output:     u.Output,
-		CacheRead:  u.InputDetails.Cached,
-		CacheWrite: u.InputDetails.CacheWrite,
-		Reasoning:  u.OutputDetails.Reasoning,
+		Input:      int64(u.Input),
+		Output:     int64(u.Output),
+		CacheRead:  int64(u.InputDetails.Cached),
+		CacheWrite: int64(u.InputDetails.CacheWrite),
+		Reasoning:  int64(u.OutputDetails.Reasoning),
 	}
 	switch {
 	case resp.Error != nil:
@@ -335,7 +335,7 @@ func (r *responsesReader) finish(resp response) error {
 		return adapter.Errorf(model.ErrRefusal, "%s", r.refusal)
 	}
 	r.reply.Stop = model.StopEnd
-	if resp.Status != "completed" || r.limit > 0 && u.Output >= r.limit {
+	if resp.Status != "completed" || r.limit > 0 && r.reply.Usage.Output >= r.limit {
 		r.reply.Stop = model.StopLength
 	}
 	return nil

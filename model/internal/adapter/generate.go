@@ -47,10 +47,11 @@ func (c *Client) Generate(ctx context.Context, req model.Request, emit func(mode
 		}
 		reply := &Reply{origin: c.Origin, emit: emit, aliases: prompt.aliases}
 		message, err := c.attempt(ctx, prompt, reply, try)
+		c.settleUsage(ctx, &req, reply)
 		discard(reply.Overhead)
 		if err == nil {
 			c.learn(negotiation)
-			message.Usage = message.Usage.Add(unmetered)
+			message.Usage = reply.Usage.Add(unmetered)
 			return message, nil
 		}
 		discard(reply.Usage)

@@ -171,7 +171,7 @@ func (r *Reply) CallsAreWhole() bool {
 // message returns the finished reply. One that ended by itself with neither
 // text nor a call is an error.
 func (r *Reply) message() (model.Message, error) {
-	m := model.Message{Role: model.RoleAssistant, Stop: r.Stop, Usage: r.Usage}
+	m := model.Message{Role: model.RoleAssistant, Stop: r.Stop}
 	for _, b := range r.blocks {
 		p := model.Part{Kind: b.delta.Kind}
 		if b.opaque != nil {
