@@ -110,6 +110,9 @@ type Outline struct {
 
 	// Deferred names those of Tools that the model has to search for.
 	Deferred []string
+
+	// Fallbacks are the models that are asked after Model. See [model.Fallback].
+	Fallbacks []model.Info
 }
 
 // Describe returns the outlines of the agent that [New] would build and of its

@@ -11,6 +11,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/skills"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -67,7 +68,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	g, err := agent.New(c)
 	b.errs = append(b.errs, err)
 	b.outlines = append(b.outlines, Outline{
-		Name: name, Model: p.Model.Info(), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
+		Name: name, Model: p.Model.Info(), Fallbacks: fallbacksOf(p.Model), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
 		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools), Deferred: hidden,
 	})
 	return g
@@ -88,6 +89,14 @@ func (b *builder) configOf(p *plan, profile Profile) agent.Config {
 		c.MaxResult = math.MaxInt // Summarization fits any result that can be saved into the window.
 	}
 	return c
+}
+
+func fallbacksOf(m model.Model) []model.Info {
+	var infos []model.Info
+	for _, member := range model.Members(m)[1:] {
+		infos = append(infos, member.Info())
+	}
+	return infos
 }
 
 func namesOf(tools []tool.Tool) []string {

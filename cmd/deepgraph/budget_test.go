@@ -30,3 +30,10 @@ func TestAnUnpricedFallbackIsRefusedUnderALimitOnCost(t *testing.T) {
 	p.run(2, "run", "Hello").logs(problem)
 	equal(t, "model calls", len(m.requests()), 0)
 }
+
+func TestCheckShowsFallbackModels(t *testing.T) {
+	p := newProject(t)
+	p.write("agent.yaml", plainAgent+"fallback_models: [openai:spare, openai:last]\n")
+	p.run(0, "check").prints("fallbacks", "openai:spare, openai:last")
+	p.run(0, "check", "--json").prints(`"model":"openai:test","fallback_models":["openai:spare","openai:last"]`)
+}

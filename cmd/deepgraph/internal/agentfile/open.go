@@ -12,6 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -147,6 +148,9 @@ func (o *opener) open(ctx context.Context) error {
 	o.describe()
 	for _, outline := range o.agent.Outlines {
 		o.agent.builtIn = append(o.agent.builtIn, outline.Tools...)
+	}
+	if len(f.deferTools) > 0 {
+		o.agent.builtIn = append(o.agent.builtIn, deferred.SearchTool)
 	}
 
 	tools, all, err := o.connect(ctx)

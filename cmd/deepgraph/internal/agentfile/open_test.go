@@ -129,3 +129,10 @@ subagents:
 		equal(t, keys, strings.TrimPrefix(got, `subagent "a" is less restricted than its parent: `), want)
 	}
 }
+
+func TestAServersToolSearchClashesOnlyWithDeferredTools(t *testing.T) {
+	text := head + serve(t, "tool_search", "refund")
+	equal(t, "with none deferred", refusal(t, text), "accepted")
+	equal(t, "with some deferred", refusal(t, text+"defer_tools: [refund]"),
+		`agent.yaml:2: the MCP tool "tool_search" has the name of a built-in tool: give its server a prefix, or list only the other tools under tools`)
+}

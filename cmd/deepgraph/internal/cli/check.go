@@ -36,6 +36,7 @@ type checkView struct {
 type agentView struct {
 	Name        string                      `json:"name"`
 	Model       string                      `json:"model"`
+	Fallbacks   []string                    `json:"fallback_models,omitempty"`
 	Mode        compiled.Mode               `json:"mode,omitempty"`
 	Tools       []string                    `json:"tools"`
 	Deferred    []string                    `json:"deferred,omitempty"`
@@ -98,6 +99,9 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 		view := agentView{
 			Name: o.Name, Model: o.Model.String(), Tools: list(o.Tools), InterruptOn: map[string][]agent.Decision{},
 			Permissions: []ruleView{}, Skills: v.loadSkills(ctx, opened, o), Memory: list(o.Memory), Deferred: o.Deferred,
+		}
+		for _, m := range o.Fallbacks {
+			view.Fallbacks = append(view.Fallbacks, m.String())
 		}
 		if o.Fork {
 			view.Mode = compiled.Fork
@@ -173,7 +177,11 @@ func (a *app) printCheck(v *checkView) error {
 		}
 		a.out.Printf("\n%s", display.Line(title))
 		offered := slices.DeleteFunc(slices.Clone(view.Tools), func(name string) bool { return slices.Contains(view.Deferred, name) })
-		rows := [][]string{{"model", view.Model}, {"tools", join(offered)}}
+		rows := [][]string{{"model", view.Model}}
+		if len(view.Fallbacks) > 0 {
+			rows = append(rows, []string{"fallbacks", join(view.Fallbacks)})
+		}
+		rows = append(rows, []string{"tools", join(offered)})
 		if len(view.Deferred) > 0 {
 			rows = append(rows, []string{"deferred", join(view.Deferred)})
 		}
