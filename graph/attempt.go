@@ -11,15 +11,21 @@ import (
 
 // execute takes task i to its end, through its retries and its error handler.
 func (r *run) execute(ctx context.Context, i int) {
-	k := &r.tasks[i]
 	code := r.graph.code(r.plan.Tasks[i].Node)
 	r.events.taskStarted(&r.log.Head, i, code.name)
-	if r.session.tracer != nil {
-		var end func(Outcome)
-		ctx, end = r.trace(ctx, Span{Kind: SpanTask, Name: code.name})
-		defer func() { end(Outcome{Err: k.err}) }()
+	if r.session.tracer == nil {
+		r.runAttempts(ctx, i, code)
+		return
 	}
+	_ = r.traceWork(ctx, SpanTask, code.name, func(ctx context.Context) error { // The task keeps its error.
+		r.runAttempts(ctx, i, code)
+		return r.tasks[i].err
+	})
+}
 
+// runAttempts makes all the attempts that task i gets in this call.
+func (r *run) runAttempts(ctx context.Context, i int, code *node) {
+	k := &r.tasks[i]
 	if k.memo != nil && k.memo.failure != nil && code.OnError != nil {
 		r.handle(ctx, i) // The node failed for good before a restart.
 		if k.memo.failure != nil {

@@ -69,12 +69,14 @@ func (r *run) restore(ctx context.Context, from *recorder.Restored) error {
 
 // loop runs steps until none is left or the run must stop. It returns
 // [ErrPaused] itself for a pause.
-func (r *run) loop(ctx context.Context) (err error) {
+func (r *run) loop(ctx context.Context) error {
 	if r.session.tracer != nil {
-		var end func(Outcome)
-		ctx, end = r.trace(ctx, Span{Kind: SpanRun, Name: r.name})
-		defer func() { end(Outcome{Err: err}) }()
+		return r.traceWork(ctx, SpanRun, r.name, r.runSteps)
 	}
+	return r.runSteps(ctx)
+}
+
+func (r *run) runSteps(ctx context.Context) error {
 	ctx, r.cancel = context.WithCancelCause(ctx)
 	defer r.cancel(nil)
 	ctx = r.withMeter(ctx)

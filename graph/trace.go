@@ -85,3 +85,11 @@ func logPanic(ctx context.Context, span string) {
 		slog.ErrorContext(ctx, "deepgraph: the tracer panicked", "span", span, "panic", v, "stack", string(debug.Stack()))
 	}
 }
+
+// traceWork calls work in the span of a run or a task.
+func (r *run) traceWork(ctx context.Context, kind SpanKind, name string, work func(context.Context) error) (err error) {
+	ctx, end := r.trace(ctx, Span{Kind: kind, Name: name})
+	err = errGoexit // This stands if work does not return.
+	defer func() { end(Outcome{Err: err}) }()
+	return work(ctx)
+}

@@ -83,7 +83,7 @@ func New(c Config) agent.Middleware {
 		errs = append(errs, err)
 		models = append(models, c.Model)
 	}
-	return agent.Middleware{Name: Name, Channels: []state.Channel{Channel}, Model: c.generate, Models: models, Err: errors.Join(errs...)}
+	return agent.Middleware{Name: Name, Channels: []state.Channel{Channel}, Model: c.modelHook(), Models: models, Err: errors.Join(errs...)}
 }
 
 // A job is one model call. Its sizes are in bytes; see [weigh].
@@ -103,28 +103,39 @@ type job struct {
 	known bool
 }
 
-// generate is the middleware's Model hook. It sends the conversation with its
-// summary applied, and makes room first if the request is near the window.
-func (c *Config) generate(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
-	j := job{Config: c, call: call, cache: caches.Get(call.Task), fixed: weighFixed(&call.Request)}
-	j.view = j.cache.look(call.Messages, Channel.Get(call.Task))
-	tokens := cmp.Or(c.Window, call.Model.Info().ContextWindow)
-	j.rate, j.known = j.view.rate(j.fixed), tokens > 0
-	j.window = int(float64(cmp.Or(tokens, assumedWindow)) * j.rate)
-
-	call.Messages = j.messages
-	if j.total() >= j.share(c.Trigger) {
-		var err error
-		call.Messages, err = j.makeRoom(ctx)
-		if err != nil {
-			return model.Message{}, err
+// modelHook returns the middleware's Model hook. That sends the conversation with
+// its summary applied, and makes room first if the request is near the window.
+func (c *Config) modelHook() func(context.Context, agent.ModelCall, agent.ModelFunc) (model.Message, error) {
+	return func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
+		j := job{Config: c, call: call}
+		j.measure()
+		call.Messages = j.messages
+		if j.total() >= j.share(c.Trigger) {
+			var err error
+			call.Messages, err = j.makeRoom(ctx)
+			if err != nil {
+				return model.Message{}, err
+			}
 		}
+		reply, err := next(ctx, call)
+		if errors.Is(err, model.ErrOverflow) {
+			return j.retry(ctx, next, weighAll(call.Messages), err)
+		}
+		return reply, err
 	}
-	reply, err := next(ctx, call)
-	if errors.Is(err, model.ErrOverflow) {
-		return j.retry(ctx, next, weighAll(call.Messages), err)
-	}
-	return reply, err
+}
+
+// measure weighs the job's request and the model's window.
+func (j *job) measure() {
+	call := &j.call
+	j.cache = caches.Get(call.Task)
+	j.fixed = weighFixed(&call.Request)
+	j.view = j.cache.look(call.Messages, Channel.Get(call.Task))
+	j.rate = j.view.rate(j.fixed)
+
+	tokens := cmp.Or(j.Window, call.Model.Info().ContextWindow)
+	j.known = tokens > 0
+	j.window = int(float64(cmp.Or(tokens, assumedWindow)) * j.rate)
 }
 
 func (j *job) total() int { return j.fixed + j.size }
