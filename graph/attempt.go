@@ -11,7 +11,7 @@ import (
 
 // execute takes task i to its end, through its retries and its error handler.
 func (r *run) execute(ctx context.Context, i int) {
-	code := r.graph.code(r.plan.Tasks[i].Node)
+	code := &r.graph.nodes[r.plan.Tasks[i].Node.Index]
 	r.events.taskStarted(&r.log.Head, i, code.name)
 	if r.session.tracer == nil {
 		r.runAttempts(ctx, i, code)

@@ -95,8 +95,9 @@ func (e *JoinError) Error() string {
 	return "the run ended, but " + strings.Join(waits, " and ") + ": if a branch may be skipped, use edges and a deferred node"
 }
 
-// joinError returns the error of a run that ends with the given joins open, or nil.
-func joinError(open []planner.OpenJoin) error {
+// joinError returns the error of a run that ends with joins open, or nil.
+func joinError(plan *planner.Plan) error {
+	open := plan.OpenJoins()
 	if len(open) == 0 {
 		return nil
 	}

@@ -89,7 +89,7 @@ func (r *run) runSteps(ctx context.Context) error {
 			return err
 		}
 	}
-	return joinError(r.plan.OpenJoins())
+	return joinError(r.plan)
 }
 
 // checkNextStep returns why the run must stop after so many steps, if it must.

@@ -115,9 +115,9 @@ func (d *Draft) Check() error {
 				sends++
 			}
 		}
-		if sends > maxTasks {
+		if sends > maxSends {
 			d.Culprit = i
-			return errTooManyTasks
+			return errTooManySends
 		}
 	}
 	return nil

@@ -9,10 +9,10 @@ import (
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
-// maxTasks is how many Sends one step may make.
-const maxTasks = 100_000
+// maxSends is how many Sends one step may make.
+const maxSends = 100_000
 
-var errTooManyTasks = fmt.Errorf("%w: a step may have 100,000 tasks; send the work in batches", channel.ErrLimit)
+var errTooManySends = fmt.Errorf("%w: a step may make 100,000 Sends; send the work in batches", channel.ErrLimit)
 
 // An Outcome is what a task, or an input, wrote and where it goes next. Its
 // mistakes are kept in its view.
@@ -43,8 +43,8 @@ func (o *Outcome) Writes() []channel.Op { return o.View.Ops() }
 func (o *Outcome) Add(to Target) {
 	switch {
 	case to.Node == nil:
-	case len(o.Next) >= maxTasks:
-		o.View.Fail(errTooManyTasks)
+	case len(o.Next) >= maxSends:
+		o.View.Fail(errTooManySends)
 	default:
 		o.Next = append(o.Next, to)
 	}
