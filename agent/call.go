@@ -31,6 +31,9 @@ type frame struct {
 	// declined is the reviewer's result, once they have said that the call is not to run.
 	declined atomic.Pointer[ToolResult]
 
+	// unspent is the approval that this attempt was given, once its start has been withdrawn.
+	unspent atomic.Pointer[grant]
+
 	// failure is the resumable failure of the latest try, which no hook may swallow.
 	failure atomic.Pointer[error]
 }

@@ -18,7 +18,8 @@ import (
 //
 // The thread counts a call's starts, and each approval is asked for under the
 // count at that time. The write that records a start therefore also uses the
-// approval up: whoever enters the call next has a new question to ask.
+// approval up: whoever enters the call next has a new question to ask. A tool
+// that reports [tool.ErrNotRun] has its start withdrawn, which gives the approval back.
 
 // A start is what the thread keeps of an execution, as its effect's detail.
 type start struct {
@@ -34,12 +35,19 @@ func parseStart(detail string) (start, bool) {
 	return s, err == nil && s.Tool != ""
 }
 
+// A grant is a request, and the answer that lets its call run.
+type grant struct {
+	request Approval
+	verdict verdict
+}
+
 // A onceCall is one entry into such a call.
 type onceCall struct {
 	agent  *agent
 	call   ToolCall // call has the tool and arguments that are to run.
 	effect *graph.Effect
-	edited bool // edited is set if a reviewer wrote the arguments.
+	edited bool   // edited is set if a reviewer wrote the arguments.
+	grant  *grant // grant allows the start. It is nil if no one had to be asked.
 }
 
 // mayHaveBegun reports whether a call has been put to a reviewer or has been
@@ -84,6 +92,11 @@ func (a *agent) continueOnce(ctx context.Context, call ToolCall) (ToolResult, er
 		c.call.Name = last.Tool
 		c.call.Args = last.Args
 		c.edited = last.Edited
+	}
+
+	// A hook is trying again. The task gives an attempt each answer only once.
+	if g := call.frame.unspent.Swap(nil); g != nil && g.request.Starts == effect.Starts {
+		return c.obey(ctx, g.request, g.verdict)
 	}
 
 	question, asked := approval.Last(call.Task)
@@ -167,6 +180,7 @@ func (c *onceCall) obey(ctx context.Context, request Approval, v verdict) (ToolR
 		c.call.frame.declined.Store(&res)
 		return res, nil
 	}
+	c.grant = &grant{request, v}
 	c.call.Name = request.Tool
 	c.call.Args = string(request.Args)
 	if v.Type == Edit {
@@ -197,7 +211,27 @@ func (c *onceCall) start(ctx context.Context, t *boundTool) (ToolResult, error) 
 func (c *onceCall) run(ctx context.Context, t *boundTool) (res ToolResult, err error) {
 	defer func() { res = c.noteEdit(res) }()
 	defer contain(c.call, &res, &err)
-	return t.run(ctx, c.call)
+	res, err = t.run(ctx, c.call)
+	if neverRan(err) {
+		c.withdraw()
+	}
+	return res, err
+}
+
+// neverRan reports whether a tool's error says that its call had no effect. A
+// node of a graph that the tool ran cannot speak for the whole call.
+func neverRan(err error) bool {
+	_, fromNode := errors.AsType[*graph.NodeError](err)
+	return errors.Is(err, tool.ErrNotRun) && !fromNode
+}
+
+// withdraw takes back the call's start. If that fails, as when this entry only
+// continues a child, the start stands.
+func (c *onceCall) withdraw() {
+	err := c.effect.Withdraw()
+	if err == nil {
+		c.call.frame.unspent.Store(c.grant)
+	}
 }
 
 // noteEdit tells the model of an edit, so that it does not take its own call

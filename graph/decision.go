@@ -24,7 +24,7 @@ type Decision struct {
 	Answered time.Time
 
 	// Started is when the task, having been given the answer, last started an
-	// [Effect]. Effect is the detail of that start.
+	// [Effect]. Effect is the detail of that start. A withdrawn start does not count.
 	Started time.Time
 	Effect  string
 
@@ -57,6 +57,7 @@ func (a Archive) Decisions(ctx context.Context, threadID string) ([]Decision, er
 // foldDecisions adds up the events of each question.
 func foldDecisions(events []*record.Decision) []Decision {
 	var all []Decision
+	events = dropWithdrawnStarts(events)
 	latest := map[string]int{} // It has the index in all of each question.
 	for _, e := range events {
 		i, known := latest[e.ID]
@@ -76,6 +77,26 @@ func foldDecisions(events []*record.Decision) []Decision {
 		all[i].apply(e)
 	}
 	return all
+}
+
+// dropWithdrawnStarts returns the events without the starts that were taken back.
+func dropWithdrawnStarts(events []*record.Decision) []*record.Decision {
+	type subject struct{ question, effect string }
+	withdrawn := map[subject]int{}
+	var kept []*record.Decision
+	for _, e := range slices.Backward(events) {
+		s := subject{e.ID, e.Key}
+		switch {
+		case e.Event == record.StartWithdrawn:
+			withdrawn[s]++
+		case e.Event == record.Started && withdrawn[s] > 0:
+			withdrawn[s]--
+		default:
+			kept = append(kept, e)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
 }
 
 func (d *Decision) apply(e *record.Decision) {

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
@@ -19,11 +20,12 @@ import (
 // The count belongs to the thread, not to a branch: a replay sees it too, and
 // it outlives pruning and rollbacks. Only [Archive.Delete] resets it.
 type Effect struct {
-	Starts int    // Starts is how many times Start has succeeded.
+	Starts int    // Starts is how many times Start has succeeded, less those withdrawn.
 	Detail string // Detail was given to the latest of them.
 
-	task *Task
-	log  string
+	task  *Task
+	log   string
+	start *recorder.Start // start is the one that Withdraw would take back.
 }
 
 // Effect returns the thread's effect with the given key.
@@ -40,7 +42,8 @@ func (t *Task) effect(ctx context.Context, log string) (*Effect, error) {
 }
 
 // ChildEffects returns the effects that the task's children, and the runs below
-// them, have started in any of its attempts, in order.
+// them, have started in any of its attempts, in order. A withdrawn start does
+// not count.
 func (t *Task) ChildEffects(ctx context.Context) ([]*Effect, error) {
 	var started []childEffect
 	t.withOutcome(func(*planner.Outcome) {
@@ -59,7 +62,9 @@ func (t *Task) ChildEffects(ctx context.Context) ([]*Effect, error) {
 		if err != nil {
 			return nil, err
 		}
-		effects = append(effects, effect)
+		if effect.Starts > 0 { // A fork or a rollback may have cut off the note of a withdrawal.
+			effects = append(effects, effect)
+		}
 	}
 	return effects, nil
 }
@@ -69,7 +74,10 @@ func (t *Task) ChildEffects(ctx context.Context) ([]*Effect, error) {
 // claim that still holds. If it fails, do not go ahead.
 func (e *Effect) Start(detail string) error {
 	t := e.task
-	start := recorder.Start{Effect: recorder.Effect{Log: e.log, Starts: e.Starts + 1, Detail: detail}}
+	start := &recorder.Start{
+		Before: recorder.Effect{Log: e.log, Starts: e.Starts, Detail: e.Detail},
+		After:  recorder.Effect{Log: e.log, Starts: e.Starts + 1, Detail: detail},
+	}
 	err := t.withMemo(func(m *memo) error {
 		if answers := m.answersGiven(t); len(answers) > 0 {
 			start.Question = answers[len(answers)-1]
@@ -85,8 +93,36 @@ func (e *Effect) Start(detail string) error {
 	if err := t.run.session.thread.StartEffect(start); err != nil {
 		return err
 	}
-	e.Starts = start.Starts
+	e.Starts = start.After.Starts
 	e.Detail = detail
+	e.start = start
+	return nil
+}
+
+// Withdraw takes back the start that e has just made. Call it only when the
+// effect provably did not happen, as when a connection was refused. The count and
+// the detail are then as before, so the answer that allowed that start allows
+// another, and the thread's decisions no longer show it.
+//
+// Like Start, it returns only when that is stored. It fails if [Task.Effect] has
+// shown the start to anyone meanwhile. If it fails, take the start to stand.
+func (e *Effect) Withdraw() error {
+	t, start := e.task, e.start
+	if start == nil {
+		return errors.New("there is no start to withdraw: call Withdraw once, on the Effect whose Start succeeded")
+	}
+	if err := t.checkRunning(); err != nil {
+		return err
+	}
+	e.start = nil
+	if err := t.run.session.thread.WithdrawStart(start); err != nil {
+		return err
+	}
+	for r := t.run; r.caller != nil; r = r.parent() {
+		r.caller.dropChildEffect(record.LogOf(r.log.Namespace), e.log)
+	}
+	e.Starts = start.Before.Starts
+	e.Detail = start.Before.Detail
 	return nil
 }
 
@@ -97,4 +133,11 @@ func (t *Task) noteChildEffect(childID, log string) recorder.Caller {
 	defer t.mu().Unlock()
 	t.memo.effects = append(t.memo.effects, childEffect{child: childID, log: log})
 	return recorder.Caller{Log: t.run.log, Index: int(t.index), Child: childID}
+}
+
+// dropChildEffect undoes one noteChildEffect.
+func (t *Task) dropChildEffect(childID, log string) {
+	t.mu().Lock()
+	defer t.mu().Unlock()
+	t.memo.dropEffect(childEffect{child: childID, log: log})
 }

@@ -56,6 +56,8 @@ func restoreMemo(saved *record.TaskState) *memo {
 			hasFailed[n.ID] = true
 		case record.ChildEffect:
 			m.effects = append(m.effects, childEffect{child: n.ID, log: n.Key})
+		case record.ChildEffectWithdrawn:
+			m.dropEffect(childEffect{child: n.ID, log: n.Key})
 		case record.Failure:
 			m.failure = restoreFailure(&n)
 		case record.FailureDropped:
@@ -69,6 +71,16 @@ func restoreMemo(saved *record.TaskState) *memo {
 		m.unvisited[c] = true
 	}
 	return m
+}
+
+// dropEffect forgets the latest start of an effect in a child.
+func (m *memo) dropEffect(withdrawn childEffect) {
+	for i, e := range slices.Backward(m.effects) {
+		if e == withdrawn {
+			m.effects = slices.Delete(m.effects, i, i+1)
+			return
+		}
+	}
 }
 
 func (m *memo) addChild(c *child) {

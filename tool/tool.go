@@ -164,12 +164,13 @@ func (t Tool) Validate(args string) error {
 }
 
 // Run validates args and calls the function. It returns the function's error
-// as it is, and does not recover a panic.
+// as it is, except as [ErrNotRun] says, and does not recover a panic.
 func (t Tool) Run(ctx context.Context, args string) (Result, error) {
 	if t.run == nil {
 		return Result{}, t.Err()
 	}
-	return t.run(ctx, object(args))
+	res, err := t.run(ctx, object(args))
+	return res, confineNotRun(err)
 }
 
 // object mends the one liberty that providers take: a call with no arguments

@@ -13,6 +13,7 @@ const (
 	atWrite site = "write"
 	atRead  site = "read"
 	atCall  site = "call" // of a model, or of a tool that needs a service
+	atBank  site = "bank" // a payment
 )
 
 type faultKind string
@@ -28,6 +29,7 @@ const (
 	badKey       faultKind = "bad key"
 	brokenStream faultKind = "broken stream"
 	mendedStream faultKind = "broken stream, which the adapter retries"
+	bankDown     faultKind = "bank down"
 )
 
 // A fault lets some operations at its site pass, and strikes those that follow.
@@ -45,7 +47,7 @@ func (f *fault) String() string {
 func randomFault(d dice) *fault {
 	passes := d.IntN(pick(d, 3, 8, 20))
 	strikes := pick(d, 1, 1, 2, 4)
-	switch d.IntN(12) {
+	switch d.IntN(14) {
 	case 0, 1, 2, 3:
 		return &fault{pick(d, killBefore, killAfter), atWrite, passes, 1}
 	case 4, 5:
@@ -55,6 +57,8 @@ func randomFault(d dice) *fault {
 		return &fault{pick(d, unavailable, lostReply, full), atWrite, passes, strikes}
 	case 6:
 		return &fault{unavailable, atRead, passes, 1}
+	case 7, 8:
+		return &fault{bankDown, atBank, pick(d, 0, 0, 1), strikes}
 	default:
 		return &fault{pick(d, outage, rateLimit, badKey, brokenStream, mendedStream), atCall, passes / 2, strikes}
 	}

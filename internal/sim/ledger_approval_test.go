@@ -96,6 +96,7 @@ func (l *ledger) checkQuestions(v *view) {
 			q = shown
 			l.questions = append(l.questions, q)
 			l.tracef("  it asks about %+v", q.bill)
+			l.checkDoubt(q)
 		}
 		if q.bill != shown.bill || inputOf(q.Work) != v.latest() {
 			l.violate("an interrupt of %s that showed %+v shows %s", v.latest(), q.bill, in.Value)
@@ -129,17 +130,13 @@ func (l *ledger) pay(m payment, changed change) {
 	defer l.mu.Unlock()
 	l.tracef("  %s pays %d", m.work, m.amount)
 	m.at = time.Now()
-	earlier := 0
-	for _, other := range l.payments {
-		if other.invoice == m.invoice {
-			earlier++
-		}
-	}
+	earlier := l.paymentsOf(m.invoice)
 	l.payments = append(l.payments, &m)
 	if changed != "" {
 		l.violate("%s pays under %s, which no one approved", m.work, changed)
 	}
 	m.answer = l.approvalOf(&m, earlier)
+	l.countComeback(&m)
 	if m.answer == nil && !m.gated && earlier == 0 {
 		l.counts["payment: not gated"]++
 		return
@@ -154,6 +151,16 @@ func (l *ledger) pay(m payment, changed change) {
 	} else {
 		l.counts["payment: approved again, in doubt"]++
 	}
+}
+
+// paymentsOf returns how often an invoice has been paid.
+func (l *ledger) paymentsOf(invoice string) (n int) {
+	for _, m := range l.payments {
+		if m.invoice == invoice {
+			n++
+		}
+	}
+	return n
 }
 
 // approvalOf returns an unspent answer that allows a payment, from someone who

@@ -65,6 +65,8 @@ func (l *ledger) checkDecision(d graph.Decision) {
 		l.violate("a decision says that %s was started, on the answer %s", q.Work, d.Answer)
 	case !d.Finished.IsZero() && !d.Started.IsZero() && q.paid == nil:
 		l.violate("a decision says that %s ran to its end, but it never paid", q.Work)
+	case !d.Started.IsZero() && q.paid == nil && !q.delegates && l.breaks == 0:
+		l.violate("a decision says that %s was started, though it provably did nothing", q.Work)
 	case q.byAgent && given != nil:
 		l.checkRuling(d, given)
 	}

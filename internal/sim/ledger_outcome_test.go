@@ -91,7 +91,7 @@ func (l *ledger) judge(r *request, err error, struck []site) (fate, string) {
 	case errors.Is(err, graph.ErrBudget):
 		return accepted, l.checkBudgetError(r.run, err)
 	case errors.Is(err, model.ErrAuth) && callFailed,
-		graph.IsOutage(err) && callFailed && !r.queued: // A queue waits an outage out.
+		graph.IsOutage(err) && (callFailed || slices.Contains(struck, atBank)) && !r.queued: // A queue waits an outage out.
 		return accepted, "failed by a model or a service"
 	}
 	l.violate("%s fails for no good reason: %v", r.name, err)

@@ -30,12 +30,14 @@ type ledger struct {
 	current map[string]*work // by id, the latest that was not rolled back
 	unsaved []*work
 	broken  bool // The storage has failed since the thread was last claimed.
+	breaks  int  // how often it has failed in all
 	entries int  // how often a node or a tool call began
 
 	runs             map[string]*run // by input
 	questions        []*question
 	gatedDelegations []*toolCall
 	payments         []*payment
+	unpaid           []payment       // those that the bank turned away
 	doomed           map[string]bool // the jobs whose model has refused or panicked
 	failedJobs       []string        // those whose parents were told so
 
@@ -174,6 +176,7 @@ func (l *ledger) storageFailed(at site, fault faultKind) {
 	l.tracef("  a %s meets a fault: %s", at, fault)
 	l.counts["fault: "+string(fault)]++
 	l.broken = true
+	l.breaks++
 	for _, w := range l.unsaved {
 		w.lost = w.lost || w.finished.Equal(time.Now())
 	}

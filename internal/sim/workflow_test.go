@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
+	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // A job is what one workflow or agent is asked to do. The outermost has the id
@@ -220,7 +222,11 @@ func (p *process) settleBill(ctx context.Context, t *graph.Task, id string) (rec
 	if err := effect.Start(""); err != nil {
 		return "", err
 	}
-	return p.pay(ctx, payment{work: id, invoice: invoiceOf(id), amount: b.Amount, gated: true})
+	receipt, err = p.pay(ctx, payment{work: id, invoice: invoiceOf(id), amount: b.Amount, gated: true})
+	if errors.Is(err, tool.ErrNotRun) {
+		return "", errors.Join(err, effect.Withdraw())
+	}
+	return receipt, err
 }
 
 // invokeFlow runs a workflow as a child of the calling task.

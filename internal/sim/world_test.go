@@ -10,6 +10,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // thread is the one thread of every history.
@@ -106,10 +107,16 @@ func (p *process) work(ctx context.Context, id string) (string, error) {
 	return p.ledger.finish(id, callerOf(ctx)), nil
 }
 
-// pay moves money at once, and then takes its time to give a receipt.
+// pay moves money at once, and then takes its time to give a receipt. If the bank
+// is down, it moves none, and takes its time to say so.
 func (p *process) pay(ctx context.Context, m payment) (string, error) {
 	if p.dead() {
 		return "", errKilled
+	}
+	if p.faults.strike(atBank) != "" {
+		p.ledger.turnedAway(m)
+		_ = p.wait(ctx, "bank "+m.work) // Whatever happens meanwhile, nothing was paid.
+		return "", tool.ErrNotRun
 	}
 	p.ledger.pay(m, p.code.change)
 	return p.work(ctx, m.work)

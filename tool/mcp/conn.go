@@ -3,7 +3,6 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,7 +14,10 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-var errClosed = errors.New("the client is closed")
+var (
+	errClosed  = errors.New("the client is closed")
+	errTimeout = errors.New("no answer within its timeout")
+)
 
 // A conn is the connection to one server. It opens a new session whenever the
 // last one has ended.
@@ -71,39 +73,6 @@ func (c *conn) tools(ctx context.Context) ([]tool.Tool, error) {
 	})
 }
 
-// call runs one of the server's tools. A call that provably did not run is sent
-// again: at once, for a session that has expired, and then after two pauses,
-// for a server that is restarting.
-func (c *conn) call(ctx context.Context, name string, args json.RawMessage) (tool.Result, error) {
-	return request(ctx, c, func(ctx context.Context) (tool.Result, error) {
-		res, err := c.callOnce(ctx, name, args)
-		for _, pause := range []time.Duration{0, grace / 2, grace} {
-			if !errors.Is(err, errNotRun) {
-				break
-			}
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-				return res, err
-			}
-			res, err = c.callOnce(ctx, name, args)
-		}
-		return res, err
-	})
-}
-
-func (c *conn) callOnce(ctx context.Context, name string, args json.RawMessage) (tool.Result, error) {
-	s, err := c.session(ctx)
-	if err != nil {
-		return tool.Result{}, fmt.Errorf("%w: %w", errNotRun, err)
-	}
-	res, err := s.call(ctx, name, args)
-	if err != nil {
-		return tool.Result{}, err
-	}
-	return result(res, c.secrets), nil
-}
-
 // session returns the current session, or opens one if that has ended.
 func (c *conn) session(ctx context.Context) (s *session, err error) {
 	select {
@@ -119,7 +88,8 @@ func (c *conn) session(ctx context.Context) (s *session, err error) {
 }
 
 // request runs fn within the server's timeout. Its error names the server,
-// holds no secret, and wraps nothing but the error of ctx.
+// holds no secret, and wraps nothing but errTimeout or the error of ctx. When it
+// returns, the context of fn has ended.
 func request[T any](ctx context.Context, c *conn, fn func(context.Context) (T, error)) (T, error) {
 	bounded, cancel := context.WithTimeout(ctx, c.server.Timeout)
 	defer cancel()
@@ -162,11 +132,17 @@ func request[T any](ctx context.Context, c *conn, fn func(context.Context) (T, e
 	case c.life.Err() != nil:
 		o.err = errClosed
 	case bounded.Err() != nil:
-		o.err = fmt.Errorf("no answer within its timeout of %v; the request may still take effect", c.server.Timeout)
-		p := c.program.Load()
-		if p != nil {
-			o.err = p.withLog(o.err)
-		}
+		return o.value, c.timedOut()
 	}
 	return o.value, fmt.Errorf("mcp server %q: %s", c.name, c.secrets.inErrors.Replace(o.err.Error()))
+}
+
+// timedOut returns the error of a request that has had no answer in time.
+func (c *conn) timedOut() error {
+	err := fmt.Errorf("mcp server %q: %w of %v", c.name, errTimeout, c.server.Timeout)
+	p := c.program.Load()
+	if p != nil {
+		return p.withLog(err)
+	}
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
@@ -156,15 +157,16 @@ func TestToolThatFailsWithAStatusIsNotSentAgain(t *testing.T) {
 		}
 		_, err := run(t.Context(), connect(t, Server{URL: listen(t, server).URL}), "pay", "")
 		wantError(t, err, "may or may not have taken effect")
+		wantNotRun(t, err, false)
 		if got := server.calls.Load(); got != 1 {
 			t.Errorf("%d: the call ran %d times", status, got)
 		}
 	}
 }
 
-func TestCallWaitsForAServerThatRestarts(t *testing.T) {
-	server := &sessionServer{status: http.StatusNotFound}
-	var refusals atomic.Int64
+// refusingTransport returns a transport, and how many more of its dials are to fail.
+func refusingTransport() (*http.Transport, *atomic.Int64) {
+	refusals := new(atomic.Int64)
 	transport := &http.Transport{DisableKeepAlives: true}
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if refusals.Add(-1) >= 0 {
@@ -172,6 +174,12 @@ func TestCallWaitsForAServerThatRestarts(t *testing.T) {
 		}
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}
+	return transport, refusals
+}
+
+func TestCallWaitsForAServerThatRestarts(t *testing.T) {
+	server := &sessionServer{status: http.StatusNotFound}
+	transport, refusals := refusingTransport()
 	c := connect(t, Server{URL: listen(t, server).URL, Transport: transport})
 	refusals.Store(2)
 	server.session.Add(1)
@@ -180,8 +188,32 @@ func TestCallWaitsForAServerThatRestarts(t *testing.T) {
 	refusals.Store(100)
 	_, err := run(t.Context(), c, "pay", "")
 	wantError(t, err, "the call did not run", "connection refused")
+	wantNotRun(t, err, true)
 	if got := server.calls.Load(); got != 1 {
 		t.Errorf("%d calls ran", got)
+	}
+}
+
+func TestTimeoutSaysWhetherTheCallWasSent(t *testing.T) {
+	for hangsAt, notRun := range map[string]bool{"initialize": true, "tools/call": false} {
+		var hangs atomic.Bool
+		server := &sessionServer{status: http.StatusNotFound}
+		server.answer = func(_ http.ResponseWriter, r *http.Request, method string) bool {
+			if !hangs.Load() || method != hangsAt {
+				return false
+			}
+			<-r.Context().Done()
+			return true
+		}
+		c := connect(t, Server{URL: listen(t, server).URL, Timeout: time.Second})
+		hangs.Store(true)
+		server.session.Add(1)
+		_, err := run(t.Context(), c, "pay", "")
+		wantError(t, err, "no answer within its timeout")
+		wantNotRun(t, err, notRun)
+		if strings.Contains(err.Error(), "may still take effect") == notRun {
+			t.Errorf("a server that hangs at %s gave %v", hangsAt, err)
+		}
 	}
 }
 

@@ -3,7 +3,7 @@
 //
 // [Connect] starts or dials the servers and lists their tools. A server that
 // has gone away is restarted or redialled. A call is sent again only if it
-// provably did not run.
+// provably did not run. If the server stays away, its error is [tool.ErrNotRun].
 package mcp
 
 import (

@@ -58,6 +58,7 @@ func TestProgramDiesMidCall(t *testing.T) {
 
 	_, err := run(t.Context(), c, "crash", "")
 	wantError(t, err, `mcp server "shop"`, "may or may not have taken effect", "exit status 3", "out of memory")
+	wantNotRun(t, err, false)
 	wantError(t, <-bystander, "exit status 3")
 	if mustRun(t, c, "pid", "") == pid {
 		t.Error("the server was not restarted")

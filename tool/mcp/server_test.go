@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -281,5 +282,12 @@ func wantError(t *testing.T, err error, words ...string) {
 		if err == nil || !strings.Contains(err.Error(), w) {
 			t.Fatalf("got error %v, want one with %q", err, w)
 		}
+	}
+}
+
+func wantNotRun(t *testing.T, err error, want bool) {
+	t.Helper()
+	if errors.Is(err, tool.ErrNotRun) != want {
+		t.Errorf("got error %v, want ErrNotRun to be %t", err, want)
 	}
 }

@@ -18,8 +18,8 @@ import (
 // A call that loses its connection fails with one of these. Only the first is
 // safe to send again.
 var (
-	errNotRun  = errors.New("the call did not run")
-	errInDoubt = errors.New("the connection failed, and the call may or may not have taken effect")
+	errUndelivered = errors.New("the call was not delivered")
+	errInDoubt     = errors.New("the connection failed, and the call may or may not have taken effect")
 )
 
 // codeRejected marks an error that the SDK made up for a failed HTTP request.
@@ -94,7 +94,7 @@ func (s *session) callProgram(ctx context.Context, params *sdk.CallToolParams) (
 	s.end()
 	err = s.process.explain(err)
 	if s.process.stdin.written.Load() == before {
-		return nil, fmt.Errorf("%w: %w", errNotRun, err)
+		return nil, fmt.Errorf("%w: %w", errUndelivered, err)
 	}
 	return nil, fmt.Errorf("%w: %w", errInDoubt, err)
 }
@@ -132,7 +132,7 @@ func (s *session) callHTTP(ctx context.Context, params *sdk.CallToolParams) (*sd
 	}
 	switch {
 	case forgotten, turnedAway && status == 0:
-		return nil, fmt.Errorf("%w: %w", errNotRun, err)
+		return nil, fmt.Errorf("%w: %w", errUndelivered, err)
 	case isAnswer(err):
 		return nil, err
 	}

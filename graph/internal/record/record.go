@@ -185,7 +185,7 @@ const (
 	Failure
 
 	// Effect is the only note of a record in an effect's own log. It has the
-	// number of starts in N, and the latest one's detail in Data.
+	// number of starts that stand in N, and the latest one's detail in Data.
 	Effect
 
 	// Withdrawal takes back the answer to the question with its ID.
@@ -200,6 +200,9 @@ const (
 
 	// FailureDropped takes back a Failure, so that the node runs again.
 	FailureDropped
+
+	// ChildEffectWithdrawn takes back one ChildEffect with its ID and Key.
+	ChildEffectWithdrawn
 )
 
 // A Run record holds the settings of a run, as JSON. It replaces any earlier
@@ -233,9 +236,10 @@ type Event uint8
 
 // The events.
 const (
-	Asked     Event = iota // It has Namespace, Node and Key, and what was shown in Data.
-	Answered               // It has By, and the answer in Data.
-	Withdrawn              // The answer was taken back before anything used it.
-	Started                // The task started an effect, whose detail is in Data.
-	Finished               // The task finished.
+	Asked          Event = iota // It has Namespace, Node and Key, and what was shown in Data.
+	Answered                    // It has By, and the answer in Data.
+	Withdrawn                   // The answer was taken back before anything used it.
+	Started                     // The task started the effect whose log is Key, with the detail in Data.
+	Finished                    // The task finished.
+	StartWithdrawn              // The task took back its latest start of the effect whose log is Key.
 )

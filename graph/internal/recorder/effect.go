@@ -17,16 +17,21 @@ type Effect struct {
 	Detail string
 }
 
-// effects holds those that this call has started, by their logs.
+// effects holds those that this call has changed, by their logs.
 type effects struct {
 	mu      sync.Mutex
-	started map[string]Effect
+	changed map[string]Effect
+
+	// unseen has those whose latest start no task has looked at. Only such a start
+	// can be withdrawn, or a question about it could pass for one about the next.
+	unseen map[string]bool
 }
 
 // Effect returns the effect that has the given log.
 func (t *Thread) Effect(ctx context.Context, log string) (Effect, error) {
 	t.effects.mu.Lock()
-	effect, known := t.effects.started[log]
+	effect, known := t.effects.changed[log]
+	delete(t.effects.unseen, log)
 	t.effects.mu.Unlock()
 	effect.Log = log
 	if known || !t.Saved() {
@@ -44,9 +49,9 @@ func (t *Thread) Effect(ctx context.Context, log string) (Effect, error) {
 	return effect, nil
 }
 
-// A Start is a new start of an effect, and what the thread should link it to.
+// A Start is one start of an effect, and what the thread should link it to.
 type Start struct {
-	Effect
+	Before, After Effect
 
 	// Question is the id of the one whose answer allowed the start, if any.
 	Question string
@@ -63,35 +68,64 @@ type Caller struct {
 }
 
 // StartEffect stores a start, and all that is queued before it, whatever the mode.
-func (t *Thread) StartEffect(s Start) error {
-	if !t.effects.advance(s.Effect) {
-		return errors.New("another task has just started the same effect")
-	}
-	if !t.Saved() {
-		return nil
-	}
-	note := record.Note{Kind: record.Effect, N: s.Starts, Data: []byte(s.Detail)}
-	entries := []record.Entry{{Log: s.Log, Record: &record.Task{Status: record.Unchanged, Notes: []record.Note{note}}}}
+func (t *Thread) StartEffect(s *Start) error {
+	event := record.Decision{Event: record.Started, Data: []byte(s.After.Detail)}
+	return t.changeEffect(s.Before, s.After, s.links(record.ChildEffect, event))
+}
+
+// WithdrawStart takes back an effect's latest start, and stores that likewise.
+func (t *Thread) WithdrawStart(s *Start) error {
+	event := record.Decision{Event: record.StartWithdrawn}
+	return t.changeEffect(s.After, s.Before, s.links(record.ChildEffectWithdrawn, event))
+}
+
+// links returns a note of the given kind for each caller, and the event for the question.
+func (s *Start) links(kind record.NoteKind, event record.Decision) []record.Entry {
+	var entries []record.Entry
 	for _, c := range s.Callers {
-		entries = append(entries, c.Log.noteEntry(c.Index, record.Note{Kind: record.ChildEffect, ID: c.Child, Key: s.Log}))
+		entries = append(entries, c.Log.noteEntry(c.Index, record.Note{Kind: kind, ID: c.Child, Key: s.After.Log}))
 	}
 	if s.Question != "" {
-		entries = append(entries, DecisionEntry(record.Decision{Event: record.Started, ID: s.Question, Data: note.Data}))
+		event.ID = s.Question
+		event.Key = s.After.Log
+		entries = append(entries, DecisionEntry(event))
 	}
-	t.Add(entries...)
+	return entries
+}
+
+// changeEffect stores an effect's new count in one write with its links, unless
+// another task has changed the effect since it was from.
+func (t *Thread) changeEffect(from, to Effect, links []record.Entry) error {
+	err := t.queueEffect(from, to, links)
+	if err != nil || !t.Saved() {
+		return err
+	}
 	return t.Flush()
 }
 
-// advance counts a start, unless another task has already counted that one.
-func (e *effects) advance(effect Effect) bool {
+// queueEffect holds the lock while it queues, so that the log's last record is
+// always the latest change.
+func (t *Thread) queueEffect(from, to Effect, links []record.Entry) error {
+	e := &t.effects
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.started[effect.Log].Starts >= effect.Starts {
-		return false
+	withdraws := to.Starts < from.Starts
+	if current, known := e.changed[from.Log]; known && current != from {
+		return errors.New("another task has just started the same effect")
 	}
-	if e.started == nil {
-		e.started = map[string]Effect{}
+	if withdraws && !e.unseen[from.Log] {
+		return errors.New("the start cannot be withdrawn, since a task has looked at the effect and may act on it")
 	}
-	e.started[effect.Log] = effect
-	return true
+	if e.changed == nil {
+		e.changed = map[string]Effect{}
+		e.unseen = map[string]bool{}
+	}
+	e.changed[to.Log] = to
+	e.unseen[to.Log] = !withdraws
+	if t.Saved() {
+		note := record.Note{Kind: record.Effect, N: to.Starts, Data: []byte(to.Detail)}
+		count := record.Entry{Log: to.Log, Record: &record.Task{Status: record.Unchanged, Notes: []record.Note{note}}}
+		t.Add(append([]record.Entry{count}, links...)...)
+	}
+	return nil
 }
