@@ -69,8 +69,9 @@ type Config struct {
 	Prices map[string]model.Price
 
 	// Retries is how often the model is asked again after a reply that is empty
-	// or cut off, has unparseable arguments or misses ResponseFormat, before the
-	// run fails with [ErrBadReply]. The default is 3; negative means never.
+	// or cut off, has lost its call, has unparseable arguments or misses
+	// ResponseFormat, before the run fails with [ErrBadReply]. The default is 3;
+	// negative means never.
 	Retries int
 
 	// MaxResult is how many bytes of text a tool's result may have, up to 8 MiB.

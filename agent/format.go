@@ -145,12 +145,17 @@ func (f *format) accept(t *graph.Task, reply *model.Message, calls []model.Call)
 	return done, problem
 }
 
-func (f *format) acceptText(t *graph.Task, text string) (done bool, problem error) {
+// readText reads an answer that came as text, perhaps in a code fence.
+func (f *format) readText(text string) (json.RawMessage, error) {
 	text = strings.TrimSpace(text)
 	if body, fenced := strings.CutPrefix(text, "```"); fenced {
 		text = strings.TrimSuffix(strings.TrimPrefix(body, "json"), "```")
 	}
-	response, err := f.read(text)
+	return f.read(text)
+}
+
+func (f *format) acceptText(t *graph.Task, text string) (done bool, problem error) {
+	response, err := f.readText(text)
 	if err == nil {
 		compiled.Response.Set(t, response)
 		return true, nil

@@ -23,7 +23,7 @@ var ErrBadReply = errors.New("the model gave no usable reply")
 var badReplies = state.Value[badReplyCount]("agent_strikes").Private().Internal()
 
 type badReplyCount struct {
-	// Broken counts those in a row that were empty, cut off or unparseable.
+	// Broken counts those in a row that were empty, cut off, unparseable or missing a call.
 	Broken int `json:"broken,omitempty"`
 
 	// Format counts those in this run that missed the response format.
@@ -33,6 +33,7 @@ type badReplyCount struct {
 var (
 	errCutOff      = errors.New("the last was cut off at the model's output token limit: raise that limit, or ask for less at a time")
 	errUnparseable = errors.New("the last had tool arguments that are not JSON")
+	errMissingCall = errors.New("the provider said that the last calls a tool, but sent no call: check the server's tool parser, or use another server or gateway")
 )
 
 // accept writes a reply, and whatever the model must be told about it. It
@@ -76,6 +77,9 @@ func (a *agent) checkWhole(t *graph.Task, reply *model.Message, calls []model.Ca
 	case !slices.ContainsFunc(reply.Parts, saysSomething):
 		state.Messages.Add(t, model.User("Your reply was empty. Go on with the work, or give your answer."))
 		return model.ErrEmptyReply
+	case reply.Stop == model.StopMissingCall && !a.isResponse(reply):
+		state.Messages.Add(t, model.User("Your reply was to call a tool, but no call arrived, so nothing ran. Make the call again. If you need none, give your whole answer."))
+		return errMissingCall
 	case slices.ContainsFunc(calls, unparseable):
 		if a.format != nil {
 			_, _ = a.format.accept(t, reply, calls) // This answers its own tool. The tools node answers the rest.
@@ -83,6 +87,16 @@ func (a *agent) checkWhole(t *graph.Task, reply *model.Message, calls []model.Ca
 		return errUnparseable
 	}
 	return nil
+}
+
+// isResponse reports whether a reply's text is a valid structured response. Some
+// gateways get one by way of a tool, and leave its finish reason in place.
+func (a *agent) isResponse(reply *model.Message) bool {
+	if a.format == nil {
+		return false
+	}
+	_, err := a.format.readText(reply.Text())
+	return err == nil
 }
 
 func saysSomething(p model.Part) bool {

@@ -149,3 +149,31 @@ func TestAHookMayRetryAnOutageButNotSwallowIt(t *testing.T) {
 		}
 	}
 }
+
+func missingCall(text string) model.Message {
+	reply := model.Assistant(text)
+	reply.Stop = model.StopMissingCall
+	return reply
+}
+
+func TestAReplyThatLostItsCallIsAskedForAgain(t *testing.T) {
+	lost := missingCall("Let me refund that.")
+	m := modeltest.Script(lost, lost)
+	var r recorder
+	g := build(t, agent.Config{Model: m, Tools: []tool.Tool{r.tool("refund")}, Retries: 1, Checkpointer: new(checkpoint.Memory)})
+	_, err := g.Invoke(t.Context(), agent.Ask("go"), thread)
+	if !errors.Is(err, agent.ErrBadReply) || graph.IsOutage(err) || len(m.Requests()) != 2 {
+		t.Fatalf("got %v after %d requests", err, len(m.Requests()))
+	}
+	wantText(t, lastRequest(m).Messages[2].Text(), "no call arrived")
+}
+
+func TestAValidStructuredAnswerNeedsNoCall(t *testing.T) {
+	m := modeltest.Script(missingCall("Let me look."), missingCall(`{"order":7}`))
+	g := build(t, agent.Config{Model: m, ResponseFormat: agent.FormatOf[order]()})
+	got, err := agent.Response[order](invoke(t, g, agent.Ask("go"), graph.Options{}))
+	if err != nil || got.Order != 7 {
+		t.Errorf("got %+v and the error %v", got, err)
+	}
+	wantText(t, lastRequest(m).Messages[2].Text(), "no call arrived")
+}

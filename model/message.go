@@ -97,6 +97,10 @@ type Stop string
 const (
 	StopEnd    Stop = "end"    // the reply is complete, with or without calls
 	StopLength Stop = "length" // the output limit cut it off
+
+	// StopMissingCall says that the provider ended the reply for the sake of a
+	// call, and sent none. Its text is probably not the answer. An agent asks again.
+	StopMissingCall Stop = "missing_call"
 )
 
 // Usage counts tokens.

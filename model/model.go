@@ -21,8 +21,9 @@ type Model interface {
 	// never after returning.
 	//
 	// A reply that did not arrive whole is an error, except one cut off by
-	// the output limit, which has Stop set to [StopLength]. Generate must not
-	// change the request or anything it points to.
+	// the output limit, which has Stop set to [StopLength], and one with
+	// [StopMissingCall]. Generate must not change the request or anything it
+	// points to.
 	//
 	// The reply's Usage is that of the reply alone. Tokens spent on attempts
 	// that were discarded or that failed go to [Report]. If the context has no

@@ -247,6 +247,8 @@ func (m Message) Model() (model.Message, error) {
 		out.Stop = model.StopEnd
 	case "length":
 		out.Stop = model.StopLength
+	case string(model.StopMissingCall):
+		out.Stop = model.StopMissingCall
 	}
 	if u := m.Usage; u != nil {
 		out.Usage = model.Usage{

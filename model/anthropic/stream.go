@@ -95,10 +95,8 @@ func start(reply *adapter.Reply, c sdk.ContentBlockStartEventContentBlockUnion) 
 // finish sets the reply's Stop, or returns why the reply is not whole.
 func finish(reply *adapter.Reply, end sdk.MessageStreamEventUnionDelta) error {
 	switch end.StopReason {
-	case sdk.StopReasonEndTurn, sdk.StopReasonToolUse, sdk.StopReasonStopSequence:
-		reply.Stop = model.StopEnd
-	case sdk.StopReasonMaxTokens:
-		reply.Stop = model.StopLength
+	case sdk.StopReasonEndTurn, sdk.StopReasonToolUse, sdk.StopReasonStopSequence, sdk.StopReasonMaxTokens:
+		return reply.Finish(string(end.StopReason))
 	case sdk.StopReasonRefusal:
 		return adapter.Errorf(model.ErrRefusal, "%s", end.StopDetails.Explanation)
 	case sdk.StopReasonModelContextWindowExceeded:
@@ -106,5 +104,4 @@ func finish(reply *adapter.Reply, end sdk.MessageStreamEventUnionDelta) error {
 	default:
 		return adapter.Errorf(model.ErrUnavailable, "the reply stopped unfinished (%s)", cmp.Or(end.StopReason, "no reason given"))
 	}
-	return nil
 }

@@ -195,7 +195,7 @@ func (m *llm) call(ctx context.Context, p *adapter.Prompt, stream bool, reply *a
 	if streamed && reason == "" {
 		return nil // With no Stop, the reply counts as having ended early.
 	}
-	reply.Stop, err = adapter.StopOf(cmp.Or(reason, "stop"))
+	err = reply.Finish(cmp.Or(reason, "stop"))
 	switch {
 	case err != nil || streamed:
 		return err

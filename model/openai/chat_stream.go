@@ -160,19 +160,11 @@ func (r *chatReader) chunk(data []byte) error {
 			r.delta(d)
 		}
 		if choice.FinishReason != "" && choice.FinishReason != "null" {
-			r.finish(choice.FinishReason)
+			err := r.reply.Finish(choice.FinishReason)
+			r.failure = cmp.Or(r.failure, err) // Of several reasons, the worst counts.
 		}
 	}
 	return nil
-}
-
-// finish takes a finish reason. Of several, the worst counts.
-func (r *chatReader) finish(reason string) {
-	stop, err := adapter.StopOf(reason)
-	r.failure = cmp.Or(r.failure, err)
-	if r.reply.Stop != model.StopLength {
-		r.reply.Stop = stop
-	}
 }
 
 // delta writes a piece's reasoning, text and calls to the reply.

@@ -147,9 +147,7 @@ func readOllama(body io.Reader, reply *adapter.Reply) error {
 		}
 		if c.Done {
 			reply.Usage = model.Usage{Input: c.Input, Output: c.Output, CacheRead: c.Cached}
-			stop, err := adapter.StopOf(cmp.Or(c.DoneReason, "no reason given"))
-			reply.Stop = stop
-			return err
+			return reply.Finish(cmp.Or(c.DoneReason, "no reason given"))
 		}
 	}
 	return lines.Err()

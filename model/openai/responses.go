@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/internal/adapter"
 )
@@ -324,12 +326,8 @@ func (r *responsesReader) finish(resp response) error {
 	case resp.Status != "completed" && resp.Incomplete.Reason != "max_output_tokens":
 		return adapter.Errorf(model.ErrUnavailable, "the server gave up on the reply (%s)", cmp.Or(resp.Incomplete.Reason, resp.Status, "no status"))
 	}
-	if len(r.blocks) == 0 {
-		for i, item := range resp.Output {
-			if err := r.item(strconv.Itoa(i), item, true); err != nil {
-				return err
-			}
-		}
+	if err := r.addUnstreamed(resp.Output); err != nil {
+		return err
 	}
 	if r.refusal != "" {
 		return adapter.Errorf(model.ErrRefusal, "%s", r.refusal)
@@ -337,6 +335,24 @@ func (r *responsesReader) finish(resp response) error {
 	r.reply.Stop = model.StopEnd
 	if resp.Status != "completed" || r.limit > 0 && r.reply.Usage.Output >= r.limit {
 		r.reply.Stop = model.StopLength
+	}
+	return nil
+}
+
+// addUnstreamed takes from a finished response what the stream has left out: all
+// of its items, or all of its calls.
+func (r *responsesReader) addUnstreamed(output []json.RawMessage) error {
+	lacksAll := len(r.blocks) == 0
+	lacksCalls := !r.reply.HasCalls()
+	for i, item := range output {
+		isCall := itemKinds[gjson.GetBytes(item, "type").Str] == model.PartCall
+		missing := lacksAll || lacksCalls && isCall
+		if !missing {
+			continue
+		}
+		if err := r.item("unstreamed "+strconv.Itoa(i), item, true); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func (c *Client) Generate(ctx context.Context, req model.Request, emit func(mode
 		if err != nil {
 			return model.Message{}, c.Explain(err)
 		}
-		reply := &Reply{origin: c.Origin, emit: emit, aliases: prompt.aliases}
+		reply := &Reply{origin: c.Origin, emit: emit, aliases: prompt.aliases, offersTools: len(prompt.Tools) > 0}
 		message, err := c.attempt(ctx, prompt, reply, try)
 		c.settleUsage(ctx, &req, reply)
 		discard(reply.Overhead)

@@ -27,6 +27,10 @@ type Reply struct {
 	emitted bool
 	blocks  []*Block
 	calls   int
+
+	// offersTools is set if the request did, and announcedCall if a finish reason
+	// says that the reply calls one.
+	offersTools, announcedCall bool
 }
 
 // A Block is a part that is still being written.
@@ -161,6 +165,9 @@ func (b *Block) call() *model.Call {
 	return &model.Call{ID: b.delta.CallID, Name: b.delta.Name, Args: args}
 }
 
+// HasCalls reports whether any call has begun.
+func (r *Reply) HasCalls() bool { return r.calls > 0 }
+
 // CallsAreWhole reports whether every call's arguments are absent or JSON.
 func (r *Reply) CallsAreWhole() bool {
 	return !slices.ContainsFunc(r.blocks, func(b *Block) bool {
@@ -191,8 +198,12 @@ func (r *Reply) message() (model.Message, error) {
 		}
 		m.Parts = append(m.Parts, p)
 	}
-	if r.Stop == model.StopEnd && r.calls == 0 && blank(m.Text()) {
+	switch {
+	case r.Stop != model.StopEnd || r.HasCalls():
+	case blank(m.Text()):
 		return model.Message{}, &model.Error{Kind: model.ErrEmptyReply}
+	case r.announcedCall && r.offersTools:
+		m.Stop = model.StopMissingCall
 	}
 	return m, nil
 }

@@ -6,14 +6,28 @@ import (
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
-// StopOf reads the finish reason of a Chat Completions server or a langchaingo
-// client, each of which spells it its own way. A reason that is not known to
-// mean a whole reply is an error.
-func StopOf(reason string) (model.Stop, error) {
+// Finish sets Stop from a finish reason, which each server and langchaingo client
+// spells its own way. A reason that is not known to mean a whole reply is an
+// error. A reply that was cut off stays so, whatever reason follows.
+func (r *Reply) Finish(reason string) error {
+	stop, err := stopOf(reason)
+	if stop == model.StopMissingCall {
+		r.announcedCall = true
+		stop = model.StopEnd
+	}
+	if r.Stop != model.StopLength {
+		r.Stop = stop
+	}
+	return err
+}
+
+// stopOf returns what a finish reason means for a reply that has no call.
+func stopOf(reason string) (model.Stop, error) {
 	word := strings.ToLower(strings.ReplaceAll(reason, "_", ""))
 	switch strings.TrimPrefix(word, "finishreason") {
-	case "stop", "toolcalls", "toolcall", "tooluse", "functioncall", "endturn", "stopsequence",
-		"eos", "eostoken", "end", "complete", "completed", "finish", "finished", "normal":
+	case "toolcalls", "toolcall", "tooluse", "functioncall":
+		return model.StopMissingCall, nil
+	case "stop", "endturn", "stopsequence", "eos", "eostoken", "end", "complete", "completed", "finish", "finished", "normal":
 		return model.StopEnd, nil
 	case "length", "modellength", "maxtokens", "maxoutputtokens":
 		return model.StopLength, nil

@@ -81,6 +81,20 @@ func TestStructuredOutputThroughAFallback(t *testing.T) {
 	}
 }
 
+func TestAnAgentGetsTheCallThatAReplyLost(t *testing.T) {
+	for _, sub := range subjects {
+		t.Run(sub.name, func(t *testing.T) {
+			t.Parallel()
+			c := &check{t: t, subject: sub, settings: settings{retries: 1}}
+			m, _ := c.start(say(reply{text: "Let me see.", lost: true}), say(reply{calls: twoCalls[:1]}))
+			snap := runFromFile(t, filepath.Join(t.TempDir(), "runs.db"), m, agent.Ask("Hi."))
+			if len(agent.Approvals(snap)) != 1 {
+				t.Errorf("the run is %s, with the answer %q", snap.Status, agent.Answer(snap))
+			}
+		})
+	}
+}
+
 // runFromFile runs a thread as a new process would.
 func runFromFile(t *testing.T, path string, m model.Model, in graph.Input) *graph.Snapshot {
 	t.Helper()

@@ -82,7 +82,7 @@ func anthropicStop(re reply) string {
 		return "refusal"
 	case re.cut:
 		return "max_tokens"
-	case len(re.calls) > 0:
+	case len(re.calls) > 0, re.lost:
 		return "tool_use"
 	}
 	return "end_turn"

@@ -92,7 +92,7 @@ func (geminiWire) events(re reply) []string {
 	}
 	reason := "STOP"
 	switch {
-	case re.broken:
+	case re.broken, re.lost:
 		reason = "MALFORMED_FUNCTION_CALL"
 	case re.refused:
 		reason = "SAFETY"

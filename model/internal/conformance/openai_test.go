@@ -92,7 +92,7 @@ func chatFinish(re reply) string {
 		return "content_filter"
 	case re.cut:
 		return "length"
-	case len(re.calls) > 0:
+	case len(re.calls) > 0, re.lost:
 		return "tool_calls"
 	}
 	return "stop"
@@ -242,6 +242,9 @@ func (w responsesWire) events(re reply) []string {
 	})
 	for i := firstCall; i < len(output); i++ {
 		add("output_item.done", i, object{"item": output[i]})
+	}
+	if re.lost { // The format has no finish reason, but its last event lists the calls.
+		response = w.whole(reply{text: re.text, calls: twoCalls[:1]})
 	}
 	return append(events, named(fmt.Sprint("response.", response["status"]), object{"response": response}))
 }

@@ -267,6 +267,19 @@ var recoveryCases = map[string]func(c *check){
 		}
 		c.equal("the tokens of a blank reply", c.generate(hi, say(reply{text: " "})).reported.Total(), 130)
 	},
+	"does not take a reply that lost its call for a whole one": func(c *check) {
+		o := c.generate(withTools, say(reply{text: "Let me see.", lost: true}))
+		switch c.wire.(type) {
+		case responsesWire:
+			c.equal("the calls", o.Calls(), twoCalls[:1])
+		case geminiWire:
+			c.fails(o, model.ErrUnavailable)
+		default:
+			c.equal("the outcome", []any{o.err, o.Stop, o.Text()}, []any{nil, model.StopMissingCall, "Let me see."})
+			c.equal("the stop with no tools offered", c.receive(hi, reply{text: "Hello.", lost: true}).Stop, model.StopEnd)
+			c.fails(c.generate(withTools, say(reply{lost: true})), model.ErrEmptyReply)
+		}
+	},
 	"withdraws a reply that breaks, and asks again": func(c *check) {
 		c.settings.retries = 1
 		for _, broken := range []step{halfway(reply{text: story}, nil), say(reply{text: "The refund is", broken: true})} {

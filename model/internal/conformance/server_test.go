@@ -42,6 +42,7 @@ type reply struct {
 	cut     bool // by the output limit
 	refused bool
 	broken  bool // it ends for a reason that no adapter knows
+	lost    bool // its end tells of a call that was never sent
 }
 
 const (
