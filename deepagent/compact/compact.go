@@ -183,8 +183,8 @@ func (j *job) noteSummary(ctx context.Context, err error) {
 }
 
 // retry follows an overflow by messages of the size refused. It summarizes once,
-// and then clips the longest texts, and last the images, until the model accepts
-// or nothing is left to clip.
+// and then clips the longest texts, and last leaves out images, oldest first, until
+// the model accepts or nothing is left to clip.
 func (j *job) retry(ctx context.Context, next agent.ModelFunc, refused int, overflow error) (model.Message, error) {
 	j.window = min(j.window, j.fixed+refused)
 	// A model may have learned its window from the overflow.
@@ -196,12 +196,13 @@ func (j *job) retry(ctx context.Context, next agent.ModelFunc, refused int, over
 		return model.Message{}, fmt.Errorf("summarizing the conversation after an overflow: %w", err)
 	}
 	j.noteSummary(ctx, err)
+	images, unseen := countImages(j.messages)
 	for send := j.call; ; {
-		send.Messages = shorten(j.messages, refused/2)
+		send.Messages = shorten(keepImages(j.messages, images), refused/2)
 		size := weighAll(send.Messages)
-		if size >= refused {
-			send.Messages = dropImages(send.Messages)
-			size = weighAll(send.Messages)
+		if size >= refused && images > 0 {
+			images = fewerImages(images, unseen)
+			continue
 		}
 		if size >= refused {
 			return model.Message{}, fmt.Errorf("%w; the conversation cannot be made shorter, so use a larger model, or fewer tools or a shorter prompt", overflow)

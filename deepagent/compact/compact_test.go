@@ -412,6 +412,40 @@ func TestImagesThatOverflowAreLeftOut(t *testing.T) {
 	}
 }
 
+func TestOldestImagesAreLeftOutFirst(t *testing.T) {
+	photos := func(numbers ...byte) model.Message {
+		m := model.Message{Role: model.RoleUser}
+		for _, n := range numbers {
+			m.Parts = append(m.Parts, model.Part{Kind: model.PartImage, Image: &model.Image{Data: []byte{n}}})
+		}
+		return m
+	}
+	for limit, want := range map[int]string{0: "[]", 1: "[8]", 3: "[6 7 8]", 5: "[5 6 7 8]"} {
+		m := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
+			if req.System != system {
+				return model.Message{}, &model.Error{Kind: model.ErrRefusal} // With no summary, the old images stay.
+			}
+			var seen []int
+			for _, message := range req.Messages {
+				for _, p := range message.Parts {
+					if p.Image != nil {
+						seen = append(seen, int(p.Image.Data[0]))
+					}
+				}
+			}
+			if len(seen) > limit {
+				return model.Message{}, overflow
+			}
+			return model.Assistant(fmt.Sprint(seen)), nil
+		})
+		in := graph.With(state.Messages.Of(photos(1, 2, 3, 4, 5), model.Assistant("More?"), photos(6, 7), photos(8)))
+		g := build(m, compact.Config{Logger: slog.New(slog.DiscardHandler)}, nil)
+		if got := agent.Answer(must(g.Invoke(t.Context(), in, graph.Options{}))); got != want {
+			t.Errorf("a model that takes %d images saw %s, want %s", limit, got, want)
+		}
+	}
+}
+
 func TestBudgetCoversSummaries(t *testing.T) {
 	p := &provider{limit: 4000, reported: 4000}
 	_, err := build(p, compact.Config{}, nil).Invoke(t.Context(), chat(13, 1000), graph.Options{Budget: graph.Budget{Calls: 1}})

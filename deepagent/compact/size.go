@@ -89,14 +89,44 @@ func shorten(messages []model.Message, size int) []model.Message {
 	return messages
 }
 
-// dropImages returns messages with a note in place of each image.
-func dropImages(messages []model.Message) []model.Message {
+// countImages returns how many images the messages have, and how many of those
+// have come since the model's last reply.
+func countImages(messages []model.Message) (all, unseen int) {
+	for _, m := range messages {
+		for _, p := range m.Parts {
+			if p.Image != nil {
+				all++
+				unseen++
+			}
+		}
+		if m.Role == model.RoleAssistant {
+			unseen = 0
+		}
+	}
+	return all, unseen
+}
+
+// fewerImages returns how many images to try after n were too many: half, but
+// all the unseen ones before any of those goes.
+func fewerImages(n, unseen int) int {
+	if n > unseen {
+		return max(n/2, unseen)
+	}
+	return n / 2
+}
+
+// keepImages returns messages with a note in place of each image but the newest n.
+func keepImages(messages []model.Message, n int) []model.Message {
 	messages = slices.Clone(messages)
-	for i := range messages {
+	for i := range slices.Backward(messages) {
 		m := &messages[i]
 		m.Parts = slices.Clone(m.Parts)
-		for k, p := range m.Parts {
-			if p.Image != nil {
+		for k, p := range slices.Backward(m.Parts) {
+			switch {
+			case p.Image == nil:
+			case n > 0:
+				n--
+			default:
 				m.Parts[k] = model.Text("[An image is left out here, to fit the context window.]")
 			}
 		}

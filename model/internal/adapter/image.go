@@ -70,6 +70,13 @@ func (p *Prompt) turnsWithImages() (n int) {
 	return n
 }
 
+func (p *Prompt) imageCount() (n int) {
+	for i := range p.Turns {
+		n += len(p.Turns[i].images())
+	}
+	return n
+}
+
 // fitImages brings the images within the limits, and puts a note in place of
 // each that cannot be sent. The newest have first claim.
 func (p *Prompt) fitImages(cache *imageCache) {
@@ -94,7 +101,7 @@ func (p *Prompt) fitImages(cache *imageCache) {
 		switch {
 		case p.Refused.Has(Vision):
 			why = "this model takes no images"
-		case p.Refused.Has(AllImages), p.Refused.Has(OldImages) && i >= latest:
+		case p.Refused.Has(AllImages), p.Refused.Has(SeveralImages) && i > 0, p.Refused.Has(OldImages) && i >= latest:
 			why = "the provider refused it or another in this conversation"
 		case i >= maxImages || size > maxAllImages:
 			why = "the request has too many"

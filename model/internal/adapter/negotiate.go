@@ -24,6 +24,7 @@ const (
 	PropertyNames                     // arguments with names such as "$top"
 	Schemas                           // every tool's full schema
 	OldImages                         // all but the latest images
+	SeveralImages                     // all but the last image
 	AllImages                         // the images of this request
 	Vision                            // images, ever
 
@@ -38,7 +39,7 @@ const (
 )
 
 const (
-	alwaysOptional = ForcedTool | Reasoning | PropertyNames | Schemas | OldImages | AllImages | Vision
+	alwaysOptional = ForcedTool | Reasoning | PropertyNames | Schemas | OldImages | SeveralImages | AllImages | Vision
 
 	// lasting are the features that a server refuses whatever the conversation.
 	lasting = PropertyNames | Vision | Sampling | OutputSchema | BareReplies | MaxTokensName | ChatTools | NativeAPI
@@ -74,6 +75,7 @@ var concessions = []concession{
 	{PropertyNames, "with plain names for tools' arguments", func(e *model.Error, p *Prompt) bool { return len(p.Tools) > 0 && rejects(e, propertyText) }},
 	{Schemas, "with every tool's schema simplified", blamesSchemas},
 	{OldImages, "with notes in place of older images", func(e *model.Error, p *Prompt) bool { return blamesImages(e, p) && p.turnsWithImages() > 1 }},
+	{SeveralImages, "with notes in place of all images but the last", func(e *model.Error, p *Prompt) bool { return blamesImages(e, p) && p.imageCount() > 1 }},
 	{AllImages, "with notes in place of images", blamesImages},
 }
 

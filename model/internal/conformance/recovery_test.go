@@ -129,6 +129,16 @@ var recoveryCases = map[string]func(c *check){
 		s := c.recovers(req, 2, complainOf("iVBORw0KGgo=", "Invalid parameter."))
 		c.equal("the images and notes", []int{len(s.images()), s.notes()}, []int{1, 1})
 	},
+	"keeps the last image when a turn has too many": func(c *check) {
+		last := pngOf(blankImage(3, 3))
+		s := c.recovers(shown(pngOf(blankImage(2, 2)), last)[1], 2, picky(func(s *seen) string {
+			if len(s.images()) > 1 {
+				return "At most 1 image(s) may be provided in one request."
+			}
+			return ""
+		}))
+		c.equal("the images and notes", []any{s.images(), s.notes()}, []any{[][]byte{last.Image.Data}, 1})
+	},
 	"does not blame images for ever": func(c *check) {
 		m, srv := c.start(fail(model.ErrBadRequest, "Could not process image."), done)
 		for range 2 {
