@@ -117,15 +117,42 @@ func TestMeteredCallsAreCountedOnce(t *testing.T) {
 		_, callErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.")
 		_, modelErr := task.Generate(ctx, langchain.Model(metered, langchain.Config{}), hi) // Its reply counts it.
 		clear(counts)
-		_, silentErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.") // It is a call, though the client gives no counts.
+		_, silentErr := llms.GenerateFromSinglePrompt(ctx, metered, "Hi.") // It is estimated at a token each way.
 		return errors.Join(callErr, modelErr, silentErr)
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	all, own := res.Usage.Total(), res.ModelUsage["acme:big"]
-	if all.Calls != 3 || all.Total() != 22 || own.Calls != 2 || own.Total() != 11 {
+	if all.Calls != 3 || all.Total() != 24 || own.Calls != 2 || own.Total() != 13 {
 		t.Errorf("got the usage %+v, of which %+v under the client's name", all, own)
+	}
+}
+
+func TestMeteredEstimatesUsageAsAnAdapterDoes(t *testing.T) {
+	silent := client(func(context.Context, []llms.MessageContent) (*llms.ContentChoice, error) {
+		call := llms.ToolCall{ID: "1", FunctionCall: &llms.FunctionCall{Name: "weather", Arguments: `{"city":"Oslo"}`}}
+		return &llms.ContentChoice{Content: "Let me see.", ReasoningContent: "It takes a lookup.", ToolCalls: []llms.ToolCall{call}}, nil
+	})
+	const question, description = "What is the weather in Oslo?", "Gives the weather."
+	want, err := langchain.Model(silent, langchain.Config{}).Generate(t.Context(), model.Request{
+		Messages: []model.Message{model.User(question)},
+		Tools:    []model.ToolSpec{{Name: "weather", Description: description, Schema: []byte(`{"type":"object"}`)}},
+	}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	weather := &llms.FunctionDefinition{Name: "weather", Description: description, Parameters: map[string]any{"type": "object"}}
+	res, err := inNode(t, graph.Budget{}, func(ctx context.Context, _ *graph.Task) error {
+		_, err := llms.GenerateFromSinglePrompt(ctx, langchain.Metered(silent, "acme:big"), question, llms.WithTools([]llms.Tool{{Function: weather}}))
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := res.ModelUsage["acme:big"]; got.Input != want.Usage.Input || got.Output != want.Usage.Output || got.Output == 0 {
+		t.Errorf("got the usage %+v, want %+v", got, want.Usage)
 	}
 }
 

@@ -24,12 +24,24 @@ func (c *Client) settleUsage(ctx context.Context, req *model.Request, r *Reply) 
 	if r.Stop == "" || u.Total() > 0 {
 		return
 	}
-	c.WarnOnce(ctx, "estimating usage, since the server reports none")
+	c.WarnOnce(ctx, EstimateWarning)
 	written := 0
 	for _, b := range r.blocks {
 		written += len(b.delta.Name) + b.text.Len()
 	}
-	*u = model.Usage{Input: tokensIn(sizeOf(req)), Output: tokensIn(written)}
+	*u = estimate(req, written)
+}
+
+// EstimateWarning is logged when usage is first estimated.
+const EstimateWarning = "estimating usage, since the server reports none"
+
+// Estimate returns the likely usage of a reply that the server did not count.
+func Estimate(req *model.Request, reply *model.Message) model.Usage {
+	return estimate(req, sizeOfMessage(reply))
+}
+
+func estimate(req *model.Request, written int) model.Usage {
+	return model.Usage{Input: tokensIn(sizeOf(req)), Output: tokensIn(written)}
 }
 
 func tokensIn(size int) int64 { return int64(size+bytesPerToken-1) / bytesPerToken }
@@ -40,15 +52,20 @@ func sizeOf(req *model.Request) int {
 	for _, t := range req.Tools {
 		size += len(t.Name) + len(t.Description) + len(t.Schema)
 	}
-	for _, m := range req.Messages {
-		for _, p := range m.Parts {
-			size += len(p.Text)
-			if p.Call != nil {
-				size += len(p.Call.Name) + len(p.Call.Args)
-			}
-			if p.Image != nil {
-				size += imageTokens * bytesPerToken
-			}
+	for i := range req.Messages {
+		size += sizeOfMessage(&req.Messages[i])
+	}
+	return size
+}
+
+func sizeOfMessage(m *model.Message) (size int) {
+	for _, p := range m.Parts {
+		size += len(p.Text)
+		if p.Call != nil {
+			size += len(p.Call.Name) + len(p.Call.Args)
+		}
+		if p.Image != nil {
+			size += imageTokens * bytesPerToken
 		}
 	}
 	return size
