@@ -130,14 +130,20 @@ func (t *boundTool) run(ctx context.Context, call ToolCall) (ToolResult, error) 
 // maxNamed is how many tools are named to a model that has called an unknown one.
 const maxNamed = 100
 
+// searchTool is the usual name of a tool that finds others, as in package deferred.
+const searchTool = "tool_search"
+
 // unknownTool answers a call of a tool that the agent does not have.
 func (a *agent) unknownTool(call ToolCall) (ToolResult, error) {
 	if call.Task.HasProgress() {
 		return ToolResult{}, errToolRemoved(call.Name)
 	}
 	res := tool.Errorf("There is no tool named %.100q.", call.Name)
-	if len(a.names) <= maxNamed {
+	switch {
+	case len(a.names) <= maxNamed:
 		res = tool.Errorf("%s The tools are %q.", res.Text(), a.names)
+	case a.tools[searchTool] != nil:
+		res = tool.Errorf("%s Call %s to find the tool that you need.", res.Text(), searchTool)
 	}
 	return ToolResult{Result: res}, nil
 }

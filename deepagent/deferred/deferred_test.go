@@ -290,3 +290,24 @@ func TestProfileAppliesToTheSearchTool(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestUnknownToolAmongManyPointsToTheSearch(t *testing.T) {
+	var tools []tool.Tool
+	for i := range 101 {
+		tools = append(tools, tool.New(fmt.Sprint("tool_", i), "Acts.", func(context.Context, struct{}) (string, error) { return "", nil }))
+	}
+	for defers, c := range map[bool]agent.Config{true: {Middleware: []agent.Middleware{deferred.New(tools...)}}, false: {Tools: tools}} {
+		m := modeltest.Script(model.Assistant("", modeltest.Call("nope", "{}")), model.Assistant("done"))
+		c.Model = m
+		g, err := agent.New(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := g.Invoke(t.Context(), agent.Ask("go"), graph.Options{}); err != nil {
+			t.Fatal(err)
+		}
+		if told := m.Requests()[1].Messages[2].Text(); strings.Contains(told, deferred.SearchTool) != defers {
+			t.Errorf("with tools deferred (%t), the model is told %q", defers, told)
+		}
+	}
+}

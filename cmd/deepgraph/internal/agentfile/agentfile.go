@@ -66,6 +66,7 @@ type subagentSpec struct {
 	name, description string
 	mode              compiled.Mode
 	format            agent.Format
+	formatLine        int // It is 0 if there is no format.
 }
 
 // Load reads the file at path. Its error is an [*Error].
@@ -284,7 +285,11 @@ func (d *decoder) subagent(e entry) subagentSpec {
 	if s.name == mainName {
 		d.addf(e.get("name").line, "%q is the main agent's name: choose another", mainName)
 	}
-	s.format = d.format(e.get("response_format"))
+	format := e.get("response_format")
+	s.format = d.format(format)
+	if format.node != nil {
+		s.formatLine = format.line
+	}
 	return s
 }
 

@@ -18,7 +18,9 @@ import (
 const head = "model: test:m\n"
 
 var providers = map[string]Provider{
-	"test":    func(s ModelSettings) (model.Model, error) { return absentModel{Provider: "test", Name: s.Name}, nil },
+	"test": func(s ModelSettings) (model.Model, error) {
+		return absentModel{Provider: "test", Name: s.Name, NativeOutput: s.Name == "native"}, nil
+	},
 	"keyless": func(ModelSettings) (model.Model, error) { return nil, fmt.Errorf("no key: %w", model.ErrAuth) },
 }
 

@@ -1,6 +1,7 @@
 package agentfile
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"maps"
@@ -201,7 +202,26 @@ func (o *opener) setTools(tools []tool.Tool) {
 	}
 	for i, s := range f.subagents {
 		c.SubAgents[i].Tools = o.pick(s.tools, tools)
+		o.checkAnswerTool(&c.SubAgents[i], s.formatLine)
 	}
+}
+
+// answerTool is the tool through which a model without native structured output
+// gives its response. See [agent.Format].
+const answerTool = "final_answer"
+
+// checkAnswerTool reports an MCP tool whose name a subagent needs for the
+// response_format on the given line.
+func (o *opener) checkAnswerTool(s *deepagent.SubAgent, line int) {
+	c := &o.agent.Config
+	tools := s.Tools
+	if tools == nil {
+		tools = c.Tools
+	}
+	if line == 0 || !slices.Contains(names(tools), answerTool) || cmp.Or(s.Model, c.Model).Info().NativeOutput {
+		return
+	}
+	o.addf(line, "response_format needs the name of the MCP tool %q: give its server a prefix, or list only the other tools under this subagent's tools", answerTool)
 }
 
 // setDeferred passes on defer_tools, and reports each item that matches no tool.

@@ -136,3 +136,17 @@ func TestAServersToolSearchClashesOnlyWithDeferredTools(t *testing.T) {
 	equal(t, "with some deferred", refusal(t, text+"defer_tools: [refund]"),
 		`agent.yaml:2: the MCP tool "tool_search" has the name of a built-in tool: give its server a prefix, or list only the other tools under tools`)
 }
+
+func TestAServersFinalAnswerClashesOnlyWithAResponseFormat(t *testing.T) {
+	const (
+		subagent = "subagents:\n- name: a\n  description: A.\n  system_prompt: A.\n"
+		format   = "  response_format: {type: object}\n"
+		clash    = `agent.yaml:7: response_format needs the name of the MCP tool "final_answer": give its server a prefix, or list only the other tools under this subagent's tools`
+	)
+	text := head + serve(t, "final_answer", "refund") + subagent
+	equal(t, "with no format", refusal(t, text), "accepted")
+	equal(t, "inherited", refusal(t, text+format), clash)
+	equal(t, "listed", refusal(t, text+format+"  tools: [final_answer]"), clash)
+	equal(t, "left out", refusal(t, text+format+"  tools: [refund]"), "accepted")
+	equal(t, "with native output", refusal(t, text+format+"  model: test:native"), "accepted")
+}
