@@ -18,11 +18,11 @@ import (
 type Memory struct {
 	mu       sync.RWMutex
 	threads  map[string]*memoryThread
-	byStatus map[Status]map[string]*memoryThread
+	byStatus map[Status]threadIndex // The empty status lists them all.
 	holders  map[string]*memoryClaim
 	tokens   map[string]Token // tokens has each thread's highest token.
 
-	byStage  map[Stage]map[uint64]Run
+	runs     map[RunQuery]runIndex // runs has the answer to each query.
 	lastRun  uint64
 	watchers map[chan struct{}]string // watchers has the thread that each one watches.
 }
@@ -31,10 +31,10 @@ type Memory struct {
 func (m *Memory) init() {
 	if m.threads == nil {
 		m.threads = map[string]*memoryThread{}
-		m.byStatus = map[Status]map[string]*memoryThread{}
+		m.byStatus = map[Status]threadIndex{}
 		m.holders = map[string]*memoryClaim{}
 		m.tokens = map[string]Token{}
-		m.byStage = map[Stage]map[uint64]Run{}
+		m.runs = map[RunQuery]runIndex{}
 		m.watchers = map[chan struct{}]string{}
 	}
 }
@@ -44,7 +44,7 @@ func (m *Memory) init() {
 type memoryThread struct {
 	head Thread
 	logs map[string][]Record // Each log has its oldest record first, and is never empty.
-	runs map[string]Run
+	runs map[string]*Run
 }
 
 // clone returns a head that shares nothing with the stored one.
@@ -111,32 +111,33 @@ func (m *Memory) Threads(ctx context.Context, q Query) iter.Seq2[Thread, error] 
 			yield(Thread{}, err)
 			return
 		}
-		heads := m.match(q)
-		slices.SortFunc(heads, func(a, b Thread) int {
-			return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(b.ID, a.ID))
-		})
-		for _, h := range heads {
-			if !yield(h, nil) {
+		var last *Thread
+		for {
+			head, ok := m.threadBefore(q, last)
+			if !ok || !yield(head, nil) {
 				return
 			}
+			last = &head
 		}
 	}
 }
 
-func (m *Memory) match(q Query) []Thread {
+// threadBefore returns the match of q that Threads yields after last, or first if
+// that is nil.
+func (m *Memory) threadBefore(q Query, last *Thread) (Thread, bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	from := m.threads
-	if q.Status != "" {
-		from = m.byStatus[q.Status]
+	older := m.byStatus[q.Status]
+	if last != nil {
+		i, _ := older.search(last)
+		older = older[:i]
 	}
-	var heads []Thread
-	for _, t := range from {
+	for _, t := range slices.Backward(older) {
 		if q.Match(t.head) {
-			heads = append(heads, t.clone())
+			return t.clone(), true
 		}
 	}
-	return heads
+	return Thread{}, false
 }
 
 // Logs implements [Saver].
@@ -214,7 +215,8 @@ func (m *Memory) write(thread string, b Batch) error {
 	}
 	if b.Delete && old != nil {
 		delete(m.threads, thread)
-		delete(m.byStatus[old.head.Status], thread)
+		m.byStatus[""] = m.byStatus[""].without(old)
+		m.byStatus[old.head.Status] = m.byStatus[old.head.Status].without(old)
 		for id := range old.runs {
 			m.removeRun(old, id)
 		}
@@ -229,18 +231,19 @@ func (m *Memory) write(thread string, b Batch) error {
 // store applies b to t and lists t under its status. That also adds a new
 // thread, whose status always changes from the empty one.
 func (m *Memory) store(t *memoryThread, b Batch) {
-	id := t.head.ID
 	was := t.head.Status
 	t.apply(b)
 	now := t.head.Status
-	if now != was {
-		delete(m.byStatus[was], id)
-		if m.byStatus[now] == nil {
-			m.byStatus[now] = map[string]*memoryThread{}
-		}
-		m.byStatus[now][id] = t
-		m.threads[id] = t
+	switch was {
+	case now:
+		return
+	case "":
+		m.threads[t.head.ID] = t
+		m.byStatus[""] = m.byStatus[""].with(t)
+	default:
+		m.byStatus[was] = m.byStatus[was].without(t)
 	}
+	m.byStatus[now] = m.byStatus[now].with(t)
 }
 
 // checkOrder finds the one way in which b can fail, before anything changes.

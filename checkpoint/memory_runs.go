@@ -2,10 +2,10 @@ package checkpoint
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 )
 
@@ -22,11 +22,8 @@ func (m *Memory) Amend(ctx context.Context, thread string, claim Claim, plan fun
 	if claim != nil && claim != Claim(m.holders[thread]) {
 		return threadError(thread, ErrFenced)
 	}
-	agenda := Agenda{Head: Thread{ID: thread}, Open: m.matchRuns(RunQuery{thread, Open})}
-	for i, r := range agenda.Open {
-		agenda.Open[i].Data = bytes.Clone(r.Data)
-	}
-	var runs map[string]Run
+	agenda := Agenda{Head: Thread{ID: thread}, Open: m.openRuns(thread)}
+	var runs map[string]*Run
 	if t := m.threads[thread]; t != nil {
 		agenda.Head = t.clone()
 		runs = t.runs
@@ -57,7 +54,7 @@ func (m *Memory) Amend(ctx context.Context, thread string, claim Claim, plan fun
 }
 
 // checkPuts finds the runs that a cannot store, before anything changes.
-func checkPuts(runs map[string]Run, a Amendment) error {
+func checkPuts(runs map[string]*Run, a Amendment) error {
 	added := map[string]bool{}
 	for _, r := range a.Put {
 		old, exists := runs[r.ID]
@@ -75,28 +72,64 @@ func checkPuts(runs map[string]Run, a Amendment) error {
 	return nil
 }
 
+// openRuns returns copies of a thread's open runs, by ascending Seq.
+func (m *Memory) openRuns(thread string) []Run {
+	var open []Run
+	for _, r := range m.runs[RunQuery{thread, Open}] {
+		open = append(open, r.clone())
+	}
+	return open
+}
+
+func (r *Run) clone() Run {
+	c := *r
+	c.Data = bytes.Clone(r.Data)
+	return c
+}
+
+// listRun adds r to the answers of the queries with the given stage, which may be zero.
+func (m *Memory) listRun(r *Run, stage Stage) {
+	for _, q := range []RunQuery{{Stage: stage}, {r.Thread, stage}} {
+		m.runs[q] = m.runs[q].with(r)
+	}
+}
+
+// unlistRun undoes listRun.
+func (m *Memory) unlistRun(r *Run, stage Stage) {
+	for _, q := range []RunQuery{{Stage: stage}, {r.Thread, stage}} {
+		m.runs[q] = m.runs[q].without(r)
+		if len(m.runs[q]) == 0 {
+			delete(m.runs, q)
+		}
+	}
+}
+
 func (m *Memory) removeRun(t *memoryThread, id string) {
 	r := t.runs[id]
-	delete(m.byStage[r.Stage], r.Seq)
+	if r == nil {
+		return
+	}
+	m.unlistRun(r, 0)
+	m.unlistRun(r, r.Stage)
 	delete(t.runs, id)
 }
 
 func (m *Memory) putRun(t *memoryThread, r Run) {
-	m.removeRun(t, r.ID)
-	r.Thread = t.head.ID
-	r.Data = bytes.Clone(r.Data)
-	if r.Seq == 0 {
-		m.lastRun++
-		r.Seq = m.lastRun
-	}
 	if t.runs == nil {
-		t.runs = map[string]Run{}
+		t.runs = map[string]*Run{}
 	}
-	if m.byStage[r.Stage] == nil {
-		m.byStage[r.Stage] = map[uint64]Run{}
+	stored := t.runs[r.ID]
+	if stored == nil {
+		m.lastRun++
+		stored = &Run{Thread: t.head.ID, ID: r.ID, Seq: m.lastRun}
+		t.runs[r.ID] = stored
+		m.listRun(stored, 0)
+	} else {
+		m.unlistRun(stored, stored.Stage)
 	}
-	t.runs[r.ID] = r
-	m.byStage[r.Stage][r.Seq] = r
+	stored.Stage = r.Stage
+	stored.Data = bytes.Clone(r.Data)
+	m.listRun(stored, r.Stage)
 }
 
 // Run implements [RunSaver].
@@ -108,8 +141,7 @@ func (m *Memory) Run(ctx context.Context, thread, id string) (Run, error) {
 	defer m.mu.RUnlock()
 	if t := m.threads[thread]; t != nil {
 		if r, ok := t.runs[id]; ok {
-			r.Data = bytes.Clone(r.Data)
-			return r, nil
+			return r.clone(), nil
 		}
 	}
 	return Run{}, threadError(thread, fmt.Errorf("run %q: %w", id, ErrNotFound))
@@ -122,47 +154,33 @@ func (m *Memory) Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error] {
 			yield(Run{}, err)
 			return
 		}
-		m.mu.RLock()
-		runs := m.matchRuns(q)
-		m.mu.RUnlock()
-		for _, r := range slices.Backward(runs) {
-			r.Data = bytes.Clone(r.Data)
-			if !yield(r, nil) {
+		for before := uint64(math.MaxUint64); ; {
+			r, ok := m.runBefore(q, before)
+			if !ok || !yield(r, nil) {
 				return
 			}
+			before = r.Seq
 		}
 	}
 }
 
-// matchRuns returns runs by ascending Seq, with the stored Data, which no later
-// write will change.
-func (m *Memory) matchRuns(q RunQuery) (runs []Run) {
-	add := func(r Run) {
-		if q.Match(r) {
-			runs = append(runs, r)
-		}
+// runBefore returns the newest match of q whose Seq is below the given one.
+func (m *Memory) runBefore(q RunQuery, seq uint64) (Run, bool) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	matches := m.runs[q]
+	i := matches.search(seq)
+	if i == 0 {
+		return Run{}, false
 	}
-	if t := m.threads[q.Thread]; t != nil {
-		for _, r := range t.runs {
-			add(r)
-		}
-	}
-	for stage, bySeq := range m.byStage {
-		if q.Thread == "" && cmp.Or(q.Stage, stage) == stage {
-			for _, r := range bySeq {
-				add(r)
-			}
-		}
-	}
-	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(a.Seq, b.Seq) })
-	return runs
+	return matches[i-1].clone(), true
 }
 
 // Backlog implements [RunSaver].
 func (m *Memory) Backlog(ctx context.Context) (int, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return len(m.byStage[Open]), ctx.Err()
+	return len(m.runs[RunQuery{Stage: Open}]), ctx.Err()
 }
 
 // Watch implements [RunSaver].
