@@ -1,7 +1,11 @@
-// Package text shortens strings without splitting a character.
+// Package text shortens strings without splitting a character, and lists for messages.
 package text
 
-import "unicode/utf8"
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
 
 // Mark ends a string that [Truncate] has shortened.
 const Mark = "…"
@@ -43,4 +47,15 @@ func Tail(s string, n int) string {
 		}
 	}
 	return s[cut:]
+}
+
+// maxListed is how many items [Some] names.
+const maxListed = 10
+
+// Some joins the first few items with commas, and counts the rest.
+func Some(items []string) string {
+	if len(items) <= maxListed {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:maxListed], ", "), len(items)-maxListed)
 }

@@ -1,6 +1,9 @@
 package text
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestCutsFallBetweenCharacters(t *testing.T) {
 	for _, c := range []struct {
@@ -20,6 +23,18 @@ func TestCutsFallBetweenCharacters(t *testing.T) {
 		want := [3]string{c.head, c.tail, c.truncated}
 		if got != want {
 			t.Errorf("%q in %d bytes: got %q, want %q", c.s, c.n, got, want)
+		}
+	}
+}
+
+func TestSome(t *testing.T) {
+	for items, want := range map[string]string{
+		"":             "",
+		"abcdefghij":   "a, b, c, d, e, f, g, h, i, j",
+		"abcdefghijkl": "a, b, c, d, e, f, g, h, i, j and 2 more",
+	} {
+		if got := Some(strings.Split(items, "")); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

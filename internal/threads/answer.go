@@ -8,6 +8,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
 // A Reply is what a person says to one interrupt.
@@ -35,15 +36,27 @@ func (e *ReplyError) Error() string {
 
 func (e *ReplyError) Unwrap() error { return ErrInvalid }
 
-// Waiting returns the interrupt of a snapshot that has the given id. If there is
-// none, the error is [ErrStale]. The snapshot may be nil.
-func Waiting(snap *graph.Snapshot, id string) (graph.Interrupt, error) {
-	ids := IDs(snap)
-	i := slices.Index(ids, id)
-	if i < 0 {
-		return graph.Interrupt{}, stale("interrupt %.64s is not waiting: it may have been answered already; those that are: %q", id, ids)
+// Waiting returns the interrupts of a snapshot that have the given ids, in that
+// order. If one is not there, the error is [ErrStale]. The snapshot may be nil.
+func Waiting(snap *graph.Snapshot, ids ...string) ([]graph.Interrupt, error) {
+	byID := make(map[string]*graph.Interrupt, len(ids))
+	for _, id := range ids {
+		byID[id] = nil
 	}
-	return snap.Interrupts[i], nil
+	for i := 0; snap != nil && i < len(snap.Interrupts); i++ {
+		in := &snap.Interrupts[i]
+		if _, wanted := byID[in.ID]; wanted {
+			byID[in.ID] = in
+		}
+	}
+	found := make([]graph.Interrupt, len(ids))
+	for i, id := range ids {
+		if byID[id] == nil {
+			return nil, stale("interrupt %.64s is not waiting: it may have been answered already; those that are: [%s]", id, text.Some(IDs(snap)))
+		}
+		found[i] = *byID[id]
+	}
+	return found, nil
 }
 
 // IDs returns the ids of the interrupts that wait in a snapshot, which may be nil.
@@ -61,13 +74,18 @@ func IDs(snap *graph.Snapshot) []string {
 // Answers turns replies into answers that a resume of the snapshot will take. It
 // is the only place that does. The error is [ErrStale] or a [*ReplyError].
 func Answers(snap *graph.Snapshot, replies ...Reply) ([]graph.Answer, error) {
+	ids := make([]string, len(replies))
+	for i, reply := range replies {
+		ids[i] = reply.ID
+	}
+	waiting, err := Waiting(snap, ids...)
+	if err != nil {
+		return nil, err
+	}
 	var answers []graph.Answer
 	seen := map[string]bool{}
-	for _, reply := range replies {
-		in, err := Waiting(snap, reply.ID)
-		if err != nil {
-			return nil, err
-		}
+	for i, reply := range replies {
+		in := waiting[i]
 		if seen[in.ID] {
 			return nil, reply.refuse("there are two decisions for it")
 		}
@@ -76,7 +94,8 @@ func Answers(snap *graph.Snapshot, replies ...Reply) ([]graph.Answer, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := snap.CheckAnswers(answer); err != nil {
+		alone := graph.Snapshot{Interrupts: waiting[i : i+1]}
+		if err := alone.CheckAnswers(answer); err != nil {
 			// The engine's message begins as a ReplyError's does.
 			return nil, reply.refuse("%s", strings.TrimPrefix(err.Error(), reply.refuse("").Error()))
 		}

@@ -3,7 +3,6 @@ package threads
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -58,18 +57,21 @@ func (t *Thread) Decisions(ctx context.Context, root *graph.Snapshot) ([]Decisio
 	if err != nil {
 		return nil, err
 	}
-	waiting := IDs(root)
+	waiting := map[string]bool{}
+	for _, id := range IDs(root) {
+		waiting[id] = true
+	}
 	decisions := make([]Decision, len(stored))
 	latest := map[string]graph.Decision{}
 	for i, d := range stored {
 		// A run may have asked since root was read.
-		waits := slices.Contains(waiting, d.ID) || d.Asked.After(t.Head.Updated)
+		waits := waiting[d.ID] || d.Asked.After(t.Head.Updated)
 		decisions[i] = decisionOf(d, waits)
 		latest[d.ID] = d
 	}
 	// A question that was answered before root was read, and yet waits there, has
 	// been reopened by a rollback. It is listed again.
-	for _, id := range waiting {
+	for _, id := range IDs(root) {
 		d := latest[id]
 		if d.Answer != nil && !d.Answered.After(t.Head.Updated) {
 			decisions = append(decisions, decisionOf(graph.Decision{Interrupt: d.Interrupt, Asked: d.Asked}, true))

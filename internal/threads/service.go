@@ -70,35 +70,6 @@ func notFound(id string) error {
 	return fmt.Errorf("thread %q: %w", id, checkpoint.ErrNotFound)
 }
 
-// List yields the threads that q selects by their [Thread.Status], the most
-// recently created first. A damaged thread is yielded as an error, and the rest follow.
-func (s *Service) List(ctx context.Context, q checkpoint.Query) iter.Seq2[*Thread, error] {
-	return func(yield func(*Thread, error) bool) {
-		open, err := s.OpenRuns(ctx, "")
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		byThread := map[string][]queue.Run{}
-		for _, run := range open {
-			byThread[run.Thread] = append(byThread[run.Thread], run)
-		}
-		stored := checkpoint.Query{Status: storedAs(q.Status), Metadata: q.Metadata}
-		for head, err := range s.Heads(ctx, stored) {
-			var t *Thread
-			if err == nil {
-				t, err = s.newThread(ctx, head, byThread[head.ID])
-			}
-			if err == nil && q.Status != "" && t.Status != q.Status {
-				continue
-			}
-			if !yield(t, err) {
-				return
-			}
-		}
-	}
-}
-
 // Heads yields heads as they are stored. It reads no runs, so it is a cheap way
 // to see which threads have changed. Show people [Thread.Status], not a head's.
 func (s *Service) Heads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {

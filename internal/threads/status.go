@@ -31,13 +31,14 @@ func isActive(run queue.Run) bool {
 	return run.Waiting == nil || run.Waiting.Reason != queue.ForPause
 }
 
-// storedAs returns the status that is stored for every thread that has the given
-// one, or "" if it varies.
-func storedAs(status checkpoint.Status) checkpoint.Status {
-	if status == checkpoint.Running || status == checkpoint.Stopped {
-		return ""
+// storedAs returns the statuses that are stored for threads which have any of the
+// given ones, unless a queued run makes them busy.
+func storedAs(statuses []checkpoint.Status) []checkpoint.Status {
+	stored := slices.Clone(statuses)
+	if slices.Contains(stored, checkpoint.Stopped) && !slices.Contains(stored, checkpoint.Running) {
+		stored = append(stored, checkpoint.Running) // Its process may have died.
 	}
-	return status
+	return stored
 }
 
 // died reports whether the process that left a head Running is gone. If the

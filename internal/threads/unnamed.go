@@ -27,9 +27,13 @@ func (t *Thread) Unambiguous(ctx context.Context, snap *graph.Snapshot, replies 
 	if err != nil {
 		return false, err
 	}
+	replied := map[string]bool{}
+	for _, r := range replies {
+		replied[r.ID] = true
+	}
 	calls := stepCalls(snap)
 	for _, d := range asked {
-		if slices.ContainsFunc(replies, func(r Reply) bool { return r.ID == d.ID }) {
+		if replied[d.ID] {
 			continue
 		}
 		if !pinned || inStep(snap, calls, d.Interrupt) {

@@ -13,6 +13,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
@@ -33,15 +34,15 @@ func (s *server) answersOf(ctx context.Context, t *threads.Thread, snap *graph.S
 			return nil, err
 		}
 	}
+	waiting, err := threads.Waiting(snap, slices.Sorted(maps.Keys(byID))...)
+	if err != nil {
+		return nil, err
+	}
 	var replies []threads.Reply
-	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		in, err := threads.Waiting(snap, id)
+	for _, in := range waiting {
+		reply, err := replyOf(in, byID[in.ID])
 		if err != nil {
-			return nil, err
-		}
-		reply, err := replyOf(in, byID[id])
-		if err != nil {
-			return nil, &threads.ReplyError{ID: id, Problem: err.Error()}
+			return nil, &threads.ReplyError{ID: in.ID, Problem: err.Error()}
 		}
 		replies = append(replies, reply)
 	}
@@ -89,7 +90,7 @@ func assignToWaiting(t *threads.Thread, snap *graph.Snapshot, resume json.RawMes
 	}
 	decisions, _ := wire.ParseDecisions(resume) // An error leaves none, which is refused below.
 	if len(decisions) != len(ids) || len(agent.Approvals(snap)) != len(ids) {
-		return nil, web.Invalid("%d interrupts are waiting, so key each answer by its id, or if all are approvals give one decision for each, in this order: %q", len(ids), ids)
+		return nil, web.Invalid("%d interrupts are waiting, so key each answer by its id, or if all are approvals give one decision for each, in this order: %s", len(ids), text.Some(ids))
 	}
 	byID := wire.Object{}
 	for i, id := range ids {

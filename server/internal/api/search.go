@@ -87,9 +87,13 @@ func (q *threadQuery) selects(ctx context.Context, t *threads.Thread) (bool, err
 // candidates yields threads that include all those which q selects.
 func (s *server) candidates(ctx context.Context, q *threadQuery) iter.Seq2[*threads.Thread, error] {
 	if len(q.IDs) == 0 {
-		narrow := checkpoint.Query{Metadata: storeMetadata(q.Metadata)}
+		narrow := threads.Query{Metadata: storeMetadata(q.Metadata)}
 		maps.DeleteFunc(narrow.Metadata, func(_, text string) bool { return !isPlain(text) })
-		narrow.Status = map[string]checkpoint.Status{wire.ThreadIdle: checkpoint.Done, wire.ThreadError: checkpoint.Failed}[q.Status]
+		for status, word := range threadStatuses {
+			if word == q.Status {
+				narrow.Statuses = append(narrow.Statuses, status)
+			}
+		}
 		return s.threads.List(ctx, narrow)
 	}
 	return func(yield func(*threads.Thread, error) bool) {

@@ -86,8 +86,8 @@ func (r *runner) reopen(ctx context.Context, shown *graph.Snapshot, replies []th
 	for _, reply := range replies {
 		before, _ := threads.Waiting(shown, reply.ID) // The reply was checked against it.
 		after, err := threads.Waiting(now, reply.ID)
-		if err != nil || !bytes.Equal(before.Value, after.Value) {
-			approval, _ := agent.ApprovalOf(before)
+		if err != nil || !bytes.Equal(before[0].Value, after[0].Value) {
+			approval, _ := agent.ApprovalOf(before[0])
 			return fmt.Errorf("approval %s (%s) has been answered or dropped elsewhere", reply.ID, approval.Tool)
 		}
 	}

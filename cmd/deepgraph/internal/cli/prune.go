@@ -14,6 +14,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // A pruning is the arguments and flags of prune.
@@ -128,7 +129,7 @@ func (p pruning) choose(ctx context.Context, s *store) (ids []string, err error)
 	if len(p.names) > 0 {
 		return p.names, nil
 	}
-	for t, err := range s.threads().List(ctx, checkpoint.Query{Status: checkpoint.Done}) {
+	for t, err := range s.threads().List(ctx, threads.Query{Statuses: []checkpoint.Status{checkpoint.Done}}) {
 		if err != nil {
 			return nil, err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
@@ -65,8 +66,8 @@ type decision struct {
 	prefix, value string
 }
 
-func parseDecision(kind agent.Decision, text string) (decision, error) {
-	prefix, value, hasValue := strings.Cut(text, "=")
+func parseDecision(kind agent.Decision, flag string) (decision, error) {
+	prefix, value, hasValue := strings.Cut(flag, "=")
 	var problem string
 	switch {
 	case prefix == "":
@@ -128,7 +129,7 @@ func idsOf(approvals []agent.Approval) string {
 	for _, a := range approvals {
 		ids = append(ids, fmt.Sprintf("%s (%s)", a.ID, a.Tool))
 	}
-	return join(ids)
+	return text.Some(ids)
 }
 
 func join[S ~string](words []S) string {

@@ -52,9 +52,13 @@ func (a *app) threadsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			var query threads.Query
+			if status != "" {
+				query.Statuses = []checkpoint.Status{checkpoint.Status(status)}
+			}
 			heads := []threadHead{}
 			var damage error
-			for t, err := range s.threads().List(cmd.Context(), checkpoint.Query{Status: checkpoint.Status(status)}) {
+			for t, err := range s.threads().List(cmd.Context(), query) {
 				if err != nil {
 					damage = errors.Join(damage, err)
 					continue

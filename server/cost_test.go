@@ -1,0 +1,157 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server"
+)
+
+// A meter is a memory saver that counts the heads and records that are read.
+type meter struct {
+	checkpoint.Memory
+	reads atomic.Int64
+}
+
+func counted[T any](m *meter, items iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for item, err := range items {
+			m.reads.Add(1)
+			if !yield(item, err) {
+				return
+			}
+		}
+	}
+}
+
+func (m *meter) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
+	return counted(m, m.Memory.Threads(ctx, q))
+}
+
+func (m *meter) Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
+	return counted(m, m.Memory.Read(ctx, thread, log, upTo))
+}
+
+// wantReads checks how much is read by work, and by what that sets going.
+func (m *meter) wantReads(t *testing.T, what string, limit int64, work func()) {
+	t.Helper()
+	synctest.Wait()
+	m.reads.Store(0)
+	work()
+	synctest.Wait()
+	if n := m.reads.Load(); n > limit {
+		t.Errorf("%s read %d heads and records, want at most %d", what, n, limit)
+	}
+}
+
+// metered is like served, on a meter. Its shop also has the graph "survey".
+func metered(t *testing.T, test func(*testing.T, *site, *meter)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		m := new(meter)
+		s := shopOn(t, m)
+		s.graphs["survey"] = s.survey()
+		test(t, s.serve(queue.Config{}, server.Config{}), m)
+	})
+}
+
+// survey asks count questions at once, and adds their answers to the trail.
+func (s *shop) survey() *graph.Graph {
+	b := graph.New("survey", trail, count)
+	b.Node("split", func(_ context.Context, t *graph.Task) error {
+		for i := range count.Get(t) {
+			t.Send("ask", count.Of(i))
+		}
+		return nil
+	})
+	b.Node("ask", func(_ context.Context, t *graph.Task) error {
+		answer, err := colour.Ask(t, fmt.Sprint(count.Get(t)))
+		trail.Append(t, answer)
+		return err
+	})
+	b.Edge(graph.Start, "split")
+	g, err := b.Compile(graph.Config{Checkpointer: s.saver})
+	must(s.t, err)
+	return g
+}
+
+// invoke runs a graph on a thread without the queue.
+func (s *shop) invoke(name, thread string, in graph.Input) *graph.Snapshot {
+	s.t.Helper()
+	opts := graph.Options{Thread: thread, Metadata: map[string]string{"graph_id": name}}
+	snap, err := s.graphs[name].Invoke(s.t.Context(), in, opts)
+	must(s.t, err)
+	return snap
+}
+
+// leave stores a thread that has only a status, a second after the last.
+func (s *shop) leave(thread string, status checkpoint.Status) {
+	s.t.Helper()
+	time.Sleep(time.Second)
+	claim, err := s.saver.Claim(s.t.Context(), thread, checkpoint.Token{})
+	must(s.t, err)
+	must(s.t, claim.Write(s.t.Context(), checkpoint.Batch{Status: status}))
+	must(s.t, claim.Release(s.t.Context()))
+}
+
+func (s *site) search(query string) string {
+	s.t.Helper()
+	var ids []string
+	for _, found := range as[[]wire.Thread](s.ok("POST /threads/search", query)) {
+		ids = append(ids, found.ThreadID)
+	}
+	return strings.Join(ids, " ")
+}
+
+func TestSearchByStatusFollowsTheMatches(t *testing.T) {
+	metered(t, func(t *testing.T, s *site, m *meter) {
+		s.leave("old", checkpoint.Done)
+		for i := range 500 {
+			s.leave(fmt.Sprint(i), checkpoint.Done)
+		}
+		for _, status := range []string{"busy", "interrupted", "error"} {
+			m.wantReads(t, status, 0, func() { equal(t, status, s.search(`{"status":"`+status+`"}`), "") })
+		}
+
+		s.leave("paused", checkpoint.Paused)
+		s.leave("died", checkpoint.Running)
+		s.leave("stopped", checkpoint.Stopped)
+		s.leave("paused2", checkpoint.Paused)
+		s.leave("new", checkpoint.Done)
+		s.leave("running", checkpoint.Done)
+		s.ok("POST /threads/running/runs", do("hold")+"}")
+		// These two have a run that cannot start, so their heads still say done.
+		for _, thread := range []string{"old", "new"} {
+			_, err := m.Claim(t.Context(), thread, checkpoint.Token{})
+			must(t, err)
+			s.ok("POST /threads/"+thread+"/runs", do("")+"}")
+		}
+		m.wantReads(t, "searches with matches", 60, func() {
+			equal(t, "interrupted", s.search(`{"status":"interrupted"}`), "paused2 stopped died paused")
+			equal(t, "busy", s.search(`{"status":"busy"}`), "running new old")
+		})
+		equal(t, "second page", s.search(`{"status":"interrupted","offset":1,"limit":2}`), "stopped died")
+		equal(t, "other metadata", s.search(`{"status":"busy","metadata":{"graph_id":"agent"}}`), "")
+	})
+}
+
+func TestRefusalsDoNotListEveryQuestion(t *testing.T) {
+	metered(t, func(t *testing.T, s *site, _ *meter) {
+		s.invoke("survey", "t", graph.With(count.Of(500)))
+		for resume, status := range map[string]int{`{"` + strings.Repeat("0", 32) + `":"red"}`: 409, `"red"`: 422} {
+			text := s.call(status, "POST /threads/t/runs", `{"assistant_id":"survey","command":{"resume":`+resume+`}}`).text()
+			contains(t, text, "and 490 more")
+			equal(t, "short", len(text) < 600, "true")
+		}
+	})
+}
