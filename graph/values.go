@@ -54,6 +54,9 @@ func (v *Values) JSON() (map[string]json.RawMessage, error) {
 // setValues gives v a stored state, with the writes of its finished tasks.
 // Schema is nil if the graph is unknown.
 func (v *Values) setValues(schema *channel.Schema, at *record.Loaded) error {
+	if err := at.ExpandWrites(at.State.Values); err != nil {
+		return err
+	}
 	var folds []channel.Change // Only a reducer can apply these.
 	for i := range at.Tasks {
 		for _, c := range at.Tasks[i].Writes {

@@ -51,9 +51,7 @@ type ReduceChannel[T any] struct{ handle }
 // with each write. Fold may be called more than once for a write, so it must
 // be pure. If T is a map, cur is a fresh shallow copy that fold may change.
 //
-// The whole result is stored at each step that changes it, so that a thread
-// can be read without fold. A value that keeps growing belongs in a [List] or
-// a [Map].
+// It is the result that is stored, so that a thread can be read without fold.
 func Reduce[T any](name string, fold func(cur, in T) T) ReduceChannel[T] {
 	return ReduceChannel[T]{channel.NewHandle(channel.NewReduce(name, fold))}
 }

@@ -203,34 +203,6 @@ func (s *Schema) Load(stored Stored) (values []any, foreign Stored, err error) {
 	return values, foreign, nil
 }
 
-// Compact drops the ops that a later one overwrites. It changes ops in place.
-func (s *Schema) Compact(ops []Op) []Op {
-	type place struct {
-		slot int32
-		key  string
-	}
-	replaced := make([]bool, len(s.Defs))
-	written := map[place]bool{}
-	keep := len(ops)
-	for _, op := range slices.Backward(ops) {
-		p := place{op.Slot, op.Key}
-		switch {
-		case replaced[op.Slot]:
-			continue
-		case op.Verb == Set || op.Verb == Clear:
-			replaced[op.Slot] = true
-		case s.Defs[op.Slot].Kind == Map:
-			if written[p] {
-				continue
-			}
-			written[p] = true
-		}
-		keep--
-		ops[keep] = op
-	}
-	return slices.Delete(ops, 0, keep)
-}
-
 // Apply changes a state in place.
 func (s *Schema) Apply(values []any, ops []Op) {
 	for i := range ops {

@@ -15,8 +15,11 @@ type Change struct {
 	Access  Access
 	Verb    Verb
 	Up      bool // Up is set if a child run must also hand the write to its parent.
+	Delta   bool // Delta is set if Data is a delta against earlier JSON; see [Bases].
 	Key     string
 	Data    []byte
+
+	linked *version // linked is what a delta stands for, once its base is known.
 }
 
 // Change returns the stored form of a sealed op.
@@ -24,8 +27,11 @@ func (d *Def) Change(op *Op) Change {
 	return Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: op.Verb, Key: op.Key, Data: op.Data}
 }
 
-// Valid reports whether the verb is one that the kind has.
+// Valid reports whether the verb is one that the kind has, and may be a delta if it is.
 func (c *Change) Valid() bool {
+	if c.Delta && !c.replaces() {
+		return false
+	}
 	switch c.Verb {
 	case Set:
 		return c.Kind == Value || c.Kind == Reduce
@@ -85,9 +91,12 @@ type Raw struct {
 type rawItem struct {
 	key  string
 	data []byte
+
+	linked *version // linked is set while data is a delta.
 }
 
-// Apply changes s in place. Parent is the state that [Inherit] refers to.
+// Apply changes s in place. Parent is the state that [Inherit] refers to. A delta
+// must have come through [Link], and stays one until [Stored.Expand].
 func (s Stored) Apply(c *Change, parent Stored) error {
 	if c.Verb == Fold {
 		return nil // The commit also holds the reducer's result, as a Set.
@@ -103,10 +112,10 @@ func (s Stored) Apply(c *Change, parent Stored) error {
 	r.Access = c.Access
 	switch c.Verb {
 	case Set, Put:
-		r.put(rawItem{c.Key, c.Data})
+		r.put(rawItem{c.Key, c.Data, c.linked})
 	case Delete:
 		if i, ok := r.index[c.Key]; ok {
-			r.items[i].data = nil
+			r.items[i] = rawItem{}
 			delete(r.index, c.Key)
 		}
 	case Inherit:

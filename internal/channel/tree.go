@@ -75,6 +75,11 @@ func (t *Tree[V]) with(left, right *Tree[V]) *Tree[V] {
 	return &Tree[V]{t.key, t.val, t.rank, left.Len() + right.Len() + 1, left, right}
 }
 
+// set returns t with val under key.
+func (t *Tree[V]) set(key string, val *V) *Tree[V] {
+	return t.put(&Tree[V]{key: key, val: val, rank: maphash.String(seed, key), size: 1})
+}
+
 // put returns t with the entry of leaf, which it rotates up as far as its rank requires.
 func (t *Tree[V]) put(leaf *Tree[V]) *Tree[V] {
 	switch {
@@ -127,7 +132,7 @@ type table[V any] struct{}
 func (table[V]) apply(cur any, op *Op) any {
 	switch op.Verb {
 	case Put:
-		return Entries[V](cur).put(&Tree[V]{key: op.Key, val: op.Val.(*V), rank: maphash.String(seed, op.Key), size: 1})
+		return Entries[V](cur).set(op.Key, op.Val.(*V))
 	case Delete:
 		return Entries[V](cur).delete(op.Key)
 	}

@@ -49,6 +49,23 @@ func (c *codec) flag(b *bool) {
 	}
 }
 
+// flags codes two flags as the low bits of one number.
+func (c *codec) flags(first, second *bool) {
+	var n uint8
+	if *first {
+		n |= 1
+	}
+	if *second {
+		n |= 2
+	}
+	number(c, &n)
+	if c.reading {
+		c.check(n <= 3)
+		*first = n&1 != 0
+		*second = n&2 != 0
+	}
+}
+
 func (c *codec) take(n int) (b []byte) {
 	c.check(n <= len(c.buf))
 	if !c.bad && n > 0 {

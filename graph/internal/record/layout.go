@@ -18,7 +18,7 @@ func (r *Commit) code(c *codec) {
 	c.flag(&r.Break)
 	c.flag(&r.Full)
 	list(c, &r.Merged, number)
-	c.changes(&r.Changes)
+	c.writes(&r.Changes)
 	list(c, &r.Next, (*codec).target)
 	c.flag(&r.DropSends)
 	list(c, &r.Joins, (*codec).join)
@@ -43,7 +43,7 @@ func (r *Task) code(c *codec) {
 	c.text(&r.Error)
 	list(c, &r.Open, (*codec).text)
 	list(c, &r.Notes, (*codec).note)
-	c.changes(&r.Writes)
+	c.writes(&r.Writes)
 	list(c, &r.Next, (*codec).target)
 	optional(c, &r.Exit, (*codec).exit)
 	c.flag(&r.Handled)
@@ -121,8 +121,14 @@ func (c *codec) target(t *Target) {
 
 func (c *codec) exit(e *Exit) { list(c, &e.Targets, (*codec).target) }
 
-// changes leaves out the name of a channel that is the same as the one before.
+// changes is like writes, for a list that may not have deltas.
 func (c *codec) changes(changes *[]channel.Change) {
+	c.writes(changes)
+	c.check(!channel.HasDelta(*changes))
+}
+
+// writes leaves out the name of a channel that is the same as the one before.
+func (c *codec) writes(changes *[]channel.Change) {
 	var last string
 	list(c, changes, func(c *codec, change *channel.Change) {
 		name := change.Channel
@@ -138,7 +144,7 @@ func (c *codec) changes(changes *[]channel.Change) {
 		}
 		number(c, &change.Kind)
 		number(c, &change.Verb)
-		c.flag(&change.Up)
+		c.flags(&change.Up, &change.Delta)
 		c.text(&change.Key)
 		c.blob(&change.Data)
 		c.check(last != "" && change.Valid())
@@ -146,6 +152,7 @@ func (c *codec) changes(changes *[]channel.Change) {
 			number(c, &change.Access)
 		} else {
 			change.Access = Format1Access(last)
+			c.check(!change.Delta)
 		}
 	})
 }

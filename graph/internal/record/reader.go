@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -136,6 +135,9 @@ type link struct {
 	parent channel.Stored // what it inherits from
 }
 
+// needsParent reports whether a change of a child's Full commit refers to the parent's state.
+func needsParent(c channel.Change) bool { return c.Verb == channel.Inherit || c.Delta }
+
 // link reads the chain of commits from c back to a Full one.
 func (l *Reader) link(ctx context.Context, c *Commit) (*link, error) {
 	var chain []*link
@@ -151,7 +153,7 @@ func (l *Reader) link(ctx context.Context, c *Commit) (*link, error) {
 		}
 		var err error
 		if c.Full {
-			if c.Base != nil && slices.ContainsFunc(c.Changes, func(c channel.Change) bool { return c.Verb == channel.Inherit }) {
+			if c.Base != nil && slices.ContainsFunc(c.Changes, needsParent) {
 				k.parent, err = l.thread.inherited(ctx, c.Base)
 			}
 			if err != nil {
@@ -170,51 +172,4 @@ func (l *Reader) link(ctx context.Context, c *Commit) (*link, error) {
 		l.links[k.Seq] = k
 	}
 	return last, nil
-}
-
-// State is what a commit's chain adds up to.
-type State struct {
-	Values   channel.Stored
-	Base     *Base
-	Handback []channel.Change
-}
-
-// replay applies the chain's changes, oldest first.
-func (k *link) replay() (State, error) {
-	var chain []*link
-	for ; k != nil; k = k.prev {
-		chain = append(chain, k)
-	}
-	first := chain[len(chain)-1]
-	s := State{Values: channel.Stored{}, Base: first.Base, Handback: slices.Clip(first.Handback)}
-	for _, k := range slices.Backward(chain) {
-		for c := range k.changes() {
-			if err := s.Values.Apply(c, k.parent); err != nil {
-				return State{}, fmt.Errorf("checkpoint %d: %w: %w", k.Seq, checkpoint.ErrCorrupt, err)
-			}
-			if c.Up {
-				s.Handback = append(s.Handback, *c)
-			}
-		}
-	}
-	return s, nil
-}
-
-func (k *link) changes() iter.Seq[*channel.Change] {
-	return func(yield func(*channel.Change) bool) {
-		each := func(changes []channel.Change) bool {
-			for i := range changes {
-				if !yield(&changes[i]) {
-					return false
-				}
-			}
-			return true
-		}
-		for _, t := range k.merged {
-			if !each(t.Writes) {
-				return
-			}
-		}
-		each(k.Changes)
-	}
 }

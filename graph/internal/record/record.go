@@ -40,7 +40,8 @@ type Commit struct {
 	Run uint64
 
 	// The state is the parent's, then the writes of the Merged task records,
-	// then Changes. A Full commit starts from nothing instead.
+	// then Changes. A Full commit starts from nothing instead. Deltas in any of
+	// them are against the parent's state or, in a Full commit, that of its Base.
 	Full    bool
 	Merged  []uint64
 	Changes []channel.Change
@@ -118,7 +119,8 @@ type Task struct {
 
 	// The rest are set if the task is Done. Next comes from Goto, Send and
 	// routes, since edges are in the graph. Handled is set if the error handler
-	// finished the task, so that the node's edges do not fire.
+	// finished the task, so that the node's edges do not fire. Deltas in Writes
+	// are against the state of the commit At.
 	Writes  []channel.Change
 	Next    []Target
 	Exit    *Exit

@@ -124,7 +124,7 @@ func TestFieldThatMustBeUnderstood(t *testing.T) {
 }
 
 func TestAnyDamageIsNoticed(t *testing.T) {
-	for _, stored := range encoded() {
+	for _, stored := range slices.Concat(encoded(), encodedEdits()) {
 		damaged := []checkpoint.Record{{Seq: stored.Seq + 1, Data: stored.Data}}
 		for i := range stored.Data {
 			flipped := slices.Clone(stored.Data)
@@ -154,12 +154,17 @@ func sealed(r checkpoint.Record, body []byte) checkpoint.Record {
 // FuzzDecode puts any bytes, with a valid checksum, in the place of one record
 // of a thread, and reads all of the thread.
 func FuzzDecode(f *testing.F) {
-	for i, r := range encoded() {
+	for i, r := range slices.Concat(encoded(), encodedEdits()) {
 		f.Add(uint8(i), body(r))
 	}
 	f.Fuzz(func(t *testing.T, place uint8, data []byte) {
-		all := encoded()
-		stored := &all[int(place)%len(all)]
+		all, edits := encoded(), encodedEdits()
+		i := int(place) % (len(all) + len(edits))
+		if i >= len(all) {
+			i -= len(all)
+			all = edits
+		}
+		stored := &all[i]
 		*stored = sealed(*stored, data)
 		r, err := record.Decode(*stored)
 		if typed(t, err) {
@@ -169,14 +174,19 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 
-		thread := &record.Thread{Saver: new(checkpoint.Memory), ID: "t"}
-		claim, err := thread.Saver.Claim(t.Context(), "t", checkpoint.Token{})
-		if err != nil || claim.Write(t.Context(), checkpoint.Batch{Append: all}) != nil {
-			t.Fatal("the thread cannot be stored")
-		}
+		thread := threadOf(t, all)
 		readAll(t, thread, record.RootLog)
 		readAll(t, thread, childLog)
 	})
+}
+
+func threadOf(t *testing.T, records []checkpoint.Record) *record.Thread {
+	thread := &record.Thread{Saver: new(checkpoint.Memory), ID: "t"}
+	claim, err := thread.Saver.Claim(t.Context(), "t", checkpoint.Token{})
+	if err != nil || claim.Write(t.Context(), checkpoint.Batch{Append: records}) != nil {
+		t.Fatal("the thread cannot be stored")
+	}
+	return thread
 }
 
 // typed reports whether err is nil. Any other must be one that callers know.
@@ -206,6 +216,7 @@ func readAll(t *testing.T, thread *record.Thread, name string) {
 		if !typed(t, err) {
 			continue
 		}
+		typed(t, at.ExpandWrites(s.Values))
 		for _, raw := range s.Values {
 			_, _ = raw.MarshalJSON() // what it holds may be anything
 		}

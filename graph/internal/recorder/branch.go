@@ -62,7 +62,8 @@ func (t *Thread) Branch(log string, b Branch) {
 }
 
 // Branch queues a branch from the log's head, with the writes and targets of a
-// checked draft. Restore the log again before running it.
+// checked draft. The branch's tasks must be those of a [Restored], since deltas
+// against the old state would not fit. Restore the log again before running it.
 func (l *Log) Branch(b Branch, d *planner.Draft) {
 	d.KeepTasks = true
 	l.Plan.Advance(d)
@@ -73,10 +74,13 @@ func (l *Log) Branch(b Branch, d *planner.Draft) {
 			c.Next = append(c.Next, to)
 		}
 	}
-	if !l.storeWholeIfDue(c) {
-		l.storeChanges(c, d)
-	}
+	l.storeState(c, d)
 	beginsRun := len(b.From.Tasks) == 0 && len(c.Next) > 0
 	l.add(c, len(c.Next), beginsRun)
-	l.thread.copyTasks(l.name, l.Head.Seq, b.Tasks)
+
+	tasks := slices.Clone(b.Tasks)
+	for i := range tasks {
+		tasks[i].Writes = l.Bases.Shrink(tasks[i].Writes)
+	}
+	l.thread.copyTasks(l.name, l.Head.Seq, tasks)
 }

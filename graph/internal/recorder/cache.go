@@ -32,6 +32,7 @@ type cachedState struct {
 	head   Checkpoint // Its salt tells the thread from an earlier one of that name.
 
 	values  []any
+	bases   channel.Bases
 	foreign channel.Stored
 
 	replay, measured int
@@ -45,6 +46,7 @@ func (c *Cache) Keep(l *Log) bool {
 		thread:   l.thread.ID,
 		head:     l.Head,
 		values:   l.Plan.Values,
+		bases:    l.Bases,
 		foreign:  l.Foreign,
 		replay:   int(l.size.replay.Load()),
 		measured: l.size.measured,
@@ -110,6 +112,7 @@ func (c *Cache) loadCached(ctx context.Context, t *Thread, p *program.Program) (
 		return nil, err
 	}
 	l := t.NewLog("", &planner.Plan{Scope: p.Outermost(), Seal: true, Values: state.values})
+	l.Bases = state.bases
 	l.Foreign = state.foreign
 	l.size.replay.Store(int64(state.replay))
 	l.size.measured = state.measured

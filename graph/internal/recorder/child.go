@@ -32,6 +32,7 @@ func (l *Log) Inherit(d *planner.Draft, from *Origin) error {
 		return nil
 	}
 	parent := from.Parent
+	l.Bases = parent.Bases
 	l.base = &record.Base{
 		Log:       parent.name,
 		At:        parent.Head.Seq,

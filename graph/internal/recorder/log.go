@@ -35,6 +35,10 @@ type Log struct {
 	// Head is the newest checkpoint. Its Step is -1 until there is one.
 	Head Checkpoint
 
+	// Bases has what the next deltas are made against: the head's large items or,
+	// until a child's first commit, those of its parent's head.
+	Bases channel.Bases
+
 	// Foreign has the stored channels that the graph no longer declares.
 	Foreign channel.Stored
 
@@ -73,9 +77,7 @@ func (l *Log) Commit(d *planner.Draft, source record.Source, breakpoint func() b
 
 	c := l.newCommit(held)
 	l.size.noteGrowth(l.Plan.Scope.Schema, d)
-	if !l.storeWholeIfDue(c) {
-		l.storeChanges(c, d)
-	}
+	l.storeState(c, d)
 	beginsRun := source == record.Input || len(d.Outcomes) == 0 && len(l.Plan.Tasks) > 0
 	l.add(c, len(l.Plan.Tasks), beginsRun)
 	return held
@@ -101,6 +103,27 @@ func (l *Log) newCommit(held bool) *record.Commit {
 		c.Deferred = append(c.Deferred, n.Name)
 	}
 	return c
+}
+
+// storeState gives c the state that a draft has reached, whole or as changes,
+// and makes that the base of the next deltas.
+func (l *Log) storeState(c *record.Commit, d *planner.Draft) {
+	before := l.Bases
+	if l.storeWholeIfDue(c) {
+		l.Bases = channel.Bases{}.With(c.Changes, before)
+		return
+	}
+	l.storeChanges(c, d)
+	if c.Full {
+		l.Bases = channel.Bases{}
+	}
+	for i, o := range d.Outcomes {
+		if o != nil && l.outcomes[i] != 0 {
+			l.Bases = l.Bases.With(l.storedChanges(o.Writes()), before)
+		}
+	}
+	l.Bases = l.Bases.With(c.Changes, before)
+	c.Changes = before.Shrink(c.Changes)
 }
 
 // storeChanges gives c what the draft changed. It refers to the records of
@@ -175,6 +198,14 @@ func (l *Log) storedChange(op *channel.Op) channel.Change {
 	change := l.Plan.Scope.Schema.Defs[op.Slot].Change(op)
 	change.Up = l.Plan.Scope.Shares(op.Slot)
 	return change
+}
+
+func (l *Log) storedChanges(ops []channel.Op) []channel.Change {
+	changes := make([]channel.Change, len(ops))
+	for i := range ops {
+		changes[i] = l.storedChange(&ops[i])
+	}
+	return changes
 }
 
 // appendCommitted appends the stored form of writes that a commit holds. It has

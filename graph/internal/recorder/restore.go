@@ -56,6 +56,7 @@ func (t *Thread) Restore(namespace string, scope *program.Scope, at *record.Load
 	}
 	l := t.NewLog(namespace, &planner.Plan{Scope: scope, Seal: true, Values: values, Handback: handback})
 	l.Foreign = foreign
+	l.Bases = at.State.Values.Bases()
 	l.base = at.State.Base
 	l.size.replay.Store(int64(at.Cost))
 	l.size.measured = wholeSize(at.State.Values.Size(), at.State.Handback, at.Targets())
@@ -69,8 +70,11 @@ func (t *Thread) Restore(namespace string, scope *program.Scope, at *record.Load
 }
 
 // RestoreTasks decodes everything of a checkpoint but its state, which the
-// log's plan must already hold.
+// log must already hold. It expands the deltas of at's tasks in place.
 func (l *Log) RestoreTasks(at *record.Point) (*Restored, error) {
+	if err := at.ExpandWrites(l.Bases); err != nil {
+		return nil, err
+	}
 	r := &Restored{Log: l, Point: at, Outcomes: make([]*planner.Outcome, len(at.Tasks))}
 	plan := l.Plan
 	l.Head = CheckpointOf(at.Commit)

@@ -39,10 +39,7 @@ func (l *Log) SaveTask(index int, end *TaskEnd) {
 		rec.Error = ErrorText(end.Err)
 	}
 	if o := end.Outcome; o != nil {
-		writes := o.Writes()
-		for i := range writes {
-			rec.Writes = append(rec.Writes, l.storedChange(&writes[i]))
-		}
+		rec.Writes = l.Bases.Shrink(l.storedChanges(o.Writes()))
 		rec.Next = storedTargets(l.Plan.Scope.Schema, o.Next)
 		rec.Exit = l.storedExit(o.Exit)
 		rec.Handled = o.Handled
