@@ -70,12 +70,14 @@ func (e *emitter) taskStarted(at *recorder.Checkpoint, index int, node string) {
 	}
 }
 
-// taskEnded announces how a task of the checkpoint at has ended.
-func (e *emitter) taskEnded(at *recorder.Checkpoint, index int, k *task, schema *channel.Schema) {
+// taskEnded announces how a task of the checkpoint at, which has the given bases, has ended.
+func (e *emitter) taskEnded(at *recorder.Checkpoint, bases channel.Bases, index int, k *task, schema *channel.Schema) {
 	node := k.outcome.Node.Name
 	if k.status == done && e.wants(EventUpdate) {
 		event := taskEvent(EventUpdate, at, index, node)
 		event.Update, event.MessageID = changesOf(schema, k.outcome.Writes())
+		event.Update.before = address{Log: record.LogOf(e.namespace), Seq: at.Seq, Salt: at.Salt}
+		event.Update.bases = bases
 		e.emit(event)
 	}
 	if k.status == paused && e.wants(EventInterrupt) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/program"
-	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -125,50 +124,4 @@ func (g *Graph) DecodeUpdate(name string, value json.RawMessage) (_ state.Update
 		return nil, err
 	}
 	return func(w state.Writer) { play(w) }, nil
-}
-
-// storedChanges is the JSON form of Changes. The events of queued runs keep it.
-type storedChanges struct {
-	Writes      []channel.Recorded  `json:"writes,omitempty"`
-	Removed     map[string][]string `json:"removed,omitempty"`
-	Overwritten []string            `json:"overwritten,omitempty"`
-
-	// Access has that of each channel that is written. Format 1 has none.
-	Access map[string]channel.Access `json:"access,omitempty"`
-}
-
-// MarshalJSON returns a form of the changes that only UnmarshalJSON should read.
-func (c *Changes) MarshalJSON() ([]byte, error) {
-	values, err := c.frozen.Stored()
-	if err != nil {
-		return nil, err
-	}
-	stored := storedChanges{Removed: c.Removed, Overwritten: c.Overwritten, Access: map[string]channel.Access{}}
-	for _, w := range values.Changes(nil) {
-		stored.Writes = append(stored.Writes, channel.Recorded{Channel: w.Channel, Kind: w.Kind, Verb: w.Verb, Key: w.Key, Value: w.Data})
-		stored.Access[w.Channel] = w.Access
-	}
-	return json.Marshal(stored)
-}
-
-// UnmarshalJSON implements [json.Unmarshaler]. Channels are decoded as they are read.
-func (c *Changes) UnmarshalJSON(data []byte) error {
-	var stored storedChanges
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return err
-	}
-	values := channel.Stored{}
-	for _, w := range stored.Writes {
-		change := channel.Change{Channel: w.Channel, Kind: w.Kind, Access: stored.Access[w.Channel], Verb: w.Verb, Key: w.Key, Data: w.Value}
-		if stored.Access == nil {
-			change.Access = record.Format1Access(w.Channel)
-		}
-		if err := values.Apply(&change, nil); err != nil {
-			return err
-		}
-	}
-	c.Removed = stored.Removed
-	c.Overwritten = stored.Overwritten
-	c.init(nil, nil, fixed(values))
-	return nil
 }

@@ -66,6 +66,11 @@ type Changes struct {
 	Values
 	Removed     map[string][]string // map keys and message ids, by channel
 	Overwritten []string            // channels
+
+	// An event's changes know the checkpoint that their task started from, and
+	// its large items.
+	before address
+	bases  channel.Bases
 }
 
 // changesOf returns a task's writes as Changes, and the id of the last message

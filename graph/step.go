@@ -74,11 +74,11 @@ func (r *run) commitStep(d *planner.Draft, last int) error {
 	if last != none && (len(r.tasks) > 1 || r.tasks[last].memo.hasQuestions()) {
 		r.save(last)
 	}
-	before := r.log.Head
+	before, bases := r.log.Head, r.log.Bases
 	r.commit(d, record.Step)
 	err := r.session.thread.Sync()
 	if err == nil && last != none {
-		r.events.taskEnded(&before, last, &r.tasks[last], r.plan.Scope.Schema)
+		r.events.taskEnded(&before, bases, last, &r.tasks[last], r.plan.Scope.Schema)
 	}
 	r.beginStep()
 	if err == nil {
@@ -122,7 +122,7 @@ func (r *run) atBreakpoint(d *planner.Draft, source record.Source) bool {
 func (r *run) report(i int) {
 	r.save(i)
 	if r.session.thread.Sync() == nil {
-		r.events.taskEnded(&r.log.Head, i, &r.tasks[i], r.plan.Scope.Schema)
+		r.events.taskEnded(&r.log.Head, r.log.Bases, i, &r.tasks[i], r.plan.Scope.Schema)
 	}
 }
 
