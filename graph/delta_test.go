@@ -219,7 +219,9 @@ func TestStorageFollowsTheEdits(t *testing.T) {
 				run(t, s, edits, db)
 				atMost(t, "bytes", db.bytes.Load(), int64(len(document)+edits*1000))
 				equal(t, dump(t, archived(t, db)), want)
-				noError(t, graph.Archive{Saver: db}.Prune(t.Context(), "t", 2))
+				g := s.once(t).on(db)
+				equal(t, dump(t, stateOf(t, g, innermost(t, g))), want)
+				noError(t, archiveOf(g).Prune(t.Context(), "t", 2))
 				equal(t, dump(t, archived(t, db)), want)
 			})
 		}
@@ -297,6 +299,18 @@ func TestForksStoreTheirEdits(t *testing.T) {
 		equal(t, draft.Get(invoke(t, g, graph.Resume())), "fork"+document+strings.Repeat(line, 5))
 	}
 	atMost(t, "bytes", db.bytes.Load(), int64(len(document)+10_000))
+}
+
+func TestEditsToAKeptState(t *testing.T) {
+	s, db := shapes["append"], new(spy)
+	g := s.beside(t, 10, askOnly).on(db)
+	snap := invoke(t, g, bulky(s.first))
+	before := db.bytes.Load()
+	for snap.Status == checkpoint.Paused {
+		snap = invoke(t, g, answering(snap, ""))
+	}
+	equal(t, draft.Get(archived(t, db)), document+strings.Repeat(line, 10))
+	atMost(t, "bytes", db.bytes.Load()-before, 10*1000)
 }
 
 func TestEditAfterARollback(t *testing.T) {

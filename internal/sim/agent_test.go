@@ -34,7 +34,7 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 		Prices:       pricesOf(saver),
 	}
 	if !a.bare {
-		c.Channels = []state.Channel{currentJob, inputs, trail}
+		c.Channels = []state.Channel{currentJob, inputs, trail, minutes, pages}
 	}
 	if !a.deep {
 		if a.defers {

@@ -112,6 +112,7 @@ func (r *reader) read(e *graph.Event) {
 	case e.Kind == graph.EventToken:
 		r.texts[e.MessageID] += e.Delta.Text
 	case e.Kind == graph.EventUpdate:
+		r.ledger.checkUpdate(e.Update)
 		if text, ok := r.texts[e.MessageID]; ok && text != streamedText {
 			r.ledger.fail("the tokens of a reply add up to %q, not to %q", text, streamedText)
 		}

@@ -168,6 +168,7 @@ func (l *ledger) inspect(v *view, p *plan) {
 	l.tracef("  the thread is %s, with inputs %v and %d questions", v.status, v.inputs, len(v.interrupts))
 	l.checkInputs(v)
 	l.checkTrail(v)
+	l.checkLargeItems(v)
 	l.checkQuestions(v)
 	for i, id := range v.inputs {
 		r := l.run(id)

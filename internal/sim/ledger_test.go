@@ -197,11 +197,14 @@ func (l *ledger) claimed() {
 	l.broken = false
 }
 
-// wroteTrail records that a piece of work wrote its receipt to the trail.
-func (l *ledger) wroteTrail(receipt string) {
+// wroteTrail records that a piece of work wrote its receipt to the trail, and
+// returns its id.
+func (l *ledger) wroteTrail(receipt string) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.workOf(receipt).onTrail = true
+	w := l.workOf(receipt)
+	w.onTrail = true
+	return w.id
 }
 
 func (l *ledger) workOf(receipt string) *work {

@@ -26,6 +26,7 @@ var mustHappen = []string{
 	"request: refused answer", "request: refused input", "request: refused context", "request: refused by changed code",
 	"operator: prune", "operator: rollback", "operator: refused rollback", "operator: deploy",
 	"breakpoint", "error handler",
+	"delta: a reducer", "delta: a map's item",
 }
 
 // A survey adds up the ledgers of many histories.

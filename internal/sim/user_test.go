@@ -23,9 +23,9 @@ func (d *driver) newInput() *request {
 	id := fmt.Sprint("in", len(d.ledger.runs)+1)
 	r := d.newRequest("input %s", id)
 	r.starts = true
-	r.input = graph.With(inputs.Of(id), currentJob.Of(id))
+	r.input = graph.With(inputs.Of(id), currentJob.Of(id), minutes.Of(preamble))
 	if d.plan.agent != nil {
-		r.input = agent.Ask(id).With(inputs.Of(id), currentJob.Of(id))
+		r.input = agent.Ask(id).With(inputs.Of(id), currentJob.Of(id), minutes.Of(preamble))
 	}
 	if d.chance(40) {
 		r.options.Abandon = true

@@ -51,7 +51,7 @@ var items = []string{"/a", "/b"}
 
 // buildFlow builds a workflow. Only the outermost has a saver.
 func (p *process) buildFlow(f *flowPlan, saver checkpoint.Saver) *graph.Graph {
-	channels := []state.Channel{currentJob, inputs, trail}
+	channels := []state.Channel{currentJob, inputs, trail, minutes, pages}
 	if f.bare {
 		channels = nil
 	}
@@ -245,7 +245,8 @@ func (p *process) childOptions() graph.Options {
 
 func (p *process) addToTrail(t *graph.Task, receipt string) {
 	trail.Append(t, receipt)
-	p.ledger.wroteTrail(receipt)
+	work := p.ledger.wroteTrail(receipt)
+	writeLargeItems(t, work, receipt)
 }
 
 // works returns the work that a workflow must have finished when it ends.

@@ -1,0 +1,69 @@
+package sim
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// This file checks large items that change a little, and so are stored as
+// deltas. They repeat what the trail says, whose items are stored whole.
+
+var (
+	// The minutes are the preamble and then the receipts. Each write has the
+	// preamble too, so that a reducer's inputs are deltas as well.
+	minutes = state.Reduce("minutes", func(cur, in string) string {
+		if cur == "" {
+			return in
+		}
+		return cur + strings.TrimPrefix(in, preamble)
+	})
+	preamble = strings.Repeat("It was resolved. ", 80)
+
+	// The pages have the latest receipt of each piece of work, whatever its input.
+	pages = state.Map[string]("pages")
+)
+
+func pageOf(receipt string) string { return preamble[:150] + receipt + preamble[:150] }
+
+func writeLargeItems(t *graph.Task, work, receipt string) {
+	minutes.Add(t, preamble+receipt)
+	pages.Put(t, invoiceOf(work), pageOf(receipt))
+}
+
+// checkLargeItems checks a thread at rest.
+func (l *ledger) checkLargeItems(v *view) {
+	if v.Snapshot == nil {
+		return
+	}
+	want := map[string]string{}
+	for _, receipt := range v.trail {
+		key := invoiceOf(l.workOf(receipt).id)
+		if want[key] != "" {
+			l.counts["delta: a map's item"]++
+		}
+		want[key] = pageOf(receipt)
+	}
+	if got := maps.Collect(pages.All(v)); !maps.Equal(got, want) {
+		l.violate("the pages are %q, but the trail is %v", got, v.trail)
+	}
+
+	// With no graph, the minutes lack what the tasks of an unfinished step have added.
+	got, all := minutes.Get(v), preamble+strings.Join(v.trail, "")
+	if got != all && (!v.unfinished() || !strings.HasPrefix(all, got)) {
+		l.violate("the minutes are %q, but the trail is %v", got, v.trail)
+	}
+	if len(got) > len(preamble) {
+		l.counts["delta: a reducer"]++
+	}
+}
+
+// checkUpdate checks the large items of an update event.
+func (l *ledger) checkUpdate(c *graph.Changes) {
+	receipts := trail.Get(c)
+	if got := minutes.Get(c); len(receipts) > 0 && got != preamble+strings.Join(receipts, "") {
+		l.fail("an update has the minutes %q, but the trail %v", got, receipts)
+	}
+}
