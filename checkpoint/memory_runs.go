@@ -22,7 +22,7 @@ func (m *Memory) Amend(ctx context.Context, thread string, claim Claim, plan fun
 	if claim != nil && claim != Claim(m.holders[thread]) {
 		return threadError(thread, ErrFenced)
 	}
-	agenda := Agenda{Head: Thread{ID: thread}, Open: m.openRuns(thread)}
+	agenda := Agenda{Head: Thread{ID: thread}, Open: m.openRuns(thread), CanRelease: claim != nil}
 	var runs map[string]*Run
 	if t := m.threads[thread]; t != nil {
 		agenda.Head = t.clone()
@@ -48,6 +48,9 @@ func (m *Memory) Amend(ctx context.Context, thread string, claim Claim, plan fun
 		for _, r := range a.Put {
 			m.putRun(t, r)
 		}
+	}
+	if a.Release && claim != nil {
+		delete(m.holders, thread)
 	}
 	m.signal(thread)
 	return nil

@@ -81,6 +81,10 @@ func (q RunQuery) Match(r Run) bool {
 type Agenda struct {
 	Head Thread // Head has only its ID set if the thread does not exist.
 	Open []Run  // Open has the open runs, by ascending Seq.
+
+	// CanRelease is set if there is a claim, and the saver honours
+	// [Amendment.Release]. It need not.
+	CanRelease bool
 }
 
 // Exists reports whether the thread exists.
@@ -102,9 +106,14 @@ type Amendment struct {
 	// Runs leave the head alone, except that adding one to a thread that does
 	// not exist creates it, as a batch with only Time would.
 	Put []Run
+
+	// Release gives up the claim in the same transaction, so that whoever sees the
+	// change finds the thread free. It counts only if the agenda had CanRelease,
+	// and something else is set. The holder still calls [Claim.Release].
+	Release bool
 }
 
-// Changes reports whether a sets anything.
+// Changes reports whether a sets anything but Release.
 func (a Amendment) Changes() bool {
 	return a.Batch.Delete || a.Batch.Stores() || len(a.Remove)+len(a.Put) > 0
 }

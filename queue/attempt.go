@@ -1,11 +1,9 @@
 package queue
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -28,10 +26,20 @@ type attempt struct {
 	run    *entry
 	status checkpoint.Status
 
-	// unsaved holds the events that wait for the next commit, and events counts
-	// those that the run's log already has.
-	unsaved []storedEvent
-	events  int
+	// headStart is set if the attempt began before its run was stored.
+	headStart *headStart
+
+	// feed has the events that have yet to be stored.
+	feed *feed
+
+	// final is the write that finishes the thread's work, while it waits to share
+	// the commit of the run's outcome.
+	final atomic.Pointer[checkpoint.Batch]
+
+	// released is set if that commit gave up the claim. Next is then the turn that
+	// the thread was left with.
+	released bool
+	next     turn
 
 	// applied is set once the run's input is stored.
 	applied atomic.Bool
@@ -61,7 +69,11 @@ func (x *attempt) execute(ctx context.Context) (more bool, err error) {
 		more, err = x.work(ctx, cancel, changed)
 		return err
 	})
-	if err != nil && x.run != nil {
+	if x.run == nil {
+		return more, err
+	}
+	x.q.feeds.close(x.feed)
+	if err != nil && !errors.Is(err, errMustQueue) {
 		x.disown(context.WithoutCancel(ctx))
 	}
 	return more, err
@@ -70,6 +82,9 @@ func (x *attempt) execute(ctx context.Context) (more bool, err error) {
 // begin waits until the next run may execute in this process, and starts it. It
 // leaves x.run nil if no run is ready.
 func (x *attempt) begin(ctx context.Context, changed <-chan struct{}) error {
+	if x.headStart != nil {
+		return x.beginHeadStart(ctx)
+	}
 	crashes := 0
 	reviewed := false
 	for {
@@ -98,7 +113,10 @@ func (x *attempt) begin(ctx context.Context, changed <-chan struct{}) error {
 				return err
 			}
 			reviewed = true
-		case next == nil || x.run != nil:
+		case next == nil:
+			return nil
+		case x.run != nil:
+			x.q.feeds.open(x.feed)
 			return nil
 		default:
 			crashes = next.Crashes
@@ -123,17 +141,22 @@ func (x *attempt) takeTurn(l *line) *entry {
 		return e
 	}
 	if e.Role != roleResume && !e.Applied {
-		l.release()
+		l.unhold()
 	}
 	if t.abandon {
 		e.setRole(roleAbandon)
 	}
 	e.start(l.head, x.pass.isAlone())
-	x.run = e
-	x.status = l.head.Status
-	x.events = e.Events
-	x.applied.Store(e.Applied)
+	x.take(e, l.head.Status)
 	return e
+}
+
+// take makes e, which has just been started, the attempt's run.
+func (x *attempt) take(e *entry, status checkpoint.Status) {
+	x.run = e
+	x.status = status
+	x.feed = newFeed(e)
+	x.applied.Store(e.Applied)
 }
 
 // work runs the graph, if the run is still to do so, and stores how that ended.
@@ -156,26 +179,21 @@ func (x *attempt) work(ctx context.Context, cancel context.CancelCauseFunc, chan
 		end = x.follow(ctx, cancel, changed)
 	}
 
+	if h := x.headStart; h != nil && !h.stored() {
+		h.cancel()
+		return false, h.err
+	}
+
 	interrupted := end.Err != nil && (ctx.Err() != nil || cutShort(&end))
+	ctx = context.WithoutCancel(ctx)
 	failure := x.writeErr.Load()
 	if failure != nil {
-		if !permanent(*failure) {
-			return false, *failure
+		if err := x.writeFinal(ctx); err != nil {
+			x.feed.dropHidden()
 		}
-		// The graph's own snapshot may show work that was never stored.
-		end = graph.Event{Err: *failure}
-		interrupted = false
+		return x.finishAfterFailedWrite(ctx, *failure)
 	}
-	ctx = context.WithoutCancel(ctx)
-	if end.State == nil && x.applied.Load() {
-		// The run got somewhere, though this attempt did not. If that state cannot
-		// be read either, the run's own error is the one to report.
-		end.State, err = x.q.archive().State(ctx, graph.Options{Thread: x.thread})
-		if errors.Is(err, checkpoint.ErrUnavailable) {
-			return false, err
-		}
-	}
-	return x.finish(ctx, &end, interrupted)
+	return x.finishWithState(ctx, &end, interrupted)
 }
 
 // offerReprieve settles whether saving will clear a suspect in this attempt.
@@ -230,92 +248,10 @@ func (x *attempt) disown(ctx context.Context) {
 	// The claim may be lost, but a new holder starts a new attempt.
 	_ = x.q.amend(ctx, x.thread, nil, func(l *line) error {
 		e, err := l.find(x.run.stored.ID)
-		if err == nil && e.Outcome == "" && e.Executing && e.Attempt == x.run.Attempt {
+		if err == nil && e.Outcome == "" && e.Executing && e.Attempt == x.run.Attempt && e.Created.Equal(x.run.Created) {
+			e.skipEvents(x.feed.shown() - e.Events)
 			e.suspend(nil)
 		}
 		return err
 	})
-}
-
-// runGraph sends the events of the graph, or of what is left of it. The last is
-// always a [graph.EventEnd].
-func (x *attempt) runGraph(ctx context.Context, out chan<- graph.Event) {
-	defer close(out)
-	err := guard(func() error {
-		g, err := x.q.graph(x.run.Graph)
-		if err != nil {
-			return err
-		}
-		if x.run.Applied && (x.status == checkpoint.Paused || x.status == checkpoint.Done) {
-			// Only the outcome was lost. Resuming would pass a breakpoint.
-			snap, err := x.lostOutcome(ctx, g)
-			out <- graph.Event{Kind: graph.EventEnd, State: snap, Err: err}
-			return nil
-		}
-		in, opts, err := x.load(ctx, g)
-		if err != nil {
-			return err
-		}
-		for e, err := range g.Stream(ctx, in, opts) {
-			e.Err = cmp.Or(err, e.Err)
-			out <- e
-		}
-		return nil
-	})
-	if err != nil {
-		out <- graph.Event{Kind: graph.EventEnd, Err: err}
-	}
-}
-
-// lostOutcome returns what the graph returned to an attempt that could not
-// store it, and that left the thread paused or done.
-func (x *attempt) lostOutcome(ctx context.Context, g *graph.Graph) (*graph.Snapshot, error) {
-	snap, err := g.State(ctx, graph.Options{Thread: x.thread})
-	if err != nil || x.run.Role != roleResume || len(snap.Interrupts) == 0 {
-		return snap, err
-	}
-	c, err := x.q.readCall(ctx, x.run)
-	if err != nil {
-		return nil, err
-	}
-	in, err := g.DecodeInput(c.Input)
-	if err != nil {
-		return nil, err
-	}
-	// The answers were stored, so one that waits again has been withdrawn.
-	for _, a := range in.Answers() {
-		if slices.ContainsFunc(snap.Interrupts, func(waiting graph.Interrupt) bool { return waiting.ID == a.ID }) {
-			return snap, fmt.Errorf("%w: the answer to interrupt %s was not used, and it still waits: answer it again to see why", graph.ErrChanged, a.ID)
-		}
-	}
-	return snap, nil
-}
-
-// load returns the input and options of the call that this attempt makes.
-func (x *attempt) load(ctx context.Context, g *graph.Graph) (graph.Input, graph.Options, error) {
-	c, err := x.q.readCall(ctx, x.run)
-	if err == nil && x.run.Version == 1 && !x.run.Applied {
-		err = x.adoptContext(ctx, g, c)
-	}
-	if err != nil {
-		return graph.Input{}, graph.Options{}, err
-	}
-
-	in := graph.Resume()
-	opts := c.options()
-	switch {
-	case !x.run.Applied:
-		opts.Abandon = opts.Abandon || x.run.Role == roleAbandon
-		in, err = g.DecodeInput(c.Input)
-	case x.run.Version == 1: // That format kept a run's limits only in its request.
-		opts.Namespace = ""
-		opts.Checkpoint = 0
-	default: // The thread has the run's settings, and someone may have changed them since.
-		opts = graph.Options{Events: c.Events}
-	}
-	opts.Thread = x.thread
-	opts.Claim = lentClaim{x}
-	opts.Drain = x.pass.drain.Done()
-	opts.Tracer = x.q.config.Tracer
-	return in, opts, err
 }

@@ -231,6 +231,7 @@ func (e *entry) crashed() {
 	if e.Alone {
 		e.CrashesAlone++
 	}
+	e.skipEvents(maxUnsaved)
 	e.suspend(nil)
 }
 
@@ -267,15 +268,18 @@ func (e *entry) close() {
 	e.changed = true
 }
 
-// record adds a batch of events to the run's log.
-func (e *entry) record(b eventBatch) {
-	if b.count == 0 {
-		return
+// record adds batches of events to the run's log.
+func (e *entry) record(batches ...eventBatch) {
+	for _, b := range batches {
+		e.Events += b.count
+		e.newEvents = append(e.newEvents, checkpoint.Record{Log: e.log(), Seq: uint64(e.Events) + 1, Data: b.data})
+		e.changed = true
 	}
-	e.Events += b.count
-	e.newEvents = append(e.newEvents, checkpoint.Record{Log: e.log(), Seq: uint64(e.Events) + 1, Data: b.data})
-	e.changed = true
 }
+
+// skipEvents uses up the numbers of n events that readers may have had, but that
+// were never stored.
+func (e *entry) skipEvents(n int) { e.record(blankEvents(n)...) }
 
 // store adds the entry's changes, if it has any, to an amendment.
 func (e *entry) store(a *checkpoint.Amendment) {

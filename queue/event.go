@@ -3,6 +3,7 @@ package queue
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -115,14 +116,29 @@ type eventBatch struct {
 	count int
 }
 
-func encodeEvents(events []storedEvent) (eventBatch, error) {
-	b := eventBatch{count: len(events)}
-	err := guard(func() (err error) {
-		b.data, err = json.Marshal(events)
-		return err
-	})
-	if err != nil {
-		return eventBatch{}, fmt.Errorf("the run's events cannot be stored: %w", err)
+// encodeEvents returns as many batches as the events need.
+func encodeEvents(events []storedEvent) ([]eventBatch, error) {
+	var batches []eventBatch
+	for chunk := range slices.Chunk(events, maxBatch) {
+		b := eventBatch{count: len(chunk)}
+		err := guard(func() (err error) {
+			b.data, err = json.Marshal(chunk)
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("the run's events cannot be stored: %w", err)
+		}
+		batches = append(batches, b)
 	}
-	return b, nil
+	return batches, nil
+}
+
+// blankEvents returns batches of n events that have no kind, which readers pass over.
+func blankEvents(n int) []eventBatch {
+	var batches []eventBatch
+	for chunk := range slices.Chunk(make([]struct{}, max(n, 0)), maxBatch) {
+		data, _ := json.Marshal(chunk) // Empty structs always encode.
+		batches = append(batches, eventBatch{data: data, count: len(chunk)})
+	}
+	return batches
 }

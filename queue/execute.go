@@ -24,6 +24,11 @@ const maxAttemptsPerToken = 100
 // the storage failed, ctx ended, or the queue is shutting down
 // ([graph.ErrDrained]).
 func (q *Queue) Execute(ctx context.Context, thread string, token checkpoint.Token) error {
+	return q.asExecutor(ctx, thread, func(ctx context.Context) error { return q.execute(ctx, thread, token) })
+}
+
+// asExecutor calls work as something that Shutdown waits for, and may cancel.
+func (q *Queue) asExecutor(ctx context.Context, thread string, work func(context.Context) error) error {
 	admitted := q.enter()
 	if !admitted {
 		return graph.ErrDrained
@@ -34,7 +39,7 @@ func (q *Queue) Execute(ctx context.Context, thread string, token checkpoint.Tok
 	stop := context.AfterFunc(q.life, func() { cancel(graph.ErrDrained) })
 	defer stop()
 
-	err := guard(func() error { return q.execute(ctx, thread, token) })
+	err := guard(func() error { return work(ctx) })
 	q.refusals.note(thread, err)
 	return err
 }
@@ -56,21 +61,17 @@ func (q *Queue) execute(ctx context.Context, thread string, token checkpoint.Tok
 		q.setAlarm(thread, l.next().due)
 		return nil
 	}
-	if token != (checkpoint.Token{}) {
+	takeover := token != checkpoint.Token{}
+	if takeover {
 		if err := q.giveWay(ctx, thread, l); err != nil {
 			return err
 		}
 	}
-	err = q.executeClaimed(ctx, thread, token)
-	if err != nil && !errors.Is(err, graph.ErrDrained) {
+	claim, err := q.saver.Claim(ctx, thread, token)
+	if err != nil {
 		return err
 	}
-	next, tidyErr := q.tidy(context.WithoutCancel(ctx), thread, nil)
-	if next.run != nil {
-		next.due = next.run.due() // Its wait may have ended just now.
-	}
-	q.setAlarm(thread, next.due)
-	return cmp.Or(err, tidyErr)
+	return q.executeClaimed(ctx, &attempt{q: q, thread: thread, claim: claim, takeover: takeover})
 }
 
 // giveWay fails with [checkpoint.ErrClaimed] while a direct call of the graph is
@@ -92,25 +93,37 @@ func (q *Queue) giveWay(ctx context.Context, thread string, l *line) error {
 	return claim.Release(ctx)
 }
 
-// executeClaimed makes attempts while any run is ready. It leaves the last run
-// decided but open.
-func (q *Queue) executeClaimed(ctx context.Context, thread string, token checkpoint.Token) error {
-	claim, err := q.saver.Claim(ctx, thread, token)
-	if err != nil {
+// executeClaimed makes a first attempt, and more while any run is ready. It then
+// releases their claim, and shows the last outcome.
+func (q *Queue) executeClaimed(ctx context.Context, first *attempt) error {
+	last, err := q.makeAttempts(ctx, first)
+	if err != nil && !errors.Is(err, graph.ErrDrained) {
 		return err
 	}
-	// A claim that cannot be released frees itself with its connection.
-	defer func() { _ = claim.Release(context.WithoutCancel(ctx)) }()
-
-	takeover := token != checkpoint.Token{}
-	for n := 0; !takeover || n < maxAttemptsPerToken; n++ {
-		x := &attempt{q: q, thread: thread, claim: claim, takeover: takeover}
-		more, err := x.execute(ctx)
-		if err != nil || !more {
-			return err
-		}
+	next := last.next
+	var tidyErr error
+	if !last.released {
+		next, tidyErr = q.tidy(context.WithoutCancel(ctx), last.thread, nil)
 	}
-	return nil
+	if next.run != nil {
+		next.due = next.run.due() // Its wait may have ended just now.
+	}
+	q.setAlarm(last.thread, next.due)
+	return cmp.Or(err, tidyErr)
+}
+
+// makeAttempts makes the attempts of one claim, releases that, and returns the last.
+func (q *Queue) makeAttempts(ctx context.Context, x *attempt) (last *attempt, err error) {
+	// A claim that cannot be released frees itself with its connection.
+	defer func() { _ = x.claim.Release(context.WithoutCancel(ctx)) }()
+
+	for n := 1; ; n++ {
+		more, err := x.execute(ctx)
+		if err != nil || !more || x.takeover && n == maxAttemptsPerToken {
+			return x, err
+		}
+		x = &attempt{q: q, thread: x.thread, claim: x.claim, takeover: x.takeover}
+	}
 }
 
 // tidy ends a thread's decided runs, marks those that wait for a pause, and

@@ -9,53 +9,66 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-// linger is how long events wait for others to share their commit.
-const linger = 15 * time.Millisecond
+// These say how long events wait for others to share their commit. Readers in
+// this process do not wait for that, but in a cluster the readers are elsewhere.
+const (
+	linger        = 500 * time.Millisecond
+	clusterLinger = 15 * time.Millisecond
+)
+
+// checkDelay is how long a change to the thread waits for others to share the look
+// at whether the run has been cancelled.
+const checkDelay = 15 * time.Millisecond
 
 // recheck is how long to wait before another look at something that gives no signal.
 const recheck = time.Second
 
-// follow runs the graph, records its events and passes on a cancellation. It
-// returns the last event, and leaves those just before it in x.unsaved.
+// follow runs the graph, stores its events behind it, and passes on a cancellation.
+// It returns the last event, and leaves those just before it in the feed.
 func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, changed <-chan struct{}) graph.Event {
-	events := make(chan graph.Event)
-	go x.runGraph(ctx, events)
+	ended := make(chan graph.Event, 1)
+	go func(ctx context.Context) {
+		end := graph.Event{Err: errGoexit}
+		defer func() { ended <- end }()
+		end = x.runGraph(ctx)
+	}(ctx)
 
 	ctx = context.WithoutCancel(ctx)
 	isolationOver := x.pass.isolationOver()
-	var end graph.Event
-	var flushDue <-chan time.Time
+	var flushDue, checkDue <-chan time.Time
 	for {
-		flush := false
+		var cancelled bool
+		var err error
 		select {
-		case e, more := <-events:
-			if !more {
-				return end
+		case end := <-ended:
+			return end
+		case <-x.feed.grew:
+			events, _ := x.feed.toFlush()
+			if len(events) >= maxBatch {
+				flushDue = nil
+				cancelled, err = x.flush(ctx)
+			} else if flushDue == nil {
+				flushDue = time.After(x.linger())
 			}
-			if e.Kind == graph.EventEnd {
-				end = e
-				continue
-			}
-			x.unsaved = append(x.unsaved, storeEvent(&e, x.run.Attempt))
-			flush = len(x.unsaved) == maxBatch-1 // This leaves room for the last.
-		case <-changed:
 		case <-flushDue:
-			flush = true
+			flushDue = nil
+			cancelled, err = x.flush(ctx)
+		case <-changed:
+			if checkDue == nil {
+				checkDue = time.After(checkDelay)
+			}
+		case <-checkDue:
+			checkDue = nil
+			cancelled, err = x.check(ctx)
 		case <-isolationOver:
 			x.endIsolation(ctx)
 		}
-		if !flush {
-			if flushDue == nil {
-				flushDue = time.After(linger)
-			}
-			continue
-		}
 
-		flushDue = nil
-		cancelled, err := x.flush(ctx)
 		switch {
+		case errors.Is(err, errNotStored):
+			checkDue = time.After(checkDelay)
 		case errors.Is(err, errUnchecked):
-			flushDue = time.After(recheck)
+			checkDue = time.After(recheck)
 		case err != nil:
 			x.giveUp(err)
 			cancel(err)
@@ -65,35 +78,48 @@ func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, ch
 	}
 }
 
+var errGoexit = errors.New("runtime.Goexit was called outside any node")
+
+func (x *attempt) linger() time.Duration {
+	if x.takeover {
+		return clusterLinger
+	}
+	return linger
+}
+
 // errUnchecked is no reason to stop the graph, since the storage may be back
 // before that needs it. But the change may have been a cancellation.
 var errUnchecked = errors.New("the run could not be read")
 
-// flush stores the unsaved events, and reports whether the run has been cancelled.
+// errNotStored means that it is too soon to look at a run with a head start.
+var errNotStored = errors.New("the run has yet to be stored")
+
+// flush stores the feed's events, and reports whether the run has been cancelled.
 func (x *attempt) flush(ctx context.Context) (cancelled bool, err error) {
-	unsaved := x.unsaved
-	x.unsaved = nil
-	if x.writeErr.Load() != nil {
-		return false, nil // The graph is already stopping.
+	events, saved := x.feed.toFlush()
+	if len(events) == 0 {
+		return false, nil
 	}
-	if len(unsaved) == 0 {
-		return x.check(ctx)
-	}
-	batch, err := encodeEvents(unsaved)
+	defer func() {
+		if err != nil && permanent(err) {
+			x.feed.blank()
+		}
+	}()
+	batches, err := encodeEvents(events)
 	if err != nil {
 		return false, err
 	}
 	err = x.persist(ctx, func() error {
 		return x.amend(ctx, func(_ *line, e *entry) error {
 			cancelled = e.Cancel
-			if e.Events == x.events { // Otherwise an earlier try was applied.
-				e.record(batch)
+			if e.Events == saved { // Otherwise an earlier try was applied.
+				e.record(batches...)
 			}
 			return nil
 		})
 	})
 	if err == nil {
-		x.events += batch.count
+		x.feed.flushed(len(events))
 	}
 	return cancelled, err
 }
@@ -101,6 +127,12 @@ func (x *attempt) flush(ctx context.Context) (cancelled bool, err error) {
 // check reports whether the run has been cancelled, and fails if another
 // attempt has taken it over.
 func (x *attempt) check(ctx context.Context) (cancelled bool, err error) {
+	if x.writeErr.Load() != nil {
+		return false, nil // The graph is already stopping.
+	}
+	if x.headStart != nil && !x.headStart.stored() {
+		return false, errNotStored
+	}
 	var latest *entry
 	err = guard(func() (err error) {
 		latest, err = x.q.entry(ctx, x.thread, x.run.stored.ID)

@@ -123,6 +123,13 @@ func (g *gate) enter(ctx, drain context.Context, crashes int, recheck <-chan str
 	return p
 }
 
+// tryEnter is enter for a run that has never crashed, and does not wait.
+func (g *gate) tryEnter(ctx, drain context.Context) *pass {
+	now := make(chan struct{})
+	close(now)
+	return g.enter(ctx, drain, 0, now)
+}
+
 // hasRoom reports whether a run with so many crashes may join those executing.
 func (g *gate) hasRoom(crashes int) bool {
 	if g.isolated != nil {

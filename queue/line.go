@@ -24,10 +24,13 @@ type line struct {
 
 	// batch is written to the thread along with the entries that have changed.
 	batch checkpoint.Batch
+
+	// If canRelease is set, setting releases gives up the claim with that write.
+	canRelease, releases bool
 }
 
 func newLine(agenda checkpoint.Agenda) *line {
-	l := &line{head: agenda.Head, now: time.Now()}
+	l := &line{head: agenda.Head, now: time.Now(), canRelease: agenda.CanRelease}
 	for _, stored := range agenda.Open {
 		e, err := decodeEntry(stored)
 		if err != nil {
@@ -47,7 +50,8 @@ func (q *Queue) amend(ctx context.Context, thread string, claim checkpoint.Claim
 		if err := change(l); err != nil {
 			return checkpoint.Amendment{}, err
 		}
-		a := checkpoint.Amendment{Batch: l.batch}
+		a := checkpoint.Amendment{Batch: l.batch, Release: l.releases}
+		a.Batch.Append = slices.Clip(a.Batch.Append) // It may be the graph's.
 		for _, e := range l.entries {
 			e.store(&a)
 		}
@@ -193,8 +197,8 @@ func (l *line) hold() {
 	}
 }
 
-// release undoes hold, now that the paused work is over.
-func (l *line) release() {
+// unhold undoes hold, now that the paused work is over.
+func (l *line) unhold() {
 	for _, e := range l.entries {
 		if e.waitsFor(ForPause) {
 			e.setWait(nil)

@@ -45,22 +45,53 @@ func (l *local) Wake(_ context.Context, thread string) error {
 
 func (l *local) Revive(ctx context.Context, thread string) error { return l.Wake(ctx, thread) }
 
-// work executes a thread for as long as it is woken, and retries each failure.
+// beginWith gives an idle thread a goroutine and a slot at once, if it can, and
+// has that call first in place of Execute.
+func (l *local) beginWith(thread string, first func() error) (began bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, active := l.woken[thread]
+	if active {
+		return false
+	}
+	select {
+	case l.slots <- struct{}{}:
+	default:
+		return false
+	}
+	admitted := l.q.enter()
+	if !admitted {
+		<-l.slots
+		return false
+	}
+	l.woken[thread] = false
+	go func() {
+		err := first()
+		<-l.slots
+		l.retry(thread, err)
+		l.work(thread)
+	}()
+	return true
+}
+
+// work executes a thread for as long as it is woken.
 func (l *local) work(thread string) {
 	defer l.q.work.Done()
-	retry := backoff.Policy{Initial: 20 * time.Millisecond, Max: 5 * time.Second}
 	for l.takeWake(thread) {
-		for failures := 1; ; failures++ {
-			err := l.execute(thread)
-			if err == nil || l.q.drain.Err() != nil {
-				break
-			}
-			// An edit or a direct call of the graph may hold the thread for a while.
-			if !errors.Is(err, checkpoint.ErrClaimed) {
-				l.q.log(slog.LevelError, "a run was interrupted, and will be tried again", "thread", thread, "error", err)
-			}
-			_ = backoff.Sleep(l.q.drain, retry.Delay(failures)) // The next attempt notices a drain.
+		l.retry(thread, l.execute(thread))
+	}
+}
+
+// retry executes a thread again after each failure, of which err is the first.
+func (l *local) retry(thread string, err error) {
+	policy := backoff.Policy{Initial: 20 * time.Millisecond, Max: 5 * time.Second}
+	for failures := 1; err != nil && l.q.drain.Err() == nil; failures++ {
+		// An edit or a direct call of the graph may hold the thread for a while.
+		if !errors.Is(err, checkpoint.ErrClaimed) {
+			l.q.log(slog.LevelError, "a run was interrupted, and will be tried again", "thread", thread, "error", err)
 		}
+		_ = backoff.Sleep(l.q.drain, policy.Delay(failures)) // The next attempt notices a drain.
+		err = l.execute(thread)
 	}
 }
 

@@ -22,50 +22,58 @@ var (
 // interrupted by anything but a request, gets no outcome and goes back to waiting.
 func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool) (more bool, err error) {
 	end.Kind = graph.EventEnd
-	rest, err := encodeEvents(x.unsaved)
+	events, err := x.lastEvents(end)
 	if err != nil {
-		x.unsaved, end.Err, interrupted = nil, err, false
+		return false, err
 	}
-	// A run that never began has no events, not even the last.
-	var all, last eventBatch
-	if len(x.unsaved) > 0 || end.State != nil {
-		stored := storeEvent(end, x.run.Attempt)
-		all, err = encodeEvents(append(x.unsaved, stored))
-		if err != nil {
-			return false, err
-		}
-		last, _ = encodeEvents([]storedEvent{stored}) // It has just been encoded with the rest.
-	}
+	final := x.final.Load()
+	unfinished := final == nil && (interrupted || x.mayPass(end.Err))
 
-	unfinished := interrupted || x.mayPass(end.Err)
-	var suspended bool
+	var suspended, releases bool
 	var wait *storedWait
 	conclude := func(l *line, e *entry) error {
 		suspended = unfinished && !e.Cancel
+		if final != nil {
+			l.batch = *final
+			l.head.Status = final.Status
+		}
 		switch {
 		case e.Rollback:
 			return errRollback
 		case !e.Executing: // An earlier try was applied.
 		case suspended:
-			e.record(rest)
+			e.record(events.rest...)
 			e.postpone(end, interrupted)
 		default:
-			e.record(all)
-			l.decide(e, end, unfinished, last)
+			l.decide(e, end, unfinished, events)
 		}
 		wait = e.Wait
-		more = l.next().run != nil || l.unreadable != nil
+		x.next = l.next()
+		more = x.next.run != nil || l.unreadable != nil
+		releases = l.canRelease && !more && e.changed
+		if releases {
+			l.releases = true
+			l.endDecided()
+			l.hold()
+		}
 		return nil
 	}
-	write := func() error { return x.persist(ctx, func() error { return x.amend(ctx, conclude) }) }
-
-	err = write()
+	err = x.persist(ctx, func() error { return x.amend(ctx, conclude) })
+	if err == nil {
+		x.released = releases
+	}
+	if x.released && final != nil && end.Err == nil {
+		x.feed.finished(end, x.run.Attempt)
+	}
+	if err != nil && final != nil && permanent(err) {
+		return x.finishApart(ctx, end)
+	}
 	if errors.Is(err, errRollback) {
 		refusal := x.undo(ctx)
 		if !errors.Is(refusal, checkpoint.ErrNotFound) && !damaged(refusal) {
 			return x.finishRolledBack(ctx, refusal)
 		}
-		return x.finishNotRolledBack(ctx, end, all, last, refusal)
+		return x.finishNotRolledBack(ctx, end, events, refusal)
 	}
 	switch {
 	case err != nil || !suspended:
@@ -77,6 +85,57 @@ func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool
 		return false, end.Err
 	}
 	return more, nil
+}
+
+// finishApart is finish for when the graph's final write cannot share the commit of
+// the outcome. If that write is refused by itself too, the run fails with its error.
+func (x *attempt) finishApart(ctx context.Context, end *graph.Event) (more bool, err error) {
+	err = x.writeFinal(ctx)
+	if err == nil {
+		return x.finish(ctx, end, false)
+	}
+	x.feed.dropHidden()
+	return x.finishAfterFailedWrite(ctx, err)
+}
+
+// finishAfterFailedWrite fails the run if another attempt would meet the same error.
+func (x *attempt) finishAfterFailedWrite(ctx context.Context, failure error) (more bool, err error) {
+	if !permanent(failure) {
+		return false, failure
+	}
+	// The graph's own snapshot may show work that was never stored.
+	return x.finishWithState(ctx, &graph.Event{Err: failure}, false)
+}
+
+// finishWithState is finish for an end that may lack its state, though the run has
+// got somewhere. If that cannot be read either, the run's own error is reported.
+func (x *attempt) finishWithState(ctx context.Context, end *graph.Event, interrupted bool) (more bool, err error) {
+	if end.State == nil && x.applied.Load() {
+		end.State, err = x.q.archive().State(ctx, graph.Options{Thread: x.thread})
+		if errors.Is(err, checkpoint.ErrUnavailable) {
+			return false, err
+		}
+	}
+	return x.finish(ctx, end, interrupted)
+}
+
+// lastEvents are what is left to store as an attempt ends: the rest of its feed,
+// and the last event, which only a run with an outcome gets.
+type lastEvents struct{ rest, last []eventBatch }
+
+func (x *attempt) lastEvents(end *graph.Event) (events lastEvents, err error) {
+	unsaved := x.feed.all()
+	events.rest, err = encodeEvents(unsaved)
+	if err != nil {
+		events.rest = blankEvents(len(unsaved))
+		end.Err = err
+	}
+	// A run that never began has no events, not even the last.
+	if len(unsaved) == 0 && end.State == nil {
+		return events, nil
+	}
+	events.last, err = encodeEvents([]storedEvent{storeEvent(end, x.run.Attempt)})
+	return events, err
 }
 
 // maxGraphTries bounds the search for a worker that has a run's graph. The tries
@@ -126,7 +185,9 @@ func (e *entry) postpone(end *graph.Event, interrupted bool) {
 
 // decide gives an outcome to a run whose graph ended as given. If the work is
 // unfinished, that is because the run was cancelled.
-func (l *line) decide(e *entry, end *graph.Event, unfinished bool, last eventBatch) {
+func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEvents) {
+	e.record(events.rest...)
+	e.record(events.last...)
 	switch {
 	case unfinished || e.Cancel && errors.Is(end.Err, context.Canceled):
 		e.decide(Cancelled, storeError(errCancelled))
@@ -150,7 +211,7 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, last eventBat
 	for _, earlier := range l.unfinished() {
 		if earlier.Applied && !earlier.Rollback {
 			earlier.Checkpoint = e.Checkpoint
-			earlier.record(last)
+			earlier.record(events.last...)
 			earlier.decide(e.Outcome, e.Error)
 		}
 	}
@@ -178,13 +239,12 @@ func (x *attempt) finishRolledBack(ctx context.Context, undoErr error) (more boo
 }
 
 // finishNotRolledBack cancels a run whose work can never be undone.
-func (x *attempt) finishNotRolledBack(ctx context.Context, end *graph.Event, all, last eventBatch, refusal error) (more bool, err error) {
+func (x *attempt) finishNotRolledBack(ctx context.Context, end *graph.Event, events lastEvents, refusal error) (more bool, err error) {
 	// The refusal is not wrapped, since ErrNotFound would say that the run is gone.
 	why := fmt.Errorf("%w, but could not be rolled back: %s", errCancelled, refusal.Error())
 	return true, x.amend(ctx, func(l *line, e *entry) error {
 		e.Rollback = false
-		e.record(all)
-		l.decide(e, end, true, last)
+		l.decide(e, end, true, events)
 		e.decide(Cancelled, storeError(why))
 		return nil
 	})

@@ -18,7 +18,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -77,11 +76,8 @@ type Queue struct {
 	config Config
 	saver  checkpoint.RunSaver
 
-	// submitting counts the runs that are being stored, which the saver's
-	// backlog may not include yet. held is how many of the backlog waited for a
-	// pause at the last sweep.
-	submitting, held atomic.Int64
-
+	backlog  backlog
+	feeds    feeds
 	gate     gate
 	alarms   alarms
 	refusals refusals

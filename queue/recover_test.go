@@ -23,6 +23,9 @@ type shaky struct {
 	writes int
 	fault  func(n int, b checkpoint.Batch) (fail, apply bool)
 	err    error // The default is ErrUnavailable.
+
+	// keepsClaims makes it a saver that cannot release a claim in an amendment.
+	keepsClaims bool
 }
 
 func (s *shaky) next(b checkpoint.Batch) (apply bool, err error) {
@@ -60,6 +63,7 @@ func (s *shaky) Amend(ctx context.Context, thread string, claim checkpoint.Claim
 	}
 	var fault error
 	err := s.Memory.Amend(ctx, thread, claim, func(agenda checkpoint.Agenda) (checkpoint.Amendment, error) {
+		agenda.CanRelease = agenda.CanRelease && !s.keepsClaims
 		a, err := plan(agenda)
 		apply := true
 		if err == nil {
@@ -288,18 +292,21 @@ func (c watchedClaim) Release(ctx context.Context) error {
 }
 
 func TestTheLastRunNeverEndsUnderAClaim(t *testing.T) {
-	for at, reached := 2, true; reached; at++ {
-		synctest.Test(t, func(t *testing.T) {
-			db := &shaky{Memory: new(checkpoint.Memory)}
-			db.fault = func(n int, _ checkpoint.Batch) (bool, bool) { return n == at, false }
-			s := openShop(t, watched{db, func() {
-				open, err := db.Backlog(t.Context())
-				if open != 1 {
-					t.Errorf("write %d: the run had ended while its thread was claimed (%v)", at, err)
-				}
-			}}, queue.Config{})
-			s.wait(s.submit(request("a")), nil)
-			reached = db.writes >= at
-		})
+	for _, keepsClaims := range []bool{false, true} {
+		for at, reached := 2, true; reached; at++ {
+			synctest.Test(t, func(t *testing.T) {
+				db := &shaky{Memory: new(checkpoint.Memory), keepsClaims: keepsClaims}
+				db.fault = func(n int, _ checkpoint.Batch) (bool, bool) { return n == at, false }
+				s := openShop(t, watched{db, func() {
+					open, _ := db.Backlog(t.Context())
+					claimed, _ := db.Claimed(t.Context(), "t")
+					if open == 0 && claimed {
+						t.Errorf("write %d: the run had ended while its thread was claimed", at)
+					}
+				}}, queue.Config{})
+				s.wait(s.submit(request("a")), nil)
+				reached = db.writes >= at
+			})
+		}
 	}
 }

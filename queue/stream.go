@@ -31,31 +31,10 @@ func (q *Queue) Stream(ctx context.Context, thread, id string, opts StreamOption
 	return func(yield func(Event, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		changed := q.saver.Watch(ctx, thread)
 		r := reader{q: q, thread: thread, id: id, opts: opts, yield: yield}
 		r.opts.After = max(opts.After, 0)
-		for {
-			var retry <-chan time.Time
-			err := r.catchUp(ctx)
-			switch {
-			case r.done:
-				return
-			case errors.Is(err, checkpoint.ErrUnavailable):
-				retry = time.After(recheck)
-			case err != nil:
-				yield(Event{}, err)
-				return
-			case r.held:
-				r.checkPause(ctx)
-				retry = time.After(recheck)
-			}
-			select {
-			case <-changed:
-			case <-retry:
-			case <-ctx.Done():
-				yield(Event{}, ctx.Err())
-				return
-			}
+		if err := r.follow(ctx); err != nil {
+			yield(Event{}, err)
 		}
 	}
 }
@@ -84,6 +63,102 @@ type reader struct {
 	held, done bool
 }
 
+// follow yields events until the reader is done. It takes them from the run's feed
+// when it can, and otherwise from the storage.
+func (r *reader) follow(ctx context.Context) error {
+	key := runKey{r.thread, r.id}
+	var changed, opened <-chan struct{}
+	for !r.done {
+		var err error
+		followed := r.q.feeds.find(key)
+		if followed != nil {
+			err = r.followFeed(ctx, followed)
+		}
+		if r.done {
+			break
+		}
+		if changed == nil {
+			changed = r.q.saver.Watch(ctx, r.thread)
+			opened = r.q.feeds.opened.Watch(ctx, r.thread)
+		}
+		after := r.opts.After
+		if err == nil {
+			err = r.catchUp(ctx)
+		}
+
+		live := r.q.feeds.find(key)
+		var retry <-chan time.Time
+		switch {
+		case r.done:
+			return nil
+		case errors.Is(err, checkpoint.ErrUnavailable):
+			retry = time.After(recheck)
+		case err != nil:
+			return err
+		case live != nil && (live != followed || r.opts.After > after):
+			continue
+		case r.held:
+			r.checkPause(ctx)
+			retry = time.After(recheck)
+		}
+		select {
+		case <-changed:
+		case <-opened:
+		case <-retry:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// followFeed yields an attempt's events as they come. It returns when the attempt
+// is over, or the reader has fallen behind what the feed holds.
+func (r *reader) followFeed(ctx context.Context, f *feed) error {
+	for over := false; !r.done; {
+		var changed <-chan struct{}
+		if r.opts.Events != graph.EventEnd {
+			events, next, ok := f.after(r.opts.After)
+			if !ok {
+				return nil
+			}
+			if err := r.sendAll(ctx, events); err != nil {
+				return err
+			}
+			changed = next
+		}
+		if over || r.done {
+			break
+		}
+		select {
+		case <-changed:
+		case <-f.closed:
+			over = true
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if r.done {
+		return nil
+	}
+	if end := f.takeEnd(); end != nil {
+		r.yield(*end, nil)
+		r.done = true
+	}
+	return nil
+}
+
+// sendAll yields the events that follow opts.After.
+func (r *reader) sendAll(ctx context.Context, events []storedEvent) error {
+	for i := 0; i < len(events) && !r.done; i++ {
+		if err := r.send(ctx, &events[i]); err != nil {
+			return err
+		}
+		r.opts.After++
+	}
+	return nil
+}
+
 // checkPause spares the caller the wait for a sweep, if a direct call of the
 // graph has ended the pause. Such a call tells no queue. Failures are left to
 // the next check.
@@ -109,11 +184,8 @@ func (r *reader) catchUp(ctx context.Context) error {
 		if len(events) == 0 {
 			break // They have expired.
 		}
-		for i := 0; i < len(events) && !r.done; i++ {
-			if err := r.send(ctx, &events[i]); err != nil {
-				return err
-			}
-			r.opts.After++
+		if err := r.sendAll(ctx, events); err != nil {
+			return err
 		}
 	}
 	if r.done || e.stored.Stage == checkpoint.Open {
@@ -152,6 +224,8 @@ func (r *reader) read(ctx context.Context, e *entry, after int) ([]storedEvent, 
 
 func (r *reader) wants(s *storedEvent) bool {
 	switch {
+	case s.Kind == 0:
+		return false // It only holds the place of an event that was lost.
 	case s.Kind == graph.EventEnd:
 		return false // It is yielded once the run has ended.
 	case r.opts.Outermost && s.Namespace != "":

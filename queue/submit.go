@@ -83,7 +83,7 @@ func (q *Queue) Submit(ctx context.Context, req Request) (Run, error) {
 	if err := req.check(); err != nil {
 		return Run{}, err
 	}
-	run, err := q.add(ctx, &req)
+	run, started, err := q.add(ctx, &req)
 	if err != nil && req.ID != "" {
 		// Whatever refused it, a repeat of a stored request is no mistake.
 		earlier, missing := q.Run(ctx, req.Options.Thread, req.ID)
@@ -95,7 +95,7 @@ func (q *Queue) Submit(ctx context.Context, req Request) (Run, error) {
 		return Run{}, err
 	}
 	held := run.Waiting != nil && run.Waiting.Reason == ForPause
-	if !run.Status.Ended() && !held {
+	if !run.Status.Ended() && !held && !started {
 		q.wake(ctx, run.Thread)
 	}
 	return run, nil
@@ -120,46 +120,72 @@ func (r *Request) check() error {
 	return errors.Join(id.Check("thread", o.Thread), id.Check("run", cmp.Or(r.ID, "random")))
 }
 
-// add stores the run that a request asks for.
-func (q *Queue) add(ctx context.Context, req *Request) (Run, error) {
+// add stores the run that a request asks for, and reports whether it has already
+// started to execute.
+func (q *Queue) add(ctx context.Context, req *Request) (run Run, started bool, err error) {
 	g, err := q.graph(req.Graph)
 	if err != nil {
-		return Run{}, err
+		return Run{}, false, err
 	}
 	input, err := g.EncodeInput(req.Input)
 	if err != nil {
-		return Run{}, err
+		return Run{}, false, err
 	}
-	c := newCall(input, &req.Options)
-	request, err := c.encode()
+	s := &submission{Request: req, call: newCall(input, &req.Options)}
+	s.record, err = s.call.encode()
 	if err != nil {
-		return Run{}, err
+		return Run{}, false, err
 	}
-	draft, err := q.newEntry(ctx, req, c)
+	s.entry, err = q.newEntry(ctx, req, s.call)
 	if err != nil {
-		return Run{}, err
+		return Run{}, false, err
 	}
 
-	others := q.submitting.Add(1) - 1
-	defer q.submitting.Add(-1)
-	backlog, err := q.saver.Backlog(ctx)
+	full, err := q.beginSubmit(ctx)
+	defer q.endSubmit()
 	if err != nil {
-		return Run{}, err
+		return Run{}, false, err
 	}
-	full := int64(backlog)-q.held.Load()+others >= int64(q.config.Limit)
+	if !full {
+		err = q.startAtOnce(ctx, s)
+		if err == nil {
+			return q.show(s.entry), true, nil
+		}
+		if !errors.Is(err, errMustQueue) {
+			return Run{}, false, err
+		}
+	}
+	run, err = q.enqueue(ctx, s, full)
+	return run, false, err
+}
 
+// A submission is a request that has been checked and encoded.
+type submission struct {
+	*Request
+	call   *call
+	record []byte // record is the call, as the run's log keeps it.
+	entry  *entry // entry is the run before it has joined a line. It is never changed.
+}
+
+// store adds the request to what a line is about to write.
+func (s *submission) store(l *line) {
+	l.batch.Metadata = s.Options.Metadata
+	l.batch.Append = append(slices.Clip(l.batch.Append), checkpoint.Record{Log: s.entry.log(), Seq: 1, Data: s.record})
+}
+
+// enqueue stores a run at the end of its thread's line.
+func (q *Queue) enqueue(ctx context.Context, s *submission, full bool) (Run, error) {
 	var e entry
-	err = q.amend(ctx, req.Options.Thread, nil, func(l *line) error {
-		e = *draft
-		if req.MustExist && l.head.Status == "" {
+	err := q.amend(ctx, s.Options.Thread, nil, func(l *line) error {
+		e = *s.entry
+		if s.MustExist && l.head.Status == "" {
 			return fmt.Errorf("thread %q: %w", l.head.ID, checkpoint.ErrNotFound)
 		}
 		// A full queue must still take what would let its waiting runs go on.
 		if full && !slices.ContainsFunc(l.unfinished(), func(other *entry) bool { return l.passes(&e, other) }) {
 			return fmt.Errorf("%w: it holds %d runs; try again later", ErrFull, q.config.Limit)
 		}
-		l.batch.Metadata = req.Options.Metadata
-		l.batch.Append = []checkpoint.Record{{Log: e.log(), Seq: 1, Data: request}}
+		s.store(l)
 		return l.admit(&e)
 	})
 	if err != nil {

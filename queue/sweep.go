@@ -46,7 +46,7 @@ func (q *Queue) reviveAll(ctx context.Context) (last error) {
 	}
 
 	held := 0
-	defer func() { q.held.Store(int64(held)) }()
+	defer func() { q.backlog.setHeld(held) }()
 	for _, thread := range slices.Backward(order) {
 		runs, found := open[thread]
 		if !found {

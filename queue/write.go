@@ -16,10 +16,41 @@ import (
 // entry in step with the graph's writes, and waits out storage that refuses them.
 type lentClaim struct{ x *attempt }
 
-// Write stores b. The first write also marks the run's input as applied, and the
-// first that adds records may clear the run of suspicion.
+// Write stores b, unless b finishes the thread's work. After that write a graph
+// only emits its last events, so it can wait to share the commit of the run's
+// outcome. No one sees those events before then.
 func (c lentClaim) Write(ctx context.Context, b checkpoint.Batch) error {
 	x := c.x
+	if x.headStart != nil && !x.applied.Load() {
+		return x.storeHeadStart(ctx, b)
+	}
+	if err := x.writeFinal(ctx); err != nil {
+		return err
+	}
+	if b.Status != checkpoint.Done || !x.applied.Load() {
+		return x.write(ctx, b)
+	}
+	x.feed.hide()
+	x.final.Store(&b)
+	return nil
+}
+
+// writeFinal stores the write that waits for the outcome, if one does, by itself.
+func (x *attempt) writeFinal(ctx context.Context) error {
+	b := x.final.Swap(nil)
+	if b == nil {
+		return nil
+	}
+	if err := x.write(ctx, *b); err != nil {
+		return err
+	}
+	x.feed.reveal()
+	return nil
+}
+
+// write stores b. The first write also marks the run's input as applied, and the
+// first that adds records may clear the run of suspicion.
+func (x *attempt) write(ctx context.Context, b checkpoint.Batch) error {
 	reprieves := len(b.Append) > 0 && x.reprievable.Load()
 	changesEntry := reprieves || b.Stores() && !x.applied.Load()
 	repeated := false
@@ -63,7 +94,11 @@ func (c lentClaim) Write(ctx context.Context, b checkpoint.Batch) error {
 func (lentClaim) Release(context.Context) error { return nil }
 
 // giveUp notes that something the attempt had to store is lost.
-func (x *attempt) giveUp(err error) { x.writeErr.CompareAndSwap(nil, &err) }
+func (x *attempt) giveUp(err error) {
+	x.writeErr.CompareAndSwap(nil, &err)
+	x.feed.lose()
+	x.q.feeds.close(x.feed) // A node may be slow to stop, and another worker may have the run.
+}
 
 // amend changes the attempt's run under its claim.
 func (x *attempt) amend(ctx context.Context, change func(*line, *entry) error) error {

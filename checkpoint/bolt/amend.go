@@ -18,9 +18,9 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 		return err
 	}
 	check := db.checkWritable
+	c, ours := held.(*claim)
 	if held != nil {
-		c, ok := held.(*claim)
-		if !ok || c.db != db || c.thread != thread {
+		if !ours || c.db != db || c.thread != thread {
 			return db.threadError(thread, checkpoint.ErrFenced)
 		}
 		c.writing.RLock()
@@ -32,6 +32,7 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 	}
 
 	var last planResult // If the change is applied again, only the last result counts.
+	var stopLeaving func()
 	err := db.commit(func(tx *bbolt.Tx) (bool, error) {
 		if err := check(); err != nil {
 			return false, err
@@ -40,12 +41,22 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 		if err != nil {
 			return false, err
 		}
+		agenda.CanRelease = ours
 		last = callPlan(plan, agenda)
 		if last.err != nil || !last.Changes() {
 			return false, nil
 		}
+		if ours && last.Release && stopLeaving == nil {
+			stopLeaving = c.leave()
+		}
+		if ours && last.Release {
+			tx.OnCommit(c.drop)
+		}
 		return true, applyAmendment(tx, thread, last.Amendment, agenda.Exists())
 	})
+	if stopLeaving != nil {
+		stopLeaving()
+	}
 	switch {
 	case last.panicked:
 		panic(last.err)

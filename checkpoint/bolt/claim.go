@@ -21,6 +21,11 @@ type claim struct {
 	// Otherwise a write that had passed its check could be committed after the
 	// next holder had read the thread.
 	writing sync.RWMutex
+
+	// leaving is set while an amendment that releases the claim is being committed,
+	// and is closed afterwards. Readers can see a commit a moment before its writer
+	// learns of it, so a claimant waits for this instead of failing. db.mu guards it.
+	leaving chan struct{}
 }
 
 // Claim implements [checkpoint.Saver].
@@ -58,11 +63,31 @@ func (c *claim) acquire(token checkpoint.Token) error {
 	}
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	if db.holders[c.thread] != nil {
-		return checkpoint.ErrClaimed
+	for holder := db.holders[c.thread]; holder != nil; holder = db.holders[c.thread] {
+		leaving := holder.leaving
+		if leaving == nil {
+			return checkpoint.ErrClaimed
+		}
+		db.mu.Unlock()
+		<-leaving
+		db.mu.Lock()
 	}
 	db.holders[c.thread] = c
 	return nil
+}
+
+// leave makes claimants wait until the function that it returns is called.
+func (c *claim) leave() (stop func()) {
+	leaving := make(chan struct{})
+	c.db.mu.Lock()
+	defer c.db.mu.Unlock()
+	c.leaving = leaving
+	return func() {
+		c.db.mu.Lock()
+		defer c.db.mu.Unlock()
+		c.leaving = nil
+		close(leaving)
+	}
 }
 
 // takeOver stores token if it is the thread's highest. The holder changes once
@@ -125,12 +150,17 @@ func (c *claim) Write(ctx context.Context, b checkpoint.Batch) error {
 func (c *claim) Release(context.Context) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	c.drop()
+	return nil
+}
+
+// drop frees the thread, if c still holds it.
+func (c *claim) drop() {
 	c.db.mu.Lock()
 	defer c.db.mu.Unlock()
 	if c.db.holders[c.thread] == c {
 		delete(c.db.holders, c.thread)
 	}
-	return nil
 }
 
 // applyBatch deletes, truncates, appends and updates the head, in that order.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -156,6 +157,51 @@ func testAmendFencing(e *env) {
 	fenced(second)
 	e.wantRuns(runQuery{}, "c", "b", "a")
 	e.wantLog("t", "", 4, 3, 2, 1)
+}
+
+// testAmendRelease checks a saver that offers to release a claim with an amendment.
+func testAmendRelease(e *env) {
+	s := e.runSaver()
+	offered := false
+	releasing := func(a amendment) func(agenda) (amendment, error) {
+		return func(found agenda) (amendment, error) {
+			offered = found.CanRelease
+			a.Release = true
+			return a, nil
+		}
+	}
+	c := e.claim("t", plain)
+	e.must(s.Amend(e.ctx, "t", nil, releasing(adding(checkpoint.Open, "a"))))
+	if offered {
+		e.Fatalf("an agenda with no claim has CanRelease")
+	}
+	e.must(s.Amend(e.ctx, "t", c, releasing(amendment{})))
+	if !offered {
+		return
+	}
+	e.wantErr("a bad amendment", s.Amend(e.ctx, "t", c, releasing(adding(checkpoint.Open, "a"))), checkpoint.ErrExists)
+	_, err := s.Claim(e.ctx, "t", plain)
+	e.wantErr("Claim, when no amendment of the holder has been stored", err, checkpoint.ErrClaimed)
+
+	for i := range 20 {
+		id := fmt.Sprint("run", i)
+		var next checkpoint.Claim
+		e.together(2, func(who int) (err error) {
+			if who == 0 {
+				return s.Amend(e.ctx, "t", c, releasing(adding(checkpoint.Ended, id)))
+			}
+			for err = checkpoint.ErrNotFound; errors.Is(err, checkpoint.ErrNotFound); runtime.Gosched() {
+				_, err = s.Run(e.ctx, "t", id)
+			}
+			next, err = s.Claim(e.ctx, "t", plain)
+			return err
+		})
+		e.wantErr("Write after the release", c.Write(e.ctx, batch{Append: records("", 1)}), checkpoint.ErrFenced)
+		e.must(c.Release(e.ctx))
+		e.must(next.Write(e.ctx, batch{}))
+		c = next
+	}
+	e.must(c.Release(e.ctx))
 }
 
 func testAmendFenceRace(e *env) {

@@ -104,6 +104,7 @@ var runFlaws = map[string]func(*brokenRuns){
 			return s.RunSaver.Amend(ctx, id, nil, plan)
 		}
 	},
+	"AmendRelease": reamend(func(a *amendment) { a.Release = false }),
 	"AmendHead": reamend(func(a *amendment) {
 		if len(a.Put) > 0 {
 			a.Batch.Time = time.Now()

@@ -81,6 +81,7 @@ var cases = map[string]func(*env){
 	"AmendFencing":     testAmendFencing,
 	"AmendHead":        testAmendHead,
 	"AmendOrder":       testAmendOrder,
+	"AmendRelease":     testAmendRelease,
 	"ConcurrentAmends": testConcurrentAmends,
 	"FailingPlans":     testFailingPlans,
 	"RunAliasing":      testRunAliasing,

@@ -65,6 +65,8 @@ func (s *saver) Amend(ctx context.Context, thread string, held checkpoint.Claim,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.Memory.Amend(ctx, thread, held, func(agenda checkpoint.Agenda) (checkpoint.Amendment, error) {
+		// Some savers cannot release a claim in an amendment.
+		agenda.CanRelease = agenda.CanRelease && s.process.ledger.seed%4 != 0
 		a, err := plan(agenda)
 		if err != nil {
 			return a, err
