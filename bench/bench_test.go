@@ -1,10 +1,15 @@
 package main
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/cloudwego/eino/compose"
+	"github.com/jackc/pgx/v5"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
+	"github.com/deepgraph-go/deepgraph/checkpoint/postgres"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/compact"
 )
@@ -59,5 +64,41 @@ func BenchmarkOurs(b *testing.B) {
 		for b.Loop() {
 			durableTurns(64, agentTurns, deepagent.Profile{})
 		}
+	})
+}
+
+func TestEnginesGiveTheRightResults(t *testing.T) {
+	path, remove := scratch()
+	defer remove()
+	db := must(bolt.Open(path))
+	defer func() { check(db.Close()) }()
+	for _, e := range []engine{ourEngine(db), dbosEngine("sqlite:" + path + ".sqlite")} {
+		e.run(3)
+		e.close()
+	}
+}
+
+// BenchmarkQueued is for profiling.
+func BenchmarkQueued(b *testing.B) {
+	measure := func(name string, db checkpoint.Saver) {
+		e := ourEngine(db)
+		defer e.close()
+		for _, l := range loads {
+			b.Run(fmt.Sprintf("%s_%dx%d", name, l.callers, l.steps), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					b.ReportMetric(l.rate(e), "steps/s")
+				}
+			})
+		}
+	}
+	path, remove := scratch()
+	defer remove()
+	db := must(bolt.Open(path))
+	defer func() { check(db.Close()) }()
+	measure("file", db)
+	onPostgres(func(_ string, db *postgres.DB, _ *pgx.Conn) []figure {
+		measure("pg", db)
+		return nil
 	})
 }

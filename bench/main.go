@@ -1,4 +1,4 @@
-// Bench measures deepgraph beside eino and beside bare bbolt, on the same work
+// Bench measures deepgraph beside eino, DBOS and bare bbolt, on the same work
 // in one run. docs/performance.md gives the method and the current figures.
 package main
 
@@ -28,7 +28,8 @@ type target struct {
 	atMost bool
 }
 
-// An experiment gives one figure for each of its targets.
+// An experiment gives one figure for each of its targets, or none if it needs
+// PostgreSQL and has no server.
 type experiment struct {
 	run     func() []figure
 	targets []target
@@ -45,6 +46,9 @@ var experiments = []experiment{
 	{durableGrowth, []target{{"bytes_per_turn", 5000, true}, {"time_growth", 1.2, true}, {"bytes_growth", 1.2, true}}},
 	{reopenGrowth, []target{{"reopen_growth", 2, true}}},
 	{pendingListGrowth, []target{{"pending_list_growth", 2, true}}},
+	{versusDBOSOnFiles, []target{{"file_short_1", 0.8, false}, {"file_long_1", 0.9, false}, {"file_short_64", 6, false}, {"file_long_64", 6, false}}},
+	{versusDBOSOnPostgres, []target{{"pg_short_1", 1.1, false}, {"pg_long_1", 1.4, false}, {"pg_short_64", 2, false}, {"pg_long_64", 3, false}}},
+	{queuedCommits, []target{{"queued_commits", 5, true}}},
 }
 
 func main() {
@@ -71,7 +75,13 @@ func main() {
 			continue
 		}
 		fmt.Fprintln(os.Stderr, "measuring", e.targets[0].key)
-		for i, f := range e.run() {
+		figures := e.run()
+		if figures == nil {
+			for _, t := range e.targets {
+				fmt.Fprintln(os.Stderr, t.key, "is skipped: it needs PostgreSQL, so run this under ../scripts/services")
+			}
+		}
+		for i, f := range figures {
 			t := e.targets[i]
 			values[t.key] = f.value
 			if !*asJSON {
