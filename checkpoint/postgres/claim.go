@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/lazyclaim"
 )
 
 // A claim holds its thread for as long as the thread's row of deepgraph_claims
@@ -18,6 +20,10 @@ type claim struct {
 	db     *DB
 	thread string
 	number int64
+
+	// lazy is set until the first amendment, which is to take the claim. See
+	// package lazyclaim.
+	lazy atomic.Bool
 
 	release  sync.Once
 	released atomic.Bool // released is set even if Release could not reach the server.
@@ -33,6 +39,11 @@ func (db *DB) Claim(ctx context.Context, thread string, token checkpoint.Token) 
 	if err := checkName("a thread's id", thread); err != nil {
 		return nil, db.wrap(err)
 	}
+	if token == (checkpoint.Token{}) && lazyclaim.Allowed(ctx) && db.owner.hasLock.Load() && ctx.Err() == nil {
+		c := &claim{db: db, thread: thread, number: db.owner.add(thread)}
+		c.lazy.Store(true)
+		return c, nil
+	}
 	stale := db.owner.needsSweep()
 	c, err := db.claim(ctx, thread, token)
 	// The holder may be a claim of ours that could not be released.
@@ -47,7 +58,7 @@ func (db *DB) Claim(ctx context.Context, thread string, token checkpoint.Token) 
 
 // claim asks the server once for a claim.
 func (db *DB) claim(ctx context.Context, thread string, token checkpoint.Token) (checkpoint.Claim, error) {
-	number := db.owner.add()
+	number := db.owner.add(thread)
 	sure := true // If the connection is lost, the claim may have been granted all the same.
 	var answer string
 	err := db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
@@ -94,17 +105,14 @@ func (c *claim) write(ctx context.Context, b checkpoint.Batch) error {
 	case !b.Delete && !b.Stores():
 		return c.check(ctx)
 	}
-	args, err := writeArgs(c.thread, c, b)
-	if err != nil {
+	write := &change{thread: c.thread, claim: c, Amendment: checkpoint.Amendment{Batch: b}}
+	if err := checkAmendment(&write.Amendment); err != nil {
+		return cmp.Or(c.check(ctx), err)
+	}
+	if err := c.db.commit(ctx, write); err != nil {
 		return err
 	}
-	if b.Delete {
-		defer c.db.signal(c.thread) // Even a write that fails may have been applied.
-	}
-	return c.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, `SELECT `+callWrite, args...)
-		return err
-	})
+	return write.err
 }
 
 // check fails unless c still holds its thread. It takes no lock and commits nothing.
@@ -112,7 +120,7 @@ func (c *claim) check(ctx context.Context) error {
 	return c.db.read(ctx, func(conn *pgx.Conn) error {
 		var held bool
 		err := conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM deepgraph_claims
-			WHERE thread = $1 AND (owner, number) IS NOT DISTINCT FROM ($2::bigint, $3::bigint))`, holderArgs(c.thread, c)...).Scan(&held)
+			WHERE thread = $1 AND (owner, number) IS NOT DISTINCT FROM ($2::bigint, $3::bigint))`, c.args()...).Scan(&held)
 		if err == nil && !held {
 			return checkpoint.ErrFenced
 		}
@@ -124,10 +132,14 @@ func (c *claim) check(ctx context.Context) error {
 func (c *claim) Release(ctx context.Context) (err error) {
 	c.release.Do(func() {
 		c.released.Store(true)
+		if c.lazy.Load() {
+			c.db.owner.drop(c.number, true)
+			return
+		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), internalTimeout)
 		defer cancel()
 		err = c.db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-			_, err := conn.Exec(ctx, `SELECT deepgraph_release($1, $2, $3)`, holderArgs(c.thread, c)...)
+			_, err := conn.Exec(ctx, `SELECT deepgraph_release($1, $2, $3)`, c.args()...)
 			return err
 		})
 		c.db.owner.drop(c.number, err == nil)
@@ -138,10 +150,13 @@ func (c *claim) Release(ctx context.Context) (err error) {
 	return c.db.threadError(c.thread, ownTimeout(err))
 }
 
-// holderArgs names a thread and a claim on it, which may be nil.
-func holderArgs(thread string, c *claim) []any {
-	if c == nil {
-		return []any{[]byte(thread), nil, nil}
-	}
-	return []any{[]byte(thread), c.db.owner.id, c.number}
+// forget notes that an amendment has released the claim.
+func (c *claim) forget() {
+	c.release.Do(func() {
+		c.released.Store(true)
+		c.db.owner.drop(c.number, true)
+	})
 }
+
+// args names the claim's thread, its owner and its number.
+func (c *claim) args() []any { return []any{[]byte(c.thread), c.db.owner.id, c.number} }

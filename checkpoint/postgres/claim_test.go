@@ -180,7 +180,7 @@ func TestRestart(t *testing.T) {
 
 	deaf := errors.New("it is not listening")
 	until(t, deaf, func() error {
-		if value[bool](t, other, `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query = 'LISTEN deepgraph' AND state = 'idle')`) {
+		if value[bool](t, other, `SELECT EXISTS (SELECT FROM deepgraph_watchers)`) {
 			return nil
 		}
 		return deaf

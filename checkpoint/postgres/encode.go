@@ -30,42 +30,38 @@ func batchSize(b checkpoint.Batch) int {
 	return size
 }
 
-const callWrite = `deepgraph_write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)`
-
-// writeArgs returns the arguments of callWrite.
-func writeArgs(thread string, c *claim, b checkpoint.Batch) ([]any, error) {
-	var cutLogs, logs, records [][]byte
-	var cutSeqs, seqs []uint64
-	for log, seq := range b.Truncate {
-		cutLogs = append(cutLogs, []byte(log))
-		cutSeqs = append(cutSeqs, seq)
+func amendmentSize(a *checkpoint.Amendment) int {
+	size := batchSize(a.Batch)
+	for _, r := range a.Put {
+		size += len(r.ID) + len(r.Data)
 	}
-	for _, r := range b.Append {
+	return size
+}
+
+// checkAmendment refuses what the server cannot store, or would not check.
+func checkAmendment(a *checkpoint.Amendment) error {
+	if size := batchSize(a.Batch); size > maxBatch {
+		return fmt.Errorf("the batch has %d bytes, and the limit is %d MiB", size, maxBatch>>20)
+	}
+	tails := map[string]uint64{}
+	for _, r := range a.Batch.Append {
 		if err := checkName("a log's name", r.Log); err != nil {
-			return nil, err
+			return err
 		}
-		logs = append(logs, []byte(r.Log))
-		seqs = append(seqs, r.Seq)
-		records = append(records, r.Data)
+		if r.Seq <= tails[r.Log] {
+			return fmt.Errorf("log %q: %w: %d after %d", r.Log, checkpoint.ErrOutOfOrder, r.Seq, tails[r.Log])
+		}
+		tails[r.Log] = r.Seq
 	}
-	if size := batchSize(b); size > maxBatch {
-		return nil, fmt.Errorf("the batch has %d bytes, and the limit is %d MiB", size, maxBatch>>20)
-	}
-
-	var status *string
-	if b.Status != "" {
-		status = new(escape(string(b.Status)))
-	}
-	var unset []string
-	for k, v := range b.Metadata {
-		if v == "" {
-			unset = append(unset, escape(k))
+	for _, r := range a.Put {
+		if err := checkName("a run's id", r.ID); err != nil {
+			return err
+		}
+		if r.Stage < checkpoint.Open || r.Stage > checkpoint.Closed {
+			return fmt.Errorf("run %q: there is no stage %d", r.ID, r.Stage)
 		}
 	}
-	var head checkpoint.Thread // This becomes the head that a new thread would have.
-	head.Apply(b)
-	return append(holderArgs(thread, c), b.Delete, b.Stores(), cutLogs, cutSeqs, logs, seqs, records,
-		status, head.Created, head.Updated, head.Seq, encodeMetadata(head.Metadata), unset, b.Data), nil
+	return nil
 }
 
 // escaped starts a string that is stored in hexadecimal.
@@ -98,6 +94,23 @@ func mapPairs(m map[string]string, fn func(string) string) map[string]string {
 
 func encodeMetadata(m map[string]string) []byte {
 	b, _ := json.Marshal(mapPairs(m, escape)) // Strings always encode.
+	return b
+}
+
+// encodeMetadataChange returns a batch's metadata with null for each key that it
+// removes, or nil if there is none.
+func encodeMetadataChange(m map[string]string) []byte {
+	if len(m) == 0 {
+		return nil
+	}
+	change := map[string]*string{}
+	for k, v := range mapPairs(m, escape) {
+		change[k] = nil
+		if v != "" {
+			change[k] = &v
+		}
+	}
+	b, _ := json.Marshal(change) // Strings always encode.
 	return b
 }
 

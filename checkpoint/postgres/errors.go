@@ -51,7 +51,7 @@ func classify(ctx context.Context, conn *pgx.Conn, err error) error {
 }
 
 // serverError classifies an error that the server sent. The codes that start
-// with DG are raised by the functions in format1.sql.
+// with DG are raised by the functions in the SQL files.
 func serverError(err *pgconn.PgError) error {
 	name, _ := hex.DecodeString(err.Detail) // With our own codes, this is the log's name or the run's id.
 	switch err.Code {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -23,9 +24,13 @@ type owner struct {
 	conn     *pgx.Conn
 	started  bool // started is set once the lock has been held, and stayAlive is running.
 
-	mu   sync.Mutex
-	last int64              // last is the number of the latest claim.
-	held map[int64]struct{} // held has the claims that are held or being taken.
+	// hasLock is set while the lock is believed to be held.
+	hasLock atomic.Bool
+
+	mu      sync.Mutex
+	last    int64            // last is the number of the latest claim.
+	held    map[int64]string // held has the thread of each claim that is held or being taken.
+	threads map[string]int   // threads counts those claims by their threads.
 
 	// A sweep releases the claims that the server still has but held does not.
 	// One is due while sweepsDone is behind sweepsAsked. They are counters, so
@@ -35,19 +40,31 @@ type owner struct {
 
 // add numbers a new claim. It counts as held from now, so that a sweep cannot
 // release it while it is being taken.
-func (o *owner) add() (number int64) {
+func (o *owner) add(thread string) (number int64) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.last++
-	o.held[o.last] = struct{}{}
+	o.held[o.last] = thread
+	o.threads[thread]++
 	return o.last
+}
+
+func (o *owner) holds(thread string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.threads[thread] > 0
 }
 
 // drop forgets a claim. Unless it is sure that the server does not have the
 // claim, it asks for a sweep.
 func (o *owner) drop(number int64, sure bool) {
 	o.mu.Lock()
+	thread := o.held[number]
 	delete(o.held, number)
+	o.threads[thread]--
+	if o.threads[thread] == 0 {
+		delete(o.threads, thread)
+	}
 	o.mu.Unlock()
 	if !sure {
 		o.requestSweep()
@@ -110,6 +127,7 @@ func (db *DB) relock(ctx context.Context) error {
 		if err == nil {
 			return nil
 		}
+		o.hasLock.Store(false)
 		disconnect(o.conn)
 		o.conn = nil
 		db.pool.Reset()
@@ -132,6 +150,7 @@ func (db *DB) relock(ctx context.Context) error {
 		return err
 	}
 	o.conn = conn
+	o.hasLock.Store(true)
 	if !o.started {
 		o.started = true
 		db.spawn(db.stayAlive)
@@ -170,6 +189,7 @@ func (db *DB) sweep(ctx context.Context) error {
 func (o *owner) close() {
 	o.connLock <- struct{}{}
 	defer func() { <-o.connLock }()
+	o.hasLock.Store(false)
 	if o.conn != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()

@@ -38,6 +38,7 @@ type DB struct {
 	readOnly bool
 
 	owner   owner
+	commits commitQueue
 	signals signals
 
 	// open is a context that Close cancels, which ends the goroutines.
@@ -77,9 +78,9 @@ func open(ctx context.Context, url string, readOnly bool) (*DB, error) {
 	db := &DB{
 		name:     "postgres://" + net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))) + "/" + c.Database,
 		readOnly: readOnly,
-		owner:    owner{id: rand.Int64(), connLock: make(chan struct{}, 1), held: map[int64]struct{}{}},
-		signals:  signals{wake: make(chan struct{}, 1), interval: 15 * time.Second},
+		owner:    owner{id: rand.Int64(), connLock: make(chan struct{}, 1), held: map[int64]string{}, threads: map[string]int{}},
 	}
+	db.signals.init()
 	db.open, db.stop = context.WithCancel(context.Background())
 	db.pool, err = pgxpool.NewWithConfig(db.open, config)
 	if err != nil {
@@ -176,9 +177,12 @@ func (db *DB) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 	}
 }
 
-// write is like read, for statements that change something. They get two
-// seconds longer than ctx allows. A statement that is abandoned halfway loses
-// its connection, and might still be applied after the caller's next one.
+// writeGrace is how much longer a write may take than its context allows. A
+// statement that is abandoned halfway loses its connection, and might still be
+// applied after the caller's next one.
+const writeGrace = 2 * time.Second
+
+// write is like read, for statements that change something.
 func (db *DB) write(ctx context.Context, fn func(context.Context, *pgx.Conn) error) error {
 	if db.readOnly {
 		return fmt.Errorf("%w: it was opened with OpenReadOnly", checkpoint.ErrReadOnly)
@@ -186,7 +190,7 @@ func (db *DB) write(ctx context.Context, fn func(context.Context, *pgx.Conn) err
 	err := db.read(ctx, func(conn *pgx.Conn) error {
 		longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
-		stop := context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })
+		stop := context.AfterFunc(ctx, func() { time.AfterFunc(writeGrace, cancel) })
 		defer stop()
 		return fn(longer, conn)
 	})

@@ -247,8 +247,10 @@ func TestWatchOutlastsALostNotification(t *testing.T) {
 	db := mustOpen(t, servicetest.Database(t))
 	db.signals.interval = 10 * time.Millisecond
 	changes := db.Watch(t.Context(), "t")
-	const listener = `SELECT min(pid) FROM pg_stat_activity WHERE datname = current_database() AND query = 'LISTEN deepgraph'`
-	await(t, changes)
+	const listener = `SELECT listener FROM deepgraph_watchers`
+	for value[int](t, db, `SELECT count(*) FROM deepgraph_watchers`) == 0 {
+		await(t, changes)
+	}
 	first := value[int](t, db, listener)
 	for range 3 {
 		await(t, changes)
@@ -256,4 +258,48 @@ func TestWatchOutlastsALostNotification(t *testing.T) {
 	if now := value[int](t, db, listener); now != first {
 		t.Fatal("the listener reconnected")
 	}
+}
+
+func TestAProcessHearsOnlyOfTheThreadsThatItWatches(t *testing.T) {
+	t.Parallel()
+	url, ctx := servicetest.Database(t), t.Context()
+	watcher, writer := mustOpen(t, url), mustOpen(t, url)
+	watcher.signals.interval = time.Hour
+	hold(t, watcher, "held", plain)
+	watching, stop := context.WithCancel(ctx)
+	watched, held := watcher.Watch(watching, "watched"), watcher.Watch(watching, "held")
+	await(t, watched)
+	await(t, held)
+
+	// This watcher has no row, so only a notification for everyone could reach it.
+	unlisted := watcher.signals.watchers.Watch(ctx, "unlisted")
+	must(t, submit(ctx, writer, "unlisted", "r"))
+	must(t, submit(ctx, writer, "watched", "r"))
+	await(t, watched)
+	must(t, submit(ctx, writer, "held", "r"))
+	await(t, held)
+	if len(unlisted) > 0 {
+		t.Fatal("it heard of a thread that it does not watch")
+	}
+
+	stop()
+	until(t, checkpoint.ErrExists, func() error {
+		if value[int](t, writer, `SELECT count(*) FROM deepgraph_watchers`) > 0 {
+			return checkpoint.ErrExists
+		}
+		return nil
+	})
+}
+
+func TestAReadOnlyWatcherPolls(t *testing.T) {
+	t.Parallel()
+	url := servicetest.Database(t)
+	mustOpen(t, url)
+	reader, err := OpenReadOnly(t.Context(), url)
+	must(t, err)
+	defer func() { must(t, reader.Close()) }()
+	reader.signals.interval = time.Hour
+	changes := reader.Watch(t.Context(), "t")
+	await(t, changes)
+	await(t, changes)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,7 +15,6 @@ import (
 const (
 	selectRuns = `SELECT thread, id, seq, stage, data FROM deepgraph_runs `
 	selectRun  = selectRuns + `WHERE thread = $1 AND id = $2`
-	selectOpen = selectRuns + `WHERE thread = $1 AND stage = 1 ORDER BY seq`
 	countOpen  = `SELECT count(*) FROM deepgraph_runs WHERE stage = 1`
 
 	// A listing merges a page from each stage that it asks for.
@@ -24,11 +22,6 @@ const (
 	mergeStages    = `ORDER BY seq DESC LIMIT $3) r ORDER BY seq DESC LIMIT $3`
 	listRuns       = eachStage + mergeStages
 	listThreadRuns = eachStage + `AND thread = $4 ` + mergeStages
-
-	// This is one statement because the server would wait for ever on a process
-	// that froze between two statements of a pipeline. The release deletes the
-	// thread's row of deepgraph_claims if it existed only to be locked.
-	applyAmendment = `SELECT ` + callWrite + `, deepgraph_put_runs($1, $18, $19, $20, $21, $22, $23), deepgraph_release($1, NULL, NULL)`
 )
 
 func scanRun(row pgx.CollectableRow) (r checkpoint.Run, err error) {
@@ -40,115 +33,33 @@ func scanRun(row pgx.CollectableRow) (r checkpoint.Run, err error) {
 	return r, err
 }
 
-// Amend implements [checkpoint.RunSaver]. It calls plan once, under the
-// thread's lock. If that takes over five seconds the server takes the lock
-// back, and Amend fails with [checkpoint.ErrUnavailable].
+// Amend implements [checkpoint.RunSaver]. It shares a transaction with other
+// writes, which wait while plan runs. If that takes over five seconds the server
+// takes its locks back, and they all fail with [checkpoint.ErrUnavailable].
 func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, plan func(checkpoint.Agenda) (checkpoint.Amendment, error)) error {
 	if err := errors.Join(ctx.Err(), checkName("a thread's id", thread)); err != nil {
 		return db.wrap(err)
 	}
-	c, ours := held.(*claim)
-	if held != nil && (!ours || c.db != db || c.thread != thread || c.released.Load()) {
+	holder, ours := held.(*claim)
+	if held != nil && (!ours || holder.db != db || holder.thread != thread || holder.released.Load()) {
 		return db.threadError(thread, checkpoint.ErrFenced)
 	}
-	var planErr error
-	err := db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		defer func() {
-			const idle = 'I'
-			if conn.PgConn().TxStatus() != idle {
-				_, _ = conn.Exec(ctx, `ROLLBACK`) // If this fails, the pool closes the connection.
-			}
-		}()
-		agenda, err := begin(ctx, conn, thread, c)
-		if err != nil {
-			return err
-		}
-		var a checkpoint.Amendment
-		a, planErr = plan(agenda)
-		if planErr != nil || !a.Changes() {
-			return nil
-		}
-		args, err := amendArgs(thread, c, a)
-		if err != nil {
-			return err
-		}
-		if err := allowTransfer(ctx, conn, a); err != nil {
-			return err
-		}
-		defer db.signal(thread) // Even a commit that fails may have been applied.
-		var b pgx.Batch
-		b.Queue(applyAmendment, args...)
-		b.Queue(`COMMIT`)
-		return conn.SendBatch(ctx, &b).Close()
-	})
-	if planErr != nil {
-		return planErr
+	c := &change{thread: thread, claim: holder, plan: plan}
+	c.takes = ours && holder.lazy.Swap(false)
+	if err := db.commit(ctx, c); err != nil {
+		return db.threadError(thread, err)
 	}
-	return db.threadError(thread, err)
-}
-
-// begin starts a transaction, locks the thread and reads it, in one round trip.
-func begin(ctx context.Context, conn *pgx.Conn, thread string, c *claim) (checkpoint.Agenda, error) {
-	var agenda checkpoint.Agenda
-	heads := []head{{Thread: checkpoint.Thread{ID: thread}}} // The stored head follows, if there is one.
-	var b pgx.Batch
-	b.Queue(`BEGIN`)
-	b.Queue(`SELECT deepgraph_lock($1, $2, $3)`, holderArgs(thread, c)...)
-	b.Queue(selectHead, []byte(thread)).Query(func(rows pgx.Rows) (err error) {
-		heads, err = pgx.AppendRows(heads, rows, scanHead)
-		return err
-	})
-	b.Queue(selectOpen, []byte(thread)).Query(func(rows pgx.Rows) (err error) {
-		agenda.Open, err = pgx.AppendRows(agenda.Open, rows, scanRun)
-		return err
-	})
-	if err := conn.SendBatch(ctx, &b).Close(); err != nil {
-		return agenda, err
+	switch {
+	case c.panicked:
+		panic(c.planErr)
+	case c.planErr != nil:
+		return c.planErr
+	case c.takes && errors.Is(c.err, checkpoint.ErrFenced):
+		return db.threadError(thread, checkpoint.ErrClaimed)
+	case c.err == nil && c.releases():
+		holder.forget()
 	}
-	h := heads[len(heads)-1]
-	agenda.Head = h.Thread
-	return agenda, h.damage
-}
-
-// slowestLink is the fewest bytes a second at which an amendment gets through.
-const slowestLink = 256 << 10
-
-// allowTransfer gives a large amendment the time to reach the server, which
-// counts a transaction as idle until all of its next statement has come.
-func allowTransfer(ctx context.Context, conn *pgx.Conn, a checkpoint.Amendment) error {
-	size := batchSize(a.Batch)
-	for _, r := range a.Put {
-		size += len(r.ID) + len(r.Data)
-	}
-	if size < slowestLink {
-		return nil
-	}
-	_, err := conn.Exec(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '%ds'`, 5+size/slowestLink))
-	return err
-}
-
-// amendArgs returns the arguments of applyAmendment.
-func amendArgs(thread string, c *claim, a checkpoint.Amendment) ([]any, error) {
-	var remove, ids, data [][]byte
-	var seqs []uint64
-	var stages []int16
-	for _, id := range a.Remove {
-		remove = append(remove, []byte(id))
-	}
-	for _, r := range a.Put {
-		if err := checkName("a run's id", r.ID); err != nil {
-			return nil, err
-		}
-		if r.Stage < checkpoint.Open || r.Stage > checkpoint.Closed {
-			return nil, fmt.Errorf("run %q: there is no stage %d", r.ID, r.Stage)
-		}
-		ids = append(ids, []byte(r.ID))
-		seqs = append(seqs, r.Seq)
-		stages = append(stages, int16(r.Stage))
-		data = append(data, r.Data)
-	}
-	args, err := writeArgs(thread, c, a.Batch)
-	return append(args, time.Now(), remove, ids, seqs, stages, data), err
+	return db.threadError(thread, c.err)
 }
 
 // Run implements [checkpoint.RunSaver].

@@ -14,8 +14,11 @@ import (
 //go:embed format1.sql
 var format1 string
 
+//go:embed format2.sql
+var format2 string
+
 // formats holds the script that leads to each format from the one before.
-var formats = []string{format1}
+var formats = []string{format1, format2}
 
 // migrate brings the tables to the last of formats, in one transaction. If they
 // are there already it only reads, so the role needs no right to create.
@@ -34,11 +37,15 @@ func (db *DB) migrate(ctx context.Context, formats []string) error {
 	case db.readOnly && version == 0:
 		return fmt.Errorf("%w: it has no deepgraph tables; check the database's name and search_path", checkpoint.ErrNotFound)
 	case db.readOnly:
-		return errors.New("its tables have an older format; open it once for writing to upgrade them")
+		return nil // No format so far has changed what a reader uses.
 	}
-	return db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return pgx.BeginFunc(ctx, conn, func(pgx.Tx) error { return upgrade(ctx, conn, formats) })
 	})
+	if version > 0 && errors.Is(err, checkpoint.ErrReadOnly) {
+		return fmt.Errorf("its tables have format %d; open it once as their owner to upgrade them: %w", version, err)
+	}
+	return err
 }
 
 // upgrade runs the scripts that are still needed, within a transaction. It reads

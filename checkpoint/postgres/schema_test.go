@@ -52,10 +52,10 @@ func TestUpgrade(t *testing.T) {
 	url, ctx := servicetest.Database(t), t.Context()
 	db := mustOpen(t, url)
 	const second = `ALTER TABLE deepgraph_threads ADD COLUMN extra integer`
-	wantText(t, db.migrate(ctx, []string{format1, second, `SELECT 1/0`}), "division by zero")
+	wantText(t, db.migrate(ctx, []string{format1, format2, second, `SELECT 1/0`}), "division by zero")
 	mustOpen(t, url) // none of that was kept
 
-	together(t, 8, func(int) error { return db.migrate(ctx, []string{format1, second}) })
+	together(t, 8, func(int) error { return db.migrate(ctx, []string{format1, format2, second}) })
 	_, err := Open(ctx, url)
 	wantErr(t, err, checkpoint.ErrNewerFormat)
 	_, err = OpenReadOnly(ctx, url)
@@ -64,6 +64,26 @@ func TestUpgrade(t *testing.T) {
 	servicetest.Exec(t, url, `DELETE FROM deepgraph_format`)
 	_, err = Open(ctx, url)
 	wantErr(t, err, checkpoint.ErrCorrupt)
+}
+
+func TestUpgradeFromFormat1(t *testing.T) {
+	t.Parallel()
+	server, ctx := servicetest.Database(t), t.Context()
+	servicetest.Exec(t, server, format1+`UPDATE deepgraph_format SET version = 1;
+		INSERT INTO deepgraph_threads (id, status, created, updated) VALUES ('t', 'paused', now(), now())`)
+	limited := role(t, server, "SELECT, INSERT, UPDATE, DELETE")
+
+	reader, err := OpenReadOnly(ctx, limited)
+	must(t, err)
+	_, err = reader.Thread(ctx, "t")
+	must(t, errors.Join(err, reader.Close()))
+	_, err = Open(ctx, limited)
+	wantText(t, err, "open it once as their owner")
+
+	mustOpen(t, server)
+	db := mustOpen(t, limited)
+	must(t, submit(ctx, db, "t", "r"))
+	must(t, db.register(1, [][]byte{[]byte("t")}, nil))
 }
 
 func TestSchemasAreSeparate(t *testing.T) {

@@ -4,7 +4,8 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"strings"
+	"math"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -14,13 +15,15 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/watch"
 )
 
-// signals carries news of changes between processes.
+// signals carries news of changes between processes. Each listens on a channel of
+// its own, and hears only of the threads for which it has a row in deepgraph_watchers.
 //
 // A transaction that notifies holds a server-wide lock while it commits. So
 // writes do not notify, and announce does it for them afterwards. A process can
 // die in between, which is why listen also signals every watcher at intervals.
 type signals struct {
 	watchers  watch.Set
+	interests interests
 	listening sync.Once
 	interval  time.Duration
 
@@ -29,12 +32,33 @@ type signals struct {
 	wake   chan struct{}       // wake tells announce that unsent has grown.
 }
 
+func (s *signals) init() {
+	s.interval = 15 * time.Second
+	s.wake = make(chan struct{}, 1)
+	s.interests.byThread = map[string]*interest{}
+	s.interests.stale = map[string]*interest{}
+	s.interests.wake = make(chan struct{}, 1)
+}
+
 // Watch implements [checkpoint.RunSaver]. The first call opens a connection
-// that all watchers share. Each is also signalled whenever that is opened, and
-// every 15 seconds.
+// that all watchers share. Each is also signalled once other processes know of
+// it, and every 15 seconds.
 func (db *DB) Watch(ctx context.Context, thread string) <-chan struct{} {
-	changes := db.signals.watchers.Watch(ctx, thread)
-	db.signals.listening.Do(func() { db.spawn(db.keepListening) })
+	s := &db.signals
+	changes := s.watchers.Watch(ctx, thread)
+	if len(thread) > maxName {
+		return changes // There can be no such thread.
+	}
+	var delay time.Duration
+	if db.owner.holds(thread) {
+		delay = holderDelay
+	}
+	s.interests.add(thread, delay)
+	context.AfterFunc(ctx, func() { s.interests.remove(thread) })
+	s.listening.Do(func() {
+		db.spawn(db.keepListening)
+		db.spawn(db.keepRegistered)
+	})
 	return changes
 }
 
@@ -49,15 +73,11 @@ func (db *DB) signal(thread string) {
 	}
 	s.unsent[thread] = struct{}{}
 	s.mu.Unlock()
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	poke(s.wake)
 }
 
-// sender returns the word that starts this DB's notifications. A space and the
-// thread's id in hexadecimal follow it.
-func (db *DB) sender() string { return fmt.Sprintf("%x", db.owner.id) }
+// announceGap is the least time between two announcements, so that changes share them.
+const announceGap = 5 * time.Millisecond
 
 // announce notifies other processes of changes until db is closed, and once more then.
 func (db *DB) announce() {
@@ -65,6 +85,7 @@ func (db *DB) announce() {
 		select {
 		case <-db.signals.wake:
 			db.notify(internalTimeout)
+			db.sleep(announceGap)
 		case <-db.open.Done():
 			db.notify(time.Second)
 			return
@@ -83,13 +104,14 @@ func (db *DB) notify(limit time.Duration) {
 	if len(threads) == 0 {
 		return
 	}
-	var payloads []string
+	var ids [][]byte
 	for thread := range threads {
-		payloads = append(payloads, fmt.Sprintf("%s %x", db.sender(), thread))
+		ids = append(ids, []byte(thread))
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	_, _ = db.pool.Exec(ctx, `SELECT pg_notify('deepgraph', p) FROM unnest($1::text[]) p`, payloads)
+	_, _ = db.pool.Exec(ctx, `SELECT pg_notify('deepgraph_' || to_hex(listener), encode(thread, 'hex'))
+		FROM deepgraph_watchers WHERE thread = ANY ($1) AND listener <> $2`, ids, s.interests.currentListener())
 }
 
 // keepListening listens until db is closed. While it cannot, as in an outage or
@@ -111,19 +133,28 @@ func (db *DB) keepListening() {
 
 // listen passes notifications to watchers until conn fails or db is closed.
 func (db *DB) listen(conn *pgx.Conn) {
-	for {
-		// Repeating LISTEN is harmless, and shows that the connection still works.
+	exec := func(sql string) error {
 		ctx, cancel := context.WithTimeout(db.open, internalTimeout)
-		_, err := conn.Exec(ctx, `LISTEN deepgraph`)
-		cancel()
+		defer cancel()
+		_, err := conn.Exec(ctx, sql)
+		return err
+	}
+	// This clears away the rows of listeners that are gone. If it may not, another will.
+	_ = exec(`DELETE FROM deepgraph_watchers WHERE pg_try_advisory_xact_lock_shared(listener)`)
+
+	id := 1 + rand.Int64N(math.MaxInt64)
+	err := exec(fmt.Sprintf(`SELECT pg_advisory_lock(%d); LISTEN deepgraph_%x`, id, id))
+	if err != nil {
+		return
+	}
+	db.signals.interests.setListener(id)
+	defer db.signals.interests.setListener(0)
+	for pgconn.Timeout(db.relay(conn)) {
+		err := exec(`SELECT`) // This shows that the connection still works.
 		if err != nil {
 			return
 		}
 		db.signals.watchers.SignalAll()
-		err = db.relay(conn)
-		if !pgconn.Timeout(err) {
-			return
-		}
 	}
 }
 
@@ -131,15 +162,13 @@ func (db *DB) listen(conn *pgx.Conn) {
 func (db *DB) relay(conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(db.open, db.signals.interval)
 	defer cancel()
-	self := db.sender()
 	for {
 		n, err := conn.WaitForNotification(ctx)
 		if err != nil {
 			return err
 		}
-		sender, digits, _ := strings.Cut(n.Payload, " ")
-		thread, err := hex.DecodeString(digits)
-		if err == nil && sender != self {
+		thread, err := hex.DecodeString(n.Payload)
+		if err == nil {
 			db.signals.watchers.Signal(string(thread))
 		}
 	}

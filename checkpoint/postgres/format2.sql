@@ -1,0 +1,176 @@
+-- Format 2 lets one transaction write many threads, and routes notifications.
+-- The tables of format 1 are as they were.
+
+-- Each function below takes its rows as parallel arrays. One that changes or
+-- deletes rows loops over them, since a join that was planned while a table was
+-- small could later walk all of it.
+
+DROP FUNCTION deepgraph_write, deepgraph_put_runs;
+
+-- A row says that the session which has the advisory lock "listener" wants to
+-- hear of the thread. A listener adds its rows again whenever it connects.
+CREATE UNLOGGED TABLE deepgraph_watchers (
+    thread   bytea,
+    listener bigint,
+    PRIMARY KEY (thread, listener)
+);
+
+-- Whoever may use the other tables may use the new one.
+DO $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT acl.* FROM pg_catalog.pg_class, aclexplode(relacl) acl WHERE oid = 'deepgraph_claims'::regclass LOOP
+        EXECUTE format('GRANT %s ON deepgraph_watchers TO %s', r.privilege_type,
+            CASE r.grantee WHEN 0 THEN 'PUBLIC' ELSE r.grantee::regrole::text END);
+    END LOOP;
+END $$;
+
+-- deepgraph_lock_all locks threads until the transaction ends. It fails unless
+-- each claim that is named by a number holds its thread. A claim that is marked
+-- in _takes is first taken, if the thread is free. Without _waits it soon gives
+-- up on a thread that another transaction has locked.
+CREATE FUNCTION deepgraph_lock_all(_owner bigint, _threads bytea[], _numbers bigint[], _takes boolean[], _waits boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT _waits THEN
+        SET LOCAL lock_timeout = '50ms';
+    END IF;
+    IF true = ANY (_takes) OR array_position(_numbers, NULL) IS NOT NULL THEN
+        -- A conflict locks the row, even if nothing is updated.
+        INSERT INTO deepgraph_claims AS c (thread, owner, number)
+        SELECT thread, CASE WHEN takes THEN _owner END, number
+        FROM unnest(_threads, _numbers, _takes) AS u (thread, number, takes) WHERE takes OR number IS NULL
+        ON CONFLICT (thread) DO UPDATE SET owner = excluded.owner, number = excluded.number
+        WHERE excluded.owner IS NOT NULL AND (c.owner IS NULL OR pg_try_advisory_xact_lock_shared(c.owner));
+    END IF;
+    PERFORM FROM unnest(_threads, _numbers) AS u (thread, number)
+    WHERE number IS NOT NULL AND (
+        SELECT (c.owner, c.number) IS NOT DISTINCT FROM (_owner, u.number)
+        FROM deepgraph_claims c WHERE c.thread = u.thread FOR UPDATE
+    ) IS NOT true;
+    IF FOUND THEN
+        RAISE 'the claim is lost' USING ERRCODE = 'DG001';
+    END IF;
+END $$;
+
+-- The rest change threads that the caller has locked.
+
+CREATE FUNCTION deepgraph_delete(_threads bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _thread bytea;
+BEGIN
+    FOREACH _thread IN ARRAY _threads LOOP
+        DELETE FROM deepgraph_records WHERE thread = _thread;
+        DELETE FROM deepgraph_runs WHERE thread = _thread;
+        DELETE FROM deepgraph_threads WHERE id = _thread;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION deepgraph_truncate(_threads bytea[], _logs bytea[], _seqs numeric[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest(_threads, _logs, _seqs) AS u (thread, log, seq) LOOP
+        DELETE FROM deepgraph_records WHERE thread = r.thread AND log = r.log AND seq >= r.seq;
+    END LOOP;
+END $$;
+
+-- deepgraph_append adds records, which must be in order among themselves. It
+-- compares each with the tail that its log had before the statement.
+CREATE FUNCTION deepgraph_append(_threads bytea[], _logs bytea[], _seqs numeric[], _records bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    late record;
+BEGIN
+    WITH given AS (
+        SELECT *, (
+            SELECT seq FROM deepgraph_records WHERE thread = u.thread AND log = u.log AND seq >= u.seq ORDER BY seq DESC LIMIT 1
+        ) AS tail
+        FROM unnest(_threads, _logs, _seqs, _records) AS u (thread, log, seq, data)
+    ), added AS (
+        INSERT INTO deepgraph_records (thread, log, seq, data)
+        SELECT thread, log, seq, coalesce(data, '') FROM given WHERE tail IS NULL
+    )
+    SELECT log, seq, tail INTO late FROM given WHERE tail IS NOT NULL;
+    IF FOUND THEN
+        RAISE '% after %', late.seq, late.tail USING ERRCODE = 'DG002', DETAIL = encode(late.log, 'hex');
+    END IF;
+END $$;
+
+-- deepgraph_put_heads changes or creates heads. A null status, metadata or data
+-- leaves the head's, and a null value in metadata removes its key.
+CREATE FUNCTION deepgraph_put_heads(
+    _threads bytea[], _statuses text[], _created timestamptz[], _updated timestamptz[],
+    _seqs numeric[], _metadata jsonb[], _data bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO deepgraph_threads AS t (id, status, created, updated, seq, metadata, data)
+    SELECT id, coalesce(status, 'done'), created, updated, seq, coalesce(jsonb_strip_nulls(metadata), '{}'), coalesce(data, '')
+    FROM unnest(_threads, _statuses, _created, _updated, _seqs, _metadata, _data) AS u (id, status, created, updated, seq, metadata, data)
+    ON CONFLICT (id) DO UPDATE SET
+        status = coalesce(_statuses[array_position(_threads, t.id)], t.status),
+        updated = excluded.updated,
+        seq = greatest(t.seq, excluded.seq),
+        metadata = coalesce(jsonb_strip_nulls(t.metadata || _metadata[array_position(_threads, t.id)]), t.metadata),
+        data = coalesce(_data[array_position(_threads, t.id)], t.data);
+END $$;
+
+-- deepgraph_add_heads creates the heads that are missing.
+CREATE FUNCTION deepgraph_add_heads(_threads bytea[], _now timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO deepgraph_threads (id, status, created, updated) SELECT unnest(_threads), 'done', _now, _now
+    ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE FUNCTION deepgraph_remove_runs(_threads bytea[], _ids bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest(_threads, _ids) AS u (thread, id) LOOP
+        DELETE FROM deepgraph_runs WHERE thread = r.thread AND id = r.id;
+    END LOOP;
+END $$;
+
+-- deepgraph_put_runs adds each run whose seq is 0, and replaces the others.
+CREATE FUNCTION deepgraph_put_runs(_threads bytea[], _ids bytea[], _seqs numeric[], _stages smallint[], _data bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest(_threads, _ids, _seqs, _stages, _data) AS u (thread, id, seq, stage, data) LOOP
+        IF r.seq = 0 THEN
+            INSERT INTO deepgraph_runs (thread, id, stage, data) VALUES (r.thread, r.id, r.stage, coalesce(r.data, ''))
+            ON CONFLICT DO NOTHING;
+            IF NOT FOUND THEN
+                RAISE 'the run exists' USING ERRCODE = 'DG003', DETAIL = encode(r.id, 'hex');
+            END IF;
+        ELSE
+            UPDATE deepgraph_runs SET stage = r.stage, data = coalesce(r.data, '')
+            WHERE thread = r.thread AND id = r.id AND seq = r.seq;
+            IF NOT FOUND THEN
+                RAISE 'there is no such run' USING ERRCODE = 'DG004', DETAIL = encode(r.id, 'hex');
+            END IF;
+        END IF;
+    END LOOP;
+END $$;
+
+-- deepgraph_release_all ends the claims that are named by a number, which hold
+-- their threads, and drops each row that then says nothing.
+CREATE FUNCTION deepgraph_release_all(_threads bytea[], _numbers bigint[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest(_threads, _numbers) AS u (thread, number) LOOP
+        DELETE FROM deepgraph_claims
+        WHERE thread = r.thread AND number IS NOT DISTINCT FROM r.number AND generation = 0 AND attempt = 0;
+        IF NOT FOUND AND r.number IS NOT NULL THEN
+            UPDATE deepgraph_claims SET owner = NULL, number = NULL WHERE thread = r.thread;
+        END IF;
+    END LOOP;
+END $$;
