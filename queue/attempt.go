@@ -116,7 +116,9 @@ func (x *attempt) begin(ctx context.Context, changed <-chan struct{}) error {
 		case next == nil:
 			return nil
 		case x.run != nil:
-			x.q.feeds.open(x.feed)
+			if x.run.Live {
+				x.q.feeds.open(x.feed)
+			}
 			return nil
 		default:
 			crashes = next.Crashes
@@ -146,7 +148,8 @@ func (x *attempt) takeTurn(l *line) *entry {
 	if t.abandon {
 		e.setRole(roleAbandon)
 	}
-	e.start(l.head, x.pass.isAlone())
+	// In a cluster the readers are nearly always in other processes.
+	e.start(l.head, x.pass.isAlone(), !x.takeover)
 	x.take(e, l.head.Status)
 	return e
 }
@@ -189,7 +192,7 @@ func (x *attempt) work(ctx context.Context, cancel context.CancelCauseFunc, chan
 	failure := x.writeErr.Load()
 	if failure != nil {
 		if err := x.writeFinal(ctx); err != nil {
-			x.feed.dropHidden()
+			x.feed.dropFinal()
 		}
 		return x.finishAfterFailedWrite(ctx, *failure)
 	}

@@ -60,6 +60,9 @@ type entry struct {
 	// Events is how many events the run's log holds.
 	Events int `json:"events,omitempty"`
 
+	// Live is set if the latest attempt shows events before they are stored.
+	Live bool `json:"live,omitempty"`
+
 	// Crashes counts the attempts that have died with their process since the
 	// run last saved anything. CrashesAlone counts those of them that had the
 	// process to themselves, as the current attempt has while Alone is set.
@@ -174,7 +177,7 @@ func (e *entry) keepPause() {
 }
 
 // start begins an attempt on a thread with the given head.
-func (e *entry) start(head checkpoint.Thread, alone bool) {
+func (e *entry) start(head checkpoint.Thread, alone, live bool) {
 	if !e.Applied {
 		e.SeqBefore = head.Seq
 		e.StatusBefore = head.Status
@@ -182,6 +185,7 @@ func (e *entry) start(head checkpoint.Thread, alone bool) {
 	e.Attempt++
 	e.Executing = true
 	e.Alone = alone
+	e.Live = live
 	e.Updated = now()
 	e.setWait(nil)
 }
@@ -279,7 +283,11 @@ func (e *entry) record(batches ...eventBatch) {
 
 // skipEvents uses up the numbers of n events that readers may have had, but that
 // were never stored.
-func (e *entry) skipEvents(n int) { e.record(blankEvents(n)...) }
+func (e *entry) skipEvents(n int) {
+	if e.Live {
+		e.record(blankEvents(n)...)
+	}
+}
 
 // store adds the entry's changes, if it has any, to an amendment.
 func (e *entry) store(a *checkpoint.Amendment) {

@@ -62,7 +62,7 @@ func newFeed(e *entry) *feed {
 func (f *feed) add(e storedEvent) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for len(f.unsaved) >= maxUnsaved && !f.hiding && !f.lost {
+	for len(f.unsaved) >= maxUnsaved && !f.lost {
 		changed := f.nextChange()
 		f.mu.Unlock()
 		<-changed
@@ -134,7 +134,6 @@ func (f *feed) hide() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.hiding = true
-	f.signal()
 }
 
 // reveal undoes hide, now that the write which those events tell of is stored.
@@ -147,11 +146,23 @@ func (f *feed) reveal() {
 	f.askForFlush()
 }
 
-// dropHidden forgets the events of a write that could not be stored.
-func (f *feed) dropHidden() {
+// dropFinal forgets the events of a final write that could not be stored: the end
+// of the last task, and the state. Earlier events may have been hidden with them.
+func (f *feed) dropFinal() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.unsaved = f.visible()
+	hidden := f.unsaved[len(f.visible()):]
+	kept := len(hidden)
+	if kept > 0 && hidden[kept-1].Kind == graph.EventValues {
+		kept--
+	}
+	if kept > 0 {
+		lastTask := hidden[kept-1].TaskID
+		for kept > 0 && hidden[kept-1].TaskID == lastTask && hidden[kept-1].Kind&(graph.EventUpdate|graph.EventTaskEnd) != 0 {
+			kept--
+		}
+	}
+	f.unsaved = f.unsaved[:len(f.visible())+kept]
 	f.hidden = 0
 }
 

@@ -9,11 +9,11 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-// These say how long events wait for others to share their commit. Readers in
-// this process do not wait for that, but in a cluster the readers are elsewhere.
+// These say how long events wait for others to share their commit. The readers of
+// a live attempt do not wait for that.
 const (
-	linger        = 500 * time.Millisecond
-	clusterLinger = 15 * time.Millisecond
+	linger     = 15 * time.Millisecond
+	liveLinger = 500 * time.Millisecond
 )
 
 // checkDelay is how long a change to the thread waits for others to share the look
@@ -81,8 +81,8 @@ func (x *attempt) follow(ctx context.Context, cancel context.CancelCauseFunc, ch
 var errGoexit = errors.New("runtime.Goexit was called outside any node")
 
 func (x *attempt) linger() time.Duration {
-	if x.takeover {
-		return clusterLinger
+	if x.run.Live {
+		return liveLinger
 	}
 	return linger
 }

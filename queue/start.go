@@ -117,7 +117,7 @@ func (x *attempt) beginHeadStart(ctx context.Context) error {
 		return errMustQueue
 	}
 	e := *x.headStart.entry
-	e.start(x.headStart.head, false)
+	e.start(x.headStart.head, false, true)
 	x.take(&e, x.headStart.head.Status)
 	return nil
 }

@@ -242,3 +242,31 @@ func TestNewNamesTheMistake(t *testing.T) {
 		}
 	}
 }
+
+// counting is a saver that counts the calls of Backlog.
+type counting struct {
+	*checkpoint.Memory
+	counts int
+}
+
+func (c *counting) Backlog(ctx context.Context) (int, error) {
+	c.counts++
+	return c.Memory.Backlog(ctx)
+}
+
+func TestTheBacklogIsCountedOnlyNearTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 1300
+		db := &counting{Memory: new(checkpoint.Memory)}
+		s := openShop(t, db, queue.Config{Limit: limit, Concurrency: 1})
+		req := request("hold")
+		for i := range limit {
+			req.Options.Thread = fmt.Sprint(i)
+			s.submit(req)
+			if i == 200 {
+				equal(t, db.counts, 1)
+			}
+		}
+		s.refuses(request("a"), queue.ErrFull)
+	})
+}

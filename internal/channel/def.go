@@ -11,6 +11,7 @@ import (
 	"iter"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -101,12 +102,33 @@ func (d *Def) Copy(cur any) (any, error) {
 		return nil, nil
 	case d.Kind == Messages:
 		return cur.(conversation).copy(), nil
+	case flat(d.Type) && d.Kind == List:
+		return cur.(interface{ clone() any }).clone(), nil
+	case flat(d.Type):
+		return cur, nil // Readers get its items by value.
 	}
 	changes, err := d.Changes(nil, cur)
 	if err != nil {
 		return nil, err
 	}
 	return d.build(changes)
+}
+
+// flat reports whether assigning a t copies all that can be changed in it.
+func flat(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
+		return false
+	case reflect.Array:
+		return flat(t.Elem())
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if !flat(f.Type) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // Overwrites reports whether v discards what other tasks of the step wrote.
@@ -138,6 +160,11 @@ func (d *Def) Seal(op *Op) (err error) {
 		m, isMessage := op.Val.(*model.Message)
 		if isMessage && d.Kind == Messages && survives(m, op.Data) {
 			m.Parts = cloneParts(m.Parts)
+			return nil
+		}
+		text, isText := op.Val.(*string)
+		if isText && utf8.ValidString(*text) {
+			op.Val = new(*text)
 			return nil
 		}
 		op.Val, err = d.merger.decode(op.Data)

@@ -34,6 +34,9 @@ func own[T any](items []T) seq[T] {
 // Len returns the number of items.
 func (s seq[T]) Len() int { return len(s.items) }
 
+// clone returns s with an array of its own.
+func (s seq[T]) clone() any { return own(slices.Clone(s.items)) }
+
 // view returns the items in a form that append cannot extend in place.
 func (s seq[T]) view() []T {
 	if len(s.items) == 0 {
