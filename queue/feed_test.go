@@ -101,8 +101,10 @@ func TestAReaderMissesNothingAfterEventsAreLost(t *testing.T) {
 		reading, stop := context.WithTimeout(t.Context(), time.Second)
 		defer stop()
 		seen := 0
-		for e := range s.Stream(reading, run.Thread, run.ID, queue.StreamOptions{}) {
-			seen = max(seen, e.Seq)
+		for e, err := range s.Stream(reading, run.Thread, run.ID, queue.StreamOptions{}) {
+			if err == nil {
+				seen = e.Seq
+			}
 		}
 		if seen < 500 {
 			t.Fatalf("a reader saw only %d events during the outage", seen)
