@@ -301,6 +301,26 @@ func TestForksStoreTheirEdits(t *testing.T) {
 	atMost(t, "bytes", db.bytes.Load(), int64(len(document)+10_000))
 }
 
+// Reading the other forks would look like a cost that a whole state could spare.
+func TestManyForksOfOneCheckpoint(t *testing.T) {
+	const forks = 300
+	s, db := shapes["append"], new(spy)
+	g := s.once(t).on(db)
+	invoke(t, g, graph.With(s.first))
+	first := before(t, g, "edit")
+	for range forks {
+		invoke(t, g, graph.Replay(), first)
+	}
+	atMost(t, "bytes", db.bytes.Load(), int64(len(document)+forks*300))
+
+	db.reads.Store(0)
+	equal(t, draft.Get(stateOf(t, g)), document+line)
+	atMost(t, "records read", db.reads.Load(), 40)
+	for _, snap := range historyOf(t, g) {
+		equal(t, draft.Get(snap), document+strings.Repeat(line, level.Get(snap)))
+	}
+}
+
 func TestEditsToAKeptState(t *testing.T) {
 	s, db := shapes["append"], new(spy)
 	g := s.beside(t, 10, askOnly).on(db)

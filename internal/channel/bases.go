@@ -13,8 +13,9 @@ const minBase = 256
 // Bases has the JSON of a state's large values, map items and messages, exactly
 // as it is stored. Encoding an item again might not give the same bytes.
 //
-// It is immutable, and the zero Bases is empty. It may lack an item, which is
-// then stored whole, but must never hold an old version of one.
+// It is immutable, and the zero Bases is empty. It must never hold an old version
+// of an item. It lacks only the messages that a child has just borrowed, so an
+// outermost run's can also expand what another process has written.
 type Bases struct {
 	channels *Tree[*Tree[[]byte]]
 }

@@ -2,12 +2,10 @@ package record
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
 // Overhead is what reading one more record costs, counted in bytes.
@@ -20,6 +18,7 @@ type Reader struct {
 	Cost int
 
 	thread *Thread
+	log    string
 	next   func() (checkpoint.Record, error, bool)
 	stop   func()
 	err    error // err is why the reading ended early.
@@ -125,51 +124,4 @@ func (l *Reader) point(c *Commit) (*Point, error) {
 		p.Tasks[t.Index].add(t)
 	}
 	return p, nil
-}
-
-// A link is a commit with everything that replaying it takes.
-type link struct {
-	*Commit
-	prev   *link // nil if Full
-	merged []*Task
-	parent channel.Stored // what it inherits from
-}
-
-// needsParent reports whether a change of a child's Full commit refers to the parent's state.
-func needsParent(c channel.Change) bool { return c.Verb == channel.Inherit || c.Delta }
-
-// link reads the chain of commits from c back to a Full one.
-func (l *Reader) link(ctx context.Context, c *Commit) (*link, error) {
-	var chain []*link
-	for l.links[c.Seq] == nil {
-		k := &link{Commit: c}
-		chain = append(chain, k)
-		for _, seq := range c.Merged {
-			t, err := find[*Task](l, seq)
-			if err != nil {
-				return nil, err
-			}
-			k.merged = append(k.merged, t)
-		}
-		var err error
-		if c.Full {
-			if c.Base != nil && slices.ContainsFunc(c.Changes, needsParent) {
-				k.parent, err = l.thread.inherited(ctx, c.Base)
-			}
-			if err != nil {
-				return nil, err
-			}
-			break
-		}
-		c, err = find[*Commit](l, c.Parent)
-		if err != nil {
-			return nil, err
-		}
-	}
-	last := l.links[c.Seq]
-	for _, k := range slices.Backward(chain) {
-		k.prev, last = last, k
-		l.links[k.Seq] = k
-	}
-	return last, nil
 }

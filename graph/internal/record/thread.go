@@ -24,7 +24,7 @@ type Thread struct {
 // Read returns a reader of the records of log with Seq at most upTo, or of
 // all if that is 0. The caller must close it.
 func (t *Thread) Read(ctx context.Context, log string, upTo uint64) *Reader {
-	l := &Reader{thread: t, at: map[uint64][]*Task{}, links: map[uint64]*link{}}
+	l := &Reader{thread: t, log: log, at: map[uint64][]*Task{}, links: map[uint64]*link{}}
 	l.next, l.stop = iter.Pull2(t.readPastDamage(ctx, log, upTo))
 	return l
 }
