@@ -30,6 +30,9 @@ func (r *run) abandon(ctx context.Context, d *planner.Draft) error {
 // abandonTask runs the hooks of a task's unfinished children, and then its own,
 // whose writes it returns.
 func (r *run) abandonTask(ctx context.Context, i int) ([]channel.Op, error) {
+	if k := &r.tasks[i]; k.stored != nil {
+		k.memo = restoreMemo(k.stored)
+	}
 	o := new(planner.Outcome)
 	r.plan.Begin(o, r.plan.Tasks[i])
 	t := r.newTask(ctx, i, o)

@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
-	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/internal/schema"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
 // An Answer is given to [Resume].
@@ -23,21 +24,66 @@ type Answer struct {
 
 // CheckAnswers returns the [ErrAnswer] that [Resume] would give at this
 // snapshot, if any.
-func (s *Snapshot) CheckAnswers(answers ...Answer) error { return checkAnswers(s.Interrupts, answers) }
+func (s *Snapshot) CheckAnswers(answers ...Answer) error {
+	return checkAnswers(answers, func(yield func(string, []byte) bool) {
+		for _, in := range s.Interrupts {
+			if !yield(in.ID, in.Schema) {
+				return
+			}
+		}
+	})
+}
 
-// maxListed is how many waiting interrupts an error names.
-const maxListed = 10
+// CheckAnswers returns the [ErrAnswer] that [Resume] would now give on a thread, if
+// any. It takes no claim, and reads no state.
+func (g *Graph) CheckAnswers(ctx context.Context, threadID string, answers ...Answer) error {
+	thread, err := Archive{g.config.Checkpointer}.thread(threadID)
+	if err != nil {
+		return err
+	}
+	g.steps.Prime(thread)
+	head, tasks, err := newestStep(ctx, thread)
+	if err != nil {
+		return inThread(threadID, err)
+	}
+	g.steps.Keep(threadID, head, tasks)
+	return checkAnswers(answers, schemasOf(tasks))
+}
 
-func checkAnswers(waiting []Interrupt, answers []Answer) error {
-	schemas := make(map[string][]byte, len(waiting))
-	for _, in := range waiting {
-		schemas[in.ID] = in.Schema
+// schemasOf yields the id and the schema of each question that tasks wait for.
+func schemasOf(tasks []*record.Unfinished) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		for _, task := range tasks {
+			for q := range task.Questions() {
+				if !yield(q.ID, q.Schema) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// maxRefused is how many bad answers an error describes.
+const maxRefused = 10
+
+// checkAnswers checks answers against the ids and schemas of the questions that wait.
+func checkAnswers(answers []Answer, waiting iter.Seq2[string, []byte]) error {
+	answered := make(map[string]bool, len(answers))
+	for _, a := range answers {
+		answered[a.ID] = false
+	}
+	schemas := map[string][]byte{}
+	for id, schema := range waiting {
+		if _, wanted := answered[id]; wanted {
+			schemas[id] = schema
+		}
 	}
 	var errs []error
-	answered := map[string]bool{}
 	for _, a := range answers {
 		want, ok := schemas[a.ID]
 		switch {
+		case len(errs) == maxRefused:
+			return errors.Join(append(errs, errors.New("the other answers were not checked"))...)
 		case !ok:
 			errs = append(errs, staleAnswer(a.ID, waiting))
 		case answered[a.ID]:
@@ -52,20 +98,15 @@ func checkAnswers(waiting []Interrupt, answers []Answer) error {
 	return errors.Join(errs...)
 }
 
-func staleAnswer(answerID string, waiting []Interrupt) error {
-	if len(waiting) == 0 {
+func staleAnswer(answerID string, waiting iter.Seq2[string, []byte]) error {
+	var ids []string
+	for id := range waiting {
+		ids = append(ids, id)
+	}
+	if len(ids) == 0 {
 		return fmt.Errorf("%w: no interrupt with id %.64q is waiting, nor any other: it may have been answered already", ErrAnswer, answerID)
 	}
-	var ids []string
-	for _, in := range waiting[:min(len(waiting), maxListed)] {
-		ids = append(ids, in.ID)
-	}
-	slices.Sort(ids)
-	more := ""
-	if len(waiting) > maxListed {
-		more = fmt.Sprintf(" and %d more", len(waiting)-maxListed)
-	}
-	return fmt.Errorf("%w: no interrupt with id %.64q is waiting, though it may have been answered already; those that wait are %q%s", ErrAnswer, answerID, ids, more)
+	return fmt.Errorf("%w: no interrupt with id %.64q is waiting, though it may have been answered already; those that wait are %s", ErrAnswer, answerID, text.Some(ids))
 }
 
 // check returns why the answer does not meet a schema, if it does not.
@@ -119,11 +160,7 @@ func (s *session) withdrawAnswers(ctx context.Context) (bool, error) {
 	if err := s.markStarted(ctx); err != nil {
 		return false, err
 	}
-	head, err := s.thread.Head(ctx, record.RootLog)
-	if err != nil {
-		return false, err
-	}
-	tasks, err := s.thread.Unfinished(ctx, "", head)
+	_, tasks, err := newestStep(ctx, &s.thread.Thread)
 	if err != nil {
 		return false, err
 	}

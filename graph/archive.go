@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -26,11 +27,7 @@ type Archive struct {
 // With [Options.Checkpoint] it shows that checkpoint as it was committed, before
 // its tasks had results, questions or children.
 func (g *Graph) State(ctx context.Context, opts Options) (*Snapshot, error) {
-	schema := g.program.Schema
-	if opts.Namespace != "" {
-		schema = nil
-	}
-	snap, err := Archive{g.config.Checkpointer}.state(ctx, &opts, schema)
+	snap, err := Archive{g.config.Checkpointer}.state(ctx, &opts, g)
 	return snap, inThread(opts.Thread, err)
 }
 
@@ -53,8 +50,8 @@ func (a Archive) thread(id string) (*record.Thread, error) {
 	return &record.Thread{Saver: a.Saver, ID: id}, checkThread(id)
 }
 
-// state reads a snapshot. Schema is nil if the run's graph is unknown.
-func (a Archive) state(ctx context.Context, opts *Options, schema *channel.Schema) (_ *Snapshot, err error) {
+// state reads a snapshot. The outermost graph, g, is nil if it is unknown.
+func (a Archive) state(ctx context.Context, opts *Options, g *Graph) (_ *Snapshot, err error) {
 	defer catch(&err) // Unmarshalers run here.
 	thread, err := a.thread(opts.Thread)
 	if err != nil {
@@ -62,6 +59,11 @@ func (a Archive) state(ctx context.Context, opts *Options, schema *channel.Schem
 	}
 	newest := opts.Checkpoint == 0
 	outermost := opts.Namespace == ""
+	var schema *channel.Schema
+	if g != nil && outermost {
+		schema = g.program.Schema
+		g.steps.Prime(thread)
+	}
 
 	// The head is read first, so that the state is never older than the status.
 	var head checkpoint.Thread
@@ -95,10 +97,39 @@ func (a Archive) state(ctx context.Context, opts *Options, schema *channel.Schem
 	if err := snap.setValues(schema, at); err != nil {
 		return nil, err
 	}
-	if err := snap.readTasks(ctx, thread, at.Point, newest); err != nil {
+	tasks, err := thread.Unfinished(ctx, opts.Namespace, at.Point)
+	if err != nil {
 		return nil, err
 	}
+	snap.setTasks(at.Point, newest)
+	snap.setInterrupts(at.Point, tasks)
+	if g != nil && outermost && newest {
+		g.steps.Keep(thread.ID, at.Point, tasks)
+	}
 	return snap, nil
+}
+
+// Interrupts returns those that waited in a thread when its snapshot had the given
+// [Snapshot.Seq], or with 0 those that wait now. It reads no state. Any that
+// pruning or a rollback has removed since are left out.
+func (a Archive) Interrupts(ctx context.Context, threadID string, seq uint64) ([]Interrupt, error) {
+	thread, err := a.thread(threadID)
+	if err != nil {
+		return nil, err
+	}
+	thread.UpTo = seq
+	_, tasks, err := newestStep(ctx, thread)
+	return interruptsOf(tasks), inThread(threadID, err)
+}
+
+// newestStep returns the outermost run's newest point, and its unfinished tasks.
+func newestStep(ctx context.Context, thread *record.Thread) (*record.Point, []*record.Unfinished, error) {
+	head, err := thread.Head(ctx, record.RootLog)
+	if head == nil {
+		return nil, nil, cmp.Or(err, checkpoint.ErrNotFound)
+	}
+	tasks, err := thread.Unfinished(ctx, "", head)
+	return head, tasks, err
 }
 
 // History yields the checkpoints of the run that opts address, on all its

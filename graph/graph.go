@@ -3,6 +3,7 @@ package graph
 import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/program"
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -53,7 +54,9 @@ type Graph struct {
 	// unpriced names the listed models, at any depth, that have no price here.
 	unpriced []string
 
+	// These save reading a recent thread again: its state, and its unfinished step.
 	cache recorder.Cache
+	steps record.Cache
 }
 
 // Name returns the name given to [New].

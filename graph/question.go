@@ -234,9 +234,12 @@ func interruptOf(namespace, node string, n *record.Note) Interrupt {
 // interruptsOf returns the questions that stored tasks wait for.
 func interruptsOf(tasks []*record.Unfinished) []Interrupt {
 	var all []Interrupt
-	for _, task := range tasks {
-		for _, q := range task.Questions() {
-			all = append(all, interruptOf(task.Namespace, task.Target.Node, &q))
+	for i, task := range tasks {
+		for q := range task.Questions() {
+			if all == nil {
+				all = make([]Interrupt, 0, len(tasks)-i)
+			}
+			all = append(all, interruptOf(task.Namespace, task.Target.Node, q))
 		}
 	}
 	return all

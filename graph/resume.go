@@ -29,7 +29,7 @@ func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) 
 	if err != nil {
 		return err
 	}
-	if err := checkAnswers(interruptsOf(tasks), in.answers); err != nil {
+	if err := checkAnswers(in.answers, schemasOf(tasks)); err != nil {
 		return err
 	}
 	if err := editor.CheckChildren(ctx, &s.thread, restored); err != nil {
@@ -62,7 +62,7 @@ func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) 
 	case edited:
 		return s.storeAndLoad(ctx, r)
 	case released || len(in.answers) > 0:
-		return s.storeAndLoadTasks(ctx, r, restored.Log)
+		return s.storeAndLoadTasks(ctx, r, restored)
 	}
 	if err := r.restore(ctx, restored); err != nil {
 		return err
@@ -110,18 +110,14 @@ func (s *session) storeAndLoad(ctx context.Context, r *run) error {
 	return r.restore(ctx, restored)
 }
 
-// storeAndLoadTasks is storeAndLoad for a call that has not edited the state.
-// It keeps the state that log has, and loads only the tasks again.
-func (s *session) storeAndLoadTasks(ctx context.Context, r *run, log *recorder.Log) error {
+// storeAndLoadTasks is storeAndLoad for a call that has only added notes to the
+// unfinished tasks of restored. It decodes nothing again.
+func (s *session) storeAndLoadTasks(ctx context.Context, r *run, restored *recorder.Restored) (err error) {
 	s.thread.SetStatus(checkpoint.Running)
 	if err := s.thread.Flush(); err != nil {
 		return err
 	}
-	head, err := s.thread.Head(ctx, record.RootLog)
-	if err != nil {
-		return err
-	}
-	restored, err := log.RestoreTasks(head)
+	restored.Point, err = s.thread.Head(ctx, record.RootLog)
 	if err != nil {
 		return err
 	}

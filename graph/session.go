@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/id"
 )
@@ -23,6 +22,10 @@ type session struct {
 
 	// settings are those of the outermost run. They are fixed before it starts.
 	settings Run
+
+	// replaying is set if the call went back to a checkpoint, and so has not checked
+	// the children that wait beside it.
+	replaying bool
 
 	// unused has the ids of the answers that no task is known to have been given.
 	unused struct {
@@ -58,6 +61,7 @@ func openSession(ctx context.Context, g *Graph, opts *Options) (*session, error)
 	if err != nil {
 		return nil, err
 	}
+	g.steps.Prime(&s.thread.Thread)
 
 	err = s.ledger.decode(s.thread.Found.Data)
 	mayBeFormat1 := s.thread.Found.Seq > 0 && s.ledger.books.ID == 0
@@ -99,6 +103,7 @@ func (s *session) begin(ctx context.Context, in *Input, opts *Options, events *s
 	case resume:
 		return r, s.resume(ctx, r, in, opts)
 	case replay:
+		s.replaying = true
 		return r, s.replay(ctx, r, in, opts)
 	}
 	return r, s.start(ctx, r, in, opts)
@@ -143,14 +148,23 @@ func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr er
 		snap.frozen.Protect()
 	}
 	if len(r.tasks) == 0 {
+		s.graph.steps.Keep(s.thread.ID, nil, nil)
 		return nil
 	}
 	// Interrupts are kept where they were raised, so read them as State does.
-	head, err := s.thread.Head(ctx, record.RootLog)
-	if head == nil {
+	head, tasks, err := newestStep(ctx, &s.thread.Thread)
+	if err != nil {
 		return err
 	}
-	return snap.readTasks(ctx, &s.thread.Thread, head, true)
+	snap.setTasks(head, true)
+	snap.setInterrupts(head, tasks)
+	for _, task := range tasks {
+		if task.Wait != nil && !s.replaying {
+			task.Wait.Fits.Store(true) // This call has either checked the children or run them.
+		}
+	}
+	s.graph.steps.Keep(s.thread.ID, head, tasks)
+	return nil
 }
 
 // draining reports whether the caller has asked the run to stop between steps.

@@ -1,7 +1,7 @@
 package graph
 
 import (
-	"context"
+	"slices"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -30,6 +30,10 @@ type Snapshot struct {
 
 	// Interrupts are those that await an answer, at any depth.
 	Interrupts []Interrupt
+
+	// Seq stands for the moment that Interrupts shows. It rises as the step goes
+	// on, and [Archive.Interrupts] finds them again by it.
+	Seq uint64
 
 	// Status is set on what Invoke returns, and on the thread's newest state.
 	Status checkpoint.Status
@@ -100,6 +104,7 @@ func newSnapshot(thread, namespace string, at recorder.Checkpoint) *Snapshot {
 		Thread:     thread,
 		Namespace:  namespace,
 		Checkpoint: at.Seq,
+		Seq:        at.Seq,
 		Parent:     at.Parent,
 		Step:       at.Step,
 		Source:     sources[at.Source],
@@ -111,6 +116,7 @@ func newSnapshot(thread, namespace string, at recorder.Checkpoint) *Snapshot {
 func (r *run) snapshot(status checkpoint.Status) *Snapshot {
 	s := newSnapshot(r.session.thread.ID, r.log.Namespace, r.log.Head)
 	s.Status = status
+	s.Tasks = slices.Grow(s.Tasks, len(r.tasks))
 	var finished []channel.Op
 	for i := range r.tasks {
 		k := &r.tasks[i]
@@ -132,7 +138,7 @@ func (r *run) snapshot(status checkpoint.Status) *Snapshot {
 // setTasks gives the snapshot the tasks of a stored point. With progress, they
 // also show how they have ended.
 func (s *Snapshot) setTasks(at *record.Point, progress bool) {
-	s.Tasks = nil
+	s.Tasks = slices.Grow([]TaskState(nil), len(at.Tasks))
 	for i := range at.Tasks {
 		saved := &at.Tasks[i]
 		shown := TaskState{ID: record.TaskID(at.Salt, i), Node: saved.Target.Node}
@@ -148,22 +154,18 @@ func (s *Snapshot) setTasks(at *record.Point, progress bool) {
 	}
 }
 
-// readTasks is setTasks, and also reads the interrupts at every depth.
-func (s *Snapshot) readTasks(ctx context.Context, thread *record.Thread, at *record.Point, progress bool) error {
-	s.setTasks(at, progress)
-	tasks, err := thread.Unfinished(ctx, s.Namespace, at)
-	if err != nil {
-		return err
-	}
+// setInterrupts gives the snapshot those of a point's unfinished tasks, at every
+// depth. It must come after setTasks.
+func (s *Snapshot) setInterrupts(at *record.Point, tasks []*record.Unfinished) {
+	s.Seq = record.Newest(at, tasks)
 	s.Interrupts = interruptsOf(tasks)
 	var outermost *TaskState // The tasks below one follow it.
 	for _, task := range tasks {
 		if task.Caller == nil {
 			outermost = &s.Tasks[task.Index]
 		}
-		for _, q := range task.Questions() {
+		for q := range task.Questions() {
 			outermost.Interrupts = append(outermost.Interrupts, q.ID)
 		}
 	}
-	return nil
 }

@@ -59,6 +59,10 @@ type task struct {
 	outcome planner.Outcome
 
 	memo *memo // memo is nil until an attempt has something to remember.
+
+	// stored is set in place of the memo for a task that was restored as waiting. It
+	// cannot run in this call, and a step may have thousands.
+	stored *record.TaskState
 }
 
 // reset makes k a new task. It keeps the memory of the outcome.
@@ -66,11 +70,15 @@ func (k *task) reset() {
 	k.status = pending
 	k.err = nil
 	k.memo = nil
+	k.stored = nil
 }
 
 // restoredTask returns a task as it was saved. One that paused is pending again
 // unless it is still waiting.
 func restoredTask(saved *record.TaskState, outcome *planner.Outcome, waiting bool) task {
+	if waiting {
+		return task{status: paused, stored: saved}
+	}
 	k := task{memo: restoreMemo(saved)}
 	switch {
 	case outcome != nil:
@@ -79,8 +87,6 @@ func restoredTask(saved *record.TaskState, outcome *planner.Outcome, waiting boo
 	case saved.Status == record.Failed:
 		k.status = failed
 		k.err = errors.New(saved.Error)
-	case waiting:
-		k.status = paused
 	}
 	return k
 }

@@ -135,11 +135,18 @@ func finish(t *testing.T, g *graph.Graph) string {
 }
 
 func copyThread(t *testing.T, from checkpoint.Saver) checkpoint.Saver {
+	to := new(checkpoint.Memory)
+	restoreThread(t, to, from)
+	return to
+}
+
+// restoreThread replaces the thread in one saver with that in another.
+func restoreThread(t *testing.T, to, from checkpoint.Saver) {
 	head, err := from.Thread(t.Context(), "t")
 	noError(t, err)
 	logs, err := from.Logs(t.Context(), "t")
 	noError(t, err)
-	b := checkpoint.Batch{Status: head.Status}
+	b := checkpoint.Batch{Delete: true, Status: head.Status}
 	for _, log := range logs {
 		for r, err := range from.Read(t.Context(), "t", log, 0) {
 			noError(t, err)
@@ -147,9 +154,7 @@ func copyThread(t *testing.T, from checkpoint.Saver) checkpoint.Saver {
 		}
 	}
 	slices.Reverse(b.Append)
-	to := new(checkpoint.Memory)
 	claim, err := to.Claim(t.Context(), "t", checkpoint.Token{})
 	noError(t, err)
 	noError(t, errors.Join(claim.Write(t.Context(), b), claim.Release(t.Context())))
-	return to
 }

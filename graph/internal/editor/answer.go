@@ -11,22 +11,32 @@ import (
 // them. Root is the newest commit of the outermost run, which is not the one
 // that tasks refer to if that has been amended since.
 func Answer(t *recorder.Thread, tasks []*record.Unfinished, root uint64, answers map[string][]byte, by string) {
-	for _, task := range tasks {
-		rec := &record.Task{At: task.At.Seq, Index: task.Index, Status: record.Pending}
+	commit := func(task *record.Unfinished) uint64 {
 		if task.Caller == nil {
-			rec.At = root
+			return root
 		}
-		entries := []record.Entry{{Log: task.Log(), Record: rec}}
-		for _, q := range task.Questions() {
+		return task.At.Seq
+	}
+	touched := map[*record.Unfinished]bool{}
+	for _, task := range tasks {
+		var notes []record.Note
+		var decisions []record.Entry
+		for q := range task.Questions() {
 			answer, ok := answers[q.ID]
 			if !ok {
 				continue
 			}
-			rec.Notes = append(rec.Notes, record.Note{Kind: record.Answer, ID: q.ID, Data: answer})
-			entries = append(entries, recorder.DecisionEntry(record.Decision{Event: record.Answered, ID: q.ID, By: by, Data: answer}))
+			notes = append(notes, record.Note{Kind: record.Answer, ID: q.ID, Data: answer})
+			decisions = append(decisions, recorder.DecisionEntry(record.Decision{Event: record.Answered, ID: q.ID, By: by, Data: answer}))
 		}
-		if len(rec.Notes) > 0 {
-			t.Add(entries...)
+		if len(notes) == 0 {
+			continue
+		}
+		t.Add(record.Entry{Log: task.Log(), Record: &record.Task{At: commit(task), Index: task.Index, Status: record.Pending, Notes: notes}})
+		t.Add(decisions...)
+		for caller := task.Caller; caller != nil && !touched[caller]; caller = caller.Caller {
+			touched[caller] = true
+			t.Add(record.Touch(caller.Log(), commit(caller), caller.Index))
 		}
 	}
 }

@@ -155,13 +155,14 @@ func (p *Path) Restore() (*recorder.Restored, error) {
 
 // Reopen makes the tasks above the path unfinished again, each as it was when
 // the path's checkpoint was made. Their siblings keep their results. A task that
-// is unfinished anyway is left alone, unless this is a step back in time.
+// is unfinished anyway stays as it is, unless this is a step back in time.
 func (p *Path) Reopen(back bool) {
 	later := func(n record.Note) bool { return n.Seq > p.At.Seq }
 	for _, c := range p.callers {
 		notes := c.at.Tasks[c.index].Notes
 		forgets := back && slices.ContainsFunc(notes, later)
 		if c.active && !forgets {
+			p.thread.Add(record.Touch(c.log, c.at.Seq, c.index))
 			continue
 		}
 		tasks := slices.Clone(c.at.Tasks)

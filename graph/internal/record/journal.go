@@ -53,10 +53,13 @@ type Entry struct {
 
 // Add queues entries, which will be stored in one write, and with them the
 // thread's status if that is not empty. It returns the Seq of the first entry
-// and what reading that will cost.
+// and what reading that will cost. It stamps the records that end an attempt.
 func (j *Journal) Add(status checkpoint.Status, entries ...Entry) (seq uint64, cost int) {
 	encoded := make([]unsealed, len(entries))
 	for i, e := range entries {
+		if task, ok := e.Record.(*Task); ok && task.ends() {
+			task.restamp()
+		}
 		encoded[i] = encode(e.Record)
 	}
 

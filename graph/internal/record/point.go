@@ -2,14 +2,61 @@ package record
 
 import (
 	"context"
+	"fmt"
+	"iter"
 	"slices"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
 // A Point is a commit and what the records after it say of its tasks.
 type Point struct {
 	*Commit
 	Tasks []TaskState
-	log   *Reader
+
+	log  *Reader // log is nil if the point was not read from its commit on.
+	last mark    // last is the newest record about its tasks, if any.
+	size int     // size is the cost of the records that it was made from.
+}
+
+// Newest returns the Seq of the newest record that the point was made from.
+func (p *Point) Newest() uint64 { return max(p.Seq, p.last.seq) }
+
+// endsWith reports whether t is surely the last record that p, which may be nil, has seen.
+func (p *Point) endsWith(t *Task) bool { return p != nil && p.last.stamp != 0 && p.last == t.mark() }
+
+// detached returns the point without its reader, which holds all that it has read.
+func (p *Point) detached() *Point {
+	c := *p
+	c.log = nil
+	return &c
+}
+
+// add applies those of the point's task records that it has not seen. They are
+// given newest first.
+func (p *Point) add(records []*Task) error {
+	for _, t := range slices.Backward(records) {
+		if t.Index >= len(p.Tasks) {
+			return fmt.Errorf("%w: record %d is about a task that checkpoint %d does not have", checkpoint.ErrCorrupt, t.Seq, p.Seq)
+		}
+		if t.Seq > p.last.seq {
+			p.Tasks[t.Index].add(t)
+			p.last = t.mark()
+		}
+	}
+	return nil
+}
+
+// continued returns a copy of the point with later records, which cost size to read.
+func (p *Point) continued(records []*Task, size int) (*Point, error) {
+	c := &Point{Commit: p.Commit, Tasks: slices.Clone(p.Tasks), last: p.last, size: p.size + size}
+	for i := range c.Tasks {
+		c.Tasks[i].Notes = slices.Clip(c.Tasks[i].Notes) // New notes must not reach p.
+	}
+	if err := c.add(records); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 // State reads what the point's state depends on, and returns a function that
@@ -60,6 +107,12 @@ type TaskState struct {
 	// Task holds the latest outcome and all the notes. Its Seq is the
 	// outcome's, or 0.
 	Task
+
+	// Wait is set if the task is known to wait for its children.
+	Wait *Wait
+
+	last  mark     // last is the task's newest record.
+	heads []*Point // heads has that of each child, or nil, as last read.
 }
 
 func (s *TaskState) add(t *Task) {
@@ -78,6 +131,8 @@ func (s *TaskState) add(t *Task) {
 		open = t.Open
 	}
 	s.Notes, s.Open = notes, open
+	s.last = t.mark()
+	s.Wait = nil
 }
 
 // Touched reports whether anything is recorded of the task.
@@ -97,26 +152,45 @@ func (s *TaskState) Answers() map[string][]byte {
 	return answers
 }
 
-// Questions returns the task's own questions that await an answer.
-func (s *TaskState) Questions() []Note {
-	if len(s.Open) == 0 {
-		return nil
-	}
-	answers := s.Answers()
-	var open []Note
-	for _, n := range s.Notes {
-		_, answered := answers[n.ID]
-		if n.Kind == Question && !answered && slices.Contains(s.Open, n.ID) {
-			open = append(open, n)
+// Questions yields the task's own questions that await an answer.
+func (s *TaskState) Questions() iter.Seq[*Note] {
+	return func(yield func(*Note) bool) {
+		if len(s.Open) == 0 {
+			return
+		}
+		open := make(map[string]bool)
+		for _, id := range s.Open {
+			open[id] = true
+		}
+		for i := range s.Notes {
+			n := &s.Notes[i]
+			if _, listed := open[n.ID]; listed && (n.Kind == Answer || n.Kind == Withdrawal) {
+				open[n.ID] = n.Kind == Withdrawal
+			}
+		}
+		for i := range s.Notes {
+			n := &s.Notes[i]
+			if n.Kind == Question && open[n.ID] && !yield(n) {
+				return
+			}
 		}
 	}
-	return open
 }
+
+// countQuestions returns how many [TaskState.Questions] yields.
+func (s *TaskState) countQuestions() (n int) {
+	for range s.Questions() {
+		n++
+	}
+	return n
+}
+
+func (s *TaskState) asks() bool { return s.countQuestions() > 0 }
 
 // HasUnusedAnswer reports whether the task has been answered and has not been
 // seen to run since.
 func (s *TaskState) HasUnusedAnswer() bool {
-	return s.Status == Pending && len(s.Questions()) < len(s.Open)
+	return s.Status == Pending && s.countQuestions() < len(s.Open)
 }
 
 // LatestAnswers returns the ids of the answers that the task has saved nothing

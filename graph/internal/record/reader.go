@@ -27,6 +27,10 @@ type Reader struct {
 	cursor  int                // cursor is where in entries Next goes on.
 	at      map[uint64][]*Task // at has the task records by their commit.
 	links   map[uint64]*link
+
+	// known is a point that was read before, if any. The first Next reads no further
+	// than its last record, and returns it with those that have come since.
+	known *Point
 }
 
 type entry struct {
@@ -85,7 +89,9 @@ func find[R Record](l *Reader, seq uint64) (rec R, err error) {
 // Next returns the newest commit that it has not yet returned, or nil. After
 // an error about one record it can be called again.
 func (l *Reader) Next() (*Point, error) {
-	for l.cursor < len(l.entries) || l.more() {
+	known := l.known
+	l.known = nil
+	for newer := l.Cost; l.cursor < len(l.entries) || l.more(); newer = l.Cost {
 		e := l.entries[l.cursor]
 		l.cursor++
 		if e.err != nil {
@@ -93,6 +99,9 @@ func (l *Reader) Next() (*Point, error) {
 		}
 		if c, ok := e.rec.(*Commit); ok {
 			return l.point(c)
+		}
+		if t, ok := e.rec.(*Task); ok && known.endsWith(t) {
+			return known.continued(l.at[known.Seq], newer)
 		}
 	}
 	err := l.err
@@ -102,10 +111,7 @@ func (l *Reader) Next() (*Point, error) {
 
 // point joins a commit with the task records that have been read.
 func (l *Reader) point(c *Commit) (*Point, error) {
-	p := &Point{Commit: c, log: l}
-	for _, target := range c.Next {
-		p.Tasks = append(p.Tasks, TaskState{Target: target})
-	}
+	targets := slices.Clip(c.Next)
 	for _, seq := range c.Merged {
 		t, err := find[*Task](l, seq)
 		if err != nil {
@@ -113,15 +119,16 @@ func (l *Reader) point(c *Commit) (*Point, error) {
 		}
 		for _, target := range t.Next {
 			if target.Send && !c.DropSends {
-				p.Tasks = append(p.Tasks, TaskState{Target: target})
+				targets = append(targets, target)
 			}
 		}
 	}
-	for _, t := range slices.Backward(l.at[c.Seq]) {
-		if t.Index >= len(p.Tasks) {
-			return nil, fmt.Errorf("%w: record %d is about a task that checkpoint %d does not have", checkpoint.ErrCorrupt, t.Seq, c.Seq)
-		}
-		p.Tasks[t.Index].add(t)
+	p := &Point{Commit: c, Tasks: make([]TaskState, len(targets)), log: l, size: l.Cost}
+	for i, target := range targets {
+		p.Tasks[i].Target = target
+	}
+	if err := p.add(l.at[c.Seq]); err != nil {
+		return nil, err
 	}
 	return p, nil
 }

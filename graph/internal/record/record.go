@@ -16,9 +16,8 @@ type Record interface {
 	kind() byte
 }
 
-// A Field is a tagged field that a later release has added to a record. This
-// release keeps such fields as they are, and refuses a record with one that is
-// Required.
+// A Field is a tagged field of a record. This release knows only a task's stamp.
+// It keeps the others as they are, and refuses a record with one that is Required.
 type Field struct {
 	Tag      uint64
 	Required bool

@@ -17,6 +17,12 @@ type Thread struct {
 	Saver checkpoint.Saver
 	ID    string
 
+	// UpTo, unless it is 0, hides the checkpoints and task records with a higher Seq.
+	UpTo uint64
+
+	// known has, by log, a *Point that reading can go on from.
+	known sync.Map
+
 	// Sibling children inherit from the same commit, so it is replayed once.
 	parents sync.Map // from its Seq to its channel.Stored
 }
@@ -25,7 +31,7 @@ type Thread struct {
 // all if that is 0. The caller must close it.
 func (t *Thread) Read(ctx context.Context, log string, upTo uint64) *Reader {
 	l := &Reader{thread: t, log: log, at: map[uint64][]*Task{}, links: map[uint64]*link{}}
-	l.next, l.stop = iter.Pull2(t.readPastDamage(ctx, log, upTo))
+	l.next, l.stop = iter.Pull2(t.readPastDamage(ctx, log, cmp.Or(upTo, t.UpTo)))
 	return l
 }
 
@@ -69,9 +75,35 @@ func (t *Thread) readPastDamage(ctx context.Context, log string, upTo uint64) it
 
 // Head returns a log's newest commit without its state, or nil.
 func (t *Thread) Head(ctx context.Context, log string) (*Point, error) {
+	return t.headSince(ctx, log, nil)
+}
+
+// headSince is Head for a caller that may have read the log before, as known.
+func (t *Thread) headSince(ctx context.Context, log string, known *Point) (*Point, error) {
+	if known != nil && t.knownPoint(log) == nil {
+		t.remember(log, known)
+	}
 	l := t.Read(ctx, log, 0)
 	defer l.Close()
-	return l.Next()
+	l.known = t.knownPoint(log)
+	p, err := l.Next()
+	if p != nil {
+		p.log = nil
+	}
+	return p, err
+}
+
+// remember lets later reads of a log go on from p, if its stamp allows that.
+func (t *Thread) remember(log string, p *Point) {
+	if p.last.stamp != 0 {
+		t.known.Store(log, p.detached())
+	}
+}
+
+func (t *Thread) knownPoint(log string) *Point {
+	value, _ := t.known.Load(log)
+	p, _ := value.(*Point)
+	return p
 }
 
 // Loaded is a point with its state.
@@ -86,6 +118,9 @@ type Loaded struct {
 func (t *Thread) Load(ctx context.Context, log string, seq uint64) (*Loaded, error) {
 	l := t.Read(ctx, log, seq)
 	defer l.Close()
+	if seq == 0 {
+		l.known = t.knownPoint(log)
+	}
 	p, err := l.Next()
 	switch {
 	case err != nil:
@@ -94,12 +129,35 @@ func (t *Thread) Load(ctx context.Context, log string, seq uint64) (*Loaded, err
 		return nil, fmt.Errorf("checkpoint %d: %w", seq, checkpoint.ErrNotFound)
 	case p == nil:
 		return nil, nil
+	case p.log == nil:
+		return t.loadState(ctx, log, p)
 	}
 	s, err := p.Replay(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return &Loaded{p, s, l.Cost}, nil
+}
+
+// loadState completes a point that has no reader, without reading its tasks'
+// records again. It does read the commit, which pruning may have rewritten.
+func (t *Thread) loadState(ctx context.Context, log string, p *Point) (*Loaded, error) {
+	l := t.Read(ctx, log, p.Seq)
+	defer l.Close()
+	c, err := find[*Commit](l, p.Seq)
+	if err != nil {
+		return nil, err
+	}
+	cost := p.size - l.Cost // The point's size counts the commit too.
+	k, err := l.link(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	s, err := k.replay()
+	if err != nil {
+		return nil, err
+	}
+	return &Loaded{p, s, cost + l.Cost}, nil
 }
 
 func (t *Thread) inherited(ctx context.Context, b *Base) (channel.Stored, error) {

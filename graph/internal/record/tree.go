@@ -3,6 +3,7 @@ package record
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -26,15 +27,26 @@ type Unfinished struct {
 func (u *Unfinished) Log() string { return LogOf(u.Namespace) }
 
 // Unfinished returns the unfinished tasks of a point in the given namespace,
-// each followed by those of its children.
+// each followed by those of its children. It notes in the point which of them wait,
+// so the point must be the caller's own.
 func (t *Thread) Unfinished(ctx context.Context, namespace string, at *Point) ([]*Unfinished, error) {
-	return t.unfinished(ctx, nil, namespace, at, nil, 0)
+	all, err := t.unfinished(ctx, make([]*Unfinished, 0, len(at.Tasks)), namespace, at, nil, 0)
+	if err != nil {
+		return nil, err
+	}
+	t.remember(LogOf(namespace), at)
+	return all, nil
 }
 
 // Below returns the unfinished tasks of the child run with the given id, and of
 // the runs below it. Their namespaces are relative to the child's caller.
 func (t *Thread) Below(ctx context.Context, id string) ([]*Unfinished, error) {
-	head, err := t.Head(ctx, id)
+	return t.belowSince(ctx, id, nil)
+}
+
+// belowSince is Below for a caller that may have read the child before, as known.
+func (t *Thread) belowSince(ctx context.Context, id string, known *Point) ([]*Unfinished, error) {
+	head, err := t.headSince(ctx, id, known)
 	if head == nil {
 		return nil, err
 	}
@@ -46,46 +58,79 @@ func (t *Thread) unfinished(ctx context.Context, all []*Unfinished, namespace st
 		return nil, fmt.Errorf("%w: child runs contain each other", checkpoint.ErrCorrupt)
 	}
 	for i := range at.Tasks {
-		task := &Unfinished{TaskState: &at.Tasks[i], Namespace: namespace, At: at, Index: i, Caller: caller}
-		if task.Status == Done {
+		if at.Tasks[i].Status == Done {
 			continue
 		}
+		task := &Unfinished{TaskState: &at.Tasks[i], Namespace: namespace, At: at, Index: i, Caller: caller}
 		all = append(all, task)
-		for _, child := range task.Children() {
-			head, err := t.Head(ctx, child.ID)
-			if err != nil {
+		children := task.Children()
+		stale := task.Wait == nil && len(children) > 0
+		if stale {
+			if err := t.readHeads(ctx, task.TaskState, children); err != nil {
 				return nil, err
 			}
+		}
+		for j, head := range task.heads {
 			if head == nil {
 				continue
 			}
-			all, err = t.unfinished(ctx, all, ChildNamespace(namespace, task.Target.Node, child.ID), head, task, depth+1)
+			var err error
+			all, err = t.unfinished(ctx, all, ChildNamespace(namespace, task.Target.Node, children[j].ID), head, task, depth+1)
 			if err != nil {
 				return nil, err
 			}
+			if stale {
+				t.remember(children[j].ID, head)
+			}
+		}
+		if stale {
+			task.beginWait()
 		}
 	}
 	return all, nil
 }
 
-// Waiting reports whether running a paused task again would only bring it back
-// to the same questions. A task that is paused with no question at or below it
-// is not waiting, since a child of it is at a breakpoint.
-func (t *Thread) Waiting(ctx context.Context, task *TaskState) (bool, error) {
-	asks := len(task.Questions()) > 0
-	for _, child := range task.Children() {
-		below, err := t.Below(ctx, child.ID)
+// readHeads brings the heads of a task's children up to date.
+func (t *Thread) readHeads(ctx context.Context, task *TaskState, children []Note) (err error) {
+	heads := make([]*Point, len(children))
+	for i, child := range children {
+		heads[i], err = t.headSince(ctx, child.ID, task.knownHead(i))
 		if err != nil {
-			return false, err
-		}
-		for _, u := range below {
-			if u.Status != Paused {
-				return false, nil
-			}
-			asks = asks || len(u.Questions()) > 0
+			return err
 		}
 	}
-	return asks, nil
+	task.heads = heads
+	return nil
+}
+
+// knownHead returns the head of the task's ith child as it was last read, or nil.
+func (s *TaskState) knownHead(i int) *Point {
+	if i >= len(s.heads) {
+		return nil
+	}
+	return s.heads[i]
+}
+
+// childHeads yields the newest point of each child of the listed tasks.
+func childHeads(tasks []*Unfinished) iter.Seq[*Point] {
+	return func(yield func(*Point) bool) {
+		for _, task := range tasks {
+			for _, head := range task.heads {
+				if head != nil && !yield(head) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Newest returns the Seq of the newest record behind a point and its listed tasks.
+func Newest(at *Point, tasks []*Unfinished) uint64 {
+	seq := at.Newest()
+	for head := range childHeads(tasks) {
+		seq = max(seq, head.Newest())
+	}
+	return seq
 }
 
 // Walk visits every task that the thread holds, finished or not, on all

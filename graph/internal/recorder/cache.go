@@ -34,6 +34,7 @@ type cachedState struct {
 	values  []any
 	bases   channel.Bases
 	foreign channel.Stored
+	targets []planner.Target
 
 	replay, measured int
 	grown            []int
@@ -48,6 +49,7 @@ func (c *Cache) Keep(l *Log) bool {
 		values:   l.Plan.Values,
 		bases:    l.Bases,
 		foreign:  l.Foreign,
+		targets:  slices.Clone(l.Plan.Tasks),
 		replay:   int(l.size.replay.Load()),
 		measured: l.size.measured,
 		grown:    l.size.grown,
@@ -111,7 +113,7 @@ func (c *Cache) loadCached(ctx context.Context, t *Thread, p *program.Program) (
 	if head == nil || head.Seq != state.head.Seq || head.Salt != state.head.Salt {
 		return nil, err
 	}
-	l := t.NewLog("", &planner.Plan{Scope: p.Outermost(), Seal: true, Values: state.values})
+	l := t.NewLog("", &planner.Plan{Scope: p.Outermost(), Seal: true, Values: state.values, Tasks: state.targets})
 	l.Bases = state.bases
 	l.Foreign = state.foreign
 	l.size.replay.Store(int64(state.replay))

@@ -50,12 +50,24 @@ func (t *Thread) Restore(namespace string, scope *program.Scope, at *record.Load
 	if err != nil {
 		return nil, err
 	}
+	restored, err := t.RestoreWork(namespace, scope, at)
+	if err != nil {
+		return nil, err
+	}
+	copy(restored.Log.Plan.Values, values)
+	restored.Log.Foreign = foreign
+	return restored, nil
+}
+
+// RestoreWork is Restore without the state, which it leaves empty. The result can
+// be examined, but not run.
+func (t *Thread) RestoreWork(namespace string, scope *program.Scope, at *record.Loaded) (*Restored, error) {
 	handback, err := scope.Schema.Ops(at.State.Handback)
 	if err != nil {
 		return nil, err
 	}
+	values := make([]any, len(scope.Schema.Defs))
 	l := t.NewLog(namespace, &planner.Plan{Scope: scope, Seal: true, Values: values, Handback: handback})
-	l.Foreign = foreign
 	l.Bases = at.State.Values.Bases()
 	l.base = at.State.Base
 	l.size.replay.Store(int64(at.Cost))
@@ -69,8 +81,8 @@ func (t *Thread) Restore(namespace string, scope *program.Scope, at *record.Load
 	return restored, nil
 }
 
-// RestoreTasks decodes everything of a checkpoint but its state, which the
-// log must already hold. It expands the deltas of at's tasks in place.
+// RestoreTasks decodes what the log lacks of a checkpoint. The log must already
+// hold the state, and may hold the targets. It expands the deltas of at's tasks in place.
 func (l *Log) RestoreTasks(at *record.Point) (*Restored, error) {
 	if err := at.ExpandWrites(l.Bases); err != nil {
 		return nil, err
@@ -94,10 +106,14 @@ func (l *Log) RestoreTasks(at *record.Point) (*Restored, error) {
 	}
 	plan.Exit = r.exit(at.Exit)
 
-	plan.Tasks = make([]planner.Target, len(at.Tasks))
+	if len(plan.Tasks) != len(at.Tasks) {
+		plan.Tasks = make([]planner.Target, len(at.Tasks))
+		for i := range at.Tasks {
+			plan.Tasks[i] = r.target(plan.Scope, at.Tasks[i].Target)
+		}
+	}
 	for i := range at.Tasks {
 		saved := &at.Tasks[i]
-		plan.Tasks[i] = r.target(plan.Scope, saved.Target)
 		if saved.Status != record.Done {
 			continue
 		}
