@@ -43,6 +43,10 @@ type storedEvent struct {
 	Usage       graph.Accounts `json:"usage,omitempty"`
 	ThreadUsage graph.Accounts `json:"thread_usage,omitempty"`
 	ModelUsage  graph.Accounts `json:"model_usage,omitempty"`
+
+	// InterruptsAt stands in for Interrupts if those are large. It is the snapshot's
+	// Seq, by which the thread finds them.
+	InterruptsAt uint64 `json:"interrupts_at,omitempty"`
 }
 
 type storedInterrupt struct {
@@ -70,11 +74,26 @@ func storeEvent(e *graph.Event, attempt int) storedEvent {
 		s.Usage = e.State.Usage
 		s.ThreadUsage = e.State.ThreadUsage
 		s.ModelUsage = e.State.ModelUsage
-		for _, in := range e.State.Interrupts {
-			s.Interrupts = append(s.Interrupts, storedInterrupt(in))
-		}
+		s.setInterrupts(e.State)
 	}
 	return s
+}
+
+// maxInterrupts is how many bytes of a snapshot's interrupts an event holds. With
+// no limit, answering many one at a time would store the square of their number.
+const maxInterrupts = 8 << 10
+
+func (s *storedEvent) setInterrupts(snap *graph.Snapshot) {
+	size := 0
+	for _, in := range snap.Interrupts {
+		size += len(in.ID) + len(in.Namespace) + len(in.Node) + len(in.Key) + len(in.Value) + len(in.Schema)
+		if size > maxInterrupts {
+			s.Interrupts = nil
+			s.InterruptsAt = snap.Seq
+			return
+		}
+		s.Interrupts = append(s.Interrupts, storedInterrupt(in))
+	}
 }
 
 // storeProgress returns a node's progress as JSON, or a string that says why it

@@ -278,13 +278,26 @@ func (r *reader) end(ctx context.Context, e *entry) (Event, error) {
 		snap.Usage = last.Usage
 		snap.ThreadUsage = last.ThreadUsage
 		snap.ModelUsage = last.ModelUsage
-		snap.Interrupts = nil
-		for _, in := range last.Interrupts {
-			snap.Interrupts = append(snap.Interrupts, graph.Interrupt(in))
-		}
+		snap.Interrupts, err = r.finalInterrupts(ctx, &last, snap)
 	}
 	end.State = snap
-	return end, nil
+	return end, ignore(err, checkpoint.ErrNotFound)
+}
+
+// finalInterrupts returns those that a run ended with, given its last event and
+// what finalState has found.
+func (r *reader) finalInterrupts(ctx context.Context, last *storedEvent, snap *graph.Snapshot) ([]graph.Interrupt, error) {
+	if last.InterruptsAt == snap.Seq {
+		return snap.Interrupts, nil
+	}
+	if last.InterruptsAt != 0 {
+		return r.q.archive().Interrupts(ctx, r.thread, last.InterruptsAt)
+	}
+	var interrupts []graph.Interrupt
+	for _, in := range last.Interrupts {
+		interrupts = append(interrupts, graph.Interrupt(in))
+	}
+	return interrupts, nil
 }
 
 // finalState prefers the thread's newest state, since only that shows a step

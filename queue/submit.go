@@ -205,7 +205,7 @@ func (q *Queue) newEntry(ctx context.Context, req *Request, c *call) (*entry, er
 		Data: req.Data, Temporary: req.Temporary, Created: created, Updated: created,
 	}
 	var err error
-	e.Answers, err = q.checkAnswers(ctx, thread, req.Input.Answers())
+	e.Answers, err = q.checkAnswers(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -224,11 +224,12 @@ func (q *Queue) newEntry(ctx context.Context, req *Request, c *call) (*entry, er
 func (s Strategy) cancels() bool { return s == Interrupt || s == Rollback }
 
 // checkAnswers returns the ids of the interrupts that are answered.
-func (q *Queue) checkAnswers(ctx context.Context, thread string, answers []graph.Answer) ([]string, error) {
+func (q *Queue) checkAnswers(ctx context.Context, req *Request) ([]string, error) {
+	answers := req.Input.Answers()
 	if len(answers) == 0 {
 		return nil, nil
 	}
-	snap, err := q.archive().State(ctx, graph.Options{Thread: thread})
+	g, err := q.graph(req.Graph)
 	if err != nil {
 		return nil, err
 	}
@@ -236,7 +237,7 @@ func (q *Queue) checkAnswers(ctx context.Context, thread string, answers []graph
 	for _, a := range answers {
 		ids = append(ids, a.ID)
 	}
-	return ids, snap.CheckAnswers(answers...)
+	return ids, g.CheckAnswers(ctx, req.Options.Thread, answers...)
 }
 
 // passes reports whether a new run is a resume that would go ahead of another

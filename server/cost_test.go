@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
@@ -153,5 +155,67 @@ func TestRefusalsDoNotListEveryQuestion(t *testing.T) {
 			contains(t, text, "and 490 more")
 			equal(t, "short", len(text) < 600, "true")
 		}
+	})
+}
+
+// answerQueued answers a survey's question through the queue, and returns the run.
+func (s *site) answerQueued(in graph.Interrupt) queue.Run {
+	s.t.Helper()
+	run, err := s.queue.Submit(s.t.Context(), queue.Request{
+		Graph: "survey", Input: graph.Resume(colour.Answer(in.ID, "red")), Options: graph.Options{Thread: "t"},
+	})
+	must(s.t, err)
+	synctest.Wait()
+	return run
+}
+
+func TestQueuedAnswerDoesNotStoreTheOtherQuestions(t *testing.T) {
+	metered(t, func(t *testing.T, s *site, m *meter) {
+		waiting := s.invoke("survey", "t", graph.With(count.Of(500))).Interrupts
+		wantLeft := func(run queue.Run, want []graph.Interrupt) {
+			t.Helper()
+			snap, err := s.queue.Wait(t.Context(), "t", run.ID)
+			must(t, err)
+			equal(t, "the run's interrupts are those that it left", reflect.DeepEqual(snap.Interrupts, want), "true")
+		}
+		var first queue.Run
+		m.wantReads(t, "an answer", 30, func() {
+			first = s.answerQueued(waiting[0])
+			wantLeft(first, waiting[1:])
+		})
+		size := 0
+		for r, err := range m.Read(t.Context(), "t", "run-"+first.ID, 0) {
+			must(t, err)
+			size += len(r.Data)
+		}
+		equal(t, "its events are small", 0 < size && size < 2000, "true")
+
+		wantLeft(s.answerQueued(waiting[1]), waiting[2:])
+		wantLeft(first, waiting[1:])
+		rest := make([]graph.Answer, 498)
+		for i := range rest {
+			rest[i] = colour.Answer(waiting[2+i].ID, "red")
+		}
+		s.invoke("survey", "t", graph.Resume(rest...))
+		wantLeft(first, waiting[1:])
+	})
+}
+
+// refunding pauses the thread "t" in n subagents, and returns their interrupts.
+func (s *site) refunding(n int) []graph.Interrupt {
+	request := "refund"
+	for i := range n {
+		request += fmt.Sprint(" ", i)
+	}
+	return s.invoke("agent", "t", agent.Ask(request)).Interrupts
+}
+
+func TestOneApprovalDoesNotReadTheOtherSubagents(t *testing.T) {
+	metered(t, func(t *testing.T, s *site, m *meter) {
+		waiting := s.refunding(100)
+		m.wantReads(t, "an approval", 50, func() {
+			s.finish(`{"assistant_id":"agent","command":{"resume":{"` + waiting[7].ID + `":{"decisions":[{"type":"approve"}]}}}`)
+		})
+		equal(t, "refunds", s.refunded(), "[7]")
 	})
 }
