@@ -78,7 +78,7 @@ func checkPuts(runs map[string]*Run, a Amendment) error {
 // openRuns returns copies of a thread's open runs, by ascending Seq.
 func (m *Memory) openRuns(thread string) []Run {
 	var open []Run
-	for _, r := range m.runs[RunQuery{thread, Open}] {
+	for _, r := range m.runs[RunQuery{Thread: thread, Stage: Open}] {
 		open = append(open, r.clone())
 	}
 	return open
@@ -92,14 +92,14 @@ func (r *Run) clone() Run {
 
 // listRun adds r to the answers of the queries with the given stage, which may be zero.
 func (m *Memory) listRun(r *Run, stage Stage) {
-	for _, q := range []RunQuery{{Stage: stage}, {r.Thread, stage}} {
+	for _, q := range []RunQuery{{Stage: stage}, {Thread: r.Thread, Stage: stage}} {
 		m.runs[q] = m.runs[q].with(r)
 	}
 }
 
 // unlistRun undoes listRun.
 func (m *Memory) unlistRun(r *Run, stage Stage) {
-	for _, q := range []RunQuery{{Stage: stage}, {r.Thread, stage}} {
+	for _, q := range []RunQuery{{Stage: stage}, {Thread: r.Thread, Stage: stage}} {
 		m.runs[q] = m.runs[q].without(r)
 		if len(m.runs[q]) == 0 {
 			delete(m.runs, q)
@@ -157,26 +157,33 @@ func (m *Memory) Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error] {
 			yield(Run{}, err)
 			return
 		}
-		for before := uint64(math.MaxUint64); ; {
-			r, ok := m.runBefore(q, before)
+		last := uint64(math.MaxUint64)
+		if q.OldestFirst {
+			last = 0
+		}
+		for {
+			r, ok := m.nextRun(q, last)
 			if !ok || !yield(r, nil) {
 				return
 			}
-			before = r.Seq
+			last = r.Seq
 		}
 	}
 }
 
-// runBefore returns the newest match of q whose Seq is below the given one.
-func (m *Memory) runBefore(q RunQuery, seq uint64) (Run, bool) {
+// nextRun returns the match of q that Runs yields after the given Seq.
+func (m *Memory) nextRun(q RunQuery, seq uint64) (Run, bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	matches := m.runs[q]
-	i := matches.search(seq)
-	if i == 0 {
+	matches := m.runs[RunQuery{Thread: q.Thread, Stage: q.Stage}]
+	i := matches.search(seq) - 1
+	if q.OldestFirst {
+		i = matches.search(seq + 1)
+	}
+	if i < 0 || i == len(matches) {
 		return Run{}, false
 	}
-	return matches[i-1].clone(), true
+	return matches[i].clone(), true
 }
 
 // Backlog implements [RunSaver].

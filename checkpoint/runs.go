@@ -28,10 +28,11 @@ type RunSaver interface {
 	// Run returns one of a thread's runs, or [ErrNotFound].
 	Run(ctx context.Context, thread, id string) (Run, error)
 
-	// Runs yields the runs that match q, by descending Seq. Like
-	// [Saver.Read] it is lazy. A damaged run is yielded as an error, and the
-	// rest follow; any other error ends the sequence. For the stages Open and
-	// Ended, its cost follows the number of runs at that stage.
+	// Runs yields the runs that match q, by descending Seq unless it honours
+	// [RunQuery.OldestFirst]. Like [Saver.Read] it is lazy. A damaged run is
+	// yielded as an error, and the rest follow; any other error ends the
+	// sequence. For the stages Open and Ended, its cost follows the number of
+	// runs at that stage.
 	Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error]
 
 	// Backlog returns the number of Open runs in all threads.
@@ -70,6 +71,10 @@ const (
 type RunQuery struct {
 	Thread string // Thread, unless it is empty, selects that thread's runs.
 	Stage  Stage  // Stage, unless it is zero, selects the runs at that stage.
+
+	// OldestFirst asks for the runs by ascending Seq. A saver may ignore it, and
+	// a queue then has to read all ended runs to find those that have expired.
+	OldestFirst bool
 }
 
 // Match reports whether q selects r.

@@ -157,7 +157,7 @@ func newSample(t *testing.T, threads int) sample {
 	for i := range min(threads, 4) {
 		addRuns(t, db, fmt.Sprint("thread-", i), 3)
 	}
-	runs := map[checkpoint.RunQuery][]checkpoint.Run{{}: nil, {Stage: checkpoint.Open}: nil, {Thread: "thread-1"}: nil}
+	runs := map[checkpoint.RunQuery][]checkpoint.Run{{}: nil, {Stage: checkpoint.Open}: nil, {Thread: "thread-1"}: nil, {OldestFirst: true}: nil}
 	for q := range runs {
 		runs[q], err = listRuns(db, q)
 		check(t, err)

@@ -17,19 +17,22 @@ import (
 // Runs implements [checkpoint.RunSaver].
 func (db *DB) Runs(ctx context.Context, q checkpoint.RunQuery) iter.Seq2[checkpoint.Run, error] {
 	return func(yield func(checkpoint.Run, error) bool) {
-		before := uint64(math.MaxUint64)
+		last := uint64(math.MaxUint64)
+		if q.OldestFirst {
+			last = 0
+		}
 		for size := firstListed; ; size = min(2*size, mostListed) {
 			var page []listedRun
 			err := ctx.Err()
 			if err == nil {
 				err = db.view(func(tx *bbolt.Tx) (err error) {
-					page, err = runsBefore(tx, q, before, size)
+					page, err = nextRuns(tx, q, last, size)
 					return err
 				})
 				err = fileError(db.path, err)
 			}
 			for _, r := range page {
-				before = r.seq
+				last = r.seq
 				if !yield(r.run, fileError(db.path, r.err)) {
 					return
 				}
@@ -57,14 +60,18 @@ type listedRun struct {
 	err error
 }
 
-// runsBefore returns the last n runs that match q and have a Seq below before.
+// nextRuns returns the n runs that a listing for q yields after the given Seq.
 // It merges the stages in one transaction, so a run that moves between them is
 // neither missed nor repeated.
-func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs []listedRun, err error) {
+func nextRuns(tx *bbolt.Tx, q checkpoint.RunQuery, last uint64, n int) (runs []listedRun, err error) {
+	nextRefs := refsBefore
+	if q.OldestFirst {
+		nextRefs = refsAfter
+	}
 	var found []runRef
 	for stage := checkpoint.Open; stage <= checkpoint.Closed; stage++ {
 		if q.Stage == 0 || q.Stage == stage {
-			more, intact := refsBefore(tx, q.Thread, slot{stage, before}, n)
+			more, intact := nextRefs(tx, q.Thread, slot{stage, last}, n)
 			if !intact {
 				return nil, corrupt("the list of runs may be missing one")
 			}
@@ -72,6 +79,9 @@ func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs
 		}
 	}
 	slices.SortFunc(found, func(a, b runRef) int { return cmp.Compare(b.seq, a.seq) })
+	if q.OldestFirst {
+		slices.Reverse(found)
+	}
 	for _, f := range found[:min(n, len(found))] {
 		r, err := runTable{tx, f.thread}.load(f.slot)
 		if err != nil {
@@ -82,17 +92,20 @@ func runsBefore(tx *bbolt.Tx, q checkpoint.RunQuery, before uint64, n int) (runs
 	return runs, nil
 }
 
-// refsBefore returns at most n runs of one stage that come before from, newest
-// first, and whether none can be missing. It reads the thread's own keys, or
-// the index of stages if thread is empty.
-func refsBefore(tx *bbolt.Tx, thread string, from slot, n int) (found []runRef, intact bool) {
-	b := tx.Bucket(bucketStages)
-	var prefix []byte
-	if thread != "" {
-		t := runTable{tx, thread}
-		b = t.bucket(from.stage)
-		prefix = t.prefix()
+// slotKeys says where the keys that list a stage are, and what comes before their
+// slots. They are the thread's own, or the index of stages if thread is empty.
+func slotKeys(tx *bbolt.Tx, thread string, stage checkpoint.Stage) (b *bbolt.Bucket, prefix []byte) {
+	if thread == "" {
+		return tx.Bucket(bucketStages), nil
 	}
+	t := runTable{tx, thread}
+	return t.bucket(stage), t.prefix()
+}
+
+// refsBefore returns at most n runs of one stage that come before from, newest
+// first, and whether none can be missing.
+func refsBefore(tx *bbolt.Tx, thread string, from slot, n int) (found []runRef, intact bool) {
+	b, prefix := slotKeys(tx, thread, from.stage)
 	last := from.append(prefix)
 	if !findable(b, last) {
 		return nil, false
@@ -102,6 +115,29 @@ func refsBefore(tx *bbolt.Tx, thread string, from slot, n int) (found []runRef, 
 	c.Seek(last)
 	for k, v := c.Prev(); k != nil && len(found) < n; k, v = c.Prev() {
 		if !keyIntact(k, v) || bytes.Compare(k, last) >= 0 {
+			return nil, false
+		}
+		rest := k[min(len(prefix), len(k)):]
+		if !bytes.HasPrefix(k, stage) || len(rest) < slotSize {
+			break
+		}
+		found = append(found, runRef{parseSlot(rest), cmp.Or(thread, string(rest[slotSize:]))})
+		last = k
+	}
+	return found, true
+}
+
+// refsAfter is like refsBefore, for the runs that come after from, oldest first.
+func refsAfter(tx *bbolt.Tx, thread string, from slot, n int) (found []runRef, intact bool) {
+	b, prefix := slotKeys(tx, thread, from.stage)
+	last := slot{from.stage, from.seq + 1}.append(prefix)
+	if !findable(b, last) {
+		return nil, false
+	}
+	stage := last[:len(prefix)+1]
+	c := b.Cursor()
+	for k, v := c.Seek(last); k != nil && len(found) < n; k, v = c.Next() {
+		if !keyIntact(k, v) || len(found) > 0 && bytes.Compare(k, last) <= 0 {
 			return nil, false
 		}
 		rest := k[min(len(prefix), len(k)):]

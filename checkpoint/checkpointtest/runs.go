@@ -78,14 +78,20 @@ func (e *env) at(stage checkpoint.Stage, thread, id string) run {
 	return r
 }
 
+// runs returns the matches of q, newest first even if the saver honours OldestFirst.
 func (e *env) runs(q runQuery) (runs []run) {
 	e.Helper()
 	for r, err := range e.runSaver().Runs(e.ctx, q) {
 		e.must(err)
-		if n := len(runs); n > 0 && r.Seq >= runs[n-1].Seq || r.Seq == 0 {
+		runs = append(runs, r)
+	}
+	if q.OldestFirst && len(runs) > 1 && runs[0].Seq < runs[1].Seq {
+		slices.Reverse(runs)
+	}
+	for i, r := range runs {
+		if i > 0 && r.Seq >= runs[i-1].Seq || r.Seq == 0 {
 			e.Fatalf("Runs(%+v) yielded Seq %d out of order", q, r.Seq)
 		}
-		runs = append(runs, r)
 	}
 	return runs
 }
@@ -254,6 +260,7 @@ func testRunsOrder(e *env) {
 	}
 	for _, q := range []runQuery{{}, {Thread: "1"}, {Stage: checkpoint.Ended}, {Thread: "2", Stage: checkpoint.Open}} {
 		e.sameRuns(e.runs(q), matching(q))
+		e.sameRuns(e.runs(runQuery{Thread: q.Thread, Stage: q.Stage, OldestFirst: true}), matching(q))
 		// A sequence can be left early, and starts afresh each time.
 		seq := e.runSaver().Runs(e.ctx, q)
 		for range 2 {
@@ -421,6 +428,7 @@ func testRunsRandom(e *env) {
 		}
 
 		q := runQuery{Thread: []string{"", thread}[rng.IntN(2)], Stage: checkpoint.Stage(rng.IntN(4))}
+		q.OldestFirst = step%2 == 1
 		e.sameRuns(e.runs(q), model.runs(q))
 		got := e.agenda(thread)
 		want := model.agenda(thread)

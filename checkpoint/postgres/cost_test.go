@@ -67,6 +67,10 @@ func TestCostFollowsTheAnswer(t *testing.T) {
 			{listRuns, `('{1,2,3}', 99999, 32)`, 32},
 			{listThreadRuns, `('{1,2,3}', 99999, 32, '1')`, 32},
 			{listThreadRuns, `('{3}', 99999, 32, '10001')`, 1},
+			{listRunsUp, `('{2}', 0, 32)`, 0},
+			{listRunsUp, `('{3}', 15000, 32)`, 32},
+			{listThreadRunsUp, `('{1,2,3}', 0, 32, '1')`, 32},
+			{listThreadRunsUp, `('{3}', 0, 32, '10001')`, 1},
 		} {
 			conn, err := db.connect(ctx)
 			must(t, err)

@@ -22,6 +22,12 @@ const (
 	mergeStages    = `ORDER BY seq DESC LIMIT $3) r ORDER BY seq DESC LIMIT $3`
 	listRuns       = eachStage + mergeStages
 	listThreadRuns = eachStage + `AND thread = $4 ` + mergeStages
+
+	// These are the same, oldest first.
+	eachStageUp      = `SELECT r.* FROM unnest($1::smallint[]) s, LATERAL (` + selectRuns + `WHERE stage = s AND seq >= $2 `
+	mergeStagesUp    = `ORDER BY seq LIMIT $3) r ORDER BY seq LIMIT $3`
+	listRunsUp       = eachStageUp + mergeStagesUp
+	listThreadRunsUp = eachStageUp + `AND thread = $4 ` + mergeStagesUp
 )
 
 func scanRun(row pgx.CollectableRow) (r checkpoint.Run, err error) {
@@ -77,14 +83,20 @@ func (db *DB) Runs(ctx context.Context, q checkpoint.RunQuery) iter.Seq2[checkpo
 	if q.Stage != 0 {
 		stages = []int16{int16(q.Stage)}
 	}
+	ofAll, ofThread := listRuns, listThreadRuns
+	first, step := int64(math.MaxInt64), int64(-1)
+	if q.OldestFirst {
+		ofAll, ofThread = listRunsUp, listThreadRunsUp
+		first, step = 0, 1
+	}
 	return pages(func(last *checkpoint.Run, limit int) ([]checkpoint.Run, bool, error) {
-		sql := listRuns
-		args := []any{stages, int64(math.MaxInt64), limit}
+		sql := ofAll
+		args := []any{stages, first, limit}
 		if last != nil {
-			args[1] = last.Seq - 1
+			args[1] = int64(last.Seq) + step
 		}
 		if q.Thread != "" {
-			sql = listThreadRuns
+			sql = ofThread
 			args = append(args, []byte(q.Thread))
 		}
 		page, err := query(ctx, db, scanRun, sql, args...)
