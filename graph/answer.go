@@ -46,7 +46,7 @@ func (g *Graph) CheckAnswers(ctx context.Context, threadID string, answers ...An
 	if err != nil {
 		return inThread(threadID, err)
 	}
-	g.steps.Keep(threadID, head, tasks)
+	g.steps.Keep(thread, head, tasks)
 	return checkAnswers(answers, schemasOf(tasks))
 }
 

@@ -59,9 +59,7 @@ func (a Archive) state(ctx context.Context, opts *Options, g *Graph) (_ *Snapsho
 	}
 	newest := opts.Checkpoint == 0
 	outermost := opts.Namespace == ""
-	var schema *channel.Schema
-	if g != nil && outermost {
-		schema = g.program.Schema
+	if g != nil {
 		g.steps.Prime(thread)
 	}
 
@@ -73,7 +71,14 @@ func (a Archive) state(ctx context.Context, opts *Options, g *Graph) (_ *Snapsho
 			return nil, err
 		}
 	}
-	at, err := thread.Load(ctx, record.LogOf(opts.Namespace), opts.Checkpoint)
+	var values Values
+	var at *record.Point
+	var stored channel.Stored
+	if g != nil && outermost {
+		at, stored, err = values.decode(ctx, thread, g, opts.Checkpoint)
+	} else {
+		at, stored, err = values.load(ctx, thread, record.LogOf(opts.Namespace), opts.Checkpoint)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +87,7 @@ func (a Archive) state(ctx context.Context, opts *Options, g *Graph) (_ *Snapsho
 	}
 
 	snap := newSnapshot(thread.ID, opts.Namespace, recorder.CheckpointOf(at.Commit))
+	snap.Values = values
 	snap.Status = head.Status
 	var spent ledger
 	if err := spent.decode(head.Data); err != nil {
@@ -89,22 +95,23 @@ func (a Archive) state(ctx context.Context, opts *Options, g *Graph) (_ *Snapsho
 	}
 	spent.report(snap)
 	if outermost {
-		snap.Run, err = loadSettings(ctx, thread, at.Run, at.State.Values)
+		snap.Run, err = loadSettings(ctx, thread, at.Run, stored)
 		if err != nil {
 			return nil, err
 		}
 	}
-	if err := snap.setValues(schema, at); err != nil {
-		return nil, err
-	}
-	tasks, err := thread.Unfinished(ctx, opts.Namespace, at.Point)
+	tasks, err := thread.Unfinished(ctx, opts.Namespace, at)
 	if err != nil {
 		return nil, err
 	}
-	snap.setTasks(at.Point, newest)
-	snap.setInterrupts(at.Point, tasks)
-	if g != nil && outermost && newest {
-		g.steps.Keep(thread.ID, at.Point, tasks)
+	snap.setTasks(at, newest)
+	snap.setInterrupts(at, tasks)
+	switch {
+	case g == nil:
+	case !outermost:
+		g.steps.KeepParents(thread)
+	case newest:
+		g.steps.Keep(thread, at, tasks)
 	}
 	return snap, nil
 }
@@ -144,7 +151,7 @@ func (a Archive) History(ctx context.Context, opts Options) iter.Seq2[*Snapshot,
 			yield(nil, err)
 			return
 		}
-		reader := thread.Read(ctx, record.LogOf(opts.Namespace), 0)
+		reader := thread.ReadFrom(ctx, record.LogOf(opts.Namespace), opts.Checkpoint)
 		defer reader.Close()
 		for {
 			at, err := reader.Next()
@@ -196,4 +203,22 @@ func (a Archive) Children(ctx context.Context, threadID string) ([]Child, error)
 		return nil, inThread(threadID, err)
 	}
 	return all, nil
+}
+
+// RecentChildren yields the child runs that the run in opts.Namespace has itself
+// started, on any branch, newest first. Unlike [Archive.Children] it reads only what
+// it yields. An error ends the sequence.
+func (a Archive) RecentChildren(ctx context.Context, opts Options) iter.Seq2[Child, error] {
+	return func(yield func(Child, error) bool) {
+		thread, err := a.thread(opts.Thread)
+		if err != nil {
+			yield(Child{}, err)
+			return
+		}
+		for child, err := range thread.ChildrenOf(ctx, opts.Namespace) {
+			if !yield(Child(child), inThread(opts.Thread, err)) {
+				return
+			}
+		}
+	}
 }

@@ -259,7 +259,8 @@ func (t *Task) startChild(c *child, r *run, call *childCall) error {
 	call.since = len(origin.TaskWrites)
 	call.fresh = true
 
-	parent.log.SaveNote(int(t.index), record.Note{Kind: record.Child, Key: c.key, N: c.nth, ID: childID, Data: []byte(r.name), Digest: call.input.digest})
+	note := record.Note{Kind: record.Child, Key: c.key, N: c.nth, ID: childID, Data: []byte(r.name), Digest: call.input.digest}
+	parent.log.SaveChild(int(t.index), r.log.Namespace, note)
 	r.commit(d, record.Input)
 	r.beginStep()
 	return thread.Sync()

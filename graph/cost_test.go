@@ -179,3 +179,23 @@ func TestGrowingList(t *testing.T) {
 	equal(t, len(items.Get(stateOf(t, g))), 1)
 	atMost(t, "records read of a list that is often emptied", db.reads.Load(), 40)
 }
+
+func TestHistoryStartsAtItsCheckpoint(t *testing.T) {
+	p, db := newPlan(t), new(spy)
+	p.Subgraph("sub", counting(t, 0).bare(), graph.NodeOptions{OnConflict: func(*graph.Task, graph.Conflict) error { return nil }})
+	p.scatter("sub", 20)
+	g := p.on(db)
+	for range 30 {
+		invoke(t, g, graph.Input{})
+	}
+	all := historyOf(t, g)
+	for i, want := range all {
+		db.reads.Store(0)
+		from := historyOf(t, g, want.At())
+		equal(t, len(from), i+1)
+		equal(t, from[i].Tasks, want.Tasks)
+		if i == 0 {
+			atMost(t, "records read", db.reads.Load(), 300)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"encoding/json"
+	"iter"
 	"slices"
 	"time"
 
@@ -36,22 +37,72 @@ type Decision struct {
 // any branch, oldest first. One that was answered again after a rollback
 // appears once for each answer.
 func (a Archive) Decisions(ctx context.Context, threadID string) ([]Decision, error) {
-	thread, err := a.thread(threadID)
-	if err != nil {
-		return nil, err
-	}
 	var events []*record.Decision
-	for event, err := range record.Records[*record.Decision](ctx, thread, record.DecisionLog) {
+	for event, err := range a.decisionEvents(ctx, threadID) {
 		if err != nil {
 			return nil, inThread(threadID, err)
 		}
 		events = append(events, event)
 	}
 	slices.Reverse(events)
-	if len(events) == 0 {
-		events, err = thread.Format1Decisions(ctx)
+	return foldDecisions(events), nil
+}
+
+// RecentDecisions yields what [Archive.Decisions] returns, the question that was
+// asked last first. It reads no further back than it yields. An error ends the sequence.
+func (a Archive) RecentDecisions(ctx context.Context, threadID string) iter.Seq2[Decision, error] {
+	return func(yield func(Decision, error) bool) {
+		later := map[string][]*record.Decision{} // It has each question's events so far, newest first.
+		for e, err := range a.decisionEvents(ctx, threadID) {
+			if err != nil {
+				yield(Decision{}, inThread(threadID, err))
+				return
+			}
+			later[e.ID] = append(later[e.ID], e)
+			if e.Event != record.Asked {
+				continue
+			}
+			events := later[e.ID]
+			delete(later, e.ID)
+			slices.Reverse(events)
+			for _, d := range slices.Backward(foldDecisions(events)) {
+				if !yield(d, nil) {
+					return
+				}
+			}
+		}
 	}
-	return foldDecisions(events), inThread(threadID, err)
+}
+
+// decisionEvents yields the events of a thread's questions, newest first.
+func (a Archive) decisionEvents(ctx context.Context, threadID string) iter.Seq2[*record.Decision, error] {
+	return func(yield func(*record.Decision, error) bool) {
+		thread, err := a.thread(threadID)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		logged := false
+		for e, err := range record.Records[*record.Decision](ctx, thread, record.DecisionLog) {
+			logged = true
+			if !yield(e, err) {
+				return
+			}
+		}
+		if logged {
+			return
+		}
+		derived, err := thread.Format1Decisions(ctx)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, e := range slices.Backward(derived) {
+			if !yield(e, nil) {
+				return
+			}
+		}
+	}
 }
 
 // foldDecisions adds up the events of each question.

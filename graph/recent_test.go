@@ -2,6 +2,7 @@ package graph_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -81,4 +82,81 @@ func TestKeptStateOfAPausedStep(t *testing.T) {
 	wantTrail(t, invoke(t, g, answering(paused, "yes").With(level.Of(1))), "ask=yes done")
 	wantTrail(t, invoke(t, g, answering(invoke(t, g, graph.Input{}), "no")), "ask=yes done ask=no done")
 	wantTrail(t, stateOf(t, g), "ask=yes done ask=no done")
+}
+
+func TestStateReadsOnlyTheNewSteps(t *testing.T) {
+	db := new(spy)
+	reader, worker := replying(t).on(db), replying(t).on(db)
+	invoke(t, worker, bulky())
+	for range 100 {
+		invoke(t, worker, graph.Input{})
+	}
+	stateOf(t, reader)
+	for i := range 20 {
+		invoke(t, worker, graph.Input{})
+		db.reads.Store(0)
+		equal(t, lastText(stateOf(t, reader)), fmt.Sprint(102+i, " []"))
+		atMost(t, "records read", db.reads.Load(), 8)
+	}
+}
+
+func TestStateThatWasReadIsNotTheCallers(t *testing.T) {
+	db := new(checkpoint.Memory)
+	invoke(t, replying(t).on(db), bulky(trail.Of("kept")))
+	g := replying(t).on(db)
+	for range 3 {
+		snap := stateOf(t, g)
+		equal(t, fmt.Sprint(trail.Get(snap), lastText(snap)), "[kept]1 [kept]")
+		trail.Get(snap)[0] = "changed"
+		state.Messages.Get(snap)[1].Parts[0].Text = "changed"
+	}
+}
+
+// Two graphs take turns at a large thread, with every kind of channel and with
+// deltas. What each has kept of it must always agree with the saver.
+func TestKeptStateAgreesWithTheSaver(t *testing.T) {
+	p := newPlan(t)
+	p.does("edit", func(t *graph.Task) {
+		text, _ := shelf.Get(t, "file")
+		shelf.Put(t, "file", text+strings.Repeat("y", 300))
+		shelf.Delete(t, fmt.Sprint(tally.Get(t)-2))
+		shelf.Put(t, fmt.Sprint(tally.Get(t)), "small")
+		state.Messages.Add(t, note(fmt.Sprint(tally.Get(t)%6), text))
+		tally.Add(t, 1)
+	})
+	p.does("count", func(t *graph.Task) { tally.Add(t, 1) })
+	p.node("ask", ask)
+	p.fork(graph.Start, "edit", "count", "ask")
+
+	eachSeed(t, 10, func(t *testing.T, seed uint64) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		db := new(checkpoint.Memory)
+		archive := graph.Archive{Saver: db}
+		graphs := []*graph.Graph{p.on(db), p.on(db)}
+		snap := invoke(t, graphs[0], bulky())
+		var heads []checkpoint.Thread
+		for range 40 {
+			head, err := db.Thread(t.Context(), "t")
+			noError(t, err)
+			heads = append(heads, head)
+			g := graphs[random.IntN(2)]
+			switch move := random.IntN(10); {
+			case move == 0:
+				update(t, g, onThread, level.Of(len(heads)))
+			case move == 1:
+				history := historyOf(t, g)
+				invoke(t, g, graph.Replay(), history[random.IntN(len(history))].At())
+			case move == 2:
+				_ = archive.Rollback(t.Context(), heads[random.IntN(len(heads))], nil) // It may have been pruned.
+			case move == 3:
+				noError(t, archive.Prune(t.Context(), "t", 3))
+			case len(snap.Interrupts) > 0:
+				invoke(t, g, answering(snap, "yes"))
+			default:
+				invoke(t, g, graph.Input{}, graph.Options{Thread: "t", Abandon: true})
+			}
+			snap = stateOf(t, p.on(db))
+			equal(t, contents(stateOf(t, graphs[random.IntN(2)])), contents(snap))
+		}
+	})
 }

@@ -66,7 +66,7 @@ func openSession(ctx context.Context, g *Graph, opts *Options) (*session, error)
 	err = s.ledger.decode(s.thread.Found.Data)
 	mayBeFormat1 := s.thread.Found.Seq > 0 && s.ledger.books.ID == 0
 	if err == nil && mayBeFormat1 {
-		err = s.thread.MigrateDecisions(ctx)
+		err = s.thread.Migrate(ctx)
 	}
 	if err != nil {
 		s.thread.Release(ctx)
@@ -116,6 +116,9 @@ func (s *session) end(ctx context.Context, r *run, err error) (*Snapshot, error)
 		err = nil
 	}
 	snap := r.snapshot(status)
+	if r.log.Shared {
+		snap.frozen.Protect()
+	}
 	snap.Run = s.settings
 	s.ledger.report(snap)
 	if !s.thread.Saved() {
@@ -148,7 +151,7 @@ func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr er
 		snap.frozen.Protect()
 	}
 	if len(r.tasks) == 0 {
-		s.graph.steps.Keep(s.thread.ID, nil, nil)
+		s.graph.steps.Forget(&s.thread.Thread)
 		return nil
 	}
 	// Interrupts are kept where they were raised, so read them as State does.
@@ -163,7 +166,7 @@ func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr er
 			task.Wait.Fits.Store(true) // This call has either checked the children or run them.
 		}
 	}
-	s.graph.steps.Keep(s.thread.ID, head, tasks)
+	s.graph.steps.Keep(&s.thread.Thread, head, tasks)
 	return nil
 }
 

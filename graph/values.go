@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -51,33 +52,68 @@ func (v *Values) JSON() (map[string]json.RawMessage, error) {
 	return all, nil
 }
 
-// setValues gives v a stored state, with the writes of its finished tasks.
-// Schema is nil if the graph is unknown.
-func (v *Values) setValues(schema *channel.Schema, at *record.Loaded) error {
-	if err := at.ExpandWrites(at.State.Values); err != nil {
-		return err
+// load gives v the state of a log's checkpoint, or with 0 its newest, with the writes
+// of the finished tasks. It returns the checkpoint, or nil, and its stored state.
+func (v *Values) load(ctx context.Context, thread *record.Thread, log string, seq uint64) (*record.Point, channel.Stored, error) {
+	at, err := thread.Load(ctx, log, seq)
+	if at == nil {
+		return nil, nil, err
 	}
-	var folds []channel.Change // Only a reducer can apply these.
+	if err := at.ExpandWrites(at.State.Values); err != nil {
+		return nil, nil, err
+	}
 	for i := range at.Tasks {
-		for _, c := range at.Tasks[i].Writes {
-			if schema != nil && c.Kind == channel.Reduce {
-				folds = append(folds, c)
-			} else if err := at.State.Values.Apply(&c, nil); err != nil {
-				return fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err)
+		if err := applyStored(at.State.Values, at.Tasks[i].Writes); err != nil {
+			return nil, nil, err
+		}
+	}
+	v.init(nil, nil, fixed(at.State.Values))
+	return at.Point, at.State.Values, nil
+}
+
+// decode is load for the outermost run of g, whose reducers it can also apply. The
+// stored state is nil if g had the state already.
+func (v *Values) decode(ctx context.Context, thread *record.Thread, g *Graph, seq uint64) (*record.Point, channel.Stored, error) {
+	schema := g.program.Schema
+	at, err := g.cache.Read(ctx, thread, schema, seq)
+	if at == nil {
+		return nil, nil, err
+	}
+	var declared, undeclared []channel.Change
+	for i := range at.Point.Tasks {
+		for _, c := range at.Point.Tasks[i].Writes {
+			if _, ok := schema.Named(c.Channel); ok || c.Kind == channel.Reduce {
+				declared = append(declared, c)
+			} else {
+				undeclared = append(undeclared, c)
 			}
 		}
 	}
-	if schema == nil {
-		v.init(nil, nil, fixed(at.State.Values))
-		return nil
-	}
-	values, foreign, err := schema.Load(at.State.Values)
+	ops, err := schema.Ops(declared)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	ops, err := schema.Ops(folds)
-	v.init(schema, preview(schema, values, ops), fixed(foreign))
-	return err
+	foreign := at.Foreign
+	if len(undeclared) > 0 {
+		foreign = channel.Stored{} // The cache may have the original.
+		if err := applyStored(foreign, append(at.Foreign.Changes(nil), undeclared...)); err != nil {
+			return nil, nil, err
+		}
+	}
+	v.init(schema, preview(schema, at.Values, ops), fixed(foreign))
+	if at.Shared {
+		v.frozen.Protect()
+	}
+	return at.Point, at.Stored, nil
+}
+
+func applyStored(state channel.Stored, changes []channel.Change) error {
+	for i := range changes {
+		if err := state.Apply(&changes[i], nil); err != nil {
+			return fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err)
+		}
+	}
+	return nil
 }
 
 // preview returns a copy of values with the writes of a step that has not committed.

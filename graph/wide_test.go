@@ -3,6 +3,7 @@ package graph_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -96,6 +97,24 @@ func TestOneAnswerDoesNotDecodeWhatEachChildInherits(t *testing.T) {
 	atMost(t, "decodings", decodings.Load(), 3)
 }
 
+func TestAnswersInAChildDoNotReadItsParentAgain(t *testing.T) {
+	p, db := newPlan(t), new(spy)
+	p.does("grow", func(t *graph.Task) { trail.Append(t, strings.Repeat("x", 500)) })
+	p.Subgraph("sub", askingTwice(t).bare())
+	p.chain("grow")
+	p.Route("grow", func(s state.Reader) string {
+		if len(trail.Get(s)) < 200 {
+			return "grow"
+		}
+		return "sub"
+	}, "grow", "sub")
+	g := p.on(db)
+	snap := invoke(t, g, answering(invoke(t, g, graph.Input{}), "yes"))
+	db.reads.Store(0)
+	equal(t, len(trail.Get(invoke(t, g, answering(snap, "yes")))), 202)
+	atMost(t, "records read", db.reads.Load(), 40)
+}
+
 func TestAnswerIsRefusedIfAChildBesideItHasChanged(t *testing.T) {
 	db := new(checkpoint.Memory)
 	build := func(own state.Channel, write func(*graph.Task)) *graph.Graph {
@@ -184,8 +203,40 @@ func TestKeptStepAgreesWithTheSaver(t *testing.T) {
 			equal(t, got.Tasks, want.Tasks)
 			equal(t, got.Seq, want.Seq)
 			wantTrail(t, got, strings.Join(trail.Get(want), " "))
+			wantRecentListsAgree(t, archive)
 		}
 	})
+}
+
+// wantRecentListsAgree checks that the lazy listings have what the whole ones do.
+func wantRecentListsAgree(t *testing.T, archive graph.Archive) {
+	t.Helper()
+	children, err := archive.Children(t.Context(), "t")
+	noError(t, err)
+	unlisted := map[graph.Child]bool{}
+	for _, c := range children {
+		unlisted[c] = true
+	}
+	for _, parent := range append(children, graph.Child{}) {
+		for c, err := range archive.RecentChildren(t.Context(), graph.Options{Thread: "t", Namespace: parent.Namespace}) {
+			noError(t, err)
+			equal(t, unlisted[c] && strings.HasPrefix(c.Namespace, parent.Namespace), true)
+			delete(unlisted, c)
+		}
+	}
+	equal(t, len(unlisted), 0)
+
+	decisions, err := archive.Decisions(t.Context(), "t")
+	noError(t, err)
+	want, got := map[string][]graph.Decision{}, map[string][]graph.Decision{}
+	for _, d := range slices.Backward(decisions) {
+		want[d.ID] = append(want[d.ID], d)
+	}
+	for d, err := range archive.RecentDecisions(t.Context(), "t") {
+		noError(t, err)
+		got[d.ID] = append(got[d.ID], d)
+	}
+	equal(t, got, want)
 }
 
 // changeAtRandom makes one move on a thread. It may be refused, or cut short.

@@ -219,3 +219,54 @@ func TestOneApprovalDoesNotReadTheOtherSubagents(t *testing.T) {
 		equal(t, "refunds", s.refunded(), "[7]")
 	})
 }
+
+func TestPollOfManyCardsReadsTheirParentOnce(t *testing.T) {
+	metered(t, func(t *testing.T, s *site, m *meter) {
+		for range 100 {
+			s.invoke("agent", "t", agent.Ask("write /a"))
+		}
+		s.refunding(50)
+		s.detail("")
+		m.wantReads(t, "a poll", 8*50, func() { equal(t, "cards", len(s.detail("").Asks), "50") })
+	})
+}
+
+func TestPollFollowsWhatItShows(t *testing.T) {
+	metered(t, func(t *testing.T, s *site, m *meter) {
+		const turns = 400
+		for i := range turns {
+			snap := s.invoke("agent", "t", agent.Ask(fmt.Sprint("refund ", i)))
+			s.invoke("agent", "t", graph.Resume(agent.Approvals(snap)[0].Approve()))
+		}
+		var got pageThread
+		m.wantReads(t, "a poll", 500, func() { got = s.detail(`,"conversations":{"":20}`) })
+		equal(t, "title", got.Title, "refund 0")
+		equal(t, "messages left out", got.Conversations[""].Earlier, fmt.Sprint(4*turns-20))
+		equal(t, "children", len(got.Children), "50")
+		equal(t, "decisions", len(got.Decisions), "100")
+
+		// A longer window has the child of each call, and the decisions in the oldest.
+		got = s.detail(`,"conversations":{"":600}`)
+		equal(t, "children of 150 calls", len(got.Children), "150")
+		text := s.ok("POST /page/thread", fmt.Sprintf(`{"thread":"t","conversations":{"":600,%q:9}}`, got.Children[0].Namespace)).text()
+		_, conversations, _ := strings.Cut(text, `"conversations"`)
+		contains(t, conversations, `"refunded 250"`, `"decision":"approve"`)
+	})
+}
+
+func TestHistoryFollowsItsPage(t *testing.T) {
+	metered(t, func(t *testing.T, s *site, m *meter) {
+		var early uint64
+		for i := range 500 {
+			snap := s.invoke("flow", "t", graph.With(count.Of(i)))
+			if i == 5 {
+				early = snap.Checkpoint
+			}
+		}
+		m.wantReads(t, "an early page", 60, func() {
+			page := as[[]wire.State](s.ok("POST /threads/t/history", fmt.Sprintf(`{"limit":10,"before":%q}`, wire.CheckpointID(early))))
+			equal(t, "states", len(page), "10")
+			equal(t, "the first", page[0].Metadata.Step, "16")
+		})
+	})
+}

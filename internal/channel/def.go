@@ -66,6 +66,9 @@ type Def struct {
 	Type    reflect.Type // Type is that of one item.
 	isSlice bool         // isSlice is set if Type is a slice.
 	merger  merger
+
+	// peeks is set for a reader that changes nothing, and so needs no copy; see [Peek].
+	peeks bool
 }
 
 func newDef[T any](name string, kind Kind, m merger) *Def {

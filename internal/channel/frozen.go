@@ -31,6 +31,14 @@ func (f *Frozen) Init(schema *Schema, values []any, stored func() (Stored, error
 // Protect makes f copy each channel when it is first read.
 func (f *Frozen) Protect() { f.lent = true }
 
+// Peek returns a handle of c whose reads are never copied. What they give may
+// belong to a run, and must not be changed.
+func Peek(c Channel) Handle {
+	d := *DefOf(c)
+	d.peeks = true
+	return Handle{&d}
+}
+
 // read returns a declared channel from values, and any other from the stored
 // form. It copies or decodes a channel at most once for each definition.
 func (f *Frozen) read(d *Def) any {
@@ -38,7 +46,7 @@ func (f *Frozen) read(d *Def) any {
 	var undeclared error
 	if f.schema != nil {
 		slot, undeclared = f.schema.Slot(d)
-		if undeclared == nil && !f.lent {
+		if undeclared == nil && (!f.lent || d.peeks) {
 			return f.values[slot]
 		}
 	}

@@ -61,7 +61,9 @@ func TestBoltFixtures(t *testing.T) {
 		db := must(bolt.Open(path))(t)
 		t.Cleanup(func() { _ = db.Close() })
 		sameLines(t, contents(t, db, s), fixture(t, name+".bolt.txt.gz"))
+		checkChildLists(t, db)
 		s.resume(t, db)
+		checkChildLists(t, db)
 	})
 }
 
@@ -130,6 +132,25 @@ func allValues(t *testing.T, v *graph.Values) map[string]json.RawMessage {
 		}
 	}
 	return values
+}
+
+// checkChildLists checks that each child of every thread is in its parent's list, once.
+func checkChildLists(t *testing.T, db checkpoint.Saver) {
+	t.Helper()
+	ctx, archive := t.Context(), graph.Archive{Saver: db}
+	for head, err := range db.Threads(ctx, checkpoint.Query{}) {
+		must(head, err)(t)
+		var want, got []string
+		for _, run := range append([]graph.Child{{}}, must(archive.Children(ctx, head.ID))(t)...) {
+			want = append(want, fmt.Sprint(run))
+			for child, err := range archive.RecentChildren(ctx, graph.Options{Thread: head.ID, Namespace: run.Namespace}) {
+				got = append(got, fmt.Sprint(must(child, err)(t)))
+			}
+		}
+		slices.Sort(got)
+		slices.Sort(want[1:])
+		same(t, fmt.Sprint(got), fmt.Sprint(want[1:]))
+	}
 }
 
 // contents lists all that can be read. It names each field, so that structs

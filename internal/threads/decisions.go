@@ -3,6 +3,7 @@ package threads
 import (
 	"context"
 	"encoding/json"
+	"iter"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -42,6 +43,9 @@ type Decision struct {
 	Started  time.Time       `json:"started,omitzero"`
 	Finished time.Time       `json:"finished,omitzero"`
 
+	// OuterCallID is that of the outermost agent's call: this one, or the delegation that led to it.
+	OuterCallID string `json:"-"`
+
 	// These are set for any other question.
 	Node   string          `json:"node,omitempty"`
 	Key    string          `json:"key,omitempty"`
@@ -57,27 +61,68 @@ func (t *Thread) Decisions(ctx context.Context, root *graph.Snapshot) ([]Decisio
 	if err != nil {
 		return nil, err
 	}
-	waiting := map[string]bool{}
-	for _, id := range IDs(root) {
-		waiting[id] = true
-	}
+	waiting := waitingSet(root)
 	decisions := make([]Decision, len(stored))
 	latest := map[string]graph.Decision{}
 	for i, d := range stored {
-		// A run may have asked since root was read.
-		waits := waiting[d.ID] || d.Asked.After(t.Head.Updated)
-		decisions[i] = decisionOf(d, waits)
+		decisions[i] = t.decision(d, waiting)
 		latest[d.ID] = d
 	}
-	// A question that was answered before root was read, and yet waits there, has
-	// been reopened by a rollback. It is listed again.
 	for _, id := range IDs(root) {
-		d := latest[id]
-		if d.Answer != nil && !d.Answered.After(t.Head.Updated) {
-			decisions = append(decisions, decisionOf(graph.Decision{Interrupt: d.Interrupt, Asked: d.Asked}, true))
+		if again, ok := t.reopened(latest[id]); ok {
+			decisions = append(decisions, again)
 		}
 	}
 	return decisions, nil
+}
+
+// RecentDecisions yields what [Thread.Decisions] returns, the question that was
+// asked last first. It reads no further back than it yields.
+func (t *Thread) RecentDecisions(ctx context.Context, root *graph.Snapshot) iter.Seq2[Decision, error] {
+	return func(yield func(Decision, error) bool) {
+		waiting := waitingSet(root)
+		previous := ""
+		for d, err := range t.service.archive.RecentDecisions(ctx, t.Head.ID) {
+			if err != nil {
+				yield(Decision{}, err)
+				return
+			}
+			if waiting[d.ID] && d.ID != previous {
+				again, ok := t.reopened(d)
+				if ok && !yield(again, nil) {
+					return
+				}
+			}
+			if !yield(t.decision(d, waiting), nil) {
+				return
+			}
+			previous = d.ID
+		}
+	}
+}
+
+func waitingSet(root *graph.Snapshot) map[string]bool {
+	ids := IDs(root)
+	waiting := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		waiting[id] = true
+	}
+	return waiting
+}
+
+func (t *Thread) decision(d graph.Decision, waiting map[string]bool) Decision {
+	// A run may have asked since the state was read.
+	return decisionOf(d, waiting[d.ID] || d.Asked.After(t.Head.Updated))
+}
+
+// reopened takes the latest decision about a question that waits. If that was
+// answered before the thread was read, a rollback has reopened the question, which
+// is then listed again.
+func (t *Thread) reopened(latest graph.Decision) (Decision, bool) {
+	if latest.Answer == nil || latest.Answered.After(t.Head.Updated) {
+		return Decision{}, false
+	}
+	return decisionOf(graph.Decision{Interrupt: latest.Interrupt, Asked: latest.Asked}, true), true
 }
 
 func decisionOf(stored graph.Decision, waits bool) Decision {
@@ -86,6 +131,10 @@ func decisionOf(stored graph.Decision, waits bool) Decision {
 	if isApproval {
 		d.Agent, d.Tool, d.CallID, d.Args = ruling.Agent, ruling.Tool, ruling.CallID, ruling.Args
 		d.Decision, d.Message, d.Ran = ruling.Decision, ruling.Message, ruling.Ran
+		d.OuterCallID = ruling.CallID
+		if len(ruling.Chain) > 0 {
+			d.OuterCallID = ruling.Chain[0].CallID
+		}
 	} else {
 		d.Node, d.Key, d.Value, d.Answer = stored.Node, stored.Key, stored.Value, stored.Answer
 	}

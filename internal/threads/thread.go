@@ -9,7 +9,10 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // GraphKey is the stored key of a thread's metadata that names its graph.
@@ -148,6 +151,18 @@ func (t *Thread) History(ctx context.Context, namespace string, from uint64) ite
 // Children returns every child run that the thread holds.
 func (t *Thread) Children(ctx context.Context) ([]graph.Child, error) {
 	return t.service.archive.Children(ctx, t.Head.ID)
+}
+
+// RecentChildren yields the children of the run with the given namespace, newest first.
+func (t *Thread) RecentChildren(ctx context.Context, namespace string) iter.Seq2[graph.Child, error] {
+	return t.service.archive.RecentChildren(ctx, graph.Options{Thread: t.Head.ID, Namespace: namespace})
+}
+
+var peekedMessages = channel.Peek(state.Messages)
+
+// Messages returns a snapshot's conversation without copying it. It must not be changed.
+func Messages(snap *graph.Snapshot) []model.Message {
+	return channel.Conversation(channel.Read(snap, peekedMessages))
 }
 
 // Problem returns why the thread has not got further, or "". Root is its newest

@@ -8,7 +8,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
-	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // Unambiguous reports whether replies whose sender named no interrupt can only be
@@ -53,7 +52,7 @@ func stepCalls(snap *graph.Snapshot) []model.Call {
 			waiting[link.CallID] = true
 		}
 	}
-	for _, m := range slices.Backward(state.Messages.Get(snap)) {
+	for _, m := range slices.Backward(Messages(snap)) {
 		calls := m.Calls()
 		if slices.ContainsFunc(calls, func(c model.Call) bool { return waiting[c.ID] }) {
 			return calls

@@ -59,6 +59,14 @@ func Prune(ctx context.Context, t *record.Thread, keep int) (checkpoint.Batch, e
 		if log == record.RunLog || log == record.UsageLog || record.KindOf(log) == record.Checkpoints && !children[log] {
 			batch.Truncate[log] = 0
 		}
+		if record.IsChildList(log) {
+			listed, err := keptChildren(ctx, t, log, children)
+			if err != nil {
+				return none, err
+			}
+			batch.Truncate[log] = 0
+			batch.Append = append(batch.Append, listed...)
+		}
 	}
 	return batch, nil
 }
@@ -118,6 +126,25 @@ func keptRuns(ctx context.Context, t *record.Thread, log string, points []*recor
 		}
 		if wanted[run.ID] {
 			kept = append(kept, record.Encode(log, run.Seq, run))
+		}
+	}
+	slices.Reverse(kept)
+	return kept, nil
+}
+
+// keptChildren returns a list's records of the children whose logs are live, oldest first.
+func keptChildren(ctx context.Context, t *record.Thread, list string, live map[string]bool) ([]checkpoint.Record, error) {
+	var kept []checkpoint.Record
+	for rec, err := range record.Records[*record.Task](ctx, t, list) {
+		if err != nil {
+			return nil, err
+		}
+		child, err := record.ChildRunOf(rec)
+		if err != nil {
+			return nil, err
+		}
+		if live[record.LogOf(child.Namespace)] {
+			kept = append(kept, record.Encode(list, rec.Seq, rec))
 		}
 	}
 	slices.Reverse(kept)

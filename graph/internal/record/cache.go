@@ -1,38 +1,55 @@
 package record
 
 import (
-	lists "container/list"
 	"sync"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/recent"
 )
 
-// A step is cached if it has minCached tasks at all depths, until the records
-// of all such steps add up to maxCached bytes.
+// A step is cached if it has minTasks at all depths, or its children inherit from
+// states that take minInherited bytes to read. All add up to maxCached bytes at most.
 const (
-	minCached = 8
-	maxCached = 16 << 20
+	minTasks     = 8
+	minInherited = 32 << 10
+	maxCached    = 16 << 20
 )
 
 // A Cache holds the unfinished steps that were read last, each with the child runs
 // that it waits for. With those, reading a wide step again costs only the records
-// that are new. Nothing in it is used unless a record's stamp in the saver vouches
+// that are new. Nothing in it is used unless a stamp or a salt in the saver vouches
 // for it, so any process may change a thread meanwhile. The zero Cache is empty.
 type Cache struct {
 	mu    sync.Mutex
-	steps map[string]*lists.Element // The keys are the threads' ids.
-	order lists.List                // order has each *cachedStep, oldest first.
-	size  int
+	steps recent.Map[cachedStep] // The keys are the threads' ids.
 }
 
+// A cachedStep never changes once it is in a cache.
 type cachedStep struct {
-	thread string
-	at     *Point
-	size   int
+	at      *Point // at is nil if the step is narrow.
+	size    int    // size is that of at, with its children's points.
+	parents []*parent
 }
 
-// newCachedStep returns nil if the step is not worth keeping.
-func newCachedStep(thread string, at *Point, tasks []*Unfinished) *cachedStep {
-	if at == nil {
-		return nil
+// Prime tells t what the cache knows of its thread.
+func (c *Cache) Prime(t *Thread) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	step := c.steps.Get(t.ID)
+	if step == nil {
+		return
+	}
+	t.cachedParents = step.parents
+	if step.at != nil {
+		t.remember(RootLog, step.at)
+	}
+}
+
+// Keep offers the cache the newest point of t's outermost run, whose tasks
+// [Thread.Unfinished] has listed. Neither may be changed afterwards.
+func (c *Cache) Keep(t *Thread, at *Point, tasks []*Unfinished) {
+	if len(tasks) == 0 {
+		c.Forget(t)
+		return
 	}
 	width := len(at.Tasks)
 	size := at.size
@@ -40,48 +57,42 @@ func newCachedStep(thread string, at *Point, tasks []*Unfinished) *cachedStep {
 		width += len(child.Tasks)
 		size += child.size
 	}
-	if width < minCached {
-		return nil
-	}
-	return &cachedStep{thread: thread, at: at.detached(), size: size}
+	c.update(t, func(step *cachedStep) {
+		// Reading cannot go on from a point with no stamp, but can from an older one.
+		if width >= minTasks && at.last.stamp != 0 {
+			step.at = at.detached()
+			step.size = size
+		}
+	})
 }
 
-// Prime tells t what the cache knows of its thread.
-func (c *Cache) Prime(t *Thread) {
+// KeepParents offers the cache only the states that t has read for children to inherit.
+func (c *Cache) KeepParents(t *Thread) { c.update(t, func(*cachedStep) {}) }
+
+// update changes a copy of what the cache has of t, and adds the parents that t has used.
+func (c *Cache) update(t *Thread, change func(*cachedStep)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e := c.steps[t.ID]; e != nil {
-		t.known.Store(RootLog, e.Value.(*cachedStep).at)
+	var step cachedStep
+	if old := c.steps.Get(t.ID); old != nil {
+		step = *old
+	}
+	change(&step)
+	if used := t.usedParents(); len(used) > 0 {
+		step.parents = used
+	}
+	inherited := 0
+	for _, p := range step.parents {
+		inherited += p.size
+	}
+	if step.at != nil || inherited >= minInherited {
+		c.steps.Put(t.ID, &step, step.size+inherited, maxCached)
 	}
 }
 
-// Keep replaces what the cache knows of a thread with the newest point of its
-// outermost run, whose tasks [Thread.Unfinished] has listed. Neither may be changed
-// afterwards. The point may be nil.
-func (c *Cache) Keep(thread string, at *Point, tasks []*Unfinished) {
-	step := newCachedStep(thread, at, tasks)
-	if step != nil && at.last.stamp == 0 {
-		return // Reading can go on from the point that is here, but not from this one.
-	}
+// Forget drops what the cache has of a thread that has no unfinished step.
+func (c *Cache) Forget(t *Thread) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.remove(thread)
-	if step == nil {
-		return
-	}
-	if c.steps == nil {
-		c.steps = map[string]*lists.Element{}
-	}
-	c.steps[thread] = c.order.PushBack(step)
-	c.size += step.size
-	for c.size > maxCached && len(c.steps) > 1 {
-		c.remove(c.order.Front().Value.(*cachedStep).thread)
-	}
-}
-
-func (c *Cache) remove(thread string) {
-	if e := c.steps[thread]; e != nil {
-		c.size -= c.order.Remove(e).(*cachedStep).size
-		delete(c.steps, thread)
-	}
+	c.steps.Remove(t.ID)
 }

@@ -71,3 +71,21 @@ func (t *Thread) Format1Decisions(ctx context.Context) ([]*Decision, error) {
 	slices.SortStableFunc(all, func(a, b *Decision) int { return cmp.Compare(a.Seq, b.Seq) })
 	return all, err
 }
+
+// Format1Children returns what the lists of children of a format 1 thread would
+// hold, oldest first. It returns nothing for a thread that has such lists, or that
+// has begun a run since.
+func (t *Thread) Format1Children(ctx context.Context) ([]ChildRun, error) {
+	for _, err := range t.Saver.Read(ctx, t.ID, childListPrefix+RootLog, 0) {
+		return nil, err
+	}
+	head, err := t.Head(ctx, RootLog)
+	if head == nil || head.Run != 0 {
+		return nil, err
+	}
+	var all []ChildRun
+	err = t.Walk(ctx, nil, func(namespace string, n Note) {
+		all = append(all, ChildRun{Namespace: namespace, Name: string(n.Data), Key: n.Key})
+	})
+	return all, err
+}

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
 // A Thread reads a thread's logs. It is safe for concurrent use.
@@ -24,7 +23,8 @@ type Thread struct {
 	known sync.Map
 
 	// Sibling children inherit from the same commit, so it is replayed once.
-	parents sync.Map // from its Seq to its channel.Stored
+	parents       sync.Map // parents has each *parent that has been used, by its Seq.
+	cachedParents []*parent
 }
 
 // Read returns a reader of the records of log with Seq at most upTo, or of
@@ -158,21 +158,6 @@ func (t *Thread) loadState(ctx context.Context, log string, p *Point) (*Loaded, 
 		return nil, err
 	}
 	return &Loaded{p, s, cost + l.Cost}, nil
-}
-
-func (t *Thread) inherited(ctx context.Context, b *Base) (channel.Stored, error) {
-	if s, ok := t.parents.Load(b.At); ok {
-		return s.(channel.Stored), nil
-	}
-	parent, err := t.Load(ctx, b.Log, b.At)
-	if errors.Is(err, checkpoint.ErrNotFound) { // the caller's address is not at fault
-		err = fmt.Errorf("%w: checkpoint %d is missing", checkpoint.ErrCorrupt, b.At)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the parent's state: %w", err)
-	}
-	t.parents.Store(b.At, parent.State.Values)
-	return parent.State.Values, nil
 }
 
 // Records yields the records of a log that holds only Rs, newest first.

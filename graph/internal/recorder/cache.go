@@ -7,6 +7,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/program"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recent"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
@@ -18,15 +19,15 @@ const (
 	maxCached = 32 << 20
 )
 
-// A Cache holds the states that a graph's latest calls ended with, so that a
-// short run on a long thread does not decode all of it again. The zero Cache is
-// empty.
+// A Cache holds the states that a graph's latest calls ended with or read, so that
+// a short run on a long thread, or a look at one, does not decode all of it again.
+// The zero Cache is empty.
 type Cache struct {
 	mu     sync.Mutex
-	states []*cachedState // states is ordered oldest first.
-	size   int
+	states recent.Map[cachedState]
 }
 
+// A cachedState never changes once it is in a cache.
 type cachedState struct {
 	thread string
 	head   Checkpoint // Its salt tells the thread from an earlier one of that name.
@@ -38,7 +39,13 @@ type cachedState struct {
 
 	replay, measured int
 	grown            []int
+
+	// readOnly is set if the state was only read, and so lacks what a run needs: the
+	// targets, measured and grown.
+	readOnly bool
 }
+
+func (s *cachedState) isAt(p *record.Point) bool { return p.Seq == s.head.Seq && p.Salt == s.head.Salt }
 
 // Keep offers the cache the state of an outermost run that is over and stored.
 // It reports whether the state was kept, and so may be used again.
@@ -54,37 +61,30 @@ func (c *Cache) Keep(l *Log) bool {
 		measured: l.size.measured,
 		grown:    l.size.grown,
 	}
-	if state.replay < minCached {
-		return false
-	}
-	c.take(state.thread)
-
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.states = append(c.states, state)
-	c.size += state.replay
-	for c.size > maxCached && len(c.states) > 1 {
-		c.remove(0)
+	if state.replay < minCached {
+		c.states.Remove(state.thread)
+		return false
 	}
+	c.states.Put(state.thread, state, state.replay, maxCached)
 	return true
 }
 
-// take removes and returns a thread's state, or nil.
-func (c *Cache) take(thread string) *cachedState {
+// find returns a thread's state, or nil.
+func (c *Cache) find(thread string) *cachedState {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	i := slices.IndexFunc(c.states, func(s *cachedState) bool { return s.thread == thread })
-	if i < 0 {
-		return nil
-	}
-	return c.remove(i)
+	return c.states.Get(thread)
 }
 
-func (c *Cache) remove(i int) *cachedState {
-	state := c.states[i]
-	c.states = slices.Delete(c.states, i, i+1)
-	c.size -= state.replay
-	return state
+// replace stores a thread's state, unless the cache has changed since find gave old.
+func (c *Cache) replace(old, state *cachedState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.states.Get(state.thread) == old {
+		c.states.Put(state.thread, state, state.replay, maxCached)
+	}
 }
 
 // Load restores a checkpoint of a thread's outermost run, or the newest if seq
@@ -105,19 +105,21 @@ func (c *Cache) Load(ctx context.Context, t *Thread, p *program.Program, seq uin
 
 // loadCached returns nil unless the cache has the thread's newest state.
 func (c *Cache) loadCached(ctx context.Context, t *Thread, p *program.Program) (*Restored, error) {
-	state := c.take(t.ID)
-	if state == nil {
+	state := c.find(t.ID)
+	if state == nil || state.readOnly {
 		return nil, nil
 	}
 	head, err := t.Head(ctx, record.RootLog)
-	if head == nil || head.Seq != state.head.Seq || head.Salt != state.head.Salt {
+	if head == nil || !state.isAt(head) {
 		return nil, err
 	}
-	l := t.NewLog("", &planner.Plan{Scope: p.Outermost(), Seal: true, Values: state.values, Tasks: state.targets})
+	// A run reuses the memory of these slices.
+	l := t.NewLog("", &planner.Plan{Scope: p.Outermost(), Seal: true, Values: slices.Clone(state.values), Tasks: slices.Clone(state.targets)})
+	l.Shared = true
 	l.Bases = state.bases
 	l.Foreign = state.foreign
 	l.size.replay.Store(int64(state.replay))
 	l.size.measured = state.measured
-	l.size.grown = state.grown
+	l.size.grown = slices.Clone(state.grown)
 	return l.RestoreTasks(head)
 }

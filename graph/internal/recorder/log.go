@@ -42,6 +42,9 @@ type Log struct {
 	// Foreign has the stored channels that the graph no longer declares.
 	Foreign channel.Stored
 
+	// Shared is set if the run began from a state that a [Cache] has too.
+	Shared bool
+
 	thread *Thread
 	name   string
 	size   size

@@ -71,6 +71,17 @@ func (l *Log) SaveNote(index int, note record.Note) {
 	l.size.replay.Add(int64(cost))
 }
 
+// SaveChild queues a task's note of a new child with the given namespace, and adds
+// the child to the run's list.
+func (l *Log) SaveChild(index int, namespace string, note record.Note) {
+	if !l.thread.Saved() {
+		return
+	}
+	child := record.ChildRun{Namespace: namespace, Name: string(note.Data), Key: note.Key}
+	_, cost := l.thread.journal.Add("", l.noteEntry(index, note), child.Entry())
+	l.size.replay.Add(int64(cost))
+}
+
 func (l *Log) noteEntry(index int, note record.Note) record.Entry {
 	rec := &record.Task{At: l.Head.Seq, Index: index, Status: record.Unchanged, Notes: []record.Note{note}}
 	return record.Entry{Log: l.name, Record: rec}

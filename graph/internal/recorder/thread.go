@@ -167,15 +167,26 @@ func (t *Thread) SaveRun(id uint64, settings []byte) {
 	t.Add(record.Entry{Log: record.RunLog, Record: &record.Run{ID: id, Data: settings}})
 }
 
-// MigrateDecisions queues the decision log that a thread of format 1 lacks. A
-// damaged history is passed over, since it must not keep a run from going on.
-func (t *Thread) MigrateDecisions(ctx context.Context) error {
+// Migrate queues the logs that a thread of format 1 lacks. A damaged history is
+// passed over, since it must not keep a run from going on.
+func (t *Thread) Migrate(ctx context.Context) error {
 	decisions, err := t.Format1Decisions(ctx)
-	if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) && !errors.Is(err, checkpoint.ErrNewerFormat) {
+	if err != nil && !isDamage(err) {
+		return err
+	}
+	children, err := t.Format1Children(ctx)
+	if err != nil && !isDamage(err) {
 		return err
 	}
 	for _, d := range decisions {
 		t.Add(record.Entry{Log: record.DecisionLog, Record: d})
 	}
+	for _, child := range children {
+		t.Add(child.Entry())
+	}
 	return nil
+}
+
+func isDamage(err error) bool {
+	return errors.Is(err, checkpoint.ErrCorrupt) || errors.Is(err, checkpoint.ErrNewerFormat)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -234,25 +235,37 @@ func (s *server) history(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(err, badBefore, req.check()); err != nil {
 		return err
 	}
-	// Only this shows what the thread waits for, and clients look in the history.
-	newest, err := t.State(r.Context(), from.Namespace)
-	if err != nil {
-		return err
+	// Only this shows what the thread waits for, and clients look in the history. A
+	// later page does not have it, and so need not load it.
+	loadNewest := sync.OnceValues(func() (*graph.Snapshot, error) { return t.State(r.Context(), from.Namespace) })
+	if before.Checkpoint == 0 {
+		if _, err := loadNewest(); err != nil {
+			return err
+		}
 	}
 	from.Checkpoint = cmp.Or(from.Checkpoint, before.Checkpoint)
 	return web.WriteList(s.mux, w, r, func(yield func(*wire.State, error) bool) {
 		left := req.Limit
+		seen := 0
 		for snap, err := range t.History(r.Context(), from.Namespace, from.Checkpoint) {
 			if err != nil {
 				yield(nil, err)
 				return
 			}
+			seen++
 			source, _ := objectOf(showSource(snap)) // A string and a number always encode.
 			if before.Checkpoint != 0 && snap.Checkpoint >= before.Checkpoint || !holds(source, req.Metadata) {
 				continue
 			}
-			if newest != nil && snap.Checkpoint == newest.Checkpoint {
-				snap = newest
+			if seen == 1 {
+				newest, err := loadNewest()
+				if err != nil {
+					yield(nil, err)
+					return
+				}
+				if newest != nil && snap.Checkpoint == newest.Checkpoint {
+					snap = newest
+				}
 			}
 			left--
 			if !yield(showState(snap)) || left == 0 {

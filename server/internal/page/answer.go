@@ -127,16 +127,9 @@ func (s *server) confirmAnswer(w http.ResponseWriter, r *http.Request, run queue
 	if err != nil {
 		return err
 	}
-	decisions, err := t.decisions(ctx)
+	latest, err := t.decision(ctx, interrupt)
 	if err != nil {
 		return err
-	}
-	// After a rollback, an interrupt has a decision for each time that it was answered.
-	latest := threads.Decision{Stage: threads.StageDropped}
-	for _, d := range decisions {
-		if d.ID == interrupt {
-			latest = d
-		}
 	}
 	switch {
 	case latest.Stage == threads.StageDropped || errors.Is(run.Err, graph.ErrAnswer):

@@ -140,12 +140,8 @@ func childToward(snap *graph.Snapshot, namespace string) graph.Child {
 func (t *reading) task(ctx context.Context, namespace, callID, child string) (string, error) {
 	messages, err := t.messages(ctx, namespace)
 	var args struct{ Description string }
-	for _, m := range slices.Backward(messages) {
-		calls := m.Calls()
-		if i := slices.IndexFunc(calls, func(c model.Call) bool { return c.ID == callID }); i >= 0 {
-			_ = json.Unmarshal([]byte(calls[i].Args), &args) // Only the task tool is sure to have one.
-			break
-		}
+	if call := findCall(messages, callID); call != nil {
+		_ = json.Unmarshal([]byte(call.Args), &args) // Only the task tool is sure to have one.
 	}
 	if err != nil || child == "" {
 		return args.Description, err

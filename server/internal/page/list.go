@@ -145,6 +145,15 @@ func (s *server) summarize(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (t *reading) summary(ctx context.Context) (summary, error) {
+	decisions, err := t.decisions(ctx, func(*threads.Decision) bool { return true })
+	if err != nil {
+		return summary{}, err
+	}
+	return t.summaryWith(ctx, decisions)
+}
+
+// summaryWith is summary for a caller that has read the latest decisions.
+func (t *reading) summaryWith(ctx context.Context, decisions []threads.Decision) (summary, error) {
 	s := summary{head: headOf(&t.Head), Status: t.Status, Updated: t.Head.Updated}
 	messages, err := t.messages(ctx, "")
 	if err != nil {
@@ -167,11 +176,7 @@ func (t *reading) summary(ctx context.Context) (summary, error) {
 	if err != nil {
 		return s, err
 	}
-	all, err := t.decisions(ctx)
-	if err != nil {
-		return s, err
-	}
-	for _, d := range all[max(len(all)-maxDecisions, 0):] {
+	for _, d := range decisions[max(len(decisions)-maxDecisions, 0):] {
 		s.Decisions = append(s.Decisions, briefDecision(d))
 	}
 	s.Asks, err = t.asks(ctx)

@@ -3,19 +3,18 @@ package page
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
-	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A reading is a thread as one request finds it, with what the request has read of it.
 type reading struct {
 	*threads.Thread
-	states  map[string]*graph.Snapshot // The keys are namespaces.
-	decided []threads.Decision         // This is nil until it has been read.
+	states map[string]*graph.Snapshot // The keys are namespaces.
 }
 
 func (s *server) read(ctx context.Context, id string) (*reading, error) {
@@ -48,18 +47,41 @@ func (t *reading) messages(ctx context.Context, namespace string) ([]model.Messa
 	if err != nil || snap.Checkpoint == 0 {
 		return nil, err
 	}
-	return state.Messages.Get(snap), nil
+	return threads.Messages(snap), nil
 }
 
-// decisions returns every question that the thread has asked, oldest first.
-func (t *reading) decisions(ctx context.Context) ([]threads.Decision, error) {
-	if t.decided != nil {
-		return t.decided, nil
-	}
+// decisions returns the thread's latest maxDecisions decisions, and older ones until
+// enough is true of one. The oldest comes first.
+func (t *reading) decisions(ctx context.Context, enough func(*threads.Decision) bool) ([]threads.Decision, error) {
 	root, err := t.state(ctx, "")
 	if err != nil {
 		return nil, err
 	}
-	t.decided, err = t.Decisions(ctx, root)
-	return t.decided, err
+	var latest []threads.Decision
+	for d, err := range t.RecentDecisions(ctx, root) {
+		if err != nil {
+			return nil, err
+		}
+		if len(latest) >= maxDecisions && enough(&d) {
+			break
+		}
+		latest = append(latest, d)
+	}
+	slices.Reverse(latest)
+	return latest, nil
+}
+
+// decision returns the latest decision about an interrupt. After a rollback there is
+// one for each time that it was answered.
+func (t *reading) decision(ctx context.Context, interrupt string) (threads.Decision, error) {
+	root, err := t.state(ctx, "")
+	if err != nil {
+		return threads.Decision{}, err
+	}
+	for d, err := range t.RecentDecisions(ctx, root) {
+		if err != nil || d.ID == interrupt {
+			return d, err
+		}
+	}
+	return threads.Decision{Stage: threads.StageDropped}, nil
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
@@ -88,53 +90,72 @@ func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (t *reading) detail(ctx context.Context, wanted map[string]int) (*detail, error) {
-	brief, err := t.summary(ctx)
+	windows, children, err := t.windows(ctx, wanted)
 	if err != nil {
 		return nil, err
 	}
+	// An unfolded child may belong to no call that is shown, and its decisions may then be of any age.
+	outer := windows[""]
+	unbounded := slices.ContainsFunc(children, func(c childRun) bool {
+		direct := !strings.Contains(c.Namespace, "|")
+		return direct && windows[c.Namespace] != nil && !outer.calls[c.Key]
+	})
+	decisions, err := t.decisions(ctx, func(d *threads.Decision) bool { return !unbounded && outer.follows(d.OuterCallID) })
+	if err != nil {
+		return nil, err
+	}
+	brief, err := t.summaryWith(ctx, decisions)
+	if err != nil {
+		return nil, err
+	}
+
 	root := t.states[""]
 	d := &detail{
 		summary: brief,
 		Usage:   threads.ThreadUsage(root), RunUsage: threads.RunUsage(root),
-		Children: []childRun{}, Conversations: map[string]conversation{},
+		Children: children, Conversations: map[string]conversation{},
 	}
 	if run, ok := t.Current(); ok {
 		d.Run = run.ID
 	}
-	decisions, err := t.decisions(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	children, err := t.Children(ctx)
-	if err != nil {
-		return nil, err
-	}
-	namespaces := []string{""}
-	for _, c := range children {
-		d.Children = append(d.Children, childRun(c))
-		namespaces = append(namespaces, c.Namespace)
-	}
-	for _, namespace := range namespaces {
-		if wanted[namespace] <= 0 {
-			continue
+	for namespace, w := range windows {
+		if wanted[namespace] > 0 {
+			d.Conversations[namespace] = conversationOf(w, decisionsByCall(decisions, namespace))
 		}
-		messages, err := t.messages(ctx, namespace)
-		if err != nil {
-			return nil, err
-		}
-		d.Conversations[namespace] = conversationOf(messages, wanted[namespace], decisionsByCall(decisions, namespace))
 	}
 	return d, nil
 }
 
-// conversationOf returns the last messages, with the decisions about their calls.
-func conversationOf(messages []model.Message, last int, decisions map[string][]decision) conversation {
-	c := conversation{Earlier: max(len(messages)-last, 0), Messages: []message{}}
-	for c.Earlier > 0 && messages[c.Earlier].Role == model.RoleTool {
-		c.Earlier-- // Results stay with their calls.
+// windows returns one on the outermost conversation and on each wanted one below
+// it, by namespace, with the children that they show.
+func (t *reading) windows(ctx context.Context, wanted map[string]int) (map[string]*window, []childRun, error) {
+	windows := map[string]*window{}
+	runs := []childRun{}
+	for open := []string{""}; len(open) > 0; open = open[1:] {
+		namespace := open[0]
+		messages, err := t.messages(ctx, namespace)
+		if err != nil {
+			return nil, nil, err
+		}
+		windows[namespace] = newWindow(messages, wanted[namespace])
+		children, err := t.children(ctx, namespace, windows[namespace])
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, c := range children {
+			runs = append(runs, childRun(c))
+			if wanted[c.Namespace] > 0 {
+				open = append(open, c.Namespace)
+			}
+		}
 	}
-	for _, m := range messages[c.Earlier:] {
+	return windows, runs, nil
+}
+
+// conversationOf returns a window's messages, with the decisions about their calls.
+func conversationOf(w *window, decisions map[string][]decision) conversation {
+	c := conversation{Earlier: len(w.earlier), Messages: []message{}}
+	for _, m := range w.shown {
 		shown := message{ID: m.ID, Role: m.Role, Text: m.Text(), CallID: m.CallID, IsError: m.IsError}
 		for _, c := range m.Calls() {
 			shown.Calls = append(shown.Calls, call{Call: c, Diff: diffOf(c.Args), Decisions: decisions[c.ID]})
