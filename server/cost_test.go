@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,8 +17,10 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A meter is a memory saver that counts the heads and records that are read.
@@ -251,6 +255,27 @@ func TestPollFollowsWhatItShows(t *testing.T) {
 		text := s.ok("POST /page/thread", fmt.Sprintf(`{"thread":"t","conversations":{"":600,%q:9}}`, got.Children[0].Namespace)).text()
 		_, conversations, _ := strings.Cut(text, `"conversations"`)
 		contains(t, conversations, `"refunded 250"`, `"decision":"approve"`)
+	})
+}
+
+// This counts all of the process's allocations, so it must not be parallel.
+func TestPollDoesNotCopyTheConversation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t).another()
+		allocated := func(more int) uint64 {
+			messages := slices.Repeat([]model.Message{model.User("hello")}, more)
+			s.invoke("agent", "t", graph.With(state.Messages.Of(messages...)))
+			s.invoke("agent", "t", agent.Ask("hello"))
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			s.detail(`,"conversations":{"":50}`)
+			runtime.ReadMemStats(&after)
+			return after.TotalAlloc - before.TotalAlloc
+		}
+		short := allocated(1000)
+		if long := allocated(9000); long > 2*short {
+			t.Errorf("a poll allocated %d bytes with 1,000 messages, and %d with 10,000", short, long)
+		}
 	})
 }
 
