@@ -32,12 +32,12 @@ type storedEvent struct {
 	TaskID    string            `json:"task,omitempty"`
 	MessageID string            `json:"message,omitempty"`
 
-	Checkpoint uint64            `json:"checkpoint,omitempty"`
-	Update     *graph.Changes    `json:"update,omitempty"`
-	Delta      model.Delta       `json:"delta,omitzero"`
-	Progress   json.RawMessage   `json:"progress,omitempty"`
-	Interrupts []storedInterrupt `json:"interrupts,omitempty"`
-	Error      *storedError      `json:"error,omitempty"`
+	Checkpoint uint64               `json:"checkpoint,omitempty"`
+	Update     *graph.PackedChanges `json:"update,omitempty"`
+	Delta      model.Delta          `json:"delta,omitzero"`
+	Progress   json.RawMessage      `json:"progress,omitempty"`
+	Interrupts []storedInterrupt    `json:"interrupts,omitempty"`
+	Error      *storedError         `json:"error,omitempty"`
 
 	// These are set only on the last event.
 	Usage       graph.Accounts `json:"usage,omitempty"`
@@ -61,7 +61,7 @@ type storedInterrupt struct {
 func storeEvent(e *graph.Event, attempt int) storedEvent {
 	s := storedEvent{
 		Kind: e.Kind, Attempt: attempt, Namespace: e.Namespace, Labels: e.Labels, Step: e.Step, Node: e.Node,
-		TaskID: e.TaskID, MessageID: e.MessageID, Update: e.Update, Delta: e.Delta, Error: storeError(e.Err),
+		TaskID: e.TaskID, MessageID: e.MessageID, Update: e.Update.Pack(), Delta: e.Delta, Error: storeError(e.Err),
 	}
 	if e.Kind == graph.EventProgress {
 		s.Progress = storeProgress(e.Progress)
@@ -114,7 +114,7 @@ func storeProgress(progress any) json.RawMessage {
 func (s *storedEvent) event(seq int) Event {
 	e := graph.Event{
 		Kind: s.Kind, Seq: seq, Namespace: s.Namespace, Labels: s.Labels, Step: s.Step, Node: s.Node,
-		TaskID: s.TaskID, MessageID: s.MessageID, Update: s.Update, Delta: s.Delta, Err: s.Error.restore(),
+		TaskID: s.TaskID, MessageID: s.MessageID, Delta: s.Delta, Err: s.Error.restore(),
 	}
 	if s.Progress != nil {
 		e.Progress = s.Progress

@@ -32,6 +32,7 @@ func (q *Queue) Stream(ctx context.Context, thread, id string, opts StreamOption
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		r := reader{q: q, thread: thread, id: id, opts: opts, yield: yield}
+		r.updates = graph.Unpacker{Saver: q.saver, Thread: thread}
 		r.opts.After = max(opts.After, 0)
 		if err := r.follow(ctx); err != nil {
 			yield(Event{}, err)
@@ -53,6 +54,7 @@ func (q *Queue) Wait(ctx context.Context, thread, id string) (snap *graph.Snapsh
 type reader struct {
 	q          *Queue
 	thread, id string
+	updates    graph.Unpacker
 	yield      func(Event, error) bool
 
 	// opts.After advances as events are read.
@@ -247,6 +249,11 @@ func (r *reader) send(ctx context.Context, s *storedEvent) error {
 		}
 		e.State = snap
 	}
+	update, err := r.updates.Unpack(ctx, s.Update)
+	if err != nil {
+		return ignore(err, checkpoint.ErrNotFound) // Its checkpoint is pruned or rolled back.
+	}
+	e.Update = update
 	r.done = !r.yield(e, nil)
 	return nil
 }
