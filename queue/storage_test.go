@@ -3,6 +3,7 @@ package queue_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // refusing returns a saver that fails with err the writes that match, for as
@@ -153,5 +155,43 @@ func TestAnAnswerIsWithdrawnDespiteAnOutage(t *testing.T) {
 		s.wait(s.submit(s.yes()), graph.ErrChanged)
 		equal(t, s.state().Status, checkpoint.Paused)
 		equal(t, len(s.state().Interrupts), 1)
+	})
+}
+
+func TestTheEventsOfEditsFollowTheEdits(t *testing.T) {
+	const edits = 300
+	text := state.Value[string]("text")
+	b := graph.New("g", text, order, trail)
+	b.Node("edit", func(_ context.Context, t *graph.Task) error {
+		text.Set(t, text.Get(t)+fmt.Sprintf("%199d\n", t.Step()))
+		if t.Step() < edits {
+			t.Goto("edit")
+		}
+		return nil
+	})
+	b.Edge(graph.Start, "edit")
+	synctest.Test(t, func(t *testing.T) {
+		g, err := b.Compile(graph.Config{Checkpointer: new(checkpoint.Memory)})
+		noError(t, err)
+		s := openFor(t, g, queue.Config{})
+		run := s.submit(request("a"))
+
+		size := 0
+		for rec, err := range s.db.Read(t.Context(), "t", "run-"+run.ID, 0) {
+			noError(t, err)
+			size += len(rec.Data)
+		}
+		if size > edits*1500 {
+			t.Errorf("the events of %d edits of 200 bytes take %d bytes", edits, size)
+		}
+		seen := 0
+		for e, err := range s.Stream(t.Context(), "t", run.ID, queue.StreamOptions{Events: graph.EventUpdate}) {
+			noError(t, err)
+			if e.Kind == graph.EventUpdate {
+				seen++
+				equal(t, len(text.Get(e.Update)), 200*seen)
+			}
+		}
+		equal(t, seen, edits)
 	})
 }

@@ -201,6 +201,6 @@ func (d *driver) audit() {
 	for _, c := range d.calls.Range {
 		payload += c.(*toolCall).size
 	}
-	d.ledger.checkStorage(d.storage, d.requests, payload)
+	d.ledger.checkStorage(d.storage, d.requests+d.plan.flow.subgraphs(), payload)
 	d.ledger.checkDecisions(graph.Archive{Saver: d.storage})
 }

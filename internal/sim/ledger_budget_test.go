@@ -79,6 +79,7 @@ func (l *ledger) admit(id string, jobBudget int64) {
 	if spent := l.spentBySubagent(jobOf(id)); usedUp(graph.Budget{Calls: jobBudget}, spent) {
 		l.violate("%s calls a model, though its subagent has made %d calls of %d", id, spent.Calls, jobBudget)
 	}
+	l.checkDelegated(id)
 	r.admitted = append(r.admitted, id)
 	r.peak = max(r.peak, int64(len(r.admitted))-r.refunded)
 }
@@ -88,7 +89,9 @@ func (l *ledger) refund(id string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.broken {
-		l.run(id).refunded++
+		r := l.run(id)
+		r.refunded++
+		l.unsavedRefunds = append(l.unsavedRefunds, r)
 	}
 }
 

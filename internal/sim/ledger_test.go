@@ -29,9 +29,12 @@ type ledger struct {
 	works   []*work          // in the order that they finished
 	current map[string]*work // by id, the latest that was not rolled back
 	unsaved []*work
-	broken  bool // The storage has failed since the thread was last claimed.
-	breaks  int  // how often it has failed in all
-	entries int  // how often a node or a tool call began
+
+	// unsavedRefunds has the run of each refund since the last write.
+	unsavedRefunds []*run
+	broken         bool // The storage has failed since the thread was last claimed.
+	breaks         int  // how often it has failed in all
+	entries        int  // how often a node or a tool call began
 
 	runs             map[string]*run // by input
 	questions        []*question
@@ -159,6 +162,7 @@ func receiptIn(text string) string { return receiptPattern.FindString(text) }
 func (l *ledger) stored(records []checkpoint.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.unsavedRefunds = nil
 	l.unsaved = slices.DeleteFunc(l.unsaved, func(w *work) bool {
 		saved := slices.ContainsFunc(records, func(r checkpoint.Record) bool {
 			return bytes.Contains(r.Data, []byte(w.receipt))
@@ -177,6 +181,10 @@ func (l *ledger) storageFailed(at site, fault faultKind) {
 	l.counts["fault: "+string(fault)]++
 	l.broken = true
 	l.breaks++
+	for _, r := range l.unsavedRefunds {
+		r.refunded--
+	}
+	l.unsavedRefunds = nil
 	for _, w := range l.unsaved {
 		w.lost = w.lost || w.finished.Equal(time.Now())
 	}

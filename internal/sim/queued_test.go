@@ -176,7 +176,8 @@ func (c *queued) atRest() bool {
 	head, _ := c.storage.Thread(context.Background(), thread) // A missing thread is not paused.
 	return !slices.ContainsFunc(c.pending, func(r *request) bool {
 		run, err := c.queue.Run(context.Background(), thread, idOf(r))
-		behindPause := r.starts && !r.options.Abandon && run.Status == queue.Pending && head.Status == checkpoint.Paused
+		held := run.Waiting != nil && run.Waiting.Reason == queue.ForPause
+		behindPause := held && r.starts && !r.options.Abandon && head.Status == checkpoint.Paused
 		return err == nil && !run.Status.Ended() && !behindPause
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -283,4 +284,19 @@ func (p *plan) works(input string) []string {
 		return p.flow.works(input)
 	}
 	return []string{reportOf(input)}
+}
+
+// subgraphs counts the subgraph nodes of a workflow, which may be nil, and of the
+// workflows in it. Starting one is an act, though no code of the simulator sees it.
+func (f *flowPlan) subgraphs() (count int) {
+	if f == nil {
+		return 0
+	}
+	for _, n := range slices.Concat(f.stages...) {
+		count += n.flow.subgraphs()
+		if n.kind == subgraphNode {
+			count++
+		}
+	}
+	return count
 }
