@@ -71,13 +71,15 @@ func (e *emitter) taskStarted(at *recorder.Checkpoint, index int, node string) {
 }
 
 // taskEnded announces how a task of the checkpoint at, which has the given bases, has ended.
-func (e *emitter) taskEnded(at *recorder.Checkpoint, bases channel.Bases, index int, k *task, schema *channel.Schema) {
+// Holder is the record of its writes.
+func (e *emitter) taskEnded(at *recorder.Checkpoint, bases channel.Bases, holder *recorder.Holder, index int, k *task, schema *channel.Schema) {
 	node := k.outcome.Node.Name
 	if k.status == done && e.wants(EventUpdate) {
 		event := taskEvent(EventUpdate, at, index, node)
 		event.Update, event.MessageID = changesOf(schema, k.outcome.Writes())
 		event.Update.before = address{Log: record.LogOf(e.namespace), Seq: at.Seq, Salt: at.Salt}
 		event.Update.bases = bases
+		event.Update.holder = *holder
 		e.emit(event)
 	}
 	if k.status == paused && e.wants(EventInterrupt) {

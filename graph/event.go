@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -67,10 +68,11 @@ type Changes struct {
 	Removed     map[string][]string // map keys and message ids, by channel
 	Overwritten []string            // channels
 
-	// An event's changes know the checkpoint that their task started from, and
-	// its large items.
+	// An event's changes know the checkpoint that their task started from, its
+	// large items, and the record that holds the changes.
 	before address
 	bases  channel.Bases
+	holder recorder.Holder
 }
 
 // changesOf returns a task's writes as Changes, and the id of the last message

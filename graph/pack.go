@@ -1,10 +1,12 @@
 package graph
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -22,12 +24,22 @@ type storedChanges struct {
 
 	// Base is the checkpoint that the deltas are against, if there are any.
 	Base address `json:"base,omitzero"`
+
+	// Holder is the record, in the log of Base, that has the values left out.
+	Holder uint64 `json:"holder,omitempty"`
 }
 
-// A storedWrite has a value or a delta.
+// A storedWrite has a value, a delta, or the place of its value in the holder.
 type storedWrite struct {
 	channel.Recorded
-	Delta []byte `json:"delta,omitempty"`
+	Delta []byte     `json:"delta,omitempty"`
+	Held  *heldValue `json:"held,omitempty"`
+}
+
+// A heldValue finds a change in a record. Pruning may rewrite that, which the sum shows.
+type heldValue struct {
+	Index int    `json:"index"`
+	Sum   uint32 `json:"sum"`
 }
 
 // An address finds a checkpoint in a thread. The salt tells it from one that has
@@ -41,28 +53,54 @@ type address struct {
 // minPacked is the size from which a delta in an event is worth the loading of its base.
 const minPacked = 1 << 10
 
-// stored returns the JSON form of c, with deltas against bases.
-func (c *Changes) stored(bases channel.Bases) (storedChanges, error) {
+// minHeld is the size from which a value in an event is worth the reading of its holder.
+const minHeld = 512
+
+// stored returns the JSON form of c. If that is packed, it refers to the thread's records.
+func (c *Changes) stored(packed bool) (storedChanges, error) {
 	values, err := c.frozen.Stored()
 	if err != nil {
 		return storedChanges{}, err
 	}
 	stored := storedChanges{Removed: c.Removed, Overwritten: c.Overwritten, Access: map[string]channel.Access{}}
+	var held map[uint32]int
+	if packed {
+		held = largeValues(c.holder.Changes)
+	}
 	for _, change := range values.Changes(nil) {
-		if len(change.Data) >= minPacked {
-			change = bases.Shrink([]channel.Change{change})[0]
-		}
 		w := storedWrite{Recorded: channel.Recorded{Channel: change.Channel, Kind: change.Kind, Verb: change.Verb, Key: change.Key}}
-		if change.Delta {
+		sum := crc32.ChecksumIEEE(change.Data)
+		index, isHeld := held[sum]
+		isHeld = isHeld && bytes.Equal(c.holder.Changes[index].Data, change.Data)
+		if packed && !isHeld && len(change.Data) >= minPacked {
+			change = c.bases.Shrink([]channel.Change{change})[0]
+		}
+		switch {
+		case isHeld:
+			w.Held = &heldValue{Index: index, Sum: sum}
+			stored.Base = c.before
+			stored.Holder = c.holder.Seq
+		case change.Delta:
 			w.Delta = change.Data
 			stored.Base = c.before
-		} else {
+		default:
 			w.Value = change.Data
 		}
 		stored.Writes = append(stored.Writes, w)
 		stored.Access[w.Channel] = change.Access
 	}
 	return stored, nil
+}
+
+// largeValues returns the indexes of the changes that hold a large value whole, by its sum.
+func largeValues(changes []channel.Change) map[uint32]int {
+	indexes := map[uint32]int{}
+	for i, change := range changes {
+		if !change.Delta && len(change.Data) >= minHeld {
+			indexes[crc32.ChecksumIEEE(change.Data)] = i
+		}
+	}
+	return indexes
 }
 
 func (s *storedChanges) writes() []channel.Change {
@@ -95,7 +133,7 @@ func (c *Changes) restore(stored *storedChanges, writes []channel.Change) error 
 
 // MarshalJSON returns a form of the changes that only UnmarshalJSON should read.
 func (c *Changes) MarshalJSON() ([]byte, error) {
-	stored, err := c.stored(channel.Bases{})
+	stored, err := c.stored(false)
 	if err != nil {
 		return nil, err
 	}
@@ -109,15 +147,15 @@ func (c *Changes) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	writes := stored.writes()
-	if channel.HasDelta(writes) {
+	if channel.HasDelta(writes) || stored.Holder != 0 {
 		return errors.New("the changes are packed: decode them as graph.PackedChanges, and use a graph.Unpacker")
 	}
 	return c.restore(&stored, writes)
 }
 
 // PackedChanges are the [Changes] of an event, for keeping beside their thread.
-// Their JSON gives a large item by how it differs from the thread's checkpoint,
-// so its size follows the edit. An [Unpacker] turns them back.
+// Their JSON leaves a large item to the thread's own record of it, or gives how it
+// differs from the thread's checkpoint. An [Unpacker] turns them back.
 type PackedChanges struct {
 	changes *Changes // changes is nil if these have been read from JSON.
 	stored  storedChanges
@@ -136,7 +174,7 @@ func (p *PackedChanges) MarshalJSON() ([]byte, error) {
 	if p.changes == nil {
 		return json.Marshal(p.stored)
 	}
-	stored, err := p.changes.stored(p.changes.bases)
+	stored, err := p.changes.stored(true)
 	if err != nil {
 		return nil, err
 	}
@@ -183,6 +221,11 @@ func (u *Unpacker) Unpack(ctx context.Context, p *PackedChanges) (*Changes, erro
 // expand returns the stored writes with no deltas.
 func (u *Unpacker) expand(ctx context.Context, stored *storedChanges) ([]channel.Change, error) {
 	packed := stored.writes()
+	if stored.Holder != 0 {
+		if err := u.fillHeld(ctx, stored, packed); err != nil {
+			return nil, err
+		}
+	}
 	writes, err := channel.Expand(packed, u.rebuilt)
 	if err != nil { // A delta's checksum shows that the item kept is not its base.
 		base, err := u.load(ctx, stored.Base)
@@ -200,6 +243,29 @@ func (u *Unpacker) expand(ctx context.Context, stored *storedChanges) ([]channel
 		}
 	}
 	return writes, nil
+}
+
+// fillHeld gives the stored writes the values that they left to their holder.
+func (u *Unpacker) fillHeld(ctx context.Context, stored *storedChanges, writes []channel.Change) error {
+	thread, err := Archive{u.Saver}.thread(u.Thread)
+	if err != nil {
+		return err
+	}
+	held, err := thread.Changes(ctx, stored.Base.Log, stored.Holder)
+	if err != nil {
+		return err
+	}
+	for i, w := range stored.Writes {
+		if w.Held == nil {
+			continue
+		}
+		index := w.Held.Index
+		if index < 0 || index >= len(held) || crc32.ChecksumIEEE(held[index].Data) != w.Held.Sum {
+			return fmt.Errorf("record %d: %w", stored.Holder, checkpoint.ErrNotFound)
+		}
+		writes[i].Data = held[index].Data
+	}
+	return nil
 }
 
 func (u *Unpacker) load(ctx context.Context, base address) (channel.Stored, error) {

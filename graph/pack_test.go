@@ -8,6 +8,8 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 func marshal(t *testing.T, v any) []byte {
@@ -59,6 +61,39 @@ func TestPackedUpdatesFollowTheEdits(t *testing.T) {
 					wantUnpacked(t, new(graph.Unpacker), plain[i], plain[i])
 				}
 			})
+		}
+	}
+}
+
+func TestPackedUpdatesLeaveNewItemsToTheRecords(t *testing.T) {
+	p := newPlan(t)
+	for _, name := range []string{"a", "b", "c"} {
+		p.does(name, func(t *graph.Task) {
+			trail.Append(t, "short", name+document[:2000], document[:2000]+name)
+			tally.Add(t, 1)
+			state.Messages.Add(t, model.User(name+document[:2000]))
+		})
+	}
+	p.chain("a")
+	p.fork("a", "b", "c")
+	db := new(checkpoint.Memory)
+	g := p.nested(1).on(db)
+	plain, packed := packedUpdates(t, g, graph.Input{})
+	equal(t, len(packed), 4)
+	u := &graph.Unpacker{Saver: db, Thread: "t"}
+	for i := range packed {
+		atMost(t, "bytes", int64(len(packed[i])), 1500)
+		wantUnpacked(t, u, packed[i], plain[i])
+	}
+	wantError(t, json.Unmarshal(packed[0], new(graph.Changes)), nil, "graph.Unpacker")
+
+	noError(t, archiveOf(g).Prune(t.Context(), "t", 1))
+	for i := range packed {
+		c, err := unpack(t, u, packed[i])
+		if err == nil {
+			equal(t, marshal(t, c), plain[i])
+		} else {
+			wantError(t, err, checkpoint.ErrNotFound)
 		}
 	}
 }

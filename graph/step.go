@@ -71,14 +71,18 @@ func (r *run) merge(d *planner.Draft) (err error) {
 // commitStep stores a merged step, announces it, and readies the next.
 func (r *run) commitStep(d *planner.Draft, last int) error {
 	// The commit holds the outcome of a lone task, unless that has decisions to close.
+	var holder recorder.Holder
 	if last != none && (len(r.tasks) > 1 || r.tasks[last].memo.hasQuestions()) {
-		r.save(last)
+		holder = r.save(last)
 	}
 	before, bases := r.log.Head, r.log.Bases
 	r.commit(d, record.Step)
+	if holder.Seq == 0 {
+		holder = r.log.HeadHolder
+	}
 	err := r.session.thread.Sync()
 	if err == nil && last != none {
-		r.events.taskEnded(&before, bases, last, &r.tasks[last], r.plan.Scope.Schema)
+		r.events.taskEnded(&before, bases, &holder, last, &r.tasks[last], r.plan.Scope.Schema)
 	}
 	r.beginStep()
 	if err == nil {
@@ -120,16 +124,16 @@ func (r *run) atBreakpoint(d *planner.Draft, source record.Source) bool {
 
 // report saves how a task has ended, and then announces it.
 func (r *run) report(i int) {
-	r.save(i)
+	holder := r.save(i)
 	if r.session.thread.Sync() == nil {
-		r.events.taskEnded(&r.log.Head, r.log.Bases, i, &r.tasks[i], r.plan.Scope.Schema)
+		r.events.taskEnded(&r.log.Head, r.log.Bases, &holder, i, &r.tasks[i], r.plan.Scope.Schema)
 	}
 }
 
 // save queues the record of how a task has ended.
-func (r *run) save(i int) {
+func (r *run) save(i int) recorder.Holder {
 	if !r.session.thread.Saved() {
-		return
+		return recorder.Holder{}
 	}
 	k := &r.tasks[i]
 	end := recorder.TaskEnd{Status: storedStatuses[k.status], Err: k.err, Outcome: k.result()}
@@ -142,7 +146,7 @@ func (r *run) save(i int) {
 			end.Answered = k.memo.answersGiven(k.memo.lastEnded)
 		}
 	}
-	r.log.SaveTask(i, &end)
+	return r.log.SaveTask(i, &end)
 }
 
 // whyUnfinished returns the error of a step that has not committed.

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
 // A Thread reads a thread's logs. It is safe for concurrent use.
@@ -190,6 +191,25 @@ func (t *Thread) Run(ctx context.Context, id uint64) ([]byte, error) {
 		case r.Seq < id: // This and the rest are from before the run began.
 			return nil, nil
 		}
+	}
+	return nil, nil
+}
+
+// Changes returns those in one commit or task record, as they are stored. There
+// are none if the record is gone.
+func (t *Thread) Changes(ctx context.Context, log string, seq uint64) ([]channel.Change, error) {
+	for stored, err := range t.Saver.Read(ctx, t.ID, log, seq) {
+		if err != nil || stored.Seq != seq {
+			return nil, err
+		}
+		rec, err := Decode(stored)
+		switch rec := rec.(type) {
+		case *Commit:
+			return rec.Changes, err
+		case *Task:
+			return rec.Writes, err
+		}
+		return nil, err
 	}
 	return nil, nil
 }

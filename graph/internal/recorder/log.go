@@ -35,6 +35,9 @@ type Log struct {
 	// Head is the newest checkpoint. Its Step is -1 until there is one.
 	Head Checkpoint
 
+	// HeadHolder is the record of Head, if this log wrote it with only its changes.
+	HeadHolder Holder
+
 	// Bases has what the next deltas are made against: the head's large items or,
 	// until a child's first commit, those of its parent's head.
 	Bases channel.Bases
@@ -173,6 +176,10 @@ func (l *Log) add(c *record.Commit, tasks int, beginsRun bool) {
 	seq, cost := l.thread.addCommit(l.name, c, tasks)
 	c.Seq = seq
 	l.Head = CheckpointOf(c)
+	l.HeadHolder = Holder{}
+	if !c.Full {
+		l.HeadHolder = Holder{Seq: seq, Changes: c.Changes}
+	}
 	l.size.noteCommit(cost, c.Full)
 	l.outcomes = slices.Grow(l.outcomes[:0], tasks)[:tasks]
 	clear(l.outcomes)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
@@ -29,10 +30,16 @@ type TaskEnd struct {
 	Answered []string
 }
 
+// A Holder is a record that holds a task's writes.
+type Holder struct {
+	Seq     uint64
+	Changes []channel.Change
+}
+
 // SaveTask queues how a task has ended, and what that means for its decisions.
-func (l *Log) SaveTask(index int, end *TaskEnd) {
+func (l *Log) SaveTask(index int, end *TaskEnd) Holder {
 	if !l.thread.Saved() {
-		return
+		return Holder{}
 	}
 	rec := &record.Task{At: l.Head.Seq, Index: index, Status: end.Status, Open: end.Open, Notes: end.Asked}
 	if end.Status == record.Failed {
@@ -60,6 +67,7 @@ func (l *Log) SaveTask(index int, end *TaskEnd) {
 		seq = 0
 	}
 	l.outcomes[index] = seq
+	return Holder{Seq: seq, Changes: rec.Writes}
 }
 
 // SaveNote queues a note of a task that is running.
