@@ -1,6 +1,7 @@
 package graph_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -159,4 +160,12 @@ func TestKeptStateAgreesWithTheSaver(t *testing.T) {
 			equal(t, contents(stateOf(t, graphs[random.IntN(2)])), contents(snap))
 		}
 	})
+}
+
+func TestAnySnapshotCanBeReadAsJSON(t *testing.T) {
+	g := replying(t).saved()
+	snap := invoke(t, g, graph.With(trail.Of("a")))
+	equal(t, state.List[json.RawMessage]("trail").Get(snap), []json.RawMessage{[]byte(`"a"`)})
+	equal(t, len(state.Value[json.RawMessage]("level").Get(snap)), 0)
+	noError(t, snap.Err())
 }

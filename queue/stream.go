@@ -310,9 +310,17 @@ func (r *reader) finalInterrupts(ctx context.Context, last *storedEvent, snap *g
 // finalState prefers the thread's newest state, since only that shows a step
 // that is part-way.
 func (r *reader) finalState(ctx context.Context, e *entry) (*graph.Snapshot, error) {
-	load := r.q.archive().State
-	if g, found := r.q.config.Graphs[e.Graph]; found && e.Outcome == Paused {
-		load = g.State // The graph can also apply that step's reducers.
+	g := r.q.config.Graphs[e.Graph]
+	load := func(ctx context.Context, at graph.Options) (*graph.Snapshot, error) {
+		// The graph may have the state already, and can apply that step's reducers.
+		// The archive also reads a state that the graph can no longer decode.
+		if g != nil {
+			snap, err := g.State(ctx, at)
+			if err == nil || errors.Is(err, checkpoint.ErrUnavailable) {
+				return snap, err
+			}
+		}
+		return r.q.archive().State(ctx, at)
 	}
 	snap, err := load(ctx, graph.Options{Thread: r.thread})
 	if err == nil && snap.Checkpoint != e.Checkpoint {

@@ -205,6 +205,16 @@ func TestQueuedAnswerDoesNotStoreTheOtherQuestions(t *testing.T) {
 	})
 }
 
+func TestLateWaitDoesNotLoadTheThread(t *testing.T) {
+	metered(t, func(t *testing.T, s *site, m *meter) {
+		for range 200 {
+			s.invoke("agent", "t", agent.Ask("hello"))
+		}
+		run := s.start(say("last"))
+		m.wantReads(t, "joining a run that has ended", 20, func() { contains(t, s.ok("GET "+run+"/join", "").text(), "You said last") })
+	})
+}
+
 // refunding pauses the thread "t" in n subagents, and returns their interrupts.
 func (s *site) refunding(n int) []graph.Interrupt {
 	request := "refund"

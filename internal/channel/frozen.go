@@ -1,7 +1,9 @@
 package channel
 
 import (
+	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 )
@@ -61,6 +63,8 @@ func (f *Frozen) read(d *Def) any {
 		err = errNoConstructor
 	case f.schema != nil && undeclared == nil:
 		cur, err = d.Copy(f.values[slot])
+	case f.wantsJSON(d):
+		cur, err = f.asJSON(d)
 	case f.rest()[d.Name] == nil:
 		err = undeclared
 	default:
@@ -72,6 +76,28 @@ func (f *Frozen) read(d *Def) any {
 	}
 	f.decoded[d] = cur
 	return cur
+}
+
+// wantsJSON reports whether d reads a declared channel's items as raw JSON, which
+// it could do if the graph were unknown.
+func (f *Frozen) wantsJSON(d *Def) bool {
+	if f.schema == nil || d.Type != reflect.TypeFor[json.RawMessage]() {
+		return false
+	}
+	slot, declared := f.schema.slots[d.Name]
+	return declared && f.schema.Defs[slot].Kind == d.Kind
+}
+
+func (f *Frozen) asJSON(d *Def) (any, error) {
+	slot := f.schema.slots[d.Name]
+	if f.values[slot] == nil {
+		return nil, nil
+	}
+	changes, err := f.schema.Defs[slot].Changes(nil, f.values[slot])
+	if err != nil {
+		return nil, err
+	}
+	return d.build(changes)
 }
 
 // rest returns the channels that are in stored form. The caller holds mu.
