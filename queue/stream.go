@@ -310,21 +310,24 @@ func (r *reader) finalInterrupts(ctx context.Context, last *storedEvent, snap *g
 // finalState prefers the thread's newest state, since only that shows a step
 // that is part-way.
 func (r *reader) finalState(ctx context.Context, e *entry) (*graph.Snapshot, error) {
-	g := r.q.config.Graphs[e.Graph]
-	load := func(ctx context.Context, at graph.Options) (*graph.Snapshot, error) {
-		// The graph may have the state already, and can apply that step's reducers.
-		// The archive also reads a state that the graph can no longer decode.
-		if g != nil {
-			snap, err := g.State(ctx, at)
-			if err == nil || errors.Is(err, checkpoint.ErrUnavailable) {
-				return snap, err
-			}
-		}
-		return r.q.archive().State(ctx, at)
-	}
-	snap, err := load(ctx, graph.Options{Thread: r.thread})
+	at := graph.Options{Thread: r.thread}
+	snap, err := r.state(ctx, e, at)
 	if err == nil && snap.Checkpoint != e.Checkpoint {
-		return load(ctx, graph.Options{Thread: r.thread, Checkpoint: e.Checkpoint})
+		at.Checkpoint = e.Checkpoint
+		return r.state(ctx, e, at)
 	}
 	return snap, err
+}
+
+// state asks the run's graph if it can. That may have the state at hand, and can
+// apply the reducers of a step that is part-way. The archive also reads a state that
+// the graph can no longer decode.
+func (r *reader) state(ctx context.Context, e *entry, at graph.Options) (*graph.Snapshot, error) {
+	if g, found := r.q.config.Graphs[e.Graph]; found {
+		snap, err := g.State(ctx, at)
+		if err == nil || errors.Is(err, checkpoint.ErrUnavailable) {
+			return snap, err
+		}
+	}
+	return r.q.archive().State(ctx, at)
 }

@@ -1,9 +1,12 @@
 package queue_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 func describe(e graph.Event) string {
@@ -152,5 +156,48 @@ func TestPruneKeepsAWaitingRun(t *testing.T) {
 		s = openShop(t, s.db, queue.Config{})
 		wantTrail(t, s.wait(waiting, nil), "in first:a second:a in first:b second:b")
 		equal(t, len(s.events(done, queue.StreamOptions{Events: graph.EventValues})), 2) // the one kept, and the end
+	})
+}
+
+// reading is a saver that counts the bytes read from it.
+type reading struct {
+	*checkpoint.Memory
+	bytes atomic.Int64
+}
+
+func (r *reading) Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
+	return func(yield func(checkpoint.Record, error) bool) {
+		for rec, err := range r.Memory.Read(ctx, thread, log, upTo) {
+			r.bytes.Add(int64(len(rec.Data)))
+			if !yield(rec, err) {
+				return
+			}
+		}
+	}
+}
+
+func TestARunOnALongThreadDoesNotReadItAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := &reading{Memory: new(checkpoint.Memory)}
+		s := openShop(t, db, queue.Config{})
+		for i := range 100 {
+			s.submit(request(strings.Repeat(fmt.Sprint(i), 500)))
+		}
+		s.submit(request("short"))
+		db.bytes.Store(0)
+		snap := s.wait(s.submit(request("short")), nil) // The run has ended before anyone waits.
+		equal(t, len(trail.Get(snap)), 3*102)
+		if n := db.bytes.Load(); n > 5000 {
+			t.Fatalf("it read %d bytes of a thread of 300 KB", n)
+		}
+	})
+}
+
+func TestAResultOutlivesAChangeToItsChannels(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		run := s.submit(request("a"))
+		s.kill()
+		changed := oneNode(t, graph.Config{Checkpointer: s.db}, func(context.Context, *graph.Task) error { return nil }, state.Value[int]("order"))
+		wantTrail(t, openFor(t, changed, queue.Config{}).wait(run, nil), "in first:a second:a")
 	})
 }
