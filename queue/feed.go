@@ -31,8 +31,8 @@ type feed struct {
 	saved   int
 	unsaved []storedEvent
 
-	// While hiding is set, new events tell of a write that has yet to be stored.
-	// They are the last of unsaved, and hidden counts them.
+	// While hiding is set, the next result may tell of a write that has yet to be
+	// stored. It and what follows are the last of unsaved, and hidden counts them.
 	hiding bool
 	hidden int
 
@@ -46,6 +46,9 @@ type feed struct {
 	// a reader takes it.
 	end *Event
 }
+
+// resultEvents are the kinds that tell of something saved.
+const resultEvents = graph.EventUpdate | graph.EventTaskEnd | graph.EventValues
 
 type runKey struct{ thread, id string }
 
@@ -72,7 +75,7 @@ func (f *feed) add(e storedEvent) {
 		return
 	}
 	f.unsaved = append(f.unsaved, e)
-	if f.hiding {
+	if f.hidden > 0 || f.hiding && e.Kind&resultEvents != 0 {
 		f.hidden++
 		return
 	}
@@ -129,7 +132,7 @@ func (f *feed) after(seq int) (events []storedEvent, changed <-chan struct{}, ok
 	return events[min(seq-f.saved, len(events)):], f.nextChange(), true
 }
 
-// hide keeps further events from readers, and from flushes.
+// hide keeps further results from readers, and from flushes.
 func (f *feed) hide() {
 	f.mu.Lock()
 	defer f.mu.Unlock()

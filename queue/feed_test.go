@@ -127,3 +127,28 @@ func TestAReaderMissesNothingAfterEventsAreLost(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLastTokenWaitsForNoWriteAndItsResultDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var down atomic.Bool
+		db, lines := steady(), make(chan int, 1)
+		db.fault = func(int, checkpoint.Batch) (bool, bool) { return down.Load(), false }
+		s := openFor(t, talker(t, db, lines), queue.Config{})
+		run := s.submit(request("a"))
+		down.Store(true)
+		lines <- 1
+		close(lines)
+
+		var seen graph.EventKind
+		reading, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		for e, err := range s.Stream(reading, run.Thread, run.ID, queue.StreamOptions{After: 1}) {
+			if err == nil {
+				seen |= e.Kind
+			}
+		}
+		equal(t, seen, graph.EventTaskStart|graph.EventProgress)
+		down.Store(false)
+		s.wait(run, nil)
+	})
+}
