@@ -66,6 +66,10 @@ type settings struct {
 	// Submit makes it submit this prompt to the thread "t" instead of working,
 	// and die as it is about to tell Temporal.
 	Submit string
+
+	// OnlySweep keeps it from working, and has it report each thread that it
+	// revives to the ledger.
+	OnlySweep bool
 }
 
 func (s settings) main() error {
@@ -83,6 +87,11 @@ func (s settings) main() error {
 	if s.Submit != "" {
 		_, err := c.Submit(ctx, queue.Request{Graph: "shop", ID: "r", Input: agent.Ask(s.Submit), Options: graph.Options{Thread: "t"}})
 		return err
+	}
+	if s.OnlySweep {
+		fmt.Fprintln(os.Stderr, "joined")
+		<-ctx.Done()
+		return nil
 	}
 	return c.Work(ctx)
 }
@@ -110,6 +119,9 @@ func (s settings) join(ctx context.Context, logger *slog.Logger) (n node, leave 
 	if s.Submit != "" {
 		n.temporal = doomed{n.temporal}
 	}
+	if s.OnlySweep {
+		n.temporal = reported{n.temporal, s}
+	}
 	n.Cluster, err = cluster.New(ctx, cluster.Config{
 		Graphs: map[string]*graph.Graph{"shop": g}, Temporal: n.temporal, Logger: logger,
 		Concurrency: s.Concurrency, Timeout: s.Timeout, DrainTimeout: s.DrainTimeout, Sweep: s.Sweep,
@@ -131,6 +143,19 @@ func (doomed) SignalWithStartWorkflow(context.Context, string, string, any, clie
 
 func (doomed) ExecuteWorkflow(context.Context, client.StartWorkflowOptions, any, ...any) (client.WorkflowRun, error) {
 	return nil, errors.ErrUnsupported
+}
+
+// reported is a client that tells the ledger before it revives a thread.
+type reported struct {
+	client.Client
+	by settings
+}
+
+func (r reported) ExecuteWorkflow(ctx context.Context, opts client.StartWorkflowOptions, workflow any, args ...any) (client.WorkflowRun, error) {
+	if err := r.by.report(ctx, "revive"); err != nil {
+		return nil, err
+	}
+	return r.Client.ExecuteWorkflow(ctx, opts, workflow, args...)
 }
 
 var (

@@ -6,7 +6,8 @@ import (
 )
 
 // alarms holds a timer for each thread with a run that is due soon. They only
-// make runs punctual: due times are stored, and each sweep sets the alarms again.
+// make runs punctual: due times are stored, and each sweep sets the alarms again,
+// in the process that makes it.
 type alarms struct {
 	mu     sync.Mutex
 	timers map[string]*time.Timer

@@ -4,6 +4,10 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
 // A backlog says whether the queue is full. Counting the open runs can cost as
@@ -15,8 +19,12 @@ type backlog struct {
 	// may not include yet.
 	submitting int
 
-	// held is how many of the open runs waited for a pause at the last sweep.
-	held int
+	// held is how many of the open runs waited for a pause at the time heldAt.
+	held   int
+	heldAt time.Time
+
+	// counting lets one caller at a time count those.
+	counting *semaphore.Weighted
 
 	// atMost is the saver's count at the time counted, plus every run that this
 	// process has submitted since.
@@ -51,11 +59,42 @@ func (q *Queue) beginSubmit(ctx context.Context) (full bool, err error) {
 		return false, err
 	}
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	newcomers := max(b.atMost-before, b.submitting-others-1, 0)
 	b.atMost = open + others + 1 + newcomers
 	b.counted = time.Now()
-	return open-b.held+others >= q.config.Limit, nil
+	b.mu.Unlock()
+	if open+others < q.config.Limit {
+		return false, nil
+	}
+
+	held, err := q.heldRuns(ctx)
+	return open-held+others >= q.config.Limit, err
+}
+
+// heldRuns returns how many open runs wait for a pause. A sweep counts them, but
+// may be another queue's, so this counts them again if the count is older than that.
+func (q *Queue) heldRuns(ctx context.Context) (int, error) {
+	b := &q.backlog
+	if err := b.counting.Acquire(ctx, 1); err != nil {
+		return 0, err
+	}
+	defer b.counting.Release(1)
+	held, at := b.lastHeld()
+	if time.Since(at) <= q.config.Sweep {
+		return held, nil
+	}
+
+	held = 0
+	for e, err := range q.entries(ctx, checkpoint.RunQuery{Stage: checkpoint.Open}) {
+		if err != nil && !damaged(err) {
+			return 0, err
+		}
+		if err == nil && e.waitsFor(ForPause) {
+			held++
+		}
+	}
+	b.setHeld(held)
+	return held, nil
 }
 
 func (q *Queue) endSubmit() {
@@ -68,4 +107,11 @@ func (b *backlog) setHeld(n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.held = n
+	b.heldAt = time.Now()
+}
+
+func (b *backlog) lastHeld() (n int, at time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.held, b.heldAt
 }

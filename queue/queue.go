@@ -20,6 +20,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
@@ -40,7 +42,7 @@ type Config struct {
 
 	// Limit is how many runs may be queued or executing before Submit fails
 	// with [ErrFull]. The default is 10,000. One thread may have 256. Input that
-	// waits for a pause stops counting toward the former at the next sweep.
+	// waits for a pause stops counting toward the former within one Sweep.
 	Limit int
 
 	// Retention is how long a run's events are kept after it ends. The default
@@ -49,6 +51,8 @@ type Config struct {
 
 	// Sweep is how often the queue expires events, and looks for runs that a
 	// crash has left with no one to execute them. The default is 15 seconds.
+	// Queues that have an Executor, and the same storage, Sweep and Retention,
+	// share the work: each time, one of them sweeps for all.
 	Sweep time.Duration
 
 	// Tracer is given to every run that this process executes.
@@ -66,8 +70,8 @@ type Executor interface {
 	// been cancelled. A call of Execute must begin after it.
 	Wake(ctx context.Context, thread string) error
 
-	// Revive is called at each sweep for each thread with a run to execute.
-	// It need do nothing if the thread is being worked on.
+	// Revive is called for each thread with a run to execute, by whichever
+	// queue makes a sweep. It need do nothing if the thread is being worked on.
 	Revive(ctx context.Context, thread string) error
 }
 
@@ -108,6 +112,7 @@ func New(c Config) (*Queue, error) {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	q := &Queue{config: c, saver: saver}
+	q.backlog.counting = semaphore.NewWeighted(1)
 	q.drain, q.beginDrain = context.WithCancel(context.Background())
 	q.life, q.endLife = context.WithCancel(context.Background())
 	if c.Executor == nil {
