@@ -80,6 +80,9 @@ func (e *emitter) taskEnded(at *recorder.Checkpoint, bases channel.Bases, holder
 		event.Update.before = address{Log: record.LogOf(e.namespace), Seq: at.Seq, Salt: at.Salt}
 		event.Update.bases = bases
 		event.Update.holder = *holder
+		if holder.Seq != 0 {
+			event.Update.encoded = plainWrites(schema, k.outcome.Writes())
+		}
 		e.emit(event)
 	}
 	if k.status == paused && e.wants(EventInterrupt) {

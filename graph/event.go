@@ -73,6 +73,9 @@ type Changes struct {
 	before address
 	bases  channel.Bases
 	holder recorder.Holder
+
+	// encoded has the writes as a saved run encoded them, if it did and all are plain.
+	encoded []channel.Change
 }
 
 // changesOf returns a task's writes as Changes, and the id of the last message

@@ -58,7 +58,7 @@ const minHeld = 512
 
 // stored returns the JSON form of c. If that is packed, it refers to the thread's records.
 func (c *Changes) stored(packed bool) (storedChanges, error) {
-	values, err := c.frozen.Stored()
+	values, err := c.storedValues()
 	if err != nil {
 		return storedChanges{}, err
 	}
@@ -90,6 +90,26 @@ func (c *Changes) stored(packed bool) (storedChanges, error) {
 		stored.Access[w.Channel] = change.Access
 	}
 	return stored, nil
+}
+
+// storedValues returns what the task wrote, in stored form.
+func (c *Changes) storedValues() (channel.Stored, error) {
+	if c.encoded == nil {
+		return c.frozen.Stored()
+	}
+	values := channel.Stored{}
+	return values, applyStored(values, c.encoded)
+}
+
+// plainWrites returns sealed writes in stored form, if each only sets or puts an
+// item. They then need not be encoded again.
+func plainWrites(schema *channel.Schema, ops []channel.Op) []channel.Change {
+	for i := range ops {
+		if ops[i].Verb != channel.Set && ops[i].Verb != channel.Put {
+			return nil
+		}
+	}
+	return schema.Changes(ops)
 }
 
 // largeValues returns the indexes of the changes that hold a large value whole, by its sum.

@@ -58,8 +58,8 @@ type storedInterrupt struct {
 	Schema    json.RawMessage `json:"schema,omitempty"`
 }
 
-func storeEvent(e *graph.Event, attempt int) storedEvent {
-	s := storedEvent{
+func storeEvent(e *graph.Event, attempt int) *storedEvent {
+	s := &storedEvent{
 		Kind: e.Kind, Attempt: attempt, Namespace: e.Namespace, Labels: e.Labels, Step: e.Step, Node: e.Node,
 		TaskID: e.TaskID, MessageID: e.MessageID, Update: e.Update.Pack(), Delta: e.Delta, Error: storeError(e.Err),
 	}
@@ -136,7 +136,7 @@ type eventBatch struct {
 }
 
 // encodeEvents returns as many batches as the events need.
-func encodeEvents(events []storedEvent) ([]eventBatch, error) {
+func encodeEvents(events []*storedEvent) ([]eventBatch, error) {
 	var batches []eventBatch
 	for chunk := range slices.Chunk(events, maxBatch) {
 		b := eventBatch{count: len(chunk)}

@@ -29,7 +29,7 @@ type feed struct {
 
 	// saved counts the events in the run's log, and unsaved has those that follow.
 	saved   int
-	unsaved []storedEvent
+	unsaved []*storedEvent
 
 	// While hiding is set, the next result may tell of a write that has yet to be
 	// stored. It and what follows are the last of unsaved, and hidden counts them.
@@ -62,7 +62,7 @@ func newFeed(e *entry) *feed {
 }
 
 // add appends an event. It waits while the storage is too far behind.
-func (f *feed) add(e storedEvent) {
+func (f *feed) add(e *storedEvent) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for len(f.unsaved) >= maxUnsaved && !f.lost {
@@ -109,7 +109,7 @@ func (f *feed) signal() {
 }
 
 // visible returns the unsaved events that readers may have. The caller holds mu.
-func (f *feed) visible() []storedEvent {
+func (f *feed) visible() []*storedEvent {
 	return slices.Clip(f.unsaved[:len(f.unsaved)-f.hidden])
 }
 
@@ -122,7 +122,7 @@ func (f *feed) shown() int {
 
 // after returns the events that follow the given one, and a channel that is closed
 // when there may be more. It reports false if the next is only in the storage.
-func (f *feed) after(seq int) (events []storedEvent, changed <-chan struct{}, ok bool) {
+func (f *feed) after(seq int) (events []*storedEvent, changed <-chan struct{}, ok bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if seq < f.saved {
@@ -170,7 +170,7 @@ func (f *feed) dropFinal() {
 }
 
 // toFlush returns the events that a flush may store, and the count of those before.
-func (f *feed) toFlush() (events []storedEvent, saved int) {
+func (f *feed) toFlush() (events []*storedEvent, saved int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.lost {
@@ -180,7 +180,7 @@ func (f *feed) toFlush() (events []storedEvent, saved int) {
 }
 
 // all returns the unsaved events, with the hidden ones.
-func (f *feed) all() []storedEvent {
+func (f *feed) all() []*storedEvent {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.Clip(f.unsaved)
@@ -202,7 +202,7 @@ func (f *feed) flushed(n int) {
 func (f *feed) blank() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.unsaved = make([]storedEvent, len(f.unsaved))
+	f.unsaved = slices.Repeat([]*storedEvent{{}}, len(f.unsaved))
 }
 
 // lose drops all further events, so that a graph which is stopping never waits.

@@ -134,7 +134,7 @@ func (x *attempt) lastEvents(end *graph.Event) (events lastEvents, err error) {
 	if len(unsaved) == 0 && end.State == nil {
 		return events, nil
 	}
-	events.last, err = encodeEvents([]storedEvent{storeEvent(end, x.run.Attempt)})
+	events.last, err = encodeEvents([]*storedEvent{storeEvent(end, x.run.Attempt)})
 	return events, err
 }
 

@@ -151,9 +151,9 @@ func (r *reader) followFeed(ctx context.Context, f *feed) error {
 }
 
 // sendAll yields the events that follow opts.After.
-func (r *reader) sendAll(ctx context.Context, events []storedEvent) error {
+func (r *reader) sendAll(ctx context.Context, events []*storedEvent) error {
 	for i := 0; i < len(events) && !r.done; i++ {
-		if err := r.send(ctx, &events[i]); err != nil {
+		if err := r.send(ctx, events[i]); err != nil {
 			return err
 		}
 		r.opts.After++
@@ -202,16 +202,19 @@ func (r *reader) catchUp(ctx context.Context) error {
 }
 
 // read returns the next few events after the given one, which must not be the last.
-func (r *reader) read(ctx context.Context, e *entry, after int) ([]storedEvent, error) {
-	var batches [][]storedEvent // The newest comes first.
+func (r *reader) read(ctx context.Context, e *entry, after int) ([]*storedEvent, error) {
+	var batches [][]*storedEvent // The newest comes first.
 	upTo := min(after+maxBatch, e.Events) + 1
 	for rec, err := range r.q.saver.Read(ctx, r.thread, e.log(), uint64(upTo)) {
 		if err != nil {
 			return nil, err
 		}
-		var batch []storedEvent
+		var batch []*storedEvent
 		if err := json.Unmarshal(rec.Data, &batch); err != nil {
 			return nil, e.wrap(fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err))
+		}
+		if slices.Contains(batch, nil) {
+			return nil, e.wrap(fmt.Errorf("%w: an event is null", checkpoint.ErrCorrupt))
 		}
 		before := int(rec.Seq) - 1 - len(batch)
 		skip := min(max(after-before, 0), len(batch))
@@ -260,7 +263,7 @@ func (r *reader) send(ctx context.Context, s *storedEvent) error {
 
 // end returns the last event of a run that has ended.
 func (r *reader) end(ctx context.Context, e *entry) (Event, error) {
-	last, seq := storedEvent{Kind: graph.EventEnd, Attempt: e.Attempt}, e.Events+1
+	last, seq := &storedEvent{Kind: graph.EventEnd, Attempt: e.Attempt}, e.Events+1
 	if e.Events > 0 {
 		events, err := r.read(ctx, e, e.Events-1)
 		if err != nil {
@@ -285,7 +288,7 @@ func (r *reader) end(ctx context.Context, e *entry) (Event, error) {
 		snap.Usage = last.Usage
 		snap.ThreadUsage = last.ThreadUsage
 		snap.ModelUsage = last.ModelUsage
-		snap.Interrupts, err = r.finalInterrupts(ctx, &last, snap)
+		snap.Interrupts, err = r.finalInterrupts(ctx, last, snap)
 	}
 	end.State = snap
 	return end, ignore(err, checkpoint.ErrNotFound)

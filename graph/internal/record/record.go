@@ -4,7 +4,8 @@
 package record
 
 import (
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
@@ -129,7 +130,12 @@ type Task struct {
 }
 
 // TaskID returns the id of a commit's task.
-func TaskID(salt uint64, index int) string { return fmt.Sprintf("%016x%08x", salt, index) }
+func TaskID(salt uint64, index int) string {
+	var id [12]byte
+	binary.BigEndian.PutUint64(id[:], salt)
+	binary.BigEndian.PutUint32(id[8:], uint32(index))
+	return hex.EncodeToString(id[:])
+}
 
 // Status says how a task stands.
 type Status uint8
