@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -13,7 +14,7 @@ import (
 // a live attempt do not wait for that.
 const (
 	linger     = 15 * time.Millisecond
-	liveLinger = 500 * time.Millisecond
+	liveLinger = 450 * time.Millisecond
 )
 
 // checkDelay is how long a change to the thread waits for others to share the look
@@ -82,7 +83,7 @@ var errGoexit = errors.New("runtime.Goexit was called outside any node")
 
 func (x *attempt) linger() time.Duration {
 	if x.run.Live {
-		return liveLinger
+		return liveLinger + rand.N(liveLinger) // Runs that start together then do not flush together.
 	}
 	return linger
 }
