@@ -14,6 +14,10 @@ type seq[T any] struct {
 	used  *atomic.Int64 // used counts the cells of the array that some version has taken.
 }
 
+// shortList is the room that a list gets with its second item. It spares a short
+// conversation three copies.
+const shortList = 16
+
 // push returns s with v at its end.
 func (s seq[T]) push(v *T) seq[T] {
 	n := int64(len(s.items))
@@ -21,7 +25,11 @@ func (s seq[T]) push(v *T) seq[T] {
 	if tookCell {
 		return seq[T]{append(s.items, *v), s.used}
 	}
-	return own(append(slices.Clip(s.items), *v))
+	items := slices.Clip(s.items)
+	if len(items) > 0 && len(items) < shortList {
+		items = slices.Grow(items, shortList-len(items))
+	}
+	return own(append(items, *v))
 }
 
 // own makes a seq of an array that nothing else refers to.
