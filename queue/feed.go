@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/watch"
@@ -16,7 +17,8 @@ const maxUnsaved = 2 * maxBatch
 // A feed holds an attempt's events until they are stored, and shows them to
 // readers in this process meanwhile. Tokens thus wait for no disk.
 type feed struct {
-	key runKey
+	key     runKey
+	created time.Time // created is the run's.
 
 	// grew receives when there is a first unsaved event, or a whole batch of them.
 	grew chan struct{}
@@ -54,10 +56,11 @@ type runKey struct{ thread, id string }
 
 func newFeed(e *entry) *feed {
 	return &feed{
-		key:    runKey{e.stored.Thread, e.stored.ID},
-		grew:   make(chan struct{}, 1),
-		closed: make(chan struct{}),
-		saved:  e.Events,
+		key:     runKey{e.stored.Thread, e.stored.ID},
+		created: e.Created,
+		grew:    make(chan struct{}, 1),
+		closed:  make(chan struct{}),
+		saved:   e.Events,
 	}
 }
 

@@ -57,6 +57,9 @@ type reader struct {
 	updates    graph.Unpacker
 	yield      func(Event, error) bool
 
+	// created tells the run from a later one with its id. It is zero until the run is found.
+	created time.Time
+
 	// opts.After advances as events are read.
 	opts StreamOptions
 
@@ -117,6 +120,9 @@ func (r *reader) follow(ctx context.Context) error {
 // followFeed yields an attempt's events as they come. It returns when the attempt
 // is over, or the reader has fallen behind what the feed holds.
 func (r *reader) followFeed(ctx context.Context, f *feed) error {
+	if err := r.identify(f.created); err != nil {
+		return err
+	}
 	for over := false; !r.done; {
 		var changed <-chan struct{}
 		if r.opts.Events != graph.EventEnd {
@@ -171,9 +177,31 @@ func (r *reader) checkPause(ctx context.Context) {
 	}
 }
 
+// identify fails unless the run that was created at the given time is the one that
+// the reader began with.
+func (r *reader) identify(created time.Time) error {
+	if r.created.IsZero() {
+		r.created = created
+	}
+	if !r.created.Equal(created) {
+		return fmt.Errorf("thread %q: run %q was removed, and another has its id: %w", r.thread, r.id, checkpoint.ErrNotFound)
+	}
+	return nil
+}
+
+// entry reads the run. After a read of the thread, that also shows that the thread
+// is still the run's, and not a new one whose checkpoints have the same numbers.
+func (r *reader) entry(ctx context.Context) (*entry, error) {
+	e, err := r.q.entry(ctx, r.thread, r.id)
+	if err != nil {
+		return nil, err
+	}
+	return e, r.identify(e.Created)
+}
+
 // catchUp yields what is stored so far.
 func (r *reader) catchUp(ctx context.Context) error {
-	e, err := r.q.entry(ctx, r.thread, r.id)
+	e, err := r.entry(ctx)
 	if err != nil {
 		return err
 	}
@@ -186,6 +214,9 @@ func (r *reader) catchUp(ctx context.Context) error {
 		if len(events) == 0 {
 			break // They have expired.
 		}
+		if _, err := r.entry(ctx); err != nil {
+			return err
+		}
 		if err := r.sendAll(ctx, events); err != nil {
 			return err
 		}
@@ -194,11 +225,15 @@ func (r *reader) catchUp(ctx context.Context) error {
 		return nil
 	}
 	end, err := r.end(ctx, e)
-	if err == nil {
-		r.yield(end, end.Err)
-		r.done = true
+	if err != nil {
+		return err
 	}
-	return err
+	if _, err := r.entry(ctx); err != nil {
+		return err
+	}
+	r.yield(end, end.Err)
+	r.done = true
+	return nil
 }
 
 // read returns the next few events after the given one, which must not be the last.
@@ -249,6 +284,9 @@ func (r *reader) send(ctx context.Context, s *storedEvent) error {
 		snap, err := r.q.archive().State(ctx, graph.Options{Thread: r.thread, Namespace: s.Namespace, Checkpoint: s.Checkpoint})
 		if err != nil {
 			return ignore(err, checkpoint.ErrNotFound) // It is pruned, or being rolled back.
+		}
+		if _, err := r.entry(ctx); err != nil {
+			return err
 		}
 		e.State = snap
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/google/uuid"
@@ -83,14 +84,8 @@ func (q *Queue) Submit(ctx context.Context, req Request) (Run, error) {
 	if err := req.check(); err != nil {
 		return Run{}, err
 	}
-	run, started, err := q.add(ctx, &req)
-	if err != nil && req.ID != "" {
-		// Whatever refused it, a repeat of a stored request is no mistake.
-		earlier, missing := q.Run(ctx, req.Options.Thread, req.ID)
-		if missing == nil {
-			run, err = earlier, nil
-		}
-	}
+	req.detach()
+	run, started, err := q.addOrFind(ctx, &req)
 	if err != nil {
 		return Run{}, err
 	}
@@ -118,6 +113,36 @@ func (r *Request) check() error {
 		return errors.New("a run's Data must be JSON")
 	}
 	return errors.Join(id.Check("thread", o.Thread), id.Check("run", cmp.Or(r.ID, "random")))
+}
+
+// detach copies what the caller may change once Submit has returned, since a run
+// with a head start goes on using its request.
+func (r *Request) detach() {
+	o := &r.Options
+	o.Labels = maps.Clone(o.Labels)
+	o.Metadata = maps.Clone(o.Metadata)
+	o.PauseBefore = slices.Clone(o.PauseBefore)
+	o.PauseAfter = slices.Clone(o.PauseAfter)
+	r.Data = slices.Clone(r.Data)
+}
+
+// addOrFind is add, except that it returns the run that already has the request's id.
+func (q *Queue) addOrFind(ctx context.Context, req *Request) (run Run, started bool, err error) {
+	for {
+		run, started, err = q.add(ctx, req)
+		if err == nil || req.ID == "" {
+			return run, started, err
+		}
+		// Whatever refused it, a repeat of a stored request is no mistake.
+		earlier, missing := q.Run(ctx, req.Options.Thread, req.ID)
+		switch {
+		case missing != nil && !errors.Is(err, checkpoint.ErrExists):
+			return Run{}, false, err
+		case !errors.Is(missing, checkpoint.ErrNotFound):
+			return earlier, false, missing
+		}
+		// The earlier run has just been removed, so its id is free again.
+	}
 }
 
 // add stores the run that a request asks for, and reports whether it has already
