@@ -31,6 +31,50 @@ func (g *Graph) State(ctx context.Context, opts Options) (*Snapshot, error) {
 	return snap, inThread(opts.Thread, err)
 }
 
+// StateAt returns the run in opts.Namespace as it was when its snapshot had the given
+// [Snapshot.Seq], with the tasks that had finished by then. It leaves out the status,
+// the usage and the interrupts; [Archive.Interrupts] finds the last. If that moment has
+// been pruned or rolled back, it returns an earlier one or [checkpoint.ErrNotFound].
+func (g *Graph) StateAt(ctx context.Context, opts Options, seq uint64) (*Snapshot, error) {
+	snap, err := g.stateAt(ctx, &opts, seq)
+	return snap, inThread(opts.Thread, err)
+}
+
+func (g *Graph) stateAt(ctx context.Context, opts *Options, seq uint64) (_ *Snapshot, err error) {
+	defer catch(&err) // Unmarshalers run here.
+	thread, err := Archive{g.config.Checkpointer}.thread(opts.Thread)
+	if err != nil {
+		return nil, err
+	}
+	thread.UpTo = seq
+	outermost := opts.Namespace == ""
+	var values Values
+	var at *record.Point
+	var stored channel.Stored
+	if outermost {
+		// The graph's own cache is for the newest state.
+		at, stored, err = values.decode(ctx, thread, g.program.Schema, new(recorder.Cache), 0)
+	} else {
+		at, stored, err = values.load(ctx, thread, record.LogOf(opts.Namespace), 0)
+	}
+	if at == nil {
+		return nil, cmp.Or(err, checkpoint.ErrNotFound)
+	}
+
+	snap := newSnapshot(thread.ID, opts.Namespace, recorder.CheckpointOf(at.Commit))
+	snap.Values = values
+	snap.Seq = max(seq, at.Newest())
+	snap.setTasks(at, true)
+	if outermost {
+		thread.UpTo = 0 // A run's settings may be stored just after its first checkpoint.
+		snap.Run, err = loadSettings(ctx, thread, at.Run, stored)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return snap, nil
+}
+
 // History is [Archive.History] on the graph's checkpointer.
 func (g *Graph) History(ctx context.Context, opts Options) iter.Seq2[*Snapshot, error] {
 	return Archive{g.config.Checkpointer}.History(ctx, opts)
@@ -75,7 +119,7 @@ func (a Archive) state(ctx context.Context, opts *Options, g *Graph) (_ *Snapsho
 	var at *record.Point
 	var stored channel.Stored
 	if g != nil && outermost {
-		at, stored, err = values.decode(ctx, thread, g, opts.Checkpoint)
+		at, stored, err = values.decode(ctx, thread, g.program.Schema, &g.cache, opts.Checkpoint)
 	} else {
 		at, stored, err = values.load(ctx, thread, record.LogOf(opts.Namespace), opts.Checkpoint)
 	}

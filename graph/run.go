@@ -30,6 +30,9 @@ type run struct {
 	log   *recorder.Log
 	tasks []task // tasks has the progress of each of those targets.
 
+	// restoredAt is the moment that the run was restored at, if tasks had finished by then.
+	restoredAt uint64
+
 	// held is set while a breakpoint keeps the next step from starting.
 	held bool
 
@@ -54,6 +57,9 @@ func (r *run) restore(ctx context.Context, from *recorder.Restored) error {
 	r.tasks = make([]task, len(from.Outcomes))
 	for i := range r.tasks {
 		saved := &from.Point.Tasks[i]
+		if saved.Status == record.Done {
+			r.restoredAt = from.Point.Newest()
+		}
 		waiting := false
 		if saved.Status == record.Paused {
 			var err error

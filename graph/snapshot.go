@@ -32,7 +32,7 @@ type Snapshot struct {
 	Interrupts []Interrupt
 
 	// Seq stands for the moment that Interrupts shows. It rises as the step goes
-	// on, and [Archive.Interrupts] finds them again by it.
+	// on. [Archive.Interrupts] and [Graph.StateAt] find that moment again by it.
 	Seq uint64
 
 	// Status is set on what Invoke returns, and on the thread's newest state.
@@ -116,6 +116,7 @@ func newSnapshot(thread, namespace string, at recorder.Checkpoint) *Snapshot {
 func (r *run) snapshot(status checkpoint.Status) *Snapshot {
 	s := newSnapshot(r.session.thread.ID, r.log.Namespace, r.log.Head)
 	s.Status = status
+	s.Seq = max(s.Seq, r.restoredAt)
 	s.Tasks = slices.Grow(s.Tasks, len(r.tasks))
 	var finished []channel.Op
 	for i := range r.tasks {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
@@ -71,11 +72,10 @@ func (v *Values) load(ctx context.Context, thread *record.Thread, log string, se
 	return at.Point, at.State.Values, nil
 }
 
-// decode is load for the outermost run of g, whose reducers it can also apply. The
-// stored state is nil if g had the state already.
-func (v *Values) decode(ctx context.Context, thread *record.Thread, g *Graph, seq uint64) (*record.Point, channel.Stored, error) {
-	schema := g.program.Schema
-	at, err := g.cache.Read(ctx, thread, schema, seq)
+// decode is load for an outermost run with a known schema, whose reducers it can also
+// apply. The stored state is nil if the cache had the state already.
+func (v *Values) decode(ctx context.Context, thread *record.Thread, schema *channel.Schema, cache *recorder.Cache, seq uint64) (*record.Point, channel.Stored, error) {
+	at, err := cache.Read(ctx, thread, schema, seq)
 	if at == nil {
 		return nil, nil, err
 	}

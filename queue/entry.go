@@ -96,6 +96,9 @@ type entry struct {
 	// Checkpoint is where the last attempt that was suspended or decided left
 	// the thread.
 	Checkpoint uint64 `json:"checkpoint,omitempty"`
+
+	// PartWay is the Seq of the snapshot that the run ended with, if that is past Checkpoint.
+	PartWay uint64 `json:"part_way,omitempty"`
 }
 
 // A storedWait is a [Wait] as an entry keeps it.

@@ -39,6 +39,9 @@ type storedEvent struct {
 	Interrupts []storedInterrupt    `json:"interrupts,omitempty"`
 	Error      *storedError         `json:"error,omitempty"`
 
+	// PartWay is the Seq of a values event's snapshot, if that is past its checkpoint.
+	PartWay uint64 `json:"part_way,omitempty"`
+
 	// These are set only on the last event.
 	Usage       graph.Accounts `json:"usage,omitempty"`
 	ThreadUsage graph.Accounts `json:"thread_usage,omitempty"`
@@ -76,7 +79,18 @@ func storeEvent(e *graph.Event, attempt int) *storedEvent {
 		s.ModelUsage = e.State.ModelUsage
 		s.setInterrupts(e.State)
 	}
+	if e.Kind == graph.EventValues {
+		s.PartWay = partWay(e.State)
+	}
 	return s
+}
+
+// partWay returns the snapshot's Seq if its step has begun, and otherwise 0.
+func partWay(snap *graph.Snapshot) uint64 {
+	if snap.Seq > snap.Checkpoint {
+		return snap.Seq
+	}
+	return 0
 }
 
 // maxInterrupts is how many bytes of a snapshot's interrupts an event holds. With

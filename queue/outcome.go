@@ -200,6 +200,7 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEv
 	}
 	if end.State != nil {
 		e.Checkpoint = end.State.Checkpoint
+		e.PartWay = partWay(end.State)
 	}
 	if !e.Applied {
 		return
@@ -211,6 +212,7 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEv
 	for _, earlier := range l.unfinished() {
 		if earlier.Applied && !earlier.Rollback {
 			earlier.Checkpoint = e.Checkpoint
+			earlier.PartWay = e.PartWay
 			earlier.record(events.last...)
 			earlier.decide(e.Outcome, e.Error)
 		}

@@ -281,7 +281,7 @@ func (r *reader) send(ctx context.Context, s *storedEvent) error {
 	}
 	e := s.event(r.opts.After + 1)
 	if s.Kind == graph.EventValues {
-		snap, err := r.q.archive().State(ctx, graph.Options{Thread: r.thread, Namespace: s.Namespace, Checkpoint: s.Checkpoint})
+		snap, err := r.values(ctx, s)
 		if err != nil {
 			return ignore(err, checkpoint.ErrNotFound) // It is pruned, or being rolled back.
 		}
@@ -297,6 +297,39 @@ func (r *reader) send(ctx context.Context, s *storedEvent) error {
 	e.Update = update
 	r.done = !r.yield(e, nil)
 	return nil
+}
+
+// values returns the state of a values event.
+func (r *reader) values(ctx context.Context, s *storedEvent) (*graph.Snapshot, error) {
+	at := graph.Options{Thread: r.thread, Namespace: s.Namespace, Checkpoint: s.Checkpoint}
+	if s.PartWay != 0 {
+		e, err := r.entry(ctx)
+		if err != nil {
+			return nil, err
+		}
+		snap, err := r.partWayState(ctx, e, at, s.PartWay)
+		if snap != nil || err != nil {
+			return snap, err
+		}
+	}
+	return r.q.archive().State(ctx, at)
+}
+
+// partWayState returns a checkpoint with the progress that its step had made by seq.
+// It returns nil if that is gone, or the run's graph cannot read it.
+func (r *reader) partWayState(ctx context.Context, e *entry, at graph.Options, seq uint64) (*graph.Snapshot, error) {
+	g, found := r.q.config.Graphs[e.Graph]
+	if !found {
+		return nil, nil
+	}
+	snap, err := g.StateAt(ctx, at, seq)
+	switch {
+	case errors.Is(err, checkpoint.ErrUnavailable):
+		return nil, err
+	case err == nil && snap.Checkpoint == at.Checkpoint:
+		return snap, nil
+	}
+	return nil, nil
 }
 
 // end returns the last event of a run that has ended.
@@ -348,16 +381,30 @@ func (r *reader) finalInterrupts(ctx context.Context, last *storedEvent, snap *g
 	return interrupts, nil
 }
 
-// finalState prefers the thread's newest state, since only that shows a step
-// that is part-way.
+// finalState returns the state that a run ended with. It prefers the thread's
+// newest, which the graph may have at hand.
 func (r *reader) finalState(ctx context.Context, e *entry) (*graph.Snapshot, error) {
 	at := graph.Options{Thread: r.thread}
 	snap, err := r.state(ctx, e, at)
-	if err == nil && snap.Checkpoint != e.Checkpoint {
-		at.Checkpoint = e.Checkpoint
+	if err != nil {
+		return nil, err
+	}
+	at.Checkpoint = e.Checkpoint
+	seq := max(e.Checkpoint, e.PartWay)
+	if snap.Seq > seq && e.PartWay != 0 {
+		past, err := r.partWayState(ctx, e, at, seq)
+		if err != nil {
+			return nil, err
+		}
+		if past != nil {
+			past.Interrupts, err = r.q.archive().Interrupts(ctx, r.thread, seq)
+			return past, err
+		}
+	}
+	if snap.Checkpoint != e.Checkpoint || snap.Seq > seq && e.Version > 1 {
 		return r.state(ctx, e, at)
 	}
-	return snap, err
+	return snap, nil
 }
 
 // state asks the run's graph if it can. That may have the state at hand, and can
