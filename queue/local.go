@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
 	"sync"
 	"time"
@@ -21,6 +22,9 @@ type local struct {
 	// the thread has been woken since Execute last began.
 	mu    sync.Mutex
 	woken map[string]bool
+
+	// executing has a channel for each thread that is in Execute, closed when that returns.
+	executing sync.Map
 }
 
 func newLocal(q *Queue, concurrency int) *local {
@@ -112,5 +116,40 @@ func (l *local) takeWake(thread string) bool {
 func (l *local) execute(thread string) error {
 	l.slots <- struct{}{}
 	defer func() { <-l.slots }()
+	done := make(chan struct{})
+	l.executing.Store(thread, done)
+	defer close(done)
+	defer l.executing.Delete(thread)
 	return l.q.Execute(context.Background(), thread, checkpoint.Token{})
+}
+
+// awaitFree waits until the executor has left the thread, unless that has open runs.
+// A run that is stopped before it starts ends at once, though the executor may be
+// claiming the thread for it.
+func (l *local) awaitFree(ctx context.Context, thread string) {
+	value, _ := l.executing.Load(thread)
+	done, found := value.(chan struct{})
+	if !found {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changed := l.q.saver.Watch(ctx, thread)
+	for l.isIdle(ctx, thread) {
+		select {
+		case <-changed:
+		case <-done:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// isIdle reports whether the thread is known to have no open run.
+func (l *local) isIdle(ctx context.Context, thread string) bool {
+	next, stop := iter.Pull2(l.q.saver.Runs(ctx, checkpoint.RunQuery{Thread: thread, Stage: checkpoint.Open}))
+	defer stop()
+	_, err, found := next()
+	return err == nil && !found
 }

@@ -202,6 +202,10 @@ func (r *reader) entry(ctx context.Context) (*entry, error) {
 // catchUp yields what is stored so far.
 func (r *reader) catchUp(ctx context.Context) error {
 	e, err := r.entry(ctx)
+	executor, isLocal := r.q.config.Executor.(*local)
+	if isLocal && (errors.Is(err, checkpoint.ErrNotFound) || err == nil && e.stored.Stage != checkpoint.Open) {
+		executor.awaitFree(ctx, r.thread)
+	}
 	if err != nil {
 		return err
 	}
