@@ -2,12 +2,14 @@ package threads
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/backoff"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -93,10 +95,25 @@ func (t *Thread) Update(ctx context.Context, g *graph.Graph, edit Edit) (*graph.
 	return g.UpdateAs(ctx, at, edit.AsNode, edit.Updates...)
 }
 
+// A worker in another process may be claiming a thread for a run that has just been
+// cancelled. Delete tries so many times more, at this interval, while that lets go.
+const (
+	maxDeleteRetries = 40
+	deleteInterval   = 50 * time.Millisecond
+)
+
 // Delete cancels a thread's runs, waits for them, and removes the thread.
 func (t *Thread) Delete(ctx context.Context) error {
 	if err := t.service.Stop(ctx, t.Open, StopOptions{Wait: true}); err != nil {
 		return err
 	}
-	return t.service.archive.Delete(ctx, t.Head.ID)
+	for retries := 0; ; retries++ {
+		err := t.service.archive.Delete(ctx, t.Head.ID)
+		if !errors.Is(err, checkpoint.ErrClaimed) || len(t.Open) == 0 || retries == maxDeleteRetries {
+			return err
+		}
+		if err := backoff.Sleep(ctx, deleteInterval); err != nil {
+			return err
+		}
+	}
 }
