@@ -128,8 +128,11 @@ func (r *Request) detach() {
 
 // addOrFind is add, except that it returns the run that already has the request's id.
 func (q *Queue) addOrFind(ctx context.Context, req *Request) (run Run, started bool, err error) {
-	for {
-		run, started, err = q.add(ctx, req)
+	for checks := 1; ; checks++ {
+		run, started, err = q.add(ctx, req, checks < maxAnswerChecks)
+		if errors.Is(err, errThreadMoved) {
+			continue
+		}
 		if err == nil || req.ID == "" {
 			return run, started, err
 		}
@@ -145,9 +148,17 @@ func (q *Queue) addOrFind(ctx context.Context, req *Request) (run Run, started b
 	}
 }
 
+// errThreadMoved means that another run may have given a request's answers, and
+// ended, since they were checked.
+var errThreadMoved = errors.New("the thread has changed since the answers were checked")
+
+// maxAnswerChecks bounds the checks of answers on a thread that keeps changing.
+// After the last, a stale answer is left to fail its run.
+const maxAnswerChecks = 4
+
 // add stores the run that a request asks for, and reports whether it has already
-// started to execute.
-func (q *Queue) add(ctx context.Context, req *Request) (run Run, started bool, err error) {
+// started to execute. If mayRecheck is set, it may fail with errThreadMoved.
+func (q *Queue) add(ctx context.Context, req *Request, mayRecheck bool) (run Run, started bool, err error) {
 	g, err := q.graph(req.Graph)
 	if err != nil {
 		return Run{}, false, err
@@ -160,6 +171,12 @@ func (q *Queue) add(ctx context.Context, req *Request) (run Run, started bool, e
 	s.record, err = s.call.encode()
 	if err != nil {
 		return Run{}, false, err
+	}
+	if mayRecheck && len(req.Input.Answers()) > 0 {
+		head, err := q.saver.Thread(ctx, req.Options.Thread)
+		if err == nil { // Otherwise the check of the answers reports the error.
+			s.checkedAt = head.Seq
+		}
 	}
 	s.entry, err = q.newEntry(ctx, req, s.call)
 	if err != nil {
@@ -190,6 +207,9 @@ type submission struct {
 	call   *call
 	record []byte // record is the call, as the run's log keeps it.
 	entry  *entry // entry is the run before it has joined a line. It is never changed.
+
+	// checkedAt is the thread's Seq before the answers were checked, or 0.
+	checkedAt uint64
 }
 
 // store adds the request to what a line is about to write.
@@ -211,7 +231,13 @@ func (q *Queue) enqueue(ctx context.Context, s *submission, full bool) (Run, err
 			return fmt.Errorf("%w: it holds %d runs; try again later", ErrFull, q.config.Limit)
 		}
 		s.store(l)
-		return l.admit(&e)
+		if err := l.admit(&e); err != nil {
+			return err
+		}
+		if s.checkedAt != 0 && s.checkedAt != l.head.Seq {
+			return errThreadMoved
+		}
+		return nil
 	})
 	if err != nil {
 		return Run{}, err

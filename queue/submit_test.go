@@ -270,3 +270,28 @@ func TestTheBacklogIsCountedOnlyNearTheLimit(t *testing.T) {
 		s.refuses(request("a"), queue.ErrFull)
 	})
 }
+
+// delaying is a saver that calls a function before its next amendment.
+type delaying struct {
+	*checkpoint.Memory
+	before atomic.Pointer[func()]
+}
+
+func (d *delaying) Amend(ctx context.Context, thread string, claim checkpoint.Claim, plan func(checkpoint.Agenda) (checkpoint.Amendment, error)) error {
+	if before := d.before.Swap(nil); before != nil {
+		(*before)()
+	}
+	return d.Memory.Amend(ctx, thread, claim, plan)
+}
+
+func TestAnAnswerIsRefusedIfItsRivalEndsWhileItIsSubmitted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := &delaying{Memory: new(checkpoint.Memory)}
+		s := openShop(t, db, queue.Config{})
+		s.submit(request("ask"))
+		answer := s.yes()
+		db.before.Store(new(func() { s.wait(s.submit(answer), nil) }))
+		s.refuses(answer, graph.ErrAnswer)
+		s.wantRuns("paused done")
+	})
+}
