@@ -313,6 +313,23 @@ func TestPageDoesNotCallAQueuedAnswerAccepted(t *testing.T) {
 }
 
 func TestPageTellsALoserWhoseRunWasStored(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		id := s.pause("1")[0]
+		s.halt()
+		front := s.serve(queue.Config{Executor: pageIdler{}}, server.Config{})
+		equal(t, "receipt", front.ok("POST /page/answer", ruling("loser", id, approval)).text(), queued)
+		_, err := s.graphs["agent"].Invoke(t.Context(), graph.Resume(agent.Approval{ID: id}.Approve()), graph.Options{Thread: "t"})
+		must(t, err)
+		must(t, front.queue.Execute(t.Context(), "t", checkpoint.Token{}))
+
+		front.refuses(409, "GET /page/answer?thread=t&run=loser&interrupt="+id, "", "someone else")
+		equal(t, "the loser's run", front.status("/threads/t/runs/loser"), "error")
+		equal(t, "the thread's error", front.detail("").Error, "")
+		equal(t, "refunds", s.refunded(), "[1]")
+	})
+}
+
+func TestPageTellsALoserWhoseAnswerHadBeenChecked(t *testing.T) {
 	watched(t, func(t *testing.T, s *site, saver *watchedSaver) {
 		id := s.pause("1")[0]
 		synctest.Wait()
@@ -329,7 +346,7 @@ func TestPageTellsALoserWhoseRunWasStored(t *testing.T) {
 			}
 		}()
 		s.refuses(409, "POST /page/answer", ruling("loser", id, approval), "someone else")
-		equal(t, "the loser's run", s.status("/threads/t/runs/loser"), "error")
+		s.call(404, "GET /threads/t/runs/loser", "")
 		equal(t, "the thread's error", s.detail("").Error, "")
 		equal(t, "refunds", s.refunded(), "[1]")
 	})
