@@ -105,39 +105,33 @@ func slotKeys(tx *bbolt.Tx, thread string, stage checkpoint.Stage) (b *bbolt.Buc
 // refsBefore returns at most n runs of one stage that come before from, newest
 // first, and whether none can be missing.
 func refsBefore(tx *bbolt.Tx, thread string, from slot, n int) (found []runRef, intact bool) {
-	b, prefix := slotKeys(tx, thread, from.stage)
-	last := from.append(prefix)
-	if !findable(b, last) {
-		return nil, false
-	}
-	stage := last[:len(prefix)+1]
-	c := b.Cursor()
-	c.Seek(last)
-	for k, v := c.Prev(); k != nil && len(found) < n; k, v = c.Prev() {
-		if !keyIntact(k, v) || bytes.Compare(k, last) >= 0 {
-			return nil, false
-		}
-		rest := k[min(len(prefix), len(k)):]
-		if !bytes.HasPrefix(k, stage) || len(rest) < slotSize {
-			break
-		}
-		found = append(found, runRef{parseSlot(rest), cmp.Or(thread, string(rest[slotSize:]))})
-		last = k
-	}
-	return found, true
+	return scanRefs(tx, thread, from, n, false)
 }
 
 // refsAfter is like refsBefore, for the runs that come after from, oldest first.
 func refsAfter(tx *bbolt.Tx, thread string, from slot, n int) (found []runRef, intact bool) {
-	b, prefix := slotKeys(tx, thread, from.stage)
-	last := slot{from.stage, from.seq + 1}.append(prefix)
+	return scanRefs(tx, thread, slot{from.stage, from.seq + 1}, n, true)
+}
+
+// scanRefs walks a stage forwards from start, or backwards from just before it.
+func scanRefs(tx *bbolt.Tx, thread string, start slot, n int, forwards bool) (found []runRef, intact bool) {
+	b, prefix := slotKeys(tx, thread, start.stage)
+	last := start.append(prefix)
 	if !findable(b, last) {
 		return nil, false
 	}
 	stage := last[:len(prefix)+1]
 	c := b.Cursor()
-	for k, v := c.Seek(last); k != nil && len(found) < n; k, v = c.Next() {
-		if !keyIntact(k, v) || len(found) > 0 && bytes.Compare(k, last) <= 0 {
+	k, v := c.Seek(last)
+	step := c.Next
+	inOrder := func(k []byte) bool { return len(found) == 0 || bytes.Compare(k, last) > 0 }
+	if !forwards {
+		step = c.Prev
+		inOrder = func(k []byte) bool { return bytes.Compare(k, last) < 0 }
+		k, v = step()
+	}
+	for ; k != nil && len(found) < n; k, v = step() {
+		if !keyIntact(k, v) || !inOrder(k) {
 			return nil, false
 		}
 		rest := k[min(len(prefix), len(k)):]
