@@ -182,18 +182,15 @@ func (x *attempt) work(ctx context.Context, cancel context.CancelCauseFunc, chan
 		end = x.follow(ctx, cancel, changed)
 	}
 
-	if h := x.headStart; h != nil && !h.stored() {
-		h.cancel()
-		return false, h.err
+	if x.headStart != nil && !x.headStart.stored() {
+		return false, x.headStart.result()
 	}
 
 	interrupted := end.Err != nil && (ctx.Err() != nil || cutShort(&end))
 	ctx = context.WithoutCancel(ctx)
 	failure := x.writeErr.Load()
 	if failure != nil {
-		if err := x.writeFinal(ctx); err != nil {
-			x.feed.dropFinal()
-		}
+		_ = x.writeFinal(ctx) // The earlier failure is the one to report.
 		return x.finishAfterFailedWrite(ctx, *failure)
 	}
 	return x.finishWithState(ctx, &end, interrupted)

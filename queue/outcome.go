@@ -94,7 +94,6 @@ func (x *attempt) finishApart(ctx context.Context, end *graph.Event) (more bool,
 	if err == nil {
 		return x.finish(ctx, end, false)
 	}
-	x.feed.dropFinal()
 	return x.finishAfterFailedWrite(ctx, err)
 }
 

@@ -74,6 +74,13 @@ func (h *headStart) cancel() {
 	}
 }
 
+// result cancels the head start if it is still open, and returns how it was settled.
+func (h *headStart) result() error {
+	h.cancel()
+	<-h.done
+	return h.err
+}
+
 // stored reports whether the run is known to be stored.
 func (h *headStart) stored() bool {
 	select {
@@ -99,15 +106,14 @@ func (q *Queue) executeHeadStart(h *headStart) error {
 		}
 		return q.executeClaimed(ctx, &attempt{q: q, thread: thread, claim: claim, headStart: h})
 	})
-	h.cancel()
-	<-h.done
+	storeErr := h.result()
 	switch {
-	case h.err == nil:
+	case storeErr == nil:
 		return err
-	case errors.Is(h.err, errMustQueue):
+	case errors.Is(storeErr, errMustQueue):
 		return nil // Whatever went wrong will be met again, and reported, once the run is queued.
 	}
-	return h.err // The write may have been applied though it failed, so the executor must look.
+	return storeErr // The write may have been applied though it failed, so the executor must look.
 }
 
 // beginHeadStart starts the attempt's run in memory alone.

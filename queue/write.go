@@ -36,12 +36,14 @@ func (c lentClaim) Write(ctx context.Context, b checkpoint.Batch) error {
 }
 
 // writeFinal stores the write that waits for the outcome, if one does, by itself.
+// It then shows the events of that write, or drops them if it has failed.
 func (x *attempt) writeFinal(ctx context.Context) error {
 	b := x.final.Swap(nil)
 	if b == nil {
 		return nil
 	}
 	if err := x.write(ctx, *b); err != nil {
+		x.feed.dropFinal()
 		return err
 	}
 	x.feed.reveal()
