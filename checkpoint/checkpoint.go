@@ -5,7 +5,8 @@
 // run takes the thread's [Claim], and every write checks that it still holds.
 //
 // A [RunSaver] also keeps a queue of runs for each thread, in the same
-// transactions and under the same claims. None of these interfaces will grow.
+// transactions and under the same claims, and an [InboxSaver] an inbox as well.
+// None of these interfaces will grow.
 package checkpoint
 
 import (
@@ -118,10 +119,17 @@ type Batch struct {
 	// Created and Seq let one batch rebuild a thread from another saver.
 	Created time.Time // Created, unless it is zero, is used for a new thread in place of Time.
 	Seq     uint64    // Seq raises the head's to at least this.
+
+	// These change the inbox, and only an [InboxSaver] is given them.
+	Drop []string  // Drop removes the messages with these keys, if they are there.
+	Post []Message // Post adds messages, each in place of any with its key. Thread is ignored.
 }
 
-// Stores reports whether any field but Delete is set, and so whether the thread
-// is sure to exist after b.
+// Changes reports whether any field is set.
+func (b Batch) Changes() bool { return b.Delete || b.Stores() || len(b.Drop)+len(b.Post) > 0 }
+
+// Stores reports whether any field but Delete, Drop and Post is set, and so
+// whether the thread is sure to exist after b.
 func (b Batch) Stores() bool {
 	return len(b.Truncate) > 0 || len(b.Append) > 0 || b.Status != "" ||
 		len(b.Metadata) > 0 || b.Data != nil || !b.Time.IsZero() || !b.Created.IsZero() || b.Seq > 0
@@ -183,7 +191,7 @@ type Status string
 // The statuses. A new thread is Done until a write says otherwise.
 const (
 	Running Status = "running" // The run is in progress, or its process died.
-	Paused  Status = "paused"  // The run waits at an interrupt or a breakpoint.
+	Paused  Status = "paused"  // The run waits for an answer, a time or a signal, or at a breakpoint.
 	Stopped Status = "stopped" // The run was cancelled or drained.
 	Failed  Status = "failed"  // The run ended with an error.
 	Done    Status = "done"    // Nothing is left to run.

@@ -13,7 +13,7 @@ import (
 	"sync"
 )
 
-// Memory is a [RunSaver] that lasts as long as the process. The zero value is
+// Memory is an [InboxSaver] that lasts as long as the process. The zero value is
 // ready to use, and must not be copied after that.
 type Memory struct {
 	mu       sync.RWMutex
@@ -25,6 +25,9 @@ type Memory struct {
 	runs     map[RunQuery]runIndex // runs has the answer to each query.
 	lastRun  uint64
 	watchers map[chan struct{}]string // watchers has the thread that each one watches.
+
+	inboxes map[string]memoryInbox
+	due     []*Message // due has the messages with a due time, in the order of byDue.
 }
 
 // init makes the maps on first use. The caller holds mu.
@@ -36,6 +39,7 @@ func (m *Memory) init() {
 		m.tokens = map[string]Token{}
 		m.runs = map[RunQuery]runIndex{}
 		m.watchers = map[chan struct{}]string{}
+		m.inboxes = map[string]memoryInbox{}
 	}
 }
 
@@ -225,6 +229,7 @@ func (m *Memory) write(thread string, b Batch) error {
 	if b.Stores() {
 		m.store(t, b)
 	}
+	m.changeInbox(thread, b)
 	return nil
 }
 

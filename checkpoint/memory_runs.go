@@ -9,8 +9,6 @@ import (
 	"slices"
 )
 
-var _ RunSaver = (*Memory)(nil)
-
 // Amend implements [RunSaver].
 func (m *Memory) Amend(ctx context.Context, thread string, claim Claim, plan func(Agenda) (Amendment, error)) error {
 	if err := ctx.Err(); err != nil {
@@ -90,16 +88,28 @@ func (r *Run) clone() Run {
 	return c
 }
 
-// listRun adds r to the answers of the queries with the given stage, which may be zero.
+// listings returns the queries with the given stage, which may be zero, that
+// list r. Of those that skip parked runs, only the one for all open runs has a list.
+func listings(r *Run, stage Stage) []RunQuery {
+	queries := []RunQuery{{Stage: stage}, {Thread: r.Thread, Stage: stage}}
+	if stage == Open && !r.Parked {
+		queries = append(queries, unparked)
+	}
+	return queries
+}
+
+var unparked = RunQuery{Stage: Open, SkipParked: true}
+
+// listRun adds r to the answers of its listings.
 func (m *Memory) listRun(r *Run, stage Stage) {
-	for _, q := range []RunQuery{{Stage: stage}, {Thread: r.Thread, Stage: stage}} {
+	for _, q := range listings(r, stage) {
 		m.runs[q] = m.runs[q].with(r)
 	}
 }
 
 // unlistRun undoes listRun.
 func (m *Memory) unlistRun(r *Run, stage Stage) {
-	for _, q := range []RunQuery{{Stage: stage}, {Thread: r.Thread, Stage: stage}} {
+	for _, q := range listings(r, stage) {
 		m.runs[q] = m.runs[q].without(r)
 		if len(m.runs[q]) == 0 {
 			delete(m.runs, q)
@@ -131,6 +141,7 @@ func (m *Memory) putRun(t *memoryThread, r Run) {
 		m.unlistRun(stored, stored.Stage)
 	}
 	stored.Stage = r.Stage
+	stored.Parked = r.Parked && r.Stage == Open
 	stored.Data = bytes.Clone(r.Data)
 	m.listRun(stored, r.Stage)
 }
@@ -163,7 +174,7 @@ func (m *Memory) Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error] {
 		}
 		for {
 			r, ok := m.nextRun(q, last)
-			if !ok || !yield(r, nil) {
+			if !ok || q.Match(r) && !yield(r, nil) {
 				return
 			}
 			last = r.Seq
@@ -171,11 +182,14 @@ func (m *Memory) Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error] {
 	}
 }
 
-// nextRun returns the match of q that Runs yields after the given Seq.
+// nextRun returns the run that follows the given Seq in the list that serves q.
 func (m *Memory) nextRun(q RunQuery, seq uint64) (Run, bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	matches := m.runs[RunQuery{Thread: q.Thread, Stage: q.Stage}]
+	if q.SkipParked && q.Stage == Open && q.Thread == "" {
+		matches = m.runs[unparked]
+	}
 	i := matches.search(seq) - 1
 	if q.OldestFirst {
 		i = matches.search(seq + 1)
@@ -190,7 +204,7 @@ func (m *Memory) nextRun(q RunQuery, seq uint64) (Run, bool) {
 func (m *Memory) Backlog(ctx context.Context) (int, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return len(m.runs[RunQuery{Stage: Open}]), ctx.Err()
+	return len(m.runs[unparked]), ctx.Err()
 }
 
 // Watch implements [RunSaver].

@@ -35,7 +35,7 @@ type RunSaver interface {
 	// runs at that stage.
 	Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error]
 
-	// Backlog returns the number of Open runs in all threads.
+	// Backlog returns the number of Open runs in all threads that are not parked.
 	Backlog(ctx context.Context) (int, error)
 
 	// Watch returns a channel that receives, until ctx ends, some time after
@@ -55,6 +55,10 @@ type Run struct {
 
 	Stage Stage
 	Data  []byte // Data is a few opaque bytes.
+
+	// Parked is set on an Open run that needs no attention until a message is due.
+	// Only an [InboxSaver] is given one. At any other stage it is not kept.
+	Parked bool
 }
 
 // A Stage says how much attention a run still needs. The numbers are stored.
@@ -75,10 +79,17 @@ type RunQuery struct {
 	// OldestFirst asks for the runs by ascending Seq. A saver may ignore it, and
 	// a queue then has to read all ended runs to find those that have expired.
 	OldestFirst bool
+
+	// SkipParked leaves out parked runs. With the stage Open and no Thread, the
+	// cost then does not follow their number.
+	SkipParked bool
 }
 
 // Match reports whether q selects r.
 func (q RunQuery) Match(r Run) bool {
+	if q.SkipParked && r.Parked {
+		return false
+	}
 	return (q.Thread == "" || q.Thread == r.Thread) && (q.Stage == 0 || q.Stage == r.Stage)
 }
 
@@ -120,5 +131,5 @@ type Amendment struct {
 
 // Changes reports whether a sets anything but Release.
 func (a Amendment) Changes() bool {
-	return a.Batch.Delete || a.Batch.Stores() || len(a.Remove)+len(a.Put) > 0
+	return a.Batch.Changes() || len(a.Remove)+len(a.Put) > 0
 }
