@@ -11,6 +11,7 @@ package main
 import (
 	"context"
 	"os"
+	_ "time/tzdata" // Schedules name time zones, which a small image may not have.
 
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/cli"
 )
