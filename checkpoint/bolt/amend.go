@@ -14,6 +14,26 @@ import (
 // Amend implements [checkpoint.RunSaver]. It shares a commit with other writes,
 // which wait while plan runs. If plan panics, so does this call, and no other.
 func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, plan func(checkpoint.Agenda) (checkpoint.Amendment, error)) error {
+	return db.amend(ctx, thread, held, func(_ *bbolt.Tx, agenda checkpoint.Agenda) (planResult, error) {
+		return callPlan(plan, agenda), nil
+	})
+}
+
+// AmendInbox implements [checkpoint.InboxSaver], in the manner of [DB.Amend].
+func (db *DB) AmendInbox(ctx context.Context, thread string, keys []string, plan func(checkpoint.Agenda, checkpoint.Inbox) (checkpoint.Amendment, error)) error {
+	return db.amend(ctx, thread, nil, func(tx *bbolt.Tx, agenda checkpoint.Agenda) (planResult, error) {
+		shown, err := inbox{tx, thread}.show(keys)
+		if err != nil {
+			return planResult{}, err
+		}
+		withInbox := func(a checkpoint.Agenda) (checkpoint.Amendment, error) { return plan(a, shown) }
+		return callPlan(withInbox, agenda), nil
+	})
+}
+
+// amend stores what decide returns. An error from decide is the saver's own, and
+// not the plan's.
+func (db *DB) amend(ctx context.Context, thread string, held checkpoint.Claim, decide func(*bbolt.Tx, checkpoint.Agenda) (planResult, error)) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -42,7 +62,10 @@ func (db *DB) Amend(ctx context.Context, thread string, held checkpoint.Claim, p
 			return false, err
 		}
 		agenda.CanRelease = ours
-		last = callPlan(plan, agenda)
+		last, err = decide(tx, agenda)
+		if err != nil {
+			return false, err
+		}
 		if last.err != nil || !last.Changes() {
 			return false, nil
 		}

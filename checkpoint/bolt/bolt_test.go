@@ -147,6 +147,9 @@ func TestContract(t *testing.T) {
 			check(t, s.(*DB).Close())
 			return checked(t, s.(*DB).path)
 		},
+		DamageMessage: func(t testing.TB, s checkpoint.Saver, id, key string) {
+			flip(t, s.(*DB), bucketInbox, inbox{thread: id}.key(key), -1)
+		},
 		Damage: func(t testing.TB, s checkpoint.Saver, id string) {
 			flip(t, s.(*DB), bucketThreads, threadKey(id, kindHead, ""), -1)
 		},

@@ -132,7 +132,7 @@ func (c *claim) Write(ctx context.Context, b checkpoint.Batch) error {
 	c.writing.RLock()
 	defer c.writing.RUnlock()
 	err := c.check()
-	if err == nil && (b.Delete || b.Stores()) {
+	if err == nil && b.Changes() {
 		err = c.db.commit(func(tx *bbolt.Tx) (bool, error) {
 			// A takeover may have been committed while this change was queued.
 			if err := c.check(); err != nil {
@@ -163,7 +163,7 @@ func (c *claim) drop() {
 	}
 }
 
-// applyBatch deletes, truncates, appends and updates the head, in that order.
+// applyBatch deletes, changes the inbox, truncates, appends and updates the head.
 // After an error, tx must be rolled back.
 func applyBatch(tx *bbolt.Tx, thread string, b checkpoint.Batch) error {
 	if b.Delete {
@@ -176,6 +176,12 @@ func applyBatch(tx *bbolt.Tx, thread string, b checkpoint.Batch) error {
 		if err := deleteHead(tx, thread); err != nil {
 			return err
 		}
+		if err := (inbox{tx, thread}).removeAll(); err != nil {
+			return err
+		}
+	}
+	if err := (inbox{tx, thread}).change(b.Drop, b.Post); err != nil {
+		return err
 	}
 	if !b.Stores() {
 		return nil

@@ -136,6 +136,8 @@ type sample struct {
 	pageSize int
 	heads    []checkpoint.Thread
 	runs     map[checkpoint.RunQuery][]checkpoint.Run
+	messages []checkpoint.Message // These are thread-1's. Their keys and their times are in the same order.
+	due      []checkpoint.Message
 }
 
 const sampleRecords = 4
@@ -156,7 +158,12 @@ func newSample(t *testing.T, threads int) sample {
 	check(t, err)
 	for i := range min(threads, 4) {
 		addRuns(t, db, fmt.Sprint("thread-", i), 3)
+		write(t, db, fmt.Sprint("thread-", i), posting(letter("a", 10), letter("b", 100+i%2*chunkSize)))
 	}
+	messages, err := collect(db.Messages(ctx, "thread-1", ""))
+	check(t, err)
+	due, err := collect(db.Due(ctx))
+	check(t, err)
 	runs := map[checkpoint.RunQuery][]checkpoint.Run{{}: nil, {Stage: checkpoint.Open}: nil, {Thread: "thread-1"}: nil, {OldestFirst: true}: nil}
 	for q := range runs {
 		runs[q], err = listRuns(db, q)
@@ -164,7 +171,7 @@ func newSample(t *testing.T, threads int) sample {
 	}
 	size := bytesInUse(t, db)
 	check(t, db.Close())
-	return sample{db.path, readFile(t, db.path)[:size], db.pageSize, heads, runs}
+	return sample{db.path, readFile(t, db.path)[:size], db.pageSize, heads, runs, messages, due}
 }
 
 // intact returns how many threads read back whole. The rest must give
@@ -204,6 +211,16 @@ func (s sample) intact(t *testing.T, db *DB) (n int, silent error) {
 		r, err := db.Run(ctx, want.Thread, want.ID)
 		note(err, reflect.DeepEqual(r, want), "a run of "+want.Thread)
 	}
+	for _, to := range []string{"", "task"} {
+		messages, err := collect(db.Messages(ctx, "thread-1", to))
+		note(err, reflect.DeepEqual(messages, s.messages), "list of messages")
+	}
+	for _, want := range s.messages {
+		m, err := db.Message(ctx, want.Thread, want.Key)
+		note(err, reflect.DeepEqual(m, want), "message "+want.Key)
+	}
+	due, err := collect(db.Due(ctx))
+	note(err, reflect.DeepEqual(due, s.due), "list of due messages")
 	backlog, err := db.Backlog(ctx)
 	note(err, backlog == len(s.runs[checkpoint.RunQuery{Stage: checkpoint.Open}]), "backlog")
 	return n, silent

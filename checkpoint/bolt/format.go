@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"slices"
+	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -13,7 +15,12 @@ import (
 
 // formatVersion rises only for a change that older code would misread. Older
 // code ignores, and Compact keeps, buckets that it does not know.
-const formatVersion = 1
+//
+// A file has firstFormat until it is given a message or a parked run.
+const (
+	firstFormat   = 1
+	formatVersion = 2
+)
 
 // These are the buckets, whose layout is in docs/storage.md. An ordinary write
 // touches only threads and records.
@@ -26,20 +33,43 @@ var (
 	bucketRuns    = []byte("runs")      // It holds each run's slot by its id, and the runs that are not open.
 	bucketStages  = []byte("stages")    // It lists runs by stage and Seq.
 
+	bucketInbox    = []byte("inbox")    // It holds each thread's messages, and lists those with an address.
+	bucketPayloads = []byte("payloads") // It holds the data of large messages.
+	bucketDue      = []byte("due")      // It lists messages by due time.
+
 	keyVersion = []byte("version")
 	keyLastRun = []byte("last run")
 	keyBacklog = []byte("backlog")
 
 	buckets = [][]byte{bucketFormat, bucketThreads, bucketRecords, bucketChunks, bucketIndex, bucketRuns, bucketStages}
+
+	// inboxBuckets are those that format 2 adds.
+	inboxBuckets = [][]byte{bucketInbox, bucketPayloads, bucketDue}
 )
 
 func createFormat(tx *bbolt.Tx) error {
-	for _, name := range buckets {
+	return addBuckets(tx, buckets, firstFormat)
+}
+
+// upgradeFormat brings the file to format 2, unless it is there already.
+func upgradeFormat(tx *bbolt.Tx) error {
+	if hasInboxes(tx) {
+		return nil
+	}
+	return addBuckets(tx, inboxBuckets, formatVersion)
+}
+
+// hasInboxes reports whether the file has inboxBuckets. If not, every inbox is empty.
+func hasInboxes(tx *bbolt.Tx) bool { return tx.Bucket(bucketInbox) != nil }
+
+// addBuckets creates buckets, and records the format that the file then has.
+func addBuckets(tx *bbolt.Tx, names [][]byte, version uint64) error {
+	for _, name := range names {
 		if _, err := tx.CreateBucket(name); err != nil {
 			return err
 		}
 	}
-	return put(tx.Bucket(bucketFormat), keyVersion, binary.AppendUvarint(nil, formatVersion))
+	return put(tx.Bucket(bucketFormat), keyVersion, binary.AppendUvarint(nil, version))
 }
 
 // checkFormat fails unless the file is ours, in a format that this code reads.
@@ -55,11 +85,16 @@ func checkFormat(tx *bbolt.Tx) error {
 	if !ok {
 		return corrupt("its format version cannot be read")
 	}
-	if v, _ := binary.Uvarint(body); v > formatVersion {
+	v, _ := binary.Uvarint(body)
+	if v > formatVersion {
 		return fmt.Errorf("%w: it has format %d, and this program reads up to %d; upgrade the program",
 			checkpoint.ErrNewerFormat, v, formatVersion)
 	}
-	for _, name := range buckets {
+	required := buckets
+	if v > firstFormat {
+		required = slices.Concat(buckets, inboxBuckets)
+	}
+	for _, name := range required {
 		if tx.Bucket(name) == nil {
 			return corrupt("bucket %q is missing", name)
 		}
@@ -74,6 +109,13 @@ const (
 	kindTail  = 'l' // The log's name follows.
 	kindName  = 'n' // The run's id follows.
 	kindRun   = 'r' // The run's slot follows.
+)
+
+// These are the kinds of entry in bucketInbox and bucketPayloads.
+const (
+	kindAddress = 'a' // The address, the time of sending and the message's key follow.
+	kindPayload = 'd' // The message's key and the chunk's number follow.
+	kindMessage = 'm' // The message's key follows.
 )
 
 // threadKey returns the key of one of a thread's entries. It starts with the
@@ -175,6 +217,16 @@ func scan(b *bbolt.Bucket, prefix []byte) (entries []entry, intact bool) {
 	return entries, intact
 }
 
+// deleteEntries deletes what a scan found.
+func deleteEntries(b *bbolt.Bucket, entries []entry) error {
+	for _, e := range entries {
+		if err := b.Delete(e.key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // counter adds delta to a number in bucketFormat, and returns the sum. With a
 // delta of zero it only reads.
 func counter(tx *bbolt.Tx, key []byte, delta int64) (uint64, error) {
@@ -193,7 +245,15 @@ func appendField[T string | []byte](b []byte, field T) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(field))), field...)
 }
 
-// A decoder reads numbers and fields. After a failure it returns zeros.
+const timeSize = 8
+
+// appendTime appends a time in a form that sorts. Flipping the sign bit puts times
+// before 1970 in order.
+func appendTime(b []byte, t time.Time) []byte {
+	return binary.BigEndian.AppendUint64(b, uint64(t.UnixMicro())^1<<63)
+}
+
+// A decoder reads numbers, times and fields. After a failure it returns zeros.
 type decoder struct {
 	rest []byte
 	bad  bool
@@ -207,6 +267,16 @@ func (d *decoder) number() uint64 {
 	}
 	d.rest = d.rest[n:]
 	return v
+}
+
+func (d *decoder) time() time.Time {
+	if len(d.rest) < timeSize {
+		*d = decoder{bad: true}
+		return time.Time{}
+	}
+	micros := binary.BigEndian.Uint64(d.rest) ^ 1<<63
+	d.rest = d.rest[timeSize:]
+	return time.UnixMicro(int64(micros)).UTC()
 }
 
 func (d *decoder) field() []byte {

@@ -3,7 +3,6 @@ package bolt
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"iter"
@@ -16,11 +15,10 @@ import (
 // anyStatus lists every thread, for a Query that names no status.
 const anyStatus checkpoint.Status = ""
 
-// indexKey returns a key that sorts by status, creation time and id. Flipping
-// the sign bit puts times before 1970 in order.
+// indexKey returns a key that sorts by status, creation time and id.
 func indexKey(status checkpoint.Status, t checkpoint.Thread) []byte {
 	key := appendField(nil, string(status))
-	key = binary.BigEndian.AppendUint64(key, uint64(t.Created.UnixMicro())^1<<63)
+	key = appendTime(key, t.Created)
 	return append(key, t.ID...)
 }
 

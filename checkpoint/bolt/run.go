@@ -2,10 +2,12 @@ package bolt
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"go.etcd.io/bbolt"
 
@@ -58,6 +60,29 @@ type slot struct {
 
 const slotSize = 9
 
+// parked is the stage in the slot of a parked run, which callers see as Open. It
+// lists those runs apart, so that the others can be found without passing them.
+const parked = 0x80 | checkpoint.Open
+
+// slotStages has every stage that a slot can have.
+var slotStages = []checkpoint.Stage{checkpoint.Open, parked, checkpoint.Ended, checkpoint.Closed}
+
+// slotStage returns the stage in r's slot.
+func slotStage(r checkpoint.Run) checkpoint.Stage {
+	if r.Stage == checkpoint.Open && r.Parked {
+		return parked
+	}
+	return r.Stage
+}
+
+// run returns what the slot says of a thread's run.
+func (s slot) run(thread string) checkpoint.Run {
+	if s.stage == parked {
+		return checkpoint.Run{Thread: thread, Seq: s.seq, Stage: checkpoint.Open, Parked: true}
+	}
+	return checkpoint.Run{Thread: thread, Seq: s.seq, Stage: s.stage}
+}
+
 func (s slot) append(b []byte) []byte {
 	return binary.BigEndian.AppendUint64(append(b, byte(s.stage)), s.seq)
 }
@@ -73,7 +98,7 @@ func parseSlot(b []byte) slot {
 // A runTable is one thread's runs, within a transaction. Each run has three
 // entries: the run itself under its slot, its slot under its id (the name
 // entry), and a key in the index of stages. The backlog counts the open runs in
-// that index.
+// that index that are not parked.
 type runTable struct {
 	tx     *bbolt.Tx
 	thread string
@@ -83,7 +108,7 @@ type runTable struct {
 // thread's head, so that replacing one dirties no other page. The others are
 // kept elsewhere, so that heads stay close together.
 func (t runTable) bucket(stage checkpoint.Stage) *bbolt.Bucket {
-	if stage == checkpoint.Open {
+	if stage == checkpoint.Open || stage == parked {
 		return t.tx.Bucket(bucketThreads)
 	}
 	return t.tx.Bucket(bucketRuns)
@@ -115,8 +140,10 @@ func (t runTable) decode(key, v []byte) (checkpoint.Run, error) {
 	if !ok || d.bad || len(key) < slotSize {
 		return checkpoint.Run{}, corrupt("a run is missing or fails its checksum")
 	}
-	at := parseSlot(key[len(key)-slotSize:])
-	return checkpoint.Run{Thread: t.thread, ID: string(id), Seq: at.seq, Stage: at.stage, Data: append([]byte(nil), d.rest...)}, nil
+	r := parseSlot(key[len(key)-slotSize:]).run(t.thread)
+	r.ID = string(id)
+	r.Data = append([]byte(nil), d.rest...)
+	return r, nil
 }
 
 // open returns the open runs, by ascending Seq.
@@ -133,6 +160,8 @@ func (t runTable) open() ([]checkpoint.Run, error) {
 		}
 		runs = append(runs, r)
 	}
+	// The keys of parked runs come after the others.
+	slices.SortFunc(runs, func(a, b checkpoint.Run) int { return cmp.Compare(a.Seq, b.Seq) })
 	return runs, nil
 }
 
@@ -140,6 +169,12 @@ func (t runTable) open() ([]checkpoint.Run, error) {
 func (t runTable) put(r checkpoint.Run) error {
 	if r.Stage < checkpoint.Open || r.Stage > checkpoint.Closed {
 		return fmt.Errorf("there is no stage %d", r.Stage)
+	}
+	stage := slotStage(r)
+	if stage == parked {
+		if err := upgradeFormat(t.tx); err != nil {
+			return err
+		}
 	}
 	was, err := t.find(r.ID)
 	switch {
@@ -151,14 +186,14 @@ func (t runTable) put(r checkpoint.Run) error {
 		r.Seq, err = counter(t.tx, keyLastRun, +1)
 	case r.Seq != was.seq:
 		err = checkpoint.ErrNotFound
-	case r.Stage != was.stage:
+	case stage != was.stage:
 		err = t.clearSlot(was)
 	}
 	if err != nil {
 		return err
 	}
 
-	at := slot{r.Stage, r.Seq}
+	at := slot{stage, r.Seq}
 	if at != was {
 		if err := put(t.tx.Bucket(bucketRuns), t.nameKey(r.ID), at.append(nil)); err != nil {
 			return err

@@ -69,8 +69,8 @@ func nextRuns(tx *bbolt.Tx, q checkpoint.RunQuery, last uint64, n int) (runs []l
 		nextRefs = refsAfter
 	}
 	var found []runRef
-	for stage := checkpoint.Open; stage <= checkpoint.Closed; stage++ {
-		if q.Stage == 0 || q.Stage == stage {
+	for _, stage := range slotStages {
+		if q.Match(slot{stage: stage}.run(q.Thread)) {
 			more, intact := nextRefs(tx, q.Thread, slot{stage, last}, n)
 			if !intact {
 				return nil, corrupt("the list of runs may be missing one")

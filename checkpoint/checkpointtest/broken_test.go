@@ -270,6 +270,11 @@ func TestEveryCaseCanFail(t *testing.T) {
 	for name := range cases {
 		t.Run(name, func(t *testing.T) {
 			config := Config{New: func(testing.TB) checkpoint.Saver {
+				if flaw := inboxFlaws[name]; flaw != nil {
+					s := wrapInbox(new(checkpoint.Memory))
+					flaw(s)
+					return s
+				}
 				if flaw := runFlaws[name]; flaw != nil {
 					s := wrapRuns(new(checkpoint.Memory))
 					flaw(s)
@@ -279,15 +284,16 @@ func TestEveryCaseCanFail(t *testing.T) {
 				flaws[name](s)
 				return s
 			}}
-			if flaws[name] == nil && runFlaws[name] == nil {
+			if flaws[name] == nil && runFlaws[name] == nil && inboxFlaws[name] == nil {
 				t.Fatal("no broken saver for this case")
 			}
-			if name == "Durable" || name == "RunsDurable" || name == "RunSeq" { // forgets everything
+			if name == "Durable" || name == "RunsDurable" || name == "InboxDurable" || name == "RunSeq" { // forgets everything
 				config.Reopen = func(testing.TB, checkpoint.Saver) checkpoint.Saver { return new(checkpoint.Memory) }
 			}
 			config.Damage = func(_ testing.TB, s checkpoint.Saver, _ string) { // and still lists the thread
 				s.(*broken).thread = func(t checkpoint.Thread, _ error) (checkpoint.Thread, error) { return t, checkpoint.ErrCorrupt }
 			}
+			config.DamageMessage = func(testing.TB, checkpoint.Saver, string, string) {}
 			// The bubble's clock spares the wait for a signal that never comes.
 			synctest.Test(t, func(t *testing.T) {
 				v := &verdict{TB: t}
@@ -307,4 +313,5 @@ func TestEveryCaseCanFail(t *testing.T) {
 func TestUnbrokenPasses(t *testing.T) {
 	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrap(new(checkpoint.Memory)) }})
 	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrapRuns(new(checkpoint.Memory)) }})
+	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrapInbox(new(checkpoint.Memory)) }})
 }

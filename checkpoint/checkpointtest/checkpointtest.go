@@ -1,5 +1,5 @@
 // Package checkpointtest checks that a [checkpoint.Saver] keeps the contract,
-// and that of [checkpoint.RunSaver] if it is one.
+// and those of [checkpoint.RunSaver] and [checkpoint.InboxSaver] if it is one.
 //
 // Call [Run] from one test, preferably under the race detector. Some cases count
 // the process's allocations, so that test should not be a parallel one.
@@ -33,6 +33,9 @@ type Config struct {
 	// Damage makes the thread's stored head unreadable. If it is nil, the case
 	// on damage is skipped.
 	Damage func(t testing.TB, s checkpoint.Saver, thread string)
+
+	// DamageMessage does the same to a message's data.
+	DamageMessage func(t testing.TB, s checkpoint.Saver, thread, key string)
 }
 
 // Run runs each case as a subtest of t.
@@ -96,6 +99,29 @@ var cases = map[string]func(*env){
 	"RunsOrder":        testRunsOrder,
 	"RunsRandom":       testRunsRandom,
 	"Watch":            testWatch,
+
+	// These are skipped unless the saver is an InboxSaver.
+	"ConcurrentPosts": testConcurrentPosts,
+	"DamagedMessage":  testDamagedMessage,
+	"InboxAliasing":   testInboxAliasing,
+	"InboxAtomic":     testInboxAtomic,
+	"InboxContext":    testInboxContext,
+	"InboxCost":       testInboxCost,
+	"InboxDelete":     testInboxDelete,
+	"InboxDurable":    testInboxDurable,
+	"InboxFencing":    testInboxFencing,
+	"InboxHead":       testInboxHead,
+	"InboxNames":      testInboxNames,
+	"InboxOrder":      testInboxOrder,
+	"InboxRandom":     testInboxRandom,
+	"InboxShown":      testInboxShown,
+	"InboxTimes":      testInboxTimes,
+	"InboxWatch":      testInboxWatch,
+	"LargeMessage":    testLargeMessage,
+	"MessagesAreLazy": testMessagesAreLazy,
+	"Parked":          testParked,
+	"ParkedCost":      testParkedCost,
+	"Post":            testPost,
 }
 
 func runCase(t testing.TB, config Config, name string) {

@@ -100,7 +100,7 @@ func (e *env) runs(q runQuery) (runs []run) {
 func (e *env) sameRuns(got, want []run) {
 	e.Helper()
 	if !slices.EqualFunc(got, want, func(a, b run) bool {
-		return a.Thread == b.Thread && a.ID == b.ID && a.Stage == b.Stage && bytes.Equal(a.Data, b.Data)
+		return a.Thread == b.Thread && a.ID == b.ID && a.Stage == b.Stage && a.Parked == b.Parked && bytes.Equal(a.Data, b.Data)
 	}) {
 		e.Fatalf("got runs %+v, want %+v", got, want)
 	}
@@ -399,6 +399,7 @@ func testRunsRandom(e *env) {
 	rng := rand.New(rand.NewPCG(3, 4))
 	model := &env{TB: e.TB, ctx: e.ctx, saver: new(checkpoint.Memory)}
 	name := func(n int) string { return strings.Repeat("a", 1+rng.IntN(n)) }
+	_, parks := e.saver.(checkpoint.InboxSaver)
 	for step := range 200 {
 		thread := name(3)
 		a := amendment{Batch: batch{Delete: rng.IntN(25) == 0, Time: epoch.Add(time.Duration(step) * time.Second)}}
@@ -406,7 +407,7 @@ func testRunsRandom(e *env) {
 			a.Remove = append(a.Remove, name(8))
 		}
 		for range rng.IntN(4) {
-			a.Put = append(a.Put, run{ID: name(8), Stage: stages[rng.IntN(3)], Data: fmt.Append(nil, step)})
+			a.Put = append(a.Put, run{ID: name(8), Stage: stages[rng.IntN(3)], Parked: parks && rng.IntN(2) == 0, Data: fmt.Append(nil, step)})
 		}
 		replace := rng.IntN(5) > 0
 		try := func(e *env) error {
@@ -429,11 +430,12 @@ func testRunsRandom(e *env) {
 
 		q := runQuery{Thread: []string{"", thread}[rng.IntN(2)], Stage: checkpoint.Stage(rng.IntN(4))}
 		q.OldestFirst = step%2 == 1
+		q.SkipParked = parks && step%3 == 0
 		e.sameRuns(e.runs(q), model.runs(q))
 		got := e.agenda(thread)
 		want := model.agenda(thread)
 		e.sameHead(got.Head, want.Head)
 		e.sameRuns(got.Open, want.Open)
-		e.wantBacklog(len(model.runs(runQuery{Stage: checkpoint.Open})))
+		e.wantBacklog(len(model.runs(runQuery{Stage: checkpoint.Open, SkipParked: true})))
 	}
 }
