@@ -102,7 +102,7 @@ func (c *claim) write(ctx context.Context, b checkpoint.Batch) error {
 		return ctx.Err()
 	case c.released.Load():
 		return checkpoint.ErrFenced
-	case !b.Delete && !b.Stores():
+	case !b.Changes():
 		return c.check(ctx)
 	}
 	write := &change{thread: c.thread, claim: c, Amendment: checkpoint.Amendment{Batch: b}}

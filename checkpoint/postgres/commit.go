@@ -38,6 +38,9 @@ type change struct {
 	plan func(checkpoint.Agenda) (checkpoint.Amendment, error)
 	checkpoint.Amendment
 
+	// inbox is set if the plan is also shown the thread's inbox.
+	inbox *inboxRead
+
 	// planErr is the plan's error, which is returned as it is. Err is any other.
 	planErr, err error
 	panicked     bool

@@ -38,6 +38,11 @@ func TestCostFollowsTheAnswer(t *testing.T) {
 		ALTER TABLE deepgraph_threads SET (autovacuum_enabled = off);
 		ALTER TABLE deepgraph_records SET (autovacuum_enabled = off);
 		ALTER TABLE deepgraph_runs SET (autovacuum_enabled = off);
+		ALTER TABLE deepgraph_messages SET (autovacuum_enabled = off);
+		INSERT INTO deepgraph_messages SELECT n::text::bytea, 'k', 'task', now(), to_timestamp(n / 10000), '' FROM generate_series(2, 20000) n;
+		INSERT INTO deepgraph_messages SELECT '1', n::text::bytea, CASE WHEN n > 19997 THEN 'task' ELSE '' END::bytea, now(), NULL, ''
+		FROM generate_series(1, 20000) n;
+		INSERT INTO deepgraph_runs (thread, id, stage, data) SELECT ('p' || n)::bytea, 'r', 0, '' FROM generate_series(1, 20000) n;
 		INSERT INTO deepgraph_threads (id, status, created, updated)
 		SELECT n::text::bytea, CASE WHEN n <= 3 THEN 'paused' ELSE 'done' END, to_timestamp(n), now() FROM generate_series(1, 20000) n;
 		INSERT INTO deepgraph_records SELECT '1', (n % 3)::text::bytea, n, '' FROM generate_series(1, 20000) n;
@@ -62,11 +67,21 @@ func TestCostFollowsTheAnswer(t *testing.T) {
 			{selectRun, `('1', '5000')`, 1},
 			{selectAgendaHeads, `('{7,8}')`, 2},
 			{selectAgendaRuns, `('{1,10001}')`, 3},
+			{selectAgendaRuns, `('{p7}')`, 1},
+			{selectMessage, `('1', '5000')`, 1},
+			{selectFound, `('{1,7}', '{5000,k}')`, 2},
+			{countAddressed, `('{1,7,none}')`, 3},
+			{listMessages, `('1', '5', 32, 1000)`, 32},
+			{listAddressed, `('1', '', 32, 1000, 'task', '-infinity')`, 3},
+			{listAddressed, `('none', '', 32, 1000, 'task', '-infinity')`, 0},
+			{listDue, `('-infinity', '', '', 32)`, 32},
+			{listDue, `(to_timestamp(1), '19000', 'k', 32)`, 32},
 			{countOpen, ``, 1},
 			{listRuns, `('{1}', 99999, 32)`, 3},
 			{listRuns, `('{1,2,3}', 99999, 32)`, 32},
 			{listThreadRuns, `('{1,2,3}', 99999, 32, '1')`, 32},
 			{listThreadRuns, `('{3}', 99999, 32, '10001')`, 1},
+			{listThreadRuns, `('{0,1}', 99999, 32, 'p7')`, 1},
 			{listRunsUp, `('{2}', 0, 32)`, 0},
 			{listRunsUp, `('{3}', 15000, 32)`, 32},
 			{listThreadRunsUp, `('{1,2,3}', 0, 32, '1')`, 32},

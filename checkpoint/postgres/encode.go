@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	maxName  = 1024      // Two names must fit an index entry, of about 2,700 bytes.
-	maxBatch = 512 << 20 // A message to the server must be under 1 GiB.
+	maxName    = 1024      // Two names must fit an index entry, of about 2,700 bytes.
+	maxAddress = 256       // An address must fit beside them.
+	maxBatch   = 512 << 20 // A message to the server must be under 1 GiB.
 )
 
 func checkName(what, name string) error {
@@ -26,6 +27,12 @@ func batchSize(b checkpoint.Batch) int {
 	size := len(b.Data)
 	for _, r := range b.Append {
 		size += len(r.Log) + len(r.Data)
+	}
+	for _, key := range b.Drop {
+		size += len(key)
+	}
+	for _, m := range b.Post {
+		size += len(m.Key) + len(m.To) + len(m.Data)
 	}
 	return size
 }
@@ -52,6 +59,14 @@ func checkAmendment(a *checkpoint.Amendment) error {
 			return fmt.Errorf("log %q: %w: %d after %d", r.Log, checkpoint.ErrOutOfOrder, r.Seq, tails[r.Log])
 		}
 		tails[r.Log] = r.Seq
+	}
+	for _, m := range a.Batch.Post {
+		if err := checkName("a message's key", m.Key); err != nil {
+			return err
+		}
+		if len(m.To) > maxAddress {
+			return fmt.Errorf("message %q: its address has %d bytes, and the limit is %d", m.Key, len(m.To), maxAddress)
+		}
 	}
 	for _, r := range a.Put {
 		if err := checkName("a run's id", r.ID); err != nil {

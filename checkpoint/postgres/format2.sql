@@ -1,5 +1,5 @@
--- Format 2 lets one transaction write many threads, and routes notifications.
--- The tables of format 1 are as they were.
+-- Format 2 lets one transaction write many threads, routes notifications, and adds
+-- inboxes. The tables of format 1 are as they were, but a parked run has stage 0.
 
 -- Each function below takes its rows as parallel arrays. One that changes or
 -- deletes rows loops over them, since a join that was planned while a table was
@@ -15,13 +15,37 @@ CREATE UNLOGGED TABLE deepgraph_watchers (
     PRIMARY KEY (thread, listener)
 );
 
--- Whoever may use the other tables may use the new one.
+-- Every run meets both conditions. They keep the planner from using an index for a
+-- query that does not repeat its condition, as it might while most threads have one
+-- run or few runs are parked, and so passing many rows.
+DROP INDEX deepgraph_runs_by_thread, deepgraph_runs_by_stage;
+CREATE INDEX deepgraph_runs_by_thread ON deepgraph_runs (thread, stage, seq) WHERE stage >= 0;
+CREATE INDEX deepgraph_runs_by_stage ON deepgraph_runs (stage, seq) WHERE seq > 0;
+
+-- The index of due times is read from the end at which its rows are deleted, and
+-- only a vacuum removes their entries. So one comes early, whatever the table's size.
+CREATE TABLE deepgraph_messages (
+    thread  bytea,
+    key     bytea,
+    address bytea NOT NULL,
+    sent    timestamptz NOT NULL,
+    due     timestamptz,
+    data    bytea NOT NULL,
+    PRIMARY KEY (thread, key)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_index_cleanup = on);
+CREATE INDEX deepgraph_messages_by_due ON deepgraph_messages (due, thread, key) WHERE due IS NOT NULL;
+
+-- A query that names the thread by this expression cannot be planned on the primary
+-- key, where it would pass all the thread's messages that have no address.
+CREATE INDEX deepgraph_messages_by_address ON deepgraph_messages ((thread || ''), address, sent, key) WHERE address <> '';
+
+-- Whoever may use the other tables may use the new ones.
 DO $$
 DECLARE
     r record;
 BEGIN
     FOR r IN SELECT acl.* FROM pg_catalog.pg_class, aclexplode(relacl) acl WHERE oid = 'deepgraph_claims'::regclass LOOP
-        EXECUTE format('GRANT %s ON deepgraph_watchers TO %s', r.privilege_type,
+        EXECUTE format('GRANT %s ON deepgraph_watchers, deepgraph_messages TO %s', r.privilege_type,
             CASE r.grantee WHEN 0 THEN 'PUBLIC' ELSE r.grantee::regrole::text END);
     END LOOP;
 END $$;
@@ -64,6 +88,7 @@ BEGIN
     FOREACH _thread IN ARRAY _threads LOOP
         DELETE FROM deepgraph_records WHERE thread = _thread;
         DELETE FROM deepgraph_runs WHERE thread = _thread;
+        DELETE FROM deepgraph_messages WHERE thread = _thread;
         DELETE FROM deepgraph_threads WHERE id = _thread;
     END LOOP;
 END $$;
@@ -124,6 +149,31 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO deepgraph_threads (id, status, created, updated) SELECT unnest(_threads), 'done', _now, _now
     ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE FUNCTION deepgraph_drop_messages(_threads bytea[], _keys bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest(_threads, _keys) AS u (thread, key) LOOP
+        DELETE FROM deepgraph_messages WHERE thread = r.thread AND key = r.key;
+    END LOOP;
+END $$;
+
+-- deepgraph_post_messages adds or replaces messages. Of two with one key, the later stays.
+CREATE FUNCTION deepgraph_post_messages(
+    _threads bytea[], _keys bytea[], _addresses bytea[], _sent timestamptz[], _due timestamptz[], _data bytea[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN SELECT * FROM unnest(_threads, _keys, _addresses, _sent, _due, _data) AS u (thread, key, address, sent, due, data) LOOP
+        INSERT INTO deepgraph_messages (thread, key, address, sent, due, data)
+        VALUES (r.thread, r.key, r.address, r.sent, r.due, coalesce(r.data, ''))
+        ON CONFLICT (thread, key) DO UPDATE SET
+            address = excluded.address, sent = excluded.sent, due = excluded.due, data = excluded.data;
+    END LOOP;
 END $$;
 
 CREATE FUNCTION deepgraph_remove_runs(_threads bytea[], _ids bytea[])

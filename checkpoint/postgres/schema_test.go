@@ -75,8 +75,14 @@ func TestUpgradeFromFormat1(t *testing.T) {
 
 	reader, err := OpenReadOnly(ctx, limited)
 	must(t, err)
+	defer func() { must(t, reader.Close()) }()
 	_, err = reader.Thread(ctx, "t")
-	must(t, errors.Join(err, reader.Close()))
+	must(t, err)
+	_, err = reader.Message(ctx, "t", "a")
+	wantErr(t, err, checkpoint.ErrNotFound)
+	wantListed(t, reader.Messages(ctx, "t", ""), 0)
+	wantListed(t, reader.Messages(ctx, "t", "task"), 0)
+	wantListed(t, reader.Due(ctx), 0)
 	_, err = Open(ctx, limited)
 	wantText(t, err, "open it once as their owner")
 
@@ -84,6 +90,8 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	db := mustOpen(t, limited)
 	must(t, submit(ctx, db, "t", "r"))
 	must(t, db.register(1, [][]byte{[]byte("t")}, nil))
+	must(t, post(ctx, db, "t", letter("a", 10)))
+	wantListed(t, reader.Due(ctx), 1)
 }
 
 func TestSchemasAreSeparate(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
@@ -47,6 +49,8 @@ func (s *statement) store(changes []*change) {
 	s.truncateLogs(changes)
 	s.appendRecords(changes)
 	s.putHeads(changes)
+	s.dropMessages(changes)
+	s.postMessages(changes)
 	s.addHeads(changes)
 	s.removeRuns(changes)
 	s.putRuns(changes)
@@ -124,6 +128,38 @@ func (s *statement) putHeads(changes []*change) {
 	}
 }
 
+func (s *statement) dropMessages(changes []*change) {
+	var threads, keys [][]byte
+	for _, c := range changes {
+		for _, key := range c.Batch.Drop {
+			threads = append(threads, []byte(c.thread))
+			keys = append(keys, []byte(key))
+		}
+	}
+	if len(threads) > 0 {
+		s.call("deepgraph_drop_messages", threads, keys)
+	}
+}
+
+func (s *statement) postMessages(changes []*change) {
+	var threads, keys, addresses, data [][]byte
+	var sent []time.Time
+	var due []pgtype.Timestamptz
+	for _, c := range changes {
+		for _, m := range c.Batch.Post {
+			threads = append(threads, []byte(c.thread))
+			keys = append(keys, []byte(m.Key))
+			addresses = append(addresses, []byte(m.To))
+			sent = append(sent, m.Sent)
+			due = append(due, pgtype.Timestamptz{Time: m.Due, Valid: !m.Due.IsZero()})
+			data = append(data, m.Data)
+		}
+	}
+	if len(threads) > 0 {
+		s.call("deepgraph_post_messages", threads, keys, addresses, sent, due, data)
+	}
+}
+
 // addHeads gives a head to each thread that gets runs, and may have none.
 func (s *statement) addHeads(changes []*change) {
 	var threads [][]byte
@@ -159,7 +195,7 @@ func (s *statement) putRuns(changes []*change) {
 			threads = append(threads, []byte(c.thread))
 			ids = append(ids, []byte(r.ID))
 			seqs = append(seqs, r.Seq)
-			stages = append(stages, int16(r.Stage))
+			stages = append(stages, storedStage(r))
 			data = append(data, r.Data)
 		}
 	}

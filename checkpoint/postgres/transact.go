@@ -1,10 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -14,7 +16,7 @@ import (
 
 const (
 	selectAgendaHeads = selectHeads + `WHERE id = ANY ($1)`
-	selectAgendaRuns  = `SELECT r.* FROM unnest($1::bytea[]) t, LATERAL (` + selectRuns + `WHERE thread = t AND stage = 1 ORDER BY seq) r`
+	selectAgendaRuns  = `SELECT r.* FROM unnest($1::bytea[]) t, LATERAL (` + selectRuns + `WHERE thread = t AND stage <= 1 ` + byThread + `ORDER BY stage, seq) r`
 )
 
 // transact applies changes of different threads in one transaction, and sets
@@ -127,11 +129,13 @@ func begin(ctx context.Context, conn *pgx.Conn, lock *statement, amendments []*c
 	})
 	b.Queue(selectAgendaRuns, threads).Query(func(rows pgx.Rows) error {
 		runs, err := pgx.CollectRows(rows, scanRun)
+		slices.SortFunc(runs, func(a, b checkpoint.Run) int { return cmp.Compare(a.Seq, b.Seq) })
 		for _, r := range runs {
 			agendas[r.Thread].Open = append(agendas[r.Thread].Open, r)
 		}
 		return err
 	})
+	readInboxes(&b, amendments)
 	return agendas, conn.SendBatch(ctx, &b).Close()
 }
 
