@@ -25,6 +25,7 @@ import (
 type copyReport struct {
 	Copied, Present []string
 	Skipped         []struct{ Thread, Error string }
+	Messages        int
 	Error           string
 }
 
@@ -78,14 +79,31 @@ func (p *project) contents(db string) (lines []string) {
 			}
 			for r, err := range s.Runs(ctx, checkpoint.RunQuery{Thread: head.ID}) {
 				must(p.t, err)
-				lines = append(lines, fmt.Sprintf("run %q %d %q", r.ID, r.Stage, r.Data))
+				lines = append(lines, fmt.Sprintf("run %q %d %t %q", r.ID, r.Stage, r.Parked, r.Data))
 			}
+			lines = append(lines, p.inbox(s, head.ID)...)
 		}
 	})
 	return lines
 }
 
-// queued is a thread with runs at each stage, whose Seq is above all its records.
+// inbox returns a line for each message of a thread.
+func (p *project) inbox(s checkpoint.RunSaver, thread string) (lines []string) {
+	p.t.Helper()
+	for m, err := range s.(checkpoint.InboxSaver).Messages(p.t.Context(), thread, "") {
+		must(p.t, err)
+		lines = append(lines, fmt.Sprintf("message %+v", m))
+	}
+	return lines
+}
+
+var friday = time.Date(2030, 1, 4, 0, 0, 0, 1000, time.UTC)
+
+func posting(messages ...checkpoint.Message) checkpoint.Amendment {
+	return checkpoint.Amendment{Batch: checkpoint.Batch{Post: messages}}
+}
+
+// queued is a thread with an inbox and runs at each stage, whose Seq is above all its records.
 var queued = []checkpoint.Amendment{
 	{Batch: checkpoint.Batch{
 		Append:   []checkpoint.Record{{Log: "run-z", Seq: 1, Data: []byte("\x00\xff")}, {Log: "run-z", Seq: 90}},
@@ -94,7 +112,9 @@ var queued = []checkpoint.Amendment{
 	{Batch: checkpoint.Batch{Truncate: map[string]uint64{"run-z": 2}}, Put: []checkpoint.Run{
 		{ID: "y", Stage: checkpoint.Closed}, {ID: "b", Stage: checkpoint.Ended},
 		{ID: "z", Stage: checkpoint.Open, Data: []byte("first")}, {ID: "a", Stage: checkpoint.Open, Data: []byte("second")},
+		{ID: "asleep", Stage: checkpoint.Open, Parked: true},
 	}},
+	posting(checkpoint.Message{Key: "tombstone"}, checkpoint.Message{Key: "k", To: "task", Sent: friday, Due: friday, Data: []byte("\x00")}),
 }
 
 func TestCopyThereAndBack(t *testing.T) {
@@ -132,6 +152,52 @@ func TestCopyThereAndBack(t *testing.T) {
 			equal(t, "model calls across three databases", r.Usage.Calls, 8)
 		})
 	}
+}
+
+func TestCopyInboxesWithoutAThread(t *testing.T) {
+	for name, other := range map[string]func(testing.TB) string{
+		"file":     func(testing.TB) string { return "other.db" },
+		"postgres": servicetest.Database,
+	} {
+		t.Run(name, func(t *testing.T) {
+			const schedules = "\x00schedules"
+			there := other(t)
+			p := newProject(t)
+			inboxes := func(db string) (lines []string) {
+				p.withSaver(db, func(s checkpoint.RunSaver) { lines = append(p.inbox(s, schedules), p.inbox(s, "later")...) })
+				return lines
+			}
+			var many []checkpoint.Message
+			for i := range 1200 {
+				many = append(many, checkpoint.Message{Key: fmt.Sprint(i), Data: []byte("paused, so not due")})
+			}
+			p.amend("deepgraph.db", schedules, posting(many...))
+			p.amend("deepgraph.db", "later", posting(checkpoint.Message{Key: "start", Due: friday}, checkpoint.Message{Key: "tombstone"}))
+			p.amend("deepgraph.db", "queued", queued...)
+
+			equal(t, "report of one thread", p.copy(0, "deepgraph.db", there, "queued"), copyReport{Copied: []string{"queued"}})
+			equal(t, "report", p.copy(0, "deepgraph.db", there), copyReport{Present: []string{"queued"}, Messages: 1202})
+			equal(t, "the copy", inboxes(there), inboxes("deepgraph.db"))
+			equal(t, "report of a second copy", p.copy(0, "deepgraph.db", there), copyReport{Present: []string{"queued"}})
+			p.run(0, "copy", "--db", there, "--to", "back.db").prints("Also copied 1202 messages")
+			equal(t, "the copy of the copy", inboxes("back.db"), inboxes("deepgraph.db"))
+
+			// At the target a schedule changes, and a thread starts. Neither is undone.
+			p.amend(there, schedules, posting(checkpoint.Message{Key: "7", Due: friday}))
+			p.amend(there, "later", checkpoint.Amendment{Batch: checkpoint.Batch{Status: checkpoint.Done, Drop: []string{"start"}}})
+			advanced := inboxes(there)
+			contains(t, fmt.Sprint(p.copy(1, "deepgraph.db", there).Skipped), `different message "7"`, `different thread "later"`)
+			equal(t, "the target", inboxes(there), advanced)
+		})
+	}
+}
+
+func TestCopyReplacesNoMessage(t *testing.T) {
+	p := newProject(t)
+	p.amend("deepgraph.db", "queued", queued...)
+	p.amend("other.db", "queued", posting(checkpoint.Message{Key: "k", Data: []byte("sent early")}))
+	contains(t, fmt.Sprint(p.copy(1, "deepgraph.db", "other.db").Skipped), `different message "k"`)
+	equal(t, "the target's threads", len(p.contents("other.db")), 0)
 }
 
 // idle is an executor that leaves runs in the queue.

@@ -41,6 +41,9 @@ type copyReport struct {
 	Copied  []string        `json:"copied"`
 	Present []string        `json:"present"` // These were at the target already, and identical.
 	Skipped []skippedThread `json:"skipped"`
+
+	// Messages counts those that were copied without a thread, such as schedules.
+	Messages int `json:"messages,omitzero"`
 	failure
 }
 
@@ -92,6 +95,9 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 		return cmp.Or(a.reply(r), err)
 	}
 	a.out.Printf("Copied %s to %s.", count(len(r.Copied), "thread"), display.Line(target.name))
+	if r.Messages > 0 {
+		a.out.Printf("Also copied %s, for schedules or for threads that have yet to start.", count(r.Messages, "message"))
+	}
 	if len(r.Present) > 0 {
 		a.out.Printf("It already had %s.", count(len(r.Present), "identical thread"))
 	}
@@ -100,7 +106,8 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 
 // copyAll returns an error only if the threads that are left would meet it too.
 func (r *copyReport) copyAll(ctx context.Context, source, target *store, ids []string) error {
-	if len(ids) == 0 {
+	all := len(ids) == 0
+	if all {
 		for t, err := range source.Saver.Threads(ctx, checkpoint.Query{}) {
 			switch {
 			case err == nil:
@@ -120,13 +127,21 @@ func (r *copyReport) copyAll(ctx context.Context, source, target *store, ids []s
 			r.Copied = append(r.Copied, id)
 		case err == nil:
 			r.Present = append(r.Present, id)
-		case errors.Is(err, checkpoint.ErrUnavailable), errors.Is(err, checkpoint.ErrFull), errors.Is(err, checkpoint.ErrReadOnly):
+		case endsCopy(err):
 			return err
 		default:
 			r.Skipped = append(r.Skipped, skippedThread{id, err.Error()})
 		}
 	}
-	return nil
+	if !all {
+		return nil
+	}
+	return r.copyLoneInboxes(ctx, source, target, ids)
+}
+
+// endsCopy reports whether err is a fault of a whole database.
+func endsCopy(err error) bool {
+	return errors.Is(err, checkpoint.ErrUnavailable) || errors.Is(err, checkpoint.ErrFull) || errors.Is(err, checkpoint.ErrReadOnly)
 }
 
 // copyThread reports false with no error if the target has the same thread.
@@ -149,7 +164,7 @@ func copyThread(ctx context.Context, source, target *store, id string) (copied b
 		return false, fmt.Errorf("%s: %w", source.name, err)
 	}
 
-	conflict := fmt.Errorf("%s already has a different thread %q; to replace it, first delete it there with prune --delete", target.name, id)
+	conflict := threadConflict(target, id)
 	got, err := load(ctx, target, id)
 	switch {
 	case err == nil && got.equal(want):
@@ -159,12 +174,15 @@ func copyThread(ctx context.Context, source, target *store, id string) (copied b
 	case !errors.Is(err, checkpoint.ErrNotFound):
 		return false, err
 	}
+	if err := checkMessagesFit(ctx, target, want.messages); err != nil {
+		return false, err
+	}
 	claim, err := target.Saver.Claim(ctx, id, checkpoint.Token{})
 	if err != nil {
 		return false, err
 	}
 	defer release(ctx, claim)
-	err = target.runSaver().Amend(ctx, id, claim, func(agenda checkpoint.Agenda) (checkpoint.Amendment, error) {
+	err = target.inboxSaver().Amend(ctx, id, claim, func(agenda checkpoint.Agenda) (checkpoint.Amendment, error) {
 		if agenda.Exists() {
 			return checkpoint.Amendment{}, conflict
 		}
@@ -173,18 +191,23 @@ func copyThread(ctx context.Context, source, target *store, id string) (copied b
 	return err == nil, err
 }
 
+func threadConflict(target *store, id string) error {
+	return fmt.Errorf("%s already has a different thread %q; to replace it, first delete it there with prune --delete", target.name, id)
+}
+
 func release(ctx context.Context, claim checkpoint.Claim) {
 	_ = claim.Release(ctx) // At worst the claim ends with the process.
 }
 
-// runSaver cannot fail: both kinds of database keep runs.
-func (s *store) runSaver() checkpoint.RunSaver { return s.Saver.(checkpoint.RunSaver) }
+// inboxSaver cannot fail: both kinds of database keep runs and inboxes.
+func (s *store) inboxSaver() checkpoint.InboxSaver { return s.Saver.(checkpoint.InboxSaver) }
 
 // A replica is all of a thread. Its records and runs are oldest first.
 type replica struct {
-	head    checkpoint.Thread
-	records []checkpoint.Record
-	runs    []checkpoint.Run
+	head     checkpoint.Thread
+	records  []checkpoint.Record
+	runs     []checkpoint.Run
+	messages []checkpoint.Message
 }
 
 // load reads a thread as it was at one moment.
@@ -205,7 +228,7 @@ func load(ctx context.Context, s *store, id string) (replica, error) {
 		}
 		records = append(records, part...)
 	}
-	// Even under our claim, a run can be submitted or cancelled.
+	// Even under our claim, a run can be submitted or cancelled, and a message sent.
 	after, err := loadOutline(ctx, s, id)
 	if err == nil && !after.equal(r) {
 		err = fmt.Errorf("%s: thread %q is in use: it changed while it was being read", s.name, id)
@@ -220,18 +243,27 @@ func loadOutline(ctx context.Context, s *store, id string) (replica, error) {
 	if err != nil {
 		return replica{}, err
 	}
-	runs, err := oldestFirst(s.runSaver().Runs(ctx, checkpoint.RunQuery{Thread: id}))
-	return replica{head: head, runs: runs}, err
+	runs, err := oldestFirst(s.inboxSaver().Runs(ctx, checkpoint.RunQuery{Thread: id}))
+	if err != nil {
+		return replica{}, err
+	}
+	messages, err := collect(s.inboxSaver().Messages(ctx, id, ""))
+	return replica{head: head, runs: runs, messages: messages}, err
 }
 
-func oldestFirst[T any](newestFirst iter.Seq2[T, error]) (items []T, _ error) {
-	for item, err := range newestFirst {
+func oldestFirst[T any](newestFirst iter.Seq2[T, error]) ([]T, error) {
+	items, err := collect(newestFirst)
+	slices.Reverse(items)
+	return items, err
+}
+
+func collect[T any](listing iter.Seq2[T, error]) (items []T, _ error) {
+	for item, err := range listing {
 		if err != nil {
 			return nil, err
 		}
 		items = append(items, item)
 	}
-	slices.Reverse(items)
 	return items, nil
 }
 
@@ -244,14 +276,16 @@ func (r replica) equal(other replica) bool {
 			return a.Log == b.Log && a.Seq == b.Seq && bytes.Equal(a.Data, b.Data)
 		}) &&
 		slices.EqualFunc(r.runs, other.runs, func(a, b checkpoint.Run) bool {
-			return a.ID == b.ID && a.Stage == b.Stage && bytes.Equal(a.Data, b.Data)
-		})
+			return a.ID == b.ID && a.Stage == b.Stage && a.Parked == b.Parked && bytes.Equal(a.Data, b.Data)
+		}) &&
+		slices.EqualFunc(r.messages, other.messages, sameMessage)
 }
 
 func (r replica) amendment() checkpoint.Amendment {
 	h := r.head
 	a := checkpoint.Amendment{Batch: checkpoint.Batch{
 		Append: r.records, Status: h.Status, Metadata: h.Metadata, Data: h.Data, Time: h.Updated, Created: h.Created, Seq: h.Seq,
+		Post: r.messages,
 	}}
 	for _, run := range r.runs {
 		run.Seq = 0

@@ -170,7 +170,7 @@ func (p pruning) remove(ctx context.Context, s *store, id string) error {
 		return err
 	}
 	defer release(ctx, claim)
-	return s.runSaver().Amend(ctx, id, claim, func(now checkpoint.Agenda) (a checkpoint.Amendment, err error) {
+	return s.inboxSaver().Amend(ctx, id, claim, func(now checkpoint.Agenda) (a checkpoint.Amendment, err error) {
 		finished := now.Head.Status == checkpoint.Done && len(now.Open) == 0 && p.oldEnough(now.Head)
 		if now.Exists() && !finished && !p.abandon {
 			return a, fmt.Errorf("thread %q %w: to delete it even so, add --abandon", id, errUnfinished)
