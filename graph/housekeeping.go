@@ -56,6 +56,7 @@ func (a Archive) rewrite(ctx context.Context, threadID string, claim checkpoint.
 	if err != nil {
 		return err
 	}
+	ownClaim := claim != nil
 	if claim == nil {
 		claim, err = a.Saver.Claim(ctx, threadID, checkpoint.Token{})
 		if err != nil {
@@ -65,6 +66,9 @@ func (a Archive) rewrite(ctx context.Context, threadID string, claim checkpoint.
 		defer func() { _ = claim.Release(context.WithoutCancel(ctx)) }()
 	}
 	batch, err := plan(thread)
+	if err == nil && len(batch.Truncate) > 0 {
+		err = keepEventItems(ctx, thread, &batch, ownClaim)
+	}
 	if err == nil {
 		err = claim.Write(ctx, batch)
 	}

@@ -215,11 +215,13 @@ type Unpacker struct {
 	Thread string
 
 	rebuilt channel.Bases
+	items   record.ItemReader
 }
 
 // Unpack returns the changes that were packed, or nil if p is nil. If they need
 // a checkpoint that has been pruned or rolled back, or is not stored yet, the
-// error is [checkpoint.ErrNotFound].
+// error is [checkpoint.ErrNotFound]. Pruning and rollbacks keep what the stored
+// events of queued runs need.
 func (u *Unpacker) Unpack(ctx context.Context, p *PackedChanges) (*Changes, error) {
 	if p == nil {
 		return nil, nil
@@ -227,7 +229,7 @@ func (u *Unpacker) Unpack(ctx context.Context, p *PackedChanges) (*Changes, erro
 	if p.changes != nil {
 		return p.changes, nil
 	}
-	writes, err := u.expand(ctx, &p.stored)
+	writes, err := u.expandFromAnywhere(ctx, &p.stored)
 	if err != nil {
 		return nil, inThread(u.Thread, err)
 	}

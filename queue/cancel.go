@@ -54,7 +54,7 @@ func (q *Queue) Delete(ctx context.Context, thread, id string) error {
 	if err != nil {
 		return err
 	}
-	return q.saver.Amend(ctx, thread, nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
+	err = q.saver.Amend(ctx, thread, nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
 		if slices.ContainsFunc(agenda.Open, func(r checkpoint.Run) bool { return r.ID == id }) {
 			return a, e.wrap(fmt.Errorf("%w with this run: cancel it first", ErrBusy))
 		}
@@ -64,4 +64,8 @@ func (q *Queue) Delete(ctx context.Context, thread, id string) error {
 		}
 		return a, nil
 	})
+	if err != nil {
+		return err
+	}
+	return q.dropItems(ctx, thread)
 }

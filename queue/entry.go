@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/eventlog"
 )
 
 // formatVersion is that of the runs that this release stores. Version 1 had no
@@ -145,7 +146,7 @@ func (e *entry) wrap(err error) error {
 
 // log names the run's log. Its first record is the request, and each other
 // holds some events.
-func (e *entry) log() string { return "run-" + e.stored.ID }
+func (e *entry) log() string { return eventlog.Prefix + e.stored.ID }
 
 // waitsFor reports whether the run has a wait with the given reason.
 func (e *entry) waitsFor(reason Reason) bool { return e.Wait != nil && e.Wait.Reason == reason }

@@ -89,11 +89,15 @@ func (q *Queue) dueRuns(ctx context.Context) iter.Seq2[*entry, error] {
 
 func (q *Queue) dropEvents(ctx context.Context, e *entry) error {
 	e.close()
-	return q.saver.Amend(ctx, e.stored.Thread, nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
+	err := q.saver.Amend(ctx, e.stored.Thread, nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
 		a.Batch.Time = agenda.Head.Updated
 		e.store(&a)
 		return a, nil
 	})
+	if err != nil {
+		return err
+	}
+	return q.dropItems(ctx, e.stored.Thread)
 }
 
 // deleteTemporary deletes the thread of a temporary run. If that is in use, it fails

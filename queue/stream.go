@@ -296,7 +296,7 @@ func (r *reader) send(ctx context.Context, s *storedEvent) error {
 	}
 	update, err := r.updates.Unpack(ctx, s.Update)
 	if err != nil {
-		return ignore(err, checkpoint.ErrNotFound) // Its checkpoint is pruned or rolled back.
+		return ignore(err, checkpoint.ErrNotFound) // Its run is being removed, or its events are expiring.
 	}
 	e.Update = update
 	r.done = !r.yield(e, nil)

@@ -17,6 +17,7 @@ const (
 	kindTask     = 'T'
 	kindRun      = 'R'
 	kindDecision = 'D'
+	kindItems    = 'I'
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -90,6 +91,8 @@ func newRecord(kind byte, seq uint64) Record {
 		return &Run{Seq: seq}
 	case kindDecision:
 		return &Decision{Seq: seq}
+	case kindItems:
+		return &Items{Seq: seq}
 	}
 	return nil
 }

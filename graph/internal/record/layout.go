@@ -74,6 +74,20 @@ func (r *Decision) code(c *codec) {
 	list(c, &r.Fields, (*codec).field)
 }
 
+func (*Items) kind() byte { return kindItems }
+
+func (r *Items) code(c *codec) {
+	list(c, &r.Items, (*codec).item)
+	list(c, &r.Fields, (*codec).field)
+}
+
+func (c *codec) item(i *Item) {
+	number(c, &i.ID)
+	number(c, &i.Base.Seq)
+	number(c, &i.Base.ID)
+	c.blob(&i.Data)
+}
+
 func (c *codec) field(f *Field) {
 	number(c, &f.Tag)
 	c.flag(&f.Required)

@@ -10,8 +10,8 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
-// A Record is a [Commit], a [Task], a [Run] or a [Decision]. The Seq of each is
-// its number in the thread, which the saver keeps beside it.
+// A Record is a [Commit], a [Task], a [Run], a [Decision] or [Items]. The Seq of
+// each is its number in the thread, which the saver keeps beside it.
 type Record interface {
 	code(*codec)
 	kind() byte
