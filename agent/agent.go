@@ -52,6 +52,9 @@ type Config struct {
 	// [graph.TaskFrom].
 	Channels []state.Channel
 
+	// Signals lists those that tools and middleware wait for.
+	Signals []graph.AnySignal
+
 	Checkpointer checkpoint.Saver
 
 	// StepLimit counts model calls and rounds of tool calls. Zero means the
@@ -127,6 +130,8 @@ func New(c Config) (*graph.Graph, error) {
 	config := graph.Config{
 		Checkpointer:      c.Checkpointer,
 		NeedsCheckpointer: a.hasGate(),
+		NeedsInbox:        a.hasDeadline(),
+		Signals:           c.Signals,
 		StepLimit:         c.StepLimit,
 		Concurrency:       cmp.Or(c.Concurrency, 16),
 		Budget:            c.Budget,

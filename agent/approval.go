@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 )
@@ -25,11 +27,18 @@ type Review struct {
 	// call is held, it stays held whatever When says later.
 	When func(ctx context.Context, call ToolCall) bool
 
+	// Expires, if it is above zero, is how long the call waits for a decision. It is
+	// then declined, and the model is told that no one answered in time.
+	Expires time.Duration
+
 	// Exempt holds no call. In [Gates] it takes tools out of a broader key.
 	Exempt bool
 }
 
 func (r *Review) check() error {
+	if r.Expires < 0 {
+		return errors.New("Expires must not be negative")
+	}
 	for _, d := range r.Decisions {
 		if !slices.Contains(allDecisions, d) {
 			return fmt.Errorf("unknown decision %q: use %q", d, allDecisions)
@@ -48,6 +57,9 @@ const (
 	Reject  Decision = "reject"
 	Respond Decision = "respond"
 )
+
+// Expired is the decision of a [Ruling] whose deadline came first. No one can give it.
+const Expired Decision = "expired"
 
 var allDecisions = []Decision{Approve, Edit, Reject, Respond}
 
@@ -73,6 +85,9 @@ type Approval struct {
 
 	// Starts is how many times it was started.
 	Starts int `json:"starts,omitempty"`
+
+	// Deadline is when it expires, or zero if it never does. It is the interrupt's.
+	Deadline time.Time `json:"deadline,omitzero"`
 }
 
 // A Delegation is a call, usually of the task tool, that runs another agent.
@@ -112,6 +127,7 @@ func ApprovalOf(in graph.Interrupt) (Approval, bool) {
 		a, ok = relayed.Read(in)
 	}
 	a.ID = in.ID
+	a.Deadline = in.Deadline
 	return a, ok && a.CallID != ""
 }
 
@@ -187,12 +203,15 @@ func RulingOf(d graph.Decision) (Ruling, bool) {
 
 // verdictOf returns the answer to an approval, or the zero verdict if it has none.
 func verdictOf(d graph.Decision) verdict {
+	if d.Expired {
+		return verdict{Type: Expired}
+	}
 	var v verdict
 	_ = json.Unmarshal(d.Answer, &v) // An answer has met its schema.
 	return v
 }
 
-func (v verdict) declines() bool { return v.Type == Reject || v.Type == Respond }
+func (v verdict) declines() bool { return v.Type == Reject || v.Type == Respond || v.Type == Expired }
 
 // objectArgs returns a call's arguments, where none at all stand for {}.
 func objectArgs(args string) json.RawMessage {

@@ -128,3 +128,13 @@ func (a *agent) hasGate() bool {
 	}
 	return false
 }
+
+// hasDeadline reports whether the gate of any of the agent's tools expires.
+func (a *agent) hasDeadline() bool {
+	for _, t := range a.tools {
+		if t.gate != nil && t.gate.Expires > 0 {
+			return true
+		}
+	}
+	return false
+}

@@ -17,6 +17,11 @@ func (a *agent) askModel(ctx context.Context, t *graph.Task) error {
 			return err
 		}
 	}
+	if innermostCall(ctx) == nil { // An agent inside a tool is a subagent.
+		if err := t.TakeSteering(ctx); err != nil {
+			return err
+		}
+	}
 	call := ModelCall{Task: t, Model: a.model, Request: a.request}
 	call.Messages = history(t)
 	if len(call.Messages) == 0 {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/schema"
@@ -108,9 +109,9 @@ func (a *agent) continueOnce(ctx context.Context, call ToolCall) (ToolResult, er
 	switch {
 	case t == nil:
 		return ToolResult{}, errToolRemoved(c.call.Name)
-	case t.Resumes && call.Task.HasChild(call.ID):
+	case t.Resumes && (call.Task.HasChild(call.ID) || call.Task.HasWaited()):
 		if question.Answer != nil {
-			_, _ = askApproval(call.Task, shown, question.Schema) // This ties the call's end to its decision.
+			_, _ = askApproval(call.Task, shown, question.Schema, 0) // This ties the call's end to its decision.
 		}
 		return c.run(ctx, t)
 	case call.Task.Thread() == "":
@@ -127,7 +128,7 @@ func (c *onceCall) ask(ctx context.Context, t *boundTool, review *Review) (ToolR
 	if err != nil {
 		return ToolResult{}, err
 	}
-	v, err := askApproval(c.call.Task, request, shape)
+	v, err := askApproval(c.call.Task, request, shape, review.Expires)
 	if err != nil {
 		return ToolResult{}, err
 	}
@@ -142,7 +143,7 @@ func (c *onceCall) followAnswer(ctx context.Context, shown Approval, question gr
 			return ToolResult{}, err
 		}
 	}
-	v, err := askApproval(c.call.Task, shown, question.Schema)
+	v, err := askApproval(c.call.Task, shown, question.Schema, 0)
 	if err != nil {
 		return ToolResult{}, err
 	}
@@ -249,9 +250,16 @@ func declined(v verdict, inDoubt bool) tool.Result {
 	if v.Type == Respond {
 		return tool.Text(v.Message)
 	}
-	text := "A person declined this call, so nothing ran. Do not try it again."
-	if inDoubt {
+	var text string
+	switch {
+	case v.Type == Expired && inDoubt:
+		text = "This call was interrupted and may already have taken effect. The request to run it again expired before anyone answered. Do not try it again."
+	case v.Type == Expired:
+		text = "The request to approve this call expired before anyone answered, so nothing ran. No one has refused it. Say so instead of making the call again."
+	case inDoubt:
 		text = "This call was interrupted and may already have taken effect. A person declined to run it again. Do not try it again."
+	default:
+		text = "A person declined this call, so nothing ran. Do not try it again."
 	}
 	if v.Message != "" {
 		text += " Their reason: " + v.Message
@@ -259,11 +267,17 @@ func declined(v verdict, inDoubt bool) tool.Result {
 	return tool.Errorf("%s", text)
 }
 
-// askApproval asks about a request, under the count of starts that it shows.
-func askApproval(t *graph.Task, request Approval, shape json.RawMessage) (verdict, error) {
+// askApproval asks about a request, under the count of starts that it shows. A
+// question that has been asked before keeps its deadline, whatever expires is.
+func askApproval(t *graph.Task, request Approval, shape json.RawMessage, expires time.Duration) (verdict, error) {
 	q := approval.For(strconv.Itoa(request.Starts))
 	q.Schema = shape
-	return q.Ask(t, request)
+	q.Expires = expires
+	v, err := q.Ask(t, request)
+	if errors.Is(err, graph.ErrExpired) {
+		return verdict{Type: Expired}, nil
+	}
+	return v, err
 }
 
 func newApproval(ctx context.Context, call ToolCall, r *Review, starts int) Approval {

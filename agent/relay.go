@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 )
@@ -13,14 +14,19 @@ import (
 // server, to the reviewers of the run that ctx is a node of. There it has an id
 // of its own, and is shown as coming from the calling graph. Like
 // [graph.Question.Ask], Relay pauses until there is an answer. That is
-// returned with a's id, for the caller to pass on.
+// returned with a's id, for the caller to pass on. If a has a deadline and that
+// comes first, the error is [graph.ErrExpired].
 func Relay(ctx context.Context, a Approval) (graph.Answer, error) {
 	t := graph.TaskFrom(ctx)
 	if t == nil {
 		return graph.Answer{}, errors.New("an approval can be relayed only with a node's context")
 	}
 	id, q := a.ID, relayed.For(a.ID)
+	if !a.Deadline.IsZero() {
+		q.Expires = max(time.Until(a.Deadline), time.Microsecond)
+	}
 	a.ID = ""
+	a.Deadline = time.Time{}
 	a.Chain = slices.Clone(a.Chain)
 	if len(a.Chain) == 0 {
 		a.Agent = agentName(t)

@@ -75,6 +75,9 @@ type Config struct {
 	// Channels are shared with the declared subagents, unless private.
 	Channels []state.Channel
 
+	// Signals lists those that the tools of this agent or its declared subagents wait for.
+	Signals []graph.AnySignal
+
 	Checkpointer checkpoint.Saver
 	StepLimit    int
 	Concurrency  int

@@ -79,6 +79,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 func (b *builder) configOf(p *plan, profile Profile) agent.Config {
 	c := p.Config
 	c.Channels = b.Channels
+	c.Signals = b.Signals
 	c.Concurrency = b.Concurrency
 	c.Retries = b.Retries
 	c.Prices = b.Prices

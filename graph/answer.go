@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -25,13 +27,7 @@ type Answer struct {
 // CheckAnswers returns the [ErrAnswer] that [Resume] would give at this
 // snapshot, if any.
 func (s *Snapshot) CheckAnswers(answers ...Answer) error {
-	return checkAnswers(answers, func(yield func(string, []byte) bool) {
-		for _, in := range s.Interrupts {
-			if !yield(in.ID, in.Schema) {
-				return
-			}
-		}
-	})
+	return checkAnswers(answers, slices.Values(s.Interrupts), time.Now())
 }
 
 // CheckAnswers returns the [ErrAnswer] that [Resume] would now give on a thread, if
@@ -47,15 +43,16 @@ func (g *Graph) CheckAnswers(ctx context.Context, threadID string, answers ...An
 		return inThread(threadID, err)
 	}
 	g.steps.Keep(thread, head, tasks)
-	return checkAnswers(answers, schemasOf(tasks))
+	return checkAnswers(answers, questionsOf(tasks), time.Now())
 }
 
-// schemasOf yields the id and the schema of each question that tasks wait for.
-func schemasOf(tasks []*record.Unfinished) iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) {
+// questionsOf yields each question that tasks wait for, with only what an answer is
+// checked against.
+func questionsOf(tasks []*record.Unfinished) iter.Seq[Interrupt] {
+	return func(yield func(Interrupt) bool) {
 		for _, task := range tasks {
 			for q := range task.Questions() {
-				if !yield(q.ID, q.Schema) {
+				if !yield(Interrupt{ID: q.ID, Schema: q.Schema, Deadline: q.Due()}) {
 					return
 				}
 			}
@@ -66,21 +63,21 @@ func schemasOf(tasks []*record.Unfinished) iter.Seq2[string, []byte] {
 // maxRefused is how many bad answers an error describes.
 const maxRefused = 10
 
-// checkAnswers checks answers against the ids and schemas of the questions that wait.
-func checkAnswers(answers []Answer, waiting iter.Seq2[string, []byte]) error {
+// checkAnswers checks answers, given at the time now, against the questions that wait.
+func checkAnswers(answers []Answer, waiting iter.Seq[Interrupt], now time.Time) error {
 	answered := make(map[string]bool, len(answers))
 	for _, a := range answers {
 		answered[a.ID] = false
 	}
-	schemas := map[string][]byte{}
-	for id, schema := range waiting {
-		if _, wanted := answered[id]; wanted {
-			schemas[id] = schema
+	questions := map[string]Interrupt{}
+	for q := range waiting {
+		if _, wanted := answered[q.ID]; wanted {
+			questions[q.ID] = q
 		}
 	}
 	var errs []error
 	for _, a := range answers {
-		want, ok := schemas[a.ID]
+		q, ok := questions[a.ID]
 		switch {
 		case len(errs) == maxRefused:
 			return errors.Join(append(errs, errors.New("the other answers were not checked"))...)
@@ -88,8 +85,10 @@ func checkAnswers(answers []Answer, waiting iter.Seq2[string, []byte]) error {
 			errs = append(errs, staleAnswer(a.ID, waiting))
 		case answered[a.ID]:
 			errs = append(errs, fmt.Errorf("%w: interrupt %s is answered twice", ErrAnswer, a.ID))
+		case !q.Deadline.IsZero() && !now.Before(q.Deadline):
+			errs = append(errs, fmt.Errorf("%w to interrupt %s: it %w at %s", ErrAnswer, a.ID, ErrExpired, q.Deadline.Format(time.RFC3339)))
 		default:
-			if err := a.check(want); err != nil {
+			if err := a.check(q.Schema); err != nil {
 				errs = append(errs, fmt.Errorf("%w to interrupt %s: %w", ErrAnswer, a.ID, err))
 			}
 		}
@@ -98,15 +97,15 @@ func checkAnswers(answers []Answer, waiting iter.Seq2[string, []byte]) error {
 	return errors.Join(errs...)
 }
 
-func staleAnswer(answerID string, waiting iter.Seq2[string, []byte]) error {
+func staleAnswer(answerID string, waiting iter.Seq[Interrupt]) error {
 	var ids []string
-	for id := range waiting {
-		ids = append(ids, id)
+	for q := range waiting {
+		ids = append(ids, q.ID)
 	}
 	if len(ids) == 0 {
-		return fmt.Errorf("%w: no interrupt with id %.64q is waiting, nor any other: it may have been answered already", ErrAnswer, answerID)
+		return fmt.Errorf("%w: no interrupt with id %.64q is waiting, nor any other: it may have been answered already or expired", ErrAnswer, answerID)
 	}
-	return fmt.Errorf("%w: no interrupt with id %.64q is waiting, though it may have been answered already; those that wait are %s", ErrAnswer, answerID, text.Some(ids))
+	return fmt.Errorf("%w: no interrupt with id %.64q is waiting, though it may have been answered already or expired; those that wait are %s", ErrAnswer, answerID, text.Some(ids))
 }
 
 // check returns why the answer does not meet a schema, if it does not.
@@ -124,8 +123,9 @@ func (a Answer) check(rawSchema []byte) error {
 	return s.Validate(a.Value)
 }
 
-// answer queues checked answers for the tasks that wait for them.
-func (s *session) answer(tasks []*record.Unfinished, head uint64, answers []Answer, by string) {
+// expectUse notes that the call's tasks are to use checked answers, and returns
+// those by the ids of their questions.
+func (s *session) expectUse(tasks []*record.Unfinished, answers []Answer) map[string][]byte {
 	values := map[string][]byte{}
 	s.unused.ids = map[string]bool{}
 	for _, a := range answers {
@@ -138,7 +138,7 @@ func (s *session) answer(tasks []*record.Unfinished, head uint64, answers []Answ
 			s.unused.ids[id] = true
 		}
 	}
-	editor.Answer(&s.thread, tasks, head, values, by)
+	return values
 }
 
 // markUsed notes that a task has been given the answer to a question.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/deepgraph-go/deepgraph/internal/backoff"
 )
 
 // execute takes task i to its end, through its retries and its error handler.
@@ -32,24 +30,13 @@ func (r *run) runAttempts(ctx context.Context, i int, code *node) {
 			return
 		}
 	}
-	r.attempt(ctx, i, 1, false)
+	first := k.memo.takeRetried() + 1
+	r.attempt(ctx, i, first, false)
 	if k.status == failed {
-		r.retry(ctx, i, code)
+		r.retry(ctx, i, first)
 	}
 	if k.status == failed && code.OnError != nil && !errors.Is(k.err, ErrChanged) {
 		r.handleFailure(ctx, i)
-	}
-}
-
-// retry makes the further attempts that a failed task's node asks for.
-func (r *run) retry(ctx context.Context, i int, code *node) {
-	k := &r.tasks[i]
-	for attempt := 1; k.status == failed && code.Retry.wants(k.err, attempt); attempt++ {
-		if err := backoff.Sleep(ctx, code.Retry.delay(attempt)); err != nil {
-			k.moveTo(pending, cancelled(ctx))
-			return
-		}
-		r.attempt(ctx, i, attempt+1, false)
 	}
 }
 

@@ -32,11 +32,12 @@ func (b *Builder) Compile(config Config) (*Graph, error) {
 	compiled, mistakes := program.Compile(&spec)
 	g.program = compiled
 	errs = append(errs, mistakes...)
+	errs = append(errs, g.declareSignals())
 	errs = append(errs, g.checkConfig())
 	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("graph %q: %w", spec.Name, err)
 	}
-	if len(config.PauseBefore)+len(config.PauseAfter) > 0 {
+	if len(config.PauseBefore)+len(config.PauseAfter)+len(g.signals) > 0 || g.config.NeedsInbox {
 		g.config.NeedsCheckpointer = true
 	}
 	return g, nil
@@ -74,6 +75,9 @@ func (g *Graph) addNode(n node) {
 		if callee.config.NeedsCheckpointer {
 			g.config.NeedsCheckpointer = true
 		}
+		if callee.config.NeedsInbox {
+			g.config.NeedsInbox = true
+		}
 	}
 	g.unpriced = append(g.unpriced, unpriced(models, g.config.Prices)...)
 }
@@ -94,7 +98,7 @@ func (g *Graph) checkConfig() error {
 		errs = append(errs, checkPriced(g.unpriced, c.Prices))
 	}
 	if c.Checkpointer != nil {
-		errs = append(errs, g.program.Unstorable)
+		errs = append(errs, g.program.Unstorable, g.checkInboxNeeds(c.Checkpointer))
 	}
 	if nilPointer(c.Checkpointer) {
 		errs = append(errs, fmt.Errorf("Config.Checkpointer is a nil %T: open it first, or leave the field unset", c.Checkpointer))

@@ -19,10 +19,13 @@ type Decision struct {
 	Asked time.Time
 
 	// Answer is nil if there is none. The question then still waits, if it is
-	// among the thread's interrupts, and otherwise has been dropped.
+	// among the thread's interrupts, and otherwise has expired or been dropped.
 	Answer   json.RawMessage
 	By       string // By is the [Options.Principal] of the call that answered.
 	Answered time.Time
+
+	// Expired is set once the run has gone on because the Deadline came first.
+	Expired bool
 
 	// Started is when the task, having been given the answer, last started an
 	// [Effect]. Effect is the detail of that start. A withdrawn start does not count.
@@ -114,13 +117,13 @@ func foldDecisions(events []*record.Decision) []Decision {
 		i, known := latest[e.ID]
 		switch {
 		case e.Event == record.Asked:
-			shown := Interrupt{ID: e.ID, Namespace: e.Namespace, Node: e.Node, Key: e.Key, Value: e.Data}
+			shown := Interrupt{ID: e.ID, Namespace: e.Namespace, Node: e.Node, Key: e.Key, Value: e.Data, Deadline: record.Due(e.Fields)}
 			latest[e.ID] = len(all)
 			all = append(all, Decision{Interrupt: shown, Asked: timeOf(e.Time)})
 			continue
 		case !known:
 			continue
-		case e.Event == record.Answered && all[i].Answer != nil:
+		case (e.Event == record.Answered || e.Event == record.Expired) && (all[i].Answer != nil || all[i].Expired):
 			all = append(all, Decision{Interrupt: all[i].Interrupt, Asked: all[i].Asked})
 			i = len(all) - 1
 			latest[e.ID] = i
@@ -156,6 +159,8 @@ func (d *Decision) apply(e *record.Decision) {
 		d.Answer = e.Data
 		d.By = e.By
 		d.Answered = timeOf(e.Time)
+	case record.Expired:
+		d.Expired = true
 	case record.Withdrawn:
 		*d = Decision{Interrupt: d.Interrupt, Asked: d.Asked}
 	case record.Started:

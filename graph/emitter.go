@@ -87,6 +87,9 @@ func (e *emitter) taskEnded(at *recorder.Checkpoint, bases channel.Bases, holder
 	}
 	if k.status == paused && e.wants(EventInterrupt) {
 		for _, q := range k.memo.openQuestions() {
+			if q.Kind != record.Question {
+				continue
+			}
 			event := taskEvent(EventInterrupt, at, index, node)
 			event.Interrupt = new(interruptOf(e.namespace, node, &q.Note))
 			e.emit(event)

@@ -69,7 +69,7 @@ func (g *Graph) record(updates []state.Update) ([]channel.Recorded, error) {
 func (g *Graph) DecodeInput(data json.RawMessage) (in Input, err error) {
 	defer catch(&err)
 	stored, err := channel.Decode[storedInput](data)
-	if err != nil || stored.Mode > replay {
+	if err != nil || stored.Mode > wake {
 		return in, errors.New("the data is not an input that this version of EncodeInput made")
 	}
 	in.mode = stored.Mode

@@ -8,6 +8,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
 // Errors that refuse a call and leave the thread as it was.
@@ -18,6 +19,16 @@ var (
 
 	// ErrAnswer means that an answer is stale, unknown or malformed.
 	ErrAnswer = errors.New("invalid answer")
+
+	// ErrSignal means that a signal is not declared, or its value does not fit.
+	ErrSignal = errors.New("invalid signal")
+
+	// ErrInboxFull means that 1,000 signals and steering inputs wait for a thread's tasks.
+	ErrInboxFull = inbox.ErrFull
+
+	// ErrNoInbox means that something must wait for a time or an event, and the
+	// checkpointer is not a [checkpoint.InboxSaver].
+	ErrNoInbox = errors.New("the checkpointer has no inbox")
 
 	// ErrChanged means that a saved thread needs something that the program no
 	// longer has, such as a node, a child or a channel's type. If that comes to
@@ -48,15 +59,20 @@ var (
 	// map key, or both overwrote a channel. See also [Graph.Update].
 	ErrConflict = planner.ErrConflict
 
-	// ErrLimit means that one write or answer is over 64 MiB, a run's context is
-	// over 1 MiB, a step makes over 100,000 Sends, or graphs are nested over 32 deep.
+	// ErrLimit means that one write or answer is over 64 MiB, a run's context or a
+	// signal is over 1 MiB, a step makes over 100,000 Sends, or graphs are nested over 32 deep.
 	ErrLimit = channel.ErrLimit
 )
 
-// ErrPaused is what a node gets from an unanswered [Question] or a paused
-// child. It should return it. The task pauses even if it does not, and the
-// caller of the outermost graph gets a paused [Snapshot], not an error.
+// ErrPaused is what a node gets from an unanswered [Question], a [Sleep], a
+// [Signal] that has yet to come, or a paused child. It should return it. The task
+// pauses even if it does not, and the caller of the outermost graph gets a
+// paused [Snapshot], not an error.
 var ErrPaused = errors.New("paused")
+
+// ErrExpired is what a node gets from a [Question] or a [Signal] whose time has run
+// out. An answer that comes too late gets it too, together with [ErrAnswer].
+var ErrExpired = errors.New("expired")
 
 // A NodeError is the failure of a task.
 type NodeError struct {

@@ -21,6 +21,14 @@ type Config struct {
 	// has this one as a subgraph or in [NodeOptions.Calls].
 	NeedsCheckpointer bool
 
+	// NeedsInbox is the same for a graph that sleeps, or whose questions expire.
+	// Compile then refuses a checkpointer that is not a [checkpoint.InboxSaver].
+	NeedsInbox bool
+
+	// Signals lists those that the graph's nodes wait for. They need an inbox, and
+	// pass to other graphs as NeedsCheckpointer does.
+	Signals []AnySignal
+
 	// StepLimit is how many steps one call may run. Zero means the parent's
 	// limit, or 10,000.
 	StepLimit int
@@ -53,6 +61,9 @@ type Graph struct {
 
 	// unpriced names the listed models, at any depth, that have no price here.
 	unpriced []string
+
+	// signals has those of the graph, and of the listed graphs at any depth, by name.
+	signals map[string]signalType
 
 	// These save reading a recent thread again: its state, and its unfinished step.
 	cache recorder.Cache

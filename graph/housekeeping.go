@@ -34,7 +34,8 @@ func (a Archive) Prune(ctx context.Context, threadID string, keep int) error {
 
 // Rollback removes what was saved since the thread's head was to, at any
 // depth, and restores that status. Usage, effects and decisions stay, since they
-// cannot be taken back. If that point has been pruned, it changes nothing and
+// cannot be taken back. Signals that were taken return to the inbox.
+// If that point has been pruned, it changes nothing and
 // fails with [checkpoint.ErrNotFound]. If claim is nil it takes one.
 func (a Archive) Rollback(ctx context.Context, to checkpoint.Thread, claim checkpoint.Claim) error {
 	return a.rewrite(ctx, to.ID, claim, func(thread *record.Thread) (checkpoint.Batch, error) {
@@ -42,7 +43,10 @@ func (a Archive) Rollback(ctx context.Context, to checkpoint.Thread, claim check
 		if err != nil {
 			return batch, err
 		}
-		err = reopenBooks(ctx, thread, to.Seq, &batch)
+		err = restoreInbox(ctx, thread, to, &batch)
+		if err == nil || errors.Is(err, checkpoint.ErrCorrupt) {
+			err = reopenBooks(ctx, thread, to.Seq, &batch)
+		}
 		if errors.Is(err, checkpoint.ErrCorrupt) {
 			return batch, nil // A rollback is a way to be rid of damage.
 		}

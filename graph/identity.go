@@ -29,7 +29,8 @@ func (t *Task) Principal() string { return t.run.session.settings.Principal }
 // Step returns the number of the checkpoint that this step will make.
 func (t *Task) Step() int { return int(t.step) }
 
-// Attempt returns 1, or more on a retry. It starts again after a restart.
+// Attempt returns 1, or more on a retry. It starts again after a restart, except
+// for one that ends a retry's long wait.
 func (t *Task) Attempt() int { return int(t.attempt) }
 
 // Label returns one of the run's labels.

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -13,6 +14,7 @@ type Input struct {
 	mode    inputMode
 	edit    editor.Edit
 	answers []Answer
+	at      time.Time
 }
 
 // An inputMode says which constructor made an input. The numbers are stored.
@@ -22,6 +24,7 @@ const (
 	newRun inputMode = iota
 	resume
 	replay
+	wake
 )
 
 // With starts a new run from [Start], after writing updates to the thread's
@@ -33,12 +36,24 @@ func With(updates ...state.Update) Input { return Input{edit: editor.Edit{Update
 
 // Resume continues a thread's unfinished work, answering any subset of its
 // interrupts. With no answers it continues after a crash, failure, drain or
-// breakpoint. If one answer is invalid, nothing changes. The run goes on with
+// breakpoint, and wakes the tasks whose time or signal has come.
+// If one answer is invalid, nothing changes. The run goes on with
 // the settings that it was started with; see [Run].
 //
 // On a finished thread it runs nothing and returns the final state, so it is
 // safe to call after a crash that may have come too late to matter.
 func Resume(answers ...Answer) Input { return Input{mode: resume, answers: answers} }
+
+// Wake is a [Resume] that continues a paused thread only if the time or the signal
+// of some task has come, and that passes no breakpoint. A queue uses it.
+func Wake() Input { return Input{mode: wake} }
+
+// At returns the input as if it were given at an earlier time. Deadlines and sleeps
+// are judged at that time, so that an answer which waits its turn is not too late.
+func (in Input) At(given time.Time) Input {
+	in.at = given
+	return in
+}
 
 // Replay runs again from [Options.Checkpoint], on a new branch that becomes
 // the thread's newest. Results and answers after that point are forgotten, and

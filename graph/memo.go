@@ -16,6 +16,11 @@ type memo struct {
 	lastAsker *Task         // lastAsker is the latest attempt to ask any question.
 	lastEnded *Task         // lastEnded is the latest attempt to have ended.
 
+	// retried counts the attempts that were made before the task paused for a retry.
+	retried int
+
+	steering []*steering
+
 	results map[string]result // results are those of durable steps, by key.
 
 	children map[string][]*child // children are the child runs, by key.
@@ -48,8 +53,12 @@ func restoreMemo(saved *record.TaskState) *memo {
 	hasFailed := map[string]bool{}
 	for _, n := range saved.Notes {
 		switch n.Kind {
-		case record.Question:
+		case record.Question, record.Sleep, record.SignalWait:
 			m.questions = append(m.questions, &question{Note: n, answer: answers[n.ID]})
+		case record.Expiry, record.Signal:
+			m.endQuestion(&n)
+		case record.Steering:
+			m.steering = append(m.steering, &steering{key: n.ID, input: n.Data, saved: true})
 		case record.Result:
 			m.results[n.Key] = result{data: n.Data, done: true}
 		case record.ChildFailure:
@@ -63,6 +72,9 @@ func restoreMemo(saved *record.TaskState) *memo {
 		case record.FailureDropped:
 			m.failure = nil
 		}
+	}
+	if retry := saved.LastRetry(); retry != nil && saved.Status == record.Pending {
+		m.retried = retry.N
 	}
 	for _, n := range saved.Children() {
 		c := &child{key: n.Key, nth: n.N, id: n.ID, name: string(n.Data), hasFailed: hasFailed[n.ID]}

@@ -8,10 +8,10 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
-	"github.com/deepgraph-go/deepgraph/internal/id"
 	"github.com/deepgraph-go/deepgraph/internal/schema"
 )
 
@@ -26,6 +26,10 @@ type Question[Q, A any] struct {
 	// Schema is the JSON Schema that an answer must meet. The default is
 	// derived from A.
 	Schema json.RawMessage
+
+	// Expires, if it is above zero, is how long the question waits from when it is
+	// first asked. An answer that comes later is refused, and Ask returns [ErrExpired].
+	Expires time.Duration
 }
 
 // An Interrupt is a question that awaits an answer.
@@ -36,6 +40,7 @@ type Interrupt struct {
 	Key       string
 	Value     json.RawMessage
 	Schema    json.RawMessage // Schema is that of the answer.
+	Deadline  time.Time       // Deadline is when it expires, or zero if it never does.
 }
 
 // For returns the question under a more specific key. Goroutines of one task
@@ -62,25 +67,47 @@ func (q Question[Q, A]) Ask(t *Task, value Q) (A, error) {
 	if !t.run.session.thread.Saved() {
 		return zero, fmt.Errorf("question %q cannot wait for an answer: %w", q.Key, ErrNoCheckpointer)
 	}
+	if err := q.checkExpires(t); err != nil {
+		return zero, fmt.Errorf("question %q cannot have a deadline: %w", q.Key, err)
+	}
 	note, err := q.note(value)
 	if err != nil {
 		return zero, fmt.Errorf("question %q cannot be saved: %w", q.Key, err)
 	}
 	for {
-		data, err := t.ask(note, func(earlier *question) bool { return q.same(earlier, &note) })
-		if err != nil {
+		asked, err := t.await(note, func(earlier *question) bool { return q.same(earlier, &note) })
+		switch {
+		case err != nil:
 			return zero, err
+		case asked.expired:
+			return zero, fmt.Errorf("question %q has %w", q.Key, ErrExpired)
+		case asked.answer == nil:
+			return zero, t.pause()
 		}
+		t.run.session.markUsed(asked.ID)
 		var answer A
-		if json.Unmarshal(data, &answer) == nil {
+		if json.Unmarshal(asked.answer, &answer) == nil {
 			return answer, nil
 		}
 	}
 }
 
+func (q Question[Q, A]) checkExpires(t *Task) error {
+	switch {
+	case q.Expires < 0:
+		return errors.New("Expires must not be negative")
+	case q.Expires > 0:
+		return checkInbox(t.run.session.thread.Saver)
+	}
+	return nil
+}
+
 // note returns the stored form of the question, without an id.
 func (q Question[Q, A]) note(value Q) (n record.Note, err error) {
 	n = record.Note{Kind: record.Question, Key: q.Key, Schema: q.Schema}
+	if q.Expires > 0 {
+		n.Fields = record.DueFields(time.Now().Add(q.Expires))
+	}
 	if n.Schema == nil {
 		n.Schema, err = schema.For[A]()
 	} else {
@@ -98,7 +125,7 @@ func (q Question[Q, A]) same(earlier *question, now *record.Note) bool {
 	if !bytes.Equal(earlier.Data, now.Data) && !schema.SameJSON(reencode[Q](earlier.Data), now.Data) {
 		return false
 	}
-	if bytes.Equal(earlier.Schema, now.Schema) {
+	if earlier.expired || bytes.Equal(earlier.Schema, now.Schema) {
 		return true
 	}
 	return earlier.answer != nil && Answer{Value: earlier.answer}.check(now.Schema) == nil
@@ -128,8 +155,8 @@ func (q Question[Q, A]) Last(t *Task) (Decision, bool) {
 		return Decision{}, false
 	}
 	for _, asked := range slices.Backward(t.memo.questions) {
-		if q.covers(asked.Key) {
-			return Decision{Interrupt: interruptOf(t.Namespace(), t.Node(), &asked.Note), Answer: slices.Clone(asked.answer)}, true
+		if asked.Kind == record.Question && q.covers(asked.Key) {
+			return Decision{Interrupt: interruptOf(t.Namespace(), t.Node(), &asked.Note), Answer: slices.Clone(asked.answer), Expired: asked.expired}, true
 		}
 	}
 	return Decision{}, false
@@ -160,75 +187,8 @@ func (Question[Q, A]) Answer(id string, answer A) Answer {
 	return Answer{id, data, err}
 }
 
-// A question is one that a task has asked.
-type question struct {
-	record.Note
-	answer []byte
-	asker  *Task // asker is the latest attempt to ask it.
-}
-
-// ask returns the answer to the first earlier question that is the same as note
-// and that this attempt has not had. If there is none, it pauses the task.
-func (t *Task) ask(note record.Note, same func(*question) bool) (answer []byte, err error) {
-	err = t.withMemo(func(m *memo) error {
-		i := slices.IndexFunc(m.questions, func(q *question) bool {
-			used := q.asker == t && q.answer != nil
-			return q.Key == note.Key && !used && same(q)
-		})
-		if i < 0 {
-			note.ID = id.New()
-			i = len(m.questions)
-			m.questions = append(m.questions, &question{Note: note})
-			m.unsaved = append(m.unsaved, note)
-		}
-		q := m.questions[i]
-		q.asker = t
-		m.lastAsker = t
-		if q.answer == nil {
-			t.haltLocked(ErrPaused)
-			return ErrPaused
-		}
-		t.run.session.markUsed(q.ID)
-		answer = q.answer
-		return nil
-	})
-	return answer, err
-}
-
-// hasQuestions reports whether m, which may be nil, has any.
-func (m *memo) hasQuestions() bool { return m != nil && len(m.questions) > 0 }
-
-// takeUnsaved returns the questions that the task's next record must hold.
-func (m *memo) takeUnsaved() []record.Note {
-	notes := m.unsaved
-	m.unsaved = nil
-	return notes
-}
-
-// openQuestions returns those that the latest attempt to ask any is left with.
-func (m *memo) openQuestions() []*question {
-	var open []*question
-	for _, q := range m.questions {
-		if q.answer == nil && q.asker != nil && q.asker == m.lastAsker {
-			open = append(open, q)
-		}
-	}
-	return open
-}
-
-// answersGiven returns the ids of the questions whose answers an attempt was given.
-func (m *memo) answersGiven(t *Task) []string {
-	var ids []string
-	for _, q := range m.questions {
-		if q.answer != nil && q.asker != nil && q.asker == t {
-			ids = append(ids, q.ID)
-		}
-	}
-	return ids
-}
-
 func interruptOf(namespace, node string, n *record.Note) Interrupt {
-	return Interrupt{ID: n.ID, Namespace: namespace, Node: node, Key: n.Key, Value: slices.Clone(n.Data), Schema: slices.Clone(n.Schema)}
+	return Interrupt{ID: n.ID, Namespace: namespace, Node: node, Key: n.Key, Value: slices.Clone(n.Data), Schema: slices.Clone(n.Schema), Deadline: n.Due()}
 }
 
 // interruptsOf returns the questions that stored tasks wait for.

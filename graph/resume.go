@@ -1,9 +1,11 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
@@ -22,6 +24,8 @@ func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) 
 		return fmt.Errorf("nothing to resume: %w", checkpoint.ErrNotFound)
 	case opts.Checkpoint != 0 && opts.Checkpoint != restored.Point.Seq:
 		return fmt.Errorf("only the newest checkpoint, %d, can be resumed: use graph.Replay to go back to %d", restored.Point.Seq, opts.Checkpoint)
+	case in.mode == wake && s.thread.Found.Status != checkpoint.Paused && len(restored.Outcomes) > 0:
+		return fmt.Errorf("%w and is not paused, so there is nothing to wake: continue it with graph.Resume", ErrUnfinished)
 	case restored.Changed != nil:
 		return restored.Changed
 	}
@@ -29,7 +33,11 @@ func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) 
 	if err != nil {
 		return err
 	}
-	if err := checkAnswers(in.answers, schemasOf(tasks)); err != nil {
+	settlement := editor.Settlement{By: opts.Principal, Now: cmp.Or(in.at, time.Now())}
+	if err := checkAnswers(in.answers, questionsOf(tasks), settlement.Now); err != nil {
+		return err
+	}
+	if err := settlement.FindSignals(ctx, &s.thread, tasks); err != nil {
 		return err
 	}
 	if err := editor.CheckChildren(ctx, &s.thread, restored); err != nil {
@@ -54,19 +62,21 @@ func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) 
 		s.switchRun(head.Run)
 		s.saveSettings(head.Run, &stored)
 	}
-	s.answer(tasks, head.Seq, in.answers, opts.Principal)
+	settlement.Answers = s.expectUse(tasks, in.answers)
+	settled := settlement.Store(&s.thread, tasks, head.Seq)
 	// A breakpoint holds until someone has seen the thread paused.
-	released := s.thread.Found.Status == checkpoint.Paused && editor.ReleaseBreakpoints(&s.thread, tasks, head.Seq)
+	released := in.mode == resume && s.thread.Found.Status == checkpoint.Paused && editor.ReleaseBreakpoints(&s.thread, tasks, head.Seq)
 
 	switch {
 	case edited:
 		return s.storeAndLoad(ctx, r)
-	case released || len(in.answers) > 0:
+	case released || settled:
 		return s.storeAndLoadTasks(ctx, r, restored)
 	}
 	if err := r.restore(ctx, restored); err != nil {
 		return err
 	}
+	r.held = r.held || in.mode == wake
 	if !r.held && slices.ContainsFunc(r.tasks, func(k task) bool { return k.runnable() }) {
 		s.thread.SetStatus(checkpoint.Running)
 	}

@@ -2,9 +2,11 @@ package graph
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/backoff"
 )
 
@@ -13,6 +15,8 @@ import (
 // Each attempt starts with no writes, but keeps the answers, durable results
 // and child runs of those before. A pause, a drain, a cancellation or a
 // storage failure is never retried.
+//
+// A wait of over five minutes is slept as by [Sleep], if the thread has an inbox.
 type Retry struct {
 	// Attempts is the most there may be, the first included.
 	Attempts int
@@ -26,7 +30,7 @@ type Retry struct {
 	NoJitter bool
 
 	// If picks the errors to retry. The default picks all but panics,
-	// [ErrChanged], and exceeded limits and budgets.
+	// [ErrChanged], [ErrExpired], and exceeded limits and budgets.
 	If func(error) bool
 }
 
@@ -43,7 +47,7 @@ func (p *Retry) wants(err error, attempt int) bool {
 		defer catch(new(error)) // The node's error is the one worth reporting.
 		return p.If(err)
 	}
-	for _, final := range []error{ErrLimit, ErrStepLimit, ErrBudget, ErrChanged} {
+	for _, final := range []error{ErrLimit, ErrStepLimit, ErrBudget, ErrChanged, ErrExpired} {
 		if errors.Is(err, final) {
 			return false
 		}
@@ -59,4 +63,48 @@ func (p *Retry) delay(attempt int) time.Duration {
 		policy.Jitter = 0.5
 	}
 	return policy.Delay(attempt)
+}
+
+// longRetry is the longest wait that a task sits out in its goroutine. It is above
+// any that the defaults give.
+const longRetry = 5 * time.Minute
+
+// retry makes the further attempts that a task's node asks for, after the given one has failed.
+func (r *run) retry(ctx context.Context, i, attempt int) {
+	k := &r.tasks[i]
+	policy := &r.graph.nodes[r.plan.Tasks[i].Node.Index].Retry
+	for ; k.status == failed && policy.wants(k.err, attempt); attempt++ {
+		delay := policy.delay(attempt)
+		if delay > longRetry && r.session.thread.HasInbox() {
+			k.pauseForRetry(attempt, time.Now().Add(delay))
+			return
+		}
+		if err := backoff.Sleep(ctx, delay); err != nil {
+			k.moveTo(pending, cancelled(ctx))
+			return
+		}
+		r.attempt(ctx, i, attempt+1, false)
+	}
+}
+
+// pauseForRetry pauses a task that has failed so many attempts, until the next is due.
+func (k *task) pauseForRetry(attempts int, due time.Time) {
+	if k.memo == nil {
+		k.memo = new(memo)
+	}
+	wait := k.memo.addQuestion(record.Note{Kind: record.RetryWait, N: attempts, Fields: record.DueFields(due)})
+	wait.asker = new(Task) // No attempt has asked for it, and it is all that the task waits for.
+	k.memo.lastAsker = wait.asker
+	k.moveTo(paused, ErrPaused)
+}
+
+// takeRetried returns how many attempts were made before a pause for a retry. The
+// memo may be nil.
+func (m *memo) takeRetried() int {
+	if m == nil {
+		return 0
+	}
+	attempts := m.retried
+	m.retried = 0
+	return attempts
 }

@@ -100,7 +100,7 @@ func (s *session) begin(ctx context.Context, in *Input, opts *Options, events *s
 	r := &run{session: s, graph: s.graph}
 	r.events.listen(events)
 	switch in.mode {
-	case resume:
+	case resume, wake:
 		return r, s.resume(ctx, r, in, opts)
 	case replay:
 		s.replaying = true
@@ -143,7 +143,9 @@ func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr er
 			snap.Status = checkpoint.Paused
 		}
 	}
-	s.thread.SetStatus(snap.Status)
+	if snap.Status != checkpoint.Paused { // A pause is stored with what it waits for.
+		s.thread.SetStatus(snap.Status)
+	}
 	if err := s.thread.Close(); err != nil {
 		return err
 	}
@@ -158,6 +160,11 @@ func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr er
 	head, tasks, err := newestStep(ctx, &s.thread.Thread)
 	if err != nil {
 		return err
+	}
+	if snap.Status == checkpoint.Paused {
+		if err := s.savePause(ctx, tasks); err != nil {
+			return err
+		}
 	}
 	snap.setTasks(head, true)
 	snap.setInterrupts(head, tasks)

@@ -31,6 +31,9 @@ type Snapshot struct {
 	// Interrupts are those that await an answer, at any depth.
 	Interrupts []Interrupt
 
+	// Waits are the tasks' pauses for a time or a signal, at any depth.
+	Waits []Wait
+
 	// Seq stands for the moment that Interrupts shows. It rises as the step goes
 	// on. [Archive.Interrupts] and [Graph.StateAt] find that moment again by it.
 	Seq uint64
@@ -160,6 +163,7 @@ func (s *Snapshot) setTasks(at *record.Point, progress bool) {
 func (s *Snapshot) setInterrupts(at *record.Point, tasks []*record.Unfinished) {
 	s.Seq = record.Newest(at, tasks)
 	s.Interrupts = interruptsOf(tasks)
+	s.Waits = waitsOf(tasks)
 	var outermost *TaskState // The tasks below one follow it.
 	for _, task := range tasks {
 		if task.Caller == nil {

@@ -16,8 +16,9 @@ import (
 // A task is changed only by [task.moveTo]:
 //
 //	pending ──▶ running ──▶ done ──▶ failed   the step cannot commit its writes
-//	              │ ├─────▶ paused            until a later call brings an answer
+//	              │ ├─────▶ paused            until a later call brings an answer, a signal or its time
 //	              │ └─────▶ failed ──▶ running   a retry, the error handler or a resume
+//	              │           ├────▶ paused    a retry's long wait
 //	              ▼           ▼
 //	           pending     pending            cancelled or drained, or the storage failed
 //
@@ -42,7 +43,7 @@ var nextStatuses = [...][]taskStatus{
 	pending: {running},
 	running: {done, failed, paused, pending},
 	paused:  nil,
-	failed:  {running, pending},
+	failed:  {running, pending, paused},
 	done:    {failed},
 }
 

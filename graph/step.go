@@ -70,9 +70,10 @@ func (r *run) merge(d *planner.Draft) (err error) {
 
 // commitStep stores a merged step, announces it, and readies the next.
 func (r *run) commitStep(d *planner.Draft, last int) error {
-	// The commit holds the outcome of a lone task, unless that has decisions to close.
+	// The commit holds the outcome of a lone task, unless that has decisions to
+	// close or steering to take.
 	var holder recorder.Holder
-	if last != none && (len(r.tasks) > 1 || r.tasks[last].memo.hasQuestions()) {
+	if last != none && (len(r.tasks) > 1 || r.tasks[last].memo.hasQuestions() || r.tasks[last].memo.hasSteering()) {
 		holder = r.save(last)
 	}
 	before, bases := r.log.Head, r.log.Bases
@@ -144,6 +145,7 @@ func (r *run) save(i int) recorder.Holder {
 		}
 		if k.status == done {
 			end.Answered = k.memo.answersGiven(k.memo.lastEnded)
+			end.Steering = k.memo.takeSteering()
 		}
 	}
 	return r.log.SaveTask(i, &end)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
@@ -87,7 +88,15 @@ func (s *session) update(ctx context.Context, opts *Options, as string, edit edi
 			return err
 		}
 	}
-	return s.thread.Close()
+	if err := s.thread.Close(); err != nil || !s.thread.HasInbox() {
+		return err
+	}
+	// The edit may have dropped tasks that waited, or brought some back.
+	_, tasks, err := newestStep(ctx, &s.thread.Thread)
+	if err != nil || s.thread.Status() != checkpoint.Paused {
+		return err
+	}
+	return s.savePause(ctx, tasks)
 }
 
 // updateSettings stores what opts sets, for the run that an edit has left

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -26,6 +27,9 @@ type attempt struct {
 	run    *entry
 	status checkpoint.Status
 
+	// decisionTime is when the graph takes its input to have been given.
+	decisionTime time.Time
+
 	// headStart is set if the attempt began before its run was stored.
 	headStart *headStart
 
@@ -36,10 +40,8 @@ type attempt struct {
 	// the commit of the run's outcome.
 	final atomic.Pointer[checkpoint.Batch]
 
-	// released is set if that commit gave up the claim. Next is then the turn that
-	// the thread was left with.
+	// released is set if that commit gave up the claim.
 	released bool
-	next     turn
 
 	// applied is set once the run's input is stored.
 	applied atomic.Bool
@@ -151,6 +153,7 @@ func (x *attempt) takeTurn(l *line) *entry {
 	// In a cluster the readers are nearly always in other processes.
 	e.start(l.head, x.pass.isAlone(), !x.takeover)
 	x.take(e, l.head.Status)
+	x.decisionTime = l.decisionTime()
 	return e
 }
 

@@ -85,7 +85,7 @@ func (q *Queue) heldRuns(ctx context.Context) (int, error) {
 	}
 
 	held = 0
-	for e, err := range q.entries(ctx, checkpoint.RunQuery{Stage: checkpoint.Open}) {
+	for e, err := range q.entries(ctx, checkpoint.RunQuery{Stage: checkpoint.Open, SkipParked: true}) {
 		if err != nil && !damaged(err) {
 			return 0, err
 		}

@@ -77,6 +77,7 @@ const (
 	modeNew = iota
 	modeResume
 	modeReplay
+	modeWake
 )
 
 func (c *call) mode() int {
@@ -87,10 +88,19 @@ func (c *call) mode() int {
 	return input.Mode
 }
 
+// onlyWrites reports whether the call is new input that does nothing but write.
+func (c *call) onlyWrites() bool {
+	var input struct {
+		Targets []json.RawMessage `json:"targets"`
+	}
+	_ = json.Unmarshal(c.Input, &input) // The graph has just encoded it.
+	return c.mode() == modeNew && c.Checkpoint == 0 && len(input.Targets) == 0
+}
+
 func (c *call) role() role {
 	mode := c.mode()
 	switch {
-	case mode == modeResume:
+	case mode == modeResume || mode == modeWake:
 		return roleResume
 	case mode == modeReplay || c.Checkpoint != 0:
 		return roleFork

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/eventlog"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
 // formatVersion is that of the runs that this release stores. Version 1 had no
@@ -20,7 +22,7 @@ const formatVersion = 2
 //	pending ---------> executing --------> decided -------> ended ---------> closed
 //	  |  ^                 |                  ^
 //	  |  +-----------------+                  |
-//	  |   suspend, crashed                    |
+//	  |   suspend, sleep, crashed             |
 //	  +---------------------------------------+
 //	   decide: cancelled unstarted, or continued to its end by another run
 //
@@ -36,6 +38,12 @@ type entry struct {
 	changed   bool
 	newEvents []checkpoint.Record
 
+	// was is what the thread's inbox had for the run when the entry was read.
+	was struct {
+		timer   time.Time
+		offered bool
+	}
+
 	Version   int             `json:"v"`
 	Graph     string          `json:"graph"`
 	IfBusy    Strategy        `json:"if_busy"`
@@ -50,8 +58,16 @@ type entry struct {
 	Answers  []string `json:"answers,omitempty"`
 	Abandons *pause   `json:"abandons,omitempty"`
 
+	// Offered is set while the run's input is in the inbox as steering. Joined is
+	// the run that has taken it from there.
+	Offered bool   `json:"offered,omitempty"`
+	Joined  string `json:"joined,omitempty"`
+
+	// Slept is set once the run has waited for a time or a signal.
+	Slept bool `json:"slept,omitempty"`
+
 	// Generations counts those given out while this was the thread's oldest
-	// unfinished run.
+	// run with no outcome.
 	Generations uint64 `json:"generations,omitempty"`
 
 	Attempt   int         `json:"attempt,omitempty"`
@@ -126,6 +142,8 @@ func decodeEntry(stored checkpoint.Run) (*entry, error) {
 		damage := e.wrap(fmt.Errorf("its record cannot be read: %w", checkpoint.ErrCorrupt))
 		return &entry{stored: stored, Version: formatVersion, Outcome: Failed, Error: storeError(damage)}, nil
 	}
+	e.was.timer = e.timer()
+	e.was.offered = e.Offered
 	return e, nil
 }
 
@@ -158,6 +176,20 @@ func (e *entry) due() time.Time {
 	}
 	return e.Wait.Until
 }
+
+// sleeps reports whether the run waits until its graph's time or signal has come.
+func (e *entry) sleeps() bool { return e.waitsFor(ForTime) || e.waitsFor(ForSignal) }
+
+// timer returns when the run's own timer is due, or the zero time if it has none.
+func (e *entry) timer() time.Time {
+	if e.sleeps() {
+		return time.Time{}
+	}
+	return e.due()
+}
+
+// decided reports whether the run has an outcome.
+func (e *entry) decided() bool { return e.Outcome != "" }
 
 // started reports whether the run has saved anything or may be about to.
 func (e *entry) started() bool { return e.Applied || e.Executing }
@@ -197,7 +229,23 @@ func (e *entry) start(head checkpoint.Thread, alone, live bool) {
 // apply notes that the run's input is stored.
 func (e *entry) apply() {
 	e.Applied = true
+	e.Offered = false
 	e.changed = true
+}
+
+// join notes that another run has applied this one's input.
+func (e *entry) join(other *entry) {
+	e.Joined = other.stored.ID
+	e.Offered = false
+	e.setWait(nil)
+}
+
+// sleep ends an attempt whose graph has paused at the given state, for a time or a signal.
+func (e *entry) sleep(snap *graph.Snapshot, w *storedWait) {
+	e.Slept = true
+	e.Checkpoint = snap.Checkpoint
+	e.Outages = 0
+	e.suspend(w)
 }
 
 // mayBeReprieved reports whether saving something would clear the run of
@@ -247,6 +295,7 @@ func (e *entry) crashed() {
 func (e *entry) decide(outcome Status, err *storedError) {
 	e.Outcome = outcome
 	e.Error = err
+	e.Offered = false
 	e.setWait(nil)
 }
 
@@ -307,8 +356,27 @@ func (e *entry) store(a *checkpoint.Amendment) {
 	}
 	a.Batch.Append = append(a.Batch.Append, e.newEvents...)
 	stored := e.stored
+	stored.Parked = e.sleeps() || e.waitsFor(ForStart)
 	stored.Data, _ = json.Marshal(e) // Submit has checked Data, and nothing else can fail.
 	a.Put = append(a.Put, stored)
+}
+
+// storeMessages adds to a batch what the entry's changes mean for the inbox.
+func (e *entry) storeMessages(b *checkpoint.Batch, notify bool) {
+	timer := checkpoint.Message{Key: timerPrefix + e.stored.ID, Sent: e.timer(), Due: e.timer()}
+	switch {
+	case timer.Due.Equal(e.was.timer):
+	case timer.Due.IsZero():
+		inbox.Drop(b, timer.Key)
+	default:
+		inbox.Post(b, timer)
+	}
+	if e.was.offered && !e.Offered {
+		inbox.Drop(b, e.steeringKey())
+	}
+	if notify && e.stored.Stage == checkpoint.Ended && !e.Rollback && e.Joined == "" {
+		inbox.Post(b, e.notice())
+	}
 }
 
 // remove adds the removal of the run and its log to an amendment.
@@ -325,4 +393,4 @@ func (e *entry) dropLog(a *checkpoint.Amendment) {
 }
 
 // now returns the time as precisely as every saver keeps it.
-func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
+func now() time.Time { return inbox.Now() }

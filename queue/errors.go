@@ -85,6 +85,8 @@ var kinds = []struct {
 	{"model_refusal", model.ErrRefusal},
 	{"model_unavailable", model.ErrUnavailable},
 	{"model_bad_request", model.ErrBadRequest},
+	{"expired", graph.ErrExpired},
+	{"no_inbox", graph.ErrNoInbox},
 	{"not_found", checkpoint.ErrNotFound},
 	{"corrupt", checkpoint.ErrCorrupt},
 	{"newer_format", checkpoint.ErrNewerFormat},

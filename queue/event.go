@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -59,6 +60,7 @@ type storedInterrupt struct {
 	Key       string          `json:"key,omitempty"`
 	Value     json.RawMessage `json:"value,omitempty"`
 	Schema    json.RawMessage `json:"schema,omitempty"`
+	Deadline  time.Time       `json:"deadline,omitzero"`
 }
 
 func storeEvent(e *graph.Event, attempt int) *storedEvent {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -15,7 +16,7 @@ import (
 const maxAttemptsPerToken = 100
 
 // Execute works through a thread's runs until none is left but those that wait
-// for a pause or an outage. It is for an [Executor]. With a token it takes the
+// for a pause, an outage, a time or a signal. It is for an [Executor]. With a token it takes the
 // thread over from any other worker, and stops after 100 runs:
 // [Queue.Generation] says whether there are more.
 //
@@ -58,7 +59,6 @@ func (q *Queue) execute(ctx context.Context, thread string, token checkpoint.Tok
 	}
 	// A needless claim would get in the way of whoever uses the thread next.
 	if !l.needsExecutor() {
-		q.setAlarm(thread, l.next().due)
 		return nil
 	}
 	takeover := token != checkpoint.Token{}
@@ -100,15 +100,10 @@ func (q *Queue) executeClaimed(ctx context.Context, first *attempt) error {
 	if err != nil && !errors.Is(err, graph.ErrDrained) {
 		return err
 	}
-	next := last.next
-	var tidyErr error
-	if !last.released {
-		next, tidyErr = q.tidy(context.WithoutCancel(ctx), last.thread, nil)
+	if last.released {
+		return err
 	}
-	if next.run != nil {
-		next.due = next.run.due() // Its wait may have ended just now.
-	}
-	q.setAlarm(last.thread, next.due)
+	tidyErr := q.tidy(context.WithoutCancel(ctx), last.thread, nil)
 	return cmp.Or(err, tidyErr)
 }
 
@@ -126,28 +121,24 @@ func (q *Queue) makeAttempts(ctx context.Context, x *attempt) (last *attempt, er
 	}
 }
 
-// tidy ends a thread's decided runs, marks those that wait for a pause, and
-// returns the next turn. If a run is ready, it calls ready, unless that is nil,
-// in the same transaction.
-func (q *Queue) tidy(ctx context.Context, thread string, ready func(*line) error) (turn, error) {
-	var next turn
-	err := q.amend(ctx, thread, nil, func(l *line) error {
+// tidy ends a thread's decided runs, and marks those that wait for a pause. If a run
+// is ready, it calls ready, unless that is nil, in the same transaction.
+func (q *Queue) tidy(ctx context.Context, thread string, ready func(*line) error) error {
+	return q.amend(ctx, thread, nil, func(l *line) error {
 		l.endDecided()
 		l.hold()
-		next = l.next()
 		switch {
-		case next.run != nil && ready != nil:
+		case l.next().run != nil && ready != nil:
 			return ready(l)
 		case len(l.entries) == 0:
 			return l.unreadable
 		}
 		return nil
 	})
-	return next, err
 }
 
 // generationBits is the part of a generation that counts within one run.
-const generationBits = 20
+const generationBits = 28
 
 // Generation returns a number above every one that it has returned for the
 // thread, or 0 if the thread has nothing to execute now. It is for an [Executor]
@@ -155,9 +146,9 @@ const generationBits = 20
 // [checkpoint.Token] that no stale call of Execute can outrank.
 func (q *Queue) Generation(ctx context.Context, thread string) (uint64, error) {
 	var generation uint64
-	next, err := q.tidy(ctx, thread, func(l *line) error {
+	err := q.tidy(ctx, thread, func(l *line) error {
 		// The oldest run keeps the count, since runs may execute out of order.
-		e := l.unfinished()[0]
+		e := l.entries[slices.IndexFunc(l.entries, func(e *entry) bool { return !e.decided() })]
 		e.Generations++
 		e.changed = true
 		if e.Generations>>generationBits != 0 {
@@ -169,6 +160,5 @@ func (q *Queue) Generation(ctx context.Context, thread string) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	q.setAlarm(thread, next.due)
 	return generation, nil
 }

@@ -115,6 +115,11 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 		return err
 	}
 
+	owed, err := q.owesNotice(ctx, thread)
+	if err != nil || owed {
+		return cmp.Or(err, ErrBusy)
+	}
+
 	claim, err := q.saver.Claim(lazyclaim.Allow(ctx), thread, checkpoint.Token{})
 	if err != nil {
 		return err

@@ -20,9 +20,8 @@ func (x *attempt) runGraph(ctx context.Context) (end graph.Event) {
 		if err != nil {
 			return err
 		}
-		if x.run.Applied && (x.status == checkpoint.Paused || x.status == checkpoint.Done) {
-			// Only the outcome was lost. Resuming would pass a breakpoint.
-			end.State, end.Err = x.lostOutcome(ctx, g)
+		end.State, end.Err = x.knownOutcome(ctx, g)
+		if end.State != nil || end.Err != nil {
 			return nil
 		}
 		in, opts, err := x.load(ctx, g)
@@ -43,6 +42,30 @@ func (x *attempt) runGraph(ctx context.Context) (end graph.Event) {
 		return graph.Event{Err: err}
 	}
 	return end
+}
+
+// atRest reports whether the run's work had come to a pause or its end when the
+// attempt began. A resume would then pass a breakpoint.
+func (x *attempt) atRest() bool {
+	return x.run.Applied && (x.status == checkpoint.Paused || x.status == checkpoint.Done)
+}
+
+// knownOutcome returns how the run has ended, if that needs no call of the graph.
+func (x *attempt) knownOutcome(ctx context.Context, g *graph.Graph) (*graph.Snapshot, error) {
+	applied, err := x.steeredElsewhere(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case applied:
+		return g.State(ctx, graph.Options{Thread: x.thread})
+	case !x.atRest() || x.run.Slept:
+		return nil, nil
+	}
+	snap, err := x.lostOutcome(ctx, g)
+	if err == nil && len(snap.Waits) > 0 {
+		return nil, nil // The graph may not have got to look for signals that came as it paused.
+	}
+	return snap, err
 }
 
 // lostOutcome returns what the graph returned to an attempt that could not
@@ -80,6 +103,9 @@ func (x *attempt) load(ctx context.Context, g *graph.Graph) (graph.Input, graph.
 	}
 
 	in := graph.Resume()
+	if x.atRest() {
+		in = graph.Wake()
+	}
 	opts := c.options()
 	switch {
 	case !x.run.Applied:
@@ -95,7 +121,7 @@ func (x *attempt) load(ctx context.Context, g *graph.Graph) (graph.Input, graph.
 	opts.Claim = lentClaim{x}
 	opts.Drain = x.pass.drain.Done()
 	opts.Tracer = x.q.config.Tracer
-	return in, opts, err
+	return in.At(x.decisionTime), opts, err
 }
 
 // call returns the call that the run was submitted with.

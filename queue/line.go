@@ -45,18 +45,41 @@ func newLine(agenda checkpoint.Agenda) *line {
 // amend changes a thread's line in one transaction. The claim may be nil, and
 // change may be called more than once.
 func (q *Queue) amend(ctx context.Context, thread string, claim checkpoint.Claim, change func(*line) error) error {
-	return q.saver.Amend(ctx, thread, claim, func(agenda checkpoint.Agenda) (checkpoint.Amendment, error) {
-		l := newLine(agenda)
-		if err := change(l); err != nil {
-			return checkpoint.Amendment{}, err
-		}
-		a := checkpoint.Amendment{Batch: l.batch, Release: l.releases}
-		a.Batch.Append = slices.Clip(a.Batch.Append) // It may be the graph's.
-		for _, e := range l.entries {
-			e.store(&a)
-		}
-		return a, nil
+	var a checkpoint.Amendment
+	err := q.saver.Amend(ctx, thread, claim, func(agenda checkpoint.Agenda) (_ checkpoint.Amendment, err error) {
+		a, err = q.plan(agenda, change)
+		return a, err
 	})
+	q.expect(a.Batch.Post...) // A write that fails may have been applied.
+	return err
+}
+
+// amendInbox is amend with no claim, for a change that must see the messages with the given keys.
+func (q *Queue) amendInbox(ctx context.Context, thread string, keys []string, change func(*line, checkpoint.Inbox) error) error {
+	var a checkpoint.Amendment
+	err := q.inbox.AmendInbox(ctx, thread, keys, func(agenda checkpoint.Agenda, in checkpoint.Inbox) (_ checkpoint.Amendment, err error) {
+		a, err = q.plan(agenda, func(l *line) error { return change(l, in) })
+		return a, err
+	})
+	q.expect(a.Batch.Post...)
+	return err
+}
+
+// plan returns the amendment that makes a change to a line.
+func (q *Queue) plan(agenda checkpoint.Agenda, change func(*line) error) (checkpoint.Amendment, error) {
+	l := newLine(agenda)
+	if err := change(l); err != nil {
+		return checkpoint.Amendment{}, err
+	}
+	a := checkpoint.Amendment{Batch: l.batch, Release: l.releases}
+	a.Batch.Append = slices.Clip(a.Batch.Append) // It may be the graph's.
+	for _, e := range l.entries {
+		e.store(&a)
+		if e.changed && q.inbox != nil {
+			e.storeMessages(&a.Batch, q.config.Notify != nil)
+		}
+	}
+	return a, nil
 }
 
 // peek returns the line of the given open runs, outside a transaction. It reads
@@ -83,9 +106,21 @@ func (l *line) find(id string) (*entry, error) {
 	return nil, fmt.Errorf("thread %q: open run %q: %w", l.head.ID, id, checkpoint.ErrNotFound)
 }
 
-// unfinished returns the runs that have no outcome.
+// unfinished returns the runs that have no outcome, and are not delayed.
 func (l *line) unfinished() []*entry {
-	return slices.DeleteFunc(slices.Clone(l.entries), func(e *entry) bool { return e.Outcome != "" })
+	return slices.DeleteFunc(slices.Clone(l.entries), func(e *entry) bool { return e.decided() || e.waitsFor(ForStart) })
+}
+
+// decisionTime returns the time at which the next attempt judges deadlines. An answer
+// that was submitted in time must not lose because it has had to wait its turn.
+func (l *line) decisionTime() time.Time {
+	at := l.now
+	for _, e := range l.unfinished() {
+		if len(e.Answers) > 0 && !e.Applied && e.Created.Before(at) {
+			at = e.Created
+		}
+	}
+	return at
 }
 
 // held counts the runs that wait for a pause.
@@ -129,8 +164,8 @@ func (l *line) next() turn {
 	}
 	current := l.current()
 	switch {
-	case current != nil && current.waitsFor(ForOutage):
-		return l.duringOutage(current, runs)
+	case current != nil && (current.waitsFor(ForOutage) || current.sleeps()):
+		return l.duringWait(current, runs)
 	case current != nil:
 		return turn{run: current}
 	case l.head.Status == checkpoint.Paused:
@@ -158,14 +193,17 @@ func (l *line) whenDue(e *entry) turn {
 	return turn{run: e}
 }
 
-// duringOutage lets a resume take over the work of a run that waits. A resume
+// duringWait lets a resume take over the work of a run that waits. A resume
 // that has no answers and is older than the wait was meant for what comes after.
-func (l *line) duringOutage(waiting *entry, runs []*entry) turn {
+func (l *line) duringWait(waiting *entry, runs []*entry) turn {
 	for _, e := range runs {
 		meantForNow := len(e.Answers) > 0 || !e.Created.Before(waiting.Updated)
 		if e.Role == roleResume && !e.Applied && meantForNow {
 			return l.whenDue(e)
 		}
+	}
+	if waiting.sleeps() {
+		return turn{}
 	}
 	return l.whenDue(waiting)
 }
@@ -178,7 +216,7 @@ func (l *line) duringPause(runs []*entry) turn {
 			t.abandon = true
 			return t
 		}
-		if e.Role != roleInput {
+		if e.Role != roleInput || e.Joined != "" {
 			return l.whenDue(e)
 		}
 	}
@@ -191,7 +229,7 @@ func (l *line) hold() {
 		return
 	}
 	for _, e := range l.unfinished() {
-		if !e.waitsFor(ForPause) {
+		if !e.waitsFor(ForPause) && !e.sleeps() && e.Joined == "" {
 			e.suspend(&storedWait{Reason: ForPause})
 		}
 	}
@@ -217,11 +255,16 @@ func (l *line) endDecided() {
 
 // needsExecutor reports whether there is anything for [Queue.Execute] to do now.
 func (l *line) needsExecutor() bool {
-	return l.unreadable != nil || l.next().run != nil || len(l.unfinished()) < len(l.entries)
+	return l.unreadable != nil || l.next().run != nil || slices.ContainsFunc(l.entries, (*entry).decided)
 }
 
-// stop cancels a run, and the resumes that have taken over its work.
+// stop cancels a run, and the resumes that have taken over its work. For a run that
+// has joined another, it cancels that one, with which it then ends.
 func (l *line) stop(e *entry, rollback bool) {
+	if current := l.current(); e.Joined != "" && current != nil {
+		current.stop(false)
+		return
+	}
 	e.stop(rollback)
 	if !e.Applied {
 		return

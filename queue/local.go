@@ -123,6 +123,25 @@ func (l *local) execute(thread string) error {
 	return l.q.Execute(context.Background(), thread, checkpoint.Token{})
 }
 
+// maxWaiting is how many threads may wait for a slot before timers are held back.
+const maxWaiting = 1024
+
+// awaitRoom waits for a slot to come free if many threads wait for one, since each
+// of those has a goroutine.
+func (l *local) awaitRoom(ctx context.Context) {
+	l.mu.Lock()
+	crowded := len(l.woken) >= cap(l.slots)+maxWaiting
+	l.mu.Unlock()
+	if !crowded {
+		return
+	}
+	select {
+	case l.slots <- struct{}{}:
+		<-l.slots
+	case <-ctx.Done():
+	}
+}
+
 // awaitFree waits until the executor has left the thread, unless that has open runs.
 // A run that is stopped before it starts ends at once, though the executor may be
 // claiming the thread for it.

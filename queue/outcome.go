@@ -10,6 +10,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/backoff"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
@@ -18,8 +19,8 @@ var (
 	errReplaced = fmt.Errorf("a direct call of the graph gave the thread other work while the run waited: %w", context.Canceled)
 )
 
-// finish stores how the attempt ended. A run that an outage stopped, or that was
-// interrupted by anything but a request, gets no outcome and goes back to waiting.
+// finish stores how the attempt ended. A run that sleeps, that an outage stopped, or
+// that was interrupted by anything but a request, gets no outcome and goes back to waiting.
 func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool) (more bool, err error) {
 	end.Kind = graph.EventEnd
 	events, err := x.lastEvents(end)
@@ -27,20 +28,27 @@ func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool
 		return false, err
 	}
 	final := x.final.Load()
-	unfinished := final == nil && (interrupted || x.mayPass(end.Err))
+	var sleep *storedWait
+	if end.Err == nil && x.applied.Load() {
+		sleep = sleepOf(end.State)
+	}
+	unfinished := final == nil && (interrupted || sleep != nil || x.mayPass(end.Err))
 
 	var suspended, releases bool
 	var wait *storedWait
 	conclude := func(l *line, e *entry) error {
 		suspended = unfinished && !e.Cancel
 		if final != nil {
-			l.batch = *final
+			l.write(e, *final)
 			l.head.Status = final.Status
 		}
 		switch {
 		case e.Rollback:
 			return errRollback
 		case !e.Executing: // An earlier try was applied.
+		case suspended && sleep != nil:
+			e.record(events.rest...)
+			e.sleep(end.State, sleep)
 		case suspended:
 			e.record(events.rest...)
 			e.postpone(end, interrupted)
@@ -48,8 +56,7 @@ func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool
 			l.decide(e, end, unfinished, events)
 		}
 		wait = e.Wait
-		x.next = l.next()
-		more = x.next.run != nil || l.unreadable != nil
+		more = l.next().run != nil || l.unreadable != nil
 		releases = l.canRelease && !more && e.changed
 		if releases {
 			l.releases = true
@@ -76,7 +83,7 @@ func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool
 		return x.finishNotRolledBack(ctx, end, events, refusal)
 	}
 	switch {
-	case err != nil || !suspended:
+	case err != nil || !suspended || sleep != nil:
 		return more, err
 	case !interrupted && wait != nil:
 		x.q.log(slog.LevelWarn, "a run met an outage, and will be tried again",
@@ -207,14 +214,21 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEv
 	if l.head.Status == checkpoint.Running { // A dead process could not change it.
 		l.batch.Status = threadStatus[e.Outcome]
 	}
-	// The runs whose work this one took over end with it.
-	for _, earlier := range l.unfinished() {
-		if earlier.Applied && !earlier.Rollback {
-			earlier.Checkpoint = e.Checkpoint
-			earlier.PartWay = e.PartWay
-			earlier.record(events.last...)
-			earlier.decide(e.Outcome, e.Error)
+	if e.Outcome == Cancelled && sleepOf(end.State) != nil {
+		l.batch.Status = checkpoint.Stopped
+		inbox.Drop(&l.batch, inbox.WakeKey)
+	}
+	// The runs whose work this one took over end with it, as do those that joined any of them.
+	for _, other := range l.unfinished() {
+		if other.Rollback || !other.Applied && other.Joined == "" {
+			continue
 		}
+		other.Checkpoint = e.Checkpoint
+		other.PartWay = e.PartWay
+		if other.Applied {
+			other.record(events.last...)
+		}
+		other.decide(e.Outcome, e.Error)
 	}
 }
 
@@ -233,8 +247,13 @@ func (x *attempt) finishRolledBack(ctx context.Context, undoErr error) (more boo
 	if undoErr != nil {
 		return false, undoErr
 	}
-	return true, x.amend(ctx, func(_ *line, e *entry) error {
+	return true, x.amend(ctx, func(l *line, e *entry) error {
 		e.decide(Cancelled, nil)
+		for _, other := range l.unfinished() {
+			if other.Joined == e.stored.ID {
+				other.stop(true)
+			}
+		}
 		return nil
 	})
 }

@@ -25,14 +25,14 @@ type pause struct {
 	Interrupts []string `json:"interrupts,omitempty"`
 }
 
-// currentPause returns the pause that a thread is in, or nil.
+// currentPause returns the pause that a thread is in, or nil. A sleep does not count.
 func (q *Queue) currentPause(ctx context.Context, thread string) (*pause, error) {
 	head, err := q.saver.Thread(ctx, thread)
 	if err != nil || head.Status != checkpoint.Paused {
 		return nil, ignore(err, checkpoint.ErrNotFound)
 	}
 	snap, err := q.archive().State(ctx, graph.Options{Thread: thread})
-	if err != nil || snap.Status != checkpoint.Paused {
+	if err != nil || snap.Status != checkpoint.Paused || sleepOf(snap) != nil {
 		return nil, ignore(err, checkpoint.ErrNotFound)
 	}
 	p := &pause{Checkpoint: snap.Checkpoint}

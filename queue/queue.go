@@ -42,7 +42,8 @@ type Config struct {
 
 	// Limit is how many runs may be queued or executing before Submit fails
 	// with [ErrFull]. The default is 10,000. One thread may have 256. Input that
-	// waits for a pause stops counting toward the former within one Sweep.
+	// waits for a pause stops counting toward the former within one Sweep, and a
+	// run that is delayed, or waits for a time or a signal, does not count.
 	Limit int
 
 	// Retention is how long a run's events are kept after it ends. The default
@@ -54,6 +55,12 @@ type Config struct {
 	// Queues that have an Executor, and the same storage, Sweep and Retention,
 	// share the work: each time, one of them sweeps for all.
 	Sweep time.Duration
+
+	// Notify, if it is set, is told of each run that pauses or ends, at least once.
+	// The notice is stored with the run's outcome, and is given again, later and
+	// later, until a call returns nil. Each call has 30 seconds, and up to 64 are
+	// made at once, in no fixed order. In a cluster, set it in every process.
+	Notify func(context.Context, Notice) error
 
 	// Tracer is given to every run that this process executes.
 	Tracer graph.Tracer
@@ -79,12 +86,16 @@ type Executor interface {
 type Queue struct {
 	config Config
 	saver  checkpoint.RunSaver
+	inbox  checkpoint.InboxSaver // inbox is the saver, or nil if that has none.
 
 	backlog  backlog
 	feeds    feeds
 	gate     gate
-	alarms   alarms
 	refusals refusals
+	clocks   []*clock
+
+	// notifying has a token for each call of Config.Notify that is under way.
+	notifying chan struct{}
 
 	// drain ends when Shutdown begins, and life when it stops waiting.
 	drain, life         context.Context
@@ -111,12 +122,19 @@ func New(c Config) (*Queue, error) {
 	c.Sweep = cmp.Or(c.Sweep, 15*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
-	q := &Queue{config: c, saver: saver}
+	q := &Queue{config: c, saver: saver, notifying: make(chan struct{}, maxNotifying)}
+	q.inbox, _ = saver.(checkpoint.InboxSaver)
+	if q.inbox == nil && c.Notify != nil {
+		return nil, q.errNoInbox("Config.Notify")
+	}
 	q.backlog.counting = semaphore.NewWeighted(1)
 	q.drain, q.beginDrain = context.WithCancel(context.Background())
 	q.life, q.endLife = context.WithCancel(context.Background())
 	if c.Executor == nil {
 		q.config.Executor = newLocal(q, cmp.Or(c.Concurrency, 1024))
+	}
+	if q.inbox != nil {
+		q.startClocks()
 	}
 	q.work.Go(q.sweepUntilDrained)
 	return q, nil
@@ -173,7 +191,6 @@ func (q *Queue) Shutdown(ctx context.Context) error {
 	defer q.endLife()
 	stopTimer := context.AfterFunc(ctx, q.endLife)
 	q.work.Wait()
-	q.alarms.stop()
 	inTime := stopTimer()
 	if !inTime {
 		return ctx.Err()

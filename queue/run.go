@@ -27,6 +27,9 @@ type Run struct {
 	// it is Pending they are still in the thread's state, but are spoken for.
 	Answers []string
 
+	// Joined is the id of the run that has taken this one's input; see [Steer].
+	Joined string
+
 	// Waiting says what holds the run up. It is nil if the run is executing
 	// freely, has ended, or waits only for its turn.
 	Waiting *Wait
@@ -39,10 +42,10 @@ type Run struct {
 type Wait struct {
 	Reason Reason
 
-	// Until is when a run that waits out an outage will be tried again.
+	// Until is when the run goes on by itself, or zero if it never will.
 	Until time.Time
 
-	// Err is the [*Error] behind the wait. A pause has none.
+	// Err is the [*Error] behind an outage or a refused write.
 	Err error
 }
 
@@ -61,6 +64,14 @@ const (
 
 	// ForStorage is that of a run whose writes are refused, as by a full disk.
 	ForStorage Reason = "storage"
+
+	// ForTime is that of a run whose tasks all sleep, and ForSignal that of one in
+	// which some wait for a signal. Its thread is paused; see [graph.Snapshot.Waits].
+	ForTime   Reason = "time"
+	ForSignal Reason = "signal"
+
+	// ForStart is that of a run with a [Request.Delay]. It holds up no other.
+	ForStart Reason = "start"
 )
 
 // Status says how a run stands.
@@ -83,14 +94,14 @@ func (s Status) Ended() bool { return s != Pending && s != Running }
 func (q *Queue) show(e *entry) Run {
 	r := Run{
 		Thread: e.stored.Thread, ID: e.stored.ID, Graph: e.Graph, Status: Pending, IfBusy: e.IfBusy,
-		Data: e.Data, Created: e.Created, Updated: e.Updated, Attempt: e.Attempt, Answers: e.Answers,
+		Data: e.Data, Created: e.Created, Updated: e.Updated, Attempt: e.Attempt, Answers: e.Answers, Joined: e.Joined,
 	}
 	if e.stored.Stage != checkpoint.Open {
 		r.Status = e.Outcome
 		r.Err = e.Error.restore()
 		return r
 	}
-	if e.Executing {
+	if e.Executing || e.Joined != "" {
 		r.Status = Running
 	}
 	w := q.refusals.latest(r.Thread)
@@ -139,12 +150,16 @@ func (q *Queue) Run(ctx context.Context, thread, id string) (Run, error) {
 type Query struct {
 	Thread string // Thread, if it is set, selects that thread's runs.
 	Open   bool   // Open selects those that are Pending or Running.
+
+	// Awake leaves out those that are delayed, or wait for a time or a signal. With
+	// Open, their number then adds nothing to the cost.
+	Awake bool
 }
 
 // Runs yields the runs that match, newest first. One that cannot be read is
 // yielded as an error, and the rest follow.
 func (q *Queue) Runs(ctx context.Context, match Query) iter.Seq2[Run, error] {
-	query := checkpoint.RunQuery{Thread: match.Thread}
+	query := checkpoint.RunQuery{Thread: match.Thread, SkipParked: match.Awake}
 	if match.Open {
 		query.Stage = checkpoint.Open
 	}

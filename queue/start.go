@@ -42,7 +42,7 @@ type headStart struct {
 func (q *Queue) startAtOnce(ctx context.Context, s *submission) error {
 	executor, isLocal := q.config.Executor.(*local)
 	isInput := s.entry.Role == roleInput || s.entry.Role == roleAbandon
-	if !isLocal || !isInput || s.entry.Abandons != nil || ctx.Err() != nil {
+	if !isLocal || !isInput || s.entry.Abandons != nil || s.entry.Wait != nil || ctx.Err() != nil {
 		return errMustQueue
 	}
 	h := &headStart{submission: s, done: make(chan struct{})}

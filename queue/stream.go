@@ -71,11 +71,10 @@ type reader struct {
 // follow yields events until the reader is done. It takes them from the run's feed
 // when it can, and otherwise from the storage.
 func (r *reader) follow(ctx context.Context) error {
-	key := runKey{r.thread, r.id}
 	var changed, opened <-chan struct{}
 	for !r.done {
 		var err error
-		followed := r.q.feeds.find(key)
+		followed := r.q.feeds.find(runKey{r.thread, r.id})
 		if followed != nil {
 			err = r.followFeed(ctx, followed)
 		}
@@ -91,7 +90,7 @@ func (r *reader) follow(ctx context.Context) error {
 			err = r.catchUp(ctx)
 		}
 
-		live := r.q.feeds.find(key)
+		live := r.q.feeds.find(runKey{r.thread, r.id})
 		var retry <-chan time.Time
 		switch {
 		case r.done:
@@ -199,9 +198,23 @@ func (r *reader) entry(ctx context.Context) (*entry, error) {
 	return e, r.identify(e.Created)
 }
 
+// followJoined turns the reader to the run that its own has joined, unless that is gone.
+func (r *reader) followJoined(ctx context.Context, own *entry) (*entry, error) {
+	joined, err := r.q.entry(ctx, r.thread, own.Joined)
+	if err != nil {
+		return own, ignore(err, checkpoint.ErrNotFound)
+	}
+	r.id = joined.stored.ID
+	r.created = joined.Created
+	return joined, nil
+}
+
 // catchUp yields what is stored so far.
 func (r *reader) catchUp(ctx context.Context) error {
 	e, err := r.entry(ctx)
+	if err == nil && e.Joined != "" {
+		e, err = r.followJoined(ctx, e)
+	}
 	executor, isLocal := r.q.config.Executor.(*local)
 	if isLocal && (errors.Is(err, checkpoint.ErrNotFound) || err == nil && e.stored.Stage != checkpoint.Open) {
 		executor.awaitFree(ctx, r.thread)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -39,10 +40,15 @@ type Request struct {
 	// IfBusy says what to do if the thread has runs that have yet to end.
 	IfBusy Strategy
 
+	// Delay, if it is above zero, is how long the run waits before it joins its
+	// thread's line. Meanwhile other runs ignore it, and IfBusy applies only then.
+	Delay time.Duration
+
 	// KeepLaterPause narrows Options.Abandon to what the sender could know of.
 	// The run drops the pause that the thread is in as Submit looks, and work
 	// that has failed or stopped. It waits behind any pause that begins later,
-	// as input without Abandon does. Interrupt and Rollback ignore it.
+	// as input without Abandon does. Interrupt and Rollback ignore it. With
+	// Steer it always holds, and with that or a Delay the run drops no pause.
 	KeepLaterPause bool
 
 	// MustExist refuses to create the thread, with [checkpoint.ErrNotFound].
@@ -67,6 +73,11 @@ const (
 	Reject    Strategy = "reject"    // The new run is refused with [ErrBusy].
 	Interrupt Strategy = "interrupt" // They are stopped as by [Queue.Cancel].
 	Rollback  Strategy = "rollback"  // They are undone as by [Queue.Rollback].
+
+	// Steer is Enqueue, except that a run before this one may take its input, as an
+	// agent does before each model call; see [graph.Task.TakeSteering]. This run
+	// then has [Run.Joined], and has the other's events and outcome.
+	Steer Strategy = "steer"
 )
 
 const (
@@ -89,7 +100,7 @@ func (q *Queue) Submit(ctx context.Context, req Request) (Run, error) {
 	if err != nil {
 		return Run{}, err
 	}
-	held := run.Waiting != nil && run.Waiting.Reason == ForPause
+	held := run.Waiting != nil && (run.Waiting.Reason == ForPause || run.Waiting.Reason == ForStart)
 	if !run.Status.Ended() && !held && !started {
 		q.wake(ctx, run.Thread)
 	}
@@ -105,8 +116,12 @@ func (r *Request) check() error {
 		return errors.New("a queued run cannot have Options.Durability, Drain, Claim or Tracer: the queue sets them")
 	case o.Key != "":
 		return errors.New("a queued run cannot have Options.Key, which is for child runs")
-	case !slices.Contains([]Strategy{"", Enqueue, Reject, Interrupt, Rollback}, r.IfBusy):
-		return fmt.Errorf("unknown strategy %.32q: use enqueue, reject, interrupt or rollback", r.IfBusy)
+	case !slices.Contains([]Strategy{"", Enqueue, Reject, Interrupt, Rollback, Steer}, r.IfBusy):
+		return fmt.Errorf("unknown strategy %.32q: use enqueue, reject, interrupt, rollback or steer", r.IfBusy)
+	case r.Delay < 0:
+		return errors.New("a run's Delay cannot be negative")
+	case r.Delay > 0 && (r.IfBusy == Steer || len(r.Input.Answers()) > 0):
+		return errors.New("a run that steers or answers cannot have a Delay")
 	case len(r.Data) > maxData:
 		return fmt.Errorf("%w: a run's data may be 16 KiB, and this is %d bytes", graph.ErrLimit, len(r.Data))
 	case len(r.Data) > 0 && !json.Valid(r.Data):
@@ -159,28 +174,21 @@ const maxAnswerChecks = 4
 // add stores the run that a request asks for, and reports whether it has already
 // started to execute. If mayRecheck is set, it may fail with errThreadMoved.
 func (q *Queue) add(ctx context.Context, req *Request, mayRecheck bool) (run Run, started bool, err error) {
-	g, err := q.graph(req.Graph)
-	if err != nil {
-		return Run{}, false, err
-	}
-	input, err := g.EncodeInput(req.Input)
-	if err != nil {
-		return Run{}, false, err
-	}
-	s := &submission{Request: req, call: newCall(input, &req.Options)}
-	s.record, err = s.call.encode()
-	if err != nil {
-		return Run{}, false, err
-	}
+	var checkedAt uint64
 	if mayRecheck && len(req.Input.Answers()) > 0 {
 		head, err := q.saver.Thread(ctx, req.Options.Thread)
 		if err == nil { // Otherwise the check of the answers reports the error.
-			s.checkedAt = head.Seq
+			checkedAt = head.Seq
 		}
 	}
-	s.entry, err = q.newEntry(ctx, req, s.call)
+	s, err := q.newSubmission(ctx, req)
 	if err != nil {
 		return Run{}, false, err
+	}
+	s.checkedAt = checkedAt
+	if req.Delay > 0 { // It does not count toward the limit.
+		run, err = q.enqueue(ctx, s, false)
+		return run, false, err
 	}
 
 	full, err := q.beginSubmit(ctx)
@@ -212,6 +220,31 @@ type submission struct {
 	checkedAt uint64
 }
 
+func (q *Queue) newSubmission(ctx context.Context, req *Request) (*submission, error) {
+	g, err := q.graph(req.Graph)
+	if err != nil {
+		return nil, err
+	}
+	input, err := g.EncodeInput(req.Input)
+	if err != nil {
+		return nil, err
+	}
+	s := &submission{Request: req, call: newCall(input, &req.Options)}
+	s.record, err = s.call.encode()
+	switch {
+	case err != nil:
+	case req.IfBusy == Steer:
+		err = q.checkSteering(s.call)
+	case req.Delay > 0 && q.inbox == nil:
+		err = q.errNoInbox("a delayed run")
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.entry, err = q.newEntry(ctx, req, s.call)
+	return s, err
+}
+
 // store adds the request to what a line is about to write.
 func (s *submission) store(l *line) {
 	l.batch.Metadata = s.Options.Metadata
@@ -221,7 +254,7 @@ func (s *submission) store(l *line) {
 // enqueue stores a run at the end of its thread's line.
 func (q *Queue) enqueue(ctx context.Context, s *submission, full bool) (Run, error) {
 	var e entry
-	err := q.amend(ctx, s.Options.Thread, nil, func(l *line) error {
+	admit := func(l *line) error {
 		e = *s.entry
 		if s.MustExist && l.head.Status == "" {
 			return fmt.Errorf("thread %q: %w", l.head.ID, checkpoint.ErrNotFound)
@@ -238,7 +271,18 @@ func (q *Queue) enqueue(ctx context.Context, s *submission, full bool) (Run, err
 			return errThreadMoved
 		}
 		return nil
-	})
+	}
+	var err error
+	if s.IfBusy == Steer {
+		err = q.amendInbox(ctx, s.Options.Thread, nil, func(l *line, in checkpoint.Inbox) error {
+			if err := admit(l); err != nil {
+				return err
+			}
+			return l.offer(&e, s.call, in)
+		})
+	} else {
+		err = q.amend(ctx, s.Options.Thread, nil, admit)
+	}
 	if err != nil {
 		return Run{}, err
 	}
@@ -260,16 +304,24 @@ func (q *Queue) newEntry(ctx context.Context, req *Request, c *call) (*entry, er
 	if err != nil {
 		return nil, err
 	}
-	if req.KeepLaterPause && c.Abandon && !e.IfBusy.cancels() && c.mode() == modeNew {
-		paused, err := q.currentPause(ctx, thread)
-		if damaged(err) {
-			return e, nil // Nothing could end that pause, and a fork may get past the damage.
-		}
-		e.Role = roleInput
-		e.Abandons = paused
-		return e, err
+	if req.Delay > 0 {
+		e.Wait = &storedWait{Reason: ForStart, Until: created.Add(req.Delay).Truncate(time.Microsecond)}
 	}
-	return e, nil
+	keepsPause := req.KeepLaterPause || req.IfBusy == Steer
+	if !keepsPause || !c.Abandon || e.IfBusy.cancels() || c.mode() != modeNew {
+		return e, nil
+	}
+	if req.IfBusy == Steer || req.Delay > 0 {
+		e.Role = roleInput
+		return e, nil
+	}
+	paused, err := q.currentPause(ctx, thread)
+	if damaged(err) {
+		return e, nil // Nothing could end that pause, and a fork may get past the damage.
+	}
+	e.Role = roleInput
+	e.Abandons = paused
+	return e, err
 }
 
 func (s Strategy) cancels() bool { return s == Interrupt || s == Rollback }
@@ -289,61 +341,4 @@ func (q *Queue) checkAnswers(ctx context.Context, req *Request) ([]string, error
 		ids = append(ids, a.ID)
 	}
 	return ids, g.CheckAnswers(ctx, req.Options.Thread, answers...)
-}
-
-// passes reports whether a new run is a resume that would go ahead of another
-// run: one that waits out an outage, or input that is stuck behind that or a pause.
-func (l *line) passes(e, other *entry) bool {
-	if e.Role != roleResume {
-		return false
-	}
-	if other.Wait != nil && !other.Executing {
-		return true
-	}
-	if other.Role != roleInput || other.started() {
-		return false
-	}
-	current := l.current()
-	return l.head.Status == checkpoint.Paused || current != nil && current.waitsFor(ForOutage)
-}
-
-// admit adds a new run to the line, and applies its strategy to those before it.
-func (l *line) admit(e *entry) error {
-	if l.unreadable != nil {
-		return l.unreadable
-	}
-	_, missing := l.find(e.stored.ID)
-	if missing == nil {
-		return e.wrap(checkpoint.ErrExists)
-	}
-	var ahead []*entry
-	counted := 0
-	for _, other := range l.unfinished() {
-		for _, answered := range e.Answers {
-			if slices.Contains(other.Answers, answered) {
-				return fmt.Errorf("%w to interrupt %s: %w", graph.ErrAnswer, answered, ErrAnswered)
-			}
-		}
-		passed := l.passes(e, other)
-		if !passed {
-			ahead = append(ahead, other)
-		}
-		if !passed || other.Applied {
-			counted++
-		}
-	}
-	switch {
-	case e.IfBusy.cancels():
-		for _, other := range ahead {
-			other.stop(e.IfBusy == Rollback)
-		}
-	case e.IfBusy == Reject && len(ahead) > 0:
-		return fmt.Errorf("thread %q: %w with run %s", l.head.ID, ErrBusy, ahead[0].stored.ID)
-	}
-	if counted >= maxPerThread {
-		return fmt.Errorf("%w: thread %q has %d runs waiting; try again later", ErrFull, l.head.ID, maxPerThread)
-	}
-	l.entries = append(l.entries, e)
-	l.hold()
-	return nil
 }

@@ -49,7 +49,7 @@ func (q *Queue) sweep(ctx context.Context) (failed bool) {
 func (q *Queue) reviveAll(ctx context.Context) (last error) {
 	var order []string
 	open := map[string][]checkpoint.Run{}
-	for run, err := range q.saver.Runs(ctx, checkpoint.RunQuery{Stage: checkpoint.Open}) {
+	for run, err := range q.saver.Runs(ctx, checkpoint.RunQuery{Stage: checkpoint.Open, SkipParked: true}) {
 		if err != nil {
 			last = err
 			continue
@@ -67,12 +67,8 @@ func (q *Queue) reviveAll(ctx context.Context) (last error) {
 		delete(open, thread)
 		l, err := q.peek(ctx, thread, runs)
 		held += l.held()
-		switch {
-		case err != nil:
-		case l.needsExecutor():
+		if err == nil && l.needsExecutor() {
 			err = q.revive(ctx, thread)
-		default:
-			q.setAlarm(thread, l.next().due)
 		}
 		if errors.Is(err, errExecutorSlow) {
 			return err

@@ -54,12 +54,12 @@ func (x *attempt) writeFinal(ctx context.Context) error {
 // first that adds records may clear the run of suspicion.
 func (x *attempt) write(ctx context.Context, b checkpoint.Batch) error {
 	reprieves := len(b.Append) > 0 && x.reprievable.Load()
-	changesEntry := reprieves || b.Stores() && !x.applied.Load()
+	changesEntry := reprieves || takesSteering(&b) || b.Stores() && !x.applied.Load()
 	repeated := false
 	err := x.persist(ctx, func() (err error) {
 		if changesEntry {
 			err = x.amend(ctx, func(l *line, e *entry) error {
-				l.batch = b
+				l.write(e, b)
 				e.apply()
 				if reprieves {
 					e.reprieve(x.began)
@@ -68,6 +68,7 @@ func (x *attempt) write(ctx context.Context, b checkpoint.Batch) error {
 			})
 		} else {
 			err = x.claim.Write(ctx, b)
+			x.q.expect(b.Post...)
 		}
 		// No one else writes these logs, so the write that seemed to fail is there.
 		if repeated && errors.Is(err, checkpoint.ErrOutOfOrder) {

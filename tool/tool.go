@@ -45,6 +45,9 @@ type Tool struct {
 	// Resumes says that all of the tool's work is a child graph of the calling
 	// task, run with the call's id as its key. Entering a call again continues
 	// that child, so once it has started the call is never in doubt.
+	//
+	// It also suits a tool that sleeps or waits for a signal, and keeps what it does
+	// in durable steps. Such a call is never in doubt once it has come to a wait.
 	Resumes bool
 
 	schema *schema.Schema

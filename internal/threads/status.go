@@ -25,10 +25,10 @@ func (s *Service) status(ctx context.Context, head checkpoint.Thread, open []que
 	return checkpoint.Stopped, nil
 }
 
-// isActive reports whether an unfinished run makes its thread busy. Input that
-// waits behind a pause does not: the thread is paused until someone answers.
+// isActive reports whether an unfinished run makes its thread busy. One that
+// is delayed does not, nor one whose thread is paused until an answer, a time or a signal.
 func isActive(run queue.Run) bool {
-	return run.Waiting == nil || run.Waiting.Reason != queue.ForPause
+	return run.Waiting == nil || run.Waiting.Reason == queue.ForOutage || run.Waiting.Reason == queue.ForStorage
 }
 
 // storedAs returns the statuses that are stored for threads which have any of the

@@ -7,40 +7,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 )
 
-// Answer stores answers, given by the ids of their questions, with who gave
-// them. Root is the newest commit of the outermost run, which is not the one
-// that tasks refer to if that has been amended since.
-func Answer(t *recorder.Thread, tasks []*record.Unfinished, root uint64, answers map[string][]byte, by string) {
-	commit := func(task *record.Unfinished) uint64 {
-		if task.Caller == nil {
-			return root
-		}
-		return task.At.Seq
-	}
-	touched := map[*record.Unfinished]bool{}
-	for _, task := range tasks {
-		var notes []record.Note
-		var decisions []record.Entry
-		for q := range task.Questions() {
-			answer, ok := answers[q.ID]
-			if !ok {
-				continue
-			}
-			notes = append(notes, record.Note{Kind: record.Answer, ID: q.ID, Data: answer})
-			decisions = append(decisions, recorder.DecisionEntry(record.Decision{Event: record.Answered, ID: q.ID, By: by, Data: answer}))
-		}
-		if len(notes) == 0 {
-			continue
-		}
-		t.Add(record.Entry{Log: task.Log(), Record: &record.Task{At: commit(task), Index: task.Index, Status: record.Pending, Notes: notes}})
-		t.Add(decisions...)
-		for caller := task.Caller; caller != nil && !touched[caller]; caller = caller.Caller {
-			touched[caller] = true
-			t.Add(record.Touch(caller.Log(), commit(caller), caller.Index))
-		}
-	}
-}
-
 // Withdraw takes back the answers with the given ids, which nothing has used.
 // Their tasks, and those above them, are then paused as they were before. It
 // reports whether any of tasks had such an answer.
@@ -78,7 +44,7 @@ func Withdraw(t *recorder.Thread, tasks []*record.Unfinished, ids map[string]boo
 }
 
 // ReleaseBreakpoints lets every run among tasks past the breakpoint that holds
-// it, and reports whether there was one. Root is as for [Answer].
+// it, and reports whether there was one. Root is as for [Settlement.Store].
 func ReleaseBreakpoints(t *recorder.Thread, tasks []*record.Unfinished, root uint64) bool {
 	released := false
 	for _, task := range tasks {

@@ -6,12 +6,16 @@ import (
 	"sync"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
 // A Journal numbers a thread's new records and writes them, in order, under a
 // claim. Records that parallel tasks add while a write is under way share the
 // next one. After a write fails, nothing more is written.
 type Journal struct {
+	// OnPauseEnd, if it is set, adds to a write that takes the thread out of a pause.
+	OnPauseEnd func(*checkpoint.Batch)
+
 	ctx   context.Context // ctx is never cancelled: finished work is saved regardless.
 	claim checkpoint.Claim
 	data  func() []byte // data returns the head's data, or nil if that is unchanged.
@@ -55,6 +59,16 @@ type Entry struct {
 // thread's status if that is not empty. It returns the Seq of the first entry
 // and what reading that will cost. It stamps the records that end an attempt.
 func (j *Journal) Add(status checkpoint.Status, entries ...Entry) (seq uint64, cost int) {
+	return j.add(status, nil, entries)
+}
+
+// AddTaking is like Add, and takes the messages with the given keys from the
+// inbox in the same write.
+func (j *Journal) AddTaking(keys []string, entries ...Entry) (seq uint64, cost int) {
+	return j.add("", keys, entries)
+}
+
+func (j *Journal) add(status checkpoint.Status, taken []string, entries []Entry) (seq uint64, cost int) {
 	encoded := make([]unsealed, len(entries))
 	for i, e := range entries {
 		if task, ok := e.Record.(*Task); ok && task.ends() {
@@ -66,8 +80,14 @@ func (j *Journal) Add(status checkpoint.Status, entries ...Entry) (seq uint64, c
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if status != "" && status != j.status {
+		if j.status == checkpoint.Paused && j.OnPauseEnd != nil {
+			j.OnPauseEnd(&j.batch)
+		}
 		j.status = status
 		j.batch.Status = status
+	}
+	for _, key := range taken {
+		inbox.Take(&j.batch, key)
 	}
 	if len(entries) == 0 {
 		return 0, 0
@@ -86,6 +106,20 @@ func (j *Journal) NextSeq() uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.seq + 1
+}
+
+// Status returns the thread's status once all that is queued is stored.
+func (j *Journal) Status() checkpoint.Status {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.status
+}
+
+// Change lets change add to the next write anything but records and the status.
+func (j *Journal) Change(change func(*checkpoint.Batch)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change(&j.batch)
 }
 
 // SetMetadata queues metadata to be merged into the head's.
@@ -114,7 +148,7 @@ func (j *Journal) Flush() error {
 	j.mu.Unlock()
 
 	batch.Data = j.data()
-	if !batch.Stores() {
+	if !batch.Changes() {
 		return nil
 	}
 	err = j.write(batch)

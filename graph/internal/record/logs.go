@@ -11,6 +11,7 @@ import (
 const (
 	RootLog     = ""
 	RunLog      = undonePrefix + "runs"
+	SignalLog   = undonePrefix + "signals"
 	DecisionLog = "decisions"
 	UsageLog    = "usage"
 )

@@ -155,6 +155,17 @@ func (s *TaskState) Answers() map[string][]byte {
 // Questions yields the task's own questions that await an answer.
 func (s *TaskState) Questions() iter.Seq[*Note] {
 	return func(yield func(*Note) bool) {
+		for n := range s.Awaited() {
+			if n.Kind == Question && !yield(n) {
+				return
+			}
+		}
+	}
+}
+
+// Awaited yields the task's own questions, sleeps and other waits that have yet to end.
+func (s *TaskState) Awaited() iter.Seq[*Note] {
+	return func(yield func(*Note) bool) {
 		if len(s.Open) == 0 {
 			return
 		}
@@ -164,33 +175,46 @@ func (s *TaskState) Questions() iter.Seq[*Note] {
 		}
 		for i := range s.Notes {
 			n := &s.Notes[i]
-			if _, listed := open[n.ID]; listed && (n.Kind == Answer || n.Kind == Withdrawal) {
+			if _, listed := open[n.ID]; listed && (n.Kind.endsWait() || n.Kind == Withdrawal) {
 				open[n.ID] = n.Kind == Withdrawal
 			}
 		}
 		for i := range s.Notes {
 			n := &s.Notes[i]
-			if n.Kind == Question && open[n.ID] && !yield(n) {
+			if n.Kind.Awaited() && open[n.ID] && !yield(n) {
 				return
 			}
 		}
 	}
 }
 
-// countQuestions returns how many [TaskState.Questions] yields.
-func (s *TaskState) countQuestions() (n int) {
-	for range s.Questions() {
+// countAwaited returns how many [TaskState.Awaited] yields.
+func (s *TaskState) countAwaited() (n int) {
+	for range s.Awaited() {
 		n++
 	}
 	return n
 }
 
-func (s *TaskState) asks() bool { return s.countQuestions() > 0 }
+func (s *TaskState) asks() bool { return s.countAwaited() > 0 }
+
+// LastRetry returns the note of the retry that the task last paused for, or nil.
+func (s *TaskState) LastRetry() *Note {
+	if len(s.Open) != 1 {
+		return nil
+	}
+	for i := range s.Notes {
+		if n := &s.Notes[i]; n.Kind == RetryWait && n.ID == s.Open[0] {
+			return n
+		}
+	}
+	return nil
+}
 
 // HasUnusedAnswer reports whether the task has been answered and has not been
 // seen to run since.
 func (s *TaskState) HasUnusedAnswer() bool {
-	return s.Status == Pending && s.countQuestions() < len(s.Open)
+	return s.Status == Pending && s.countAwaited() < len(s.Open)
 }
 
 // LatestAnswers returns the ids of the answers that the task has saved nothing
@@ -198,10 +222,12 @@ func (s *TaskState) HasUnusedAnswer() bool {
 func (s *TaskState) LatestAnswers() []string {
 	var ids []string
 	for _, n := range slices.Backward(s.Notes) {
-		if n.Kind != Answer || !slices.Contains(s.Open, n.ID) {
+		if !n.Kind.endsWait() || !slices.Contains(s.Open, n.ID) {
 			break
 		}
-		ids = append(ids, n.ID)
+		if n.Kind == Answer {
+			ids = append(ids, n.ID)
+		}
 	}
 	return ids
 }

@@ -17,8 +17,8 @@ type Record interface {
 	kind() byte
 }
 
-// A Field is a tagged field of a record. This release knows only a task's stamp.
-// It keeps the others as they are, and refuses a record with one that is Required.
+// A Field is a tagged field of a record. This release knows a task's stamp, and due
+// times. It keeps the others as they are, and refuses a record with one that is Required.
 type Field struct {
 	Tag      uint64
 	Required bool
@@ -114,7 +114,7 @@ type Task struct {
 
 	Status Status
 	Error  string
-	Open   []string // Open has the ids of the questions that the task paused on.
+	Open   []string // Open has the ids of the notes that the task paused on.
 	Notes  []Note
 
 	// The rest are set if the task is Done. Next comes from Goto, Send and
@@ -210,7 +210,32 @@ const (
 
 	// ChildEffectWithdrawn takes back one ChildEffect with its ID and Key.
 	ChildEffectWithdrawn
+
+	// Sleep, SignalWait and RetryWait are awaited as a Question is, and have an ID.
+	// Any of the four may have a due time. The Key of a SignalWait is the signal's
+	// name, and the N of a RetryWait counts the attempts so far.
+	Sleep
+	SignalWait
+	RetryWait
+
+	// Expiry says that the due time has ended the wait with its ID.
+	Expiry
+
+	// Signal ends the SignalWait with its ID, and has the value in Data. In
+	// [SignalLog] it has the message's key, address and time of sending instead.
+	Signal
+
+	// Steering has in Data an input that the task has taken from the inbox, where
+	// its key was ID.
+	Steering
 )
+
+// Awaited reports whether a task can pause on a note of the kind.
+func (k NoteKind) Awaited() bool {
+	return k == Question || k == Sleep || k == SignalWait || k == RetryWait
+}
+
+func (k NoteKind) endsWait() bool { return k == Answer || k == Signal || k == Expiry }
 
 // A Run record holds the settings of a run, as JSON. It replaces any earlier
 // record with its ID, which is what the run's commits have in [Commit.Run]. In
@@ -249,4 +274,5 @@ const (
 	Started                     // The task started the effect whose log is Key, with the detail in Data.
 	Finished                    // The task finished.
 	StartWithdrawn              // The task took back its latest start of the effect whose log is Key.
+	Expired                     // The deadline came before any answer.
 )

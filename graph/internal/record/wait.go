@@ -19,7 +19,7 @@ type Wait struct {
 // to the same questions. A task that is paused with no question at or below it
 // is not waiting, since a child of it is at a breakpoint.
 func (t *Thread) Waiting(ctx context.Context, task *TaskState) (bool, error) {
-	if task.Wait != nil {
+	if task.Wait != nil || task.LastRetry() != nil {
 		return true, nil
 	}
 	asks := task.asks()

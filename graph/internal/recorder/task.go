@@ -1,8 +1,10 @@
 package recorder
 
 import (
+	"slices"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
@@ -28,6 +30,9 @@ type TaskEnd struct {
 
 	// Answered has the ids of the questions whose answers it finished with.
 	Answered []string
+
+	// Steering has the notes of the input that it takes from the inbox.
+	Steering []record.Note
 }
 
 // A Holder is a record that holds a task's writes.
@@ -41,7 +46,7 @@ func (l *Log) SaveTask(index int, end *TaskEnd) Holder {
 	if !l.thread.Saved() {
 		return Holder{}
 	}
-	rec := &record.Task{At: l.Head.Seq, Index: index, Status: end.Status, Open: end.Open, Notes: end.Asked}
+	rec := &record.Task{At: l.Head.Seq, Index: index, Status: end.Status, Open: end.Open, Notes: slices.Concat(end.Asked, end.Steering)}
 	if end.Status == record.Failed {
 		rec.Error = ErrorText(end.Err)
 	}
@@ -54,14 +59,21 @@ func (l *Log) SaveTask(index int, end *TaskEnd) Holder {
 
 	entries := []record.Entry{{Log: l.name, Record: rec}}
 	for _, q := range end.Asked {
+		if q.Kind != record.Question {
+			continue
+		}
 		node := l.Plan.Tasks[index].Node.Name
-		asked := record.Decision{Event: record.Asked, ID: q.ID, Namespace: l.Namespace, Node: node, Key: q.Key, Data: q.Data}
+		asked := record.Decision{Event: record.Asked, ID: q.ID, Namespace: l.Namespace, Node: node, Key: q.Key, Data: q.Data, Fields: q.Fields}
 		entries = append(entries, DecisionEntry(asked))
 	}
 	for _, id := range end.Answered {
 		entries = append(entries, DecisionEntry(record.Decision{Event: record.Finished, ID: id}))
 	}
-	seq, cost := l.thread.journal.Add("", entries...)
+	var taken []string
+	for _, n := range end.Steering {
+		taken = append(taken, n.ID)
+	}
+	seq, cost := l.thread.journal.AddTaking(taken, entries...)
 	l.size.replay.Add(int64(cost))
 	if end.Outcome == nil {
 		seq = 0
@@ -79,6 +91,19 @@ func (l *Log) SaveNote(index int, note record.Note) {
 	l.size.replay.Add(int64(cost))
 }
 
+// SaveNotes is like SaveNote for a saved run. It takes a signal from the inbox in
+// the same write, unless that is nil.
+func (l *Log) SaveNotes(index int, notes []record.Note, signal *checkpoint.Message) {
+	entries := []record.Entry{l.noteEntry(index, notes...)}
+	var taken []string
+	if signal != nil {
+		entries = append(entries, record.TakenSignal(*signal))
+		taken = append(taken, signal.Key)
+	}
+	_, cost := l.thread.journal.AddTaking(taken, entries...)
+	l.size.replay.Add(int64(cost))
+}
+
 // SaveChild queues a task's note of a new child with the given namespace, and adds
 // the child to the run's list.
 func (l *Log) SaveChild(index int, namespace string, note record.Note) {
@@ -90,8 +115,8 @@ func (l *Log) SaveChild(index int, namespace string, note record.Note) {
 	l.size.replay.Add(int64(cost))
 }
 
-func (l *Log) noteEntry(index int, note record.Note) record.Entry {
-	rec := &record.Task{At: l.Head.Seq, Index: index, Status: record.Unchanged, Notes: []record.Note{note}}
+func (l *Log) noteEntry(index int, notes ...record.Note) record.Entry {
+	rec := &record.Task{At: l.Head.Seq, Index: index, Status: record.Unchanged, Notes: notes}
 	return record.Entry{Log: l.name, Record: rec}
 }
 

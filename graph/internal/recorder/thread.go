@@ -9,6 +9,7 @@ package recorder
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -38,6 +39,10 @@ type Thread struct {
 	journal    *record.Journal
 	durability Durability
 	effects    effects
+
+	// reserved has the keys of the messages that tasks have been given in this
+	// call. Such a message stays in the inbox until the write that applies it.
+	reserved sync.Map
 
 	// failure is the first storage failure. No node may handle it, since going
 	// on would do work that cannot be saved, or that was done before.
@@ -82,7 +87,11 @@ func (t *Thread) Open(ctx context.Context, opts Options) (err error) {
 	}
 	t.journal = record.NewJournal(ctx, t.claim, t.Found, opts.Data)
 	t.journal.SetMetadata(opts.Metadata)
-	return nil
+	err = t.findWake(ctx)
+	if err != nil {
+		t.Release(ctx)
+	}
+	return err
 }
 
 // Release gives up the claim that Open took.
@@ -102,6 +111,9 @@ func (t *Thread) Add(entries ...record.Entry) uint64 {
 	seq, _ := t.journal.Add("", entries...)
 	return seq
 }
+
+// Status returns the thread's status once all that is queued is stored.
+func (t *Thread) Status() checkpoint.Status { return t.journal.Status() }
 
 // SetStatus queues a change of the thread's status.
 func (t *Thread) SetStatus(status checkpoint.Status) { t.journal.Add(status) }

@@ -1,0 +1,143 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
+)
+
+// A Notice says that a run has paused or ended. See [Config.Notify].
+type Notice struct {
+	// ID is the same each time that this notice is given.
+	ID string
+
+	Run Run
+
+	// Interrupts are those that a paused run ended with. They may have been
+	// answered since.
+	Interrupts []graph.Interrupt
+}
+
+// noticePrefix begins the key of a notice's message. The notice's id follows.
+const noticePrefix = "notice/"
+
+func isNotice(key string) bool { return strings.HasPrefix(key, noticePrefix) }
+
+// A storedNotice is the data of that message. It holds the run's record, since the
+// run may be deleted before the notice is given.
+type storedNotice struct {
+	Run   string          `json:"run"`
+	Entry json.RawMessage `json:"entry"`
+}
+
+// notice returns the message about a run that has just ended.
+func (e *entry) notice() checkpoint.Message {
+	record, _ := json.Marshal(e) // Submit has checked Data, and nothing else can fail.
+	data, _ := json.Marshal(storedNotice{Run: e.stored.ID, Entry: record})
+	return checkpoint.Message{Key: noticePrefix + uuid.NewString(), Sent: e.Updated, Due: e.Updated, Data: data}
+}
+
+const (
+	// maxNotifying is how many calls of the hook a queue makes at once.
+	maxNotifying = 64
+
+	// A call has notifyTimeout. If its process dies, the notice is due again after noticeLease.
+	notifyTimeout = 30 * time.Second
+	noticeLease   = 2 * notifyTimeout
+)
+
+// fireNotice postpones a notice that is due, and has the hook called in the background.
+func (q *Queue) fireNotice(ctx context.Context, due checkpoint.Message) error {
+	select {
+	case q.notifying <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	var leased *checkpoint.Message
+	err := q.amendInbox(ctx, due.Thread, []string{due.Key}, func(l *line, in checkpoint.Inbox) error {
+		leased = nil
+		m, found := in.Found[due.Key]
+		if found && !m.Due.After(l.now) {
+			m.Due = l.now.Add(noticeLease)
+			inbox.Post(&l.batch, m)
+			leased = &m
+		}
+		return nil
+	})
+	if err != nil || leased == nil {
+		<-q.notifying
+		return err
+	}
+	q.work.Go(func() { // The clock is counted as work too, so Shutdown cannot have missed this.
+		defer func() { <-q.notifying }()
+		q.giveNotice(*leased)
+	})
+	return nil
+}
+
+// giveNotice calls the hook, and then drops the message or sets the time of the next try.
+func (q *Queue) giveNotice(m checkpoint.Message) {
+	failure := guard(func() error { return q.notify(m) })
+	if failure != nil {
+		q.log(slog.LevelWarn, "a notice could not be given, and will be tried again", "thread", m.Thread, "error", failure)
+	}
+	// If this fails, the notice is given again when its lease ends.
+	_ = guard(func() error {
+		return q.amendInbox(q.life, m.Thread, []string{m.Key}, func(l *line, in checkpoint.Inbox) error {
+			_, found := in.Found[m.Key]
+			if found && failure != nil {
+				l.postpone(m, time.Second)
+			} else if found {
+				inbox.Drop(&l.batch, m.Key)
+			}
+			return nil
+		})
+	})
+}
+
+func (q *Queue) notify(m checkpoint.Message) error {
+	ctx, cancel := context.WithTimeout(q.life, notifyTimeout)
+	defer cancel()
+	var stored storedNotice
+	if err := json.Unmarshal(m.Data, &stored); err != nil {
+		return fmt.Errorf("%w: a notice: %w", checkpoint.ErrCorrupt, err)
+	}
+	e, err := decodeEntry(checkpoint.Run{Thread: m.Thread, ID: stored.Run, Stage: checkpoint.Ended, Data: stored.Entry})
+	if err != nil {
+		return err
+	}
+	n := Notice{ID: strings.TrimPrefix(m.Key, noticePrefix), Run: q.show(e)}
+	if e.Outcome == Paused {
+		n.Interrupts, err = q.archive().Interrupts(ctx, m.Thread, max(e.Checkpoint, e.PartWay))
+	}
+	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) && !damaged(err) {
+		return err
+	}
+	return q.config.Notify(ctx, n)
+}
+
+// owesNotice reports whether a thread has a notice that has yet to be given.
+func (q *Queue) owesNotice(ctx context.Context, thread string) (bool, error) {
+	if q.config.Notify == nil {
+		return false, nil
+	}
+	for m, err := range q.inbox.Messages(ctx, thread, "") {
+		if err != nil && !damaged(err) {
+			return false, err
+		}
+		if isNotice(m.Key) {
+			return true, nil
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,70 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
+)
+
+// This file has the strategy [Steer]. Such a run waits its turn like any other, and
+// meanwhile its input is in the thread's inbox too. One commit takes it from there:
+// either that of a task which has applied it, and then the run has joined that task's,
+// or the one that applies it as the run's own input.
+
+// steeringPrefix begins the key of such a message. The run's id follows.
+const steeringPrefix = inbox.Steering + "/"
+
+func (e *entry) steeringKey() string { return steeringPrefix + e.stored.ID }
+
+// checkSteering returns why a call cannot steer, if it cannot.
+func (q *Queue) checkSteering(c *call) error {
+	switch {
+	case q.inbox == nil:
+		return q.errNoInbox("steering")
+	case !c.onlyWrites():
+		return errors.New("a run that steers must be new input, such as a message: it cannot answer, resume, replay, fork or go to a node")
+	case len(c.Input) > inbox.MaxData:
+		return fmt.Errorf("%w: input that steers may be 1 MiB, and this is %d bytes", graph.ErrLimit, len(c.Input))
+	}
+	return nil
+}
+
+// offer puts a new run's input in the inbox.
+func (l *line) offer(e *entry, c *call, in checkpoint.Inbox) error {
+	e.Offered = true
+	return inbox.Add(&l.batch, in, checkpoint.Message{Key: e.steeringKey(), To: inbox.Steering, Data: c.Input})
+}
+
+// takesSteering reports whether a graph's write takes the input of any run from the inbox.
+func takesSteering(b *checkpoint.Batch) bool {
+	return slices.ContainsFunc(b.Drop, func(key string) bool { return strings.HasPrefix(key, steeringPrefix) })
+}
+
+// write adds a write of the graph of the executing run, which those that it takes then join.
+func (l *line) write(executing *entry, b checkpoint.Batch) {
+	l.batch = b
+	for _, e := range l.unfinished() {
+		if e.Offered && slices.Contains(b.Drop, e.steeringKey()) {
+			e.join(executing)
+		}
+	}
+}
+
+// steeredElsewhere reports whether the input of the attempt's run has already been
+// applied, by a direct call of the graph or by a run that ended without this one.
+func (x *attempt) steeredElsewhere(ctx context.Context) (bool, error) {
+	if !x.run.Offered {
+		return x.run.Joined != "", nil
+	}
+	if x.q.inbox == nil {
+		return false, x.q.errNoInbox("steering")
+	}
+	_, err := x.q.inbox.Message(ctx, x.thread, x.run.steeringKey())
+	return errors.Is(err, checkpoint.ErrNotFound), ignore(err, checkpoint.ErrNotFound)
+}
