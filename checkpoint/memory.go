@@ -224,7 +224,9 @@ func (m *Memory) write(thread string, b Batch) error {
 		for id := range old.runs {
 			m.removeRun(old, id)
 		}
-		m.signal(thread)
+	}
+	if b.Delete {
+		m.signal(thread) // There may have been an inbox, even with no thread.
 	}
 	if b.Stores() {
 		m.store(t, b)

@@ -542,16 +542,22 @@ func testInboxContext(e *env) {
 func testInboxWatch(e *env) {
 	s := e.inboxSaver()
 	signals := s.Watch(e.ctx, "t")
+	c := e.claim("t", plain)
+	amend := func(a amendment) func() error {
+		return func() error { return s.AmendInbox(e.ctx, "t", nil, fixedInbox(a)) }
+	}
 	for step, change := range []struct {
-		amendment
-		left int
+		apply func() error
+		left  int
 	}{
-		{posting(letter("a"), letter("b")), 2},
-		{dropping("a"), 1},
-		{amendment{Batch: batch{Delete: true}}, 0},
+		{amend(posting(letter("a"), letter("b"))), 2},
+		{amend(dropping("a")), 1},
+		{amend(amendment{Batch: batch{Delete: true}}), 0},
+		{amend(posting(letter("a"))), 1},
+		{func() error { return c.Write(e.ctx, batch{Delete: true}) }, 0},
 	} {
 		done := make(chan error, 1)
-		go func() { done <- s.AmendInbox(e.ctx, "t", nil, fixedInbox(change.amendment)) }()
+		go func() { done <- change.apply() }()
 		for seen := false; !seen; seen = len(e.messages("t", "")) == change.left {
 			select {
 			case <-signals:
