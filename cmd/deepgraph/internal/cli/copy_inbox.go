@@ -8,10 +8,8 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
-
-// schedulesInbox is the name, which no thread has, under which schedules are kept.
-const schedulesInbox = "\x00schedules"
 
 // A transaction copies at most this many messages, and ends with the one that
 // brings it to this many bytes.
@@ -23,14 +21,14 @@ const (
 // copyLoneInboxes copies the inboxes that belong to none of the threads. It can
 // find only that of the schedules, and those that have a message with a due time.
 func (r *copyReport) copyLoneInboxes(ctx context.Context, source, target *store, threads []string) error {
-	seen := map[string]bool{schedulesInbox: true}
+	seen := map[string]bool{inbox.Schedules: true}
 	for _, id := range threads {
 		seen[id] = true
 	}
 	for _, skipped := range r.Skipped {
 		seen[skipped.Thread] = true
 	}
-	names := []string{schedulesInbox}
+	names := []string{inbox.Schedules}
 	for m, err := range source.inboxSaver().Due(ctx) {
 		switch {
 		case errors.Is(err, checkpoint.ErrCorrupt):
@@ -91,11 +89,11 @@ func (r *copyReport) addMessages(ctx context.Context, target *store, name string
 		keys = append(keys, m.Key)
 	}
 	var found map[string]checkpoint.Message
-	err := target.inboxSaver().AmendInbox(ctx, name, keys, func(agenda checkpoint.Agenda, inbox checkpoint.Inbox) (checkpoint.Amendment, error) {
+	err := target.inboxSaver().AmendInbox(ctx, name, keys, func(agenda checkpoint.Agenda, shown checkpoint.Inbox) (checkpoint.Amendment, error) {
 		if agenda.Exists() { // It may have started there, and taken these very messages.
 			return checkpoint.Amendment{}, threadConflict(target, name)
 		}
-		found = inbox.Found
+		found = shown.Found
 		missing := slices.DeleteFunc(slices.Clone(messages), func(m checkpoint.Message) bool {
 			_, present := found[m.Key]
 			return present
