@@ -81,6 +81,11 @@ type Config struct {
 	// A longer one becomes an error result that shows its start. The default is
 	// 4 for each token of the model's window, or 4 MiB if that is unknown.
 	MaxResult int
+
+	// Formerly lists the agent's earlier names, and Version numbers its builds. See
+	// [graph.Config].
+	Formerly []string
+	Version  int
 }
 
 const (
@@ -136,6 +141,8 @@ func New(c Config) (*graph.Graph, error) {
 		Concurrency:       cmp.Or(c.Concurrency, 16),
 		Budget:            c.Budget,
 		Prices:            c.Prices,
+		Formerly:          c.Formerly,
+		Version:           c.Version,
 	}
 	if c.Name != "" {
 		config.Labels = map[string]string{compiled.LabelAgent: c.Name}
@@ -152,7 +159,7 @@ func New(c Config) (*graph.Graph, error) {
 
 	b := graph.New(name, channels...)
 	b.Node(modelNode, a.askModel, graph.NodeOptions{Models: models})
-	b.Node(toolsNode, a.answerCall, graph.NodeOptions{Calls: calls, OnConflict: a.resolveConflict, OnAbandon: a.abandon})
+	b.Node(toolsNode, a.answerCall, graph.NodeOptions{Calls: calls, OnConflict: a.resolveConflict, OnAbandon: a.abandon, Check: a.checkCall})
 	begin := []graph.Target{graph.Send(modelNode, starting.Of(true))}
 	b.Fanout(graph.Start, func(state.Reader) []graph.Target { return begin }, modelNode)
 	b.Fanout(modelNode, afterReply, toolsNode, modelNode, graph.End)
@@ -187,6 +194,7 @@ func newAgent(c *Config) (*agent, error) {
 	errs = append(errs, a.setFormat(c.ResponseFormat))
 	a.request.Tools = slices.Clip(a.request.Tools)
 	a.chainHooks()
+	errs = append(errs, a.addFormerNames())
 	return a, errors.Join(errs...)
 }
 

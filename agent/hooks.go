@@ -24,6 +24,7 @@ func (a *agent) resolveConflict(t *graph.Task, c graph.Conflict) error {
 		return fmt.Errorf("%w on channel %q", graph.ErrConflict, c.Channel)
 	}
 	m := messages[i]
+	call.Name = a.currentName(call.Name)
 	res := a.settle(call, c, tool.Result{Parts: slices.Clone(m.Parts), IsError: m.IsError})
 	m.Parts = res.Parts
 	m.IsError = res.IsError

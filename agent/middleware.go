@@ -57,6 +57,10 @@ type Middleware struct {
 	// message, the agent goes on.
 	After func(ctx context.Context, t *graph.Task) error
 
+	// Check is called by [graph.Graph.CheckThread] for each unfinished call, and returns
+	// why this build could not go on with it. See [graph.NodeOptions.Check].
+	Check func(ctx context.Context, call ToolCall) error
+
 	// Inherit gives the middleware to a deep agent's declared subagents and
 	// to general-purpose too.
 	Inherit bool

@@ -90,7 +90,7 @@ func (a *agent) continueOnce(ctx context.Context, call ToolCall) (ToolResult, er
 	}
 	c := &onceCall{agent: a, call: call, effect: effect}
 	if last, started := parseStart(effect.Detail); started {
-		c.call.Name = last.Tool
+		c.call.Name = a.currentName(last.Tool)
 		c.call.Args = last.Args
 		c.edited = last.Edited
 	}
@@ -150,10 +150,10 @@ func (c *onceCall) followAnswer(ctx context.Context, shown Approval, question gr
 	return c.obey(ctx, shown, v)
 }
 
-// checkUnchanged returns [graph.ErrChanged] unless the tool is still the one that
+// checkTool returns [graph.ErrChanged] unless the tool is still the one that
 // the reviewer was shown. Shape is the schema that their answer had to meet.
-func (c *onceCall) checkUnchanged(ctx context.Context, shown Approval, shape json.RawMessage) error {
-	t := c.agent.tools[shown.Tool]
+func (a *agent) checkTool(shown Approval, shape json.RawMessage) error {
+	t := a.tools[shown.Tool]
 	if t == nil {
 		return errToolRemoved(shown.Tool)
 	}
@@ -164,10 +164,18 @@ func (c *onceCall) checkUnchanged(ctx context.Context, shown Approval, shape jso
 	if !schema.Equivalent(shape, now) {
 		return fmt.Errorf("%w: the arguments of tool %q are no longer those that its approval showed: restore the tool, or answer with a rejection or a response", graph.ErrChanged, t.Name)
 	}
+	return nil
+}
+
+// checkUnchanged is checkTool, and also asks whether the guards find the call changed.
+func (c *onceCall) checkUnchanged(ctx context.Context, shown Approval, shape json.RawMessage) error {
+	if err := c.agent.checkTool(shown, shape); err != nil {
+		return err
+	}
 	call := c.call
-	call.Name = shown.Tool
+	call.Name = c.agent.currentName(shown.Tool)
 	call.Args = string(shown.Args)
-	_, err = c.agent.askGuards(ctx, call)
+	_, err := c.agent.askGuards(ctx, call)
 	if errors.Is(err, graph.ErrChanged) {
 		return err
 	}
@@ -182,7 +190,7 @@ func (c *onceCall) obey(ctx context.Context, request Approval, v verdict) (ToolR
 		return res, nil
 	}
 	c.grant = &grant{request, v}
-	c.call.Name = request.Tool
+	c.call.Name = c.agent.currentName(request.Tool)
 	c.call.Args = string(request.Args)
 	if v.Type == Edit {
 		c.call.Args = string(v.Args)

@@ -149,7 +149,7 @@ func (a *agent) unknownTool(call ToolCall) (ToolResult, error) {
 }
 
 func errToolRemoved(name string) error {
-	return fmt.Errorf("%w: a call of tool %.100q is under way, and the agent no longer has that tool: restore it, or abandon the work", graph.ErrChanged, name)
+	return fmt.Errorf("%w: a call of tool %.100q is under way, and the agent no longer has that tool: restore it, list it in another's Formerly, or abandon the work", graph.ErrChanged, name)
 }
 
 // review returns the approval that a call needs, if any, or why it is refused.

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -40,6 +41,9 @@ type Request struct {
 
 	// Messages ends with the task. A fork has the history before it.
 	Messages []model.Message
+
+	// Formerly lists the subagent's earlier names.
+	Formerly []string
 }
 
 // Task returns the text of the last message.
@@ -85,6 +89,23 @@ type SubAgent struct {
 
 	Runnable Runnable
 	Mode     Mode
+
+	formerly *[]string // The pointer keeps a SubAgent comparable.
+}
+
+// Formerly returns the subagent with more earlier names. It takes the tasks that were
+// given to those, and goes on with their unfinished work.
+func (s SubAgent) Formerly(names ...string) SubAgent {
+	s.formerly = new(slices.Concat(s.FormerNames(), names))
+	return s
+}
+
+// FormerNames returns the names given to [SubAgent.Formerly]. Do not change them.
+func (s SubAgent) FormerNames() []string {
+	if s.formerly == nil {
+		return nil
+	}
+	return *s.formerly
 }
 
 // Err returns everything that is wrong with the subagent, or nil.

@@ -54,7 +54,7 @@ func (r graphRunnable) Delegate(ctx context.Context, req Request) (Result, error
 		}
 		given[input[i].ID] = true
 	}
-	opts := graph.Options{Key: req.CallID, Name: req.Name}
+	opts := graph.Options{Key: req.CallID, Name: req.Name, Formerly: req.Formerly}
 	if req.Name != "" {
 		opts.Labels = map[string]string{LabelAgent: req.Name, LabelCall: req.CallID}
 	}

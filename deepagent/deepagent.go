@@ -84,6 +84,8 @@ type Config struct {
 	Budget       graph.Budget
 	Prices       map[string]model.Price
 	Retries      int
+	Formerly     []string
+	Version      int
 }
 
 // New builds a deep agent, or reports every mistake in its config.
@@ -179,6 +181,7 @@ func (b *builder) build() *graph.Graph {
 			Name: b.Name, Model: b.Model, SystemPrompt: b.SystemPrompt, Tools: b.Tools,
 			Middleware: b.Middleware, InterruptOn: b.InterruptOn, ResponseFormat: b.ResponseFormat,
 			Checkpointer: b.Checkpointer, StepLimit: b.StepLimit, Budget: b.Budget,
+			Formerly: b.Formerly, Version: b.Version,
 		},
 		permissions: b.Permissions, skills: b.Skills, memory: b.Memory, sharesGates: true, task: task,
 	}

@@ -56,6 +56,10 @@ type SubAgent struct {
 
 	// Budget limits each task, within the parent's budget.
 	Budget graph.Budget
+
+	// Formerly lists its earlier names. It takes the tasks that were given to those, and
+	// goes on with their unfinished work.
+	Formerly []string
 }
 
 // GeneralPurposeName is the name of the subagent that is there by default.
@@ -109,7 +113,7 @@ func (b *builder) subagents(profile Profile) *task {
 	var unbuilt struct{ compiled.Runnable }
 	var plans []*plan
 	for _, s := range b.SubAgents {
-		add(compiled.SubAgent{Name: s.Name, Description: s.Description, Mode: s.Mode, Runnable: unbuilt})
+		add(compiled.SubAgent{Name: s.Name, Description: s.Description, Mode: s.Mode, Runnable: unbuilt}.Formerly(s.Formerly...))
 		plans = append(plans, b.declared(s, t))
 	}
 	for _, s := range b.CompiledSubAgents {
@@ -125,6 +129,7 @@ func (b *builder) subagents(profile Profile) *task {
 	if len(t.subagents) == 0 {
 		return nil
 	}
+	b.checkFormerNames(t)
 	for i, p := range plans {
 		t.subagents[i].Runnable = compiled.Graph(b.compile(p))
 	}
@@ -137,6 +142,7 @@ func (b *builder) declared(s SubAgent, t *task) *plan {
 		Config: agent.Config{
 			Name: s.Name, Model: b.Model, SystemPrompt: s.SystemPrompt, Tools: s.Tools, Middleware: s.Middleware,
 			InterruptOn: s.InterruptOn, ResponseFormat: s.ResponseFormat, StepLimit: s.StepLimit, Budget: s.Budget,
+			Formerly: s.Formerly,
 		},
 		permissions: s.Permissions, skills: s.Skills, subagent: true,
 		// A replacement for the file tools carries the backend, which all share.

@@ -63,6 +63,10 @@ func (t *task) middleware(template string, fork bool) agent.Middleware {
 		}
 	} else {
 		m.Guard = t.guard
+		m.Check = t.check
+		if t.hasFormerNames() {
+			m.Tool = t.rename
+		}
 		for _, s := range t.subagents {
 			if g := s.Graph(); g != nil {
 				m.Graphs = append(m.Graphs, g)
@@ -97,7 +101,7 @@ func (t *task) describe(template string) string {
 func (t *task) callsReadyMade(_ context.Context, call agent.ToolCall) bool {
 	var args TaskArgs
 	_ = json.Unmarshal([]byte(call.Args), &args)
-	return slices.Contains(t.readyMade, args.SubAgent)
+	return slices.Contains(t.readyMade, t.currentName(args.SubAgent))
 }
 
 func (t *task) hasFork() bool {
@@ -107,13 +111,14 @@ func (t *task) hasFork() bool {
 // find returns the named subagent. If the calling task has already made progress
 // with it, a deploy must have removed it.
 func (t *task) find(caller *graph.Task, name string) (*compiled.SubAgent, error) {
+	name = t.currentName(name)
 	for i := range t.subagents {
 		if t.subagents[i].Name == name {
 			return &t.subagents[i], nil
 		}
 	}
 	if caller.HasProgress() {
-		return nil, fmt.Errorf("%w: subagent %.64q has unfinished work, and the agent no longer has it: restore it, or abandon the work", graph.ErrChanged, name)
+		return nil, fmt.Errorf("%w: subagent %.64q has unfinished work, and the agent no longer has it: restore it, list it in another's Formerly, or abandon the work", graph.ErrChanged, name)
 	}
 	var names []string
 	for _, s := range t.subagents {
@@ -125,9 +130,9 @@ func (t *task) find(caller *graph.Task, name string) (*compiled.SubAgent, error)
 // guard refuses a call for an unknown subagent before anyone is asked to approve
 // it, and before an approval is used up.
 func (t *task) guard(_ context.Context, call agent.ToolCall) (*agent.Review, error) {
-	var args TaskArgs
-	if call.Name != TaskTool || json.Unmarshal([]byte(call.Args), &args) != nil || args.SubAgent == "" {
-		return nil, nil // The tool's schema says what is wrong with such arguments.
+	args, ok := argsOf(call)
+	if !ok {
+		return nil, nil
 	}
 	_, err := t.find(call.Task, args.SubAgent)
 	return nil, err
@@ -146,7 +151,7 @@ func (t *task) run(ctx context.Context, args TaskArgs) (tool.Result, error) {
 		return tool.Errorf("The description is empty. Say what the subagent should do."), nil
 	}
 
-	req := compiled.Request{Name: s.Name, CallID: call.ID, Key: call.Key()}
+	req := compiled.Request{Name: s.Name, CallID: call.ID, Key: call.Key(), Formerly: s.FormerNames()}
 	if s.Mode == compiled.Fork {
 		ctx, req.Messages = fork(ctx, call, args.Description)
 	} else {

@@ -66,6 +66,7 @@ func (g *Graph) stateAt(ctx context.Context, opts *Options, seq uint64) (_ *Snap
 	snap.Seq = max(seq, at.Newest())
 	snap.setTasks(at, true)
 	if outermost {
+		snap.renameNodes(g.program, nil)
 		thread.UpTo = 0 // A run's settings may be stored just after its first checkpoint.
 		snap.Run, err = loadSettings(ctx, thread, at.Run, stored)
 	}
@@ -150,6 +151,9 @@ func (a Archive) state(ctx context.Context, opts *Options, g *Graph) (_ *Snapsho
 	}
 	snap.setTasks(at, newest)
 	snap.setInterrupts(at, tasks)
+	if g != nil && outermost {
+		snap.renameNodes(g.program, tasks)
+	}
 	switch {
 	case g == nil:
 	case !outermost:

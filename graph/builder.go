@@ -86,6 +86,15 @@ type NodeOptions struct {
 	// it is called only if the child is a subgraph or in its caller's Calls, and
 	// its writes are dropped with the child.
 	OnAbandon func(ctx context.Context, t *Task) error
+
+	// Formerly lists the node's earlier names. Work, joins, breakpoints and queued
+	// inputs that were saved under one of them go on with this node.
+	Formerly []string
+
+	// Check is called by [Graph.CheckThread] for each unfinished task of this node. It
+	// returns why the node could not go on with that, usually an [ErrChanged]. It may
+	// read state, and look at questions, effects and children.
+	Check func(ctx context.Context, t *Task) error
 }
 
 // Node adds a node, with at most one set of options. Its name may not hold

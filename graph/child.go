@@ -95,6 +95,9 @@ func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error)
 	if err := call.readInput(t.run.session.thread.Saved()); err != nil {
 		return nil, err
 	}
+	if err := t.upgradeChildren(ctx, call); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c, err := t.takeChild(call, cancel)
@@ -208,7 +211,7 @@ func (t *Task) loadChild(ctx context.Context, c *child, r *run) error {
 	if err := thread.Flush(); err != nil { // An earlier attempt's records may still be queued.
 		return err
 	}
-	namespace := record.ChildNamespace(t.Namespace(), t.code.name, c.id)
+	namespace := t.run.log.ChildNamespace(int(t.index), c.id)
 	restored, err := thread.LoadChild(ctx, namespace, r.graph.program, t.run.plan.Scope)
 	if restored != nil {
 		err = restored.Changed
@@ -234,7 +237,7 @@ func (t *Task) startChild(c *child, r *run, call *childCall) error {
 		return err
 	}
 	childID := id.New()
-	r.setLog(thread.NewLog(record.ChildNamespace(t.Namespace(), t.code.name, childID), planner.New(scope, thread.Saved())))
+	r.setLog(thread.NewLog(parent.log.ChildNamespace(int(t.index), childID), planner.New(scope, thread.Saved())))
 
 	d := r.plan.Draft(nil)
 	d.Restart = true
@@ -259,8 +262,7 @@ func (t *Task) startChild(c *child, r *run, call *childCall) error {
 	call.since = len(origin.TaskWrites)
 	call.fresh = true
 
-	note := record.Note{Kind: record.Child, Key: c.key, N: c.nth, ID: childID, Data: []byte(r.name), Digest: call.input.digest}
-	parent.log.SaveChild(int(t.index), r.log.Namespace, note)
+	parent.log.SaveChild(int(t.index), r.log.Namespace, t.childNote(c, call))
 	r.commit(d, record.Input)
 	r.beginStep()
 	return thread.Sync()

@@ -135,7 +135,7 @@ func (t *Task) continuesChild(ctx context.Context, c *child, call *childCall) (b
 }
 
 func errChildRenamed(old, now string) error {
-	return fmt.Errorf("%w: child %q has unfinished work, and the node now runs %q in its place: restore its name and key, or abandon the work", ErrChanged, old, now)
+	return fmt.Errorf("%w: child %q has unfinished work, and the node now runs %q in its place: restore its name and key, list them in Formerly, or abandon the work", ErrChanged, old, now)
 }
 
 // replaceable reports whether c has started no effect and is at no question.

@@ -20,10 +20,12 @@ func (b *Builder) Compile(config Config) (*Graph, error) {
 
 	errs := slices.Clone(b.errs)
 	spec := b.spec
+	spec.Formerly = slices.Clone(config.Formerly)
 	for _, n := range b.nodes {
 		errs = append(errs, n.check())
 		n.Calls = slices.DeleteFunc(slices.Clone(n.Calls), func(callee *Graph) bool { return callee == nil })
 		n.Goto = slices.Clone(n.Goto)
+		n.Formerly = slices.Clone(n.Formerly)
 		spec.Nodes = append(spec.Nodes, n.spec())
 		g.addNode(n)
 	}
@@ -56,7 +58,7 @@ func (n *node) check() error {
 }
 
 func (n *node) spec() program.NodeSpec {
-	spec := program.NodeSpec{Name: n.name, Defer: n.Defer, Goto: n.Goto, Subgraph: n.subgraph}
+	spec := program.NodeSpec{Name: n.name, Formerly: n.Formerly, Defer: n.Defer, Goto: n.Goto, Subgraph: n.subgraph}
 	for _, callee := range n.Calls {
 		spec.Calls = append(spec.Calls, callee.program)
 	}
@@ -93,6 +95,9 @@ func (g *Graph) checkConfig() error {
 	})}
 	for _, name := range slices.Sorted(maps.Keys(c.Prices)) {
 		errs = append(errs, checkPrice(name, c.Prices[name]))
+	}
+	if c.Version < 0 {
+		errs = append(errs, errors.New("Config.Version must not be negative"))
 	}
 	if c.Budget.Cost > 0 {
 		errs = append(errs, checkPriced(g.unpriced, c.Prices))

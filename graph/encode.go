@@ -18,6 +18,7 @@ type storedInput struct {
 	Writes  []channel.Recorded `json:"writes,omitempty"`
 	Answers []storedAnswer     `json:"answers,omitempty"`
 	Targets []storedSend       `json:"targets,omitempty"`
+	Version int                `json:"version,omitempty"`
 }
 
 type storedAnswer struct {
@@ -35,7 +36,7 @@ type storedSend struct {
 // process or at another time. Its updates run now, and so may not read state.
 func (g *Graph) EncodeInput(in Input) (_ json.RawMessage, err error) {
 	defer catch(&err)
-	stored := storedInput{Mode: in.mode}
+	stored := storedInput{Mode: in.mode, Version: g.config.Version}
 	stored.Writes, err = g.record(in.edit.Updates)
 	if err != nil {
 		return nil, err
@@ -72,22 +73,36 @@ func (g *Graph) DecodeInput(data json.RawMessage) (in Input, err error) {
 	if err != nil || stored.Mode > wake {
 		return in, errors.New("the data is not an input that this version of EncodeInput made")
 	}
+	if err := g.checkNotNewer(stored.Version); err != nil {
+		return Input{}, err
+	}
 	in.mode = stored.Mode
 	in.edit.Updates, err = g.playback(stored.Writes)
 	if err != nil {
-		return Input{}, fmt.Errorf("%w: %w", ErrChanged, err)
+		return Input{}, changed(err)
 	}
 	for _, a := range stored.Answers {
 		in.answers = append(in.answers, Answer{ID: a.ID, Value: a.Value})
 	}
 	for _, to := range stored.Targets {
+		if g.program.Node(to.Node) == nil && to.Node != End {
+			return Input{}, fmt.Errorf("%w: the input goes to node %.64q, which graph %q no longer has", ErrChanged, to.Node, g.Name())
+		}
 		args, err := g.playback(to.Args)
 		if err != nil {
-			return Input{}, fmt.Errorf("%w: %w", ErrChanged, err)
+			return Input{}, changed(err)
 		}
 		in.edit.Targets = append(in.edit.Targets, program.Target{Node: to.Node, Send: to.Send, Args: args})
 	}
 	return in, nil
+}
+
+// changed returns err as an [ErrChanged].
+func changed(err error) error {
+	if errors.Is(err, ErrChanged) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrChanged, err)
 }
 
 func (g *Graph) playback(writes []channel.Recorded) ([]state.Update, error) {

@@ -50,6 +50,15 @@ type Config struct {
 
 	// Labels are put on the events of a run and its children.
 	Labels map[string]string
+
+	// Formerly lists the graph's earlier names, under which its runs as a child may
+	// have been saved.
+	Formerly []string
+
+	// Version, if set, numbers the builds of an outermost graph. A thread that one has
+	// worked on is refused by any with a lower number, with [ErrNewerBuild]. A run keeps
+	// the version that it began with; see [Task.Version].
+	Version int
 }
 
 // A Graph is a compiled workflow. Its definition is fixed, and any number of

@@ -26,6 +26,9 @@ type books struct {
 
 	// Earlier is the usage of all other runs.
 	Earlier Accounts `json:"earlier,omitempty"`
+
+	// Versions has the highest that has worked on the thread, by the name of the graph.
+	Versions map[string]int `json:"versions,omitempty"`
 }
 
 // runBooks is the usage of one run.

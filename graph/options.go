@@ -29,6 +29,9 @@ type Options struct {
 	// [Snapshot.Usage] and traces.
 	Name string
 
+	// Formerly lists the keys and names that earlier builds gave this child run.
+	Formerly []string
+
 	// These are stored with a new run, and restored when it is continued. Each
 	// that is set replaces the stored one, or else the graph's [Config]. That
 	// goes for each field of Budget, and for each label, on its own.

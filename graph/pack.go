@@ -68,7 +68,7 @@ func (c *Changes) stored(packed bool) (storedChanges, error) {
 		held = largeValues(c.holder.Changes)
 	}
 	for _, change := range values.Changes(nil) {
-		w := storedWrite{Recorded: channel.Recorded{Channel: change.Channel, Kind: change.Kind, Verb: change.Verb, Key: change.Key}}
+		w := storedWrite{Recorded: channel.Recorded{Channel: change.Channel, Kind: change.Kind, Verb: change.Verb, Key: change.Key, Edition: change.Edition}}
 		sum := crc32.ChecksumIEEE(change.Data)
 		index, isHeld := held[sum]
 		isHeld = isHeld && bytes.Equal(c.holder.Changes[index].Data, change.Data)
@@ -126,7 +126,7 @@ func largeValues(changes []channel.Change) map[uint32]int {
 func (s *storedChanges) writes() []channel.Change {
 	writes := make([]channel.Change, len(s.Writes))
 	for i, w := range s.Writes {
-		writes[i] = channel.Change{Channel: w.Channel, Kind: w.Kind, Access: s.Access[w.Channel], Verb: w.Verb, Key: w.Key, Data: w.Value}
+		writes[i] = channel.Change{Channel: w.Channel, Kind: w.Kind, Access: s.Access[w.Channel], Verb: w.Verb, Key: w.Key, Data: w.Value, Edition: w.Edition}
 		if s.Access == nil {
 			writes[i].Access = record.Format1Access(w.Channel)
 		}

@@ -64,6 +64,9 @@ func openSession(ctx context.Context, g *Graph, opts *Options) (*session, error)
 	g.steps.Prime(&s.thread.Thread)
 
 	err = s.ledger.decode(s.thread.Found.Data)
+	if err == nil {
+		err = s.ledger.checkVersion(g)
+	}
 	mayBeFormat1 := s.thread.Found.Seq > 0 && s.ledger.books.ID == 0
 	if err == nil && mayBeFormat1 {
 		err = s.thread.Migrate(ctx)
@@ -168,6 +171,7 @@ func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr er
 	}
 	snap.setTasks(head, true)
 	snap.setInterrupts(head, tasks)
+	snap.renameNodes(s.graph.program, tasks)
 	for _, task := range tasks {
 		if task.Wait != nil && !s.replaying {
 			task.Wait.Fits.Store(true) // This call has either checked the children or run them.

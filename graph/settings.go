@@ -23,6 +23,8 @@ import (
 type Run struct {
 	Principal string          `json:"principal,omitempty"`
 	Context   json.RawMessage `json:"context,omitempty"`
+	// Version is the [Config.Version] that the run began with.
+	Version int `json:"version,omitempty"`
 
 	Name        string            `json:"name,omitempty"`
 	StepLimit   int               `json:"step_limit,omitempty"`
@@ -113,6 +115,7 @@ func (s *session) restoreSettings(ctx context.Context, r *run, runID uint64, val
 	}
 	if unowned {
 		s.settings.Principal = cmp.Or(stored.Principal, opts.Principal)
+		s.settings.Version = cmp.Or(stored.Version, s.graph.config.Version)
 	}
 	if runID == 0 {
 		stored = Run{} // A run of format 1 may have no record yet.

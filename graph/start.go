@@ -13,7 +13,7 @@ import (
 
 // start begins a new run from Start, after whatever the thread holds.
 func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) error {
-	settings := Run{Principal: opts.Principal, Context: opts.Context.data}.with(opts)
+	settings := Run{Principal: opts.Principal, Context: opts.Context.data, Version: s.graph.config.Version}.with(opts)
 	if err := r.configure(&settings); err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func (r *run) atBreakpoint(d *planner.Draft, source record.Source) bool {
 		return false
 	}
 	listed := func(names []string, n *program.Node) bool {
-		return slices.Contains(names, n.Name) || slices.Contains(names, "*")
+		return slices.ContainsFunc(names, n.Called) || slices.Contains(names, "*")
 	}
 	before := func(to planner.Target) bool { return listed(r.pauseBefore, to.Node) }
 	after := func(o *planner.Outcome) bool { return listed(r.pauseAfter, o.Node) }

@@ -88,6 +88,7 @@ func (s *session) update(ctx context.Context, opts *Options, as string, edit edi
 			return err
 		}
 	}
+	s.ledger.noteVersion(s.graph)
 	if err := s.thread.Close(); err != nil || !s.thread.HasInbox() {
 		return err
 	}

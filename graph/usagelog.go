@@ -15,7 +15,10 @@ import (
 // its budget a second time.
 
 // switchRun makes the run with the given id the one that usage is counted for.
-func (s *session) switchRun(id uint64) { s.saveClosed(s.ledger.switchRun(runBooks{ID: id})) }
+func (s *session) switchRun(id uint64) {
+	s.ledger.noteVersion(s.graph)
+	s.saveClosed(s.ledger.switchRun(runBooks{ID: id}))
+}
 
 // closeBudget closes the books of a child that has finished.
 func (s *session) closeBudget(childID string) { s.saveClosed(s.ledger.closeBudget(childID)) }

@@ -82,7 +82,7 @@ func (v *Values) decode(ctx context.Context, thread *record.Thread, schema *chan
 	var declared, undeclared []channel.Change
 	for i := range at.Point.Tasks {
 		for _, c := range at.Point.Tasks[i].Writes {
-			if _, ok := schema.Named(c.Channel); ok || c.Kind == channel.Reduce {
+			if _, ok := schema.Current(c.Channel); ok || c.Kind == channel.Reduce {
 				declared = append(declared, c)
 			} else {
 				undeclared = append(undeclared, c)
@@ -109,7 +109,7 @@ func (v *Values) decode(ctx context.Context, thread *record.Thread, schema *chan
 
 func applyStored(state channel.Stored, changes []channel.Change) error {
 	for i := range changes {
-		if err := state.Apply(&changes[i], nil); err != nil {
+		if err := state.ApplyPending(changes[i]); err != nil {
 			return fmt.Errorf("%w: %w", checkpoint.ErrCorrupt, err)
 		}
 	}

@@ -32,6 +32,12 @@
 // would silently change, one with unexported fields, interfaces or two fields of
 // one JSON name, is refused unless it marshals itself. Without a checkpointer
 // nothing is encoded and any type will do.
+//
+// # Upgrades
+//
+// To rename a channel that threads hold, list its old name in Formerly. To change
+// its type, raise its Version and give a conversion; see [From]. A channel keeps its
+// kind. Every graph that shares the channel must declare it in the same way.
 package state
 
 import "github.com/deepgraph-go/deepgraph/internal/channel"

@@ -50,6 +50,10 @@ type Tool struct {
 	// in durable steps. Such a call is never in doubt once it has come to a wait.
 	Resumes bool
 
+	// Formerly lists the tool's earlier names. An agent gives this tool the calls of
+	// those, with their approvals, and does not offer them to the model.
+	Formerly []string
+
 	schema *schema.Schema
 	check  func(args []byte) error
 	run    func(ctx context.Context, args []byte) (Result, error)

@@ -18,6 +18,7 @@ import (
 type catalog struct {
 	entries []*entry
 	byName  map[string]*entry
+	renamed map[string]string // renamed has today's name for each former one.
 
 	// holders counts, for each term, the entries that have it.
 	holders    map[string]int
@@ -41,7 +42,7 @@ const nameWeight = 3
 
 // newCatalog indexes the words of each tool for search.
 func newCatalog(tools []tool.Tool) *catalog {
-	c := &catalog{byName: map[string]*entry{}, holders: map[string]int{}}
+	c := &catalog{byName: map[string]*entry{}, renamed: map[string]string{}, holders: map[string]int{}}
 	for _, t := range tools {
 		e := &entry{name: t.Name, description: t.Description, counts: map[string]float64{}}
 		e.size = len(t.Name) + len(t.Description) + len(t.Spec().Schema)
@@ -56,6 +57,9 @@ func newCatalog(tools []tool.Tool) *catalog {
 
 		c.entries = append(c.entries, e)
 		c.byName[t.Name] = e
+		for _, former := range t.Formerly {
+			c.renamed[former] = t.Name
+		}
 		c.meanLength += e.length / float64(len(tools))
 		for term := range e.counts {
 			c.holders[term]++

@@ -6,6 +6,7 @@
 package deferred
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -127,6 +128,7 @@ func (c *catalog) load(t *graph.Task, names []string) {
 	safe := c.newest(t, maxOffered/2, roomOf(t)/2)
 	var added []string
 	for _, name := range names {
+		name = cmp.Or(c.renamed[name], name)
 		if c.byName[name] != nil && !slices.Contains(safe, name) {
 			added = append(added, name)
 		}

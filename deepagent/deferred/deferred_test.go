@@ -311,3 +311,16 @@ func TestUnknownToolAmongManyPointsToTheSearch(t *testing.T) {
 		}
 	}
 }
+
+func TestFoundToolOutlastsARename(t *testing.T) {
+	db, m, tools := new(checkpoint.Memory), script(search("money")), shop(new(atomic.Int64))
+	ask := func() {
+		g := must(agent.New(agent.Config{Model: m, Middleware: []agent.Middleware{deferred.New(tools...)}, Checkpointer: db}))
+		must(g.Invoke(t.Context(), agent.Ask("Go."), thread))
+	}
+	ask()
+	tools[0].Name = "shop_repay"
+	tools[0].Formerly = []string{"shop_refund"}
+	ask()
+	wantOffered(t, m, -1, "shop_repay")
+}

@@ -39,6 +39,7 @@ func (c *catalog) newest(r state.Reader, count, size int) []string {
 	var names []string
 	whole := roomOf(r)
 	for _, name := range slices.Backward(loaded.Get(r)) {
+		name = cmp.Or(c.renamed[name], name)
 		e := c.byName[name]
 		if e == nil || e.size > whole || slices.Contains(names, name) {
 			continue

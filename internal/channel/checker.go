@@ -11,9 +11,10 @@ type Checker struct {
 
 // A checkedItem is JSON, known by its place in memory, and a type that it fits.
 type checkedItem struct {
-	typ   reflect.Type
-	start *byte
-	size  int
+	typ     reflect.Type
+	edition *Edition
+	start   *byte
+	size    int
 }
 
 // Check returns the error that [Schema.Load] would.
@@ -22,7 +23,10 @@ func (c *Checker) Check(s *Schema, stored Stored) error {
 		c.fitting = map[checkedItem]bool{}
 	}
 	for name, raw := range stored {
-		slot, ok := s.Named(name)
+		slot, ok, err := s.place(stored, name)
+		if err != nil {
+			return err
+		}
 		if !ok {
 			continue
 		}
@@ -34,7 +38,7 @@ func (c *Checker) Check(s *Schema, stored Stored) error {
 }
 
 func (c *Checker) checkChannel(d *Def, raw *Raw) error {
-	if raw.kind != d.Kind {
+	if raw.kind != d.Kind || d.checkNotNewer(raw.edition) != nil {
 		_, err := d.load(raw)
 		return err
 	}
@@ -42,11 +46,11 @@ func (c *Checker) checkChannel(d *Def, raw *Raw) error {
 		if len(item.data) == 0 {
 			continue
 		}
-		key := checkedItem{d.Type, &item.data[0], len(item.data)}
+		key := checkedItem{d.Type, d.Edition, &item.data[0], len(item.data)}
 		if c.fitting[key] {
 			continue
 		}
-		if _, err := d.op(Change{Kind: raw.kind, Verb: Set, Data: item.data}); err != nil {
+		if _, err := d.op(Change{Kind: raw.kind, Verb: Set, Data: item.data, Edition: item.edition}); err != nil {
 			return err
 		}
 		c.fitting[key] = true

@@ -7,6 +7,7 @@
 package channel
 
 import (
+	"encoding/json"
 	"fmt"
 	"iter"
 	"reflect"
@@ -66,6 +67,9 @@ type Def struct {
 	Type    reflect.Type // Type is that of one item.
 	isSlice bool         // isSlice is set if Type is a slice.
 	merger  merger
+
+	Edition     *Edition
+	conversions []Conversion
 
 	// peeks is set for a reader that changes nothing, and so needs no copy; see [Peek].
 	peeks bool
@@ -149,6 +153,8 @@ func (d *Def) Collides(a, b *Op) bool {
 
 func (d *Def) sameType(o *Def) bool { return d.Kind == o.Kind && d.Type == o.Type }
 
+func (d *Def) isRaw() bool { return d.Type == reflect.TypeFor[json.RawMessage]() }
+
 func (d *Def) scalar() bool { return d.Kind == Value || d.Kind == Reduce }
 
 // Seal fills in op.Data and replaces op.Val with what Data decodes to. The
@@ -180,7 +186,7 @@ func (d *Def) Seal(op *Op) (err error) {
 
 // Changes returns the stored changes that build cur from nothing.
 func (d *Def) Changes(dst []Change, cur any) ([]Change, error) {
-	c := Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: Set}
+	c := Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Edition: d.Edition, Verb: Set}
 	if !d.scalar() {
 		c.Verb = Clear
 		dst = append(dst, c)

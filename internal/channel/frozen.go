@@ -1,9 +1,7 @@
 package channel
 
 import (
-	"encoding/json"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 )
@@ -65,10 +63,11 @@ func (f *Frozen) read(d *Def) any {
 		cur, err = d.Copy(f.values[slot])
 	case f.wantsJSON(d):
 		cur, err = f.asJSON(d)
-	case f.rest()[d.Name] == nil:
-		err = undeclared
 	default:
-		cur, err = d.load(f.rest()[d.Name])
+		cur, ok, err = f.rest().read(d)
+		if !ok {
+			err = undeclared
+		}
 	}
 	f.fail(err)
 	if f.decoded == nil {
@@ -81,7 +80,7 @@ func (f *Frozen) read(d *Def) any {
 // wantsJSON reports whether d reads a declared channel's items as raw JSON, which
 // it could do if the graph were unknown.
 func (f *Frozen) wantsJSON(d *Def) bool {
-	if f.schema == nil || d.Type != reflect.TypeFor[json.RawMessage]() {
+	if f.schema == nil || !d.isRaw() {
 		return false
 	}
 	slot, declared := f.schema.slots[d.Name]
@@ -97,6 +96,7 @@ func (f *Frozen) asJSON(d *Def) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	dropEditions(changes)
 	return d.build(changes)
 }
 

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -16,6 +17,7 @@ type Recorded struct {
 	Verb    Verb            `json:"verb"`
 	Key     string          `json:"key,omitempty"`
 	Value   json.RawMessage `json:"value,omitempty"`
+	Edition *Edition        `json:"edition,omitempty"`
 }
 
 // A recorder is a Writer with no state, which only collects writes. It ignores
@@ -43,18 +45,22 @@ func (r *recorder) read(d *Def) any {
 
 func (r *recorder) write(d *Def, verb Verb, key string, val any) {
 	op := Op{Verb: verb, Key: key, Val: val}
-	r.checkDeclared(d)
+	declared := r.checkDeclared(d)
 	if r.err == nil {
 		r.err = d.Seal(&op)
-		r.writes = append(r.writes, Recorded{d.Name, d.Kind, verb, key, op.Data})
+		r.writes = append(r.writes, Recorded{d.Name, d.Kind, verb, key, op.Data, declared.Edition})
 	}
 }
 
-// checkDeclared sets r.err if the schema lacks d, unless it is already set.
-func (r *recorder) checkDeclared(d *Def) {
-	if r.err == nil {
-		_, r.err = r.schema.Slot(d)
+// checkDeclared returns d as the schema declares it. If that lacks d, it sets r.err,
+// unless that is already set.
+func (r *recorder) checkDeclared(d *Def) *Def {
+	slot, err := r.schema.Slot(d)
+	if err != nil {
+		r.err = cmp.Or(r.err, err)
+		return nil
 	}
+	return r.schema.Defs[slot]
 }
 
 // Playback returns a function that makes the writes. It may be called any
@@ -88,7 +94,7 @@ func (s *Schema) decodeWrites(writes []Recorded) ([]*Def, []Op, error) {
 	defs := make([]*Def, len(writes))
 	ops := make([]Op, len(writes))
 	for i, w := range writes {
-		d, err := s.find(w.Channel)
+		d, err := s.findRecorded(&w)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -99,13 +105,38 @@ func (s *Schema) decodeWrites(writes []Recorded) ([]*Def, []Op, error) {
 		defs[i] = d
 		ops[i] = Op{Verb: w.Verb, Key: w.Key}
 		if w.Verb == Set || w.Verb == Put || w.Verb == Fold {
-			ops[i].Val, err = d.merger.decode(w.Value)
+			ops[i].Val, err = d.decodeRecorded(&w)
 			if err != nil {
-				return nil, nil, fmt.Errorf("channel %q is a %s: %w", d.Name, d, err)
+				return nil, nil, err
 			}
 		}
 	}
 	return defs, ops, nil
+}
+
+// decodeRecorded returns the item that a write holds, at d's version.
+func (d *Def) decodeRecorded(w *Recorded) (any, error) {
+	if from := w.Edition.version(); from != d.Edition.version() {
+		op := Op{Data: w.Value}
+		err := d.convert(&op, from)
+		return op.Val, err
+	}
+	item, err := d.merger.decode(w.Value)
+	if err != nil {
+		return nil, fmt.Errorf("channel %q is a %s: %w", d.Name, d, err)
+	}
+	return item, nil
+}
+
+// findRecorded returns the channel that a write is for, which may have been renamed since.
+func (s *Schema) findRecorded(w *Recorded) (*Def, error) {
+	if slot, ok := s.Current(w.Channel); ok {
+		return s.Defs[slot], s.Defs[slot].checkNotNewer(w.Edition)
+	}
+	if err := s.checkNotRenamed(w.Channel, w.Edition); err != nil {
+		return nil, err
+	}
+	return s.find(w.Channel)
 }
 
 // find returns a declared channel. Its error lists those that clients may write.
@@ -134,7 +165,7 @@ func (s *Schema) Parse(name string, value json.RawMessage) (writes []Recorded, e
 		return nil, fmt.Errorf("channel %q is %s, so only the program can write it: leave it out", name, d.Access)
 	}
 	add := func(verb Verb, key string, v json.RawMessage) {
-		writes = append(writes, Recorded{name, d.Kind, verb, key, v})
+		writes = append(writes, Recorded{name, d.Kind, verb, key, v, d.Edition})
 	}
 	switch d.Kind {
 	case Value:

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -65,12 +66,14 @@ func NewSchema(channels []Channel) (*Schema, []error) {
 		switch {
 		case !first.sameType(d) || first.Access != d.Access:
 			errs = append(errs, fmt.Errorf("channel %q is declared as a %s and as a %s: rename one", d.Name, first, d))
+		case !first.Edition.Equal(d.Edition):
+			errs = append(errs, fmt.Errorf("channel %q is declared at %s and at %s: share one channel", d.Name, first.Edition, d.Edition))
 		case d.Kind == Reduce && first.merger != d.merger:
 			errs = append(errs, fmt.Errorf("channel %q is declared with two reducers: share one channel or rename one", d.Name))
 		}
 	}
 	s.empty = make([]any, len(s.Defs))
-	return s, errs
+	return s, append(errs, s.checkEditions()...)
 }
 
 // Empty returns the state in which nothing is written. Do not change it.
@@ -140,6 +143,9 @@ func (s *Schema) Shared(parent *Schema) ([]int32, []error) {
 		default:
 			up[i] = slot
 		}
+		if err := d.checkSharedEdition(parent); err != nil {
+			errs = append(errs, err)
+		}
 	}
 	return up, errs
 }
@@ -168,9 +174,10 @@ func (s *Schema) Changes(ops []Op) []Change {
 func (s *Schema) Ops(changes []Change) ([]Op, error) {
 	ops := make([]Op, len(changes))
 	for i, c := range changes {
-		slot, ok := s.Named(c.Channel)
+		slot, ok := s.Current(c.Channel)
 		if !ok {
-			return nil, fmt.Errorf("%w: unfinished work uses channel %q, which is no longer declared: declare it again", ErrChanged, c.Channel)
+			undeclared := fmt.Errorf("%w: unfinished work uses channel %q, which is no longer declared: declare it again, or list it in Formerly", ErrChanged, c.Channel)
+			return nil, cmp.Or(s.checkNotRenamed(c.Channel, c.Edition), undeclared)
 		}
 		var err error
 		ops[i], err = s.Defs[slot].op(c)
@@ -187,7 +194,10 @@ func (s *Schema) Ops(changes []Change) ([]Op, error) {
 func (s *Schema) Load(stored Stored) (values []any, foreign Stored, err error) {
 	values = make([]any, len(s.Defs))
 	for name, raw := range stored {
-		slot, ok := s.Named(name)
+		slot, ok, err := s.place(stored, name)
+		if err != nil {
+			return nil, nil, err
+		}
 		if !ok {
 			if foreign == nil {
 				foreign = Stored{}

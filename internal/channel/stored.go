@@ -18,13 +18,14 @@ type Change struct {
 	Delta   bool // Delta is set if Data is a delta against earlier JSON; see [Bases].
 	Key     string
 	Data    []byte
+	Edition *Edition
 
 	linked *version // linked is what a delta stands for, once its base is known.
 }
 
 // Change returns the stored form of a sealed op.
 func (d *Def) Change(op *Op) Change {
-	return Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: op.Verb, Key: op.Key, Data: op.Data}
+	return Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Edition: d.Edition, Verb: op.Verb, Key: op.Key, Data: op.Data}
 }
 
 // Valid reports whether the verb is one that the kind has, and may be a delta if it is.
@@ -50,13 +51,20 @@ func (d *Def) op(c Change) (op Op, err error) {
 	if c.Kind != d.Kind {
 		return op, fmt.Errorf("%w: channel %q was saved as a %s and is now a %s: restore its type, or use a new name", ErrChanged, d.Name, c.Kind, d)
 	}
+	if err := d.checkNotNewer(c.Edition); err != nil {
+		return op, err
+	}
 	op = Op{Verb: c.Verb, Key: c.Key, Data: c.Data}
 	if c.Verb == Delete || c.Verb == Clear {
 		return op, nil
 	}
+	if from := c.Edition.version(); from != d.Edition.version() {
+		err = d.convert(&op, from)
+		return op, err
+	}
 	op.Val, err = d.merger.decode(c.Data)
 	if err != nil {
-		return op, fmt.Errorf("%w: what channel %q holds does not fit a %s (%w): restore its type, or use a new name", ErrChanged, d.Name, d, err)
+		return op, fmt.Errorf("%w: what channel %q holds does not fit a %s (%w): restore its type, or give it a new Version with a conversion", ErrChanged, d.Name, d, err)
 	}
 	return op, nil
 }
@@ -83,14 +91,16 @@ type Raw struct {
 	// Access is that of the channel's latest write.
 	Access Access
 
-	kind  Kind
-	items []rawItem      // A scalar has one item. A deleted item stays in place, with nil data.
-	index map[string]int // index locates the live items of a map or conversation by key.
+	edition *Edition // edition is that of the latest write too.
+	kind    Kind
+	items   []rawItem      // A scalar has one item. A deleted item stays in place, with nil data.
+	index   map[string]int // index locates the live items of a map or conversation by key.
 }
 
 type rawItem struct {
-	key  string
-	data []byte
+	key     string
+	data    []byte
+	edition *Edition
 
 	linked *version // linked is set while data is a delta.
 }
@@ -110,9 +120,10 @@ func (s Stored) Apply(c *Change, parent Stored) error {
 		return fmt.Errorf("channel %q is written as a %s and as a %s", c.Channel, r.kind, c.Kind)
 	}
 	r.Access = c.Access
+	r.edition = c.Edition
 	switch c.Verb {
 	case Set, Put:
-		r.put(rawItem{c.Key, c.Data, c.linked})
+		r.put(rawItem{c.Key, c.Data, c.Edition, c.linked})
 	case Delete:
 		if i, ok := r.index[c.Key]; ok {
 			r.items[i] = rawItem{}
@@ -171,7 +182,7 @@ func (r *Raw) span(c *Change) ([]rawItem, error) {
 }
 
 func (r *Raw) changes(dst []Change, name string) []Change {
-	c := Change{Channel: name, Kind: r.kind, Access: r.Access, Verb: Set}
+	c := Change{Channel: name, Kind: r.kind, Access: r.Access, Edition: r.edition, Verb: Set}
 	if r.kind != Value && r.kind != Reduce {
 		c.Verb = Clear
 		dst = append(dst, c)
@@ -181,6 +192,7 @@ func (r *Raw) changes(dst []Change, name string) []Change {
 		if item.data != nil {
 			c.Key = item.key
 			c.Data = item.data
+			c.Edition = item.edition
 			dst = append(dst, c)
 		}
 	}

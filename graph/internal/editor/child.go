@@ -47,7 +47,7 @@ func (c *checker) child(ctx context.Context, parent *recorder.Log, index int, no
 	if err := c.values.Check(scope.Schema, saved.State.Values); err != nil {
 		return err
 	}
-	child, err := c.thread.RestoreWork(childNamespace(parent, index, note.ID), scope, saved)
+	child, err := c.thread.RestoreWork(parent.ChildNamespace(index, note.ID), scope, saved)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func RestoreChild(ctx context.Context, t *recorder.Thread, parent *recorder.Log,
 	if scope == nil {
 		return nil, err
 	}
-	return t.Restore(childNamespace(parent, index, id), scope, saved)
+	return t.Restore(parent.ChildNamespace(index, id), scope, saved)
 }
 
 // loadChild is RestoreChild without the decoding. The scope is nil where that gives nil.
@@ -80,8 +80,4 @@ func loadChild(ctx context.Context, t *recorder.Thread, parent *recorder.Log, in
 	}
 	scope, err := recorder.ScopeOf(saved, callee, parent.Plan.Scope)
 	return saved, scope, err
-}
-
-func childNamespace(parent *recorder.Log, index int, id string) string {
-	return record.ChildNamespace(parent.Namespace, parent.Plan.Tasks[index].Node.Name, id)
 }

@@ -97,9 +97,14 @@ func (d *Draft) Edit(node *program.Node, updates []state.Update, targets []progr
 	return nil
 }
 
-// Check is the last thing that can refuse a draft: for a reducer's result that
-// cannot be saved, or for too many Sends.
+// Check is the last thing that can refuse a draft: for a reducer's result or
+// an upgraded state that cannot be saved, or for too many Sends.
 func (d *Draft) Check() error {
+	if d.plan.Outdated {
+		if _, err := d.plan.Scope.Schema.Snapshot(d.Values); err != nil {
+			return err
+		}
+	}
 	if d.plan.Seal {
 		if err := d.sealFolds(); err != nil {
 			return err

@@ -68,11 +68,11 @@ func (p *Plan) OpenJoins() []OpenJoin {
 // It reports whether the program has that join.
 func (p *Plan) RestoreJoin(node string, nth int, arrived []string) bool {
 	for i, join := range p.Scope.Program.Joins {
-		if join.To.Name != node || join.Nth != nth {
+		if !join.To.Called(node) || join.Nth != nth {
 			continue
 		}
 		for _, name := range arrived {
-			if source, ok := slices.BinarySearch(join.From, name); ok {
+			if source, ok := slices.BinarySearch(join.From, p.Scope.Program.CurrentName(name)); ok {
 				p.arrive(program.Arrival{Join: i, Source: source})
 			}
 		}

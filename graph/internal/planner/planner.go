@@ -20,6 +20,9 @@ type Plan struct {
 	// Seal is set if the run is saved. Each write then goes through JSON as it
 	// is made, so that the run holds what a restart would load.
 	Seal bool
+	// Outdated is set if the checkpoint was saved under former names or versions, so
+	// that the next one must be stored whole.
+	Outdated bool
 
 	Values []any    // Values has one value for each slot of the schema.
 	Tasks  []Target // Tasks are those of the next step, in write order.

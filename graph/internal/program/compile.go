@@ -14,6 +14,7 @@ import (
 // A Spec is a graph as its author gave it.
 type Spec struct {
 	Name     string
+	Formerly []string
 	Channels []state.Channel
 	Nodes    []NodeSpec
 	Edges    []EdgeSpec
@@ -23,9 +24,10 @@ type Spec struct {
 
 // A NodeSpec is what the engine knows of a node besides its code.
 type NodeSpec struct {
-	Name  string
-	Defer bool
-	Goto  []string // Goto lists where a task may go. Nil allows any node.
+	Name     string
+	Formerly []string
+	Defer    bool
+	Goto     []string // Goto lists where a task may go. Nil allows any node.
 
 	// Calls lists the programs that the node says it invokes. If Subgraph is
 	// set, the node does nothing but invoke the first.
@@ -53,12 +55,13 @@ type JoinSpec struct {
 // Compile checks a spec. It returns as much of the program as makes sense, and
 // every mistake.
 func Compile(spec *Spec) (*Program, []error) {
-	c := compiler{Program: &Program{Name: spec.Name, Start: Placeholder(Start), byName: map[string]*Node{}}}
+	c := compiler{Program: &Program{Name: spec.Name, Formerly: spec.Formerly, Start: Placeholder(Start), byName: map[string]*Node{}}}
 	if spec.Name == "" {
 		c.errorf("the graph has no name")
 	}
 	c.addChannels(spec.Channels)
 	c.addNodes(spec.Nodes)
+	c.addFormerNames()
 	for _, e := range spec.Edges {
 		c.addEdge(e)
 	}

@@ -18,9 +18,10 @@ const (
 
 // A Program is a checked graph.
 type Program struct {
-	Name   string
-	Schema *channel.Schema
-	Start  *Node
+	Name     string
+	Formerly []string
+	Schema   *channel.Schema
+	Start    *Node
 
 	// Nodes is sorted by name, which is the order that their writes apply in.
 	Nodes []*Node
@@ -29,7 +30,10 @@ type Program struct {
 	// Unstorable says why the program cannot run with a checkpointer, if so.
 	Unstorable error
 
-	byName map[string]*Node
+	// RenamesNodes is set if a node has a former name, here or in a listed program.
+	RenamesNodes bool
+
+	byName, byFormerName map[string]*Node
 }
 
 // A Node is a node and the ways that lead on from it.
@@ -71,8 +75,8 @@ type Target struct {
 	Args []state.Update
 }
 
-// Node returns the node with the given name, or nil.
-func (p *Program) Node(name string) *Node { return p.byName[name] }
+// Node returns the node that has or had the given name, or nil.
+func (p *Program) Node(name string) *Node { return p.byName[p.CurrentName(name)] }
 
 // Placeholder returns a node that leads nowhere and is in no program. It stands
 // for the author of an edit, or for a stored node that has been removed.
@@ -82,12 +86,12 @@ func Placeholder(name string) *Node { return &Node{NodeSpec: NodeSpec{Name: name
 // child's key and the name of its graph. It is nil unless n lists exactly one
 // such program.
 func (n *Node) Callee(key, graph string) *Program {
-	if n.Subgraph && key == n.Name {
+	if n.Subgraph && n.Called(key) {
 		return n.Calls[0]
 	}
 	var found *Program
 	for _, p := range n.Calls {
-		if p.Name != graph {
+		if !p.Called(graph) {
 			continue
 		}
 		if found != nil && found != p {
@@ -127,7 +131,7 @@ func (s *Scope) Nest(p *Program, arguments []string, carry bool) (*Scope, error)
 		return nil, fmt.Errorf("graph %q: %w", p.Name, errs[0])
 	}
 	for _, name := range arguments {
-		if slot, ok := schema.Named(name); ok {
+		if slot, ok := schema.Current(name); ok {
 			up[slot] = -1
 		}
 	}

@@ -49,8 +49,8 @@ func (c *codec) flag(b *bool) {
 	}
 }
 
-// flags codes two flags as the low bits of one number.
-func (c *codec) flags(first, second *bool) {
+// flags codes three flags as the low bits of one number.
+func (c *codec) flags(first, second, third *bool) {
 	var n uint8
 	if *first {
 		n |= 1
@@ -58,11 +58,15 @@ func (c *codec) flags(first, second *bool) {
 	if *second {
 		n |= 2
 	}
+	if *third {
+		n |= 4
+	}
 	number(c, &n)
 	if c.reading {
-		c.check(n <= 3)
+		c.check(n <= 7)
 		*first = n&1 != 0
 		*second = n&2 != 0
+		*third = n&4 != 0
 	}
 }
 

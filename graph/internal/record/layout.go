@@ -141,24 +141,32 @@ func (c *codec) changes(changes *[]channel.Change) {
 	c.check(!channel.HasDelta(*changes))
 }
 
-// writes leaves out the name of a channel that is the same as the one before.
+// writes leaves out the name and edition of a channel that is the same as the one before.
 func (c *codec) writes(changes *[]channel.Change) {
 	var last string
+	var edition *channel.Edition
 	list(c, changes, func(c *codec, change *channel.Change) {
 		name := change.Channel
-		if name == last {
+		if name == last && change.Edition.Equal(edition) {
 			name = ""
 		}
 		c.text(&name)
 		if name != "" {
 			last = name
-		}
-		if c.reading {
-			change.Channel = last
+			edition = change.Edition
 		}
 		number(c, &change.Kind)
 		number(c, &change.Verb)
-		c.flags(&change.Up, &change.Delta)
+		hasEdition := name != "" && edition != nil
+		c.flags(&change.Up, &change.Delta, &hasEdition)
+		if hasEdition {
+			c.check(name != "" && c.version >= 2)
+			edition = c.edition(edition)
+		}
+		if c.reading {
+			change.Channel = last
+			change.Edition = edition
+		}
 		c.text(&change.Key)
 		c.blob(&change.Data)
 		c.check(last != "" && change.Valid())
@@ -169,4 +177,15 @@ func (c *codec) writes(changes *[]channel.Change) {
 			c.check(!change.Delta)
 		}
 	})
+}
+
+// edition writes e, or returns the one that it reads.
+func (c *codec) edition(e *channel.Edition) *channel.Edition {
+	if c.reading {
+		e = new(channel.Edition)
+	}
+	number(c, &e.Version)
+	c.check(e.Version >= 1)
+	list(c, &e.Formerly, (*codec).text)
+	return e
 }

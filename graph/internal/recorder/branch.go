@@ -69,7 +69,9 @@ func (l *Log) Branch(b Branch, d *planner.Draft) {
 	l.Plan.Advance(d)
 	c := b.commit()
 	for _, to := range storedTargets(l.Plan.Scope.Schema, d.Input.Next) {
-		sameNode := func(other record.Target) bool { return !other.Send && other.Node == to.Node }
+		sameNode := func(other record.Target) bool {
+			return !other.Send && l.Plan.Scope.Program.CurrentName(other.Node) == to.Node
+		}
 		if to.Send || !slices.ContainsFunc(c.Next, sameNode) {
 			c.Next = append(c.Next, to)
 		}

@@ -32,10 +32,11 @@ type cachedState struct {
 	thread string
 	head   Checkpoint // Its salt tells the thread from an earlier one of that name.
 
-	values  []any
-	bases   channel.Bases
-	foreign channel.Stored
-	targets []planner.Target
+	values   []any
+	bases    channel.Bases
+	foreign  channel.Stored
+	targets  []planner.Target
+	outdated bool
 
 	replay, measured int
 	grown            []int
@@ -57,6 +58,7 @@ func (c *Cache) Keep(l *Log) bool {
 		bases:    l.Bases,
 		foreign:  l.Foreign,
 		targets:  slices.Clone(l.Plan.Tasks),
+		outdated: l.Plan.Outdated,
 		replay:   int(l.size.replay.Load()),
 		measured: l.size.measured,
 		grown:    l.size.grown,
@@ -116,6 +118,7 @@ func (c *Cache) loadCached(ctx context.Context, t *Thread, p *program.Program) (
 	// A run reuses the memory of these slices.
 	l := t.NewLog("", &planner.Plan{Scope: p.Outermost(), Seal: true, Values: slices.Clone(state.values), Tasks: slices.Clone(state.targets)})
 	l.Shared = true
+	l.Plan.Outdated = state.outdated
 	l.Bases = state.bases
 	l.Foreign = state.foreign
 	l.size.replay.Store(int64(state.replay))

@@ -53,18 +53,23 @@ func (l *Log) Inherit(d *planner.Draft, from *Origin) error {
 	return nil
 }
 
-func (l *Log) inheritChannel(d *planner.Draft, slot int32, from *Origin) error {
+func (l *Log) inheritChannel(d *planner.Draft, slot int32, from *Origin) (err error) {
 	scope := l.Plan.Scope
 	def := scope.Schema.Defs[slot]
 	parent := from.Parent
 
+	if scope.Shares(slot) && parent.Plan.Outdated && def.Edition != nil {
+		// The parent's checkpoint may have the channel under another name or version.
+		l.inherited, err = def.Changes(l.inherited, d.Values[slot])
+		return err
+	}
 	writes := writesTo(from.Input, slot)
 	if scope.Shares(slot) {
 		up := scope.Up[slot]
 		args := writesTo(from.TaskArgs, up)
 		writes = slices.Concat(args, writesTo(from.TaskWrites, up))
 		if parent.Plan.Values[up] != nil && len(args) == 0 {
-			l.inherited = append(l.inherited, channel.Change{Channel: def.Name, Kind: def.Kind, Access: def.Access, Verb: channel.Inherit})
+			l.inherited = append(l.inherited, channel.Change{Channel: def.Name, Kind: def.Kind, Access: def.Access, Edition: def.Edition, Verb: channel.Inherit})
 			l.size.measured = parent.size.measured
 		}
 	}

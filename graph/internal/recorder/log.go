@@ -60,6 +60,8 @@ type Log struct {
 	// outcomes has, for each task of the step, the Seq of the record that holds
 	// its outcome, or 0.
 	outcomes []uint64
+	// storedNodes has, by index, the former names that tasks of the step are stored under.
+	storedNodes map[int]string
 }
 
 // NewLog returns the log of a run that has no checkpoint yet.
@@ -183,6 +185,7 @@ func (l *Log) add(c *record.Commit, tasks int, beginsRun bool) {
 	l.size.noteCommit(cost, c.Full)
 	l.outcomes = slices.Grow(l.outcomes[:0], tasks)[:tasks]
 	clear(l.outcomes)
+	l.storedNodes = nil
 }
 
 // addCommit queues a commit. That of an outermost run sets the thread's status

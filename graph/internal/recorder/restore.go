@@ -68,6 +68,7 @@ func (t *Thread) RestoreWork(namespace string, scope *program.Scope, at *record.
 	}
 	values := make([]any, len(scope.Schema.Defs))
 	l := t.NewLog(namespace, &planner.Plan{Scope: scope, Seal: true, Values: values, Handback: handback})
+	l.Plan.Outdated = scope.Schema.Outdated(at.State.Values)
 	l.Bases = at.State.Values.Bases()
 	l.base = at.State.Base
 	l.size.replay.Store(int64(at.Cost))
@@ -90,6 +91,7 @@ func (l *Log) RestoreTasks(at *record.Point) (*Restored, error) {
 	r := &Restored{Log: l, Point: at, Outcomes: make([]*planner.Outcome, len(at.Tasks))}
 	plan := l.Plan
 	l.Head = CheckpointOf(at.Commit)
+	l.noteUpgrades(at)
 	l.outcomes = make([]uint64, len(at.Tasks))
 
 	for _, join := range at.Joins {
@@ -179,7 +181,7 @@ func (r *Restored) node(scope *program.Scope, name string) *program.Node {
 	if n != nil {
 		return n
 	}
-	r.noteChange(fmt.Errorf("%w: node %q has unfinished work, and graph %q no longer has it: add it back, or abandon the work",
+	r.noteChange(fmt.Errorf("%w: node %q has unfinished work, and graph %q no longer has it: add it back, list it in Formerly, or abandon the work",
 		channel.ErrChanged, name, scope.Program.Name))
 	return program.Placeholder(name)
 }

@@ -103,6 +103,9 @@ func (t *Thread) Release(ctx context.Context) {
 	}
 }
 
+// Claim returns the claim that the thread is written under, or nil if it is not saved.
+func (t *Thread) Claim() checkpoint.Claim { return t.claim }
+
 // Saved reports whether the thread stores anything.
 func (t *Thread) Saved() bool { return t.journal != nil }
 
