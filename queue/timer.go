@@ -202,10 +202,12 @@ func (q *Queue) Signal(ctx context.Context, thread string, d graph.Delivery) err
 	if err != nil {
 		return err
 	}
-	err = g.Signal(ctx, thread, d)
-	q.expect(checkpoint.Message{Key: inbox.WakeKey, Due: now()})
-	return err
+	defer q.expectWake()
+	return g.Signal(ctx, thread, d)
 }
+
+// expectWake tells the clock that a call of package graph may have made a thread due.
+func (q *Queue) expectWake() { q.expect(checkpoint.Message{Key: inbox.WakeKey, Due: now()}) }
 
 func (q *Queue) errNoInbox(feature string) error {
 	return fmt.Errorf("%s needs a checkpoint.InboxSaver, such as bbolt, PostgreSQL or memory, and this is a %T: %w", feature, q.saver, graph.ErrNoInbox)

@@ -1,6 +1,7 @@
 package editor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -42,6 +43,10 @@ func Prune(ctx context.Context, t *record.Thread, keep int) (checkpoint.Batch, e
 	if err != nil {
 		return none, err
 	}
+	signals, err := keptSignals(ctx, t, kept)
+	if err != nil {
+		return none, err
+	}
 	decisions, err := t.Format1Decisions(ctx) // They are in the records that will go.
 	if err != nil {
 		return none, err
@@ -51,12 +56,13 @@ func Prune(ctx context.Context, t *record.Thread, keep int) (checkpoint.Batch, e
 		return none, err
 	}
 
-	batch := checkpoint.Batch{Time: head.Updated, Truncate: map[string]uint64{}, Append: slices.Concat(commits, runs, usage)}
+	batch := checkpoint.Batch{Time: head.Updated, Truncate: map[string]uint64{}, Append: slices.Concat(commits, runs, usage, signals)}
 	for i, d := range decisions {
 		batch.Append = append(batch.Append, record.Encode(record.DecisionLog, head.Seq+1+uint64(i), d))
 	}
 	for _, log := range logs {
-		if log == record.RunLog || log == record.UsageLog || record.KindOf(log) == record.Checkpoints && !children[log] {
+		rewritten := log == record.RunLog || log == record.UsageLog || log == record.SignalLog
+		if rewritten || record.KindOf(log) == record.Checkpoints && !children[log] {
 			batch.Truncate[log] = 0
 		}
 		if record.IsChildList(log) {
@@ -110,6 +116,24 @@ func keptPoints(reader *record.Reader, newest *record.Point, keep int, bases []u
 			kept = append(kept, at)
 		}
 	}
+	return kept, nil
+}
+
+// keptSignals returns the records of the signals that a rollback to one of the points
+// would give back, oldest first.
+func keptSignals(ctx context.Context, t *record.Thread, points []*record.Point) ([]checkpoint.Record, error) {
+	oldest := slices.MinFunc(points, func(a, b *record.Point) int { return cmp.Compare(a.Seq, b.Seq) })
+	var kept []checkpoint.Record
+	for taken, err := range record.Records[*record.Task](ctx, t, record.SignalLog) {
+		if err != nil {
+			return nil, err
+		}
+		if taken.Seq < oldest.Seq {
+			break
+		}
+		kept = append(kept, record.Encode(record.SignalLog, taken.Seq, taken))
+	}
+	slices.Reverse(kept)
 	return kept, nil
 }
 
