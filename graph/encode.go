@@ -67,13 +67,16 @@ func (g *Graph) record(updates []state.Update) ([]channel.Recorded, error) {
 // DecodeInput is the inverse of [Graph.EncodeInput]. If a channel that the
 // input writes no longer fits, the error is [ErrChanged]. Any number of runs may
 // use the result.
-func (g *Graph) DecodeInput(data json.RawMessage) (in Input, err error) {
+func (g *Graph) DecodeInput(data json.RawMessage) (Input, error) { return g.decodeInput(data, g) }
+
+// decodeInput is DecodeInput for an input that was encoded for the graph outermost.
+func (g *Graph) decodeInput(data json.RawMessage, outermost *Graph) (in Input, err error) {
 	defer catch(&err)
 	stored, err := channel.Decode[storedInput](data)
 	if err != nil || stored.Mode > wake {
 		return in, errors.New("the data is not an input that this version of EncodeInput made")
 	}
-	if err := g.checkNotNewer(stored.Version); err != nil {
+	if err := outermost.checkNotNewer(stored.Version); err != nil {
 		return Input{}, err
 	}
 	in.mode = stored.Mode

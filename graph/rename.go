@@ -106,7 +106,7 @@ func (t *Task) childNote(c *child, call *childCall) record.Note {
 	return note
 }
 
-// renameNodes gives the tasks and interrupts of a snapshot of p's run the names that
+// renameNodes gives the tasks, interrupts and waits of a snapshot of p's run the names that
 // their nodes have today. Tasks are the run's unfinished ones, at every depth.
 func (s *Snapshot) renameNodes(p *program.Program, tasks []*record.Unfinished) {
 	if !p.RenamesNodes {
@@ -126,10 +126,15 @@ func (s *Snapshot) renameNodes(p *program.Program, tasks []*record.Unfinished) {
 			programs[child.ID] = owner.Node(task.Target.Node).Callee(child.Key, string(child.Data))
 		}
 	}
-	for i := range s.Interrupts {
-		in := &s.Interrupts[i]
-		if owner := programs[record.LogOf(in.Namespace)]; owner != nil {
-			in.Node = owner.CurrentName(in.Node)
+	rename := func(namespace string, node *string) {
+		if owner := programs[record.LogOf(namespace)]; owner != nil {
+			*node = owner.CurrentName(*node)
 		}
+	}
+	for i := range s.Interrupts {
+		rename(s.Interrupts[i].Namespace, &s.Interrupts[i].Node)
+	}
+	for i := range s.Waits {
+		rename(s.Waits[i].Namespace, &s.Waits[i].Node)
 	}
 }

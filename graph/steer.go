@@ -44,7 +44,7 @@ func (t *Task) TakeSteering(ctx context.Context) error {
 		}
 	}
 	for _, s := range t.claimSteering(fresh) {
-		in, err := t.run.graph.DecodeInput(s.input)
+		in, err := t.run.graph.decodeInput(s.input, t.run.session.graph)
 		if err != nil {
 			return fmt.Errorf("steering: %w", err)
 		}
@@ -85,13 +85,13 @@ func (t *Task) fitsSteering(input []byte) bool {
 			return false
 		}
 	}
-	_, err = t.run.graph.DecodeInput(input)
+	_, err = t.run.graph.decodeInput(input, t.run.session.graph)
 	return err == nil
 }
 
 func reachesOutermost(scope *program.Scope, name string) bool {
 	for ; scope.Parent != nil; scope = scope.Parent {
-		slot, found := scope.Schema.Named(name)
+		slot, found := scope.Schema.Current(name)
 		if !found || !scope.Shares(slot) {
 			return false
 		}

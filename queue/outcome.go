@@ -144,7 +144,7 @@ func (x *attempt) lastEvents(end *graph.Event) (events lastEvents, err error) {
 	return events, err
 }
 
-// maxGraphTries bounds the search for a worker that has a run's graph. The tries
+// maxGraphTries bounds the search for a worker that has a run's graph, in a build that is new enough. The tries
 // take about a quarter of an hour, which lets a deploy reach the workers.
 const maxGraphTries = 10
 
@@ -153,6 +153,9 @@ func (x *attempt) mayPass(err error) bool {
 	_, hasGraph := x.q.config.Graphs[x.run.Graph]
 	if !hasGraph && errors.Is(err, checkpoint.ErrNotFound) {
 		return x.takeover && x.run.Outages < maxGraphTries
+	}
+	if _, byNode := errors.AsType[*graph.NodeError](err); errors.Is(err, graph.ErrNewerBuild) && !byNode {
+		return x.takeover && x.run.Outages < maxGraphTries // The call was refused, so it has changed nothing.
 	}
 	// Changed code may have withdrawn the run's answers, which someone must hear of.
 	return graph.IsOutage(err) && !errors.Is(err, graph.ErrChanged)

@@ -59,7 +59,7 @@ const (
 	ForPause Reason = "pause"
 
 	// ForOutage is that of a run whose model or remote agent is unavailable or
-	// has limited its rate, or whose graph has yet to reach a cluster's workers.
+	// has limited its rate, or whose graph or build has yet to reach a cluster's workers.
 	ForOutage Reason = "outage"
 
 	// ForStorage is that of a run whose writes are refused, as by a full disk.

@@ -20,8 +20,8 @@ import (
 
 var (
 	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
-	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents", "budget", "prices"})
-	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format"}, sharedKeys)
+	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents", "budget", "prices", "version", "renamed_tools"})
+	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly"}, sharedKeys)
 
 	// A schema with none of these says nothing of a report's shape.
 	schemaKeys = []string{"type", "properties", "required", "items", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}
@@ -40,6 +40,8 @@ type File struct {
 	generalPurpose *bool
 	budget         graph.Budget
 	prices         map[string]model.Price
+	version        int
+	renamedTools   []renamedTool
 
 	// workspace is an absolute path, or empty if files are kept in the thread.
 	workspace word
@@ -64,6 +66,7 @@ type agentSpec struct {
 type subagentSpec struct {
 	agentSpec
 	name, description string
+	formerly          []word
 	mode              compiled.Mode
 	format            agent.Format
 	formatLine        int // It is 0 if there is no format.
@@ -109,6 +112,9 @@ func (d *decoder) file(f *File, root entry) {
 	f.budget = d.budget(root.get("budget"))
 	f.prices = d.prices(root.get("prices"))
 	f.subagents = d.subagents(root.get("subagents"))
+	f.version = d.version(root.get("version"))
+	f.renamedTools = d.renamedTools(root.get("renamed_tools"))
+	d.checkFormerNames(f)
 }
 
 func (d *decoder) workspace(f *File, e entry) word {
@@ -272,6 +278,7 @@ func (d *decoder) review(e entry) (r agent.Review) {
 
 func (d *decoder) subagent(e entry) subagentSpec {
 	s := subagentSpec{agentSpec: d.agent(e), name: d.text(e.get("name")), description: d.text(e.get("description"))}
+	s.formerly = d.words(e.get("formerly"))
 	mode := e.get("mode")
 	if d.is(mode, kindText) {
 		s.mode = choose(d, word{mode.text, mode.line}, "mode", compiled.Isolated, compiled.Handoff, compiled.Fork)

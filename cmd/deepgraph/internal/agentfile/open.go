@@ -135,7 +135,7 @@ func (f *File) agents() []*agentSpec {
 func (o *opener) open(ctx context.Context) error {
 	f, c := o.file, &o.agent.Config
 	*c = deepagent.Config{
-		Name: mainName, SystemPrompt: f.main.prompt, Middleware: f.main.middleware(), Budget: f.budget, Prices: f.prices,
+		Name: mainName, Version: f.version, SystemPrompt: f.main.prompt, Middleware: f.main.middleware(), Budget: f.budget, Prices: f.prices,
 		Skills: f.main.skills, Memory: f.memory, GeneralPurpose: deepagent.GeneralPurpose{Disabled: f.generalPurpose != nil && !*f.generalPurpose},
 	}
 	mainModel := o.model(f.main.model)
@@ -143,7 +143,7 @@ func (o *opener) open(ctx context.Context) error {
 	for _, s := range f.subagents {
 		c.SubAgents = append(c.SubAgents, deepagent.SubAgent{
 			Name: s.name, Description: s.description, SystemPrompt: s.prompt, Model: o.subagentModel(&s.agentSpec, mainModel),
-			Middleware: s.middleware(), Skills: s.skills, Mode: s.mode, ResponseFormat: s.format,
+			Middleware: s.middleware(), Skills: s.skills, Mode: s.mode, ResponseFormat: s.format, Formerly: texts(s.formerly),
 		})
 	}
 	o.describe()
@@ -162,6 +162,7 @@ func (o *opener) open(ctx context.Context) error {
 	if !all {
 		tools = f.assume(tools, o.agent.builtIn)
 	}
+	tools = o.withFormerNames(tools)
 	o.agent.tools = tools
 	o.setTools(tools)
 	o.setDeferred()

@@ -29,6 +29,9 @@ type checkView struct {
 	Agents    []agentView  `json:"agents"`
 	Warnings  []string     `json:"warnings"`
 	Missing   []string     `json:"missing"`
+
+	// Stranded is nil unless the threads of --db were checked.
+	Stranded []strandedView `json:"stranded,omitzero"`
 	failure
 }
 
@@ -55,11 +58,13 @@ type ruleView struct {
 
 func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "check",
+		Use:   "check [--db DATABASE]",
 		Short: "Check the agent file, and show what each agent really has",
 		Long: "Check the agent file, and show each agent's model, tools, gates and permissions\n" +
 			"after inheritance. It starts the MCP servers to list their tools. It calls no\n" +
-			"model and needs no API key.",
+			"model and needs no API key.\n\n" +
+			"With --db, also list the unfinished threads there that this file could not go on\n" +
+			"with, and exit with 1 if there are any. The database is only read.",
 		Args:              noFile,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -73,10 +78,18 @@ func (a *app) checkCommand() *cobra.Command {
 				return err
 			}
 			v := a.viewOfAgent(cmd.Context(), opened)
-			if a.json {
-				return cmp.Or(a.reply(v), opened.ServerErr)
+			err = opened.ServerErr
+			if cmd.Flags().Changed("db") {
+				v.Stranded, err = a.preflight(cmd.Context(), opened)
 			}
-			return cmp.Or(a.printCheck(v), opened.ServerErr)
+			v.failure = failureOf(err)
+			if len(v.Stranded) > 0 {
+				a.status = exitFailed
+			}
+			if a.json {
+				return cmp.Or(a.reply(v), err)
+			}
+			return cmp.Or(a.printCheck(v), err)
 		},
 	}
 }
@@ -84,7 +97,7 @@ func (a *app) checkCommand() *cobra.Command {
 func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkView {
 	v := &checkView{
 		File: a.file, Workspace: opened.Workspace, Warnings: list(append(opened.Ungated(), opened.Loopholes()...)), Missing: missing(opened),
-		Budget: opened.Budget, failure: failureOf(opened.ServerErr),
+		Budget: opened.Budget,
 	}
 	for _, warning := range opened.Unpriced {
 		v.warnf("%s", warning)
@@ -222,6 +235,7 @@ func (a *app) printCheck(v *checkView) error {
 	for _, line := range v.Missing {
 		a.out.Printf("missing for a run: %s", display.Line(line))
 	}
+	a.printStranded(v.Stranded)
 	return nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"os/signal"
 	"os/user"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"syscall"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
-	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -106,9 +104,9 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 // carry it out, as when the thread was started with another file.
 func (a *app) checkPending(opened *agentfile.Agent, pending []agent.Approval) error {
 	for _, p := range pending {
-		if !slices.ContainsFunc(opened.Outlines, func(o deepagent.Outline) bool { return o.Name == p.Agent && slices.Contains(o.Tools, p.Tool) }) {
+		if !opened.Has(p.Agent, p.Tool) {
 			return refusef("an approval is waiting for the tool %q of the agent %q, which %s does not have: "+
-				"name the thread's own file with -f, or drop the work with run --abandon", p.Tool, p.Agent, a.file)
+				"name the thread's own file with -f, declare the rename, or drop the work with run --abandon", p.Tool, p.Agent, a.file)
 		}
 	}
 	return nil
