@@ -61,7 +61,7 @@ func TestRequestsThatAreRefused(t *testing.T) {
 		s.refuses(422, "POST /threads/t/runs", "", "assistant_id")
 		for field, why := range map[string]string{
 			`"webhook":"https://example.com"`:                        "webhook is not supported",
-			`"after_seconds":5`:                                      "after_seconds is not supported",
+			`"after_seconds":"5"`:                                    "after_seconds must be a number",
 			`"multitask_strategy":"shove"`:                           "enqueue, reject",
 			`"stream_mode":["values","vibes"]`:                       `"vibes"`,
 			`"on_disconnect":"panic"`:                                "on_disconnect",

@@ -52,7 +52,7 @@ func Waiting(snap *graph.Snapshot, ids ...string) ([]graph.Interrupt, error) {
 	found := make([]graph.Interrupt, len(ids))
 	for i, id := range ids {
 		if byID[id] == nil {
-			return nil, stale("interrupt %.64s is not waiting: it may have been answered already; those that are: [%s]", id, text.Some(IDs(snap)))
+			return nil, stale("interrupt %.64s is not waiting: it may have been answered already, or expired; those that are: [%s]", id, text.Some(IDs(snap)))
 		}
 		found[i] = *byID[id]
 	}
@@ -90,6 +90,9 @@ func Answers(snap *graph.Snapshot, replies ...Reply) ([]graph.Answer, error) {
 			return nil, reply.refuse("there are two decisions for it")
 		}
 		seen[in.ID] = true
+		if Overdue(in.Deadline) {
+			return nil, errExpired(in.ID, in.Deadline)
+		}
 		answer, err := reply.answer(in)
 		if err != nil {
 			return nil, err

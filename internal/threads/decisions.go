@@ -17,6 +17,7 @@ type Stage string
 const (
 	StageWaiting  Stage = "waiting"
 	StageDropped  Stage = "dropped"  // It stopped waiting with no answer.
+	StageExpired  Stage = "expired"  // Its deadline came before any answer.
 	StageAnswered Stage = "answered" // Nothing has started here because of it.
 	StageStarted  Stage = "started"  // The call is running, or was cut short.
 	StageFinished Stage = "finished" // The call ran and has a result.
@@ -29,6 +30,7 @@ type Decision struct {
 	Namespace string    `json:"namespace"`
 	Stage     Stage     `json:"status"`
 	Asked     time.Time `json:"asked,omitzero"`
+	Deadline  time.Time `json:"deadline,omitzero"`
 	Answered  time.Time `json:"answered,omitzero"`
 	By        string    `json:"by,omitempty"`
 
@@ -112,7 +114,11 @@ func waitingSet(root *graph.Snapshot) map[string]bool {
 
 func (t *Thread) decision(d graph.Decision, waiting map[string]bool) Decision {
 	// A run may have asked since the state was read.
-	return decisionOf(d, waiting[d.ID] || d.Asked.After(t.Head.Updated))
+	waits := waiting[d.ID] || d.Asked.After(t.Head.Updated)
+	if waits && d.Answer == nil && Overdue(d.Deadline) && !t.Answered(d.ID) {
+		d.Expired = true // No answer can come now, though the run has yet to go on.
+	}
+	return decisionOf(d, waits)
 }
 
 // reopened takes the latest decision about a question that waits. If that was
@@ -126,7 +132,7 @@ func (t *Thread) reopened(latest graph.Decision) (Decision, bool) {
 }
 
 func decisionOf(stored graph.Decision, waits bool) Decision {
-	d := Decision{ID: stored.ID, Namespace: stored.Namespace, Asked: stored.Asked, Answered: stored.Answered, By: stored.By}
+	d := Decision{ID: stored.ID, Namespace: stored.Namespace, Asked: stored.Asked, Deadline: stored.Deadline, Answered: stored.Answered, By: stored.By}
 	ruling, isApproval := agent.RulingOf(stored)
 	if isApproval {
 		d.Agent, d.Tool, d.CallID, d.Args = ruling.Agent, ruling.Tool, ruling.CallID, ruling.Args
@@ -139,6 +145,8 @@ func decisionOf(stored graph.Decision, waits bool) Decision {
 		d.Node, d.Key, d.Value, d.Answer = stored.Node, stored.Key, stored.Value, stored.Answer
 	}
 	switch {
+	case stored.Expired:
+		d.Stage = StageExpired
 	case stored.Answer == nil && waits:
 		d.Stage = StageWaiting
 	case stored.Answer == nil:

@@ -104,12 +104,16 @@ const (
 
 // Delete cancels a thread's runs, waits for them, and removes the thread.
 func (t *Thread) Delete(ctx context.Context) error {
-	if err := t.service.Stop(ctx, t.Open, StopOptions{Wait: true}); err != nil {
+	open, err := t.allOpen(ctx)
+	if err != nil {
+		return err
+	}
+	if err := t.service.Stop(ctx, open, StopOptions{Wait: true}); err != nil {
 		return err
 	}
 	for retries := 0; ; retries++ {
 		err := t.service.archive.Delete(ctx, t.Head.ID)
-		if !errors.Is(err, checkpoint.ErrClaimed) || len(t.Open) == 0 || retries == maxDeleteRetries {
+		if !errors.Is(err, checkpoint.ErrClaimed) || len(open) == 0 || retries == maxDeleteRetries {
 			return err
 		}
 		if err := backoff.Sleep(ctx, deleteInterval); err != nil {

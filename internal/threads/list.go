@@ -27,11 +27,12 @@ func newestFirst(a, b checkpoint.Thread) int {
 }
 
 // List yields the threads that q selects, the most recently created first. Its
-// cost follows the open runs and the threads with q's statuses, not the number of
-// all threads. A damaged thread is yielded as an error, and the rest follow.
+// cost follows the runs that are awake and the threads with q's statuses, not the
+// number of all threads or of parked runs. A damaged thread is yielded as an error,
+// and the rest follow.
 func (s *Service) List(ctx context.Context, q Query) iter.Seq2[*Thread, error] {
 	return func(yield func(*Thread, error) bool) {
-		open, err := s.OpenRuns(ctx, "")
+		open, err := s.collect(ctx, queue.Query{Open: true, Awake: true})
 		if err != nil {
 			yield(nil, err)
 			return
@@ -47,6 +48,9 @@ func (s *Service) List(ctx context.Context, q Query) iter.Seq2[*Thread, error] {
 			}
 			if err == nil && len(q.Statuses) > 0 && !slices.Contains(q.Statuses, t.Status) {
 				continue
+			}
+			if err == nil {
+				t.listed = true
 			}
 			if !yield(t, err) {
 				return

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -37,31 +36,21 @@ func (s *Service) Run(ctx context.Context, thread, id string) (queue.Run, error)
 	return run, err
 }
 
-// Delay says in a sentence what holds up a run, or returns "" if nothing does.
-func Delay(run queue.Run) string {
-	switch wait := run.Waiting; {
-	case wait == nil:
-		return ""
-	case wait.Reason == queue.ForPause:
-		return "this input waits until the thread's pause is answered"
-	case wait.Reason == queue.ForOutage:
-		return fmt.Sprintf("the run is waiting out an outage, and tries again at %s: %v", wait.Until.UTC().Format(time.RFC3339), wait.Err)
-	default:
-		return fmt.Sprintf("the run waits until it can be saved: %v", wait.Err)
-	}
-}
-
 // OpenRuns returns the runs that have yet to end, newest first. They are those
 // of one thread, or with "" of all.
 func (s *Service) OpenRuns(ctx context.Context, thread string) ([]queue.Run, error) {
-	var open []queue.Run
-	for run, err := range s.runs(ctx, queue.Query{Thread: thread, Open: true}) {
+	return s.collect(ctx, queue.Query{Thread: thread, Open: true})
+}
+
+func (s *Service) collect(ctx context.Context, q queue.Query) ([]queue.Run, error) {
+	var runs []queue.Run
+	for run, err := range s.runs(ctx, q) {
 		if err != nil {
 			return nil, err
 		}
-		open = append(open, run)
+		runs = append(runs, run)
 	}
-	return open, nil
+	return runs, nil
 }
 
 func (s *Service) runs(ctx context.Context, q queue.Query) iter.Seq2[queue.Run, error] {

@@ -25,10 +25,12 @@ func (s *Service) status(ctx context.Context, head checkpoint.Thread, open []que
 	return checkpoint.Stopped, nil
 }
 
-// isActive reports whether an unfinished run makes its thread busy. One that
-// is delayed does not, nor one whose thread is paused until an answer, a time or a signal.
+// isActive reports whether an unfinished run makes its thread busy. Input that
+// waits behind a pause does not, and nor does a run that sleeps or is delayed. One
+// that has joined another leaves the matter to that.
 func isActive(run queue.Run) bool {
-	return run.Waiting == nil || run.Waiting.Reason == queue.ForOutage || run.Waiting.Reason == queue.ForStorage
+	parked := Sleeps(run) || waitsFor(run, queue.ForStart)
+	return !parked && !waitsFor(run, queue.ForPause) && run.Joined == ""
 }
 
 // storedAs returns the statuses that are stored for threads which have any of the

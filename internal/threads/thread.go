@@ -27,10 +27,12 @@ type Thread struct {
 	// runs, and for a process that has died.
 	Status checkpoint.Status
 
-	// Open holds the runs that have yet to end, newest first.
+	// Open holds the runs that have yet to end, newest first. In a thread from
+	// [Service.List] it lacks those that sleep or are delayed.
 	Open []queue.Run
 
 	service *Service
+	listed  bool       // listed is set if Open lacks those.
 	last    *queue.Run // last caches the result of LastRun.
 }
 
@@ -66,7 +68,8 @@ func (t *Thread) LastRun(ctx context.Context) (queue.Run, error) {
 		if err != nil {
 			return queue.Run{}, err
 		}
-		neverBegan := run.Status == queue.Cancelled && run.Attempt == 0
+		// A delayed run that its strategy refused has failed without beginning.
+		neverBegan := run.Attempt == 0 && (run.Status == queue.Cancelled || errors.Is(run.Err, queue.ErrBusy))
 		if run.Status.Ended() && !neverBegan && !errors.Is(run.Err, graph.ErrAnswer) {
 			last = run
 			break
@@ -86,13 +89,9 @@ func (t *Thread) Runs(ctx context.Context) iter.Seq2[queue.Run, error] {
 // metadata, whichever the service has. A thread that names neither belongs to
 // the only graph, if there is just one.
 func (t *Thread) GraphName(ctx context.Context) (string, error) {
-	run, ok := t.Current()
-	if !ok {
-		var err error
-		run, err = t.LastRun(ctx)
-		if err != nil {
-			return "", err
-		}
+	run, err := t.latestRun(ctx)
+	if err != nil {
+		return "", err
 	}
 	graphs, labelled := t.service.graphs, t.Head.Metadata[GraphKey]
 	switch {
@@ -104,6 +103,18 @@ func (t *Thread) GraphName(ctx context.Context) (string, error) {
 		return t.service.GraphNames()[0], nil
 	}
 	return cmp.Or(run.Graph, labelled), nil
+}
+
+// latestRun returns the run that is executing or asleep, or else the last that has ended.
+func (t *Thread) latestRun(ctx context.Context) (queue.Run, error) {
+	if run, ok := t.Current(); ok {
+		return run, nil
+	}
+	run, err := t.sleeper(ctx)
+	if err != nil || run.ID != "" {
+		return run, err
+	}
+	return t.LastRun(ctx)
 }
 
 // State returns the newest state of the thread, or of the child run with the
@@ -172,7 +183,7 @@ func (t *Thread) Problem(ctx context.Context, root *graph.Snapshot) (string, err
 		run, _ := t.Current()
 		return Delay(run), nil
 	}
-	last, err := t.LastRun(ctx)
+	last, err := t.latestRun(ctx)
 	if err != nil {
 		return "", err
 	}

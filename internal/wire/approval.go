@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -12,6 +13,9 @@ import (
 type Interrupt struct {
 	ID    string          `json:"id"`
 	Value json.RawMessage `json:"value"`
+
+	// Deadline, which is ours, is when it expires.
+	Deadline time.Time `json:"deadline,omitzero"`
 
 	// These are ours, for any but an approval: its [graph.Question]'s.
 	Key    string          `json:"key,omitempty"`
@@ -48,7 +52,7 @@ func FromInterrupt(in graph.Interrupt) Interrupt {
 	if a, ok := agent.ApprovalOf(in); ok {
 		return FromApproval(a)
 	}
-	return Interrupt{ID: in.ID, Value: in.Value, Key: in.Key, Schema: in.Schema}
+	return Interrupt{ID: in.ID, Value: in.Value, Deadline: in.Deadline.UTC(), Key: in.Key, Schema: in.Schema}
 }
 
 // FromInterrupts is [FromInterrupt] for several. It never returns nil.
@@ -66,7 +70,7 @@ func FromApproval(a agent.Approval) Interrupt {
 		Requests: []actionRequest{{a.Tool, a.Args, a.Description, a.CallID, a.Agent, a.Chain, a.InDoubt, a.Starts}},
 		Configs:  []reviewConfig{{a.Tool, a.Decisions}},
 	})
-	return Interrupt{ID: a.ID, Value: value}
+	return Interrupt{ID: a.ID, Value: value, Deadline: a.Deadline.UTC()}
 }
 
 // Approval is the inverse of [FromApproval]. It reports false for any other interrupt.
@@ -79,7 +83,7 @@ func (in Interrupt) Approval() (agent.Approval, bool) {
 	c := r.Requests[0]
 	return agent.Approval{
 		ID: in.ID, Agent: c.Agent, Chain: c.Chain, CallID: c.CallID, Tool: c.Name, Args: c.Args,
-		Description: c.Description, Decisions: r.Configs[0].Decisions, InDoubt: c.InDoubt, Starts: c.Starts,
+		Description: c.Description, Decisions: r.Configs[0].Decisions, InDoubt: c.InDoubt, Starts: c.Starts, Deadline: in.Deadline,
 	}, true
 }
 

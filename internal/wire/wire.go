@@ -56,7 +56,25 @@ type Thread struct {
 
 	// Error is why the thread has not got further, if something went wrong.
 	Error string `json:"error,omitempty"`
+
+	// Waits is what it waits for, apart from answers.
+	Waits []Pending `json:"waits,omitempty"`
 }
+
+// A Pending is a time or a signal that a thread waits for. Its JSON is also part
+// of the command's output.
+type Pending struct {
+	Kind string `json:"kind"` // Kind is a graph.WaitKind, or PendingStart.
+
+	// Key is that of a sleep, the name of a signal, or the id of a delayed run.
+	Key       string    `json:"key,omitempty"`
+	Node      string    `json:"node,omitempty"`
+	Namespace string    `json:"namespace,omitempty"`
+	Until     time.Time `json:"until,omitzero"`
+}
+
+// PendingStart is the kind of a delayed run's wait.
+const PendingStart = "start"
 
 // The statuses of a run.
 const (
@@ -83,13 +101,25 @@ type Run struct {
 	Error   string `json:"error,omitempty"`
 	Paused  bool   `json:"paused,omitempty"` // It ended at an interrupt or a breakpoint.
 	Waiting *Wait  `json:"waiting,omitempty"`
+
+	// Steering is set for a run that steers, and Joined is the id of the run that took its input.
+	Steering string `json:"steering,omitempty"`
+	Joined   string `json:"joined_run_id,omitempty"`
 }
+
+// These say what has become of the input of a run that steers.
+const (
+	SteeringPending = "pending" // No run has taken it yet.
+	SteeringJoined  = "joined"  // A run that was under way has taken it.
+	SteeringStarted = "started" // It has started a run of its own.
+)
 
 // A Wait is what holds up a run that has yet to end.
 type Wait struct {
 	Reason  string    `json:"reason"` // Reason is a queue.Reason.
 	Message string    `json:"message"`
-	Until   time.Time `json:"until,omitzero"` // Until is when the run is tried again.
+	Until   time.Time `json:"until,omitzero"`  // Until is when the run goes on by itself.
+	Waits   []Pending `json:"waits,omitempty"` // Waits has those of the tasks of a run that sleeps.
 }
 
 // A RunRequest asks for a run.
@@ -165,6 +195,7 @@ type State struct {
 	Metadata   StateMetadata `json:"metadata"`
 	CreatedAt  *time.Time    `json:"created_at"`
 	Interrupts []Interrupt   `json:"interrupts"`
+	Waits      []Pending     `json:"waits,omitempty"` // This is ours.
 }
 
 // StateMetadata says what made a checkpoint.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -34,9 +35,10 @@ func (s *server) answersOf(ctx context.Context, t *threads.Thread, snap *graph.S
 			return nil, err
 		}
 	}
-	waiting, err := threads.Waiting(snap, slices.Sorted(maps.Keys(byID))...)
+	ids := slices.Sorted(maps.Keys(byID))
+	waiting, err := threads.Waiting(snap, ids...)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(t.CheckExpired(ctx, snap, ids...), err)
 	}
 	var replies []threads.Reply
 	for _, in := range waiting {
@@ -84,7 +86,7 @@ func assignToWaiting(t *threads.Thread, snap *graph.Snapshot, resume json.RawMes
 		// What waits may have been asked since the client looked.
 		return nil, web.Refuse(http.StatusConflict, "the thread has an unfinished run, so someone else may have just answered: wait for that run, or key the answer by its interrupt's id")
 	case len(ids) == 0:
-		return nil, web.Refuse(http.StatusConflict, "no interrupt is waiting: it may have been answered already")
+		return nil, web.Refuse(http.StatusConflict, "no interrupt is waiting: it may have been answered already, or expired")
 	case len(ids) == 1:
 		return wire.Object{ids[0]: resume}, nil
 	}

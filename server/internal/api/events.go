@@ -245,5 +245,10 @@ func (enc *encoder) ending(last *graph.Snapshot, err error) (frames []frame) {
 			status, frames = wire.RunError, []frame{{name: "error", data: failure}}
 		}
 	}
-	return append(frames, frame{name: "end", data: map[string]string{"run_id": enc.run.ID, "status": status}})
+	return append(frames, frame{name: "end", data: struct {
+		Run      string `json:"run_id"`
+		Status   string `json:"status"`
+		Steering string `json:"steering,omitempty"`
+		Joined   string `json:"joined_run_id,omitempty"`
+	}{enc.run.ID, status, steeringOf(enc.run), enc.run.Joined}})
 }

@@ -89,9 +89,15 @@ func beat(ctx context.Context, send func()) {
 }
 
 // cancelTied cancels a run whose client has left, and so whose context has ended.
+// The React hook ties every run, so closing its tab must not end one that sleeps, any
+// more than it ends a pause. Nor may it end another's run that this one has joined.
 func (s *server) cancelTied(ctx context.Context, run queue.Run) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submitTimeout)
 	defer cancel()
+	latest, err := s.threads.Run(ctx, run.Thread, run.ID)
+	if err == nil && (threads.Sleeps(latest) || latest.Joined != "") {
+		return
+	}
 	if err := s.threads.Stop(ctx, []queue.Run{run}, threads.StopOptions{}); err != nil {
 		s.mux.Logger.Error("a run goes on although its client has left", "thread", run.Thread, "run", run.ID, "error", err)
 	}

@@ -19,6 +19,9 @@ func (s *server) planStart(ctx context.Context, queued *queue.Request, values *d
 	if at.Namespace != "" {
 		return web.Invalid("input goes to the outermost graph, so leave checkpoint_ns empty")
 	}
+	if at.Checkpoint != 0 && queued.IfBusy == queue.Steer {
+		return web.Invalid("a run that steers adds to the thread as it is, so it cannot have a checkpoint")
+	}
 	if at.Checkpoint != 0 {
 		t, err := s.threads.Get(ctx, at.Thread)
 		if err != nil {

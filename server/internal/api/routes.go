@@ -45,7 +45,8 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 		"PATCH /threads/{thread}":  s.patchThread,
 		"DELETE /threads/{thread}": s.deleteThread,
 
-		"GET /threads/{thread}/decisions": s.listDecisions,
+		"GET /threads/{thread}/decisions":         s.listDecisions,
+		"POST /threads/{thread}/signals/{signal}": s.sendSignal,
 
 		"GET /threads/{thread}/state":              s.getState,
 		"GET /threads/{thread}/state/{checkpoint}": s.getState,

@@ -26,6 +26,7 @@ func showRun(run queue.Run) wire.Run {
 	shown := wire.Run{
 		RunID: run.ID, ThreadID: run.Thread, AssistantID: assistantID(run.Graph), CreatedAt: run.Created, UpdatedAt: run.Updated,
 		Status: runStatuses[run.Status], Paused: run.Status == queue.Paused, Metadata: data.Metadata, Strategy: string(run.IfBusy),
+		Steering: steeringOf(run), Joined: run.Joined,
 		Kwargs: wire.Object{"stream_mode": modes, "subgraphs": strconv.AppendBool(nil, data.Subgraphs)},
 	}
 	if shown.Metadata == nil {
@@ -63,7 +64,11 @@ func (s *server) getRun(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return web.WriteJSON(w, showRun(run))
+	shown, err := s.showRunInFull(r.Context(), run)
+	if err != nil {
+		return err
+	}
+	return web.WriteJSON(w, shown)
 }
 
 func (s *server) listRuns(w http.ResponseWriter, r *http.Request) error {
@@ -86,7 +91,11 @@ func (s *server) listRuns(w http.ResponseWriter, r *http.Request) error {
 			part.Offset--
 			continue
 		}
-		runs = append(runs, showRun(run))
+		shown, err := s.showRunInFull(r.Context(), run)
+		if err != nil {
+			return err
+		}
+		runs = append(runs, shown)
 		if len(runs) == part.Limit {
 			break
 		}

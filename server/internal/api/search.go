@@ -168,7 +168,7 @@ func (s *server) searchThreads(w http.ResponseWriter, r *http.Request) error {
 func (s *server) selectFields(ctx context.Context, t *threads.Thread, names []string) (wire.Object, error) {
 	wanted := func(name string) bool { return len(names) == 0 || slices.Contains(names, name) }
 	shown := outline(t)
-	if wanted("values") || wanted("interrupts") || wanted("error") {
+	if wanted("values") || wanted("interrupts") || wanted("error") || wanted("waits") {
 		var err error
 		shown, err = showThread(ctx, t)
 		if err := s.skipDamage(err); err != nil {

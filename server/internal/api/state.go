@@ -55,7 +55,11 @@ func showState(snap *graph.Snapshot) (shown *wire.State, err error) {
 	shown.Parent = addressOf(snap, snap.Parent)
 	shown.Metadata = showSource(snap)
 	shown.CreatedAt = new(snap.Time.UTC())
-	shown.Next = append(shown.Next, snap.Next()...)
+	shown.Waits = threads.TaskWaits(snap)
+	// Clients take a state with a next node and no interrupt for a breakpoint, and offer to continue it.
+	if len(shown.Waits) == 0 || len(snap.Interrupts) > 0 {
+		shown.Next = append(shown.Next, snap.Next()...)
+	}
 	shown.Interrupts = wire.FromInterrupts(snap.Interrupts)
 	byID := map[string]wire.Interrupt{}
 	for _, in := range shown.Interrupts {

@@ -154,6 +154,13 @@ func (s *server) relay(ctx context.Context, enc *encoder, from position, send fu
 			}
 			behind = false
 		}
+		if e.Kind == graph.EventEnd && enc.run.IfBusy == queue.Steer {
+			// The last frame says whether it has joined another. A run that is gone keeps what is known.
+			latest, err := s.threads.Run(ctx, enc.run.Thread, enc.run.ID)
+			if err == nil {
+				enc.run = latest
+			}
+		}
 		frames, err := enc.encode(e)
 		if err != nil {
 			return err

@@ -86,10 +86,12 @@ func checkRun(req *wire.RunRequest) error {
 		return web.Invalid("a run needs an assistant_id: the name of a graph")
 	case req.Config.RecursionLimit < 0:
 		return web.Invalid("recursion_limit cannot be negative")
+	case req.Webhook != "":
+		return web.Invalid("webhook is not supported: only the server's operator chooses where notices go, with serve --notify or queue.Config.Notify")
 	}
 	return cmp.Or(
-		unsupported("webhook", req.Webhook != ""), unsupported("after_seconds", req.AfterSeconds != 0), checkModes(req.StreamMode),
-		oneOf("multitask_strategy", req.Strategy, "enqueue", "reject", "interrupt", "rollback"),
+		checkTiming(req), checkModes(req.StreamMode),
+		oneOf("multitask_strategy", req.Strategy, "enqueue", "reject", "interrupt", "rollback", "steer"),
 		oneOf("if_not_exists", req.IfNotExists, "reject", "create"),
 		oneOf("on_disconnect", req.OnDisconnect, "continue", "cancel"),
 		oneOf("on_completion", req.OnCompletion, "delete", "keep"),
@@ -106,6 +108,7 @@ func (s *server) plan(ctx context.Context, thread string, stateless bool, req *w
 	queued := queue.Request{
 		Graph:          name,
 		IfBusy:         queue.Strategy(req.Strategy),
+		Delay:          delayOf(req),
 		KeepLaterPause: true,
 		MustExist:      !stateless && req.IfNotExists != "create",
 		Temporary:      stateless && req.OnCompletion != "keep",
@@ -122,13 +125,18 @@ func (s *server) plan(ctx context.Context, thread string, stateless bool, req *w
 		queued.Options.Metadata[temporaryKey] = "true"
 	}
 	values := s.newDecoder(s.threads.Graph(name), queued.Options)
-	command := cmp.Or(req.Command, &wire.Command{})
-	if req.Input != nil && wire.Absent(command.Resume) && wire.Absent(command.Update) && wire.Absent(command.Goto) {
+	if isStart(req) {
 		err = s.planStart(ctx, &queued, values, req)
 	} else {
 		err = s.planContinuation(ctx, &queued, values, req)
 	}
 	return queued, err
+}
+
+// isStart reports whether a request has input, and no command to take its place.
+func isStart(req *wire.RunRequest) bool {
+	command := cmp.Or(req.Command, &wire.Command{})
+	return req.Input != nil && wire.Absent(command.Resume) && wire.Absent(command.Update) && wire.Absent(command.Goto)
 }
 
 // optionsOf returns the point in the thread that a request addresses, and its limits.

@@ -67,6 +67,10 @@ func showThread(ctx context.Context, t *threads.Thread) (wire.Thread, error) {
 			shown.Interrupts[task.ID] = task.Interrupts
 		}
 	}
+	shown.Waits, err = t.Waits(ctx, snap)
+	if err != nil {
+		return shown, err
+	}
 	shown.Error, err = t.Problem(ctx, snap)
 	return shown, err
 }

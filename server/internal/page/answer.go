@@ -21,6 +21,9 @@ const answerWait = time.Second
 // The page takes status 409 to mean this and nothing else.
 var errTooLate = web.Refuse(http.StatusConflict, "it is no longer waiting: someone else has answered it, or it was withdrawn")
 
+// The page takes status 410 to mean this.
+var errExpired = web.Refuse(http.StatusGone, "it has expired")
+
 var errRunGone = web.Refuse(http.StatusNotFound, "the run that carried the answer was rolled back or deleted")
 
 // An answerRequest is what a card sends.
@@ -52,6 +55,9 @@ func (s *server) answer(w http.ResponseWriter, r *http.Request) error {
 	}
 	if bad, ok := errors.AsType[*threads.ReplyError](err); ok {
 		return web.Invalid("%s", bad.Problem)
+	}
+	if errors.Is(err, graph.ErrExpired) {
+		return errExpired
 	}
 	if errors.Is(err, threads.ErrStale) {
 		return errTooLate
@@ -91,6 +97,9 @@ func (s *server) submitAnswer(ctx context.Context, req *answerRequest) (queue.Ru
 		}
 	}
 	answers, err := threads.Answers(snap, reply)
+	if errors.Is(err, threads.ErrStale) {
+		return queue.Run{}, cmp.Or(t.CheckExpired(ctx, snap, reply.ID), err)
+	}
 	if err != nil {
 		return queue.Run{}, err
 	}
@@ -132,6 +141,8 @@ func (s *server) confirmAnswer(w http.ResponseWriter, r *http.Request, run queue
 		return err
 	}
 	switch {
+	case latest.Stage == threads.StageExpired:
+		return errExpired
 	case latest.Stage == threads.StageDropped || errors.Is(run.Err, graph.ErrAnswer):
 		return errTooLate
 	case latest.Stage != threads.StageWaiting:
@@ -163,6 +174,8 @@ func (s *server) awaitStart(ctx context.Context, run queue.Run) (bool, error) {
 		return false, errRunGone
 	case first.Kind == 0:
 		return false, err
+	case errors.Is(err, graph.ErrAnswer) && errors.Is(err, graph.ErrExpired):
+		return false, errExpired
 	case errors.Is(err, graph.ErrAnswer):
 		return false, errTooLate
 	case err != nil && first.State == nil:

@@ -3,13 +3,13 @@ package page
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
-	"github.com/deepgraph-go/deepgraph/queue"
 )
 
 // An ask is an interrupt: an approval, or else a workflow's own question.
@@ -18,6 +18,8 @@ type ask struct {
 	ID        string    `json:"id"`
 	Namespace string    `json:"namespace"`
 	Answered  bool      `json:"answered,omitempty"` // Answered is set if a queued run carries an answer.
+	Deadline  time.Time `json:"deadline,omitzero"`
+	Expired   bool      `json:"expired,omitempty"` // Expired is set until the run has gone on.
 	Approval  *approval `json:"approval,omitempty"`
 	Question  *question `json:"question,omitempty"`
 }
@@ -56,8 +58,8 @@ func (t *reading) asks(ctx context.Context) ([]ask, error) {
 	}
 	asks := make([]ask, len(snap.Interrupts))
 	for i, in := range snap.Interrupts {
-		asks[i] = ask{ID: in.ID, Namespace: in.Namespace}
-		asks[i].Answered = slices.ContainsFunc(t.Open, func(r queue.Run) bool { return slices.Contains(r.Answers, in.ID) })
+		asks[i] = ask{ID: in.ID, Namespace: in.Namespace, Answered: t.Answered(in.ID), Deadline: in.Deadline}
+		asks[i].Expired = threads.Overdue(in.Deadline) && !asks[i].Answered
 		a, ok := agent.ApprovalOf(in)
 		if !ok {
 			asks[i].Question = questionOf(in)

@@ -17,6 +17,7 @@ type decision struct {
 	Decision agent.Decision `json:"decision,omitempty"`
 	By       string         `json:"by,omitempty"`
 	Answered time.Time      `json:"answered,omitzero"`
+	Deadline time.Time      `json:"deadline,omitzero"`
 
 	// These are only for a decision that is shown under its call.
 	Message string `json:"message,omitempty"`
@@ -24,7 +25,7 @@ type decision struct {
 }
 
 func briefDecision(d threads.Decision) decision {
-	return decision{ID: d.ID, Stage: d.Stage, Decision: d.Decision, By: d.By, Answered: d.Answered}
+	return decision{ID: d.ID, Stage: d.Stage, Decision: d.Decision, By: d.By, Answered: d.Answered, Deadline: d.Deadline}
 }
 
 // decisionsByCall returns the decisions about the calls of one namespace, by the id of the call.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
@@ -111,6 +112,7 @@ type summary struct {
 	Graph      string            `json:"graph,omitempty"`
 	Title      string            `json:"title,omitempty"`
 	Asks       []ask             `json:"asks"`
+	Waits      []wire.Pending    `json:"waits,omitempty"`
 	Decisions  []decision        `json:"decisions,omitempty"` // The latest decisions say what became of cards.
 	LastRun    string            `json:"last_run,omitempty"`  // LastRun is the id of the latest run that has ended.
 	Error      string            `json:"error,omitempty"`
@@ -178,6 +180,10 @@ func (t *reading) summaryWith(ctx context.Context, decisions []threads.Decision)
 	}
 	for _, d := range decisions[max(len(decisions)-maxDecisions, 0):] {
 		s.Decisions = append(s.Decisions, briefDecision(d))
+	}
+	s.Waits, err = t.Waits(ctx, t.states[""])
+	if err != nil {
+		return s, err
 	}
 	s.Asks, err = t.asks(ctx)
 	return s, err

@@ -77,7 +77,11 @@ func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	current, _ := t.Current()
-	version := fmt.Sprintln(headOf(&t.Head).Version, t.Status, last.ID, current.ID, threads.Delay(current))
+	delayed, err := t.Waits(r.Context(), nil)
+	if err != nil {
+		return err
+	}
+	version := fmt.Sprintln(headOf(&t.Head).Version, t.Status, last.ID, current.ID, threads.Delay(current), delayed)
 	if req.Version == version {
 		return web.WriteJSON(w, map[string]bool{"unchanged": true})
 	}

@@ -1,0 +1,138 @@
+package threads
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// Sleeps reports whether a run is parked until a time or a signal.
+func Sleeps(run queue.Run) bool {
+	return waitsFor(run, queue.ForTime) || waitsFor(run, queue.ForSignal)
+}
+
+func waitsFor(run queue.Run, reason queue.Reason) bool {
+	return run.Waiting != nil && run.Waiting.Reason == reason
+}
+
+// allOpen returns the thread's unfinished runs, with the parked ones that a list leaves out.
+func (t *Thread) allOpen(ctx context.Context) ([]queue.Run, error) {
+	if !t.listed {
+		return t.Open, nil
+	}
+	return t.service.OpenRuns(ctx, t.Head.ID)
+}
+
+// sleeper returns the run that is parked on the thread's pause, or the zero Run.
+func (t *Thread) sleeper(ctx context.Context) (queue.Run, error) {
+	if t.Status != checkpoint.Paused {
+		return queue.Run{}, nil
+	}
+	open, err := t.allOpen(ctx)
+	i := slices.IndexFunc(open, Sleeps)
+	if i < 0 {
+		return queue.Run{}, err
+	}
+	return open[i], nil
+}
+
+// TaskWaits returns the times and signals that a snapshot, which may be nil, is
+// paused for. Work that has stopped or failed has none, since nothing will wake it.
+func TaskWaits(snap *graph.Snapshot) []wire.Pending {
+	if snap == nil || snap.Status == checkpoint.Stopped || snap.Status == checkpoint.Failed {
+		return nil
+	}
+	var waits []wire.Pending
+	for _, w := range snap.Waits {
+		waits = append(waits, wire.Pending{Kind: string(w.Kind), Key: w.Key, Node: w.Node, Namespace: w.Namespace, Until: w.Until.UTC()})
+	}
+	return waits
+}
+
+// Waits returns what the thread waits for, apart from answers: the waits of its
+// tasks, and then its delayed runs. Root is its newest state, which may be nil.
+func (t *Thread) Waits(ctx context.Context, root *graph.Snapshot) ([]wire.Pending, error) {
+	waits := TaskWaits(root)
+	open, err := t.allOpen(ctx)
+	for _, run := range slices.Backward(open) {
+		if waitsFor(run, queue.ForStart) {
+			waits = append(waits, wire.Pending{Kind: wire.PendingStart, Key: run.ID, Until: run.Waiting.Until.UTC()})
+		}
+	}
+	return waits, err
+}
+
+// Overdue reports whether a deadline, which may be zero for none, has come.
+func Overdue(deadline time.Time) bool { return !deadline.IsZero() && !time.Now().Before(deadline) }
+
+// Answered reports whether a queued run carries an answer to an interrupt.
+func (t *Thread) Answered(id string) bool {
+	return slices.ContainsFunc(t.Open, func(run queue.Run) bool { return slices.Contains(run.Answers, id) })
+}
+
+// CheckExpired refuses an answer to any of the given interrupts that has expired,
+// with [ErrStale] and [graph.ErrExpired]. It tells why an answer was stale.
+func (t *Thread) CheckExpired(ctx context.Context, root *graph.Snapshot, ids ...string) error {
+	for d, err := range t.RecentDecisions(ctx, root) {
+		if err != nil {
+			return err
+		}
+		if d.Stage == StageExpired && slices.Contains(ids, d.ID) {
+			return errExpired(d.ID, d.Deadline)
+		}
+	}
+	return nil
+}
+
+func errExpired(id string, deadline time.Time) error {
+	return stale("interrupt %s %w at %s, so it takes no answer", id, graph.ErrExpired, timestamp(deadline))
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// Delay says in a sentence what holds up a run, or returns "" if nothing does.
+func Delay(run queue.Run) string {
+	wait := run.Waiting
+	if wait == nil {
+		return ""
+	}
+	switch wait.Reason {
+	case queue.ForPause:
+		return "this input waits until the thread's pause is over"
+	case queue.ForOutage:
+		return fmt.Sprintf("the run is waiting out an outage, and tries again at %s: %v", timestamp(wait.Until), wait.Err)
+	case queue.ForStart:
+		return "the run starts at " + timestamp(wait.Until)
+	case queue.ForTime:
+		return "the run sleeps until " + timestamp(wait.Until)
+	case queue.ForSignal:
+		if wait.Until.IsZero() {
+			return "the run waits for a signal"
+		}
+		return "the run waits for a signal, or until " + timestamp(wait.Until)
+	}
+	return fmt.Sprintf("the run waits until it can be saved: %v", wait.Err)
+}
+
+// Signal sends a signal to the thread. See [queue.Queue.Signal].
+func (t *Thread) Signal(ctx context.Context, d graph.Delivery) error {
+	name, err := t.GraphName(ctx)
+	if err != nil {
+		return err
+	}
+	g := t.service.graphs[name]
+	if g == nil {
+		return invalid("thread %q has no graph here: set graph_id in its metadata to one of %q", t.Head.ID, t.service.GraphNames())
+	}
+	if t.Status != checkpoint.Paused && t.Status != checkpoint.Running {
+		// There is nothing to wake, and perhaps no run from which the queue could tell the graph.
+		return g.Signal(ctx, t.Head.ID, d)
+	}
+	return t.service.queue.Signal(ctx, t.Head.ID, d)
+}
