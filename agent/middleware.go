@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/background"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
@@ -71,6 +72,10 @@ type Middleware struct {
 
 	// Graphs lists those that its tools run. See [graph.NodeOptions.Calls].
 	Graphs []*graph.Graph
+
+	// Background lists the subagents that its tools give background tasks to. Only
+	// remote.Async and package deepagent set it.
+	Background []background.SubAgent
 
 	// Models lists those that its hooks call. See [graph.NodeOptions.Models].
 	Models []model.Model

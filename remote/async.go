@@ -1,15 +1,16 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
+	"net/http"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/internal/async"
+	"github.com/deepgraph-go/deepgraph/internal/background"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
-	"github.com/deepgraph-go/deepgraph/state"
-	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // A SubAgent is a served graph that an agent can give background tasks to.
@@ -23,43 +24,12 @@ type SubAgent struct {
 }
 
 // Tasks holds the background tasks that an agent has started, by id. A task's
-// id is that of its thread on the server, which alone knows how it stands.
-var Tasks = state.Map[Task]("async_tasks").Private().ReadOnly()
+// id is that of its thread, which alone knows how it stands.
+var Tasks = async.Tasks
 
-// A Task is an entry of [Tasks].
-type Task struct {
-	SubAgent string    `json:"agent_name"`
-	Created  time.Time `json:"created_at"`
-
-	// Messages are those it has been sent: its description, then any updates.
-	Messages []model.Message `json:"messages"`
-
-	// Cancelled is set by cancel_async_task, and cleared by update_async_task.
-	Cancelled bool `json:"cancelled,omitempty"`
-}
-
-// description returns what the task was first asked to do. An entry that
-// something else has written may have no message.
-func (t Task) description() string {
-	if len(t.Messages) == 0 {
-		return ""
-	}
-	return t.Messages[0].Text()
-}
-
-const (
-	updateTool = "update_async_task"
-	cancelTool = "cancel_async_task"
-)
-
-const startDescription = `Start a task in the background, and get its id at once.
-
-The subagents:
-%s
-
-- A subagent knows only what you write in "description". Brief it in full.
-- Go on with other work, or tell the user that it has started and end your turn. Do not check it again and again.
-- Nothing tells you when it ends. Use check_async_task when you need its result or the user asks.`
+// A Task is an entry of [Tasks]. It has the name of its SubAgent, when it was Created,
+// the Messages that it has been sent, and whether the agent has Cancelled it.
+type Task = async.Task
 
 // Async returns middleware with the tools start_async_task, check_async_task,
 // update_async_task, cancel_async_task and list_async_tasks.
@@ -67,41 +37,83 @@ The subagents:
 // A task that needs a person is reported as waiting, and is answered on its own
 // server. Calling a tool again after a crash or an outage starts nothing twice.
 func Async(subagents ...SubAgent) agent.Middleware {
-	a := &async{clients: map[string]*client{}}
-	var lines []string
+	var served []background.SubAgent
 	var errs []error
-	for i, s := range subagents {
+	for _, s := range subagents {
 		c, err := newClient(s.Endpoint)
-		_, repeated := a.clients[s.Name]
-		switch {
-		case s.Name == "":
-			errs = append(errs, fmt.Errorf("async subagent %d has no Name", i+1))
-		case repeated:
-			errs = append(errs, fmt.Errorf("two async subagents are named %q", s.Name))
-		case s.Description == "":
-			errs = append(errs, fmt.Errorf("async subagent %q has no Description", s.Name))
-		case err != nil:
+		if err != nil {
 			errs = append(errs, fmt.Errorf("async subagent %q: %w", s.Name, err))
 		}
-		a.clients[s.Name] = c
-		lines = append(lines, "- "+s.Name+": "+strings.Join(strings.Fields(s.Description), " "))
+		served = append(served, background.SubAgent{Name: s.Name, Description: s.Description, Runner: runner{c}})
 	}
 	if len(subagents) == 0 {
 		errs = append(errs, errors.New("remote.Async needs at least one subagent"))
 	}
-	return agent.Middleware{
-		Name: "async_subagents", Channels: []state.Channel{Tasks}, Err: errors.Join(errs...),
-		Tools: []tool.Tool{
-			tool.New("start_async_task", fmt.Sprintf(startDescription, strings.Join(lines, "\n")), a.start),
-			readOnly(tool.New("check_async_task", `Get a background task's status now, with its result or error. "waiting" means that a person has yet to answer it on its own server, so it is not done.`, a.check)),
-			tool.New(updateTool, "Send a background task a further message. It drops what it is doing or waiting for, keeps its conversation and id, and goes on from there.", a.update),
-			tool.New(cancelTool, "Stop a background task that is no longer needed, and withdraw anything that it has asked a person.", a.cancel),
-			readOnly(tool.New("list_async_tasks", "List the background tasks that you have started, each with its status now.", a.list)),
-		},
-	}
+	m := async.Middleware(served...)
+	m.Err = errors.Join(m.Err, errors.Join(errs...))
+	return m
 }
 
-func readOnly(t tool.Tool) tool.Tool {
-	t.ReadOnly = true
-	return t
+// A runner runs background tasks on a server.
+type runner struct{ client *client }
+
+func (r runner) Send(ctx context.Context, id, key string, messages []model.Message) error {
+	input, err := inputOf(messages...)
+	if err != nil {
+		return err
+	}
+	t := thread{r.client, id}
+	err = t.submit(ctx, key, wire.RunRequest{Input: input, IfNotExists: "create", Strategy: "interrupt"})
+	if err != nil {
+		return t.explain(err)
+	}
+	return nil
+}
+
+func (r runner) Check(ctx context.Context, id string) (background.Report, error) {
+	s, err := thread{r.client, id}.look(ctx)
+	if refused(err) == http.StatusNotFound {
+		report := background.NewReport(id, background.Failed)
+		report.Error = "its server has no such task: it never started, or was deleted"
+		return report, nil
+	}
+	if err != nil {
+		return background.Report{}, err
+	}
+	report := background.NewReport(id, background.Status(s.status))
+	switch s.status {
+	case running:
+		if s.run.Waiting != nil {
+			report.WaitingFor = []string{async.WaitingFor(s.run.Waiting.Message)}
+		}
+	case succeeded:
+		report.Result = s.result.Response
+		if report.Result == nil {
+			report.Result = wire.Quote(lastReply(s.result.Messages))
+		}
+	case failed:
+		report.Error = withCalls(errors.New(s.run.Error), s.result.Messages).Error()
+	case waiting:
+		for _, in := range s.interrupts {
+			what := "an answer to " + string(in.Value)
+			call, ok := in.Approval()
+			if ok {
+				what = "approval of " + call.Tool + " " + string(call.Args)
+			}
+			report.WaitingFor = append(report.WaitingFor, async.WaitingFor(what))
+		}
+	}
+	return report, nil
+}
+
+func (r runner) Cancel(ctx context.Context, id string) (background.Report, error) {
+	t := thread{r.client, id}
+	if err := t.cancel(ctx); err != nil {
+		return background.Report{}, err
+	}
+	report, err := r.Check(ctx, id)
+	if err != nil || report.Status != background.Waiting {
+		return report, err
+	}
+	return background.NewReport(id, background.Cancelled), t.withdraw(ctx)
 }

@@ -1,0 +1,51 @@
+package background
+
+import (
+	"context"
+
+	"github.com/deepgraph-go/deepgraph/graph"
+)
+
+// A Host is a queue, as the run of an agent with background subagents gets it. Its
+// methods reach only the tasks of that run's thread.
+type Host interface {
+	// Thread returns the id of that thread.
+	Thread() string
+
+	// Send stores a run of a task, unless the order's key has been sent before.
+	Send(ctx context.Context, o Order) error
+
+	// Look returns how a task stands, and its newest state, which may be nil.
+	Look(ctx context.Context, id string) (Report, *graph.Snapshot, error)
+
+	// Cancel stops a task that has yet to end, without waiting. It sends no report.
+	Cancel(ctx context.Context, id string) error
+}
+
+// An Order is input for a task.
+type Order struct {
+	ID, Key  string
+	SubAgent string
+	Input    graph.Input
+
+	// Settings are those of the run that gives the order.
+	Settings graph.Run
+}
+
+type hostKey struct{}
+
+// WithHost returns the context for a run that may start tasks.
+func WithHost(ctx context.Context, h Host) context.Context {
+	return context.WithValue(ctx, hostKey{}, h)
+}
+
+// HostOf returns the host of the run that ctx belongs to, or nil if that is not the
+// outermost run of a queued call.
+func HostOf(ctx context.Context) Host {
+	h, _ := ctx.Value(hostKey{}).(Host)
+	t := graph.TaskFrom(ctx)
+	if h == nil || t == nil || t.Thread() != h.Thread() || t.Namespace() != "" {
+		return nil
+	}
+	return h
+}
