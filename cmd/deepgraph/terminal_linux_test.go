@@ -207,3 +207,18 @@ func TestInterruptedCallIsInDoubt(t *testing.T) {
 	c.wait(0)
 	equal(t, "refunds", shop.refunds(), []int{7, 7})
 }
+
+func TestPromptShowsItsDeadline(t *testing.T) {
+	p, shop := expiringProject(t, "48h")
+	c := p.terminal("run", "7")
+	contains(t, c.answer(choice, "a\r"), "It expires at 20")
+	c.wait(0)
+	equal(t, "refunds", shop.refunds(), []int{7})
+}
+
+func TestExpiredApprovalIsNotPromptedFor(t *testing.T) {
+	p, shop := expiringProject(t, "1us")
+	out := p.terminal("run", "7").wait(0).prints("expired before anyone answered")
+	equal(t, "it prompted", strings.Contains(out.stderr, choice), false)
+	equal(t, "refunds", shop.refunds(), nil)
+}

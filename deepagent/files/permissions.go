@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
@@ -122,9 +123,24 @@ func (g guard) review(ctx context.Context, call agent.ToolCall) (*agent.Review, 
 			case mode == Interrupt && review == nil:
 				review = &agent.Review{Description: fmt.Sprintf("A permission rule needs approval for %s to %s %s.", call.Name, op, target)}
 			}
+			if mode == Interrupt {
+				review.Expires = rules.Sooner(review.Expires, g.expires(ctx, w, call, op, target))
+			}
 		}
 	}
 	return review, nil
+}
+
+// expires returns how long the rules that hold one operation of a call let it wait.
+func (g guard) expires(ctx context.Context, w *workspace, call agent.ToolCall, op Operation, target string) time.Duration {
+	at := paths.Place{Path: target, Real: target}
+	if w != nil {
+		located, err := locate(ctx, w.backend, call.Name, target)
+		if err == nil { // It has just succeeded, in judge.
+			at = located
+		}
+	}
+	return g.policy.Expires(op, at, searches(call.Name) || call.Name == toolDelete)
 }
 
 func searches(tool string) bool { return tool == toolLs || tool == toolGlob || tool == toolGrep }

@@ -219,7 +219,7 @@ func (d *decoder) paths(e entry) []string {
 // rule reads one item of permissions.
 func (d *decoder) rule(e entry) (r files.Rule) {
 	before := len(d.problems)
-	if !d.object(e, "operations", "paths", "mode") {
+	if !d.object(e, "operations", "paths", "mode", "expires") {
 		return r
 	}
 	d.require(e, "operations", "paths")
@@ -232,6 +232,7 @@ func (d *decoder) rule(e entry) (r files.Rule) {
 	if d.is(mode, kindText) {
 		r.Mode = choose(d, word{mode.text, mode.line}, "mode", files.Allow, files.Deny, files.Interrupt)
 	}
+	r.Expires = d.expires(e.get("expires"))
 	err := files.Permissions(r).Err
 	if err != nil && len(d.problems) == before {
 		d.addf(e.line, "in this permission, %v", cause(err))
@@ -260,10 +261,10 @@ func (d *decoder) review(e entry) (r agent.Review) {
 		return agent.Review{Exempt: !d.boolean(e)}
 	}
 	if e.kind != kindMap {
-		d.addf(e.line, "%.60s must be true, false or a mapping with allowed_decisions, not %s", e.key, e.kind)
+		d.addf(e.line, "%.60s must be true, false or a mapping with allowed_decisions or expires, not %s", e.key, e.kind)
 		return r
 	}
-	d.object(e, "allowed_decisions", "description")
+	d.object(e, "allowed_decisions", "description", "expires")
 	list := e.get("allowed_decisions")
 	d.notBlank(list, "list them")
 	if d.is(list, kindList) && len(list.items()) == 0 {
@@ -273,6 +274,7 @@ func (d *decoder) review(e entry) (r agent.Review) {
 		r.Decisions = append(r.Decisions, choose(d, w, "decision", agent.Approve, agent.Edit, agent.Reject, agent.Respond))
 	}
 	r.Description = d.text(e.get("description"))
+	r.Expires = d.expires(e.get("expires"))
 	return r
 }
 

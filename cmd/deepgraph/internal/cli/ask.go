@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
@@ -17,8 +18,9 @@ import (
 
 // decide asks about all that is waiting, so that the calls then run in
 // parallel. A person may take hours, so the database is closed meanwhile. It is
-// open again if there are answers.
-func (r *runner) decide(ctx context.Context, p *display.Prompter, snap *graph.Snapshot) ([]graph.Answer, error) {
+// open again if there is a way to go on, which is when there are answers or the
+// thread has come due. Otherwise decide returns nil.
+func (r *runner) decide(ctx context.Context, p *display.Prompter, snap *graph.Snapshot) (*start, error) {
 	var requests []display.Request
 	for _, in := range snap.Interrupts {
 		if a, ok := agent.ApprovalOf(in); ok && !r.later[in.ID] {
@@ -27,14 +29,34 @@ func (r *runner) decide(ctx context.Context, p *display.Prompter, snap *graph.Sn
 	}
 	r.store.close()
 	replies, err := r.ask(ctx, p, snap, requests)
-	if len(replies) == 0 {
+	if errors.Is(err, display.ErrQuit) {
+		return nil, nil
+	}
+	if err != nil || len(replies) == 0 && !threads.Overdue(snap.Due()) {
 		return nil, err
 	}
+	replies = r.dropExpired(snap, replies)
 	if err := r.reopen(ctx, snap, replies); err != nil {
 		r.reportLost(replies)
 		return nil, err
 	}
-	return threads.Answers(snap, replies...)
+	answers, err := threads.Answers(snap, r.dropExpired(snap, replies)...) // The file may have been long in opening.
+	if err != nil {
+		return nil, err
+	}
+	return new(resumeWith(answerable(snap), answers)), nil
+}
+
+// dropExpired leaves out the replies whose deadline has come, so that they cost none of the others.
+func (r *runner) dropExpired(snap *graph.Snapshot, replies []threads.Reply) []threads.Reply {
+	for _, a := range agent.Approvals(snap) {
+		i := slices.IndexFunc(replies, func(reply threads.Reply) bool { return reply.ID == a.ID })
+		if i >= 0 && threads.Overdue(a.Deadline) {
+			r.log.Block("! ", fmt.Sprintf("Approval %s (%s) expired at %s, so the decision did not take effect.", a.ID, a.Tool, localTime(a.Deadline)))
+			replies = slices.Delete(replies, i, i+1)
+		}
+	}
+	return replies
 }
 
 // ask collects decisions. If the person quits part-way, none of them counts.
@@ -42,6 +64,9 @@ func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snaps
 	// Each reply is checked as it is given, so that a bad one costs none of the others.
 	check := func(reply threads.Reply) error {
 		_, err := threads.Answers(snap, reply)
+		if errors.Is(err, graph.ErrExpired) {
+			return nil // No other reply would do better, and dropExpired reports it.
+		}
 		if bad, ok := errors.AsType[*threads.ReplyError](err); ok {
 			return errors.New(bad.Problem)
 		}
@@ -49,6 +74,9 @@ func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snaps
 	}
 	var replies []threads.Reply
 	for _, request := range requests {
+		if threads.Overdue(request.Deadline) {
+			continue
+		}
 		reply, err := p.Ask(ctx, request, check)
 		switch {
 		case err == nil:
@@ -57,7 +85,7 @@ func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snaps
 			r.later[request.ID] = true
 		case errors.Is(err, display.ErrQuit):
 			r.reportLost(replies)
-			return nil, nil
+			return nil, err
 		default:
 			return nil, fmt.Errorf("asking for approval: %w", err)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/duration"
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
@@ -44,6 +45,7 @@ type agentView struct {
 	Tools       []string                    `json:"tools"`
 	Deferred    []string                    `json:"deferred,omitempty"`
 	InterruptOn map[string][]agent.Decision `json:"interrupt_on"`
+	Expires     map[string]string           `json:"expires,omitempty"` // The keys are those of InterruptOn.
 	Permissions []ruleView                  `json:"permissions"`
 	Skills      []string                    `json:"skills"`
 	Memory      []string                    `json:"memory"`
@@ -54,6 +56,7 @@ type ruleView struct {
 	Operations []files.Operation `json:"operations"`
 	Paths      []string          `json:"paths"`
 	Mode       files.Mode        `json:"mode"`
+	Expires    string            `json:"expires,omitempty"`
 }
 
 func (a *app) checkCommand() *cobra.Command {
@@ -121,14 +124,18 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 		} else if i > 0 {
 			view.Mode = compiled.Isolated
 		}
+		view.Expires = map[string]string{}
 		for name, review := range o.InterruptOn {
+			if review.Expires > 0 {
+				view.Expires[name] = duration.Format(review.Expires)
+			}
 			view.InterruptOn[name] = review.Decisions
 			if len(review.Decisions) == 0 {
 				view.InterruptOn[name] = []agent.Decision{agent.Approve, agent.Edit, agent.Reject, agent.Respond}
 			}
 		}
 		for _, r := range o.Permissions {
-			view.Permissions = append(view.Permissions, ruleView(r))
+			view.Permissions = append(view.Permissions, ruleView{r.Operations, r.Paths, r.Mode, duration.Format(r.Expires)})
 		}
 		v.Agents = append(v.Agents, view)
 	}
@@ -209,10 +216,10 @@ func (a *app) printCheck(v *checkView) error {
 		}
 		var gates, rules []string
 		for _, name := range slices.Sorted(maps.Keys(view.InterruptOn)) {
-			gates = append(gates, fmt.Sprintf("%s (%s)", name, join(view.InterruptOn[name])))
+			gates = append(gates, fmt.Sprintf("%s (%s)%s", name, join(view.InterruptOn[name]), expiring(view.Expires[name])))
 		}
 		for _, r := range view.Permissions {
-			rules = append(rules, fmt.Sprintf("%s %s: %s", r.Mode, join(r.Operations), join(r.Paths)))
+			rules = append(rules, fmt.Sprintf("%s %s: %s%s", r.Mode, join(r.Operations), join(r.Paths), expiring(r.Expires)))
 		}
 		add("gates", gates)
 		add("permissions", rules)
@@ -237,6 +244,14 @@ func (a *app) printCheck(v *checkView) error {
 	}
 	a.printStranded(v.Stranded)
 	return nil
+}
+
+// expiring follows a gate or a rule, whose time may be "" for none.
+func expiring(after string) string {
+	if after == "" {
+		return ""
+	}
+	return ", expires after " + after
 }
 
 func (a *app) graphCommand() *cobra.Command {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
@@ -63,7 +62,7 @@ func (a *app) completeApprovals(cmd *cobra.Command, args []string, prefix string
 	}
 	defer s.close()
 	snap, _ := s.State(cmd.Context(), graph.Options{Thread: args[0]}) // A nil snapshot has no approvals.
-	for _, p := range agent.Approvals(snap) {
+	for _, p := range answerable(snap) {
 		if strings.HasPrefix(p.ID, prefix) {
 			ids = append(ids, cobra.CompletionWithDesc(p.ID, display.Line(p.Tool)))
 		}

@@ -127,13 +127,13 @@ func (r *runner) converse(ctx context.Context, next start) (*graph.Snapshot, err
 	prompter := display.NewPrompter(r.Stdin, r.log)
 	for prompter != nil && !r.json && err == nil && snap.Status == checkpoint.Paused {
 		r.prompted = true
-		var answers []graph.Answer
-		answers, err = r.decide(ctx, prompter, snap)
-		if len(answers) == 0 {
+		var decided *start
+		decided, err = r.decide(ctx, prompter, snap)
+		if decided == nil {
 			break
 		}
 		var after *graph.Snapshot
-		after, err = r.stream(ctx, resumeWith(agent.Approvals(snap), answers))
+		after, err = r.stream(ctx, *decided)
 		if after != nil {
 			snap = after
 		}

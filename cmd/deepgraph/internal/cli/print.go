@@ -51,6 +51,11 @@ func (a *app) printThread(v *threadView) error {
 		out.Request(display.Request{Approval: p})
 	}
 
+	if len(v.Waits) > 0 || !v.Due.IsZero() {
+		out.Printf("")
+		printTiming(out, v.timing)
+	}
+
 	file := v.Metadata[fileKey]
 	switch {
 	case len(v.Tasks) == 0 || v.past:
@@ -95,7 +100,7 @@ func (v *threadView) taskRows() (rows [][]string) {
 
 func (v *threadView) questionRows() (rows [][]string) {
 	for _, q := range v.Questions {
-		rows = append(rows, []string{q.ID, q.Node, q.Key, string(q.Value)})
+		rows = append(rows, []string{q.ID, q.Node, q.Key, string(q.Value) + until(q.Deadline)})
 	}
 	return rows
 }
@@ -114,6 +119,9 @@ func (v *threadView) decisionRows() [][]string {
 		request, answer := d.Node+" "+d.Key, string(d.Answer)
 		if d.Tool != "" {
 			request, answer = d.Agent+" "+d.Tool+" "+string(d.Args), string(d.Decision)
+		}
+		if d.Stage == threads.StageExpired {
+			when, answer = localTime(d.Deadline), "expired"
 		}
 		rows = append(rows, []string{when, cmp.Or(d.By, "-"), display.Clip(request, 100), display.Clip(cmp.Or(answer, "-"), 100), sequelOf(d)})
 	}
@@ -138,7 +146,7 @@ func sequelOf(d threads.Decision) string {
 		return "ran" + edited
 	case d.Message != "":
 		return "not run: " + display.Clip(d.Message, 100)
-	case d.Decision == agent.Reject:
+	case d.Decision == agent.Reject, d.Decision == agent.Expired:
 		return "not run"
 	}
 	return "-"

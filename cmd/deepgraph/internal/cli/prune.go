@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/duration"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
@@ -197,15 +196,10 @@ func (a *age) String() string {
 }
 
 func (a *age) Set(text string) error {
-	number, inDays := strings.CutSuffix(text, "d")
-	days, err := strconv.ParseUint(number, 10, 32)
-	if inDays && err == nil {
-		text = fmt.Sprintf("%dh", 24*days)
-	}
-	d, err := time.ParseDuration(text)
-	*a = age(d)
-	if err != nil || d <= 0 {
+	d, ok := duration.Parse(text)
+	if !ok {
 		return errors.New("use a positive age such as 30d or 12h")
 	}
+	*a = age(d)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -20,27 +21,29 @@ type result struct {
 	Error     string            `json:"error"`
 	Approvals []approval        `json:"approvals"`
 	Usage     threads.Usage     `json:"usage"`
+	timing
 }
 
 type approval struct {
-	ID      string          `json:"id"`
-	Agent   string          `json:"agent"`
-	Tool    string          `json:"tool"`
-	Args    json.RawMessage `json:"args"`
-	InDoubt bool            `json:"in_doubt"`
+	ID       string          `json:"id"`
+	Agent    string          `json:"agent"`
+	Tool     string          `json:"tool"`
+	Args     json.RawMessage `json:"args"`
+	InDoubt  bool            `json:"in_doubt"`
+	Deadline time.Time       `json:"deadline,omitzero"`
 }
 
 func approvalsOf(snap *graph.Snapshot) []approval {
 	all := []approval{}
-	for _, a := range agent.Approvals(snap) {
-		all = append(all, approval{a.ID, a.Agent, a.Tool, a.Args, a.InDoubt})
+	for _, a := range answerable(snap) {
+		all = append(all, approval{a.ID, a.Agent, a.Tool, a.Args, a.InDoubt, a.Deadline.UTC()})
 	}
 	return all
 }
 
 // newResult describes a run that reached snap, which is nil if it never began.
 func newResult(thread string, snap *graph.Snapshot, err error) result {
-	r := result{Thread: thread, Approvals: approvalsOf(snap), Usage: threads.RunUsage(snap)}
+	r := result{Thread: thread, Approvals: approvalsOf(snap), Usage: threads.RunUsage(snap), timing: timingOf(snap)}
 	if snap != nil {
 		r.Status = snap.Status
 	}
@@ -72,13 +75,18 @@ func (a *app) report(snap *graph.Snapshot, runErr error) error {
 		a.log.Printf("The thread is saved. To continue it:\n  %s", a.commandFor("resume", r.Thread, a.file))
 	case checkpoint.Paused:
 		a.status = exitPaused
-		pending := agent.Approvals(snap)
+		pending := answerable(snap)
 		if !a.json && !a.prompted {
 			for _, approval := range pending {
 				a.log.Request(display.Request{Approval: approval})
 			}
 		}
-		a.log.Printf("Paused, with %s waiting.", count(len(pending), "approval"))
+		if len(pending) > 0 {
+			a.log.Printf("Paused, with %s waiting.", count(len(pending), "approval"))
+		} else {
+			a.log.Printf("Paused, with nothing to decide.")
+		}
+		printTiming(a.log, r.timing)
 		a.adviseResume(a.log, r.Thread, a.file, pending)
 	default:
 		a.log.Printf("Done: %s.", describeUsage(r.Usage))

@@ -124,6 +124,17 @@ func (d decision) checkPrefix(found agent.Approval, asked []threads.Decision) er
 	return nil
 }
 
+// refuseExpired refuses a decision if all the requests that it could be about have expired.
+func (a *app) refuseExpired(thread string, d decision, asked []threads.Decision) error {
+	meant := slices.DeleteFunc(slices.Clone(asked), func(other threads.Decision) bool { return !strings.HasPrefix(other.ID, d.prefix) })
+	if len(meant) == 0 || slices.ContainsFunc(meant, func(other threads.Decision) bool { return other.Stage != threads.StageExpired }) {
+		return nil
+	}
+	late := meant[len(meant)-1]
+	return refusef("approval %s (%s) expired at %s, so it takes no decision. To go on without the call: %s",
+		late.ID, late.Tool, localTime(late.Deadline), a.commandFor("resume", thread, a.file))
+}
+
 func idsOf(approvals []agent.Approval) string {
 	var ids []string
 	for _, a := range approvals {
@@ -157,9 +168,12 @@ func (a *app) planResume(ctx context.Context, s *store, id string, decisions []d
 	if err != nil {
 		return start{}, err
 	}
-	pending := agent.Approvals(snap)
+	pending := answerable(snap)
 	var replies []threads.Reply
 	for _, d := range decisions {
+		if err := a.refuseExpired(id, d, asked); err != nil {
+			return start{}, err
+		}
 		approval, err := d.match(pending)
 		if err != nil {
 			return start{}, err

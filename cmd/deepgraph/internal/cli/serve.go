@@ -34,6 +34,7 @@ type serveFlags struct {
 	blind    bool
 	drain    time.Duration
 	temporal temporalFlags
+	notify   notifier
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -51,6 +52,11 @@ func (a *app) serveCommand() *cobra.Command {
 			if err := a.checkTemporal(cmd, f.temporal); err != nil {
 				return err
 			}
+			var err error
+			f.notify, err = notifierOf(cmd)
+			if err != nil {
+				return err
+			}
 			return a.serve(cmd.Context(), f)
 		},
 	}
@@ -58,6 +64,7 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&f.origins, "origin", nil, "let pages of the site at `URL` call the server; may be repeated")
 	cmd.Flags().BoolVar(&f.blind, "blind-approvals", false, "let an approval that names no interrupt go to whatever waits")
 	cmd.Flags().DurationVar(&f.drain, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
+	addNotifyFlag(cmd)
 	f.temporal.addTo(cmd, "leave runs to the workers of the Temporal at `HOST:PORT`")
 	return cmd
 }
@@ -108,10 +115,10 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 // openQueue decides where runs execute.
 func (f *serveFlags) openQueue(ctx context.Context, g *graph.Graph) (_ *queue.Queue, leave func(), _ error) {
 	if f.temporal.addr == "" {
-		q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{servedName: g}})
+		q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{servedName: g}, Notify: f.notify})
 		return q, func() {}, err
 	}
-	c, leave, err := f.temporal.join(ctx, g, cluster.Config{})
+	c, leave, err := f.temporal.join(ctx, g, cluster.Config{Notify: f.notify})
 	if err != nil {
 		return nil, nil, err
 	}

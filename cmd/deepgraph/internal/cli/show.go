@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +19,7 @@ import (
 // A threadView is what show prints.
 type threadView struct {
 	threadHead
+	timing
 	Checkpoint uint64                     `json:"checkpoint"`
 	Messages   []model.Message            `json:"messages"`
 	Values     map[string]json.RawMessage `json:"values"` // Values has the other channels.
@@ -40,10 +42,11 @@ type taskView struct {
 }
 
 type questionView struct {
-	ID    string          `json:"id"`
-	Node  string          `json:"node"`
-	Key   string          `json:"key"`
-	Value json.RawMessage `json:"value"`
+	ID       string          `json:"id"`
+	Node     string          `json:"node"`
+	Key      string          `json:"key"`
+	Value    json.RawMessage `json:"value"`
+	Deadline time.Time       `json:"deadline,omitzero"`
 }
 
 type subagentView struct {
@@ -124,9 +127,9 @@ func viewOf(ctx context.Context, t *threads.Thread, at uint64) (*threadView, err
 		return nil, refusef("thread %q has never run, so there is nothing to show", t.Head.ID)
 	}
 	v := &threadView{
-		threadHead: headOf(t), Checkpoint: snap.Checkpoint, Approvals: approvalsOf(snap),
+		threadHead: headOf(t), timing: timingOf(snap), Checkpoint: snap.Checkpoint, Approvals: approvalsOf(snap),
 		Principal: snap.Run.Principal, Usage: threads.ThreadUsage(snap), RunUsage: threads.RunUsage(snap),
-		Tasks: []taskView{}, Questions: []questionView{}, Subagents: []subagentView{}, pending: agent.Approvals(snap), past: at != 0,
+		Tasks: []taskView{}, Questions: []questionView{}, Subagents: []subagentView{}, pending: answerable(snap), past: at != 0,
 	}
 	v.Values, err = snap.JSON()
 	if err != nil {
@@ -143,8 +146,8 @@ func viewOf(ctx context.Context, t *threads.Thread, at uint64) (*threadView, err
 		}
 	}
 	for _, in := range snap.Interrupts {
-		if _, ok := agent.ApprovalOf(in); !ok {
-			v.Questions = append(v.Questions, questionView{in.ID, in.Node, in.Key, in.Value})
+		if _, ok := agent.ApprovalOf(in); !ok && !threads.Overdue(in.Deadline) {
+			v.Questions = append(v.Questions, questionView{in.ID, in.Node, in.Key, in.Value, in.Deadline.UTC()})
 		}
 	}
 	newest := snap

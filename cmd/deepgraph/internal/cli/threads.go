@@ -20,7 +20,7 @@ var statuses = []string{
 	string(checkpoint.Running), string(checkpoint.Paused), string(checkpoint.Stopped), string(checkpoint.Failed), string(checkpoint.Done),
 }
 
-// A threadHead is one row of threads, and the start of what show prints.
+// A threadHead is the start of a row of threads, and of what show prints.
 type threadHead struct {
 	Thread   string            `json:"thread"`
 	Status   checkpoint.Status `json:"status"`
@@ -56,25 +56,27 @@ func (a *app) threadsCommand() *cobra.Command {
 			if status != "" {
 				query.Statuses = []checkpoint.Status{checkpoint.Status(status)}
 			}
-			heads := []threadHead{}
+			listed := []threadRow{}
 			var damage error
 			for t, err := range s.threads().List(cmd.Context(), query) {
 				if err != nil {
 					damage = errors.Join(damage, err)
 					continue
 				}
-				heads = append(heads, headOf(t))
+				row, err := rowOf(cmd.Context(), t)
+				damage = errors.Join(damage, err)
+				listed = append(listed, row)
 			}
 			s.close()
 			if a.json {
 				return cmp.Or(a.reply(struct {
-					Threads []threadHead `json:"threads"`
+					Threads []threadRow `json:"threads"`
 					failure
-				}{heads, failureOf(damage)}), damage)
+				}{listed, failureOf(damage)}), damage)
 			}
-			rows := [][]string{{"THREAD", "STATUS", "CREATED", "UPDATED"}}
-			for _, h := range heads {
-				rows = append(rows, []string{h.Thread, string(h.Status), localTime(h.Created), localTime(h.Updated)})
+			rows := [][]string{{"THREAD", "STATUS", "CREATED", "UPDATED", "WAITS FOR"}}
+			for _, h := range listed {
+				rows = append(rows, []string{h.Thread, string(h.Status), localTime(h.Created), localTime(h.Updated), cmp.Or(h.pause, "-")})
 			}
 			return cmp.Or(a.table("", rows), damage)
 		},

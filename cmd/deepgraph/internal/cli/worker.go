@@ -37,10 +37,16 @@ func (a *app) workerCommand() *cobra.Command {
 			if err := a.checkTemporal(cmd, temporal); err != nil {
 				return err
 			}
+			var err error
+			config.Notify, err = notifierOf(cmd)
+			if err != nil {
+				return err
+			}
 			config.DrainTimeout = max(config.DrainTimeout, time.Nanosecond) // Zero would mean the default.
 			return a.work(cmd.Context(), temporal, config)
 		},
 	}
+	addNotifyFlag(cmd)
 	temporal.addTo(cmd, "take work from the Temporal at `HOST:PORT`")
 	cmd.Flags().IntVar(&config.Concurrency, "concurrency", 100, "work on up to `N` threads at once")
 	cmd.Flags().DurationVar(&config.Timeout, "timeout", 5*time.Second, "how long a worker may be silent before another takes its threads")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 )
@@ -32,6 +33,9 @@ func (s *Screen) request(r Request) []row {
 	rows := s.hang(fmt.Sprintf("Approval %s: %s%s wants to call %s", Line(r.ID), who, Line(r.Agent), Line(r.Tool)), bold)
 	if r.InDoubt {
 		rows = append(rows, s.hang("IN DOUBT: this call may already have run. Check before you approve, which runs it again.", alarm)...)
+	}
+	if !r.Deadline.IsZero() {
+		rows = append(rows, s.hang("It expires at "+r.Deadline.Local().Format(time.DateTime)+", and the call is then not run.", yellow)...)
 	}
 	if r.Description != "" {
 		rows = append(rows, s.block("  ", r.Description)...)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 )
@@ -17,6 +18,7 @@ type Policy struct{ clauses []clause }
 type clause struct {
 	op      Operation
 	mode    Mode
+	expires time.Duration
 	pattern paths.Pattern
 	folded  paths.Pattern
 }
@@ -35,6 +37,7 @@ func Compile(rules []Rule) (*Policy, error) {
 				p.clauses = append(p.clauses, clause{
 					op:      op,
 					mode:    cmp.Or(r.Mode, Allow),
+					expires: r.Expires,
 					pattern: paths.Compile(glob),
 					folded:  paths.Compile(paths.Fold(glob)),
 				})
@@ -81,6 +84,38 @@ func (p *Policy) At(op Operation, at paths.Place) Mode {
 		}
 	}
 	return mode
+}
+
+// Expires returns the shortest time of the rules that interrupt an operation at a
+// place, or zero if none of them has one. With inside, so do those that could
+// apply to anything in it.
+func (p *Policy) Expires(op Operation, at paths.Place, inside bool) (shortest time.Duration) {
+	applies, decides := paths.Pattern.Matches, paths.Pattern.Matches
+	if inside {
+		applies, decides = paths.Pattern.Reaches, paths.Pattern.Covers
+	}
+	for _, name := range names(at) {
+		for _, c := range p.clauses {
+			if c.op != op {
+				continue
+			}
+			if c.holds(applies, name) {
+				shortest = Sooner(shortest, c.expires)
+			}
+			if c.holds(decides, name) {
+				break
+			}
+		}
+	}
+	return shortest
+}
+
+// Sooner returns the shorter of two times to expire, of which zero means never.
+func Sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
 }
 
 // Under returns the strictest mode that could apply to dir or to anything that

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 )
@@ -25,6 +26,10 @@ type Rule struct {
 
 	// Mode is Allow if empty.
 	Mode Mode
+
+	// Expires, if it is above zero, is how long a call that the rule interrupts
+	// waits for a decision, as in an agent's Review.
+	Expires time.Duration
 }
 
 // An Operation is a group of file tools.
@@ -59,6 +64,10 @@ func (r Rule) check() error {
 	switch {
 	case !slices.Contains([]Mode{"", Allow, Deny, Interrupt}, r.Mode):
 		return fmt.Errorf("unknown mode %q: use %q, %q or %q", r.Mode, Allow, Deny, Interrupt)
+	case r.Expires < 0:
+		return errors.New("it cannot expire after a negative time")
+	case r.Expires > 0 && r.Mode != Interrupt:
+		return fmt.Errorf("only a rule with the mode %q can expire", Interrupt)
 	case len(r.Operations) == 0:
 		return fmt.Errorf("it has no operations: list %q, %q or both", Read, Write)
 	case len(r.Paths) == 0:

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/internal/wire"
+)
+
+// A timing is what a thread waits for besides answers, in the commands' JSON.
+type timing struct {
+	Waits []wire.Pending `json:"waits,omitempty"`
+
+	// Due is when a wait ends or a request expires, whichever is first.
+	Due time.Time `json:"due,omitzero"`
+}
+
+// timingOf takes a snapshot that may be nil.
+func timingOf(snap *graph.Snapshot) timing {
+	if snap == nil || snap.Status != checkpoint.Paused {
+		return timing{}
+	}
+	return timing{Waits: threads.TaskWaits(snap), Due: snap.Due().UTC()}
+}
+
+// answerable returns the approvals that wait in a snapshot and have not expired.
+func answerable(snap *graph.Snapshot) []agent.Approval {
+	return slices.DeleteFunc(agent.Approvals(snap), func(a agent.Approval) bool { return threads.Overdue(a.Deadline) })
+}
+
+// describePause says in a line all that a snapshot waits for.
+func describePause(snap *graph.Snapshot) string {
+	var parts []string
+	for _, in := range snap.Interrupts {
+		parts = append(parts, describeInterrupt(in))
+	}
+	for _, w := range threads.TaskWaits(snap) {
+		parts = append(parts, describeWait(w))
+	}
+	const most = 3
+	if len(parts) > most {
+		parts = append(parts[:most], count(len(parts)-most, "other"))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func describeInterrupt(in graph.Interrupt) string {
+	what := "an answer to " + display.Clip(in.Key, 40)
+	if a, ok := agent.ApprovalOf(in); ok {
+		what = "approval of " + a.Tool
+	}
+	if threads.Overdue(in.Deadline) {
+		return what + ", which expired at " + localTime(in.Deadline)
+	}
+	return what + until(in.Deadline)
+}
+
+func describeWait(w wire.Pending) string {
+	switch graph.WaitKind(w.Kind) {
+	case graph.WaitSignal:
+		return "the signal " + w.Key + until(w.Until)
+	case graph.WaitRetry:
+		return "a retry of " + w.Node + until(w.Until)
+	}
+	return "the sleep " + display.Clip(w.Key, 40) + until(w.Until)
+}
+
+func until(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return ", until " + localTime(t)
+}
+
+// printTiming says what a thread waits for besides answers, and what will come of that.
+func printTiming(to *display.Screen, t timing) {
+	for _, w := range t.Waits {
+		to.Printf("Waiting for %s.", display.Line(describeWait(w)))
+	}
+	if slices.ContainsFunc(t.Waits, func(w wire.Pending) bool { return w.Kind == string(graph.WaitSignal) }) {
+		to.Printf("A server takes signals at POST /threads/THREAD/signals/NAME, and then continues the thread.")
+	}
+	switch {
+	case threads.Overdue(t.Due):
+		to.Printf("The thread has been due since %s, and goes on when it is resumed or served.", localTime(t.Due))
+	case !t.Due.IsZero():
+		to.Printf("The thread is due at %s. A server then continues it unasked; otherwise resume it from then on.", localTime(t.Due))
+	}
+}
+
+// A threadRow is one row of threads.
+type threadRow struct {
+	threadHead
+	timing
+	pause string
+}
+
+// rowOf reads a thread's state only if it is paused. With an error it still returns the head.
+func rowOf(ctx context.Context, t *threads.Thread) (threadRow, error) {
+	row := threadRow{threadHead: headOf(t)}
+	if t.Status != checkpoint.Paused {
+		return row, nil
+	}
+	snap, err := t.State(ctx, "")
+	if err != nil || snap == nil {
+		return row, err
+	}
+	row.timing = timingOf(snap)
+	row.pause = describePause(snap)
+	return row, nil
+}
