@@ -63,6 +63,9 @@ type entry struct {
 	Offered bool   `json:"offered,omitempty"`
 	Joined  string `json:"joined,omitempty"`
 
+	// Schedule is the id of the schedule that started the run, if one did.
+	Schedule string `json:"schedule,omitempty"`
+
 	// Slept is set once the run has waited for a time or a signal.
 	Slept bool `json:"slept,omitempty"`
 

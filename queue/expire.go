@@ -115,6 +115,9 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 		return err
 	}
 
+	if err := q.releaseFiring(ctx, e); err != nil {
+		return err
+	}
 	owed, err := q.owesNotice(ctx, thread)
 	if err != nil || owed {
 		return cmp.Or(err, ErrBusy)

@@ -62,6 +62,11 @@ type Config struct {
 	// made at once, in no fixed order. In a cluster, set it in every process.
 	Notify func(context.Context, Notice) error
 
+	// Schedules, unless it is nil, declares schedules. Before anything fires, New
+	// stores each as [Queue.SetSchedule] does, and deletes those that were declared
+	// before and are no longer listed. Each needs an ID, and outlives its thread.
+	Schedules []Schedule
+
 	// Tracer is given to every run that this process executes.
 	Tracer graph.Tracer
 
@@ -126,6 +131,9 @@ func New(c Config) (*Queue, error) {
 	q.inbox, _ = saver.(checkpoint.InboxSaver)
 	if q.inbox == nil && c.Notify != nil {
 		return nil, q.errNoInbox("Config.Notify")
+	}
+	if err := q.declareSchedules(); err != nil {
+		return nil, err
 	}
 	q.backlog.counting = semaphore.NewWeighted(1)
 	q.drain, q.beginDrain = context.WithCancel(context.Background())
