@@ -36,7 +36,8 @@ type Schedule struct {
 	// Request is what each firing submits. It must have new input, and no ID, IfBusy
 	// or Delay. With no Options.Thread each firing has a thread of its own, which
 	// Temporary deletes once its work has ended. Otherwise the thread is created now,
-	// unless MustExist is set, and deleting it deletes the schedule.
+	// unless MustExist is set, and deleting it deletes the schedule. The input's
+	// messages get new ids at each firing.
 	Request Request
 
 	// Data is the caller's own JSON. With the request, it may be 1 MiB.
@@ -102,7 +103,7 @@ func (q *Queue) UpdateSchedule(ctx context.Context, id string, change func(*Sche
 		if err != nil {
 			return Schedule{}, err
 		}
-		_, err = q.requestOf(old)
+		_, err = q.decodeInput(old.Graph, old.Call.Input)
 		if err != nil {
 			return Schedule{}, fmt.Errorf("%w %q: it can only be replaced or deleted here: %w", ErrSchedule, id, err)
 		}
@@ -194,7 +195,8 @@ func (q *Queue) showSchedule(ctx context.Context, r *storedSchedule) (Schedule, 
 		ID: r.id, Cron: r.Cron, Zone: r.Zone, Until: r.Until, Disabled: r.Disabled, Data: r.Data,
 		Declared: r.Declared, Created: r.Created, Updated: r.Updated, Next: r.next(), Skipped: r.Skipped.show(),
 	}
-	s.Request, s.Err = q.requestOf(r)
+	s.Request = r.request()
+	s.Request.Input, s.Err = q.decodeInput(r.Graph, r.Call.Input)
 	if s.Err == nil {
 		s.Err = r.Error.restore()
 	}

@@ -200,7 +200,12 @@ func (l *line) checkIdle() error {
 
 // newFiring returns the request of the firing that is starting.
 func (q *Queue) newFiring(ctx context.Context, r *storedSchedule) (*submission, error) {
-	req, err := q.requestOf(r)
+	input, err := renameMessages(r.Call.Input, r.Starting.Run)
+	if err != nil {
+		return nil, err
+	}
+	req := r.request()
+	req.Input, err = q.decodeInput(r.Graph, input)
 	if err != nil {
 		return nil, err
 	}

@@ -95,18 +95,13 @@ func (r *storedSchedule) due() time.Time {
 	return r.next()
 }
 
-// requestOf returns a schedule's request. If it fails, only the input is missing.
-func (q *Queue) requestOf(r *storedSchedule) (Request, error) {
+// request returns the schedule's request, without its input.
+func (r *storedSchedule) request() Request {
 	req := Request{Graph: r.Graph, Options: r.Call.options(), Temporary: r.Temporary, Data: r.RunData}
 	req.Options.Thread = r.Thread
 	req.Options.Metadata = r.Metadata
 	req.detach()
-	g, err := q.graph(r.Graph)
-	if err != nil {
-		return req, err
-	}
-	req.Input, err = g.DecodeInput(r.Call.Input)
-	return req, err
+	return req
 }
 
 func errNoSchedule(id string) error {

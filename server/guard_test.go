@@ -182,14 +182,14 @@ func TestBodiesAsPeopleSendThem(t *testing.T) {
 func TestRoutesLeftOut(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
 		for _, route := range []string{
-			"PUT /store/items", "GET /store/items?key=k", "POST /store/namespaces", "POST /runs/crons", "POST /runs/crons/search",
-			"DELETE /runs/crons/c", "POST /threads/t/runs/crons", "POST /runs/batch", "POST /threads/t/commands", "GET /threads/t/stream",
+			"PUT /store/items", "GET /store/items?key=k", "POST /store/namespaces",
+			"POST /runs/batch", "POST /threads/t/commands", "GET /threads/t/stream",
 			"POST /threads/t/stream/events", "POST /threads/t/copy", "POST /threads/prune", "POST /assistants", "DELETE /assistants/agent",
 		} {
 			s.refuses(405, route, "", "not supported")
 		}
 		s.refuses(404, "GET /agents", "", "no route GET /agents")
 		equal(t, "health", s.ok("GET /ok", "").text(), `{"ok":true}`)
-		contains(t, s.ok("GET /info", "").text(), `"crons":false`, `"version":"`)
+		contains(t, s.ok("GET /info", "").text(), `"crons":true`, `"version":"`)
 	})
 }

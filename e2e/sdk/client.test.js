@@ -126,5 +126,22 @@ test("failures say why, and are not retried", async () => {
   const counted = new Client({ apiUrl, callerOptions: { fetch: (...args) => (requests++, fetch(...args)) } });
   await assert.rejects(counted.store.getItem(["a"], "b"), /not supported by this server: the store/);
   assert.equal(requests, 1);
-  await assert.rejects(client.crons.search(), /not supported by this server: crons/);
+});
+
+test("crons are made, found, changed and deleted", async () => {
+  const thread = await newThread();
+  const own = await client.crons.create("agent", { ...say("hi"), schedule: "0 9 1 1 *", timezone: "Asia/Tokyo", metadata: { team: "ops" } });
+  assert.match(own.next_run_date, /-01-01T00:00:00Z$/);
+  assert.equal(own.on_run_completed, "delete");
+  assert.equal(own.payload.config.configurable.cron_id, own.cron_id);
+  const shared = await client.crons.createForThread(thread, "agent", { ...say("hi"), schedule: "@yearly", enabled: false });
+  assert.deepEqual(await client.crons.search({ threadId: thread, select: ["cron_id"] }), [{ cron_id: shared.cron_id }]);
+  assert.equal(await client.crons.count({ assistantId: own.assistant_id }), 2);
+
+  const changed = await client.crons.update(own.cron_id, { ...say("bye"), onRunCompleted: "keep", endTime: "2999-01-01T00:00:00Z" });
+  assert.deepEqual([texts(changed.payload.input), changed.on_run_completed, changed.metadata], [["bye"], "keep", { team: "ops" }]);
+  await assert.rejects(client.crons.update(own.cron_id, { schedule: "0 0 30 2 *" }), { status: 422 });
+  await client.crons.delete(own.cron_id);
+  await client.threads.delete(thread);
+  assert.deepEqual(await client.crons.search(), []);
 });

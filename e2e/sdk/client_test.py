@@ -2,6 +2,7 @@
 
 import os
 import unittest
+from datetime import datetime, timezone
 
 from langgraph_sdk import errors, get_client, get_sync_client
 
@@ -124,6 +125,25 @@ class Routes(unittest.TestCase):
         self.assertRaisesRegex(Exception, "out of ink", client.runs.wait, self.thread, "agent", input=say("fail"))
         self.assertRaisesRegex(errors.APIStatusError, "not supported.*store", client.store.get_item, ["a"], "b")
         self.assertRaises(errors.AuthenticationError, get_sync_client(url=URL, api_key="wrong").threads.search)
+
+
+class Crons(unittest.TestCase):
+    def test_crons_are_made_found_changed_and_deleted(self):
+        thread = client.threads.create()["thread_id"]
+        end = datetime(2999, 1, 1, tzinfo=timezone.utc)
+        own = client.crons.create("agent", schedule="0 9 1 1 *", timezone="Asia/Tokyo", input=say("hi"), end_time=end)
+        self.assertRegex(own["next_run_date"], "-01-01T00:00:00Z$")
+        self.assertEqual(datetime.fromisoformat(own["end_time"]), end)
+        shared = client.crons.create_for_thread(thread, "agent", schedule="@yearly", input=say("hi"))
+        self.assertEqual(client.crons.search(thread_id=thread), [shared])
+
+        changed = client.crons.update(own["cron_id"], enabled=False, input=say("bye"))
+        self.assertEqual(texts(changed["payload"]["input"]), ["bye"])
+        self.assertEqual(client.crons.search(enabled=False), [changed])
+        self.assertRaises(errors.UnprocessableEntityError, client.crons.create, "agent", schedule="often")
+        client.crons.delete(own["cron_id"])
+        self.assertRaises(errors.NotFoundError, client.crons.delete, own["cron_id"])
+        self.assertEqual(client.crons.count(), 1)
 
 
 if __name__ == "__main__":

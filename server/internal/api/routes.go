@@ -30,7 +30,7 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 	s := &server{mux: mux, threads: service, options: options, started: time.Now().UTC()}
 	for pattern, handler := range map[string]web.Handler{
 		"GET /ok":   health,
-		"GET /info": info,
+		"GET /info": s.info,
 
 		"POST /assistants/search":             s.searchAssistants,
 		"POST /assistants/count":              s.countAssistants,
@@ -70,6 +70,13 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 		"GET /runs/{run}/stream": s.joinStream,
 		"POST /runs/cancel":      s.cancelRuns,
 
+		"POST /runs/crons":                  s.createCron,
+		"POST /threads/{thread}/runs/crons": s.createCron,
+		"POST /runs/crons/search":           s.searchCrons,
+		"POST /runs/crons/count":            s.countCrons,
+		"PATCH /runs/crons/{cron}":          s.patchCron,
+		"DELETE /runs/crons/{cron}":         s.deleteCron,
+
 		"/": noRoute,
 	} {
 		mux.Handle(pattern, handler)
@@ -88,7 +95,6 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 // leftOut is the routes that clients know and the server does not have.
 var leftOut = map[string][]string{
 	"the store":                     {"/store/"},
-	"crons":                         {"/runs/crons", "POST /runs/crons/{cron}", "PATCH /runs/crons/{cron}", "DELETE /runs/crons/{cron}", "POST /threads/{thread}/runs/crons"},
 	"batches of runs":               {"POST /runs/batch"},
 	"copying and pruning threads":   {"POST /threads/{thread}/copy", "POST /threads/prune"},
 	"metadata on checkpoints":       {"PATCH /threads/{thread}/state"},
@@ -110,11 +116,11 @@ func health(w http.ResponseWriter, _ *http.Request) error {
 	return web.WriteJSON(w, map[string]bool{"ok": true})
 }
 
-func info(w http.ResponseWriter, _ *http.Request) error {
+func (s *server) info(w http.ResponseWriter, _ *http.Request) error {
 	return web.WriteJSON(w, struct {
 		Version string          `json:"version"`
 		Flags   map[string]bool `json:"flags"`
-	}{cmp.Or(version(), "(devel)"), map[string]bool{"assistants": true, "crons": false, "langsmith": false}})
+	}{cmp.Or(version(), "(devel)"), map[string]bool{"assistants": true, "crons": s.threads.CanSchedule(), "langsmith": false}})
 }
 
 // version returns this module's, if the build recorded it.
