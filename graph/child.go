@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
@@ -29,6 +30,9 @@ type child struct {
 	id    string // id is empty until the child has started.
 	name  string
 	input childInput
+
+	// oldInput saves reading a stored child's input again; see [Task.hadInput].
+	oldInput atomic.Pointer[oldInput]
 
 	// hasFailed is set if any call of the child has ended in a failure that a
 	// node may work around.

@@ -3,6 +3,7 @@ package graph
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -172,24 +173,39 @@ func (t *Task) anyTaskBelow(ctx context.Context, childID string, test func(*reco
 // one that has the same input, is at a question, and has not been invoked again.
 // Many children have no input at all, so that counts only between default keys.
 func (t *Task) checkNotRenamed(ctx context.Context, call *childCall) error {
-	suspects := map[string]string{} // It has their keys by their ids.
+	type suspect struct {
+		storedChild
+		key     string
+		matches bool
+	}
+	var suspects []suspect
+	mayBeUpgraded := call.graph.program.RenamesNodes || call.graph.program.Schema.HasEditions()
 	t.mu().Lock()
 	for c := range t.memo.unvisited {
 		defaultKeys := call.opts.Key == "" && c.key == c.name && c.key != call.key()
 		sameInput := len(call.input.writes) > 0 && c.input.digest != nil
-		if (defaultKeys || sameInput) && c.matches(call) {
-			suspects[c.id] = c.key
+		if (defaultKeys || sameInput) && (mayBeUpgraded || c.matches(call)) {
+			suspects = append(suspects, suspect{storedChild{c, c.id}, c.key, c.matches(call)})
 		}
 	}
 	t.mu().Unlock()
 
-	for childID, key := range suspects {
-		asks, err := t.anyTaskBelow(ctx, childID, isAtQuestion)
+	for _, s := range suspects {
+		if !s.matches {
+			same, err := t.hadInput(ctx, s.storedChild, call)
+			if err != nil && !errors.Is(err, ErrChanged) { // It may be the child of another graph.
+				return err
+			}
+			if !same {
+				continue
+			}
+		}
+		asks, err := t.anyTaskBelow(ctx, s.id, isAtQuestion)
 		if err != nil {
 			return err
 		}
 		if asks {
-			return errChildRenamed(key, call.key())
+			return errChildRenamed(s.key, call.key())
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/program"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 )
 
 // This file matches what was stored under former names with today's children and nodes.
@@ -29,31 +30,61 @@ func (call *childCall) wasNamed(name string) bool {
 
 // upgradeChildren lets a call find the child that an earlier build started for it under
 // a former key or name, or with input of a former version. It changes only the memo.
-func (t *Task) upgradeChildren(ctx context.Context, call *childCall) (err error) {
-	defer catch(&err) // Unmarshalers and reducers run here.
-	thread := &t.run.session.thread
-	for _, id := range t.renameChildren(call) {
-		same, err := thread.SameInputUpgraded(ctx, id, call.graph.program, call.input.writes, call.input.targets)
-		if errors.Is(err, ErrChanged) {
-			t.mu().Lock()
-			defer t.mu().Unlock()
-			t.haltLocked(err)
-			return err
+func (t *Task) upgradeChildren(ctx context.Context, call *childCall) error {
+	for _, stored := range t.renameChildren(call) {
+		same, err := t.hadInput(ctx, stored, call)
+		if err == nil && !same {
+			continue
 		}
-		if err != nil {
-			return thread.FailRead(ctx, err)
+		t.mu().Lock()
+		defer t.mu().Unlock()
+		if errors.Is(err, ErrChanged) {
+			t.haltLocked(err)
 		}
 		if same {
-			t.adoptInput(id, call)
-			return nil
+			stored.child.input.digest = call.input.digest
 		}
+		return err
 	}
 	return nil
 }
 
+// A storedChild is a child, and the id that it had when the task was last locked.
+type storedChild struct {
+	child *child
+	id    string
+}
+
+// An oldInput is what a graph makes of a stored child's input.
+type oldInput struct {
+	graph *Graph
+	id    string
+	input *recorder.OldInput
+}
+
+// hadInput reports whether a child was started with the call's input, under former names
+// or versions.
+func (t *Task) hadInput(ctx context.Context, stored storedChild, call *childCall) (_ bool, err error) {
+	defer catch(&err) // Unmarshalers and reducers run here.
+	old := stored.child.oldInput.Load()
+	if old == nil || old.graph != call.graph || old.id != stored.id {
+		thread := &t.run.session.thread
+		input, err := thread.OldInput(ctx, stored.id, call.graph.program)
+		if errors.Is(err, ErrChanged) {
+			return false, err
+		}
+		if err != nil {
+			return false, thread.FailRead(ctx, err)
+		}
+		old = &oldInput{graph: call.graph, id: stored.id, input: input}
+		stored.child.oldInput.Store(old)
+	}
+	return old.input.Matches(call.input.writes, call.input.targets)
+}
+
 // renameChildren files the stored children of a call under today's key and name. If
-// none of them has the call's input, it returns their ids.
-func (t *Task) renameChildren(call *childCall) (mismatched []string) {
+// none of them has the call's input, it returns them.
+func (t *Task) renameChildren(call *childCall) (mismatched []storedChild) {
 	t.mu().Lock()
 	defer t.mu().Unlock()
 	m := t.memo
@@ -80,21 +111,10 @@ func (t *Task) renameChildren(call *childCall) (mismatched []string) {
 		case c.matches(call):
 			return nil
 		case m.unvisited[c]:
-			mismatched = append(mismatched, c.id)
+			mismatched = append(mismatched, storedChild{c, c.id})
 		}
 	}
 	return mismatched
-}
-
-// adoptInput gives the child with the given id the digest of the call's input.
-func (t *Task) adoptInput(id string, call *childCall) {
-	t.mu().Lock()
-	defer t.mu().Unlock()
-	for _, c := range t.memo.children[call.key()] {
-		if c.id == id {
-			c.input.digest = call.input.digest
-		}
-	}
 }
 
 // childNote returns the note of a child that a call has just started.

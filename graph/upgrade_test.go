@@ -486,6 +486,39 @@ func TestAChildIsFoundUnderFormerNamesAndWithConvertedInput(t *testing.T) {
 	}
 }
 
+func TestAnUndeclaredKeyIsNoticedThoughTheInputWasConverted(t *testing.T) {
+	base, db := newPlan(t), new(checkpoint.Memory)
+	old := caller(base, db, worker(base, "child", oldPurse, oldNames), graph.Config{}, oldPurse.input(1), graph.Options{Key: "k"})
+	paused := invoke(t, old, graph.Input{})
+	g := caller(base, db, worker(base, "child", newPurse, oldNames), graph.Config{}, newPurse.input(1), graph.Options{Key: "k2"})
+	fails(t, g, answering(paused, "yes"), graph.ErrChanged, `child "k"`)
+	base.wantRan("ask:1 call:2 work:1")
+}
+
+func TestAnUpgradeStoresOnlyItsChannelsAgain(t *testing.T) {
+	size := func(upgrade bool) (bytes int) {
+		base, db := newPlan(t), new(checkpoint.Memory)
+		g := shop(base, db, oldPurse, oldNames)
+		paused := invoke(t, g, oldPurse.input(1).With(trail.Of(strings.Repeat("long ", 20_000))))
+		if upgrade {
+			g = shop(base, db, newPurse, newNames)
+		}
+		invoke(t, g, answering(paused, "yes"))
+		logs, err := db.Logs(t.Context(), "t")
+		noError(t, err)
+		for _, log := range logs {
+			for rec, err := range db.Read(t.Context(), "t", log, 0) {
+				noError(t, err)
+				bytes += len(rec.Data)
+			}
+		}
+		return bytes
+	}
+	if extra := size(true) - size(false); extra > 2000 {
+		t.Errorf("the upgrade stored %d more bytes", extra)
+	}
+}
+
 func TestAnOlderBuildDoesNotReplaceAChildWithUpgradedInput(t *testing.T) {
 	base, db := newPlan(t), new(checkpoint.Memory)
 	build := func(child plan, in graph.Input) *graph.Graph {

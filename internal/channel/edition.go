@@ -174,6 +174,11 @@ func (d *Def) checkNotNewer(saved *Edition) error {
 		ErrNewerBuild, d.Name, saved.version(), d.Edition.version())
 }
 
+// HasEditions reports whether any channel has a version or a former name.
+func (s *Schema) HasEditions() bool {
+	return slices.ContainsFunc(s.Defs, func(d *Def) bool { return d.Edition != nil })
+}
+
 // Current returns the slot of the channel that is or was called name.
 func (s *Schema) Current(name string) (int32, bool) {
 	if slot, ok := s.Named(name); ok {
@@ -216,28 +221,39 @@ func (s Stored) nameOf(d *Def) string {
 	return d.Name
 }
 
-// Outdated reports whether s would store any of a state's channels under another
-// name or edition.
-func (s *Schema) Outdated(stored Stored) bool {
-	for _, d := range s.Defs {
+// Outdated returns the slots that a state has under another name or edition.
+func (s *Schema) Outdated(stored Stored) (slots []int32) {
+	for slot, d := range s.Defs {
 		name := stored.nameOf(d)
 		if raw := stored[name]; raw != nil && (name != d.Name || !raw.edition.Equal(d.Edition)) {
-			return true
+			slots = append(slots, int32(slot))
 		}
 	}
-	return false
+	return slots
 }
 
-// OutdatedChanges is like [Schema.Outdated] for changes.
-func (s *Schema) OutdatedChanges(changes []Change) bool {
+// AddOutdated adds to a set of slots those that changes write under another name or edition.
+func (s *Schema) AddOutdated(slots []int32, changes []Change) []int32 {
 	for i := range changes {
 		c := &changes[i]
 		slot, ok := s.Current(c.Channel)
-		if ok && (c.Channel != s.Defs[slot].Name || !c.Edition.Equal(s.Defs[slot].Edition)) {
-			return true
+		if !ok || slices.Contains(slots, slot) {
+			continue
+		}
+		if d := s.Defs[slot]; c.Channel != d.Name || !c.Edition.Equal(d.Edition) {
+			slots = append(slices.Clip(slots), slot)
 		}
 	}
-	return false
+	return slots
+}
+
+// dropFormer removes the former names of a channel that c replaces whole.
+func (s Stored) dropFormer(c *Change) {
+	if c.Verb == Set || c.Verb == Clear {
+		for _, name := range c.Edition.formerly() {
+			delete(s, name)
+		}
+	}
 }
 
 // ApplyPending is [Stored.Apply] for a write of a step that has not committed. Only

@@ -111,6 +111,7 @@ func (s Stored) Apply(c *Change, parent Stored) error {
 	if c.Verb == Fold {
 		return nil // The commit also holds the reducer's result, as a Set.
 	}
+	s.dropFormer(c)
 	r := s[c.Channel]
 	if r == nil || c.Verb == Clear {
 		r = &Raw{kind: c.Kind}

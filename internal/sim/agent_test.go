@@ -32,9 +32,10 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 		Budget:       graph.Budget{Calls: a.budget},
 		Checkpointer: saver,
 		Prices:       pricesOf(saver),
+		Version:      p.version(),
 	}
 	if !a.bare {
-		c.Channels = []state.Channel{currentJob, inputs, trail, minutes, pages}
+		c.Channels = p.channels()
 	}
 	if !a.deep {
 		if a.defers {
@@ -47,7 +48,7 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 	c.Middleware = append(c.Middleware, files.New(files.Config{Backend: backend, MaxResult: maxResult}))
 	deep := deepagent.Config{
 		Name: c.Name, Model: c.Model, Tools: c.Tools, Middleware: c.Middleware, InterruptOn: c.InterruptOn,
-		Budget: c.Budget, Prices: c.Prices, Checkpointer: c.Checkpointer, Channels: c.Channels, Backend: backend,
+		Budget: c.Budget, Prices: c.Prices, Checkpointer: c.Checkpointer, Channels: c.Channels, Backend: backend, Version: c.Version,
 		GeneralPurpose: deepagent.GeneralPurpose{Disabled: true},
 	}
 	if a.defers {
@@ -80,11 +81,12 @@ func (p *process) gates(a *agentPlan) agent.Gates {
 
 func (p *process) addSubagent(c *deepagent.Config, s *subagentPlan) {
 	name := p.code.name(s.name, renamedSubagents)
+	formerly := p.code.formerNames(s.name, renamedSubagents)
 	var runnable compiled.Runnable
 	switch s.kind {
 	case declaredSubagent, forkedSubagent:
 		declared := deepagent.SubAgent{
-			Name: name, Description: "Helps.", SystemPrompt: "Help.",
+			Name: name, Description: "Helps.", SystemPrompt: "Help.", Formerly: formerly,
 			Model:      p.newModel(s.agent.fallback, script{p, s.agent}),
 			Middleware: p.middleware(s.agent),
 			Budget:     graph.Budget{Calls: s.agent.budget},
@@ -101,7 +103,7 @@ func (p *process) addSubagent(c *deepagent.Config, s *subagentPlan) {
 	case functionSubagent:
 		runnable = p.functionSubagent(s)
 	}
-	c.CompiledSubAgents = append(c.CompiledSubAgents, compiled.SubAgent{Name: name, Description: "Helps.", Runnable: runnable})
+	c.CompiledSubAgents = append(c.CompiledSubAgents, compiled.SubAgent{Name: name, Description: "Helps.", Runnable: runnable}.Formerly(formerly...))
 }
 
 // graphSubagent returns a graph that runs a workflow, and then reports.
@@ -195,7 +197,11 @@ func (p *process) tools(a *agentPlan) []tool.Tool {
 	lookup.ReadOnly = true
 	wire := p.paymentTool(a, wireCall)
 	wire.NotRepeatable = true
-	return []tool.Tool{lookup, wire, p.paymentTool(a, payCall)}
+	tools := []tool.Tool{lookup, p.paymentTool(a, payCall), wire}
+	for i, kind := range ownTools {
+		tools[i].Formerly = p.code.formerNames(string(kind), renamedTools)
+	}
+	return tools
 }
 
 func (p *process) paymentTool(a *agentPlan, kind callKind) tool.Tool {

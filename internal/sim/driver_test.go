@@ -23,7 +23,11 @@ type driver struct {
 	view     *view
 	marks    []mark // where the thread could be rolled back to, oldest first
 	requests int
-	healed   bool // There are no more faults, and people are helpful.
+
+	// upgradedRuns counts a run once for each upgrade that makes it store its channels again.
+	upgradedRuns int
+
+	healed bool // There are no more faults, and people are helpful.
 }
 
 // A client is a way to call the graph.
@@ -122,6 +126,7 @@ func (d *driver) anyMove() {
 	add(6, d.marks[0].pruned, d.rollBack)
 	add(3, true, d.deploy)
 	add(6, d.view.status == checkpoint.Running || d.view.status == checkpoint.Stopped, d.deploy)
+	add(6, true, d.upgrade)
 	add(6, asks, d.deployBreakingChange)
 	pick(d.dice, moves...)()
 }
@@ -177,14 +182,18 @@ func (d *driver) look() {
 		d.ledger.fail("the thread cannot be read: %v", err)
 		return
 	}
-	d.view = &view{Snapshot: snap, status: snap.Status, inputs: inputs.Get(snap), trail: trail.Get(snap), interrupts: snap.Interrupts}
+	d.view = &view{Snapshot: snap, status: snap.Status, inputs: inputs.Get(snap), trail: d.ledger.layout.receipts(snap), interrupts: snap.Interrupts}
+	if i := slices.IndexFunc(d.view.trail, func(item string) bool { return receiptIn(item) != item }); i >= 0 {
+		d.ledger.fail("the trail has %q", d.view.trail[i])
+		d.view.trail = nil
+	}
 }
 
 // nextWork returns the work of the outermost graph's next step.
 func (d *driver) nextWork() (ids []string) {
 	if d.plan.flow != nil {
 		for _, node := range d.view.Next() {
-			ids = append(ids, d.view.latest()+":"+node)
+			ids = append(ids, d.view.latest()+":"+original(node))
 		}
 		return ids
 	}
@@ -201,6 +210,7 @@ func (d *driver) audit() {
 	for _, c := range d.calls.Range {
 		payload += c.(*toolCall).size
 	}
-	d.ledger.checkStorage(d.storage, d.requests+d.plan.flow.subgraphs(), payload)
+	d.ledger.checkStorage(d.storage, d.requests+d.upgradedRuns+d.plan.flow.subgraphs(), payload)
+	d.checkOlderBuild()
 	d.ledger.checkDecisions(graph.Archive{Saver: d.storage})
 }

@@ -5,32 +5,28 @@ import (
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // This file checks large items that change a little, and so are stored as
 // deltas. They repeat what the trail says, whose items are stored whole.
 
-var (
-	// The minutes are the preamble and then the receipts. Each write has the
-	// preamble too, so that a reducer's inputs are deltas as well.
-	minutes = state.Reduce("minutes", func(cur, in string) string {
-		if cur == "" {
-			return in
-		}
-		return cur + strings.TrimPrefix(in, preamble)
-	})
-	preamble = strings.Repeat("It was resolved. ", 80)
+// The minutes are the preamble and then the receipts. Each write has the preamble too,
+// so that a reducer's inputs are deltas as well.
+var preamble = strings.Repeat("It was resolved. ", 80)
 
-	// The pages have the latest receipt of each piece of work, whatever its input.
-	pages = state.Map[string]("pages")
-)
+func (e edition) addMinutes(cur, in string) string {
+	if cur == "" {
+		return in
+	}
+	return cur + strings.TrimPrefix(in, e.stamp(preamble))
+}
 
+// The pages have the latest receipt of each piece of work, whatever its input.
 func pageOf(receipt string) string { return preamble[:150] + receipt + preamble[:150] }
 
-func writeLargeItems(t *graph.Task, work, receipt string) {
-	minutes.Add(t, preamble+receipt)
-	pages.Put(t, invoiceOf(work), pageOf(receipt))
+func (l *layout) writeLargeItems(t *graph.Task, work, receipt string) {
+	l.minutes.Add(t, l.stamp(preamble+receipt))
+	l.pages.Put(t, invoiceOf(work), l.stamp(pageOf(receipt)))
 }
 
 // checkLargeItems checks a thread at rest.
@@ -44,14 +40,14 @@ func (l *ledger) checkLargeItems(v *view) {
 		if want[key] != "" {
 			l.counts["delta: a map's item"]++
 		}
-		want[key] = pageOf(receipt)
+		want[key] = l.layout.stamp(pageOf(receipt))
 	}
-	if got := maps.Collect(pages.All(v)); !maps.Equal(got, want) {
+	if got := maps.Collect(l.layout.pages.All(v)); !maps.Equal(got, want) {
 		l.violate("the pages are %q, but the trail is %v", got, v.trail)
 	}
 
 	// With no graph, the minutes lack what the tasks of an unfinished step have added.
-	got, all := minutes.Get(v), preamble+strings.Join(v.trail, "")
+	got, all := l.layout.unstamp(l.layout.minutes.Get(v)), preamble+strings.Join(v.trail, "")
 	if got != all && (!v.unfinished() || !strings.HasPrefix(all, got)) {
 		l.violate("the minutes are %q, but the trail is %v", got, v.trail)
 	}
@@ -62,8 +58,8 @@ func (l *ledger) checkLargeItems(v *view) {
 
 // checkUpdate checks the large items of an update event.
 func (l *ledger) checkUpdate(c *graph.Changes) {
-	receipts := trail.Get(c)
-	if got := minutes.Get(c); len(receipts) > 0 && got != preamble+strings.Join(receipts, "") {
+	receipts := l.layout.receipts(c)
+	if got := l.layout.unstamp(l.layout.minutes.Get(c)); len(receipts) > 0 && got != preamble+strings.Join(receipts, "") {
 		l.fail("an update has the minutes %q, but the trail %v", got, receipts)
 	}
 }

@@ -66,7 +66,7 @@ func (l *ledger) told(c *toolCall, result model.Message) {
 // offered checks that a model has the tools that it has found, and no others.
 func (l *ledger) offered(job string, specs []model.ToolSpec, found bool) {
 	for _, kind := range ownTools {
-		has := slices.ContainsFunc(specs, func(spec model.ToolSpec) bool { return spec.Name == string(kind) })
+		has := slices.ContainsFunc(specs, func(spec model.ToolSpec) bool { return spec.Name == l.layout.today(string(kind)) })
 		if has != found {
 			l.fail("%s is offered the tool %s: %t, but has found it: %t", job, kind, has, found)
 		}
@@ -92,7 +92,7 @@ func (l *ledger) checkFailure(c *toolCall, text string) {
 	for _, m := range l.payments {
 		byTool := m.invoice == m.work
 		_, call, _ := strings.Cut(m.work, ":")
-		if byTool && within(m.work, job) && l.current[m.work] != nil && !strings.Contains(text, call) {
+		if byTool && within(m.work, job) && l.current[m.work] != nil && !strings.Contains(original(text), call) {
 			l.violate("the model is told that %s failed, but not that it paid %s: %q", job, m.work, text)
 		}
 	}

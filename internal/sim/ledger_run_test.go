@@ -91,7 +91,7 @@ const toolsNode = "tools"
 // hasBreakpoint reports whether the run must pause before a piece of work.
 func (r *run) hasBreakpoint(id string) bool {
 	return slices.ContainsFunc(r.options.PauseBefore, func(node string) bool {
-		return id == r.id+":"+node || node == toolsNode && jobOf(id) == r.id
+		return id == r.id+":"+original(node) || node == toolsNode && jobOf(id) == r.id
 	})
 }
 

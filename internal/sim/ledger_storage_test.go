@@ -16,8 +16,8 @@ const (
 	maxCopies   = 6
 )
 
-// checkStorage checks the size of a thread, given how many requests and subgraphs
-// it has had, and the bytes of the long results and files that models have asked for.
+// checkStorage checks the size of a thread, given how many requests, upgraded runs and
+// subgraphs it has had, and the bytes of the long results and files that models have asked for.
 func (l *ledger) checkStorage(saver checkpoint.Saver, requests, payload int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

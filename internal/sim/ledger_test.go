@@ -20,6 +20,9 @@ import (
 type ledger struct {
 	seed uint64
 
+	// layout is that of the latest edition. It changes only between two processes.
+	layout *layout
+
 	mu        sync.Mutex
 	trace     []string
 	counts    map[string]int // how often each kind of thing happened
@@ -64,7 +67,7 @@ type work struct {
 
 func newLedger(seed uint64) *ledger {
 	return &ledger{
-		seed: seed, counts: map[string]int{},
+		seed: seed, layout: edition(0).layout(), counts: map[string]int{},
 		current: map[string]*work{}, runs: map[string]*run{}, doomed: map[string]bool{},
 		versions: []string{"the first version"}, lastRead: map[string]string{},
 	}

@@ -120,6 +120,7 @@ func (d *driver) deployBreakingChange() {
 	d.code.change = pick(d.dice, changes...)
 	d.ledger.note("deploy %s", d.code.change)
 	d.ledger.count("operator: deploy " + string(d.code.change))
+	d.expectForeseen(q)
 	d.restart()
 
 	r := d.answer(q)

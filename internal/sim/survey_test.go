@@ -25,6 +25,8 @@ var mustHappen = []string{
 	"request: accepted", "request: waits behind a pause", "request: stopped", "request: over budget", "request: over a cost cap",
 	"request: refused answer", "request: refused input", "request: refused context", "request: refused by changed code",
 	"operator: prune", "operator: rollback", "operator: refused rollback", "operator: deploy",
+	"operator: upgrade", "operator: upgrade under a child's question", "operator: upgrade under queued input",
+	"operator: preflight finds a change", "operator: an older build is refused",
 	"breakpoint", "error handler",
 	"delta: a reducer", "delta: a map's item",
 }

@@ -23,9 +23,10 @@ func (d *driver) newInput() *request {
 	id := fmt.Sprint("in", len(d.ledger.runs)+1)
 	r := d.newRequest("input %s", id)
 	r.starts = true
-	r.input = graph.With(inputs.Of(id), currentJob.Of(id), minutes.Of(preamble))
+	p := d.process
+	r.input = graph.With(inputs.Of(id), p.withJob(id), p.minutes.Of(p.stamp(preamble)))
 	if d.plan.agent != nil {
-		r.input = agent.Ask(id).With(inputs.Of(id), currentJob.Of(id), minutes.Of(preamble))
+		r.input = agent.Ask(id).With(inputs.Of(id), p.withJob(id), p.minutes.Of(p.stamp(preamble)))
 	}
 	if d.chance(40) {
 		r.options.Abandon = true
@@ -65,7 +66,7 @@ func (d *driver) chooseBreakpoint() []string {
 		return []string{toolsNode}
 	}
 	stage := pick(d.dice, d.plan.flow.stages...)
-	return []string{pick(d.dice, stage...).name}
+	return []string{d.code.today(pick(d.dice, stage...).name)}
 }
 
 // resume returns a request that continues the run, and answers some of its questions.

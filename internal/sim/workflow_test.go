@@ -20,11 +20,9 @@ import (
 // A job is what one workflow or agent is asked to do. The outermost has the id
 // of its input, such as "in1". That of a child adds "/" and its node, and that
 // of a subagent adds ">" and its call. A piece of work is a job, ":" and a name.
-var (
-	currentJob = state.Value[string]("job")
-	inputs     = state.List[string]("inputs") // the id of each input that was applied
-	trail      = state.List[string]("trail")  // the receipts of nodes and tools
-)
+
+// inputs has the id of each input that was applied. The other channels are in a [layout].
+var inputs = state.List[string]("inputs")
 
 // inputOf returns the id of the input that led to a job or a piece of work.
 func inputOf(id string) string {
@@ -52,26 +50,26 @@ var items = []string{"/a", "/b"}
 
 // buildFlow builds a workflow. Only the outermost has a saver.
 func (p *process) buildFlow(f *flowPlan, saver checkpoint.Saver) *graph.Graph {
-	channels := []state.Channel{currentJob, inputs, trail, minutes, pages}
+	channels := p.channels()
 	if f.bare {
 		channels = nil
 	}
-	b := graph.New(f.name, channels...)
+	b := graph.New(p.today(f.name), channels...)
 	previous := []string{graph.Start}
 	for _, stage := range f.stages {
 		var names []string
 		for _, n := range stage {
 			p.addNode(b, n)
 			if len(previous) == 1 {
-				b.Edge(previous[0], n.name)
+				b.Edge(previous[0], p.today(n.name))
 			} else {
-				b.Join(previous, n.name)
+				b.Join(previous, p.today(n.name))
 			}
-			names = append(names, n.name)
+			names = append(names, p.today(n.name))
 		}
 		previous = names
 	}
-	return must(b.Compile(graph.Config{Checkpointer: saver, Prices: pricesOf(saver)}))
+	return must(b.Compile(graph.Config{Checkpointer: saver, Prices: pricesOf(saver), Formerly: p.formerly(f.name), Version: p.version()}))
 }
 
 // pricesOf returns the prices for a graph with the given saver. Only the
@@ -98,8 +96,9 @@ func (p *process) addNode(b *graph.Builder, n *nodePlan) {
 		}
 	}
 	add := func(name string, fn nodeFunc) {
-		b.Node(name, func(ctx context.Context, t *graph.Task) error {
-			job := currentJob.Get(t)
+		opts.Formerly = p.formerly(name)
+		b.Node(p.today(name), func(ctx context.Context, t *graph.Task) error {
+			job := p.currentJob(t)
 			if err := p.enter(ctx, job+":"+name); err != nil {
 				return err
 			}
@@ -119,7 +118,8 @@ func (p *process) addNode(b *graph.Builder, n *nodePlan) {
 		add(n.name, p.sendNode)
 		add(n.name+"_item", p.plainNode)
 	case subgraphNode:
-		b.Subgraph(n.name, p.buildFlow(n.flow, nil), opts)
+		opts.Formerly = p.formerly(n.name)
+		b.Subgraph(p.today(n.name), p.buildFlow(n.flow, nil), opts)
 	case childNode:
 		child := p.buildFlow(n.flow, nil)
 		add(n.name, func(ctx context.Context, _ *graph.Task, job string) error {
@@ -144,7 +144,7 @@ func (p *process) enter(ctx context.Context, id string) error {
 }
 
 func (p *process) plainNode(ctx context.Context, t *graph.Task, job string) error {
-	receipt, err := p.work(ctx, job+":"+t.Node())
+	receipt, err := p.work(ctx, job+":"+original(t.Node()))
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (p *process) plainNode(ctx context.Context, t *graph.Task, job string) erro
 }
 
 func (p *process) modelNode(ctx context.Context, t *graph.Task, job string) error {
-	request := model.Request{Messages: []model.Message{model.User(job + ":" + t.Node())}}
+	request := model.Request{Messages: []model.Message{model.User(job + ":" + original(t.Node()))}}
 	reply, err := t.Generate(ctx, p.newModel(false, echo{}), request)
 	if err != nil {
 		return err
@@ -163,7 +163,7 @@ func (p *process) modelNode(ctx context.Context, t *graph.Task, job string) erro
 }
 
 func (p *process) billNode(ctx context.Context, t *graph.Task, job string) error {
-	receipt, err := p.settleBill(ctx, t, job+":"+t.Node())
+	receipt, err := p.settleBill(ctx, t, job+":"+original(t.Node()))
 	if err != nil {
 		return err
 	}
@@ -175,22 +175,22 @@ func (p *process) billNode(ctx context.Context, t *graph.Task, job string) error
 // invoked again with another. It must then do all its work for that one.
 func (p *process) quoteNode() nodeFunc {
 	steps := []string{"estimate", "price"}
-	b := graph.New("quote", currentJob)
+	b := graph.New(p.today("quote"), p.job)
 	previous := graph.Start
 	for _, step := range steps {
 		b.Node(step, func(ctx context.Context, t *graph.Task) error {
 			_, err := graph.Durable(ctx, step, func(ctx context.Context) (string, error) {
-				return p.work(ctx, currentJob.Get(t)+":"+step)
+				return p.work(ctx, p.currentJob(t)+":"+step)
 			})
 			return err
 		})
 		b.Edge(previous, step)
 		previous = step
 	}
-	child := must(b.Compile(graph.Config{}))
+	child := must(b.Compile(graph.Config{Formerly: p.formerly("quote")}))
 	return func(ctx context.Context, t *graph.Task, job string) error {
-		quote := fmt.Sprintf("%s/%s+%d", job, t.Node(), p.code.surcharge)
-		if _, err := child.Invoke(ctx, graph.With(currentJob.Of(quote)), graph.Options{}); err != nil {
+		quote := fmt.Sprintf("%s/%s+%d", job, original(t.Node()), p.code.surcharge)
+		if _, err := child.Invoke(ctx, graph.With(p.withJob(quote)), graph.Options{}); err != nil {
 			return err
 		}
 		p.ledger.expectFinished([]string{quote + ":" + steps[0], quote + ":" + steps[1]})
@@ -200,7 +200,7 @@ func (p *process) quoteNode() nodeFunc {
 
 func (p *process) sendNode(ctx context.Context, t *graph.Task, job string) error {
 	for _, item := range items {
-		t.Send(t.Node()+"_item", currentJob.Of(job+item))
+		t.Send(p.today(original(t.Node())+"_item"), p.withJob(job+item))
 	}
 	return p.plainNode(ctx, t, job)
 }
@@ -232,7 +232,7 @@ func (p *process) settleBill(ctx context.Context, t *graph.Task, id string) (rec
 
 // invokeFlow runs a workflow as a child of the calling task.
 func (p *process) invokeFlow(ctx context.Context, g *graph.Graph, f *flowPlan, job string) error {
-	_, err := g.Invoke(ctx, graph.With(currentJob.Of(job)), p.childOptions())
+	_, err := g.Invoke(ctx, graph.With(p.withJob(job)), p.childOptions())
 	if err != nil {
 		return err
 	}
@@ -241,13 +241,13 @@ func (p *process) invokeFlow(ctx context.Context, g *graph.Graph, f *flowPlan, j
 }
 
 func (p *process) childOptions() graph.Options {
-	return graph.Options{Key: p.code.name("child", renamedChildren)}
+	return graph.Options{Key: p.code.name("child", renamedChildren), Formerly: p.code.formerNames("child", renamedChildren)}
 }
 
 func (p *process) addToTrail(t *graph.Task, receipt string) {
-	trail.Append(t, receipt)
+	p.trail.Append(t, p.stamp(receipt))
 	work := p.ledger.wroteTrail(receipt)
-	writeLargeItems(t, work, receipt)
+	p.writeLargeItems(t, work, receipt)
 }
 
 // works returns the work that a workflow must have finished when it ends.

@@ -33,7 +33,8 @@ type world struct {
 // A process is one life of the program, with its own graphs and claims.
 type process struct {
 	*world
-	code  code
+	code code
+	*layout
 	graph *graph.Graph
 	saver *saver
 
@@ -45,6 +46,7 @@ type process struct {
 
 // A code is a version of the program.
 type code struct {
+	edition
 	change    change
 	surcharge int // is part of every bill's question, and of every quote's input
 }
@@ -64,14 +66,22 @@ func (c code) name(name string, renamedBy change) string {
 	if c.change == renamedBy {
 		return name + "_v2"
 	}
-	return name
+	return c.today(name)
+}
+
+// formerNames returns those that this version declares for such a thing.
+func (c code) formerNames(name string, renamedBy change) []string {
+	if c.change == renamedBy {
+		return nil
+	}
+	return c.formerly(name)
 }
 
 var errKilled = errors.New("the process was killed")
 
 // start starts a process. It panics if the generator has made a bad plan.
 func (w *world) start(c code) *process {
-	p := &process{world: w, code: c}
+	p := &process{world: w, code: c, layout: c.layout()}
 	p.life, p.kill = context.WithCancel(context.Background())
 	p.saver = &saver{Memory: w.storage, process: p}
 	if w.plan.flow != nil {

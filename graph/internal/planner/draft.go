@@ -28,6 +28,8 @@ type Draft struct {
 
 	// Folded has the result of each reducer that was written, if the run is saved.
 	Folded []channel.Op
+	// Upgraded has the changes that build each of the plan's outdated channels anew.
+	Upgraded []channel.Change
 
 	// Input is the input or edit, which routes as its node would.
 	Input *Outcome
@@ -98,17 +100,15 @@ func (d *Draft) Edit(node *program.Node, updates []state.Update, targets []progr
 }
 
 // Check is the last thing that can refuse a draft: for a reducer's result or
-// an upgraded state that cannot be saved, or for too many Sends.
+// an upgraded channel that cannot be saved, or for too many Sends.
 func (d *Draft) Check() error {
-	if d.plan.Outdated {
-		if _, err := d.plan.Scope.Schema.Snapshot(d.Values); err != nil {
-			return err
-		}
-	}
 	if d.plan.Seal {
 		if err := d.sealFolds(); err != nil {
 			return err
 		}
+	}
+	if err := d.encodeOutdated(); err != nil {
+		return err
 	}
 	sends := 0
 	for i, o := range d.Outcomes {
@@ -123,6 +123,21 @@ func (d *Draft) Check() error {
 		if sends > maxSends {
 			d.Culprit = i
 			return errTooManySends
+		}
+	}
+	return nil
+}
+
+// encodeOutdated sets Upgraded.
+func (d *Draft) encodeOutdated() (err error) {
+	d.Upgraded = nil
+	for _, slot := range d.plan.Outdated {
+		if d.Values[slot] == nil {
+			continue
+		}
+		d.Upgraded, err = d.plan.Scope.Schema.Defs[slot].Changes(d.Upgraded, d.Values[slot])
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -20,9 +20,10 @@ type Plan struct {
 	// Seal is set if the run is saved. Each write then goes through JSON as it
 	// is made, so that the run holds what a restart would load.
 	Seal bool
-	// Outdated is set if the checkpoint was saved under former names or versions, so
-	// that the next one must be stored whole.
-	Outdated bool
+
+	// Outdated has the slots that the checkpoint was saved with under a former name or
+	// version. The next one stores those whole.
+	Outdated []int32
 
 	Values []any    // Values has one value for each slot of the schema.
 	Tasks  []Target // Tasks are those of the next step, in write order.
@@ -74,6 +75,7 @@ func New(scope *program.Scope, seal bool) *Plan {
 func (p *Plan) Advance(d *Draft) {
 	p.spare = p.Values
 	p.Values = d.Values
+	p.Outdated = nil
 	p.collectHandback(d)
 	if !d.KeepTasks {
 		p.planTasks(d)

@@ -36,7 +36,7 @@ type cachedState struct {
 	bases    channel.Bases
 	foreign  channel.Stored
 	targets  []planner.Target
-	outdated bool
+	outdated []int32
 
 	replay, measured int
 	grown            []int

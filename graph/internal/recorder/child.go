@@ -58,8 +58,8 @@ func (l *Log) inheritChannel(d *planner.Draft, slot int32, from *Origin) (err er
 	def := scope.Schema.Defs[slot]
 	parent := from.Parent
 
-	if scope.Shares(slot) && parent.Plan.Outdated && def.Edition != nil {
-		// The parent's checkpoint may have the channel under another name or version.
+	if scope.Shares(slot) && slices.Contains(parent.Plan.Outdated, scope.Up[slot]) {
+		// The parent's checkpoint has the channel under another name or version.
 		l.inherited, err = def.Changes(l.inherited, d.Values[slot])
 		return err
 	}

@@ -62,6 +62,8 @@ type Log struct {
 	outcomes []uint64
 	// storedNodes has, by index, the former names that tasks of the step are stored under.
 	storedNodes map[int]string
+	// renamedSends is set if a finished task's record has a Send under a former name.
+	renamedSends bool
 }
 
 // NewLog returns the log of a run that has no checkpoint yet.
@@ -143,7 +145,7 @@ func (l *Log) storeChanges(c *record.Commit, d *planner.Draft) {
 		c.Changes = l.inherited
 		l.inherited = nil
 	}
-	c.DropSends = d.Restart || l.Plan.Exit != nil
+	c.DropSends = d.Restart || l.Plan.Exit != nil || l.renamedSends
 	for i, o := range d.Outcomes {
 		switch {
 		case o == nil:
@@ -158,6 +160,7 @@ func (l *Log) storeChanges(c *record.Commit, d *planner.Draft) {
 	}
 	c.Changes = l.appendCommitted(c.Changes, d.Writes)
 	c.Changes = append(c.Changes, l.Plan.Scope.Schema.Changes(d.Folded)...)
+	c.Changes = append(c.Changes, d.Upgraded...)
 }
 
 func countSends(targets []planner.Target) int {
@@ -186,6 +189,7 @@ func (l *Log) add(c *record.Commit, tasks int, beginsRun bool) {
 	l.outcomes = slices.Grow(l.outcomes[:0], tasks)[:tasks]
 	clear(l.outcomes)
 	l.storedNodes = nil
+	l.renamedSends = false
 }
 
 // addCommit queues a commit. That of an outermost run sets the thread's status

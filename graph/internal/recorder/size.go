@@ -61,14 +61,14 @@ func (s *size) noteGrowth(schema *channel.Schema, d *planner.Draft) {
 	}
 }
 
-// storeWholeIfDue gives c the whole state if that pays or upgrades it, and reports whether it did.
+// storeWholeIfDue gives c the whole state if that pays, and reports whether it did.
 func (l *Log) storeWholeIfDue(c *record.Commit) bool {
 	cost := int(l.size.replay.Load())
 	known := l.size.measured
 	for _, n := range l.size.grown {
 		known += n
 	}
-	if cost <= measureRatio*known && !l.Plan.Outdated {
+	if cost <= measureRatio*known {
 		return false
 	}
 	clear(l.size.grown)
@@ -80,10 +80,9 @@ func (l *Log) storeWholeIfDue(c *record.Commit) bool {
 	}
 	handback := l.Plan.Scope.Schema.Changes(l.Plan.SharedWrites(nil))
 	l.size.measured = wholeSize(channel.SizeOf(changes), handback, c.Next)
-	if cost <= wholeRatio*l.size.measured && !l.Plan.Outdated {
+	if cost <= wholeRatio*l.size.measured {
 		return false
 	}
-	l.Plan.Outdated = false
 	c.Full = true
 	c.Changes = changes
 	c.Base = l.base
