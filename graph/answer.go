@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
@@ -164,7 +165,13 @@ func (s *session) withdrawAnswers(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return editor.Withdraw(&s.thread, tasks, s.unused.ids), nil
+	withdrawn := editor.Withdraw(&s.thread, tasks, s.unused.ids)
+	if withdrawn {
+		// If a kill left the thread running, a resume would hide that the answers were not used.
+		s.thread.SetStatus(checkpoint.Paused)
+		s.thread.SetWake(wakeOf(s.graph.Name(), tasks))
+	}
+	return withdrawn, nil
 }
 
 // markStarted marks as used each answer on which an earlier call started an effect.

@@ -682,3 +682,20 @@ func TestCheckThreadFindsARenamedChildAndAsksTheNodes(t *testing.T) {
 	wantError(t, p.on(db).CheckThread(t.Context(), "t"), nil, "cannot start any work")
 	equal(t, headOf(t, db), head)
 }
+
+func TestAnAnswerIsWithdrawnInTheWriteThatPausesItsThread(t *testing.T) {
+	for nth := int64(1); nth <= 5; nth++ {
+		base, db := newPlan(t), new(spy)
+		build := func(key string) *graph.Graph {
+			return caller(base, db, worker(base, "child", newPurse, oldNames), graph.Config{}, newPurse.input(1), graph.Options{Key: key})
+		}
+		paused := invoke(t, build("k"), graph.Input{})
+		db.failAt("write", nth)
+		fails(t, build("k2"), answering(paused, "yes"), nil)
+		db.hook = nil
+		// A queue would resume a thread that is running, and report no error.
+		if snap := stateOf(t, build("k")); len(snap.Interrupts) > 0 {
+			equal(t, snap.Status, checkpoint.Paused)
+		}
+	}
+}
