@@ -40,7 +40,8 @@ type Endpoint struct {
 
 	// Patience is how long a caller waits out an outage of the server, or of a
 	// model there. After that its run stops with an error for which
-	// [graph.IsOutage] holds. The default is one minute.
+	// [graph.IsOutage] holds. A caller also waits this long in place for a
+	// served graph's time or signal, and then sleeps. The default is one minute.
 	Patience time.Duration
 }
 

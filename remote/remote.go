@@ -54,13 +54,15 @@ func New(e Endpoint) (*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := graph.New(c.Graph, state.Messages, compiled.Response, threadID, question, refusals, late)
-	next := graph.NodeOptions{Goto: []string{"ask", graph.End}, OnAbandon: c.abandon}
+	b := graph.New(c.Graph, state.Messages, compiled.Response, threadID, question, refusals, late, sleepless)
+	next := graph.NodeOptions{Goto: []string{"ask", sleepNode, graph.End}, OnAbandon: c.abandon}
 	b.Node(startNode, c.start, next)
 	b.Node("ask", c.ask, graph.NodeOptions{OnAbandon: c.abandon})
 	b.Node("wait", c.wait, next)
+	b.Node(sleepNode, c.sleep, graph.NodeOptions{OnAbandon: c.abandon})
 	b.Edge(graph.Start, startNode)
 	b.Edge("ask", "wait")
+	b.Edge(sleepNode, "wait")
 	return b.Compile(graph.Config{})
 }
 
@@ -76,7 +78,7 @@ func (c *client) start(ctx context.Context, t *graph.Task) error {
 	return there.follow(ctx, t, err)
 }
 
-// wait follows the thread after answers. If it finds that stopped, someone else
+// wait follows the thread after answers or a sleep. If it finds that stopped, someone else
 // stopped it, unless this task has been here before.
 func (c *client) wait(ctx context.Context, t *graph.Task) error {
 	there := thread{c, threadID.Get(t)}
@@ -116,11 +118,11 @@ func (c *client) abandon(ctx context.Context, t *graph.Task) error {
 }
 
 // follow waits for the thread, unless there was an error in setting it to work,
-// and gives the task its result or its interrupts.
+// and gives the task its result, its interrupts or a sleep.
 func (t thread) follow(ctx context.Context, task *graph.Task, err error) error {
 	var s standing
 	if err == nil {
-		s, err = t.wait(ctx)
+		s, err = t.wait(ctx, !sleepless.Get(task))
 	}
 	switch {
 	case errors.Is(context.Cause(ctx), graph.ErrDrained):
@@ -145,6 +147,9 @@ func (t thread) follow(ctx context.Context, task *graph.Task, err error) error {
 		return resumableError{stopped, model.ErrUnavailable}
 	case s.status == succeeded:
 		finish(task, s.result)
+	case s.status == running:
+		task.Goto(sleepNode)
+		return nil
 	}
 	for _, in := range s.interrupts {
 		if s.run.Status == wire.RunError { // The server has given the answer back, as after a deploy.
@@ -212,6 +217,9 @@ func lastReply(messages []model.Message) string {
 func (c *client) ask(ctx context.Context, t *graph.Task) error {
 	in := question.Get(t)
 	r, err := relay(ctx, t, in)
+	if errors.Is(err, graph.ErrExpired) {
+		return nil // The server has the same deadline, and goes on by itself.
+	}
 	if err != nil {
 		return err
 	}
@@ -226,7 +234,11 @@ func (c *client) ask(ctx context.Context, t *graph.Task) error {
 	case err == nil:
 		return r.recordCall(ctx, t)
 	case refused(err) == http.StatusConflict:
-		note := fmt.Sprintf("Note: %s had already been answered on its server, so the answer given here was not used.", r.about)
+		fate := "been answered"
+		if !in.Deadline.IsZero() {
+			fate = "been answered or expired"
+		}
+		note := fmt.Sprintf("Note: %s had already %s on its server, so the answer given here was not used.", r.about, fate)
 		t.Progress(note)
 		late.Append(t, note)
 		return nil
@@ -266,6 +278,9 @@ func relay(ctx context.Context, t *graph.Task, in wire.Interrupt) (reply, error)
 	a, ok := in.Approval()
 	if !ok {
 		q := graph.Question[json.RawMessage, json.RawMessage]{Key: in.Key, Schema: in.Schema}
+		if !in.Deadline.IsZero() {
+			q.Expires = max(time.Until(in.Deadline), time.Microsecond)
+		}
 		value, err := q.Ask(t, in.Value)
 		return reply{about: fmt.Sprintf("the question %q", in.Key), value: value}, err
 	}

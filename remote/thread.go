@@ -63,8 +63,13 @@ func (t thread) runs(ctx context.Context) (runs []wire.Run, err error) {
 
 func isOpen(r wire.Run) bool { return r.Status == wire.RunPending || r.Status == wire.RunRunning }
 
-// isWorking reports whether a run is open, and is not input that waits behind a pause.
-func isWorking(r wire.Run) bool { return isOpen(r) && !waitsFor(r, "pause") }
+// isWorking reports whether a run is open, and is neither delayed nor input that waits behind a pause.
+func isWorking(r wire.Run) bool { return isOpen(r) && !waitsFor(r, "pause") && !waitsFor(r, "start") }
+
+// isOverdue reports whether an interrupt has expired, though its server has yet to act on that.
+func isOverdue(in wire.Interrupt) bool {
+	return !in.Deadline.IsZero() && !time.Now().Before(in.Deadline)
+}
 
 // waitsFor takes the value of a queue.Reason.
 func waitsFor(r wire.Run, reason string) bool { return r.Waiting != nil && r.Waiting.Reason == reason }
@@ -109,6 +114,11 @@ type standing struct {
 	status     status
 	interrupts []wire.Interrupt
 
+	// waits has the times and signals that it is paused for, if it is paused for
+	// nothing else. That began when it was updated.
+	waits   []wire.Pending
+	updated time.Time
+
 	// run is the oldest that is working, or else the latest that has ended.
 	run wire.Run
 
@@ -132,6 +142,10 @@ func (t thread) look(ctx context.Context) (s standing, err error) {
 	for _, task := range slices.Sorted(maps.Keys(head.Interrupts)) {
 		s.interrupts = append(s.interrupts, head.Interrupts[task]...)
 	}
+	s.updated = head.UpdatedAt
+	if head.Status == wire.ThreadInterrupted && len(s.interrupts) == 0 {
+		s.waits = slices.DeleteFunc(head.Waits, func(w wire.Pending) bool { return w.Kind == wire.PendingStart })
+	}
 	s.result.Messages, err = wire.ToMessages(head.Values[state.Messages.Name()])
 	if err != nil {
 		return s, err
@@ -142,6 +156,8 @@ func (t thread) look(ctx context.Context) (s standing, err error) {
 	}
 	switch {
 	case isWorking(s.run) || head.Status == wire.ThreadBusy:
+		s.status = running
+	case len(s.waits) > 0 || slices.ContainsFunc(s.interrupts, isOverdue):
 		s.status = running
 	case len(s.interrupts) > 0:
 		s.status = waiting
@@ -187,13 +203,14 @@ func callsLeft(messages []model.Message) bool {
 // poll is the least time between two looks at a thread that has not changed.
 const poll = 250 * time.Millisecond
 
-// wait returns the thread once no run is working on it. It fails with an outage
-// if the thread's run will not be tried again within the endpoint's patience.
-func (t thread) wait(ctx context.Context) (standing, error) {
+// wait returns the thread once no run is working on it, or with maySleep once it is in
+// a long wait. It fails with an outage if the thread's run will not be tried again
+// within the endpoint's patience.
+func (t thread) wait(ctx context.Context, maySleep bool) (standing, error) {
 	joined := ""
 	for {
 		s, err := t.look(ctx)
-		if err != nil || s.status != running {
+		if err != nil || s.status != running || maySleep && !t.nextLook(s).IsZero() {
 			return s, err
 		}
 		if waitsFor(s.run, "outage") && time.Until(s.run.Waiting.Until) > t.Patience {
