@@ -466,3 +466,51 @@ scenario("a page on another origin can neither read nor approve", async (world, 
   await page.evaluate((body) => fetch("page/answer", { method: "POST", body }), body);
   await eventually(world.effects, ['refund {"amount":1}']);
 });
+
+scenario("a card has its deadline, and an expired call is drawn as expired", async (world) => {
+  const page = await world.open();
+  const stale = await world.open();
+  await world.ask("patient", call("offer", { discount: 10 }));
+  await world.ask("hasty", call("bid", { amount: 5 }));
+  await sees(cardOf(stale, "hasty"), /^Expires on /);
+  await stale.route("**/page/summaries", () => {}); // This tab hears no more.
+
+  const deadline = await cardOf(page, "patient").locator("time").getAttribute("datetime");
+  assert.equal(Math.round((new Date(deadline) - Date.now()) / 3_600_000), 48);
+  await sees(cardOf(page, "hasty"), "Expired with no answer");
+  await eventually(() => page.title(), "(1) Approvals · deepgraph");
+  await shot(page, "deadlines");
+  await press(cardOf(stale, "hasty"), "Approve");
+  await sees(cardOf(stale, "hasty"), "It had expired. Your answer was not used.");
+
+  const thread = await world.open({ hash: "#thread=hasty" });
+  await sees(thread, /^Heard: The request to approve this call expired/);
+  assert.deepEqual(await thread.locator(".call .badge").allTextContents(), ["Expired"]);
+  await thread.locator(".call summary").click();
+  await sees(thread, /^Expired with no answer, /);
+  await shot(thread, "expired");
+  assert.deepEqual(await world.effects(), []);
+});
+
+scenario("threads say what they wait for, and ask nothing", async (world) => {
+  await world.ask("asleep", call("nap", {}), call("track", {}));
+  await world.ask("patient", call("offer", {}));
+  const delayed = { assistant_id: "support", if_not_exists: "create", input: { messages: ["Later"] }, after_seconds: 86_400 };
+  assert.equal((await fetch(`${world.urls[0]}threads/delayed/runs`, { method: "POST", body: JSON.stringify(delayed) })).status, 200);
+  const page = await world.open();
+  await eventually(() => page.title(), "(1) Approvals · deepgraph");
+  await page.getByRole("link", { name: "Threads" }).click();
+  const row = (id) => page.getByRole("listitem").filter({ hasText: id });
+  await sees(row("asleep"), /^Sleeping$/);
+  await sees(row("asleep"), /^Sleeps \(follow-up\) until .*2200.*, and 1 more$/);
+  await sees(row("patient"), /^Approval of offer expires on /);
+  await sees(row("delayed"), /^A run starts on /);
+  await shot(page, "waits-list");
+
+  await row("asleep").getByRole("link").click();
+  await sees(page, "Waits for the signal shipped");
+  assert.equal(await page.getByRole("article").count(), 0);
+  await shot(page, "waits-thread");
+  assert.equal((await fetch(`${world.urls[0]}threads/asleep/signals/shipped`, { method: "POST", body: '{"value":"by air"}' })).status, 202);
+  await eventually(() => page.locator(".call .badge").allTextContents(), ["Sleeping", "Done"]);
+});

@@ -179,13 +179,23 @@ func (w *world) tool(name, schema string) tool.Tool {
 	})
 }
 
+var shipped = graph.Signal[string]{Name: "shipped"}
+
 func (w *world) build(db *bolt.DB) error {
 	tools := []tool.Tool{
 		w.tool("refund", `{"type":"object","required":["amount"],"properties":{"amount":{"type":"number","maximum":500}}}`),
 		w.tool("publish", `{"type":"object"}`),
 		w.tool("look", `{"type":"object"}`),
+		w.tool("offer", `{"type":"object"}`),
+		w.tool("bid", `{"type":"object"}`),
+		tool.New("nap", "Sleep.", func(ctx context.Context, _ struct{}) (string, error) {
+			return "rested", graph.SleepUntil(ctx, "follow-up", time.Date(2200, 6, 15, 12, 0, 0, 0, time.UTC))
+		}),
+		tool.New("track", "Wait.", func(ctx context.Context, _ struct{}) (string, error) { return shipped.Wait(ctx) }),
 	}
 	gates := agent.Gates{"refund": {}, "publish": {Decisions: []agent.Decision{agent.Approve, agent.Reject}}, "edit_file": {}}
+	gates["offer"] = agent.Review{Expires: 48 * time.Hour}
+	gates["bid"] = agent.Review{Expires: 5 * time.Second}
 	billing, err := deepagent.New(deepagent.Config{
 		Name: "billing", Model: w, Tools: tools, InterruptOn: gates,
 		SubAgents: []deepagent.SubAgent{{Name: "clerk", Description: "Refunds.", SystemPrompt: "Refund."}},
@@ -195,6 +205,7 @@ func (w *world) build(db *bolt.DB) error {
 	}
 	support, err := deepagent.New(deepagent.Config{
 		Name: "support", Model: w, Tools: tools, InterruptOn: gates, Checkpointer: db,
+		Signals:           []graph.AnySignal{shipped},
 		Prices:            map[string]model.Price{"test:scripted": {Input: 2, Output: 10}},
 		CompiledSubAgents: []compiled.SubAgent{{Name: "billing", Description: "Payments.", Runnable: compiled.Graph(billing)}},
 	})

@@ -3,7 +3,7 @@
 
 import { get, post, Refusal, sleep } from "./api.js";
 import { announce, button, fill, h, newID, notify } from "./dom.js";
-import { count, outcomeOf, outcomes, threadLink } from "./format.js";
+import { count, isOpen, moment, outcomeOf, outcomes, threadLink } from "./format.js";
 import { argsEditor, textEditor } from "./forms.js";
 import { indent, quote, stringOf } from "./json.js";
 import { longText, showValue } from "./value.js";
@@ -34,6 +34,7 @@ export class Card {
       "article",
       { class: "card", "aria-labelledby": heading.id },
       h("header", {}, heading, link && h("a", { href: threadLink(thread.id) }, "Thread ", h("bdi", {}, thread.id))),
+      ask.deadline && h("p", { class: "deadline" }, "Expires on ", h("time", { datetime: ask.deadline }, moment(ask.deadline))),
       body,
       this.#form,
       this.#problem,
@@ -47,7 +48,7 @@ export class Card {
   sync({ asks, decisions = [], last_run: lastRun, error }) {
     if (this.#sending) return;
     const ask = asks.find(({ id }) => id === this.#ask.id);
-    const taken = !ask || ask.answered;
+    const taken = !ask || !isOpen(ask);
     this.queuedElsewhere = !this.#told && Boolean(ask?.answered);
     if (this.#told && !taken && lastRun && lastRun === this.#attempt.run) {
       // The run that carried the answer has ended, and has given it back.
@@ -60,7 +61,8 @@ export class Card {
 
   #settleElsewhere(ask, decision) {
     let text = "No longer waiting";
-    if (ask) text = "Another answer is queued";
+    if (ask?.expired) text = outcomeOf({ stage: "expired" });
+    else if (ask) text = "Another answer is queued";
     else if (decision && decision.stage !== "waiting") text = outcomeOf(decision, " elsewhere");
     else if (this.settled) return; // the summary has only the latest decisions
     if (!this.settled || text !== this.#outcome.textContent) this.#settle(text, "gone");
@@ -148,6 +150,10 @@ export class Card {
     } catch (error) {
       if (error.status === 409) {
         this.#tell("Someone else got there first. Your answer was not used.", "lost");
+        return;
+      }
+      if (error.status === 410) {
+        this.#tell("It had expired. Your answer was not used.", "lost");
         return;
       }
       if (error.status < 500) this.#attempt = {};

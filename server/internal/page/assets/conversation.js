@@ -2,7 +2,7 @@
 // the call that started it. Drawing again touches only what has changed.
 
 import { arrange, button, fill, h, prose, write } from "./dom.js";
-import { count, outcomeOf, when } from "./format.js";
+import { count, isOpen, outcomeOf, sleeps, when } from "./format.js";
 import { members, stringOf } from "./json.js";
 import { longText, showValue } from "./value.js";
 
@@ -63,7 +63,8 @@ export class Conversation {
     const newest = new Map(children.map((child) => [child.key, child]));
     const results = new Map(messages.filter((m) => m.role === "tool").map((m) => [m.call_id, m]));
     const called = new Set(messages.flatMap((m) => m.calls ?? []).map((call) => call.id));
-    const asks = thread.asks.filter((ask) => !ask.answered);
+    const asks = thread.asks.filter(isOpen);
+    const status = sleeps(thread) ? "sleeping" : thread.status;
 
     const nodes = earlier > 0 ? [this.#earlier] : [];
     write(this.#earlier, `Show earlier messages (${earlier.toLocaleString("en")})`);
@@ -75,7 +76,7 @@ export class Conversation {
         const own = (ask) => ask.namespace === this.#namespace && ask.approval?.call_id === call.id;
         const waits = asks.some((ask) => own(ask) || (child && ask.namespace.startsWith(child.namespace)));
         const { element, update } = view(`call ${message.id} ${call.id}`, [call.name, call.args], () => callView(call));
-        update(results.get(call.id), call.decisions ?? none, waits ? "waiting" : thread.status, child && this.#fold(child, thread, drafts));
+        update(results.get(call.id), call.decisions ?? none, waits ? "waiting" : status, child && this.#fold(child, thread, drafts));
         nodes.push(element);
       }
     }
@@ -142,12 +143,13 @@ const imageNote = (n) => n > 0 && h("p", { class: "quiet" }, `${count(n, "image"
 const showNotes = (notes = []) => notes.map((note) => [h("p", { class: "speaker" }, "Note to the model"), longText(note, "quiet", prose)]);
 
 function showDecision(decision) {
-  const { stage, answered, message, ran } = decision;
+  const { stage, message, ran } = decision;
+  const time = stage === "expired" ? decision.deadline : decision.answered;
   if (stage === "waiting") return null;
   const sequel = { started: "It was started, and has no result.", finished: "It ran." }[stage];
   return [
     h("p", { class: "speaker" }, "Decision"),
-    h("p", {}, outcomeOf(decision), answered && `, ${when(answered)}`, ". ", sequel),
+    h("p", {}, outcomeOf(decision), time && `, ${when(time)}`, ". ", sequel),
     message && longText(message, "quiet"),
     ran && [h("p", { class: "speaker" }, "Arguments that it was started with"), showValue(ran)],
   ];
@@ -162,12 +164,14 @@ function gist(args) {
 // badgeOf returns the class and text of a call's badge. A decision outranks the
 // result, whose text may say anything.
 function badgeOf(message, decision, pending) {
+  if (decision?.stage === "expired") return ["", "Expired"];
   if (decision?.decision === "reject") return ["failed", "Rejected"];
   if (decision?.decision === "respond") return ["", "Answered by a person"];
   if (message && decision?.stage === "dropped") return ["", "Withdrawn"];
   const edited = decision?.decision === "edit" ? ", edited" : "";
   if (message) return message.is_error ? ["failed", `Error${edited}`] : ["done", `Done${edited}`];
   if (pending === "waiting") return ["waiting", "Waiting"];
+  if (pending === "sleeping") return ["", "Sleeping"];
   return pending === "running" ? ["running", `Running${edited}`] : ["", "No result"];
 }
 

@@ -3,6 +3,7 @@
 
 import { Card } from "./card.js";
 import { button, h, write } from "./dom.js";
+import { isOpen } from "./format.js";
 
 export class Deck {
   element = h("div", { class: "deck", tabindex: -1 });
@@ -48,7 +49,7 @@ export class Deck {
       const cards = this.#threads.get(thread.id) ?? new Map();
       for (const card of cards.values()) card.sync(thread);
       for (const ask of thread.asks) {
-        if (ask.answered || cards.has(ask.id)) continue;
+        if (!isOpen(ask) || cards.has(ask.id)) continue;
         const card = new Card(thread, ask, this.#options);
         this.#threads.set(thread.id, cards.set(ask.id, card));
         this.element.append(card.element);

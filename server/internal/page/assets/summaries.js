@@ -20,7 +20,10 @@ export class Summaries {
     const stale = threads.filter(({ id, version }) => {
       const known = this.#known.get(id);
       // A queued run can be cancelled, or a process die, with no change of version.
-      return !known || known.unreadable || known.version !== version || known.status === "running";
+      if (!known || known.unreadable || known.version !== version || known.status === "running") return true;
+      // So can a deadline come, or a delayed run be cancelled.
+      const overdue = known.asks.some((ask) => ask.deadline && !ask.expired && new Date(ask.deadline) <= new Date());
+      return overdue || known.waits?.some(({ kind }) => kind === "start");
     });
     for (let i = 0; i < stale.length; i += batch) {
       const ids = stale.slice(i, i + batch).map(({ id }) => id);

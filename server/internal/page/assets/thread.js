@@ -5,7 +5,7 @@ import { poll, post } from "./api.js";
 import { Conversation } from "./conversation.js";
 import { Deck } from "./deck.js";
 import { announce, fill, h, write } from "./dom.js";
-import { count, showStatus } from "./format.js";
+import { count, describeWait, showStatus } from "./format.js";
 import { Live } from "./live.js";
 
 const number = (n) => n.toLocaleString("en");
@@ -38,6 +38,7 @@ export function threadView(id, signal) {
   const badge = h("span", { class: "badge" }, "Loading");
   const name = h("span", { class: "quiet name" }, id);
   const error = h("p", { class: "problem failure" });
+  const waits = h("p", { class: "waits" });
   const usage = h("div", {});
   const deck = new Deck();
   const conversation = new Conversation("", { user: "User", assistant: "Assistant" }, () => hurry());
@@ -76,6 +77,7 @@ export function threadView(id, signal) {
     write(title, thread.title || "Thread");
     write(name, [thread.graph, id].filter(Boolean).join(" · "));
     write(error, thread.error ?? "");
+    write(waits, (thread.waits ?? []).map(describeWait).join("\n"));
     showStatus(badge, thread);
     for (const draft of finished) live.drafts.delete(draft);
     live.follow(thread.run ?? "");
@@ -86,7 +88,7 @@ export function threadView(id, signal) {
     "section",
     { class: "thread" },
     h("header", {}, title, h("p", {}, h("span", { role: "status" }, badge), name, deck.clearButton)),
-    h("div", { class: "side" }, deck.element, error, h("section", { class: "usage" }, h("h2", {}, "Usage"), usage)),
+    h("div", { class: "side" }, deck.element, waits, error, h("section", { class: "usage" }, h("h2", {}, "Usage"), usage)),
     h("section", { class: "talk" }, h("h2", { class: "unseen" }, "Conversation"), conversation.element),
   );
 }

@@ -2,18 +2,21 @@
 
 import { poll } from "./api.js";
 import { arrange, button, h, write } from "./dom.js";
-import { count, showStatus, threadLink, when } from "./format.js";
+import { count, showStatus, threadLink, waitsOf, when } from "./format.js";
 import { Summaries } from "./summaries.js";
 
 function row(id) {
   const [title, badge, time] = [h("span", { class: "title" }), h("span", {}), h("span", { class: "quiet time" })];
   const name = h("span", { class: "quiet name" });
+  const wait = h("span", { class: "quiet wait" });
   return {
-    element: h("li", {}, h("a", { href: threadLink(id) }, title, badge, name, time)),
+    element: h("li", {}, h("a", { href: threadLink(id) }, title, badge, name, time, wait)),
     update(summary) {
       write(title, summary.title || id);
       write(name, [summary.graph, id].filter(Boolean).join(" · "));
       write(time, summary.updated ? when(summary.updated) : "");
+      const [first = "", ...others] = waitsOf(summary);
+      write(wait, others.length > 0 ? `${first}, and ${others.length} more` : first);
       showStatus(badge, summary);
     },
   };
