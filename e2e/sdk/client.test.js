@@ -116,10 +116,36 @@ test("background runs", async () => {
   await assert.rejects(status(a), { status: 404 });
 });
 
+test("a delayed run blocks nothing", async () => {
+  const thread = await newThread();
+  const never = await client.runs.create(thread, "agent", { ...say("never"), afterSeconds: 3600 });
+  assert.deepEqual([never.status, never.waiting.reason, (await client.threads.get(thread)).status], ["pending", "start", "idle"]);
+  await client.runs.wait(thread, "agent", { ...say("now"), multitaskStrategy: "reject" });
+  const events = await collect(client.runs.stream(thread, "agent", { ...say("soon"), afterSeconds: 0.2 }));
+  assert.deepEqual(texts(events.at(-2).data), ["now", "You said now", "soon", "You said soon"]);
+  await client.runs.cancel(thread, never.run_id, true);
+  assert.equal((await client.threads.get(thread)).waits, undefined);
+});
+
+test("steering joins a run that waits for a signal, or starts the next", async () => {
+  const thread = await newThread();
+  const steer = (text) => ({ ...say(text), multitaskStrategy: "steer" });
+  const first = await client.runs.create(thread, "agent", say("track"));
+  while (!(await client.runs.get(thread, first.run_id)).waiting);
+  const second = await client.runs.create(thread, "agent", steer("hurry"));
+  assert.equal(second.steering, "pending");
+  const headers = { "x-api-key": process.env.LANGGRAPH_API_KEY };
+  assert.equal((await fetch(`${apiUrl}/threads/${thread}/signals/shipped`, { method: "POST", headers, body: '{"value":"by air"}' })).status, 202);
+  assert.deepEqual(texts(await client.runs.join(thread, second.run_id)), ["track", "Tracking.", "by air", "hurry", "You said hurry"]);
+  const joined = await client.runs.get(thread, second.run_id);
+  assert.deepEqual([joined.status, joined.steering, joined.joined_run_id], ["success", "joined", first.run_id]);
+  assert.equal((await collect(client.runs.stream(thread, "agent", steer("thanks")))).at(-1).data.steering, "started");
+});
+
 test("failures say why, and are not retried", async () => {
   await assert.rejects(client.runs.wait(null, "agent", say("fail")), /out of ink/);
   assert.match((await collect(client.runs.stream(null, "agent", say("fail")))).find((e) => e.event === "error").data.message, /out of ink/);
-  await assert.rejects(client.runs.create(null, "agent", { ...say("x"), afterSeconds: 5 }), /after_seconds is not supported/);
+  await assert.rejects(client.runs.create(null, "agent", { ...say("x"), webhook: "/hook" }), /serve --notify/);
   await assert.rejects(new Client({ apiUrl, apiKey: "wrong" }).threads.search(), { status: 401 });
 
   let requests = 0;

@@ -121,6 +121,27 @@ class Routes(unittest.TestCase):
         client.runs.cancel(self.thread, start("hold"), wait=True, action="rollback")
         self.assertEqual([(r["run_id"], r["status"]) for r in client.runs.list(self.thread)], [(run, "success"), (held, "interrupted")])
 
+    def test_a_delayed_run_blocks_nothing(self):
+        never = client.runs.create(self.thread, "agent", input=say("never"), after_seconds=3600)
+        self.assertEqual((never["waiting"]["reason"], client.threads.get(self.thread)["status"]), ("start", "idle"))
+        self.assertEqual(texts(client.runs.wait(self.thread, "agent", input=say("soon"), after_seconds=1)), ["soon", "You said soon"])
+        client.threads.delete(self.thread)
+
+    def test_steering_joins_a_run_that_waits_for_a_signal_or_starts_the_next(self):
+        first = client.runs.create(self.thread, "agent", input=say("track"))["run_id"]
+        while "waiting" not in client.runs.get(self.thread, first):
+            pass
+        thread = client.threads.get(self.thread)
+        self.assertEqual((thread["interrupts"], [(w["kind"], w["key"]) for w in thread["waits"]]), ({}, [("signal", "shipped")]))
+        second = client.runs.create(self.thread, "agent", input=say("hurry"), multitask_strategy="steer")["run_id"]
+        signal = f"/threads/{self.thread}/signals/shipped"
+        self.assertRaisesRegex(errors.UnprocessableEntityError, "string", client.http.post, signal, json={"value": 7})
+        client.http.post(signal, json={"id": "parcel-1", "value": "by air"})
+        self.assertEqual(texts(client.runs.join(self.thread, second))[2:], ["by air", "hurry", "You said hurry"])
+        self.assertEqual(client.runs.get(self.thread, second)["joined_run_id"], first)
+        events = list(client.runs.stream(self.thread, "agent", input=say("thanks"), multitask_strategy="steer"))
+        self.assertEqual(events[-1].data["steering"], "started")
+
     def test_failures_say_why(self):
         self.assertRaisesRegex(Exception, "out of ink", client.runs.wait, self.thread, "agent", input=say("fail"))
         self.assertRaisesRegex(errors.APIStatusError, "not supported.*store", client.store.get_item, ["a"], "b")

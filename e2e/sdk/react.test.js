@@ -91,3 +91,34 @@ test("a failure is shown", limit, async (t) => {
   await view.until((s) => s.error);
   assert.match(String(view.stream.error), /out of ink/);
 });
+
+test("a thread that waits for a signal shows no interrupt, and makes no more requests", limit, async (t) => {
+  const client = new Client({ apiUrl });
+  const threadId = await newThread();
+  let requests = 0;
+  const callerOptions = { fetch: (...args) => (requests++, fetch(...args)) };
+  const first = mount(t, { threadId, callerOptions });
+  await first.until(() => true);
+  const submitted = first.stream.submit(say("track"));
+  while (!(await client.threads.get(threadId)).waits);
+  const before = requests;
+
+  for (const fetchStateHistory of [false, true]) {
+    const reloaded = mount(t, { threadId, fetchStateHistory });
+    await reloaded.until((s) => s.messages.length === 2);
+    assert.deepEqual([reloaded.stream.interrupt, reloaded.stream.interrupts, reloaded.stream.error], [undefined, [], undefined]);
+  }
+  assert.deepEqual([first.stream.interrupt, requests], [undefined, before]);
+
+  const steering = mount(t, { threadId });
+  await steering.until((s) => s.messages.length === 2);
+  const steered = steering.stream.submit(say("hurry"), { multitaskStrategy: "steer" });
+  while ((await client.runs.list(threadId)).length < 2);
+  const headers = { "x-api-key": process.env.LANGGRAPH_API_KEY };
+  await fetch(`${apiUrl}/threads/${threadId}/signals/shipped`, { method: "POST", headers, body: '{"value":"by air"}' });
+  await Promise.all([submitted, steered]);
+  for (const view of [first, steering]) {
+    await view.until((s) => s.messages.length === 5);
+    assert.deepEqual(view.texts, ["track", "Tracking.", "by air", "hurry", "You said hurry"]);
+  }
+});

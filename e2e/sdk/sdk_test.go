@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
@@ -47,8 +48,12 @@ func drive(t *testing.T, program string, args ...string) {
 		refunded.Add(in.Order)
 		return fmt.Sprintf("refunded %d", in.Order), nil
 	})
+	shipped := graph.Signal[string]{Name: "shipped"}
+	track := tool.New("track", "Wait for a parcel.", func(ctx context.Context, _ struct{}) (string, error) {
+		return shipped.WaitFor(ctx, 24*time.Hour)
+	})
 	g, err := deepagent.New(deepagent.Config{
-		Name: "desk", Model: modeltest.Func(play), Checkpointer: db,
+		Name: "desk", Model: modeltest.Func(play), Checkpointer: db, Tools: []tool.Tool{track}, Signals: []graph.AnySignal{shipped},
 		SubAgents: []deepagent.SubAgent{{
 			Name: "billing", Description: "Refunds.", SystemPrompt: "You refund.", Tools: []tool.Tool{refund}, InterruptOn: agent.Gate("refund"),
 		}},
@@ -74,7 +79,7 @@ func drive(t *testing.T, program string, args ...string) {
 }
 
 // play is the model. It gives "refund N" to billing, fails at "fail", waits to
-// be cancelled at "hold", and repeats anything else.
+// be cancelled at "hold", calls the tool at "track", and repeats anything else.
 func play(ctx context.Context, req model.Request) (model.Message, error) {
 	last := req.Messages[len(req.Messages)-1]
 	switch order, delegate := strings.CutPrefix(last.Text(), "refund "); {
@@ -86,6 +91,8 @@ func play(ctx context.Context, req model.Request) (model.Message, error) {
 		return model.Assistant("On it.", deepagent.TaskCall("billing", order)), nil
 	case last.Text() == "fail":
 		return model.Message{}, errors.New("out of ink")
+	case last.Text() == "track":
+		return model.Assistant("Tracking.", modeltest.Call("track", `{}`)), nil
 	case last.Text() == "hold":
 		<-ctx.Done()
 		return model.Message{}, ctx.Err()
