@@ -58,6 +58,7 @@ type Config struct {
 	Retention time.Duration
 	Sweep     time.Duration
 	Notify    func(context.Context, queue.Notice) error
+	Schedules []queue.Schedule
 	Tracer    graph.Tracer
 	Logger    *slog.Logger
 }
@@ -104,7 +105,7 @@ func New(ctx context.Context, c Config) (*Cluster, error) {
 	}
 	q, err := queue.New(queue.Config{
 		Graphs: c.Graphs, Executor: executor{c.Temporal, c.TaskQueue, c.Timeout},
-		Limit: c.Limit, Retention: c.Retention, Sweep: c.Sweep, Notify: c.Notify, Tracer: c.Tracer, Logger: c.Logger,
+		Limit: c.Limit, Retention: c.Retention, Sweep: c.Sweep, Notify: c.Notify, Schedules: c.Schedules, Tracer: c.Tracer, Logger: c.Logger,
 	})
 	if err != nil {
 		return nil, err

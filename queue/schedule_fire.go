@@ -142,7 +142,11 @@ func (q *Queue) settle(ctx context.Context, r *storedSchedule, skipped error) er
 		r.Last = f
 		r.Skipped = nil
 	}
-	return q.saveSchedule(ctx, r, r.due())
+	err := q.saveSchedule(ctx, r, r.due())
+	if err == nil && skipped != nil {
+		q.log(slog.LevelInfo, "a schedule has skipped a firing", "schedule", r.id, "reason", skipped)
+	}
+	return err
 }
 
 // overlap fails with [ErrBusy] if a thread is in the way of a firing, and returns that thread.

@@ -20,7 +20,7 @@ import (
 
 var (
 	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
-	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents", "budget", "prices", "version", "renamed_tools"})
+	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents", "budget", "prices", "schedules", "version", "renamed_tools"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly"}, sharedKeys)
 
 	// A schema with none of these says nothing of a report's shape.
@@ -40,6 +40,7 @@ type File struct {
 	generalPurpose *bool
 	budget         graph.Budget
 	prices         map[string]model.Price
+	schedules      []Schedule
 	version        int
 	renamedTools   []renamedTool
 
@@ -111,6 +112,7 @@ func (d *decoder) file(f *File, root entry) {
 	}
 	f.budget = d.budget(root.get("budget"))
 	f.prices = d.prices(root.get("prices"))
+	f.schedules = d.schedules(root.get("schedules"))
 	f.subagents = d.subagents(root.get("subagents"))
 	f.version = d.version(root.get("version"))
 	f.renamedTools = d.renamedTools(root.get("renamed_tools"))

@@ -68,6 +68,9 @@ type Agent struct {
 	// Budget is the file's. Config has it too, if the agent can be run.
 	Budget graph.Budget
 
+	// Schedules are the file's, in its order.
+	Schedules []Schedule
+
 	// Unpriced has a warning for each model that the file's prices leave out.
 	Unpriced []string
 
@@ -95,7 +98,7 @@ func (a *Agent) Close() {
 // Open makes the file's models and connects to its servers. A mistake in the
 // file is an [*Error]. The caller must close the agent.
 func (f *File) Open(ctx context.Context, opts Options) (*Agent, error) {
-	o := &opener{Options: opts, report: report{path: f.path}, file: f, agent: &Agent{Workspace: f.workspace.text, Budget: f.budget}}
+	o := &opener{Options: opts, report: report{path: f.path}, file: f, agent: &Agent{Workspace: f.workspace.text, Budget: f.budget, Schedules: f.schedules}}
 	if err := o.open(ctx); err != nil {
 		o.agent.Close()
 		return nil, err

@@ -36,6 +36,7 @@ func reportSyntax(r *report, text string, err error) {
 var (
 	slashComment = regexp.MustCompile(`^\s*/[/*] `)
 	leadingAt    = regexp.MustCompile(`(^|[:,\[{-]) *@`)
+	leadingStar  = regexp.MustCompile(`: +\*[ /]`)
 	blockStart   = regexp.MustCompile(`: +[|>][+-]? *$`)
 )
 
@@ -52,7 +53,7 @@ func adviceFor(lines []string, message string) string {
 		return "a comment starts with #, not with a slash"
 	case strings.Contains(previous+line, "\u00a0"):
 		return "replace the no-break space on this line or the one before with a plain one"
-	case strings.Contains(message, "unknown anchor"):
+	case strings.Contains(message, "unknown anchor") || leadingStar.MatchString(line):
 		return "unless it is an alias, put text that starts with * in quotes"
 	case strings.Contains(line, "${"):
 		return `inside brackets or braces, write "${VAR}" in quotes`

@@ -24,12 +24,13 @@ import (
 
 // A checkView is what check prints, in the shape of its JSON.
 type checkView struct {
-	File      string       `json:"file"`
-	Workspace string       `json:"workspace"`
-	Budget    graph.Budget `json:"budget"`
-	Agents    []agentView  `json:"agents"`
-	Warnings  []string     `json:"warnings"`
-	Missing   []string     `json:"missing"`
+	File      string         `json:"file"`
+	Workspace string         `json:"workspace"`
+	Budget    graph.Budget   `json:"budget"`
+	Agents    []agentView    `json:"agents"`
+	Schedules []scheduleView `json:"schedules,omitempty"`
+	Warnings  []string       `json:"warnings"`
+	Missing   []string       `json:"missing"`
 
 	// Stranded is nil unless the threads of --db were checked.
 	Stranded []strandedView `json:"stranded,omitzero"`
@@ -100,7 +101,7 @@ func (a *app) checkCommand() *cobra.Command {
 func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkView {
 	v := &checkView{
 		File: a.file, Workspace: opened.Workspace, Warnings: list(append(opened.Ungated(), opened.Loopholes()...)), Missing: missing(opened),
-		Budget: opened.Budget,
+		Budget: opened.Budget, Schedules: viewOfSchedules(opened),
 	}
 	for _, warning := range opened.Unpriced {
 		v.warnf("%s", warning)
@@ -232,6 +233,9 @@ func (a *app) printCheck(v *checkView) error {
 		if err := a.table("  ", rows); err != nil {
 			return err
 		}
+	}
+	if err := a.printSchedules(v.Schedules); err != nil {
+		return err
 	}
 	if len(v.Warnings)+len(v.Missing) > 0 {
 		a.out.Printf("")

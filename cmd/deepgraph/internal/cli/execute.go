@@ -86,6 +86,9 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 		return nil, err
 	}
 
+	if how == toCreate {
+		a.noteSchedules(opened)
+	}
 	a.log.Printf("Thread %s", display.Line(thread))
 	snap, err := r.converse(ctx, next)
 	switch {

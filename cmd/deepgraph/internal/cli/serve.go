@@ -89,7 +89,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 		return err
 	}
 	defer h.close()
-	q, leave, err := f.openQueue(ctx, h.graph)
+	q, leave, err := f.openQueue(ctx, h.graph, declaredSchedules(h.agent))
 	if err != nil {
 		return err
 	}
@@ -101,6 +101,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 
 	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute}
 	failed := background(func() error { return web.Serve(listener) })
+	a.announceSchedules(ctx, q, h.agent)
 	err = a.announce("http://" + listener.Addr().String())
 	if err == nil {
 		select {
@@ -113,12 +114,12 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 }
 
 // openQueue decides where runs execute.
-func (f *serveFlags) openQueue(ctx context.Context, g *graph.Graph) (_ *queue.Queue, leave func(), _ error) {
+func (f *serveFlags) openQueue(ctx context.Context, g *graph.Graph, schedules []queue.Schedule) (_ *queue.Queue, leave func(), _ error) {
 	if f.temporal.addr == "" {
-		q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{servedName: g}, Notify: f.notify})
+		q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{servedName: g}, Notify: f.notify, Schedules: schedules})
 		return q, func() {}, err
 	}
-	c, leave, err := f.temporal.join(ctx, g, cluster.Config{Notify: f.notify})
+	c, leave, err := f.temporal.join(ctx, g, cluster.Config{Notify: f.notify, Schedules: schedules})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -73,6 +73,7 @@ func (a *app) work(ctx context.Context, temporal temporalFlags, config cluster.C
 	if h.agent.Workspace != "" {
 		a.log.Printf("Warning: any worker may continue a thread, so they must all share the workspace %s.", display.Line(h.agent.Workspace))
 	}
+	a.noteSchedules(h.agent)
 	a.log.Printf("Working on the task queue %s", display.Line(c.TaskQueue()))
 	if a.json {
 		if err := a.reply(map[string]string{"task_queue": c.TaskQueue()}); err != nil {
