@@ -505,6 +505,7 @@ scenario("threads say what they wait for, and ask nothing", async (world) => {
   await sees(row("asleep"), /^Sleeps \(follow-up\) until .*2200.*, and 1 more$/);
   await sees(row("patient"), /^Approval of offer expires on /);
   await sees(row("delayed"), /^A run starts on /);
+  await sees(row("delayed"), /^Scheduled$/);
   await shot(page, "waits-list");
 
   await row("asleep").getByRole("link").click();

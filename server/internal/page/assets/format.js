@@ -34,14 +34,29 @@ export function waitsOf({ asks, waits = [] }) {
 // sleeps reports whether a thread's summary has a task that waits for a time or a signal.
 export const sleeps = ({ status, waits = [] }) => status === "paused" && waits.some(({ kind }) => kind !== "start");
 
-const statuses = { running: "Running", paused: "Paused", stopped: "Stopped", failed: "Failed", done: "Done" };
+const statuses = {
+  running: "Running",
+  waiting: "Waiting",
+  sleeping: "Sleeping",
+  scheduled: "Scheduled",
+  paused: "Paused",
+  stopped: "Stopped",
+  failed: "Failed",
+  done: "Done",
+};
+
+function statusOf(summary) {
+  const { status, asks, waits } = summary;
+  if (status === "paused" && asks.some(isOpen)) return "waiting";
+  if (status === "done" && waits) return "scheduled";
+  return sleeps(summary) ? "sleeping" : status;
+}
 
 // showStatus makes element the badge of a thread's summary.
 export function showStatus(element, summary) {
-  const { status, asks } = summary;
-  const waiting = status === "paused" && asks.some(isOpen);
-  element.className = `badge ${waiting ? "waiting" : status}`;
-  write(element, waiting ? "Waiting" : sleeps(summary) ? "Sleeping" : (statuses[status] ?? "Unknown"));
+  const status = statusOf(summary);
+  element.className = `badge ${status}`;
+  write(element, statuses[status] ?? "Unknown");
 }
 
 export const outcomes = { approve: "Approved", edit: "Approved with changes", reject: "Rejected", respond: "Response sent" };
