@@ -33,6 +33,7 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 		Checkpointer: saver,
 		Prices:       pricesOf(saver),
 		Version:      p.version(),
+		Signals:      signalsOf(saver),
 	}
 	if !a.bare {
 		c.Channels = p.channels()
@@ -49,7 +50,7 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 	deep := deepagent.Config{
 		Name: c.Name, Model: c.Model, Tools: c.Tools, Middleware: c.Middleware, InterruptOn: c.InterruptOn,
 		Budget: c.Budget, Prices: c.Prices, Checkpointer: c.Checkpointer, Channels: c.Channels, Backend: backend, Version: c.Version,
-		GeneralPurpose: deepagent.GeneralPurpose{Disabled: true},
+		Signals: c.Signals, GeneralPurpose: deepagent.GeneralPurpose{Disabled: true},
 	}
 	if a.defers {
 		deep.DeferTools = []string{"*"}
@@ -63,18 +64,23 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 // gates returns gates on the tool that pays, and perhaps on delegation.
 func (p *process) gates(a *agentPlan) agent.Gates {
 	exempt := agent.Review{Exempt: true}
+	review := agent.Review{Expires: a.expires}
+	review.Describe = func(_ context.Context, call agent.ToolCall) string {
+		p.ledger.asks(p.call(call.ID).work(), a.expires)
+		return ""
+	}
 	var gates agent.Gates
 	switch a.gate {
 	case gateByName:
-		gates = agent.Gate(p.toolName(payCall))
+		gates = agent.Gates{p.toolName(payCall): review}
 	case gateByPattern:
-		gates = agent.Gate("pa[xy]*")
+		gates = agent.Gates{"pa[xy]*": review}
 	case gateWrites:
-		gates = agent.Gates{agent.Writes: {}, "wire*": exempt, "*_file": exempt, deepagent.TaskTool: exempt}
+		gates = agent.Gates{agent.Writes: review, "wire*": exempt, "*_file": exempt, deepagent.TaskTool: exempt}
 	}
 	if a.gatesDelegation {
-		when := func(_ context.Context, call agent.ToolCall) bool { return p.call(call.ID).delegatesToGraph() }
-		gates[deepagent.TaskTool] = agent.Review{When: when}
+		review.When = func(_ context.Context, call agent.ToolCall) bool { return p.call(call.ID).delegatesToGraph() }
+		gates[deepagent.TaskTool] = review
 	}
 	return gates
 }
@@ -146,7 +152,7 @@ func (p *process) functionSubagent(s *subagentPlan) compiled.Func {
 		if err != nil {
 			return compiled.Result{}, err
 		}
-		receipt, err := p.settleBill(ctx, graph.TaskFrom(ctx), reportOf(job))
+		receipt, err := p.settleBill(ctx, graph.TaskFrom(ctx), reportOf(job), 0)
 		return compiled.Text(receipt), err
 	}
 }
@@ -197,7 +203,7 @@ func (p *process) tools(a *agentPlan) []tool.Tool {
 	lookup.ReadOnly = true
 	wire := p.paymentTool(a, wireCall)
 	wire.NotRepeatable = true
-	tools := []tool.Tool{lookup, p.paymentTool(a, payCall), wire}
+	tools := []tool.Tool{lookup, p.paymentTool(a, payCall), wire, p.waitTool(a)}
 	for i, kind := range ownTools {
 		tools[i].Formerly = p.code.formerNames(string(kind), renamedTools)
 	}

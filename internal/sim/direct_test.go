@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -17,7 +18,31 @@ func (*direct) open()         {}
 func (*direct) close()        {}
 func (*direct) waiting() bool { return false }
 
+func (c *direct) rest() { c.faults.disarm() }
+
+func (c *direct) signal(d graph.Delivery) error {
+	return c.process.graph.Signal(context.Background(), thread, d)
+}
+
+func (c *direct) moves(add func(int, bool, func())) {
+	add(3, c.view.status == checkpoint.Paused, c.wake)
+}
+
+func (c *direct) wake() {
+	r := c.answer()
+	if !c.view.sleeps() || c.chance(50) {
+		r.input = graph.Wake()
+		r.name += ", only to wake"
+	}
+	c.driver.send(r)
+}
+
 func (c *direct) send(r *request) {
+	r.delivered()
+	if !c.healed && c.plan.waits && c.view.Snapshot != nil && c.chance(30) {
+		timer := c.signalLater()
+		defer timer.Stop()
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	if !c.healed && c.chance(15) {
@@ -33,7 +58,22 @@ func (c *direct) send(r *request) {
 	if c.process.dead() {
 		err = errKilled // No one hears what a dead process returns.
 	}
-	c.ledger.conclude(r, err, c.faults.disarm())
+	struck := c.faults.disarm()
+	if len(struck) > 0 && c.process.dead() {
+		struck = append(struck, atWrite) // Wherever the kill came, it has cut the request off.
+	}
+	c.ledger.conclude(r, err, struck)
+}
+
+// signalLater arranges for a signal to be sent while a request is at work.
+func (c *direct) signalLater() *time.Timer {
+	s := c.chooseSignal()
+	c.requests++
+	p := c.process
+	return time.AfterFunc(c.within(typicalRun), func() {
+		p.ledger.note("  meanwhile signal %s %s, with the id %q", s.name, s.value, s.id)
+		p.signalled(s, p.graph.Signal(context.Background(), thread, s.delivery()))
+	})
 }
 
 // stopLater arranges for a request to be cancelled or drained.
@@ -47,6 +87,7 @@ func (c *direct) stopLater(r *request, cancel func()) *time.Timer {
 	}
 	return time.AfterFunc(c.within(typicalRun), func() {
 		c.ledger.note("  it is %s", how)
+		c.ledger.stopping()
 		stop()
 	})
 }

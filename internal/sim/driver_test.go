@@ -40,6 +40,18 @@ type client interface {
 	// ledger conclude the requests that have ended.
 	send(r *request)
 
+	// signal sends one, once.
+	signal(graph.Delivery) error
+
+	// wake has a thread continued whose time or signal has come.
+	wake()
+
+	// rest ends each move. It waits for whatever the move has set going.
+	rest()
+
+	// moves adds those that only this client has.
+	moves(add func(weight int, possible bool, move func()))
+
 	// waiting reports whether some input has yet to run.
 	waiting() bool
 }
@@ -54,7 +66,7 @@ func newDriver(seed uint64, l *ledger) *driver {
 	d.client = &direct{d}
 	if d.chance(40) {
 		client = "queued"
-		d.client = &queued{driver: d}
+		d.client = &queued{driver: d, wakers: map[string]bool{}}
 	}
 	l.note("seed %d, %s: %v", seed, client, w.plan)
 	l.count("client: " + client)
@@ -67,7 +79,11 @@ func (d *driver) drive() {
 	d.process = d.start(d.code)
 	d.client.open()
 	defer d.client.close()
-	for range d.between(2, 10) {
+	moves := d.between(2, 10)
+	if d.plan.waits {
+		moves += 5 // Waits take moves of their own.
+	}
+	for range moves {
 		d.play(d.anyMove)
 	}
 	d.healed = true
@@ -93,12 +109,16 @@ func (d *driver) play(move func()) {
 	d.move.Add(1)
 	time.Sleep(time.Millisecond)
 	move()
+	d.client.rest()
 	d.look()
 	if d.process.dead() {
 		d.restart()
 	}
 	d.ledger.inspect(d.view, d.plan)
-	if d.view.status == checkpoint.Paused && len(d.view.interrupts) == 0 {
+	d.ledger.checkInbox(d.storage)
+	if d.view.sleeps() {
+		d.checkUnclaimed()
+	} else if d.view.status == checkpoint.Paused && len(d.view.interrupts) == 0 {
 		d.ledger.atBreakpoint(d.nextWork())
 	}
 	d.mark()
@@ -124,18 +144,32 @@ func (d *driver) anyMove() {
 	add(4, true, d.prune)
 	add(3, true, d.rollBack)
 	add(6, d.marks[0].pruned, d.rollBack)
+	add(6, d.ledger.hasTakenSignal(), d.rollBack)
 	add(3, true, d.deploy)
 	add(6, d.view.status == checkpoint.Running || d.view.status == checkpoint.Stopped, d.deploy)
 	add(6, true, d.upgrade)
 	add(6, asks, d.deployBreakingChange)
+	add(4, d.plan.waits, d.signal)
+	add(8, len(d.view.awaitedSignals()) > 0, d.signal)
+	add(12, time.Until(d.view.due()) > 0, d.passTime)
+	add(24, d.nextToExpire() != nil, d.dieWhilePaying)
+	add(4, d.view.sleeps(), func() { d.send(d.resume()) })
+	add(16, d.nextToExpire() != nil, d.answerAtTheLastMoment)
+	add(24, d.nextToExpire() != nil, d.answerWhileDown)
+	d.client.moves(add)
 	pick(d.dice, moves...)()
 }
 
 // helpfulMove does what the thread needs next.
 func (d *driver) helpfulMove() {
-	if d.view.unfinished() || d.view.Snapshot != nil && d.view.status != checkpoint.Done {
+	switch {
+	case d.nextToExpire() != nil && d.nextToExpire().Starts > 0 && d.chance(60):
+		d.passTime() // No one dares to decide about what is in doubt.
+	case d.view.sleeps():
+		d.endAWait()
+	case d.view.unfinished() || d.view.Snapshot != nil && d.view.status != checkpoint.Done:
 		d.send(d.resume())
-	} else {
+	default:
 		d.send(d.newInput())
 	}
 }
@@ -171,22 +205,23 @@ func (d *driver) restartAfter(downtime time.Duration) {
 	d.client.open()
 }
 
-// look reads the thread from the storage itself, past any fault.
-func (d *driver) look() {
-	snap, err := graph.Archive{Saver: d.storage}.State(context.Background(), graph.Options{Thread: thread})
-	d.view = &view{status: checkpoint.Done}
-	if errors.Is(err, checkpoint.ErrNotFound) {
-		return
+func (d *driver) look() { d.view = d.read() }
+
+// read reads the thread from the storage itself, past any fault.
+func (w *world) read() *view {
+	snap, err := graph.Archive{Saver: w.storage}.State(context.Background(), graph.Options{Thread: thread})
+	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
+		w.ledger.fail("the thread cannot be read: %v", err)
 	}
 	if err != nil {
-		d.ledger.fail("the thread cannot be read: %v", err)
-		return
+		return &view{status: checkpoint.Done}
 	}
-	d.view = &view{Snapshot: snap, status: snap.Status, inputs: inputs.Get(snap), trail: d.ledger.layout.receipts(snap), interrupts: snap.Interrupts}
-	if i := slices.IndexFunc(d.view.trail, func(item string) bool { return receiptIn(item) != item }); i >= 0 {
-		d.ledger.fail("the trail has %q", d.view.trail[i])
-		d.view.trail = nil
+	v := &view{Snapshot: snap, status: snap.Status, inputs: inputs.Get(snap), trail: w.ledger.layout.receipts(snap), interrupts: snap.Interrupts, waits: snap.Waits}
+	if i := slices.IndexFunc(v.trail, func(item string) bool { return receiptIn(item) != item }); i >= 0 {
+		w.ledger.fail("the trail has %q", v.trail[i])
+		v.trail = nil
 	}
+	return v
 }
 
 // nextWork returns the work of the outermost graph's next step.

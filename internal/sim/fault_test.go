@@ -14,6 +14,12 @@ const (
 	atRead  site = "read"
 	atCall  site = "call" // of a model, or of a tool that needs a service
 	atBank  site = "bank" // a payment
+
+	atPayment site = "payment" // one that has just been made
+
+	atInboxWrite site = "write to the inbox" // by AmendInbox, which also counts as a write
+	atInboxRead  site = "read of the inbox"
+	atIndex      site = "read of the due messages"
 )
 
 type faultKind string
@@ -47,7 +53,7 @@ func (f *fault) String() string {
 func randomFault(d dice) *fault {
 	passes := d.IntN(pick(d, 3, 8, 20))
 	strikes := pick(d, 1, 1, 2, 4)
-	switch d.IntN(14) {
+	switch d.IntN(19) {
 	case 0, 1, 2, 3:
 		return &fault{pick(d, killBefore, killAfter), atWrite, passes, 1}
 	case 4, 5:
@@ -57,6 +63,16 @@ func randomFault(d dice) *fault {
 		return &fault{pick(d, unavailable, lostReply, full), atWrite, passes, strikes}
 	case 6:
 		return &fault{unavailable, atRead, passes, 1}
+	case 9:
+		return &fault{unavailable, atInboxRead, passes / 3, strikes}
+	case 13:
+		return &fault{unavailable, atIndex, pick(d, 0, 0, 1), strikes}
+	case 10:
+		return &fault{pick(d, killBefore, killAfter), atInboxWrite, pick(d, 0, 0, 1, 2), 1}
+	case 11:
+		return &fault{pick(d, unavailable, lostReply, full), atInboxWrite, pick(d, 0, 0, 1, 2), strikes}
+	case 12:
+		return &fault{killAfter, atPayment, 0, 1}
 	case 7, 8:
 		return &fault{bankDown, atBank, pick(d, 0, 0, 1), strikes}
 	default:
@@ -102,4 +118,10 @@ func (f *faults) strike(at site) faultKind {
 		}
 	}
 	return ""
+}
+
+func (f *faults) haveStruck() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return len(f.struck) > 0
 }

@@ -1,17 +1,25 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A plan is the program of one history: either a workflow or an agent.
 type plan struct {
 	flow  *flowPlan
 	agent *agentPlan
+
+	// waits is set if it may have waits and deadlines.
+	waits bool
+
+	// brief is set if some wait or deadline is so short that it can end while a request is at work.
+	brief bool
 }
 
 // A flowPlan is a workflow. Its stages follow each other, and the nodes of a
@@ -30,6 +38,8 @@ const (
 	billNode     nodeKind = "bill"     // asks a question, and pays under an effect
 	quoteNode    nodeKind = "quote"    // invokes a child with an input that each deploy changes
 	sendNode     nodeKind = "send"     // sends two items to another node
+	waitNode     nodeKind = "wait"     // sleeps, or waits for signals
+	flakyNode    nodeKind = "flaky"    // fails twice, and its retries wait long
 	subgraphNode nodeKind = "subgraph" // is a workflow
 	childNode    nodeKind = "child"    // invokes a workflow
 	agentNode    nodeKind = "agent"    // invokes an agent
@@ -39,9 +49,18 @@ type nodePlan struct {
 	name    string
 	kind    nodeKind
 	retries bool
-	handles bool // It has an error handler, which passes on each error.
+	handles bool          // It has an error handler, which passes on each error.
+	expires time.Duration // of a bill's question, or 0
+	wait    *waitPlan
 	flow    *flowPlan
 	agent   *agentPlan
+}
+
+// A waitPlan is some sleeps in a row, or some waits for a signal.
+type waitPlan struct {
+	signal string        // is empty for a sleep
+	limit  time.Duration // of each, or 0 if a signal has none
+	rounds int
 }
 
 // An agentPlan is an agent, and the calls that its model makes in each turn.
@@ -58,7 +77,8 @@ type agentPlan struct {
 	defers     bool // Its model has to search for its own tools.
 
 	gate            gateKind
-	gatesDelegation bool // to subagents that are graphs
+	expires         time.Duration // of each gate, or 0
+	gatesDelegation bool          // to subagents that are graphs
 
 	// These make a subagent that cannot finish.
 	failure failure // is what its model does instead of reporting, except on a second try
@@ -87,6 +107,7 @@ const (
 	lookupCall  callKind = "lookup"  // an ordinary tool
 	payCall     callKind = "pay"     // a gated tool
 	wireCall    callKind = "wire"    // a tool that is not repeatable
+	waitCall    callKind = "wait"    // sleeps, or waits for signals
 	writeCall   callKind = "write"   // writes a file in the state
 	readCall    callKind = "read"    // reads the file on disk
 	replaceCall callKind = "replace" // replaces that file
@@ -95,11 +116,12 @@ const (
 )
 
 // ownTools are those that every agent is given.
-var ownTools = []callKind{lookupCall, payCall, wireCall}
+var ownTools = []callKind{lookupCall, payCall, wireCall, waitCall}
 
 type callPlan struct {
 	kind     callKind
 	size     int // of a lookup's result or a file, in bytes
+	wait     *waitPlan
 	subagent *subagentPlan
 }
 
@@ -124,17 +146,50 @@ type subagentPlan struct {
 type generator struct {
 	dice
 	names int
+	plan  *plan
 }
 
 // maxDepth is how many workflows and agents may lie below the outermost.
 const maxDepth = 2
 
 func generate(seed uint64) *plan {
-	g := generator{dice: newDice(seed, "plan")}
+	p := new(plan)
+	g := generator{dice: newDice(seed, "plan"), plan: p}
+	p.waits = g.chance(50)
 	if g.chance(45) {
-		return &plan{flow: g.flow(0)}
+		p.flow = g.flow(0)
+	} else {
+		p.agent = g.agent(0)
 	}
-	return &plan{agent: g.agent(0)}
+	return p
+}
+
+// duration returns that of a sleep, a timeout or a deadline.
+func (g *generator) duration() time.Duration {
+	if g.chance(25) {
+		g.plan.brief = true
+		return time.Microsecond + g.within(typicalRun)
+	}
+	return 4*time.Minute + g.within(time.Minute)
+}
+
+// deadline returns how long a question may wait, or 0.
+func (g *generator) deadline() time.Duration {
+	if g.plan.waits && g.chance(60) {
+		return g.duration()
+	}
+	return 0
+}
+
+func (g *generator) wait() *waitPlan {
+	w := &waitPlan{rounds: pick(g.dice, 1, 1, 2)}
+	if g.chance(60) {
+		w.signal = pick(g.dice, signalNames[0], signalNames[0], signalNames[1])
+	}
+	if w.signal == "" || g.chance(50) {
+		w.limit = g.duration()
+	}
+	return w
 }
 
 func (g *generator) name(prefix string) string {
@@ -167,6 +222,9 @@ func (g *generator) flow(depth int) *flowPlan {
 // without waiting, so two would race to save.
 func (g *generator) node(depth int, first bool) *nodePlan {
 	kinds := []nodeKind{plainNode, modelNode, billNode, billNode, quoteNode, sendNode}
+	if g.plan.waits {
+		kinds = append(kinds, waitNode, waitNode, waitNode, waitNode, flakyNode)
+	}
 	if depth < maxDepth {
 		kinds = append(kinds, childNode, agentNode)
 		if first {
@@ -177,6 +235,10 @@ func (g *generator) node(depth int, first bool) *nodePlan {
 	n.name = g.name(string(n.kind))
 	n.handles = n.kind == modelNode && g.chance(50)
 	switch n.kind {
+	case billNode:
+		n.expires = g.deadline()
+	case waitNode:
+		n.wait = g.wait()
 	case childNode, subgraphNode:
 		n.flow = g.flow(depth + 1)
 	case agentNode:
@@ -193,6 +255,7 @@ func (g *generator) agent(depth int) *agentPlan {
 	a := &agentPlan{name: g.name("agent"), deep: depth == 0 || g.chance(40), bare: depth > 0 && g.chance(30)}
 	a.defers = g.chance(20)
 	a.gate = pick(g.dice, gateByName, gateByPattern, gateWrites)
+	a.expires = g.deadline()
 	if a.deep && depth < maxDepth {
 		a.gatesDelegation = g.chance(20)
 		for range g.between(1, 2) {
@@ -208,6 +271,9 @@ func (g *generator) script(a *agentPlan, depth int) {
 	a.summarizes = g.chance(30)
 	a.fallback = g.chance(25)
 	kinds := []callKind{lookupCall, lookupCall, payCall, payCall, wireCall}
+	if g.plan.waits {
+		kinds = append(kinds, waitCall, waitCall, waitCall)
+	}
 	if a.deep {
 		kinds = append(kinds, writeCall)
 	}
@@ -224,6 +290,8 @@ func (g *generator) script(a *agentPlan, depth int) {
 			switch call.kind {
 			case lookupCall, writeCall:
 				call.size = pick(g.dice, 10, 1500, maxResult+1)
+			case waitCall:
+				call.wait = g.wait()
 			case taskCall:
 				call.subagent = pick(g.dice, a.subagents...)
 			}
@@ -242,7 +310,7 @@ func (g *generator) subagent(parent *agentPlan, depth int) *subagentPlan {
 	s := &subagentPlan{name: g.name(string(kind)), kind: kind}
 	switch kind {
 	case declaredSubagent, forkedSubagent:
-		s.agent = &agentPlan{name: s.name, deep: true, bare: parent.bare, defers: parent.defers, gate: parent.gate}
+		s.agent = &agentPlan{name: s.name, deep: true, bare: parent.bare, defers: parent.defers, gate: parent.gate, expires: parent.expires}
 		g.script(s.agent, depth)
 	case nestedSubagent:
 		s.agent = g.agent(depth)
@@ -274,8 +342,10 @@ func (p *plan) String() string {
 func (f *flowPlan) String() string { return fmt.Sprint(f.name, f.stages) }
 
 func (n *nodePlan) String() string {
-	text := n.name + flags(map[string]bool{"retries": n.retries})
+	text := n.name + flags(map[string]bool{"retries": n.retries, fmt.Sprint("expires=", n.expires): n.expires > 0})
 	switch {
+	case n.wait != nil:
+		return text + n.wait.String()
 	case n.flow != nil:
 		return text + "=" + n.flow.String()
 	case n.agent != nil:
@@ -289,13 +359,19 @@ func (a *agentPlan) String() string {
 		"deep": a.deep, "bare": a.bare, "summarizes": a.summarizes, "fallback": a.fallback,
 		"defers": a.defers, "gates delegation": a.gatesDelegation,
 		"gate=" + string(a.gate): a.gate != gateByName, string(a.failure): a.failure != "",
-		fmt.Sprint("budget=", a.budget): a.budget > 0,
+		fmt.Sprint("budget=", a.budget): a.budget > 0, fmt.Sprint("expires=", a.expires): a.expires > 0,
 	})
 	return fmt.Sprint(text, a.turns)
 }
 
+func (w *waitPlan) String() string {
+	return fmt.Sprintf("(%dx %s %v)", w.rounds, cmp.Or(w.signal, "sleep"), w.limit)
+}
+
 func (c *callPlan) String() string {
 	switch s := c.subagent; {
+	case c.wait != nil:
+		return string(c.kind) + c.wait.String()
 	case s == nil:
 		return string(c.kind)
 	case s.agent != nil:

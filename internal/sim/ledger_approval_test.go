@@ -31,11 +31,12 @@ type answer struct {
 	decision agent.Decision
 	amount   int // that it allows to be paid, or 0
 	sent     time.Time
+	late     bool // It was sent after the deadline.
 	fate     fate
 }
 
 // stands reports whether the answer may be in force.
-func (a *answer) stands() bool { return a.fate == accepted || a.fate == uncertain }
+func (a *answer) stands() bool { return !a.late && (a.fate == accepted || a.fate == uncertain) }
 
 // A payment is one execution of something that cannot be taken back.
 type payment struct {
@@ -105,6 +106,7 @@ func (l *ledger) checkQuestions(v *view) {
 			l.violate("%s is asked about, though it has finished with %s", q.Work, w.receipt)
 		}
 		l.checkNotUnderWay(q)
+		l.checkDeadline(q, shown)
 		for _, a := range q.answers {
 			if a.fate == accepted {
 				l.violate("%s still waits, though its answer was accepted", q.Work)
@@ -121,6 +123,7 @@ func (l *ledger) addAnswer(a *answer) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a.sent, a.fate = time.Now(), uncertain
+	a.late = a.question.overdue()
 	a.question.answers = append(a.question.answers, a)
 }
 

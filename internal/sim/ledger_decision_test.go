@@ -42,7 +42,7 @@ func (q *question) explains(d graph.Decision) bool {
 
 // is reports whether a decision records this answer.
 func (a *answer) is(d graph.Decision) bool {
-	return a.fate != refused && sameJSON(d.Answer, a.Value) && d.By == a.by && !d.Answered.Before(a.sent.Truncate(time.Microsecond))
+	return a.fate != refused && !a.late && sameJSON(d.Answer, a.Value) && d.By == a.by && !d.Answered.Before(a.sent.Truncate(time.Microsecond))
 }
 
 // checkDecision checks that a decision claims nothing that did not happen.
@@ -59,6 +59,8 @@ func (l *ledger) checkDecision(d graph.Decision) {
 		given = q.answers[i]
 	}
 	switch {
+	case d.Expired && (d.Answer != nil || !q.overdue()):
+		l.violate("a decision says that %s expired, with the answer %s and the deadline %v", q.Work, d.Answer, q.Deadline)
 	case d.Answer != nil && given == nil:
 		l.violate("a decision says that %s answered %s to %s, which is not so", d.By, d.Answer, q.Work)
 	case !d.Started.IsZero() && (given == nil || given.amount == 0):

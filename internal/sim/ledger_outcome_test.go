@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -17,20 +18,34 @@ import (
 // A request is one call of the graph, direct or queued.
 type request struct {
 	name    string
+	id      string // of its queued run
 	input   graph.Input
 	options graph.Options
 	ifBusy  queue.Strategy
 	run     *run // that it starts or continues
 	starts  bool // It is new input.
 	queued  bool
+	slept   bool // Its run has been seen to wait for a time or a signal.
 	answers []*answer
+
+	// downtime is how long it stays in a queue that has shut down.
+	downtime time.Duration
+
+	// undoneTo is where a queue would roll it back to, if that is known.
+	undoneTo *mark
 
 	// These say what may go wrong.
 	invalid      bool // An answer is stale or malformed, so it must be refused.
+	mayBeLate    bool // An answer's deadline had come by the time that it was delivered.
 	otherContext bool // It names a context that is not its run's, so it must be refused.
 	blocked      bool // It is new input that may find unfinished work.
 	stopped      bool // It has been cancelled or drained.
 	change       change
+}
+
+// delivered records that the request reaches the product now.
+func (r *request) delivered() {
+	r.mayBeLate = slices.ContainsFunc(r.answers, func(a *answer) bool { return a.question.overdue() })
 }
 
 func isAny(err error, targets ...error) bool {
@@ -52,6 +67,7 @@ func (l *ledger) conclude(r *request, err error, struck []site) {
 	if (r.invalid || r.otherContext) && fate == accepted {
 		l.violate("%s is accepted", r.name)
 	}
+	l.checkTimely(r, fate)
 	if r.starts && r.run.fate == uncertain {
 		r.run.fate = fate
 	}
@@ -69,7 +85,7 @@ func (l *ledger) conclude(r *request, err error, struck []site) {
 // judge returns the fate of a request that has ended with err, and a name for
 // that outcome. It lists every error that a request may have.
 func (l *ledger) judge(r *request, err error, struck []site) (fate, string) {
-	storageFailed := slices.Contains(struck, atWrite) || slices.Contains(struck, atRead)
+	storageFailed := slices.Contains(struck, atWrite) || slices.Contains(struck, atRead) || slices.Contains(struck, atInboxRead)
 	callFailed := slices.Contains(struck, atCall)
 	switch {
 	case err == nil:
@@ -78,7 +94,7 @@ func (l *ledger) judge(r *request, err error, struck []site) (fate, string) {
 		return uncertain, "cut off by a kill or by the storage"
 	case isAny(err, context.Canceled, graph.ErrDrained) && r.stopped:
 		return uncertain, "stopped"
-	case errors.Is(err, graph.ErrAnswer) && r.invalid:
+	case errors.Is(err, graph.ErrAnswer) && (r.invalid || r.mayBeLate):
 		return refused, "refused answer"
 	case errors.Is(err, graph.ErrUnfinished) && r.blocked:
 		return refused, "refused input"
@@ -114,4 +130,16 @@ func describe(err error) string {
 		}
 	}
 	return err.Error()
+}
+
+// neverApplied records that a request was rolled back before it had saved anything.
+func (l *ledger) neverApplied(r *request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r.starts {
+		r.run.fate = undone
+	}
+	for _, a := range r.answers {
+		a.fate = undone
+	}
 }

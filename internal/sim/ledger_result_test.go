@@ -37,6 +37,8 @@ func (l *ledger) told(c *toolCall, result model.Message) {
 	text := result.Text()
 	answer := l.latestAnswer(c.work())
 	switch {
+	case strings.Contains(text, expiredText):
+		l.checkExpiredCall(c.work(), text)
 	case c.kind == taskCall && answer != nil && answer.amount == 0:
 		if receiptIn(text) != "" {
 			l.violate("%s was declined, and its result is %q", c.work(), text)

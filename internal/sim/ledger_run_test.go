@@ -139,6 +139,7 @@ type view struct {
 	status          checkpoint.Status
 	inputs, trail   []string
 	interrupts      []graph.Interrupt
+	waits           []graph.Wait
 }
 
 // latest returns the id of the input that was applied last, or "".
@@ -158,6 +159,7 @@ func (v *view) waitsFor(interrupt string) bool {
 // same reports whether two views show the same progress.
 func (v *view) same(other *view) bool {
 	return v.status == other.status && slices.Equal(v.inputs, other.inputs) && slices.Equal(v.trail, other.trail) &&
+		slices.Equal(v.waits, other.waits) &&
 		slices.EqualFunc(v.interrupts, other.interrupts, func(a, b graph.Interrupt) bool { return a.ID == b.ID })
 }
 
@@ -165,11 +167,12 @@ func (v *view) same(other *view) bool {
 func (l *ledger) inspect(v *view, p *plan) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tracef("  the thread is %s, with inputs %v and %d questions", v.status, v.inputs, len(v.interrupts))
+	l.tracef("  the thread is %s, with inputs %v, %d questions and %d waits", v.status, v.inputs, len(v.interrupts), len(v.waits))
 	l.checkInputs(v)
 	l.checkTrail(v)
 	l.checkLargeItems(v)
 	l.checkQuestions(v)
+	l.checkWaits(v)
 	for i, id := range v.inputs {
 		r := l.run(id)
 		if i+1 == len(v.inputs) {

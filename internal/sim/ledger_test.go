@@ -37,6 +37,7 @@ type ledger struct {
 	unsavedRefunds []*run
 	broken         bool // The storage has failed since the thread was last claimed.
 	breaks         int  // how often it has failed in all
+	stops          int  // how often tasks may have been cancelled
 	entries        int  // how often a node or a tool call began
 
 	runs             map[string]*run // by input
@@ -46,6 +47,11 @@ type ledger struct {
 	unpaid           []payment       // those that the bank turned away
 	doomed           map[string]bool // the jobs whose model has refused or panicked
 	failedJobs       []string        // those whose parents were told so
+
+	timers    map[string]*timer // by name
+	attempts  []*attempt
+	deadlines map[string][]time.Time // by work, those that its questions were put with
+	signals   []*signal              // in the order that they were first sent
 
 	versions []string          // of the file on disk, oldest first
 	lastRead map[string]string // by job, what its model was last shown of that file
@@ -69,6 +75,7 @@ func newLedger(seed uint64) *ledger {
 	return &ledger{
 		seed: seed, layout: edition(0).layout(), counts: map[string]int{},
 		current: map[string]*work{}, runs: map[string]*run{}, doomed: map[string]bool{},
+		timers: map[string]*timer{}, deadlines: map[string][]time.Time{},
 		versions: []string{"the first version"}, lastRead: map[string]string{},
 	}
 }
@@ -162,12 +169,15 @@ var receiptPattern = regexp.MustCompile(`\[r\d+\]`)
 func receiptIn(text string) string { return receiptPattern.FindString(text) }
 
 // stored records what a write has stored. Work whose receipt it holds is safe.
-func (l *ledger) stored(records []checkpoint.Record) {
+func (l *ledger) stored(b *checkpoint.Batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.unsavedRefunds = nil
+	l.followSignals(b)
+	if b.Stores() {
+		l.unsavedRefunds = nil
+	}
 	l.unsaved = slices.DeleteFunc(l.unsaved, func(w *work) bool {
-		saved := slices.ContainsFunc(records, func(r checkpoint.Record) bool {
+		saved := slices.ContainsFunc(b.Append, func(r checkpoint.Record) bool {
 			return bytes.Contains(r.Data, []byte(w.receipt))
 		})
 		w.lost = w.lost && !saved
@@ -184,6 +194,7 @@ func (l *ledger) storageFailed(at site, fault faultKind) {
 	l.counts["fault: "+string(fault)]++
 	l.broken = true
 	l.breaks++
+	l.loseTimers()
 	for _, r := range l.unsavedRefunds {
 		r.refunded--
 	}
@@ -191,6 +202,13 @@ func (l *ledger) storageFailed(at site, fault faultKind) {
 	for _, w := range l.unsaved {
 		w.lost = w.lost || w.finished.Equal(time.Now())
 	}
+}
+
+// inboxFailed records a fault that no task can have met, and that so excuses nothing.
+func (l *ledger) inboxFailed(at site, fault faultKind) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tracef("  a %s meets a fault: %s", at, fault)
 }
 
 // callFailed records that a call of a model or of a tool's service meets a fault.
@@ -256,4 +274,6 @@ func (l *ledger) rolledBack(to mark, except string) {
 	for _, q := range l.questions {
 		q.rollBack(to.at)
 	}
+	l.rollBackTimers(to.at)
+	l.rollBackSignals(to.at)
 }

@@ -32,13 +32,13 @@ func (d *driver) mark() {
 func (d *driver) tidy(call func(context.Context, graph.Archive) error) error {
 	d.armFaults()
 	defer d.faults.disarm()
-	for {
-		err := call(context.Background(), graph.Archive{Saver: d.process.saver})
+	for p := d.process; ; {
+		err := call(context.Background(), graph.Archive{Saver: p.saver})
 		if !isStorageFault(err) {
 			return err
 		}
-		if d.process.dead() {
-			d.restart()
+		if p.dead() {
+			p = d.start(d.code) // It has no queue, which might wake the thread between two tries.
 		}
 	}
 }
@@ -70,8 +70,10 @@ func (d *driver) rollBack() {
 	switch {
 	case err == nil:
 		d.ledger.count("operator: rollback")
-		d.forget(i, "")
+		d.ledger.rolledBack(to, "")
+		d.marks = d.marks[:i+1]
 		d.expectView(to.view, "a rollback")
+		d.view = to.view
 	case errors.Is(err, checkpoint.ErrNotFound) && to.pruned:
 		d.ledger.note("  it is refused")
 		d.ledger.count("operator: refused rollback")
@@ -81,16 +83,9 @@ func (d *driver) rollBack() {
 	}
 }
 
-// forget records a rollback to a mark, which the run of one input may have followed.
-func (d *driver) forget(mark int, except string) {
-	d.ledger.rolledBack(d.marks[mark], except)
-	d.marks = d.marks[:mark+1]
-}
-
-func (d *driver) expectView(want *view, after string) {
-	d.look()
-	if got := d.view; !got.same(want) {
-		d.ledger.fail("after %s the thread is %s with %v, %v and %d questions, and should be %s with %v, %v and %d", after,
+func (w *world) expectView(want *view, after string) {
+	if got := w.read(); !got.same(want) {
+		w.ledger.fail("after %s the thread is %s with %v, %v and %d questions, and should be %s with %v, %v and %d", after,
 			got.status, got.inputs, got.trail, len(got.interrupts), want.status, want.inputs, want.trail, len(want.interrupts))
 	}
 }
@@ -114,7 +109,8 @@ func (d *driver) deployBreakingChange() {
 	// After a rollback the call may have started, and any answer then only
 	// leads to a question about that.
 	rolledBack := slices.ContainsFunc(q.answers, func(a *answer) bool { return a.fate == undone })
-	if len(changes) == 0 || rolledBack {
+	// Other tasks are not to wake under the changed code.
+	if len(changes) == 0 || rolledBack || d.stirsWithin(d.view, 3*time.Minute) {
 		return
 	}
 	d.code.change = pick(d.dice, changes...)

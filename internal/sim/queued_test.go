@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -19,6 +18,9 @@ type queued struct {
 
 	pending  []*request // those that the queue has stored, and that have yet to end
 	rollback *request   // one that is to be rolled back, if it has not ended first
+
+	wakers      map[string]bool // the ids of the runs that the queue has added by itself
+	interrupted bool            // This move has sent input that stops all runs before it.
 }
 
 func (c *queued) open() {
@@ -28,6 +30,7 @@ func (c *queued) open() {
 
 // close shuts the queue down, and soon cancels what still runs.
 func (c *queued) close() {
+	c.ledger.stopping()
 	grace := c.within(typicalRun)
 	if c.process.dead() {
 		grace = 0
@@ -39,21 +42,62 @@ func (c *queued) close() {
 
 func (c *queued) waiting() bool { return len(c.pending) > 0 }
 
-// idOf returns the id of a request's run.
-func idOf(r *request) string {
-	number, _, _ := strings.Cut(r.name, " ")
-	return number
+func (c *queued) signal(d graph.Delivery) error {
+	return c.queue.Signal(context.Background(), thread, d)
+}
+
+// wake does nothing, since a queue needs no asking.
+func (*queued) wake() {}
+
+func (c *queued) moves(add func(int, bool, func())) {
+	add(16, c.view.sleeps() && c.waiting(), c.stopParked)
+}
+
+// stopParked cancels or rolls back the run that a sleeping thread belongs to.
+func (c *queued) stopParked() {
+	i := slices.IndexFunc(c.pending, c.parked)
+	if i < 0 {
+		return
+	}
+	r := c.pending[i]
+	c.armFaults()
+	if r.undoneTo != nil && len(c.pending) == 1 && c.chance(60) {
+		c.ledger.note("%s is rolled back in its sleep", r.name)
+		c.ledger.count("parked run: rolled back")
+		c.expectRollback(r, "")
+		c.stop(r, (*queue.Queue).Rollback)
+		return
+	}
+	c.ledger.note("%s is cancelled in its sleep", r.name)
+	c.ledger.count("parked run: cancelled")
+	c.stop(r, (*queue.Queue).Cancel)
+}
+
+// expectRollback has the ledger told as soon as a request's work is undone, since
+// the thread may then wake at once. The given input may follow.
+func (c *queued) expectRollback(r *request, next string) {
+	c.rollback = r
+	c.onRollback.Store(new(func() {
+		c.ledger.note("  its work is undone")
+		c.ledger.rolledBack(*r.undoneTo, next)
+		c.expectView(r.undoneTo.view, "a rollback")
+	}))
 }
 
 func (c *queued) send(r *request) {
-	alone := !c.waiting()
-	c.submit(r)
-	if !c.healed && r.change == "" && c.chance(50) {
-		time.Sleep(c.within(typicalRun))
-		c.disturb(r, alone)
+	// The queue rolls back to the newest mark, if no other run comes between.
+	if !c.waiting() && len(c.marks) > 0 && r.downtime == 0 && !c.stirsWithin(c.view, time.Second) {
+		r.undoneTo = new(c.marks[len(c.marks)-1])
 	}
-	c.settle()
-	c.collect(c.faults.disarm())
+	c.submit(r)
+	switch {
+	case r.downtime > 0:
+		c.restartAfter(r.downtime)
+	case !c.healed && r.change == "" && c.chance(50):
+		time.Sleep(c.within(typicalRun))
+		c.disturb(r)
+	}
+	c.rest()
 }
 
 // retry makes a call as a careful user does: again after each storage fault,
@@ -82,26 +126,27 @@ func (c *queued) submit(r *request) {
 		r.options.Events = graph.EventInterrupt // Recording all of them is slow.
 	}
 	err := c.retry(func(ctx context.Context) error {
-		_, err := c.queue.Submit(ctx, queue.Request{Graph: "main", ID: idOf(r), Input: r.input, Options: r.options, IfBusy: r.ifBusy})
+		r.delivered()
+		_, err := c.queue.Submit(ctx, queue.Request{Graph: "main", ID: r.id, Input: r.input, Options: r.options, IfBusy: r.ifBusy})
 		return err
 	})
 	switch {
 	case err != nil:
 		c.ledger.conclude(r, err, nil)
 	case !slices.Contains(c.pending, r):
+		r.mayBeLate = false // The queue has found it in time.
 		c.pending = append(c.pending, r)
 	}
 }
 
-// disturb does something to a request that may still be at work. Alone says
-// that the queue holds no other.
-func (c *queued) disturb(r *request, alone bool) {
+// disturb does something to a request that may still be at work.
+func (c *queued) disturb(r *request) {
 	if !slices.Contains(c.pending, r) {
 		return
 	}
-	// The queue rolls back to the newest mark, if no other run comes between.
-	mayRollBack := alone && len(c.marks) > 0
 	switch n := c.IntN(10); {
+	case c.plan.waits && c.view.Snapshot != nil && c.chance(30):
+		c.deliver(c.chooseSignal())
 	case n == 0:
 		c.ledger.note("  it is submitted again")
 		c.submit(r)
@@ -111,20 +156,24 @@ func (c *queued) disturb(r *request, alone bool) {
 	case n == 2:
 		c.ledger.note("  it is cancelled")
 		c.stop(r, (*queue.Queue).Cancel)
-	case n == 3 && mayRollBack:
+	case n == 3 && r.undoneTo != nil:
 		c.ledger.note("  it is rolled back")
-		c.rollback = r
+		c.expectRollback(r, "")
 		c.stop(r, (*queue.Queue).Rollback)
 	case n < 6 && len(r.answers) > 0 && !r.invalid && !r.otherContext:
 		c.contest(r)
 	default:
-		c.interject(r, mayRollBack)
+		c.interject(r)
 	}
 }
 
 func (c *queued) stop(r *request, how func(*queue.Queue, context.Context, string, string) error) {
+	c.ledger.stopping()
 	r.stopped = true
-	err := c.retry(func(ctx context.Context) error { return how(c.queue, ctx, thread, idOf(r)) })
+	for _, other := range c.pending { // Runs that share their work end together.
+		other.stopped = other.stopped || other.slept || r.slept && !other.starts
+	}
+	err := c.retry(func(ctx context.Context) error { return how(c.queue, ctx, thread, r.id) })
 	if err != nil && (c.rollback != r || !errors.Is(err, checkpoint.ErrNotFound)) {
 		c.ledger.fail("%s cannot be stopped: %v", r.name, err)
 	}
@@ -139,107 +188,21 @@ func (c *queued) contest(r *request) {
 }
 
 // interject sends new input while a request is at work.
-func (c *queued) interject(r *request, mayRollBack bool) {
+func (c *queued) interject(r *request) {
 	next := c.newInput()
 	next.ifBusy = pick(c.dice, queue.Enqueue, queue.Enqueue, queue.Reject, queue.Interrupt)
-	if mayRollBack && next.options.Abandon && c.chance(30) {
+	// After a brief wait, the run at work may be one that the queue has added.
+	if r.undoneTo != nil && !c.plan.brief && next.options.Abandon && c.chance(30) {
 		next.ifBusy = queue.Rollback
-		c.rollback = r
+		c.expectRollback(r, next.run.id)
 	}
 	if next.ifBusy == queue.Interrupt || next.ifBusy == queue.Rollback {
+		c.ledger.stopping()
+		c.interrupted = true
 		for _, earlier := range c.pending {
 			earlier.stopped = true
 		}
 	}
 	c.ledger.note("  meanwhile %s, if busy: %s", next.name, next.ifBusy)
 	c.submit(next)
-}
-
-// patience is how long a queue may take to come to rest.
-const patience = time.Hour
-
-// settle waits until the queue has nothing that it could execute.
-func (c *queued) settle() {
-	deadline := time.Now().Add(patience)
-	for nap := 50 * time.Millisecond; time.Now().Before(deadline); nap += nap / 4 {
-		time.Sleep(nap)
-		c.revive()
-		if c.atRest() {
-			return
-		}
-	}
-	c.ledger.fail("the queue does not finish its runs")
-}
-
-// atRest reports whether every run has ended, or is input behind a pause.
-func (c *queued) atRest() bool {
-	head, _ := c.storage.Thread(context.Background(), thread) // A missing thread is not paused.
-	return !slices.ContainsFunc(c.pending, func(r *request) bool {
-		run, err := c.queue.Run(context.Background(), thread, idOf(r))
-		held := run.Waiting != nil && run.Waiting.Reason == queue.ForPause
-		behindPause := held && r.starts && !r.options.Abandon && head.Status == checkpoint.Paused
-		return err == nil && !run.Status.Ended() && !behindPause
-	})
-}
-
-// collect concludes the requests that have ended.
-func (c *queued) collect(struck []site) {
-	// A storage fault is no reason for a queued run to fail.
-	struck = slices.DeleteFunc(struck, func(at site) bool { return at != atCall })
-	// Input waits behind a pause. Only failed or stopped work may get it refused.
-	troubled := c.view.unfinished() && c.view.status != checkpoint.Paused
-	var waiting, ended []*request
-	errs := map[*request]error{}
-	for _, r := range c.pending {
-		run, err := c.queue.Run(context.Background(), thread, idOf(r))
-		switch {
-		case r == c.rollback && errors.Is(err, checkpoint.ErrNotFound):
-			c.rolledBack(r)
-		case err != nil:
-			c.ledger.fail("%s was stored, and cannot be read: %v", r.name, err)
-		case run.Status.Ended():
-			ended = append(ended, r)
-			errs[r] = c.follow(r)
-			troubled = troubled || errs[r] != nil && !errors.Is(errs[r], graph.ErrUnfinished)
-		default:
-			c.ledger.count("request: waits behind a pause")
-			waiting = append(waiting, r)
-		}
-	}
-	for _, r := range ended {
-		r.blocked = troubled && !r.options.Abandon
-		c.ledger.conclude(r, errs[r], struck)
-	}
-	c.pending, c.rollback = waiting, nil
-}
-
-func (c *queued) rolledBack(r *request) {
-	c.ledger.note("  %s is gone", r.name)
-	next := c.pending[len(c.pending)-1]
-	if next == r {
-		c.forget(len(c.marks)-1, "")
-		c.expectView(c.view, "a rollback")
-	} else {
-		c.forget(len(c.marks)-1, next.run.id)
-	}
-}
-
-// follow returns the error of a run that has ended, and reads its events if it has all.
-func (c *queued) follow(r *request) error {
-	ctx := context.Background()
-	if r.options.Events != 0 {
-		_, err := c.queue.Wait(ctx, thread, idOf(r))
-		return err
-	}
-	screens := map[int]*reader{} // by attempt
-	for e, err := range c.queue.Stream(ctx, thread, idOf(r), queue.StreamOptions{}) {
-		if err != nil {
-			return err
-		}
-		if screens[e.Attempt] == nil {
-			screens[e.Attempt] = &reader{c.ledger, map[string]string{}}
-		}
-		screens[e.Attempt].read(&e.Event)
-	}
-	return nil
 }

@@ -173,6 +173,8 @@ func (s script) encode(c *toolCall) model.Call {
 		return callOf("read_file", fileArgs{Path: s.sharedPath()})
 	case replaceCall:
 		return callOf("write_file", fileArgs{Path: s.sharedPath(), Content: c.work()})
+	case waitCall:
+		return callOf(s.toolName(c.kind), waitArgs{Call: c.id})
 	case lookupCall:
 		return callOf(s.toolName(c.kind), lookupArgs{Work: c.work(), Size: c.size})
 	default:

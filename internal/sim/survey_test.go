@@ -27,6 +27,13 @@ var mustHappen = []string{
 	"operator: prune", "operator: rollback", "operator: refused rollback", "operator: deploy",
 	"operator: upgrade", "operator: upgrade under a child's question", "operator: upgrade under queued input",
 	"operator: preflight finds a change", "operator: an older build is refused",
+	"fault: at a " + string(atInboxWrite), "fault: at a " + string(atInboxRead), "fault: at a " + string(atIndex),
+	"call: wait", "sleep: ended", "sleep: ended in a child or a subagent", "retry: after a long wait",
+	"deadline: a question expired", "deadline: an approval expired", "deadline: an approval expired, in doubt",
+	"deadline: a late answer lost", "deadline: a timely answer won, though it executed late",
+	"signal: sent before its wait", "signal: sent during its wait", "signal: sent after its wait, and kept",
+	"signal: timed out", "signal: sent twice under an id", "signal: given back by a rollback",
+	"parked run", "parked run: cancelled", "parked run: rolled back", "run added by the queue",
 	"breakpoint", "error handler",
 	"delta: a reducer", "delta: a map's item",
 }

@@ -15,7 +15,8 @@ var people = []string{"ana", "bo", "cy"}
 
 func (d *driver) newRequest(format string, args ...any) *request {
 	d.requests++
-	return &request{name: fmt.Sprintf("#%d ", d.requests) + fmt.Sprintf(format, args...), options: graph.Options{Thread: thread}}
+	id := fmt.Sprint("#", d.requests)
+	return &request{id: id, name: id + " " + fmt.Sprintf(format, args...), options: graph.Options{Thread: thread}}
 }
 
 // newInput returns a request that starts a run, with a user and limits of its own.
@@ -73,8 +74,13 @@ func (d *driver) chooseBreakpoint() []string {
 func (d *driver) resume() *request {
 	var questions []*question
 	for _, in := range d.view.interrupts {
-		if d.healed || d.chance(75) {
-			questions = append(questions, d.ledger.question(in.ID))
+		q := d.ledger.question(in.ID)
+		answers := d.healed || d.chance(75)
+		if q.overdue() {
+			answers = !d.healed && d.chance(25)
+		}
+		if answers {
+			questions = append(questions, q)
 		}
 	}
 	r := d.answer(questions...)

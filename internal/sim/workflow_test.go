@@ -69,7 +69,7 @@ func (p *process) buildFlow(f *flowPlan, saver checkpoint.Saver) *graph.Graph {
 		}
 		previous = names
 	}
-	return must(b.Compile(graph.Config{Checkpointer: saver, Prices: pricesOf(saver), Formerly: p.formerly(f.name), Version: p.version()}))
+	return must(b.Compile(graph.Config{Checkpointer: saver, Prices: pricesOf(saver), Signals: signalsOf(saver), Formerly: p.formerly(f.name), Version: p.version()}))
 }
 
 // pricesOf returns the prices for a graph with the given saver. Only the
@@ -88,6 +88,9 @@ func (p *process) addNode(b *graph.Builder, n *nodePlan) {
 	var opts graph.NodeOptions
 	if n.retries {
 		opts.Retry = graph.Retry{Attempts: 2, Initial: time.Millisecond, NoJitter: true}
+	}
+	if n.kind == flakyNode {
+		opts.Retry = longRetry
 	}
 	if n.handles {
 		opts.OnError = func(_ context.Context, _ *graph.Task, err error) error {
@@ -111,7 +114,11 @@ func (p *process) addNode(b *graph.Builder, n *nodePlan) {
 	case modelNode:
 		add(n.name, p.modelNode)
 	case billNode:
-		add(n.name, p.billNode)
+		add(n.name, p.billNode(n.expires))
+	case waitNode:
+		add(n.name, p.waitNode(n.wait))
+	case flakyNode:
+		add(n.name, p.flakyNode)
 	case quoteNode:
 		add(n.name, p.quoteNode())
 	case sendNode:
@@ -162,13 +169,15 @@ func (p *process) modelNode(ctx context.Context, t *graph.Task, job string) erro
 	return nil
 }
 
-func (p *process) billNode(ctx context.Context, t *graph.Task, job string) error {
-	receipt, err := p.settleBill(ctx, t, job+":"+original(t.Node()))
-	if err != nil {
-		return err
+func (p *process) billNode(expires time.Duration) nodeFunc {
+	return func(ctx context.Context, t *graph.Task, job string) error {
+		receipt, err := p.settleBill(ctx, t, job+":"+original(t.Node()), expires)
+		if err != nil {
+			return err
+		}
+		p.addToTrail(t, receipt)
+		return nil
 	}
-	p.addToTrail(t, receipt)
-	return nil
 }
 
 // quoteNode returns a node whose child may be cut off under one input, and
@@ -206,13 +215,22 @@ func (p *process) sendNode(ctx context.Context, t *graph.Task, job string) error
 }
 
 // settleBill asks whether to pay, as [graph.Effect] says to.
-func (p *process) settleBill(ctx context.Context, t *graph.Task, id string) (receipt string, err error) {
+func (p *process) settleBill(ctx context.Context, t *graph.Task, id string, expires time.Duration) (receipt string, err error) {
 	effect, err := t.Effect(ctx, invoiceOf(id))
 	if err != nil {
 		return "", err
 	}
 	b := bill{Work: id, Amount: 100 + p.code.surcharge, Starts: effect.Starts}
-	approved, err := confirm.For(strconv.Itoa(b.Starts)).Ask(t, b)
+	question := confirm.For(strconv.Itoa(b.Starts))
+	question.Expires = expires
+	approved, err := question.Ask(t, b)
+	if errors.Is(err, graph.ErrPaused) {
+		p.ledger.asks(id, expires)
+	}
+	if errors.Is(err, graph.ErrExpired) {
+		p.ledger.expired(id)
+		return p.work(ctx, id)
+	}
 	if err != nil {
 		return "", err
 	}

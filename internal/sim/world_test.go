@@ -26,6 +26,9 @@ type world struct {
 
 	move atomic.Int64 // counts the driver's moves, so that each has its own delays
 
+	// onRollback, if it is set, is called once, as the next rollback is stored.
+	onRollback atomic.Pointer[func()]
+
 	calls     sync.Map // every *toolCall that a model has made, by id
 	callCount atomic.Int64
 }
@@ -129,6 +132,10 @@ func (p *process) pay(ctx context.Context, m payment) (string, error) {
 		return "", tool.ErrNotRun
 	}
 	p.ledger.pay(m, p.code.change)
+	if fault := p.faults.strike(atPayment); fault != "" {
+		p.ledger.storageFailed(atPayment, fault)
+		p.kill()
+	}
 	return p.work(ctx, m.work)
 }
 
