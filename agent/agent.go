@@ -156,6 +156,10 @@ func New(c Config) (*graph.Graph, error) {
 		calls = append(calls, m.Graphs...)
 		config.NeedsCheckpointer = config.NeedsCheckpointer || m.Pauses
 	}
+	config.Background, err = backgroundGraphs(c.Middleware, channels)
+	if err != nil {
+		return nil, fmt.Errorf("agent %q: %w", name, err)
+	}
 
 	b := graph.New(name, channels...)
 	b.Node(modelNode, a.askModel, graph.NodeOptions{Models: models})

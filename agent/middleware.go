@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/background"
+	"github.com/deepgraph-go/deepgraph/internal/tasks"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
@@ -73,9 +73,9 @@ type Middleware struct {
 	// Graphs lists those that its tools run. See [graph.NodeOptions.Calls].
 	Graphs []*graph.Graph
 
-	// Background lists the subagents that its tools give background tasks to. Only
-	// remote.Async and package deepagent set it.
-	Background []background.SubAgent
+	// Background lists the subagents that its tools give background tasks to. Package
+	// background sets it.
+	Background []tasks.SubAgent
 
 	// Models lists those that its hooks call. See [graph.NodeOptions.Models].
 	Models []model.Model
@@ -107,6 +107,26 @@ type ToolResult struct {
 // A ToolFunc makes a tool call. A call that fails gives an error result. An
 // error means that the run is unwinding, so return it and do not try again.
 type ToolFunc func(ctx context.Context, call ToolCall) (ToolResult, error)
+
+// backgroundGraphs returns those that a queue runs for an agent with the given middleware
+// and channels, by each name that they have had.
+func backgroundGraphs(middleware []Middleware, channels []state.Channel) (map[string]*graph.Graph, error) {
+	graphs := map[string]*graph.Graph{}
+	var errs []error
+	for _, m := range middleware {
+		for _, s := range m.Background {
+			if s.Graph == nil {
+				continue
+			}
+			errs = append(errs, s.CheckShared(channels))
+			graphs[s.Name] = s.Graph
+			for _, name := range s.Formerly {
+				graphs[name] = s.Graph
+			}
+		}
+	}
+	return graphs, errors.Join(errs...)
+}
 
 var errNotACopy = errors.New("a Tool hook made a new ToolCall: pass next a copy of the one that the hook was given")
 

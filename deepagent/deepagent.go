@@ -45,6 +45,11 @@ type Config struct {
 	// CompiledSubAgents are ready-made, and inherit nothing.
 	CompiledSubAgents []compiled.SubAgent
 
+	// Background names the subagents, of any kind, that the agent can also start in the
+	// background, or is "*" for all. Each task has a thread of its own, and its end wakes
+	// the agent. The agent must then run under a queue, or fails with [graph.ErrNoQueue].
+	Background []string
+
 	// GeneralPurpose adjusts the subagent that is there by default.
 	GeneralPurpose GeneralPurpose
 
@@ -179,7 +184,7 @@ func (b *builder) build() *graph.Graph {
 	main := plan{
 		Config: agent.Config{
 			Name: b.Name, Model: b.Model, SystemPrompt: b.SystemPrompt, Tools: b.Tools,
-			Middleware: b.Middleware, InterruptOn: b.InterruptOn, ResponseFormat: b.ResponseFormat,
+			Middleware: b.withBackground(task), InterruptOn: b.InterruptOn, ResponseFormat: b.ResponseFormat,
 			Checkpointer: b.Checkpointer, StepLimit: b.StepLimit, Budget: b.Budget,
 			Formerly: b.Formerly, Version: b.Version,
 		},

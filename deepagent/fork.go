@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/background"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -42,7 +43,7 @@ func watchForForks() agent.Middleware {
 		Channels: []state.Channel{sentSystem, sentHistory},
 		Model: func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
 			reply, err := next(ctx, call)
-			if err != nil || !slices.ContainsFunc(reply.Calls(), func(c model.Call) bool { return c.Name == TaskTool }) {
+			if err != nil || !slices.ContainsFunc(reply.Calls(), func(c model.Call) bool { return c.Name == TaskTool || c.Name == background.StartTool }) {
 				return reply, err
 			}
 			if sentSystem.Get(call.Task) != call.System {
@@ -135,8 +136,11 @@ func (b *builder) forkPrompt(p *plan, profile Profile, own []agent.Middleware) a
 		}
 	}
 	rest := agent.JoinPrompt(sections...)
-	return agent.Middleware{Model: func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
+	return agent.Middleware{Channels: []state.Channel{sentSystem}, Model: func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
 		parent, _ := ctx.Value(parentSystemKey{}).(string)
+		if parent == "" {
+			parent = sentSystem.Get(call.Task) // A background task has it in its own state.
+		}
 		if parent == "" {
 			parent = b.SystemPrompt // The delegating reply came from an edit, not a request.
 		}

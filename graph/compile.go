@@ -35,6 +35,7 @@ func (b *Builder) Compile(config Config) (*Graph, error) {
 	g.program = compiled
 	errs = append(errs, mistakes...)
 	errs = append(errs, g.declareSignals())
+	errs = append(errs, g.declareBackground())
 	errs = append(errs, g.checkConfig())
 	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("graph %q: %w", spec.Name, err)

@@ -24,7 +24,7 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 	if err := t.checkRunning(); err != nil {
 		return reply, err
 	}
-	if err := ledger.admit(r, m); err != nil {
+	if err := r.session.admit(ctx, r, m); err != nil {
 		return reply, err
 	}
 	info := m.Info()
@@ -49,6 +49,7 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 	} else {
 		charged.add(ledger.spend(r, cmp.Or(reply.Model, info.String()), Usage{Usage: reply.Usage, Calls: 1}, 1))
 	}
+	r.session.member.publishCall(ctx, r)
 	reply.ID = messageID
 	reply.Role = model.RoleAssistant
 	return reply, err

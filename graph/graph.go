@@ -29,6 +29,10 @@ type Config struct {
 	// pass to other graphs as NeedsCheckpointer does.
 	Signals []AnySignal
 
+	// Background has, by name, the graphs that this one's nodes start as background
+	// tasks, for a queue to find. Package agent sets it.
+	Background map[string]*Graph
+
 	// StepLimit is how many steps one call may run. Zero means the parent's
 	// limit, or 10,000.
 	StepLimit int
@@ -73,6 +77,10 @@ type Graph struct {
 
 	// signals has those of the graph, and of the listed graphs at any depth, by name.
 	signals map[string]signalType
+
+	// background has the graphs of Config.Background, each with this one as its parent.
+	background map[string]*Graph
+	parent     *Graph
 
 	// These save reading a recent thread again: its state, and its unfinished step.
 	cache recorder.Cache

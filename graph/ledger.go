@@ -27,6 +27,9 @@ type books struct {
 	// Earlier is the usage of all other runs.
 	Earlier Accounts `json:"earlier,omitempty"`
 
+	// Tasks is how much of its background tasks' usage these books have counted.
+	Tasks share `json:"tasks,omitzero"`
+
 	// Versions has the highest that has worked on the thread, by the name of the graph.
 	Versions map[string]int `json:"versions,omitempty"`
 }

@@ -53,6 +53,10 @@ type Options struct {
 	// Context is stored with a new run, and cannot change afterwards. See [Context].
 	Context ContextValue
 
+	// KeepUsage makes new input go on from the usage of the thread's latest run, so
+	// that it gets only what is left of its budget.
+	KeepUsage bool
+
 	// Durability says when the run waits for the checkpointer.
 	Durability Durability
 

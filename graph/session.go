@@ -17,6 +17,7 @@ type session struct {
 	graph  *Graph
 	thread recorder.Thread
 	ledger ledger
+	member *member // member is nil unless the thread shares a budget with others.
 	drain  <-chan struct{}
 	tracer Tracer
 
@@ -67,6 +68,9 @@ func openSession(ctx context.Context, g *Graph, opts *Options) (*session, error)
 	if err == nil {
 		err = s.ledger.checkVersion(g)
 	}
+	if err == nil {
+		err = s.joinPool(ctx)
+	}
 	mayBeFormat1 := s.thread.Found.Seq > 0 && s.ledger.books.ID == 0
 	if err == nil && mayBeFormat1 {
 		err = s.thread.Migrate(ctx)
@@ -96,10 +100,15 @@ func (s *session) begin(ctx context.Context, in *Input, opts *Options, events *s
 		return nil, opts.Context.err
 	case !s.thread.Saved() && (in.mode != newRun || opts.Checkpoint != 0):
 		return nil, fmt.Errorf("nothing to continue from: %w", ErrNoCheckpointer)
+	case s.graph.background != nil && opts.Claim == nil:
+		return nil, ErrNoQueue
 	case opts.Namespace != "" && in.mode != replay:
 		return nil, errors.New("only Replay takes a Namespace: send input and answers to the outermost graph")
 	}
 
+	if err := s.member.checkParent(ctx); err != nil {
+		return nil, err
+	}
 	r := &run{session: s, graph: s.graph}
 	r.events.listen(events)
 	switch in.mode {
@@ -137,6 +146,9 @@ func (s *session) end(ctx context.Context, r *run, err error) (*Snapshot, error)
 }
 
 func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr error) error {
+	if err := s.member.publishEnd(ctx); err != nil {
+		return s.thread.Fail(err)
+	}
 	if errors.Is(runErr, ErrChanged) {
 		withdrawn, err := s.withdrawAnswers(ctx)
 		if err != nil {

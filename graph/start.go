@@ -34,7 +34,7 @@ func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) e
 	r.beginStep()
 
 	if s.thread.Saved() {
-		s.switchRun(r.log.Head.Run)
+		s.openBooks(r.log.Head.Run, opts.KeepUsage)
 		s.saveSettings(r.log.Head.Run, &Run{})
 	}
 	return s.thread.Sync()

@@ -28,6 +28,7 @@ type call struct {
 	PauseAfter  []string          `json:"pause_after,omitzero"`
 	Labels      map[string]string `json:"labels,omitempty"`
 	Events      graph.EventKind   `json:"events,omitempty"`
+	KeepUsage   bool              `json:"keep_usage,omitempty"`
 
 	Principal string             `json:"principal,omitempty"`
 	Context   graph.ContextValue `json:"context,omitzero"`
@@ -49,6 +50,7 @@ func newCall(input json.RawMessage, o *graph.Options) *call {
 		PauseAfter:  o.PauseAfter,
 		Labels:      o.Labels,
 		Events:      o.Events,
+		KeepUsage:   o.KeepUsage,
 		Principal:   o.Principal,
 		Context:     o.Context,
 	}
@@ -67,6 +69,7 @@ func (c *call) options() graph.Options {
 		PauseAfter:  c.PauseAfter,
 		Labels:      c.Labels,
 		Events:      c.Events,
+		KeepUsage:   c.KeepUsage,
 		Principal:   c.Principal,
 		Context:     c.Context,
 	}

@@ -66,6 +66,17 @@ type entry struct {
 	// Schedule is the id of the schedule that started the run, if one did.
 	Schedule string `json:"schedule,omitempty"`
 
+	// Parent is set if the run's graph starts background tasks, and Reads if the run was
+	// started to read their reports.
+	Parent bool `json:"parent,omitempty"`
+	Reads  bool `json:"reads,omitempty"`
+
+	// Task is set if the run is that of a background task. Ordered is set if its parent
+	// sent it, and Hushed if its parent has stopped it.
+	Task    bool `json:"task,omitempty"`
+	Ordered bool `json:"ordered,omitempty"`
+	Hushed  bool `json:"hushed,omitempty"`
+
 	// Slept is set once the run has waited for a time or a signal.
 	Slept bool `json:"slept,omitempty"`
 

@@ -28,7 +28,7 @@ func (x *attempt) runGraph(ctx context.Context) (end graph.Event) {
 		if err != nil {
 			return err
 		}
-		for e, err := range g.Stream(ctx, in, opts) {
+		for e, err := range g.Stream(x.withHost(ctx), in, opts) {
 			if e.Kind != graph.EventEnd {
 				x.feed.add(storeEvent(&e, x.run.Attempt))
 				continue

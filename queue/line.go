@@ -79,6 +79,7 @@ func (q *Queue) plan(agenda checkpoint.Agenda, change func(*line) error) (checkp
 			e.storeMessages(&a.Batch, q.config.Notify != nil)
 		}
 	}
+	l.storeEnds(&a.Batch)
 	return a, nil
 }
 

@@ -26,6 +26,10 @@ type Notice struct {
 	// Interrupts are those that a paused run ended with. They may have been
 	// answered since.
 	Interrupts []graph.Interrupt
+
+	// If the run is that of a background task, Parent is the thread that started
+	// the task, and SubAgent is who does it.
+	Parent, SubAgent string
 }
 
 // noticePrefix begins the key of a notice's message. The notice's id follows.
@@ -108,11 +112,7 @@ func (q *Queue) giveNotice(m checkpoint.Message) {
 func (q *Queue) notify(m checkpoint.Message) error {
 	ctx, cancel := context.WithTimeout(q.life, notifyTimeout)
 	defer cancel()
-	var stored storedNotice
-	if err := json.Unmarshal(m.Data, &stored); err != nil {
-		return fmt.Errorf("%w: a notice: %w", checkpoint.ErrCorrupt, err)
-	}
-	e, err := decodeEntry(checkpoint.Run{Thread: m.Thread, ID: stored.Run, Stage: checkpoint.Ended, Data: stored.Entry})
+	e, err := noticedEntry(m)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,26 @@ func (q *Queue) notify(m checkpoint.Message) error {
 	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) && !damaged(err) {
 		return err
 	}
+	if e.Task {
+		link, err := inbox.ReadLink(ctx, q.inbox, m.Thread)
+		if err != nil && !damaged(err) {
+			return err
+		}
+		if link != nil {
+			n.Parent = link.Parent
+			n.SubAgent = link.SubAgent
+		}
+	}
 	return q.config.Notify(ctx, n)
+}
+
+// noticedEntry is the inverse of [entry.notice].
+func noticedEntry(m checkpoint.Message) (*entry, error) {
+	var stored storedNotice
+	if err := json.Unmarshal(m.Data, &stored); err != nil {
+		return nil, fmt.Errorf("%w: a notice: %w", checkpoint.ErrCorrupt, err)
+	}
+	return decodeEntry(checkpoint.Run{Thread: m.Thread, ID: stored.Run, Stage: checkpoint.Ended, Data: stored.Entry})
 }
 
 // owesNotice reports whether a thread has a notice that has yet to be given.

@@ -150,7 +150,7 @@ const maxGraphTries = 10
 
 // mayPass reports whether the run should be tried again later after err.
 func (x *attempt) mayPass(err error) bool {
-	_, hasGraph := x.q.config.Graphs[x.run.Graph]
+	_, hasGraph := x.q.graphs[x.run.Graph]
 	if !hasGraph && errors.Is(err, checkpoint.ErrNotFound) {
 		return x.takeover && x.run.Outages < maxGraphTries
 	}

@@ -93,6 +93,11 @@ type Queue struct {
 	saver  checkpoint.RunSaver
 	inbox  checkpoint.InboxSaver // inbox is the saver, or nil if that has none.
 
+	// graphs has those of the config and of their background tasks, and parents names
+	// those that have such tasks.
+	graphs  map[string]*graph.Graph
+	parents map[string]bool
+
 	backlog  backlog
 	feeds    feeds
 	gate     gate
@@ -131,6 +136,9 @@ func New(c Config) (*Queue, error) {
 	q.inbox, _ = saver.(checkpoint.InboxSaver)
 	if q.inbox == nil && c.Notify != nil {
 		return nil, q.errNoInbox("Config.Notify")
+	}
+	if err := q.findGraphs(); err != nil {
+		return nil, err
 	}
 	if err := q.declareSchedules(); err != nil {
 		return nil, err
@@ -182,7 +190,7 @@ func (q *Queue) Checkpointer() checkpoint.RunSaver { return q.saver }
 func (q *Queue) archive() graph.Archive { return graph.Archive{Saver: q.saver} }
 
 func (q *Queue) graph(name string) (*graph.Graph, error) {
-	if g, found := q.config.Graphs[name]; found {
+	if g, found := q.graphs[name]; found {
 		return g, nil
 	}
 	return nil, fmt.Errorf("graph %.64q: %w; there are %q", name, checkpoint.ErrNotFound, slices.Sorted(maps.Keys(q.config.Graphs)))

@@ -59,6 +59,9 @@ func (l *line) write(executing *entry, b checkpoint.Batch) {
 // steeredElsewhere reports whether the input of the attempt's run has already been
 // applied, by a direct call of the graph or by a run that ended without this one.
 func (x *attempt) steeredElsewhere(ctx context.Context) (bool, error) {
+	if x.run.Reads && !x.run.Applied {
+		return x.readElsewhere(ctx)
+	}
 	if !x.run.Offered {
 		return x.run.Joined != "", nil
 	}

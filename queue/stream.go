@@ -335,7 +335,7 @@ func (r *reader) values(ctx context.Context, s *storedEvent) (*graph.Snapshot, e
 // partWayState returns a checkpoint with the progress that its step had made by seq.
 // It returns nil if that is gone, or the run's graph cannot read it.
 func (r *reader) partWayState(ctx context.Context, e *entry, at graph.Options, seq uint64) (*graph.Snapshot, error) {
-	g, found := r.q.config.Graphs[e.Graph]
+	g, found := r.q.graphs[e.Graph]
 	if !found {
 		return nil, nil
 	}
@@ -428,7 +428,7 @@ func (r *reader) finalState(ctx context.Context, e *entry) (*graph.Snapshot, err
 // apply the reducers of a step that is part-way. The archive also reads a state that
 // the graph can no longer decode.
 func (r *reader) state(ctx context.Context, e *entry, at graph.Options) (*graph.Snapshot, error) {
-	if g, found := r.q.config.Graphs[e.Graph]; found {
+	if g, found := r.q.graphs[e.Graph]; found {
 		snap, err := g.State(ctx, at)
 		if err == nil || errors.Is(err, checkpoint.ErrUnavailable) {
 			return snap, err

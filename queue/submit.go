@@ -96,6 +96,9 @@ func (q *Queue) Submit(ctx context.Context, req Request) (Run, error) {
 		return Run{}, err
 	}
 	req.detach()
+	if err := q.route(ctx, &req); err != nil {
+		return Run{}, err
+	}
 	run, started, err := q.addOrFind(ctx, &req)
 	if err != nil {
 		return Run{}, err
@@ -298,6 +301,7 @@ func (q *Queue) newEntry(ctx context.Context, req *Request, c *call) (*entry, er
 		changed: true,
 		Version: formatVersion, Graph: req.Graph, IfBusy: cmp.Or(req.IfBusy, Enqueue), Role: c.role(),
 		Data: req.Data, Temporary: req.Temporary, Created: created, Updated: created,
+		Parent: q.parents[req.Graph], Task: q.isTaskGraph(req.Graph),
 	}
 	var err error
 	e.Answers, err = q.checkAnswers(ctx, req)

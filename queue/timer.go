@@ -31,6 +31,9 @@ func (q *Queue) fire(ctx context.Context, due checkpoint.Message) error {
 	if executor, isLocal := q.config.Executor.(*local); isLocal {
 		executor.awaitRoom(ctx)
 	}
+	if fire := q.taskFirer(due.Key); fire != nil {
+		return fire(ctx, due)
+	}
 	if due.Key == inbox.WakeKey {
 		return q.fireWake(ctx, due)
 	}

@@ -7,8 +7,8 @@ import (
 	"net/http"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/internal/async"
-	"github.com/deepgraph-go/deepgraph/internal/background"
+	"github.com/deepgraph-go/deepgraph/background"
+	"github.com/deepgraph-go/deepgraph/internal/tasks"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -25,11 +25,10 @@ type SubAgent struct {
 
 // Tasks holds the background tasks that an agent has started, by id. A task's
 // id is that of its thread, which alone knows how it stands.
-var Tasks = async.Tasks
+var Tasks = background.Tasks
 
-// A Task is an entry of [Tasks]. It has the name of its SubAgent, when it was Created,
-// the Messages that it has been sent, and whether the agent has Cancelled it.
-type Task = async.Task
+// A Task is an entry of [Tasks].
+type Task = background.Task
 
 // Async returns middleware with the tools start_async_task, check_async_task,
 // update_async_task, cancel_async_task and list_async_tasks.
@@ -37,20 +36,18 @@ type Task = async.Task
 // A task that needs a person is reported as waiting, and is answered on its own
 // server. Calling a tool again after a crash or an outage starts nothing twice.
 func Async(subagents ...SubAgent) agent.Middleware {
-	var served []background.SubAgent
-	var errs []error
+	var served []tasks.SubAgent
 	for _, s := range subagents {
 		c, err := newClient(s.Endpoint)
 		if err != nil {
-			errs = append(errs, fmt.Errorf("async subagent %q: %w", s.Name, err))
+			err = fmt.Errorf("async subagent %q: %w", s.Name, err)
 		}
-		served = append(served, background.SubAgent{Name: s.Name, Description: s.Description, Runner: runner{c}})
+		served = append(served, tasks.SubAgent{Name: s.Name, Description: s.Description, Runner: runner{c}, Err: err})
 	}
+	m := background.New(served...)
 	if len(subagents) == 0 {
-		errs = append(errs, errors.New("remote.Async needs at least one subagent"))
+		m.Err = errors.New("remote.Async needs at least one subagent")
 	}
-	m := async.Middleware(served...)
-	m.Err = errors.Join(m.Err, errors.Join(errs...))
 	return m
 }
 
@@ -70,21 +67,21 @@ func (r runner) Send(ctx context.Context, id, key string, messages []model.Messa
 	return nil
 }
 
-func (r runner) Check(ctx context.Context, id string) (background.Report, error) {
+func (r runner) Check(ctx context.Context, id string) (tasks.Report, error) {
 	s, err := thread{r.client, id}.look(ctx)
 	if refused(err) == http.StatusNotFound {
-		report := background.NewReport(id, background.Failed)
+		report := tasks.NewReport(id, tasks.Failed)
 		report.Error = "its server has no such task: it never started, or was deleted"
 		return report, nil
 	}
 	if err != nil {
-		return background.Report{}, err
+		return tasks.Report{}, err
 	}
-	report := background.NewReport(id, background.Status(s.status))
+	report := tasks.NewReport(id, tasks.Status(s.status))
 	switch s.status {
 	case running:
 		if s.run.Waiting != nil {
-			report.WaitingFor = []string{async.WaitingFor(s.run.Waiting.Message)}
+			report.WaitsFor(s.run.Waiting.Message)
 		}
 	case succeeded:
 		report.Result = s.result.Response
@@ -100,20 +97,20 @@ func (r runner) Check(ctx context.Context, id string) (background.Report, error)
 			if ok {
 				what = "approval of " + call.Tool + " " + string(call.Args)
 			}
-			report.WaitingFor = append(report.WaitingFor, async.WaitingFor(what))
+			report.WaitsFor(what)
 		}
 	}
 	return report, nil
 }
 
-func (r runner) Cancel(ctx context.Context, id string) (background.Report, error) {
+func (r runner) Cancel(ctx context.Context, id string) (tasks.Report, error) {
 	t := thread{r.client, id}
 	if err := t.cancel(ctx); err != nil {
-		return background.Report{}, err
+		return tasks.Report{}, err
 	}
 	report, err := r.Check(ctx, id)
-	if err != nil || report.Status != background.Waiting {
+	if err != nil || report.Status != tasks.Waiting {
 		return report, err
 	}
-	return background.NewReport(id, background.Cancelled), t.withdraw(ctx)
+	return tasks.NewReport(id, tasks.Cancelled), t.withdraw(ctx)
 }

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/deepgraph-go/deepgraph/internal/background"
 	"github.com/deepgraph-go/deepgraph/internal/backoff"
+	"github.com/deepgraph-go/deepgraph/internal/tasks"
 	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 )
@@ -152,4 +152,4 @@ func (c *client) checkRedirect(req *http.Request, via []*http.Request) error {
 
 // derive returns the UUID that the parts stand for. Deriving the ids of threads
 // and runs is what keeps a restart from starting them twice.
-func derive(parts ...string) string { return background.DeriveID(parts...) }
+func derive(parts ...string) string { return tasks.DeriveID(parts...) }

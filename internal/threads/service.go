@@ -25,12 +25,15 @@ import (
 type Service struct {
 	archive graph.Archive
 	queue   *queue.Queue            // queue is nil for a service made by Direct.
-	graphs  map[string]*graph.Graph // graphs has the queue's graphs, by name.
+	graphs  map[string]*graph.Graph // graphs has the queue's graphs and those of their background tasks, by name.
+	names   []string                // names are those of the former, sorted.
 }
 
 // New returns a service for the threads and runs of a queue.
 func New(q *queue.Queue) *Service {
-	return &Service{archive: graph.Archive{Saver: q.Checkpointer()}, queue: q, graphs: q.Graphs()}
+	graphs := q.Graphs()
+	names := slices.Sorted(maps.Keys(graphs))
+	return &Service{archive: graph.Archive{Saver: q.Checkpointer()}, queue: q, names: names, graphs: withTaskGraphs(graphs)}
 }
 
 // Direct returns a service for a program that invokes its graph itself. It sees
@@ -39,8 +42,8 @@ func Direct(saver checkpoint.Saver) *Service {
 	return &Service{archive: graph.Archive{Saver: saver}}
 }
 
-// GraphNames returns the sorted names of the graphs that the service can run.
-func (s *Service) GraphNames() []string { return slices.Sorted(maps.Keys(s.graphs)) }
+// GraphNames returns the sorted names of the graphs that the service can start a thread with.
+func (s *Service) GraphNames() []string { return slices.Clone(s.names) }
 
 // Graph returns the graph with the given name, or nil.
 func (s *Service) Graph(name string) *graph.Graph { return s.graphs[name] }

@@ -99,7 +99,7 @@ func (t *Thread) GraphName(ctx context.Context) (string, error) {
 		return run.Graph, nil
 	case graphs[labelled] != nil:
 		return labelled, nil
-	case run.Graph == "" && labelled == "" && len(graphs) == 1:
+	case run.Graph == "" && labelled == "" && len(t.service.names) == 1:
 		return t.service.GraphNames()[0], nil
 	}
 	return cmp.Or(run.Graph, labelled), nil

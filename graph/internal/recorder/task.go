@@ -2,12 +2,14 @@ package recorder
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
@@ -72,6 +74,10 @@ func (l *Log) SaveTask(index int, end *TaskEnd) Holder {
 	var taken []string
 	for _, n := range end.Steering {
 		taken = append(taken, n.ID)
+		if strings.HasPrefix(n.ID, inbox.ReportPrefix) { // A rollback puts it back, as it does a signal.
+			report := checkpoint.Message{Key: n.ID, To: inbox.Steering, Sent: inbox.Now(), Data: n.Data}
+			entries = append(entries, record.TakenSignal(report))
+		}
 	}
 	seq, cost := l.thread.journal.AddTaking(taken, entries...)
 	l.size.replay.Add(int64(cost))

@@ -43,7 +43,7 @@ func (s *server) assistant(name string) assistant {
 
 // graphName returns the name of the graph that has the given name or id.
 func (s *server) graphName(assistant string) (string, error) {
-	if s.threads.Graph(assistant) != nil {
+	if slices.Contains(s.threads.GraphNames(), assistant) {
 		return assistant, nil
 	}
 	for _, name := range s.threads.GraphNames() {

@@ -101,7 +101,11 @@ func checkRun(req *wire.RunRequest) error {
 // plan returns a client's request as the queue takes it. It sets only the options
 // that the client has, since a run that is continued keeps the rest of its own.
 func (s *server) plan(ctx context.Context, thread string, stateless bool, req *wire.RunRequest) (queue.Request, error) {
-	name, err := s.graphName(req.AssistantID)
+	assistant, err := s.graphName(req.AssistantID)
+	if err != nil {
+		return queue.Request{}, err
+	}
+	name, err := s.threads.GraphOn(ctx, thread, assistant)
 	if err != nil {
 		return queue.Request{}, err
 	}
@@ -121,6 +125,8 @@ func (s *server) plan(ctx context.Context, thread string, stateless bool, req *w
 	if err != nil {
 		return queued, err
 	}
+	queued.Options.Metadata[threads.GraphKey] = assistant
+	queued.Options.Metadata[assistantKey] = assistantID(assistant)
 	if queued.Temporary {
 		queued.Options.Metadata[temporaryKey] = "true"
 	}
@@ -151,7 +157,7 @@ func (s *server) optionsOf(thread, name string, req *wire.RunRequest) (graph.Opt
 	opts.PauseBefore = append(opts.PauseBefore, req.InterruptBefore...)
 	opts.PauseAfter = append(opts.PauseAfter, req.InterruptAfter...)
 	opts.StepLimit = req.Config.RecursionLimit
-	opts.Metadata = map[string]string{threads.GraphKey: name, assistantKey: assistantID(name)}
+	opts.Metadata = map[string]string{}
 	for _, node := range slices.Concat(opts.PauseBefore, opts.PauseAfter) {
 		err := checkNode(s.threads.Graph(name), node)
 		if err != nil && node != "*" {

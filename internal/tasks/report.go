@@ -1,4 +1,4 @@
-package background
+package tasks
 
 import (
 	"encoding/json"

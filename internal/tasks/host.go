@@ -1,4 +1,4 @@
-package background
+package tasks
 
 import (
 	"context"
@@ -27,6 +27,9 @@ type Order struct {
 	ID, Key  string
 	SubAgent string
 	Input    graph.Input
+
+	// First is set if the order starts the task.
+	First bool
 
 	// Settings are those of the run that gives the order.
 	Settings graph.Run

@@ -1,4 +1,4 @@
-package async
+package background
 
 import (
 	"cmp"
@@ -17,15 +17,15 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/background"
+	"github.com/deepgraph-go/deepgraph/internal/tasks"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
-// tools implements those of [Middleware].
-type tools struct{ subagents []background.SubAgent }
+// tools implements those of [New].
+type tools struct{ subagents []tasks.SubAgent }
 
 // runner returns that of the subagent which has or had the given name, or nil.
-func (a *tools) runner(name string) background.Runner {
+func (a *tools) runner(name string) tasks.Runner {
 	for _, s := range a.subagents {
 		if s.Name == name || slices.Contains(s.Formerly, name) {
 			return s.Runner
@@ -58,43 +58,43 @@ type updateArgs struct {
 }
 
 type listArgs struct {
-	Status background.Status `json:"status_filter,omitempty" jsonschema:"enum=running,enum=waiting,enum=success,enum=error,enum=cancelled,enum=all"`
+	Status tasks.Status `json:"status_filter,omitempty" jsonschema:"enum=running,enum=waiting,enum=success,enum=error,enum=cancelled,enum=all"`
 }
 
 var errOutside = errors.New("the async task tools work only inside an agent")
 
-func (a *tools) start(ctx context.Context, args startArgs) (background.Report, error) {
+func (a *tools) start(ctx context.Context, args startArgs) (tasks.Report, error) {
 	call, ok := agent.CallFrom(ctx)
 	runner := a.runner(args.SubAgent)
 	switch {
 	case !ok:
-		return background.Report{}, errOutside
+		return tasks.Report{}, errOutside
 	case runner == nil:
-		return background.Report{}, fmt.Errorf("there is no async subagent named %q; use one of %q", args.SubAgent, a.names())
+		return tasks.Report{}, fmt.Errorf("there is no async subagent named %q; use one of %q", args.SubAgent, a.names())
 	}
 	task := Task{SubAgent: args.SubAgent, Created: time.Now().UTC()}
-	return job{call, runner, background.DeriveID(call.Key()), task}.say(ctx, args.Description)
+	return job{call, runner, tasks.DeriveID(call.Key()), task}.say(ctx, args.Description)
 }
 
 // A job is a background task, as one call of a tool has it.
 type job struct {
 	call   agent.ToolCall
-	runner background.Runner
+	runner tasks.Runner
 	id     string
 	task   Task
 }
 
 // say adds a message to a task.
-func (j job) say(ctx context.Context, message string) (background.Report, error) {
+func (j job) say(ctx context.Context, message string) (tasks.Report, error) {
 	m := model.User(message)
 	m.ID = j.call.Key()
 	j.task.Messages = append(slices.Clip(j.task.Messages), m)
 	j.task.Cancelled = false
 	if err := j.runner.Send(ctx, j.id, j.call.Key(), j.task.Messages); err != nil {
-		return background.Report{}, err
+		return tasks.Report{}, err
 	}
 	Tasks.Put(j.call.Task, j.id, j.task)
-	return background.NewReport(j.id, background.Running), nil
+	return tasks.NewReport(j.id, tasks.Running), nil
 }
 
 // find returns one of the calling agent's own tasks.
@@ -125,7 +125,7 @@ func (a *tools) findToChange(ctx context.Context, id string) (job, error) {
 		return job{}, err
 	}
 	for _, c := range j.call.Earlier() {
-		if c.Name != UpdateTool && c.Name != CancelTool {
+		if c.Name != updateTool && c.Name != cancelTool {
 			continue
 		}
 		var other taskArgs
@@ -139,49 +139,49 @@ func (a *tools) findToChange(ctx context.Context, id string) (job, error) {
 
 // check changes nothing, so an outage need not stop the agent. The model is told
 // only the error's text, which takes its kind away.
-func (a *tools) check(ctx context.Context, args taskArgs) (background.Report, error) {
+func (a *tools) check(ctx context.Context, args taskArgs) (tasks.Report, error) {
 	j, err := a.find(ctx, args.ID)
 	if err != nil {
-		return background.Report{}, err
+		return tasks.Report{}, err
 	}
 	r, err := j.check(ctx)
 	if err != nil && ctx.Err() == nil {
-		return background.Report{}, fmt.Errorf("the task's status is unknown. It may still be working, so check again later instead of starting another: %s", err.Error())
+		return tasks.Report{}, fmt.Errorf("the task's status is unknown. It may still be working, so check again later instead of starting another: %s", err.Error())
 	}
 	return r, err
 }
 
 // check asks the task's runner how it stands.
-func (j job) check(ctx context.Context) (background.Report, error) {
+func (j job) check(ctx context.Context) (tasks.Report, error) {
 	if j.task.Cancelled {
-		return background.NewReport(j.id, background.Cancelled), nil
+		return tasks.NewReport(j.id, tasks.Cancelled), nil
 	}
 	return j.runner.Check(ctx, j.id)
 }
 
-func (a *tools) update(ctx context.Context, args updateArgs) (background.Report, error) {
+func (a *tools) update(ctx context.Context, args updateArgs) (tasks.Report, error) {
 	j, err := a.findToChange(ctx, args.ID)
 	if err != nil {
-		return background.Report{}, err
+		return tasks.Report{}, err
 	}
 	return j.say(ctx, args.Message)
 }
 
-func (a *tools) cancel(ctx context.Context, args taskArgs) (background.Report, error) {
+func (a *tools) cancel(ctx context.Context, args taskArgs) (tasks.Report, error) {
 	j, err := a.findToChange(ctx, args.ID)
 	if err != nil {
-		return background.Report{}, err
+		return tasks.Report{}, err
 	}
 	r, err := j.runner.Cancel(ctx, j.id)
 	if err != nil {
-		return background.Report{}, err
+		return tasks.Report{}, err
 	}
-	if r.Status != background.Cancelled && !j.task.Cancelled {
+	if r.Status != tasks.Cancelled && !j.task.Cancelled {
 		return r, nil // It had ended, or someone has just resumed it, and the model should know.
 	}
 	j.task.Cancelled = true
 	Tasks.Put(j.call.Task, j.id, j.task)
-	return background.NewReport(j.id, background.Cancelled), nil
+	return tasks.NewReport(j.id, tasks.Cancelled), nil
 }
 
 // listTimeout is how long list waits for all its answers.
@@ -197,14 +197,14 @@ func (a *tools) list(ctx context.Context, args listArgs) (string, error) {
 	if !ok {
 		return "", errOutside
 	}
-	tasks := maps.Collect(Tasks.All(call.Task))
-	ids := slices.Sorted(maps.Keys(tasks))
-	slices.SortStableFunc(ids, func(x, y string) int { return tasks[x].Created.Compare(tasks[y].Created) })
+	started := maps.Collect(Tasks.All(call.Task))
+	ids := slices.Sorted(maps.Keys(started))
+	slices.SortStableFunc(ids, func(x, y string) int { return started[x].Created.Compare(started[y].Created) })
 
 	// However many tasks a dead server has, it costs one wait.
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	statuses := make([]background.Status, len(ids))
+	statuses := make([]tasks.Status, len(ids))
 	errs := make([]error, len(ids))
 	var checks errgroup.Group
 	checks.SetLimit(checksTogether)
@@ -230,14 +230,14 @@ func (a *tools) list(ctx context.Context, args listArgs) (string, error) {
 		case args.Status != "" && args.Status != "all" && args.Status != statuses[i]:
 			continue
 		}
-		fmt.Fprintf(&lines, "%s, %s, %s: %.100q\n", id, tasks[id].SubAgent, shown, tasks[id].description())
+		fmt.Fprintf(&lines, "%s, %s, %s: %.100q\n", id, started[id].SubAgent, shown, started[id].description())
 	}
 	return cmp.Or(lines.String(), "There are no such tasks."), nil
 }
 
 // status is check for a goroutine of its own, where nothing else would recover
 // a panic in the program's HTTP client.
-func (j job) status(ctx context.Context) (_ background.Status, err error) {
+func (j job) status(ctx context.Context) (_ tasks.Status, err error) {
 	defer func() {
 		if v := recover(); v != nil {
 			err = &graph.PanicError{Value: v, Stack: debug.Stack()}

@@ -1,17 +1,21 @@
-// Package background has what the tools for background tasks and the places that run
-// them agree on. Package async has the tools, which reach a server through package
-// remote, or the agent's own queue through package deepagent.
-package background
+// Package tasks has what the tools of package background agree on with the places that
+// run their tasks: a server, through package remote, or the agent's own queue.
+package tasks
 
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A SubAgent is one that can be given background tasks.
@@ -22,6 +26,36 @@ type SubAgent struct {
 
 	// Graph is what the agent's own queue runs for a task. It is nil if a server runs them.
 	Graph *graph.Graph
+
+	// Carried lists the shared channels whose values something takes to a task and back.
+	Carried []state.Channel
+
+	// Err is a mistake in the subagent's settings.
+	Err error
+}
+
+// CheckShared refuses those of a parent's channels that the subagent would share. On a
+// thread of its own it would find them empty, and its writes would never come back.
+func (s *SubAgent) CheckShared(channels []state.Channel) error {
+	if s.Graph == nil {
+		return nil
+	}
+	var shared []string
+	for _, c := range channels {
+		if c == nil { // Compiling the graph reports that.
+			continue
+		}
+		carried := slices.ContainsFunc(s.Carried, func(other state.Channel) bool { return other.Name() == c.Name() })
+		private := channel.DefOf(c).Access&channel.Private != 0
+		if !carried && !private && s.Graph.Declares(c) && !slices.Contains(shared, c.Name()) {
+			shared = append(shared, c.Name())
+		}
+	}
+	if shared == nil {
+		return nil
+	}
+	return fmt.Errorf("subagent %q cannot run in the background, since it shares the channels %q with its parent: "+
+		"make them private, or pass the data in files or in the run's context", s.Name, shared)
 }
 
 // A Runner runs one subagent's tasks, each in the thread that has its id. Its
@@ -68,4 +102,12 @@ func NewReport(id string, s Status) Report { return Report{ID: id, Thread: id, S
 // DeriveID returns the UUID that stands for the given parts.
 func DeriveID(parts ...string) string {
 	return uuid.NewSHA1(uuid.Nil, []byte(strings.Join(parts, "\x00"))).String()
+}
+
+// maxWaitingFor bounds what the model is shown of each thing that a task waits for.
+const maxWaitingFor = 500
+
+// WaitsFor adds to what the task waits for.
+func (r *Report) WaitsFor(what string) {
+	r.WaitingFor = append(r.WaitingFor, text.Truncate(what, maxWaitingFor))
 }

@@ -1,8 +1,12 @@
-// Package async has the five tools with which an agent gives tasks to subagents in the
-// background, wherever those run.
-package async
+// Package background has the five tools with which an agent gives tasks to subagents and
+// goes on meanwhile. Each task is a thread of its own: on the agent's queue for a
+// subagent made by [Local], or on a server for one of remote.Async.
+//
+// A deep agent needs only its Config.Background.
+package background
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,8 +14,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/internal/background"
-	"github.com/deepgraph-go/deepgraph/internal/text"
+	"github.com/deepgraph-go/deepgraph/internal/tasks"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
@@ -45,14 +48,19 @@ func (t Task) description() string {
 // Name is that of the middleware.
 const Name = "async_subagents"
 
-// The names of the tools.
+// StartTool is the name of the tool that starts a task.
+const StartTool = "start_async_task"
+
 const (
-	StartTool  = "start_async_task"
-	CheckTool  = "check_async_task"
-	UpdateTool = "update_async_task"
-	CancelTool = "cancel_async_task"
-	ListTool   = "list_async_tasks"
+	checkTool  = "check_async_task"
+	updateTool = "update_async_task"
+	cancelTool = "cancel_async_task"
+	listTool   = "list_async_tasks"
 )
+
+// A SubAgent is one that can be given background tasks. Get one from [Local], or from the
+// Background of the middleware that remote.Async returns.
+type SubAgent = tasks.SubAgent
 
 const startDescription = `Start a task in the background, and get its id at once.
 
@@ -63,13 +71,16 @@ The subagents:
 - Go on with other work, or tell the user that it has started and end your turn. Do not check it again and again.
 - %s`
 
-// Middleware returns the tools for the given subagents.
-func Middleware(subagents ...background.SubAgent) agent.Middleware {
+// New returns middleware with the tools start_async_task, check_async_task,
+// update_async_task, cancel_async_task and list_async_tasks. Calling one again after a
+// crash or an outage starts nothing twice.
+func New(subagents ...SubAgent) agent.Middleware {
 	a := &tools{subagents: subagents}
 	var lines []string
 	var errs []error
+	var hook func(context.Context, agent.ModelCall, agent.ModelFunc) (model.Message, error)
 	for i, s := range subagents {
-		repeated := slices.ContainsFunc(subagents[:i], func(other background.SubAgent) bool { return other.Name == s.Name })
+		repeated := slices.ContainsFunc(subagents[:i], func(other SubAgent) bool { return other.Name == s.Name })
 		switch {
 		case s.Name == "":
 			errs = append(errs, fmt.Errorf("async subagent %d has no Name", i+1))
@@ -78,22 +89,29 @@ func Middleware(subagents ...background.SubAgent) agent.Middleware {
 		case s.Description == "":
 			errs = append(errs, fmt.Errorf("async subagent %q has no Description", s.Name))
 		}
+		errs = append(errs, s.Err)
+		if s.Graph != nil {
+			hook = needQueue
+		}
 		lines = append(lines, "- "+s.Name+": "+strings.Join(strings.Fields(s.Description), " "))
 	}
+	if len(subagents) == 0 {
+		errs = append(errs, errors.New("background tasks need at least one subagent"))
+	}
 	return agent.Middleware{
-		Name: Name, Channels: []state.Channel{Tasks}, Background: subagents, Err: errors.Join(errs...),
+		Name: Name, Channels: []state.Channel{Tasks}, Background: subagents, Model: hook, Err: errors.Join(errs...),
 		Tools: []tool.Tool{
 			tool.New(StartTool, fmt.Sprintf(startDescription, strings.Join(lines, "\n"), describeEnd(subagents)), a.start),
-			readOnly(tool.New(CheckTool, `Get a background task's status now, with its result or error. "waiting" means that a person has yet to answer it in its own thread, so it is not done.`, a.check)),
-			tool.New(UpdateTool, "Send a background task a further message. It drops what it is doing or waiting for, keeps its conversation and id, and goes on from there.", a.update),
-			tool.New(CancelTool, "Stop a background task that is no longer needed, and withdraw anything that it has asked a person.", a.cancel),
-			readOnly(tool.New(ListTool, "List the background tasks that you have started, each with its status now.", a.list)),
+			readOnly(tool.New(checkTool, `Get a background task's status now, with its result or error. "waiting" means that a person has yet to answer it in its own thread, so it is not done.`, a.check)),
+			tool.New(updateTool, "Send a background task a further message. It drops what it is doing or waiting for, keeps its conversation and id, and goes on from there.", a.update),
+			tool.New(cancelTool, "Stop a background task that is no longer needed, and withdraw anything that it has asked a person.", a.cancel),
+			readOnly(tool.New(listTool, "List the background tasks that you have started, each with its status now.", a.list)),
 		},
 	}
 }
 
 // describeEnd tells the model how it learns that a task has ended.
-func describeEnd(subagents []background.SubAgent) string {
+func describeEnd(subagents []SubAgent) string {
 	var silent []string
 	for _, s := range subagents {
 		if s.Graph == nil {
@@ -115,9 +133,3 @@ func readOnly(t tool.Tool) tool.Tool {
 	t.ReadOnly = true
 	return t
 }
-
-// maxWaitingFor bounds what the model is shown of each thing that a task waits for.
-const maxWaitingFor = 500
-
-// WaitingFor returns an item of [background.Report.WaitingFor].
-func WaitingFor(what string) string { return text.Truncate(what, maxWaitingFor) }

@@ -1,0 +1,321 @@
+package background_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+var held = step{Hold: "task", Say: "found it"}
+
+func TestATasksEndWakesItsParentWithTheSettingsThatStartedIt(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		req := request(calls(start(held)))
+		req.Options.Principal = "ann"
+		req.Options.Context = tenant.Of("acme")
+		req.Options.StepLimit = 77
+		o.submit(req)
+		first := o.state("t").Run
+		o.submit(request(step{Say: "another user's turn"}))
+		o.wantRuns("t", "done done")
+
+		o.open("task")
+		o.wantRuns("t", "done done done")
+		equal(t, o.reports(), []string{"success found it"})
+		equal(t, o.state("t").Run, first)
+		equal(t, len(o.boss.Requests()), 4)
+		wantText(t, o.use(call("check_async_task", "task_id", o.task())), `"status":"success","result":"found it"`)
+	})
+}
+
+// manyTasks returns the step that starts n tasks, and their reports in order.
+func manyTasks(n int, hold string) (s step, reports []string) {
+	for i := range n {
+		result := fmt.Sprintf("result %03d", i)
+		s.Calls = append(s.Calls, start(step{Hold: hold, Say: result}))
+		reports = append(reports, "success "+result)
+	}
+	return s, reports
+}
+
+func TestTasksThatEndDuringOneModelCallAreEachReportedOnce(t *testing.T) {
+	for _, n := range []int{20, 300} { // The latter is more than a thread's line holds.
+		inOffice(t, nil, func(t *testing.T, o *office) {
+			starts, want := manyTasks(n, "task")
+			o.submit(request(starts, step{Hold: "boss", Say: "started"}))
+			o.open("task")
+			equal(t, o.reports(), nil)
+			o.open("boss")
+			equal(t, slices.Sorted(slices.Values(o.reports())), want)
+			equal(t, len(o.boss.Requests()), 3)
+			equal(t, o.state("t").Usage.Total().Calls, int64(n+3))
+		})
+	}
+}
+
+// A mortal is storage as one process has it. The process dies at one of its writes,
+// just before or after that is stored, and can store nothing more.
+type mortal struct {
+	*checkpoint.Memory
+	left  atomic.Int64
+	after bool
+}
+
+func (m *mortal) write(do func() error) error {
+	left := m.left.Add(-1)
+	if left > 0 {
+		return do()
+	}
+	if left == 0 && m.after {
+		_ = do()
+	}
+	return checkpoint.ErrFenced
+}
+
+type mortalClaim struct {
+	checkpoint.Claim
+	db *mortal
+}
+
+func (c mortalClaim) Write(ctx context.Context, b checkpoint.Batch) error {
+	return c.db.write(func() error { return c.Claim.Write(ctx, b) })
+}
+
+func (m *mortal) Claim(ctx context.Context, thread string, token checkpoint.Token) (checkpoint.Claim, error) {
+	claim, err := m.Memory.Claim(ctx, thread, token)
+	if err != nil {
+		return nil, err
+	}
+	return mortalClaim{claim, m}, nil
+}
+
+func (m *mortal) Amend(ctx context.Context, thread string, claim checkpoint.Claim, plan func(checkpoint.Agenda) (checkpoint.Amendment, error)) error {
+	if wrapped, ok := claim.(mortalClaim); ok {
+		claim = wrapped.Claim
+	}
+	return m.write(func() error { return m.Memory.Amend(ctx, thread, claim, plan) })
+}
+
+func (m *mortal) AmendInbox(ctx context.Context, thread string, keys []string, plan func(checkpoint.Agenda, checkpoint.Inbox) (checkpoint.Amendment, error)) error {
+	return m.write(func() error { return m.Memory.AmendInbox(ctx, thread, keys, plan) })
+}
+
+func TestAKillAtAnyWriteLosesAndRepeatsNoReport(t *testing.T) {
+	for _, after := range []bool{false, true} {
+		for at, died := int64(1), true; died; at++ {
+			synctest.Test(t, func(t *testing.T) {
+				db := &mortal{Memory: new(checkpoint.Memory), after: after}
+				db.left.Store(at)
+				starts, want := manyTasks(20, "task")
+				req := request(starts, step{Hold: "boss", Say: "started"})
+				req.ID = "first"
+				req.Options.Budget = graph.Budget{Calls: 1000}
+				var o *office
+				for _, saver := range []checkpoint.Saver{db, db.Memory} {
+					o = openOffice(t, saver, queue.Config{}, nil)
+					_, _ = o.Submit(t.Context(), req) // If the first process dies at this, the second repeats it.
+					settle()
+					o.open("task")
+					o.open("boss")
+					o.kill()
+				}
+				died = db.left.Load() <= 0
+				t.Logf("killed at write %d, after it was stored: %v", at, after)
+				equal(t, slices.Sorted(slices.Values(o.reports())), want)
+				snap := o.state("t")
+				equal(t, snap.Status, checkpoint.Done)
+
+				var threads int
+				var spent graph.Usage
+				for head, err := range db.Threads(t.Context(), checkpoint.Query{}) {
+					noError(t, err)
+					threads++
+					if head.ID != "t" {
+						spent = spent.Add(o.state(head.ID).ThreadUsage.Total())
+					}
+				}
+				equal(t, threads, 21)
+				equal(t, snap.ThreadUsage["clerk"], spent)
+			})
+		}
+	}
+}
+
+func TestAReportWaitsBehindTheParentsApproval(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(held)), calls(call("pay"))))
+		o.open("task")
+		o.wantRuns("t", "paused")
+		equal(t, len(o.state("t").Interrupts), 1)
+		o.approve("t")
+		o.wantRuns("t", "paused done")
+		equal(t, o.reports(), []string{"success found it"})
+	})
+}
+
+func TestAReportOutlastsARunThatDoesNotFinish(t *testing.T) {
+	ends := map[string]func(*office, queue.Run){
+		"cancelled": func(o *office, run queue.Run) { noError(o.t, o.Cancel(o.t.Context(), "t", run.ID)) },
+		"failed":    func(o *office, _ queue.Run) { o.open("boss") },
+	}
+	for status, end := range ends {
+		inOffice(t, nil, func(t *testing.T, o *office) {
+			run := o.submit(request(calls(start(held)), step{Hold: "boss", Fail: true}))
+			o.open("task")
+			end(o, run)
+			<-time.After(time.Hour)
+			o.wantRuns("t", status)
+
+			next := request(step{Say: "hello"})
+			next.Options.Abandon = true
+			o.submit(next)
+			o.wantRuns("t", status+" done")
+			equal(t, o.reports(), []string{"success found it"})
+		})
+	}
+}
+
+func TestAReportOutlastsTheInterruptionOfTheCallThatReadsIt(t *testing.T) {
+	for _, strategy := range []queue.Strategy{queue.Interrupt, queue.Rollback} {
+		inOffice(t, nil, func(t *testing.T, o *office) {
+			o.submit(request(calls(start(held)), step{Say: "started"}, step{Hold: "never"}))
+			o.open("task")
+			o.wantRuns("t", "done running")
+			next := request(step{Say: "hello"})
+			next.IfBusy = strategy
+			next.Options.Abandon = true
+			o.submit(next)
+			equal(t, o.reports(), []string{"success found it"})
+		})
+	}
+}
+
+func TestAReportOutlastsTheRollbackOfARunThatHasReadIt(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(held)), step{Say: "started"}, calls(call("ls")), step{Hold: "never"}))
+		o.open("task")
+		equal(t, o.reports(), []string{"success found it"})
+		next := request(step{Say: "hello"})
+		next.IfBusy = queue.Rollback
+		o.submit(next)
+		o.wantRuns("t", "done done")
+		equal(t, o.reports(), []string{"success found it"})
+	})
+}
+
+func TestAReportWaitsForRoomInAFullInbox(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(held))))
+		var fill, empty checkpoint.Batch
+		for i := range 1000 {
+			fill.Post = append(fill.Post, checkpoint.Message{Key: fmt.Sprint(i), To: "signal/other", Sent: time.Now()})
+			empty.Drop = append(empty.Drop, fmt.Sprint(i))
+		}
+		write := func(b checkpoint.Batch) {
+			plan := func(checkpoint.Agenda) (checkpoint.Amendment, error) { return checkpoint.Amendment{Batch: b}, nil }
+			noError(t, o.Checkpointer().Amend(t.Context(), "t", nil, plan))
+		}
+		write(fill)
+		o.open("task")
+		equal(t, o.reports(), nil)
+		write(empty)
+		<-time.After(time.Minute)
+		equal(t, o.reports(), []string{"success found it"})
+	})
+}
+
+func TestAFailureAndSomeoneElsesCancellationAreReported(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(held))))
+		for run, err := range o.Runs(t.Context(), queue.Query{Thread: o.task()}) {
+			noError(t, err)
+			noError(t, o.Cancel(t.Context(), run.Thread, run.ID))
+		}
+		settle()
+		equal(t, o.reports(), []string{"cancelled"})
+		o.submit(request(calls(start(step{Fail: true}))))
+		equal(t, len(o.reports()), 2)
+		wantText(t, o.reports()[1], "boom")
+	})
+}
+
+func TestALongReportIsCutShort(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		long := strings.Repeat("<", 40_000)
+		o.submit(request(calls(start(step{Say: long}))))
+		wantText(t, o.reports()[0], "check_async_task gives all of it")
+	})
+}
+
+func TestATasksApprovalSurfacesAndItsEndIsReportedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		paused := make(chan queue.Notice, 1)
+		notify := func(_ context.Context, n queue.Notice) error {
+			if n.Run.Status == queue.Paused {
+				paused <- n
+			}
+			return nil
+		}
+		o := openOffice(t, new(checkpoint.Memory), queue.Config{Notify: notify}, nil)
+		req := request(calls(start(calls(call("pay")), step{Say: "settled"})))
+		req.Options.Principal = "ann"
+		req.Options.Context = tenant.Of("acme")
+		o.submit(req)
+		n := <-paused
+		approval, _ := agent.ApprovalOf(n.Interrupts[0])
+		equal(t, []string{n.Run.Thread, n.Parent, n.SubAgent, approval.Agent}, []string{o.task(), "t", "clerk", "clerk"})
+		equal(t, o.reports(), nil)
+		wantText(t, o.use(call("check_async_task", "task_id", o.task())), `"status":"waiting","waiting_for":["approval of pay {}"]`)
+
+		o.approve(o.task())
+		equal(t, o.paid, []string{"ann@acme"})
+		equal(t, o.reports(), []string{"success settled"})
+	})
+}
+
+func TestADeletedParentStaysDeletedAndItsTasksStop(t *testing.T) {
+	for _, reused := range []bool{false, true} {
+		inOffice(t, nil, func(t *testing.T, o *office) {
+			o.submit(request(calls(start(step{Hold: "task", Calls: calls(call("ls")).Calls}, step{Say: "too late"}))))
+			task := o.task()
+			noError(t, graph.Archive{Saver: o.db}.Delete(t.Context(), "t"))
+			if reused {
+				o.submit(request(step{Say: "a new conversation"}))
+			}
+			o.open("task")
+			o.wantRuns(task, "failed")
+			equal(t, len(o.clerk.Requests()), 1)
+			if reused {
+				equal(t, len(state.Messages.Get(o.state("t"))), 2)
+				return
+			}
+			_, err := o.db.Thread(t.Context(), "t")
+			equal(t, errors.Is(err, checkpoint.ErrNotFound), true)
+			for m := range o.db.(checkpoint.InboxSaver).Messages(t.Context(), "t", "") {
+				t.Errorf("the deleted thread has the message %q", m.Key)
+			}
+		})
+	}
+}
+
+func TestAnApprovedCallDoesNotRunForADeletedParent(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(calls(call("pay"))))))
+		noError(t, graph.Archive{Saver: o.db}.Delete(t.Context(), "t"))
+		o.approve(o.task())
+		o.wantRuns(o.task(), "paused failed")
+		equal(t, o.paid, nil)
+	})
+}

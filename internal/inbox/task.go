@@ -1,0 +1,105 @@
+package inbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+)
+
+// These are the keys of a background task's metadata that name the thread which started
+// it and its subagent. They are for people, and nothing depends on them.
+const (
+	ParentMetadata   = "parent_thread_id"
+	SubAgentMetadata = "subagent"
+)
+
+// ReportPrefix begins the key of the steering that holds a task's report.
+const ReportPrefix = "report/"
+
+// LinkKey is the key of the message that makes a thread a background task.
+const LinkKey = "parent"
+
+// A Link is the data of that message.
+type Link struct {
+	// Parent is the thread that started the task. Created tells it from a later
+	// thread with the same id.
+	Parent  string    `json:"parent"`
+	Created time.Time `json:"created"`
+
+	// Graph is the queue's name for the parent's graph.
+	Graph    string `json:"graph"`
+	SubAgent string `json:"subagent"`
+
+	// Settings is the graph.Run of the parent's run that last gave the task input.
+	Settings json.RawMessage `json:"settings"`
+
+	// Cancelled is set if the parent has cancelled the task since then.
+	Cancelled bool `json:"cancelled,omitempty"`
+}
+
+// TaskGraph returns the name under which a queue runs a graph's background subagent.
+func TaskGraph(parent, subagent string) string { return parent + "/" + subagent }
+
+// TaskGraph returns the queue's name for the task's graph.
+func (l *Link) TaskGraph() string { return TaskGraph(l.Graph, l.SubAgent) }
+
+// Message returns the message that holds the link.
+func (l *Link) Message() checkpoint.Message {
+	data, _ := json.Marshal(l) // The settings have just been encoded or decoded.
+	return checkpoint.Message{Key: LinkKey, Data: data}
+}
+
+// IsParent reports whether head is that of the task's parent.
+func (l *Link) IsParent(head checkpoint.Thread) bool {
+	return head.ID == l.Parent && head.Created.Equal(l.Created)
+}
+
+// ReadLink returns a thread's link, or nil if the thread is no background task.
+func ReadLink(ctx context.Context, saver checkpoint.InboxSaver, thread string) (*Link, error) {
+	m, err := saver.Message(ctx, thread, LinkKey)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	link, err := Decode[Link](m)
+	return &link, err
+}
+
+// Decode returns the JSON data of a message, or the zero T if it has none.
+func Decode[T any](m checkpoint.Message) (v T, err error) {
+	if len(m.Data) == 0 {
+		return v, nil
+	}
+	if err := json.Unmarshal(m.Data, &v); err != nil {
+		return v, fmt.Errorf("%w: thread %q: message %q: %w", checkpoint.ErrCorrupt, m.Thread, m.Key, err)
+	}
+	return v, nil
+}
+
+// TaskKey returns the key of the message that a thread has for each task that it has started.
+func TaskKey(task string) string { return "task/" + task }
+
+// Tasks returns the ids of the background tasks that a thread has started.
+func Tasks(ctx context.Context, saver checkpoint.Saver, thread string) (ids []string, err error) {
+	inboxes, ok := saver.(checkpoint.InboxSaver)
+	if !ok {
+		return nil, nil
+	}
+	for m, err := range inboxes.Messages(ctx, thread, "") {
+		if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) {
+			return nil, err
+		}
+		id, isTask := strings.CutPrefix(m.Key, TaskKey(""))
+		if isTask {
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
+}

@@ -1,0 +1,257 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/id"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
+	"github.com/deepgraph-go/deepgraph/internal/tasks"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// This file tells a parent that its background task has ended, in three commits, each
+// of which leaves a due message for the next:
+//
+//  1. The task's run ends, and its inbox gets an outcome.
+//  2. The parent's inbox gets the report, as steering that belongs to no run. So no
+//     cancellation drops it, and it takes no place in the line. It leaves the inbox
+//     only with the result of the model call that has read it.
+//  3. If the parent is idle, it gets a run with no input, whose model call does that.
+//     Otherwise this is tried again when its run ends.
+
+// These are the keys of the due messages. The id of the task's run follows the prefix.
+const (
+	outcomePrefix = "outcome/"
+	unreadKey     = "unread"
+)
+
+// taskFirer returns what fires a message about background tasks, or nil for any other.
+func (q *Queue) taskFirer(key string) func(context.Context, checkpoint.Message) error {
+	switch {
+	case strings.HasPrefix(key, outcomePrefix):
+		return q.fireOutcome
+	case key == unreadKey:
+		return q.fireUnread
+	case key == withdrawKey:
+		return q.fireWithdraw
+	}
+	return nil
+}
+
+// speaksForTask reports whether the outcome of a task's run is that of the task. It is
+// not for an answer that came second, or for input that another run has taken.
+func (e *entry) speaksForTask() bool { return e.Joined == "" && (e.Applied || e.Ordered) }
+
+// storeEnds adds to a batch what the runs that have just ended mean for a task or a parent.
+func (l *line) storeEnds(b *checkpoint.Batch) {
+	for _, e := range l.entries {
+		if e.Parent && e.stored.Stage == checkpoint.Ended {
+			inbox.Post(b, unread())
+		}
+	}
+	// Runs that end together have done one piece of work.
+	for _, e := range slices.Backward(l.entries) {
+		if !e.Task || e.stored.Stage != checkpoint.Ended || !e.speaksForTask() {
+			continue
+		}
+		if e.Outcome != Paused && !e.Hushed {
+			outcome := e.notice()
+			outcome.Key = outcomePrefix + e.stored.ID
+			inbox.Post(b, outcome)
+		}
+		return
+	}
+}
+
+// unread returns the message that has the queue look for reports that a parent has yet to read.
+func unread() checkpoint.Message {
+	return checkpoint.Message{Key: unreadKey, Sent: now(), Due: now(), Data: []byte(id.New())}
+}
+
+// report returns that of a task whose run has ended at the given state, which may be nil.
+func (e *entry) report(g *graph.Graph, snap *graph.Snapshot) tasks.Report {
+	report := tasks.NewReport(e.stored.Thread, tasks.Succeeded)
+	switch {
+	case e.Outcome == Cancelled:
+		report.Status = tasks.Cancelled
+	case e.Outcome == Failed:
+		report.Status = tasks.Failed
+		report.Error = e.Error.restore().Error()
+	case snap != nil:
+		report.Result = tasks.ResultOf(g, snap)
+	}
+	return report
+}
+
+// fireOutcome delivers a task's report, and then drops its outcome.
+func (q *Queue) fireOutcome(ctx context.Context, due checkpoint.Message) error {
+	failure := q.deliver(ctx, due)
+	if refused(failure) || ctx.Err() != nil {
+		return failure
+	}
+	if failure != nil {
+		q.log(slog.LevelWarn, "a background task's report could not be delivered, and will be tried again", "thread", due.Thread, "error", failure)
+	}
+	return q.fireWith(ctx, due, func(l *line, m checkpoint.Message) error {
+		if failure != nil {
+			l.postpone(m, taskRetry)
+		} else {
+			inbox.Drop(&l.batch, m.Key)
+		}
+		return nil
+	})
+}
+
+// A storedTask is the data of the message that a parent has for a task.
+type storedTask struct {
+	// Reported lists the task's runs whose reports have been delivered.
+	Reported []string `json:"reported"`
+}
+
+// deliver puts the report of an outcome in the parent's inbox, unless it has been there.
+func (q *Queue) deliver(ctx context.Context, due checkpoint.Message) error {
+	m, err := q.inbox.Message(ctx, due.Thread, due.Key)
+	if err != nil {
+		return ignore(err, checkpoint.ErrNotFound)
+	}
+	link, err := inbox.ReadLink(ctx, q.inbox, due.Thread)
+	if err != nil || link == nil {
+		return err
+	}
+	runID := strings.TrimPrefix(m.Key, outcomePrefix)
+	input, err := q.encodeReport(ctx, m, link)
+	if err != nil {
+		return err
+	}
+	taskKey := inbox.TaskKey(due.Thread)
+	return q.amendInbox(ctx, link.Parent, []string{taskKey}, func(l *line, in checkpoint.Inbox) error {
+		task, err := inbox.Decode[storedTask](in.Found[taskKey])
+		if err != nil || !link.IsParent(l.head) || slices.Contains(task.Reported, runID) {
+			return err
+		}
+		task.Reported = append(task.Reported, runID)
+		data, _ := json.Marshal(task) // Strings always encode.
+		inbox.Post(&l.batch, checkpoint.Message{Key: taskKey, Data: data})
+		inbox.Post(&l.batch, unread())
+		return inbox.Add(&l.batch, in, checkpoint.Message{Key: inbox.ReportPrefix + due.Thread + "/" + runID, To: inbox.Steering, Data: input})
+	})
+}
+
+// encodeReport returns the input that adds the report of an outcome to the parent's conversation.
+func (q *Queue) encodeReport(ctx context.Context, outcome checkpoint.Message, link *inbox.Link) ([]byte, error) {
+	e, err := noticedEntry(outcome)
+	if err != nil {
+		return nil, err
+	}
+	parent, err := q.graph(link.Graph)
+	if err != nil {
+		return nil, err
+	}
+	g := q.graphs[e.Graph]
+	var snap *graph.Snapshot
+	if e.Outcome == Done && g != nil {
+		snap, err = g.State(ctx, graph.Options{Thread: outcome.Thread, Checkpoint: e.Checkpoint})
+	}
+	if refused(err) || ctx.Err() != nil {
+		return nil, errors.Join(err, ctx.Err())
+	}
+	report := e.report(g, snap)
+	report.SubAgent = link.SubAgent
+	if err != nil {
+		report.Error = "its result cannot be read: " + err.Error()
+	}
+	return parent.EncodeInput(graph.With(state.Messages.Of(report.Message(e.stored.ID))))
+}
+
+// fireUnread starts a run on a parent that is idle, and has reports to read.
+func (q *Queue) fireUnread(ctx context.Context, due checkpoint.Message) error {
+	seen, err := q.inbox.Message(ctx, due.Thread, unreadKey)
+	if err != nil {
+		return ignore(err, checkpoint.ErrNotFound)
+	}
+	s, failure := q.newReader(ctx, due.Thread)
+	if refused(failure) || ctx.Err() != nil {
+		return failure
+	}
+	if failure != nil {
+		q.log(slog.LevelWarn, "a thread has a report to read, and this queue cannot continue it", "thread", due.Thread, "error", failure)
+	}
+	return q.fireWith(ctx, due, func(l *line, m checkpoint.Message) error {
+		switch {
+		case !slices.Equal(m.Data, seen.Data): // A report has come or a run has ended since, so it is due again.
+		case failure != nil:
+			l.postpone(m, taskRetry)
+		default:
+			inbox.Drop(&l.batch, m.Key)
+			if s != nil && l.head.Status == checkpoint.Done && l.idle() {
+				l.entries = append(l.entries, new(*s.entry))
+				s.store(l)
+			}
+		}
+		return nil
+	})
+}
+
+// idle reports whether the line has no runs but those that are delayed.
+func (l *line) idle() bool {
+	return !slices.ContainsFunc(l.entries, func(e *entry) bool { return !e.waitsFor(ForStart) })
+}
+
+// newestReport returns the key of the newest report that a thread has yet to read, or "".
+func (q *Queue) newestReport(ctx context.Context, thread string) (key string, err error) {
+	for m, err := range q.inbox.Messages(ctx, thread, inbox.Steering) {
+		if err != nil {
+			return "", err
+		}
+		if strings.HasPrefix(m.Key, inbox.ReportPrefix) {
+			key = m.Key
+		}
+	}
+	return key, nil
+}
+
+// newReader returns the request of a run that reads a thread's reports, or nil if it needs
+// none. A report starts only one, so a run that is cancelled or fails is not made again.
+func (q *Queue) newReader(ctx context.Context, thread string) (*submission, error) {
+	key, err := q.newestReport(ctx, thread)
+	if err != nil || key == "" {
+		return nil, err
+	}
+	runID := tasks.DeriveID(key)
+	_, err = q.saver.Run(ctx, thread, runID)
+	if !errors.Is(err, checkpoint.ErrNotFound) {
+		return nil, err
+	}
+	task, _, _ := strings.Cut(strings.TrimPrefix(key, inbox.ReportPrefix), "/")
+	link, err := inbox.ReadLink(ctx, q.inbox, task)
+	if err != nil || link == nil { // The report of a task that has been deleted waits for other input.
+		return nil, err
+	}
+	var settings graph.Run
+	if err := json.Unmarshal(link.Settings, &settings); err != nil {
+		return nil, fmt.Errorf("%w: the settings of the run that started task %q: %w", checkpoint.ErrCorrupt, task, err)
+	}
+	opts := optionsOf(&settings)
+	opts.Thread = thread
+	opts.KeepUsage = true
+	s, err := q.newSubmission(ctx, &Request{Graph: link.Graph, Options: opts, ID: runID})
+	if err != nil {
+		return nil, err
+	}
+	s.entry.Reads = true
+	return s, nil
+}
+
+// readElsewhere reports whether the attempt's run was to read reports that another has read.
+func (x *attempt) readElsewhere(ctx context.Context) (bool, error) {
+	key, err := x.q.newestReport(ctx, x.thread)
+	return key == "", err
+}
