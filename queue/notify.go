@@ -33,7 +33,7 @@ type Notice struct {
 }
 
 // noticePrefix begins the key of a notice's message. The notice's id follows.
-const noticePrefix = "notice/"
+const noticePrefix = inbox.NoticePrefix
 
 func isNotice(key string) bool { return strings.HasPrefix(key, noticePrefix) }
 

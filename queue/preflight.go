@@ -25,6 +25,9 @@ func Preflight(ctx context.Context, graphs map[string]*graph.Graph) ([]graph.Str
 		return nil, err
 	}
 	q := &Queue{config: Config{Graphs: graphs}, saver: saver} // It only reads, so it needs no more.
+	if err := q.findGraphs(); err != nil {
+		return nil, err
+	}
 	var stranded []graph.Stranded
 	listed := map[string]bool{}
 	survey := preflight.Survey{Saver: saver, Strand: func(thread string, why error) {

@@ -103,3 +103,25 @@ func Tasks(ctx context.Context, saver checkpoint.Saver, thread string) (ids []st
 	}
 	return ids, nil
 }
+
+// HasDue reports whether a thread has a message that a queue is about to act on. A notice
+// does not count, since it gives the thread no work.
+func HasDue(ctx context.Context, saver checkpoint.Saver, thread string) (bool, error) {
+	inboxes, ok := saver.(checkpoint.InboxSaver)
+	if !ok {
+		return false, nil
+	}
+	soon := Now().Add(time.Second)
+	for m, err := range inboxes.Messages(ctx, thread, "") {
+		if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) {
+			return false, err
+		}
+		if !m.Due.IsZero() && m.Due.Before(soon) && !strings.HasPrefix(m.Key, NoticePrefix) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// NoticePrefix begins the key of a notice's message. The notice's id follows.
+const NoticePrefix = "notice/"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -61,22 +62,57 @@ func (s *Service) BackgroundTasks(ctx context.Context, thread string) ([]*Thread
 	return tasks, nil
 }
 
-// Delete cancels a thread's runs, waits for them, and removes the thread. It then does
-// the same to its background tasks, which could wake the thread if they went first.
-func (t *Thread) Delete(ctx context.Context) error {
-	if err := t.service.Stop(ctx, t.Open, StopOptions{Wait: true}); err != nil {
-		return err
-	}
-	tasks, err := t.service.BackgroundTasks(ctx, t.Head.ID)
-	if err != nil {
-		return err
-	}
-	if err := t.remove(ctx); err != nil {
-		return err
-	}
+// deleteAll deletes each of some threads, even if one cannot be.
+func deleteAll(ctx context.Context, threads []*Thread) error {
 	var errs []error
-	for _, task := range tasks {
-		errs = append(errs, task.Delete(ctx))
+	for _, t := range threads {
+		errs = append(errs, t.Delete(ctx))
 	}
 	return errors.Join(errs...)
+}
+
+// A Family is a thread and its background tasks.
+type Family struct {
+	Parent *Thread
+	Tasks  []*Thread
+
+	// Settled is set if none of them has work to do or a report on its way, so that
+	// nothing happens until an answer, a signal or a time comes.
+	Settled bool
+}
+
+// Family returns that of a thread, which may be the parent or one of the tasks.
+func (s *Service) Family(ctx context.Context, id string) (*Family, error) {
+	before, err := s.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if parent, _ := before.Parent(); parent != "" {
+		before, err = s.Get(ctx, parent)
+		if err != nil {
+			return nil, err
+		}
+	}
+	// Work passes from a task's run to its inbox, and on to the parent's inbox and run.
+	// Read in that order, it is seen in one of them.
+	f := &Family{Settled: true}
+	f.Tasks, err = s.BackgroundTasks(ctx, before.Head.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range append(slices.Clip(f.Tasks), before) {
+		_, working := t.Current()
+		due, err := inbox.HasDue(ctx, s.archive.Saver, t.Head.ID)
+		if err != nil {
+			return nil, err
+		}
+		f.Settled = f.Settled && !working && !due
+	}
+	f.Parent, err = s.Get(ctx, before.Head.ID)
+	if err != nil {
+		return nil, err
+	}
+	_, working := f.Parent.Current()
+	f.Settled = f.Settled && !working && f.Parent.Head.Seq == before.Head.Seq
+	return f, nil
 }

@@ -102,7 +102,8 @@ const (
 	deleteInterval   = 50 * time.Millisecond
 )
 
-// Delete cancels a thread's runs, waits for them, and removes the thread.
+// Delete cancels a thread's runs, waits for them, and removes the thread. It then does
+// the same to its background tasks, which could wake the thread if they went first.
 func (t *Thread) Delete(ctx context.Context) error {
 	open, err := t.allOpen(ctx)
 	if err != nil {
@@ -111,8 +112,15 @@ func (t *Thread) Delete(ctx context.Context) error {
 	if err := t.service.Stop(ctx, open, StopOptions{Wait: true}); err != nil {
 		return err
 	}
+	tasks, err := t.service.BackgroundTasks(ctx, t.Head.ID)
+	if err != nil {
+		return err
+	}
 	for retries := 0; ; retries++ {
 		err := t.service.archive.Delete(ctx, t.Head.ID)
+		if err == nil {
+			return deleteAll(ctx, tasks)
+		}
 		if !errors.Is(err, checkpoint.ErrClaimed) || len(open) == 0 || retries == maxDeleteRetries {
 			return err
 		}

@@ -110,6 +110,7 @@ type summary struct {
 	Status     checkpoint.Status `json:"status,omitempty"`
 	Updated    time.Time         `json:"updated,omitzero"`
 	Graph      string            `json:"graph,omitempty"`
+	Parent     string            `json:"parent,omitempty"` // Parent is the thread whose background task this is.
 	Title      string            `json:"title,omitempty"`
 	Asks       []ask             `json:"asks"`
 	Waits      []wire.Pending    `json:"waits,omitempty"`
@@ -165,6 +166,7 @@ func (t *reading) summaryWith(ctx context.Context, decisions []threads.Decision)
 	if first >= 0 {
 		s.Title = strings.Join(strings.Fields(fmt.Sprintf("%.200s", messages[first].Text())), " ")
 	}
+	s.Parent, _ = t.Parent()
 	s.Graph, err = t.GraphName(ctx)
 	if err != nil {
 		return s, err

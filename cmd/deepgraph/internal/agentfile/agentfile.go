@@ -20,7 +20,7 @@ import (
 
 var (
 	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
-	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents", "budget", "prices", "schedules", "version", "renamed_tools"})
+	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly"}, sharedKeys)
 
 	// A schema with none of these says nothing of a report's shape.
@@ -36,6 +36,7 @@ type File struct {
 	subagents      []subagentSpec
 	servers        []serverSpec
 	deferTools     []word
+	background     []word
 	memory         []string
 	generalPurpose *bool
 	budget         graph.Budget
@@ -114,6 +115,7 @@ func (d *decoder) file(f *File, root entry) {
 	f.prices = d.prices(root.get("prices"))
 	f.schedules = d.schedules(root.get("schedules"))
 	f.subagents = d.subagents(root.get("subagents"))
+	f.background = d.background(f, root.get("background"))
 	f.version = d.version(root.get("version"))
 	f.renamedTools = d.renamedTools(root.get("renamed_tools"))
 	d.checkFormerNames(f)

@@ -141,6 +141,7 @@ func (o *opener) open(ctx context.Context) error {
 		Name: mainName, Version: f.version, SystemPrompt: f.main.prompt, Middleware: f.main.middleware(), Budget: f.budget, Prices: f.prices,
 		Skills: f.main.skills, Memory: f.memory, GeneralPurpose: deepagent.GeneralPurpose{Disabled: f.generalPurpose != nil && !*f.generalPurpose},
 	}
+	c.Background = texts(f.background)
 	mainModel := o.model(f.main.model)
 	c.Model = o.withFallbacks(mainModel, f.main.fallbacks)
 	for _, s := range f.subagents {

@@ -157,6 +157,9 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 		Thread: r.thread, Principal: systemUser(), Abandon: from.abandon,
 		Events: display.Events, Metadata: map[string]string{fileKey: file},
 	}
+	if len(g.Background()) > 0 {
+		return r.streamQueued(ctx, g, from, opts)
+	}
 	progress := r.log.Progress(from.pending, from.answers)
 	defer progress.Close()
 	for e, runErr := range g.Stream(ctx, from.input, opts) {

@@ -35,9 +35,9 @@ func (a *app) host(ctx context.Context) (*hosted, error) {
 	return h, nil
 }
 
-// background calls f in a goroutine, and sends its error. A panic becomes that
+// inBackground calls f in a goroutine, and sends its error. A panic becomes that
 // error, so that the runs under way are still drained.
-func background(f func() error) <-chan error {
+func inBackground(f func() error) <-chan error {
 	result := make(chan error, 1)
 	go func() {
 		defer func() {

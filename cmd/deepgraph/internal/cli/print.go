@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/background"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -21,6 +22,10 @@ func (a *app) printThread(v *threadView) error {
 		status = fmt.Sprintf("at checkpoint %d", v.Checkpoint)
 	}
 	out.Printf("Thread %s: %s; updated %s", display.Line(v.Thread), status, localTime(v.Updated))
+	parent := v.Metadata[background.ParentKey]
+	if parent != "" {
+		out.Printf("It is a background task of thread %s, for the subagent %s.", display.Line(parent), display.Line(v.Metadata[background.SubAgentKey]))
+	}
 	if v.Principal != "" {
 		out.Printf("The run was started by %s.", display.Line(v.Principal))
 	}

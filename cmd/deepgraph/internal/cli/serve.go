@@ -100,7 +100,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	}
 
 	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute}
-	failed := background(func() error { return web.Serve(listener) })
+	failed := inBackground(func() error { return web.Serve(listener) })
 	a.announceSchedules(ctx, q, h.agent)
 	err = a.announce("http://" + listener.Addr().String())
 	if err == nil {
@@ -157,7 +157,7 @@ func (a *app) drain(ctx context.Context, f serveFlags, q *queue.Queue, handler *
 	defer cancel()
 
 	idle := make(chan struct{})
-	background(func() error {
+	inBackground(func() error {
 		defer close(idle)
 		return web.Shutdown(ctx) // Close ends it, if nothing else does.
 	})

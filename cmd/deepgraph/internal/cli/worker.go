@@ -81,7 +81,7 @@ func (a *app) work(ctx context.Context, temporal temporalFlags, config cluster.C
 		}
 	}
 	ended := make(chan struct{})
-	worked := background(func() error {
+	worked := inBackground(func() error {
 		defer close(ended)
 		return c.Work(ctx)
 	})

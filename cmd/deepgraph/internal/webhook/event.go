@@ -20,6 +20,8 @@ type outcome struct {
 	Thread    string       `json:"thread_id"`
 	Run       string       `json:"run_id"`
 	Joined    string       `json:"joined_run_id,omitempty"`
+	Parent    string       `json:"parent_thread_id,omitempty"`
+	SubAgent  string       `json:"subagent,omitempty"`
 	Status    queue.Status `json:"status"`
 	Error     string       `json:"error,omitempty"`
 	Approvals []approval   `json:"approvals"`
@@ -50,6 +52,8 @@ const maxField = 8 << 10
 func eventOf(n queue.Notice) event {
 	run := n.Run
 	data := outcome{Thread: run.Thread, Run: run.ID, Joined: run.Joined, Status: run.Status, Approvals: []approval{}, Questions: []question{}}
+	data.Parent = n.Parent
+	data.SubAgent = n.SubAgent
 	if run.Err != nil {
 		data.Error = text.Truncate(run.Err.Error(), maxField)
 	}
