@@ -115,7 +115,7 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 		return err
 	}
 
-	if err := q.releaseFiring(ctx, e); err != nil {
+	if err := q.releaseFiring(ctx, e, head); err != nil {
 		return err
 	}
 	owed, err := q.owesNotice(ctx, thread)

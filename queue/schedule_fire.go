@@ -152,7 +152,8 @@ func (q *Queue) settle(ctx context.Context, r *storedSchedule, skipped error) er
 // overlap fails with [ErrBusy] if a thread is in the way of a firing, and returns that thread.
 func (q *Queue) overlap(ctx context.Context, r *storedSchedule) (string, error) {
 	if r.Last != nil && r.Last.Thread != r.Thread {
-		if err := q.checkIdle(ctx, r.Last.Thread); err != nil {
+		err := q.checkIdle(ctx, r.Last.Thread)
+		if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) { // Work that is damaged will never end.
 			return r.Last.Thread, err
 		}
 	}
@@ -258,9 +259,12 @@ func (q *Queue) submitFiring(ctx context.Context, r *storedSchedule, s *submissi
 // releaseFiring prepares to delete the temporary thread of a run, if a schedule started
 // that. It fails with [ErrBusy] while the thread is needed: no caller has seen its
 // question, and its run is the only proof that the firing took place.
-func (q *Queue) releaseFiring(ctx context.Context, e *entry) error {
+func (q *Queue) releaseFiring(ctx context.Context, e *entry, head checkpoint.Thread) error {
 	if e.Schedule == "" {
 		return nil
+	}
+	if time.Since(head.Updated) < q.config.Retention { // A later run has continued it.
+		return ErrBusy
 	}
 	if err := q.checkIdle(ctx, e.stored.Thread); err != nil {
 		return err

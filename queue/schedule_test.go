@@ -292,7 +292,8 @@ func TestScheduleGoesWithItsThread(t *testing.T) {
 		s.submit(request("another")) // A new thread of that name does not bring it back.
 		passTime(2 * time.Hour)
 		s.wantFired(firstDay, "")
-		for m := range s.db.(checkpoint.InboxSaver).Messages(t.Context(), inbox.Schedules, "") {
+		for m, err := range s.db.(checkpoint.InboxSaver).Messages(t.Context(), inbox.Schedules, "") {
+			noError(t, err)
 			t.Fatalf("%s is still stored", m.Key)
 		}
 	})
@@ -362,27 +363,74 @@ func TestScheduleThatIsDisabledOrOver(t *testing.T) {
 }
 
 func TestScheduleAfterTheClockStepsBack(t *testing.T) {
-	db := new(checkpoint.Memory)
-	job := hourly("go", "t")
-	for _, cron := range []string{"0 * * * *", "0 * * * *", "0 */1 * * *"} {
-		synctest.Test(t, func(t *testing.T) { // Each starts at the same time.
-			reopen := &checkpoint.Memory{}
-			for m, err := range db.Messages(t.Context(), inbox.Schedules, "") {
-				noError(t, err)
-				postSchedule(t, reopen, m)
-			}
-			_, missing := reopen.Message(t.Context(), inbox.Schedules, "schedule/job")
-			db = reopen
+	var stored checkpoint.Message
+	inShop(t, func(t *testing.T, s *shop) {
+		s.setSchedule(hourly("go", ""))
+		passTime(2 * time.Hour)
+		var err error
+		stored, err = s.db.(checkpoint.InboxSaver).Message(t.Context(), inbox.Schedules, "schedule/job")
+		noError(t, err)
+	})
+	for _, cron := range []string{"0 * * * *", "0 */1 * * *"} {
+		inShop(t, func(t *testing.T, s *shop) { // It is midnight again, and the runs are gone.
+			postSchedule(t, s.db.(checkpoint.InboxSaver), stored)
+			job := hourly("go", "")
 			job.Cron = cron
-			s := openShop(t, db, queue.Config{Schedules: []queue.Schedule{job}})
-			passTime(2 * time.Hour)
-			if missing != nil {
-				s.wantFired(firstDay, "0100 0200")
-			} else {
-				s.wantFired(firstDay, "")
-			}
+			s.setSchedule(job)
+			passTime(3 * time.Hour)
+			s.wantFired(firstDay, "0300")
 		})
 	}
+}
+
+func TestTemporaryFiringOutlivesItsAnswer(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		job := hourly("ask", "")
+		job.Request.Temporary = true
+		s.setSchedule(job)
+		passTime(90 * time.Minute)
+		at := graph.Options{Thread: s.job().Last.Thread}
+		snap, err := s.graph.State(t.Context(), at)
+		noError(t, err)
+		run := s.submit(queue.Request{Graph: "shop", Input: graph.Resume(query.Answer(snap.Interrupts[0].ID, "yes")), Options: at})
+		passTime(10 * time.Minute)
+		s.wait(run, nil)
+	})
+}
+
+func TestScheduleOutlivesARollback(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		s.setSchedule(hourly("hold", "t"))
+		passTime(time.Hour)
+		noError(t, s.Rollback(t.Context(), "t", s.job().Last.Run))
+		passTime(time.Hour)
+		s.wantFired(firstDay, "0200")
+	})
+}
+
+// A spoiltHead cannot read the head of the first firing's thread while spoilt is set.
+type spoiltHead struct {
+	checkpoint.Memory
+	spoilt atomic.Bool
+}
+
+func (d *spoiltHead) Thread(ctx context.Context, id string) (checkpoint.Thread, error) {
+	if d.spoilt.Load() && id == "job-20000101T0100Z" {
+		return checkpoint.Thread{}, checkpoint.ErrCorrupt
+	}
+	return d.Memory.Thread(ctx, id)
+}
+
+func TestDamagedFiringBlocksNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := new(spoiltHead)
+		s := openShop(t, db, queue.Config{})
+		s.setSchedule(hourly("go", ""))
+		passTime(time.Hour)
+		db.spoilt.Store(true)
+		passTime(time.Hour)
+		s.wantFired(firstDay, "0100 0200")
+	})
 }
 
 func postSchedule(t *testing.T, db checkpoint.InboxSaver, m checkpoint.Message) {

@@ -1,11 +1,14 @@
 package server_test
 
 import (
+	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/server"
 )
 
 type cronID struct {
@@ -97,5 +100,16 @@ func TestBadCronsAreRefused(t *testing.T) {
 		s.refuses(404, "PATCH /runs/crons/none", `{}`, "none")
 		s.refuses(422, "POST /runs/crons/search", `{"sort_by": "size"}`, "sort_by")
 		contains(t, s.ok("POST /runs/crons/count", `{}`).text(), "1")
+	})
+}
+
+func TestCronActsForWhoeverChoseItsInput(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t).serve(queue.Config{}, server.Config{Authenticate: func(r *http.Request) (server.Principal, error) {
+			return server.Principal{Name: r.Header.Get("X-User")}, nil
+		}})
+		route := "PATCH /runs/crons/" + as[cronID](s.ok("POST /runs/crons", cronSaying("hi", ""), "X-User", "ann")).ID
+		contains(t, s.ok(route, `{"schedule": "@daily"}`, "X-User", "bob").text(), `"user_id":"ann"`)
+		contains(t, s.ok(route, `{"input": {"messages": ["bye"]}}`, "X-User", "bob").text(), `"user_id":"bob"`)
 	})
 }

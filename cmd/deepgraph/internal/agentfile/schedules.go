@@ -66,7 +66,7 @@ func (d *decoder) schedule(e entry) Schedule {
 		d.addf(spec.line, "%v", err)
 	}
 	if _, err := cron.Parse("@daily", s.Timezone); err != nil {
-		d.addf(zone.line, "%v", cause(err))
+		d.addf(zone.line, "time zone %.60q is unknown: give an IANA name with its capitals, such as Europe/Paris", s.Timezone)
 	}
 	if err := id.Check("thread", s.Thread); err != nil && thread.kind == kindText {
 		d.addf(thread.line, "%v", err)
