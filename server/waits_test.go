@@ -164,7 +164,7 @@ func TestBadSignalsAreRefusedByName(t *testing.T) {
 		const route, good = "POST /threads/t/signals/paid", `{"value":{"amount":5}}`
 		s.refuses(404, route, good, `thread "t"`)
 		s.start(ordered("sleep"))
-		s.refuses(422, "POST /threads/t/signals/payed", good, `no signal "payed"`, `"paid"`)
+		s.refuses(422, "POST /threads/t/signals/sent", good, `no signal "sent"`, `"paid"`)
 		s.refuses(422, route, `{"value":{"amount":"five"}}`, "amount", "integer")
 		s.refuses(422, route, `{"amount":5}`, `unknown key "amount"`)
 		s.refuses(422, route, ``, "no value")
@@ -301,5 +301,30 @@ func TestBadTimingIsRefusedByName(t *testing.T) {
 			s.refuses(422, "POST /threads/t/runs", request+"}", why)
 		}
 		equal(t, "the refunds", s.refunded(), "[]")
+	})
+}
+
+func TestSleepCanBeEndedFromOutside(t *testing.T) {
+	ordering(t, func(t *testing.T, s *site) {
+		path := s.start(ordered("sleep"))
+		s.refuses(409, "POST /threads/t/runs", ordered("x")+`,"multitask_strategy":"reject"}`)
+		s.start(ordered("now") + `,"multitask_strategy":"interrupt"`)
+		equal(t, "after new input", []any{s.status(path), s.thread().Status, string(s.thread().Values["trail"])}, `[interrupted idle ["now"]]`)
+
+		path = s.start(ordered("sleep"))
+		s.ok("POST /threads/t/state", `{"as_node":"__end__"}`)
+		pass(time.Minute)
+		equal(t, "after an edit", []any{s.status(path), s.thread().Status, len(s.thread().Waits)}, "[success idle 0]")
+	})
+}
+
+func TestDelayedRunThatIsRejectedIsNoErrorOfItsThread(t *testing.T) {
+	ordering(t, func(t *testing.T, s *site) {
+		s.start(ordered("sleep"))
+		path := s.start(ordered("late") + `,"after_seconds":60,"multitask_strategy":"reject"`)
+		pass(2 * time.Minute)
+		equal(t, "the run, and the thread's error", []any{s.status(path), s.thread().Error}, "[error ]")
+		pass(time.Hour)
+		equal(t, "afterwards", []any{s.thread().Status, s.thread().Error}, "[idle ]")
 	})
 }
