@@ -12,6 +12,9 @@ import (
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
+// A Pending is a time or a signal that a thread waits for.
+type Pending = wire.Pending
+
 // Sleeps reports whether a run is parked until a time or a signal.
 func Sleeps(run queue.Run) bool {
 	return waitsFor(run, queue.ForTime) || waitsFor(run, queue.ForSignal)
@@ -44,25 +47,25 @@ func (t *Thread) sleeper(ctx context.Context) (queue.Run, error) {
 
 // TaskWaits returns the times and signals that a snapshot, which may be nil, is
 // paused for. Work that has stopped or failed has none, since nothing will wake it.
-func TaskWaits(snap *graph.Snapshot) []wire.Pending {
+func TaskWaits(snap *graph.Snapshot) []Pending {
 	if snap == nil || snap.Status == checkpoint.Stopped || snap.Status == checkpoint.Failed {
 		return nil
 	}
-	var waits []wire.Pending
+	var waits []Pending
 	for _, w := range snap.Waits {
-		waits = append(waits, wire.Pending{Kind: string(w.Kind), Key: w.Key, Node: w.Node, Namespace: w.Namespace, Until: w.Until.UTC()})
+		waits = append(waits, Pending{Kind: string(w.Kind), Key: w.Key, Node: w.Node, Namespace: w.Namespace, Until: w.Until.UTC()})
 	}
 	return waits
 }
 
 // Waits returns what the thread waits for, apart from answers: the waits of its
 // tasks, and then its delayed runs. Root is its newest state, which may be nil.
-func (t *Thread) Waits(ctx context.Context, root *graph.Snapshot) ([]wire.Pending, error) {
+func (t *Thread) Waits(ctx context.Context, root *graph.Snapshot) ([]Pending, error) {
 	waits := TaskWaits(root)
 	open, err := t.allOpen(ctx)
 	for _, run := range slices.Backward(open) {
 		if waitsFor(run, queue.ForStart) {
-			waits = append(waits, wire.Pending{Kind: wire.PendingStart, Key: run.ID, Until: run.Waiting.Until.UTC()})
+			waits = append(waits, Pending{Kind: wire.PendingStart, Key: run.ID, Until: run.Waiting.Until.UTC()})
 		}
 	}
 	return waits, err

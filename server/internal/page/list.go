@@ -14,7 +14,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
@@ -113,7 +112,7 @@ type summary struct {
 	Parent     string            `json:"parent,omitempty"` // Parent is the thread whose background task this is.
 	Title      string            `json:"title,omitempty"`
 	Asks       []ask             `json:"asks"`
-	Waits      []wire.Pending    `json:"waits,omitempty"`
+	Waits      []threads.Pending `json:"waits,omitempty"`
 	Decisions  []decision        `json:"decisions,omitempty"` // The latest decisions say what became of cards.
 	LastRun    string            `json:"last_run,omitempty"`  // LastRun is the id of the latest run that has ended.
 	Error      string            `json:"error,omitempty"`

@@ -11,12 +11,11 @@ import (
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/internal/wire"
 )
 
 // A timing is what a thread waits for besides answers, in the commands' JSON.
 type timing struct {
-	Waits []wire.Pending `json:"waits,omitempty"`
+	Waits []threads.Pending `json:"waits,omitempty"`
 
 	// Due is when a wait ends or a request expires, whichever is first.
 	Due time.Time `json:"due,omitzero"`
@@ -62,7 +61,7 @@ func describeInterrupt(in graph.Interrupt) string {
 	return what + until(in.Deadline)
 }
 
-func describeWait(w wire.Pending) string {
+func describeWait(w threads.Pending) string {
 	switch graph.WaitKind(w.Kind) {
 	case graph.WaitSignal:
 		return "the signal " + w.Key + until(w.Until)
@@ -84,7 +83,7 @@ func printTiming(to *display.Screen, t timing) {
 	for _, w := range t.Waits {
 		to.Printf("Waiting for %s.", display.Line(describeWait(w)))
 	}
-	if slices.ContainsFunc(t.Waits, func(w wire.Pending) bool { return w.Kind == string(graph.WaitSignal) }) {
+	if slices.ContainsFunc(t.Waits, func(w threads.Pending) bool { return w.Kind == string(graph.WaitSignal) }) {
 		to.Printf("A server takes signals at POST /threads/THREAD/signals/NAME, and then continues the thread.")
 	}
 	switch {
