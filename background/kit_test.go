@@ -102,8 +102,9 @@ func (o *office) gate(name string) chan struct{} {
 	return o.gates[name]
 }
 
-// A step is one reply of a model, which waits first until the gate Hold is open.
+// A step is one reply of a model, which first opens the gate Open and waits for the gate Hold.
 type step struct {
+	Open  string       `json:",omitempty"`
 	Hold  string       `json:",omitempty"`
 	Calls []model.Call `json:",omitempty"`
 	Say   string       `json:",omitempty"`
@@ -132,6 +133,9 @@ func (o *office) obey(ctx context.Context, req model.Request) (model.Message, er
 			next = steps[min(taken, len(steps)-1)]
 		}
 		break
+	}
+	if next.Open != "" {
+		close(o.gate(next.Open))
 	}
 	if next.Hold != "" {
 		select {

@@ -14,6 +14,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -113,43 +114,51 @@ func (m *mortal) AmendInbox(ctx context.Context, thread string, keys []string, p
 }
 
 func TestAKillAtAnyWriteLosesAndRepeatsNoReport(t *testing.T) {
-	for _, after := range []bool{false, true} {
-		for at, died := int64(1), true; died; at++ {
-			synctest.Test(t, func(t *testing.T) {
-				db := &mortal{Memory: new(checkpoint.Memory), after: after}
-				db.left.Store(at)
-				starts, want := manyTasks(20, "task")
-				req := request(starts, step{Hold: "boss", Say: "started"})
-				req.ID = "first"
-				req.Options.Budget = graph.Budget{Calls: 1000}
-				var o *office
-				for _, saver := range []checkpoint.Saver{db, db.Memory} {
-					o = openOffice(t, saver, queue.Config{}, nil)
-					_, _ = o.Submit(t.Context(), req) // If the first process dies at this, the second repeats it.
-					settle()
-					o.open("task")
-					o.open("boss")
-					o.kill()
-				}
-				died = db.left.Load() <= 0
-				t.Logf("killed at write %d, after it was stored: %v", at, after)
-				equal(t, slices.Sorted(slices.Values(o.reports())), want)
-				snap := o.state("t")
-				equal(t, snap.Status, checkpoint.Done)
+	t.Run("before it is stored", func(t *testing.T) { killAtEachWrite(t, false) })
+	t.Run("after it is stored", func(t *testing.T) { killAtEachWrite(t, true) })
+}
 
-				var threads int
-				var spent graph.Usage
-				for head, err := range db.Threads(t.Context(), checkpoint.Query{}) {
-					noError(t, err)
-					threads++
-					if head.ID != "t" {
-						spent = spent.Add(o.state(head.ID).ThreadUsage.Total())
-					}
+func killAtEachWrite(t *testing.T, after bool) {
+	t.Parallel()
+	for at, died := int64(1), true; died; at++ {
+		synctest.Test(t, func(t *testing.T) {
+			db := &mortal{Memory: new(checkpoint.Memory), after: after}
+			db.left.Store(at)
+			starts, want := manyTasks(20, "task")
+			req := request(starts, step{Hold: "boss", Say: "started"})
+			req.ID = "first"
+			req.Options.Budget = graph.Budget{Calls: 1000}
+			var o *office
+			for _, saver := range []checkpoint.Saver{db, db.Memory} {
+				o = openOffice(t, saver, queue.Config{}, nil)
+				_, _ = o.Submit(t.Context(), req) // If the first process dies at this, the second repeats it.
+				settle()
+				o.open("task")
+				o.open("boss")
+				o.kill()
+			}
+			died = db.left.Load() <= 0
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Logf("killed at write %d", at)
 				}
-				equal(t, threads, 21)
-				equal(t, snap.ThreadUsage["clerk"], spent)
 			})
-		}
+			equal(t, slices.Sorted(slices.Values(o.reports())), want)
+			snap := o.state("t")
+			equal(t, snap.Status, checkpoint.Done)
+
+			var threads int
+			var spent graph.Usage
+			for head, err := range db.Threads(t.Context(), checkpoint.Query{}) {
+				noError(t, err)
+				threads++
+				if head.ID != "t" {
+					spent = spent.Add(o.state(head.ID).ThreadUsage.Total())
+				}
+			}
+			equal(t, threads, 21)
+			equal(t, snap.ThreadUsage["clerk"], spent)
+		})
 	}
 }
 
@@ -318,4 +327,50 @@ func TestAnApprovedCallDoesNotRunForADeletedParent(t *testing.T) {
 		o.wantRuns(o.task(), "paused failed")
 		equal(t, o.paid, nil)
 	})
+}
+
+func TestAReportWakesItsParentThoughTheTaskIsGone(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(held)), step{Hold: "boss", Say: "started"}))
+		o.open("task")
+		noError(t, graph.Archive{Saver: o.db}.Delete(t.Context(), o.task()))
+		o.open("boss")
+		equal(t, o.reports(), []string{"success found it"})
+	})
+}
+
+// A cramped saver refuses to change inboxes while it is full.
+type cramped struct {
+	*checkpoint.Memory
+	full atomic.Bool
+}
+
+func (c *cramped) AmendInbox(ctx context.Context, thread string, keys []string, plan func(checkpoint.Agenda, checkpoint.Inbox) (checkpoint.Amendment, error)) error {
+	if c.full.Load() {
+		return checkpoint.ErrFull
+	}
+	return c.Memory.AmendInbox(ctx, thread, keys, plan)
+}
+
+func TestAFullDiskOnlyDelaysATask(t *testing.T) {
+	works := map[string]step{
+		"its start":     {Hold: "boss", Calls: []model.Call{start(step{Say: "found it"})}},
+		"its next call": calls(start(step{Hold: "task", Calls: []model.Call{call("ls")}}, step{Say: "found it"})),
+		"its end":       calls(start(held)),
+	}
+	for name, work := range works {
+		synctest.Test(t, func(t *testing.T) {
+			t.Log(name)
+			db := &cramped{Memory: new(checkpoint.Memory)}
+			o := openOffice(t, db, queue.Config{}, nil)
+			o.submit(request(work))
+			db.full.Store(true)
+			o.open("boss")
+			o.open("task")
+			db.full.Store(false)
+			<-time.After(time.Minute)
+			equal(t, o.reports(), []string{"success found it"})
+			equal(t, o.state("t").Usage["clerk"].Calls, int64(len(o.clerk.Requests())))
+		})
+	}
 }

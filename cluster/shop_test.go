@@ -70,6 +70,9 @@ type settings struct {
 	// OnlySweep keeps it from working, and has it report each thread that it
 	// revives to the ledger.
 	OnlySweep bool
+
+	// Office makes it run that agent in place of the shop.
+	Office bool
 }
 
 func (s settings) main() error {
@@ -179,6 +182,9 @@ type item struct {
 // It answers with the results. The ledger hears of each call of a tool, as
 // "fetch:a", and of the model, as "model:" with the prompt and the turn.
 func (s settings) shop(saver checkpoint.Saver) (*graph.Graph, error) {
+	if s.Office {
+		return s.office(saver)
+	}
 	reporting := func(name string) tool.Tool {
 		return tool.New(name, "Does something.", func(ctx context.Context, in item) (string, error) {
 			return in.Name, s.report(ctx, name+":"+in.Name)

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/backoff"
 	"github.com/deepgraph-go/deepgraph/internal/id"
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -177,16 +179,29 @@ func (m *member) publishCall(ctx context.Context, r *run) {
 	}
 }
 
-// publishEnd adds all that a task has spent to the pool, before its end is stored.
-func (m *member) publishEnd(ctx context.Context) error {
+// publishRetry spaces the tries of publishEnd.
+var publishRetry = backoff.Policy{Initial: 20 * time.Millisecond, Max: 5 * time.Second}
+
+// publishEnd adds all that a task has spent to the pool, before its end is stored. It
+// waits out storage that refuses, since a failure now would cost the task its result.
+func (m *member) publishEnd(ctx context.Context, drain <-chan struct{}) error {
 	if m == nil || m.link == nil {
 		return nil
 	}
-	err := m.change(ctx, nil)
-	if errors.Is(err, errOrphan) {
-		return nil
+	for tries := 1; ; tries++ {
+		err := m.change(ctx, nil)
+		switch {
+		case errors.Is(err, errOrphan):
+			return nil
+		case drain == nil || !errors.Is(err, checkpoint.ErrUnavailable):
+			return err
+		}
+		select {
+		case <-time.After(publishRetry.Delay(tries)):
+		case <-drain:
+			return nil // The storage will refuse the end too, so a later call comes here again.
+		}
 	}
-	return err
 }
 
 // collect adds to a parent's books what its tasks have spent since it last did.
@@ -218,7 +233,7 @@ func (m *member) change(ctx context.Context, between func(*pool)) error {
 		parent = m.link.Parent
 		keys = append(keys, m.shareKey())
 	}
-	return m.saver.AmendInbox(ctx, parent, keys, func(agenda checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
+	err := m.saver.AmendInbox(ctx, parent, keys, func(agenda checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
 		if m.link != nil && !m.link.IsParent(agenda.Head) {
 			return a, errOrphan
 		}
@@ -242,6 +257,10 @@ func (m *member) change(ctx context.Context, between func(*pool)) error {
 		}
 		return a, nil
 	})
+	if errors.Is(err, checkpoint.ErrFull) || errors.Is(err, checkpoint.ErrReadOnly) {
+		return fmt.Errorf("%w: %w", checkpoint.ErrUnavailable, err) // The queue then tries the run again.
+	}
+	return err
 }
 
 // shareKey returns the key of the message with what the pool has of a task's latest run.

@@ -146,7 +146,7 @@ func (s *session) end(ctx context.Context, r *run, err error) (*Snapshot, error)
 }
 
 func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr error) error {
-	if err := s.member.publishEnd(ctx); err != nil {
+	if err := s.member.publishEnd(ctx, s.drain); err != nil {
 		return s.thread.Fail(err)
 	}
 	if errors.Is(runErr, ErrChanged) {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,7 +78,7 @@ func unread() checkpoint.Message {
 }
 
 // report returns that of a task whose run has ended at the given state, which may be nil.
-func (e *entry) report(g *graph.Graph, snap *graph.Snapshot) tasks.Report {
+func (e *entry) report(snap *graph.Snapshot) tasks.Report {
 	report := tasks.NewReport(e.stored.Thread, tasks.Succeeded)
 	switch {
 	case e.Outcome == Cancelled:
@@ -86,7 +87,7 @@ func (e *entry) report(g *graph.Graph, snap *graph.Snapshot) tasks.Report {
 		report.Status = tasks.Failed
 		report.Error = e.Error.restore().Error()
 	case snap != nil:
-		report.Result = tasks.ResultOf(g, snap)
+		report.Result = tasks.ResultOf(snap)
 	}
 	return report
 }
@@ -114,6 +115,9 @@ func (q *Queue) fireOutcome(ctx context.Context, due checkpoint.Message) error {
 type storedTask struct {
 	// Reported lists the task's runs whose reports have been delivered.
 	Reported []string `json:"reported"`
+
+	// Link is the task's as of the last of those. The task may be gone when that is read.
+	Link *inbox.Link `json:"link"`
 }
 
 // deliver puts the report of an outcome in the parent's inbox, unless it has been there.
@@ -138,7 +142,8 @@ func (q *Queue) deliver(ctx context.Context, due checkpoint.Message) error {
 			return err
 		}
 		task.Reported = append(task.Reported, runID)
-		data, _ := json.Marshal(task) // Strings always encode.
+		task.Link = link
+		data, _ := json.Marshal(task) // The link has just been decoded.
 		inbox.Post(&l.batch, checkpoint.Message{Key: taskKey, Data: data})
 		inbox.Post(&l.batch, unread())
 		return inbox.Add(&l.batch, in, checkpoint.Message{Key: inbox.ReportPrefix + due.Thread + "/" + runID, To: inbox.Steering, Data: input})
@@ -155,15 +160,14 @@ func (q *Queue) encodeReport(ctx context.Context, outcome checkpoint.Message, li
 	if err != nil {
 		return nil, err
 	}
-	g := q.graphs[e.Graph]
 	var snap *graph.Snapshot
-	if e.Outcome == Done && g != nil {
-		snap, err = g.State(ctx, graph.Options{Thread: outcome.Thread, Checkpoint: e.Checkpoint})
+	if e.Outcome == Done {
+		snap, err = q.archive().State(ctx, graph.Options{Thread: outcome.Thread, Checkpoint: e.Checkpoint})
 	}
 	if refused(err) || ctx.Err() != nil {
 		return nil, errors.Join(err, ctx.Err())
 	}
-	report := e.report(g, snap)
+	report := e.report(snap)
 	report.SubAgent = link.SubAgent
 	if err != nil {
 		report.Error = "its result cannot be read: " + err.Error()
@@ -231,10 +235,15 @@ func (q *Queue) newReader(ctx context.Context, thread string) (*submission, erro
 		return nil, err
 	}
 	task, _, _ := strings.Cut(strings.TrimPrefix(key, inbox.ReportPrefix), "/")
-	link, err := inbox.ReadLink(ctx, q.inbox, task)
-	if err != nil || link == nil { // The report of a task that has been deleted waits for other input.
+	m, err := q.inbox.Message(ctx, thread, inbox.TaskKey(task))
+	if err != nil {
 		return nil, err
 	}
+	stored, err := inbox.Decode[storedTask](m)
+	if err != nil {
+		return nil, err
+	}
+	link := cmp.Or(stored.Link, &inbox.Link{})
 	var settings graph.Run
 	if err := json.Unmarshal(link.Settings, &settings); err != nil {
 		return nil, fmt.Errorf("%w: the settings of the run that started task %q: %w", checkpoint.ErrCorrupt, task, err)

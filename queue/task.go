@@ -238,11 +238,7 @@ func (h host) look(ctx context.Context, id string) (tasks.Report, *graph.Snapsho
 	if err != nil {
 		return report, nil, err
 	}
-	g, err := h.q.graph(link.TaskGraph())
-	if err != nil {
-		return report, nil, err
-	}
-	snap, err := g.State(ctx, graph.Options{Thread: id})
+	snap, err := h.q.archive().State(ctx, graph.Options{Thread: id})
 	if ignore(err, checkpoint.ErrNotFound) != nil {
 		return report, nil, err
 	}
@@ -255,7 +251,7 @@ func (h host) look(ctx context.Context, id string) (tasks.Report, *graph.Snapsho
 	case last == nil || last.Outcome == Paused: // Someone has withdrawn its questions.
 		report.Status = tasks.Cancelled
 	default:
-		report = last.report(g, snap)
+		report = last.report(snap)
 	}
 	return report, snap, nil
 }

@@ -12,14 +12,12 @@ import (
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
-// ResultOf returns the result of a task that g has brought to the given state: its
-// structured response, or else the last text that it has written since its last message.
-func ResultOf(g *graph.Graph, snap *graph.Snapshot) json.RawMessage {
-	if g.Declares(compiled.Response) {
-		response := compiled.Response.Get(snap)
-		if len(response) > 0 && string(response) != "null" {
-			return response
-		}
+// ResultOf returns the result of a task from its state, as a [graph.Archive] reads that:
+// its structured response, or else the last text that it has written since its last order.
+func ResultOf(snap *graph.Snapshot) json.RawMessage {
+	response := compiled.Response.Get(snap)
+	if len(response) > 0 && string(response) != "null" {
+		return response
 	}
 	for _, m := range slices.Backward(state.Messages.Get(snap)) {
 		if strings.HasPrefix(m.ID, OrderPrefix) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deepgraph-go/deepgraph/background"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
@@ -76,7 +77,12 @@ func (a *app) threadsCommand() *cobra.Command {
 			}
 			rows := [][]string{{"THREAD", "STATUS", "CREATED", "UPDATED", "WAITS FOR"}}
 			for _, h := range listed {
-				rows = append(rows, []string{h.Thread, string(h.Status), localTime(h.Created), localTime(h.Updated), cmp.Or(h.pause, "-")})
+				name := h.Thread
+				parent := h.Metadata[background.ParentKey]
+				if parent != "" {
+					name += " (task of " + parent + ")"
+				}
+				rows = append(rows, []string{name, string(h.Status), localTime(h.Created), localTime(h.Updated), cmp.Or(h.pause, "-")})
 			}
 			return cmp.Or(a.table("", rows), damage)
 		},

@@ -34,6 +34,7 @@ export class Card {
       "article",
       { class: "card", "aria-labelledby": heading.id },
       h("header", {}, heading, link && h("a", { href: threadLink(thread.id) }, "Thread ", h("bdi", {}, thread.id))),
+      thread.parent && h("p", { class: "quiet" }, "A background task of ", h("a", { href: threadLink(thread.parent) }, "thread ", h("bdi", {}, thread.parent))),
       ask.deadline && h("p", { class: "deadline" }, "Expires on ", h("time", { datetime: ask.deadline }, moment(ask.deadline))),
       body,
       this.#form,

@@ -75,7 +75,7 @@ export function threadView(id, signal) {
     const added = deck.sync([thread]);
     if (added > 0 && !first) announce(`${count(added, "new request")} in this thread.`);
     write(title, thread.title || "Thread");
-    write(name, [thread.graph, id].filter(Boolean).join(" · "));
+    write(name, [thread.graph, id, thread.parent && `task of ${thread.parent}`].filter(Boolean).join(" · "));
     write(error, thread.error ?? "");
     write(waits, (thread.waits ?? []).map(describeWait).join("\n"));
     showStatus(badge, thread);

@@ -13,7 +13,7 @@ function row(id) {
     element: h("li", {}, h("a", { href: threadLink(id) }, title, badge, name, time, wait)),
     update(summary) {
       write(title, summary.title || id);
-      write(name, [summary.graph, id].filter(Boolean).join(" · "));
+      write(name, [summary.graph, id, summary.parent && `task of ${summary.parent}`].filter(Boolean).join(" · "));
       write(time, summary.updated ? when(summary.updated) : "");
       const [first = "", ...others] = waitsOf(summary);
       write(wait, others.length > 0 ? `${first}, and ${others.length} more` : first);

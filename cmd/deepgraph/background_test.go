@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+const backgroundAgent = billingAgent + "background: [billing]\n"
+
+// backgroundBilling is billing, with the refunds in the background. The agent answers
+// with the reports that it has had.
+func backgroundBilling(r chatRequest) chatReply {
+	prompts := r.said("user")
+	switch {
+	case strings.Contains(r.system(), "You refund."):
+		return billing(r)
+	case len(prompts) > 1:
+		return say(strings.Join(prompts[1:], "\n"))
+	case len(r.results()) > 0:
+		return say("I have started them.")
+	}
+	var calls []chatCall
+	for word := range strings.FieldsSeq(r.prompt()) {
+		calls = append(calls, chatCall{"start_async_task", fmt.Sprintf(`{"subagent_type":"billing","description":%q}`, word)})
+	}
+	return use(calls...)
+}
+
+func backgroundProject(t *testing.T) (*project, *fakeShop) {
+	p := newProject(t)
+	p.write("agent.yaml", backgroundAgent+shopProgram)
+	p.model(backgroundBilling)
+	return p, p.shop()
+}
+
+func TestRunAndResumeSeeBackgroundTasksThrough(t *testing.T) {
+	p, shop := backgroundProject(t)
+	first := p.result(3, "run", "--thread", "t", "1 2")
+	equal(t, "the agent that asks", first.Approvals[0].Agent, "billing")
+	p.run(0, "show", first.Thread).prints("background task of thread t, for the subagent billing", "refund")
+	p.run(0, "threads", "--status", "paused").prints(first.Thread, "task of t")
+	p.run(0, "check", "--db", "deepgraph.db").prints("start_async_task")
+
+	second := p.result(3, "resume", first.Thread, "--approve", first.Approvals[0].ID)
+	equal(t, "refunds", len(shop.refunds()), 1)
+	last := p.result(0, "resume", second.Thread, "--approve", second.Approvals[0].ID)
+	equal(t, "thread", last.Thread, "t")
+	contains(t, last.Answer, "refunded 1", "refunded 2", "not from the user")
+	equal(t, "refunds", len(shop.refunds()), 2)
+}
+
+func TestAServedTaskIsAnsweredAndDeletedThroughItsParentsAssistant(t *testing.T) {
+	p, shop := backgroundProject(t)
+	task := p.result(3, "run", "--thread", "t", "7").Thread
+	s := p.serve()
+	equal(t, "assistants", strings.Count(s.text("POST /assistants/search", "{}"), `"assistant_id"`), 1)
+	s.request(http.StatusNotFound, "GET /assistants/agent%2Fbilling", "")
+	contains(t, s.text("POST /threads/search", `{"status":"interrupted","metadata":{"parent_thread_id":"t"}}`), task, "refund", `"subagent":"billing"`)
+
+	const approve = `{"assistant_id":"agent","command":{"resume":{"decisions":[{"type":"approve"}]}}}`
+	contains(t, s.text("POST /threads/"+task+"/runs/wait", approve), "refunded 7")
+	equal(t, "refunds", shop.refunds(), []int{7})
+	s.request(http.StatusNoContent, "DELETE /threads/t", "")
+	s.request(http.StatusNotFound, "GET /threads/"+task, "")
+	s.request(http.StatusNotFound, "GET /threads/t", "")
+}
+
+func TestAMisspeltBackgroundSubagentIsRefusedWithItsLine(t *testing.T) {
+	p := newProject(t)
+	p.write("agent.yaml", "model: openai:test\nbackground: [general-purpos]\n")
+	p.run(2, "check").logs("agent.yaml:2", `"general-purpos" in background is no subagent`)
+}
