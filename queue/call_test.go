@@ -16,7 +16,7 @@ func TestEveryOptionIsStoredOrAccountedFor(t *testing.T) {
 		Namespace: "n", Checkpoint: 1, Abandon: true, Name: "name", StepLimit: 2, Concurrency: 3,
 		Budget:      graph.Budget{Tokens: 4, Calls: 5, Cost: 6},
 		PauseBefore: []string{"a"}, PauseAfter: []string{"b"}, Labels: map[string]string{"k": "v"},
-		Events: graph.EventToken, Principal: "ana", Context: graph.Context[int]().Of(7),
+		Events: graph.EventToken, Principal: "ana", Context: graph.Context[int]().Of(7), KeepUsage: true,
 	}
 	for _, v := range []reflect.Value{reflect.ValueOf(opts), reflect.ValueOf(opts.Budget)} {
 		for field, value := range v.Fields() {
