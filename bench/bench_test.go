@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"runtime/pprof"
 	"testing"
+	"time"
 
 	"github.com/cloudwego/eino/compose"
 	"github.com/jackc/pgx/v5"
@@ -101,4 +104,32 @@ func BenchmarkQueued(b *testing.B) {
 		measure("pg", db)
 		return nil
 	})
+}
+
+func TestSleepersGiveTheRightResults(*testing.T) {
+	onNewFile(func(db *bolt.DB) {
+		d := openDormitory(db, 0)
+		defer d.close()
+		d.plainRate(3)
+		d.timerRate(3, 5*time.Second)
+	})
+}
+
+// BenchmarkTimers is for profiling.
+func BenchmarkTimers(b *testing.B) {
+	for b.Loop() {
+		onNewFile(func(db *bolt.DB) {
+			d := openDormitory(db, 0)
+			defer d.close()
+			due := time.Now().Add(15 * time.Second)
+			d.add(timersTogether, due)
+			pprof.Do(ctx, pprof.Labels("phase", "waking"), func(context.Context) {
+				d.close()
+				time.Sleep(time.Until(due))
+				d = openDormitory(db, 0)
+				defer d.close()
+				inParallel(timersTogether, callers, func(i int) { d.wait(i, due) })
+			})
+		})
+	}
 }

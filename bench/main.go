@@ -46,6 +46,8 @@ var experiments = []experiment{
 	{durableGrowth, []target{{"bytes_per_turn", 5000, true}, {"time_growth", 1.2, true}, {"bytes_growth", 1.2, true}}},
 	{reopenGrowth, []target{{"reopen_growth", 2, true}}},
 	{pendingListGrowth, []target{{"pending_list_growth", 2, true}}},
+	{sleepers, []target{{"sleeper_goroutines", 0, true}, {"sleeper_megabytes", 20, true}, {"idle_growth", 2, true}}},
+	{timerRate, []target{{"timer_rate", 0.5, false}}},
 	{versusDBOSOnFiles, []target{{"file_short_1", 0.8, false}, {"file_long_1", 0.9, false}, {"file_short_64", 6, false}, {"file_long_64", 6, false}}},
 	{versusDBOSOnPostgres, []target{{"pg_short_1", 1.1, false}, {"pg_long_1", 1.4, false}, {"pg_short_64", 2, false}, {"pg_long_64", 3, false}}},
 	{queuedCommits, []target{{"queued_commits", 5, true}}},
