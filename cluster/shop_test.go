@@ -175,6 +175,7 @@ type item struct {
 //	fetch:a    call a tool
 //	refund:a   call a tool that needs approval
 //	whoami:a   call a tool that names the run's principal and tenant
+//	nap:a      call a tool that sleeps first
 //	offline:a  fetch, once the ledger has no outage
 //	fail       fail with errOutOfStock
 //	task:a,b   have subagents fetch a1 then a2, and b1 then b2, in parallel
@@ -194,9 +195,15 @@ func (s settings) shop(saver checkpoint.Saver) (*graph.Graph, error) {
 		name, err := tenant.From(ctx)
 		return graph.TaskFrom(ctx).Principal() + "@" + name, err
 	})
+	nap := tool.New("nap", "Sleeps.", func(ctx context.Context, in item) (string, error) {
+		if err := graph.Sleep(ctx, "nap", napTime); err != nil {
+			return "", err
+		}
+		return in.Name, s.report(ctx, "nap:"+in.Name)
+	})
 	return deepagent.New(deepagent.Config{
 		Model:        modeltest.Func(s.think),
-		Tools:        []tool.Tool{reporting("fetch"), reporting("refund"), whoami},
+		Tools:        []tool.Tool{reporting("fetch"), reporting("refund"), whoami, nap},
 		InterruptOn:  agent.Gate("refund"),
 		SubAgents:    []deepagent.SubAgent{{Name: "clerk", Description: "Fetches.", SystemPrompt: "You fetch."}},
 		Checkpointer: saver,

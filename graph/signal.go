@@ -89,7 +89,8 @@ func (g *Graph) declareSignals() error {
 // pauses the task and returns [ErrPaused], as [SleepUntil] does; once one comes,
 // the node starts again from its top, and finds the signals that it has had so far.
 //
-// Ctx must be a node's or a tool's. To wait for several at once, use a task for each.
+// Ctx must be a node's or a tool's. To wait for the first of several events, make them
+// one signal.
 func (s Signal[T]) Wait(ctx context.Context) (T, error) { return s.wait(ctx, time.Time{}) }
 
 // WaitFor is like Wait, but gives up with [ErrExpired] after a timeout, which counts
