@@ -37,7 +37,7 @@ type Review struct {
 
 func (r *Review) check() error {
 	if r.Expires < 0 {
-		return errors.New("Expires must not be negative")
+		return errors.New("its Expires must not be negative")
 	}
 	for _, d := range r.Decisions {
 		if !slices.Contains(allDecisions, d) {

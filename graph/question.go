@@ -95,7 +95,7 @@ func (q Question[Q, A]) Ask(t *Task, value Q) (A, error) {
 func (q Question[Q, A]) checkExpires(t *Task) error {
 	switch {
 	case q.Expires < 0:
-		return errors.New("Expires must not be negative")
+		return errors.New("its Expires must not be negative")
 	case q.Expires > 0:
 		return checkInbox(t.run.session.thread.Saver)
 	}

@@ -84,7 +84,7 @@ func TestRealKillsAcrossDueTimes(t *testing.T) {
 	}
 	path := filepath.Join(t.TempDir(), "db")
 	dice := rand.New(rand.NewPCG(1, 2))
-	for kills := 0; kills < 500; kills++ {
+	for kills := range 500 {
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
 		cmd.Env = append(os.Environ(), killedFile+"="+path)
 		stdout, err := cmd.StdoutPipe()

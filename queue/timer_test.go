@@ -97,8 +97,8 @@ func TestSleepingRunsHoldNothing(t *testing.T) {
 		if grown := runtime.NumGoroutine() - before; grown > 0 {
 			t.Errorf("there are %d more goroutines", grown)
 		}
-		for run := range s.Runs(t.Context(), queue.Query{Open: true, Awake: true}) {
-			t.Fatalf("%+v is awake", run)
+		for run, err := range s.Runs(t.Context(), queue.Query{Open: true, Awake: true}) {
+			t.Fatalf("%+v is awake, %v", run, err)
 		}
 		pass(nap)
 		for _, run := range runs {
