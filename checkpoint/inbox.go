@@ -36,6 +36,10 @@ type InboxSaver interface {
 	Due(ctx context.Context) iter.Seq2[Message, error]
 }
 
+// ScheduleInbox names the inbox that holds all of a queue's schedules, for programs
+// that move a saver's contents. The NUL keeps it apart from threads' ids.
+const ScheduleInbox = "\x00schedules"
+
 // A Message is an item of an inbox. Its times are kept to the microsecond, and
 // come back in UTC. They are zero, or lie between the years 1970 and 9999.
 type Message struct {

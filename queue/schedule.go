@@ -157,7 +157,7 @@ func (q *Queue) DeleteSchedule(ctx context.Context, id string) error {
 	for {
 		r, err := q.loadSchedule(ctx, id)
 		if damaged(err) {
-			return q.amendInbox(ctx, inbox.Schedules, nil, func(l *line, _ checkpoint.Inbox) error {
+			return q.amendInbox(ctx, checkpoint.ScheduleInbox, nil, func(l *line, _ checkpoint.Inbox) error {
 				inbox.Drop(&l.batch, schedulePrefix+id)
 				return nil
 			})
@@ -177,7 +177,7 @@ func (q *Queue) storedSchedules(ctx context.Context) iter.Seq2[*storedSchedule, 
 		if q.inbox == nil {
 			return
 		}
-		for m, err := range q.inbox.Messages(ctx, inbox.Schedules, "") {
+		for m, err := range q.inbox.Messages(ctx, checkpoint.ScheduleInbox, "") {
 			var r *storedSchedule
 			if err == nil {
 				r, err = q.openSchedule(ctx, strings.TrimPrefix(m.Key, schedulePrefix), m)

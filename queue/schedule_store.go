@@ -12,7 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
-// schedulePrefix begins the key of a schedule's message in [inbox.Schedules], where
+// schedulePrefix begins the key of a schedule's message in [checkpoint.ScheduleInbox], where
 // its id follows. It also begins that of an anchor.
 const schedulePrefix = "schedule/"
 
@@ -112,7 +112,7 @@ func (q *Queue) loadSchedule(ctx context.Context, id string) (*storedSchedule, e
 	if q.inbox == nil || checkScheduleID(id) != nil {
 		return nil, errNoSchedule(id)
 	}
-	m, err := q.inbox.Message(ctx, inbox.Schedules, schedulePrefix+id)
+	m, err := q.inbox.Message(ctx, checkpoint.ScheduleInbox, schedulePrefix+id)
 	if errors.Is(err, checkpoint.ErrNotFound) {
 		return nil, errNoSchedule(id)
 	}
@@ -157,7 +157,7 @@ var errScheduleMoved = errors.New("the schedule has changed since it was read")
 // amendSchedule writes to the inbox of schedules, if r is still stored as it was read.
 func (q *Queue) amendSchedule(ctx context.Context, r *storedSchedule, change func(*checkpoint.Batch)) error {
 	key := schedulePrefix + r.id
-	return q.amendInbox(ctx, inbox.Schedules, []string{key}, func(l *line, in checkpoint.Inbox) error {
+	return q.amendInbox(ctx, checkpoint.ScheduleInbox, []string{key}, func(l *line, in checkpoint.Inbox) error {
 		if !bytes.Equal(in.Found[key].Data, r.was.Data) {
 			return errScheduleMoved
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/bolttest"
-	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -292,7 +291,7 @@ func TestScheduleGoesWithItsThread(t *testing.T) {
 		s.submit(request("another")) // A new thread of that name does not bring it back.
 		passTime(2 * time.Hour)
 		s.wantFired(firstDay, "")
-		for m, err := range s.db.(checkpoint.InboxSaver).Messages(t.Context(), inbox.Schedules, "") {
+		for m, err := range s.db.(checkpoint.InboxSaver).Messages(t.Context(), checkpoint.ScheduleInbox, "") {
 			noError(t, err)
 			t.Fatalf("%s is still stored", m.Key)
 		}
@@ -368,7 +367,7 @@ func TestScheduleAfterTheClockStepsBack(t *testing.T) {
 		s.setSchedule(hourly("go", ""))
 		passTime(2 * time.Hour)
 		var err error
-		stored, err = s.db.(checkpoint.InboxSaver).Message(t.Context(), inbox.Schedules, "schedule/job")
+		stored, err = s.db.(checkpoint.InboxSaver).Message(t.Context(), checkpoint.ScheduleInbox, "schedule/job")
 		noError(t, err)
 	})
 	for _, cron := range []string{"0 * * * *", "0 */1 * * *"} {
@@ -435,7 +434,7 @@ func TestDamagedFiringBlocksNoOther(t *testing.T) {
 
 func postSchedule(t *testing.T, db checkpoint.InboxSaver, m checkpoint.Message) {
 	t.Helper()
-	noError(t, db.AmendInbox(t.Context(), inbox.Schedules, nil, func(checkpoint.Agenda, checkpoint.Inbox) (checkpoint.Amendment, error) {
+	noError(t, db.AmendInbox(t.Context(), checkpoint.ScheduleInbox, nil, func(checkpoint.Agenda, checkpoint.Inbox) (checkpoint.Amendment, error) {
 		return checkpoint.Amendment{Batch: checkpoint.Batch{Post: []checkpoint.Message{m}}}, nil
 	}))
 }

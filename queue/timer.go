@@ -25,7 +25,7 @@ const timerPrefix = "run/"
 
 // fire acts on a message that the index lists as due.
 func (q *Queue) fire(ctx context.Context, due checkpoint.Message) error {
-	if due.Thread == inbox.Schedules {
+	if due.Thread == checkpoint.ScheduleInbox {
 		return q.fireSchedule(ctx, due)
 	}
 	if executor, isLocal := q.config.Executor.(*local); isLocal {

@@ -12,10 +12,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
-// Schedules names the inbox that holds all schedules. The NUL keeps it apart from
-// threads' ids.
-const Schedules = "\x00schedules"
-
 // Steering is the address of input for a run that is under way. Such a message
 // holds the input as the graph encodes it.
 const Steering = "steering"

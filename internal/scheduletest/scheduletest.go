@@ -14,7 +14,7 @@ import (
 func Backdate(t testing.TB, saver checkpoint.InboxSaver, id string, since time.Time) {
 	t.Helper()
 	key := "schedule/" + id
-	err := saver.AmendInbox(t.Context(), inbox.Schedules, []string{key}, func(_ checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
+	err := saver.AmendInbox(t.Context(), checkpoint.ScheduleInbox, []string{key}, func(_ checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
 		m := in.Found[key]
 		var fields map[string]json.RawMessage
 		if err := json.Unmarshal(m.Data, &fields); err != nil {

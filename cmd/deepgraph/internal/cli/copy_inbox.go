@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
 // A transaction copies at most this many messages, and ends with the one that
@@ -21,14 +20,14 @@ const (
 // copyLoneInboxes copies the inboxes that belong to none of the threads. It can
 // find only that of the schedules, and those that have a message with a due time.
 func (r *copyReport) copyLoneInboxes(ctx context.Context, source, target *store, threads []string) error {
-	seen := map[string]bool{inbox.Schedules: true}
+	seen := map[string]bool{checkpoint.ScheduleInbox: true}
 	for _, id := range threads {
 		seen[id] = true
 	}
 	for _, skipped := range r.Skipped {
 		seen[skipped.Thread] = true
 	}
-	names := []string{inbox.Schedules}
+	names := []string{checkpoint.ScheduleInbox}
 	for m, err := range source.inboxSaver().Due(ctx) {
 		switch {
 		case errors.Is(err, checkpoint.ErrCorrupt):
