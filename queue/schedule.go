@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/cron"
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
@@ -60,6 +61,16 @@ type Schedule struct {
 	// Err says why the schedule cannot fire for now, as when the queue is full or
 	// lacks its graph. It is tried again at least once a minute.
 	Err error
+}
+
+// NextAfter returns the first time after t that Cron and Zone give, in that zone, or
+// what is wrong with them. It ignores the other fields, and needs no queue.
+func (s Schedule) NextAfter(t time.Time) (time.Time, error) {
+	times, err := cron.Parse(s.Cron, s.Zone)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return times.Next(t), nil
 }
 
 // A Firing is what became of one of a schedule's times.

@@ -36,9 +36,9 @@ func (q *Queue) newSchedule(s Schedule) (*storedSchedule, error) {
 	}
 	r := &storedSchedule{id: cmp.Or(s.ID, uuid.NewString()), Version: formatVersion, Created: now()}
 	r.Updated = r.Created
-	times, err := cron.Parse(s.Cron, s.Zone)
+	next, err := s.NextAfter(r.Created)
 	if err == nil {
-		r.Next = times.Next(r.Created).UTC()
+		r.Next = next.UTC()
 		r.scheduleSettings, err = q.settingsOf(s)
 	}
 	err = cmp.Or(checkScheduleID(r.id), err)

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/deepgraph-go/deepgraph/internal/cron"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
@@ -82,15 +81,11 @@ func nextRunDate(s queue.Schedule) time.Time {
 	if !s.Disabled {
 		return s.Next
 	}
-	times, err := cron.Parse(s.Cron, s.Zone)
-	if err != nil {
+	next, err := s.NextAfter(time.Now())
+	if err != nil || !s.Until.IsZero() && next.After(s.Until) {
 		return time.Time{}
 	}
-	next := times.Next(time.Now()).UTC()
-	if !s.Until.IsZero() && next.After(s.Until) {
-		return time.Time{}
-	}
-	return next
+	return next.UTC()
 }
 
 // showPayload returns the payload as it was sent, with the ids that the server gives it.

@@ -3,10 +3,10 @@ package agentfile
 import (
 	"regexp"
 	"strings"
+	"time"
 
-	"github.com/deepgraph-go/deepgraph/internal/cron"
-	"github.com/deepgraph-go/deepgraph/internal/id"
-	"github.com/deepgraph-go/deepgraph/internal/inbox"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/queue"
 )
 
 // A Schedule is one member of schedules, with the file's keys.
@@ -22,8 +22,8 @@ type Schedule struct {
 // scheduleName matches what can begin the id of a thread, in a URL or a command.
 var scheduleName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.-]{0,47}$`)
 
-// maxScheduledPrompt leaves room for a prompt to be encoded in a schedule.
-const maxScheduledPrompt = inbox.MaxData / 8
+// maxScheduledPrompt leaves room for a prompt to be encoded in a schedule's 1 MiB.
+const maxScheduledPrompt = 128 << 10
 
 func (d *decoder) schedules(e entry) (all []Schedule) {
 	if e.kind == kindList && len(e.items()) > 0 {
@@ -62,13 +62,15 @@ func (d *decoder) schedule(e entry) Schedule {
 	if !scheduleName.MatchString(s.Name) {
 		d.addf(e.line, "the schedule %.60q needs another name: use up to 48 letters, digits, dots, - and _", s.Name)
 	}
-	if _, err := cron.Parse(s.Cron, ""); err != nil && s.Cron != "" {
+	_, err := queue.Schedule{Cron: s.Cron}.NextAfter(time.Now())
+	if err != nil && s.Cron != "" {
 		d.addf(spec.line, "%v", err)
 	}
-	if _, err := cron.Parse("@daily", s.Timezone); err != nil {
+	_, err = queue.Schedule{Cron: "@daily", Zone: s.Timezone}.NextAfter(time.Now())
+	if err != nil {
 		d.addf(zone.line, "time zone %.60q is unknown: give an IANA name with its capitals, such as Europe/Paris", s.Timezone)
 	}
-	if err := id.Check("thread", s.Thread); err != nil && thread.kind == kindText {
+	if err := threads.CheckID("thread", s.Thread); err != nil && thread.kind == kindText {
 		d.addf(thread.line, "%v", err)
 	}
 	if len(s.Prompt) > maxScheduledPrompt {

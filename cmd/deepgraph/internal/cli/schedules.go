@@ -9,7 +9,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/cron"
 	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -73,9 +72,9 @@ type scheduleView struct {
 func viewOfSchedules(opened *agentfile.Agent) (views []scheduleView) {
 	for _, s := range opened.Schedules {
 		view := scheduleView{Schedule: s}
-		times, err := cron.Parse(s.Cron, s.Timezone)
+		next, err := queue.Schedule{Cron: s.Cron, Zone: s.Timezone}.NextAfter(time.Now())
 		if err == nil && s.Enabled {
-			view.Next = times.Next(time.Now())
+			view.Next = next
 		}
 		views = append(views, view)
 	}
