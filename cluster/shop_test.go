@@ -73,6 +73,9 @@ type settings struct {
 
 	// Office makes it run that agent in place of the shop.
 	Office bool
+
+	// Upgraded makes it of a later build, which has renamed the tool refund.
+	Upgraded bool
 }
 
 func (s settings) main() error {
@@ -201,10 +204,18 @@ func (s settings) shop(saver checkpoint.Saver) (*graph.Graph, error) {
 		}
 		return in.Name, s.report(ctx, "nap:"+in.Name)
 	})
+	refund := reporting("refund")
+	version := 1
+	if s.Upgraded {
+		refund.Name = "pay_back"
+		refund.Formerly = []string{"refund"}
+		version = 2
+	}
 	return deepagent.New(deepagent.Config{
+		Version:      version,
 		Model:        modeltest.Func(s.think),
-		Tools:        []tool.Tool{reporting("fetch"), reporting("refund"), whoami, nap},
-		InterruptOn:  agent.Gate("refund"),
+		Tools:        []tool.Tool{reporting("fetch"), refund, whoami, nap},
+		InterruptOn:  agent.Gate(refund.Name),
 		SubAgents:    []deepagent.SubAgent{{Name: "clerk", Description: "Fetches.", SystemPrompt: "You fetch."}},
 		Checkpointer: saver,
 	})

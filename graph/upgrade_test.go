@@ -699,3 +699,18 @@ func TestAnAnswerIsWithdrawnInTheWriteThatPausesItsThread(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUpgradeCanBeTakenBack(t *testing.T) {
+	old := state.List[int]("list")
+	back := state.List[int]("list").Formerly("items").Version(3,
+		state.From(1, func(n int) (int, error) { return n, nil }),
+		state.From(2, func(m money) (int, error) { return m.Cents, nil }))
+	db := new(checkpoint.Memory)
+	paused := invoke(t, keeper(t, db, old), graph.With(old.Of(1)))
+	invoke(t, keeper(t, db, newPurse.list), answering(paused, "yes"))
+	paused = invoke(t, keeper(t, db, newPurse.list), graph.With(newPurse.list.Of(money{2})))
+	invoke(t, keeper(t, db, back), answering(paused, "yes").With(back.Of(3)))
+	snap := archived(t, db)
+	equal(t, back.Get(snap), []int{1, 2, 3})
+	equal(t, snap.Channels(), []string{"list", "trail"})
+}

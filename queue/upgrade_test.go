@@ -109,6 +109,12 @@ func TestAnOldWorkerLeavesAnUpgradedThreadToANewOne(t *testing.T) {
 				c.old.wantWaitingForABuild(run)
 				c.later.work()
 				wantTrail(t, c.old.wait(run, nil), "last:ask")
+
+				run = c.old.submit(patient("b"))
+				c.old.work()
+				c.old.wantWaitingForABuild(run)
+				c.later.work()
+				wantTrail(t, c.old.wait(run, nil), "last:ask in last:b")
 				c.old.wantRan("")
 			})
 		})

@@ -1,8 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // renamedAgent is billingAgent with another name for its subagent, and a prefix on its tools.
@@ -79,4 +84,32 @@ func TestMistakenRenamesAreReportedWithTheirLines(t *testing.T) {
 		p.write("agent.yaml", strings.Replace(renamedAgent, edit[0], edit[1], 1))
 		p.run(2, "check").logs("agent.yaml:", want)
 	}
+}
+
+func TestACopyOfAThreadSpansItsUpgrade(t *testing.T) {
+	p := newProject(t)
+	cents := state.Value[int]("cents")
+	price := state.Value[string]("price").Formerly("cents").Version(2, state.From(1, func(n int) (string, error) { return fmt.Sprint(n, "c"), nil }))
+	run := func(channel state.Channel, in graph.Input) {
+		p.withSaver("deepgraph.db", func(db checkpoint.RunSaver) {
+			b := graph.New("g", channel)
+			b.Edge(graph.Start, graph.End)
+			g, err := b.Compile(graph.Config{Checkpointer: db})
+			must(t, err)
+			_, err = g.Invoke(t.Context(), in, graph.Options{Thread: "t"})
+			must(t, err)
+		})
+	}
+	run(cents, graph.With(cents.Of(7)))
+	run(price, graph.Input{})
+
+	p.copy(0, "deepgraph.db", "copy.db")
+	p.withSaver("copy.db", func(db checkpoint.RunSaver) {
+		var seen []string
+		for snap, err := range (graph.Archive{Saver: db}).History(t.Context(), graph.Options{Thread: "t"}) {
+			must(t, err)
+			seen = append(seen, fmt.Sprint(snap.Channels(), price.Get(snap)))
+		}
+		equal(t, "history", seen, []string{"[price]7c", "[cents]7c"})
+	})
 }

@@ -253,3 +253,19 @@ func resumeAll(t *testing.T, db checkpoint.RunSaver) {
 	same(t, agent.Answer(must(newQueue(t, p.graphs(), nil).Wait(ctx, "queued", "next"))(t)), "5 seen: ")
 	same(t, p.work(), "pay e, reply, reply")
 }
+
+func TestPreflightPassesEveryFixture(t *testing.T) {
+	eachFixture(t, func(t *testing.T, name string, s scenario) {
+		path := filepath.Join(t.TempDir(), "runs.db")
+		if err := os.WriteFile(path, []byte(fixture(t, name+".bolt.gz")), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		db := must(bolt.OpenReadOnly(path))(t)
+		t.Cleanup(func() { _ = db.Close() })
+		graphs := s.graphs(t, db)
+		graphs["never queued"] = newProgram(t, db).workflow
+		for _, stranded := range must(queue.Preflight(t.Context(), graphs))(t) {
+			t.Errorf("%s: %v", stranded.Thread, stranded.Err)
+		}
+	})
+}
