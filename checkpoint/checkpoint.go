@@ -6,7 +6,7 @@
 //
 // A [RunSaver] also keeps a queue of runs for each thread, in the same
 // transactions and under the same claims, and an [InboxSaver] an inbox as well.
-// None of these interfaces will grow.
+// A [StoreSaver] adds items that threads share. None of these interfaces will grow.
 package checkpoint
 
 import (

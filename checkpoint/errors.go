@@ -13,8 +13,11 @@ var (
 	// ErrOutOfOrder means that a record's Seq is not above its log's last.
 	ErrOutOfOrder = errors.New("the record is out of order")
 
-	// ErrExists means that the thread already has a run with that id.
+	// ErrExists means that the thread already has a run with that id, or a swap's receipt.
 	ErrExists = errors.New("already exists")
+
+	// ErrVersion means that an item is not at the version that a write expects.
+	ErrVersion = errors.New("it is not at the expected version")
 
 	// ErrFull means that the storage has no room left.
 	ErrFull = errors.New("the storage is full")

@@ -13,7 +13,7 @@ import (
 	"sync"
 )
 
-// Memory is an [InboxSaver] that lasts as long as the process. The zero value is
+// Memory is a [StoreSaver] that lasts as long as the process. The zero value is
 // ready to use, and must not be copied after that.
 type Memory struct {
 	mu       sync.RWMutex
@@ -28,6 +28,9 @@ type Memory struct {
 
 	inboxes map[string]memoryInbox
 	due     []*Message // due has the messages with a due time, in the order of byDue.
+
+	items    []*Item // items are in the order of byAddress. Each is replaced, and never changed.
+	expiring []*Item // expiring has those that expire, in the order of byExpiry.
 }
 
 // init makes the maps on first use. The caller holds mu.

@@ -12,7 +12,8 @@ import (
 
 func TestMemory(t *testing.T) {
 	checkpointtest.Run(t, checkpointtest.Config{
-		New: func(testing.TB) checkpoint.Saver { return new(checkpoint.Memory) },
+		New:        func(testing.TB) checkpoint.Saver { return new(checkpoint.Memory) },
+		CountItems: func(_ testing.TB, s checkpoint.Saver) int { return s.(*checkpoint.Memory).CountItems() },
 	})
 }
 

@@ -1,6 +1,6 @@
 // Package bolt stores threads in one file, with bbolt.
 //
-// There is nothing to start: [Open] returns a [checkpoint.InboxSaver]. A write
+// There is nothing to start: [Open] returns a [checkpoint.StoreSaver]. A write
 // returns once it is on disk, and writes that overlap share one commit.
 //
 // The file belongs to one process while it is open for writing. It is mapped
@@ -32,7 +32,7 @@ const (
 	lockWait = 500 * time.Millisecond
 )
 
-// A DB is an open file of threads. It implements [checkpoint.InboxSaver].
+// A DB is an open file of threads. It implements [checkpoint.StoreSaver].
 type DB struct {
 	path     string
 	bolt     *bbolt.DB
@@ -58,8 +58,6 @@ type DB struct {
 	mu      sync.Mutex
 	holders map[string]*claim // holders has the current claim on each claimed thread.
 }
-
-var _ checkpoint.InboxSaver = (*DB)(nil)
 
 // Open opens the file at path for reading and writing. If the file is missing
 // or empty, Open creates it with mode 0600.

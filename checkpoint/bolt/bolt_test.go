@@ -150,6 +150,10 @@ func TestContract(t *testing.T) {
 		DamageMessage: func(t testing.TB, s checkpoint.Saver, id, key string) {
 			flip(t, s.(*DB), bucketInbox, inbox{thread: id}.key(key), -1)
 		},
+		DamageItem: func(t testing.TB, s checkpoint.Saver, at checkpoint.Address) {
+			flip(t, s.(*DB), bucketItems, itemKey(at), -1)
+		},
+		CountItems: func(t testing.TB, s checkpoint.Saver) int { return entriesIn(t, s.(*DB), bucketItems) },
 		Damage: func(t testing.TB, s checkpoint.Saver, id string) {
 			flip(t, s.(*DB), bucketThreads, threadKey(id, kindHead, ""), -1)
 		},

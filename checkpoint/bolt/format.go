@@ -16,7 +16,7 @@ import (
 // formatVersion rises only for a change that older code would misread. Older
 // code ignores, and Compact keeps, buckets that it does not know.
 //
-// A file has firstFormat until it is given a message or a parked run.
+// A file has firstFormat until it is given a message, a parked run or an item.
 const (
 	firstFormat   = 1
 	formatVersion = 2
@@ -37,14 +37,18 @@ var (
 	bucketPayloads = []byte("payloads") // It holds the data of large messages.
 	bucketDue      = []byte("due")      // It lists messages by due time.
 
+	bucketItems    = []byte("items")    // It holds the store's items, by namespace and key.
+	bucketContents = []byte("contents") // It holds the data of large items.
+	bucketExpiries = []byte("expiries") // It lists items by when they expire.
+
 	keyVersion = []byte("version")
 	keyLastRun = []byte("last run")
 	keyBacklog = []byte("backlog")
 
 	buckets = [][]byte{bucketFormat, bucketThreads, bucketRecords, bucketChunks, bucketIndex, bucketRuns, bucketStages}
 
-	// inboxBuckets are those that format 2 adds.
-	inboxBuckets = [][]byte{bucketInbox, bucketPayloads, bucketDue}
+	// format2Buckets are those that format 2 adds.
+	format2Buckets = [][]byte{bucketInbox, bucketPayloads, bucketDue, bucketItems, bucketContents, bucketExpiries}
 )
 
 func createFormat(tx *bbolt.Tx) error {
@@ -53,14 +57,14 @@ func createFormat(tx *bbolt.Tx) error {
 
 // upgradeFormat brings the file to format 2, unless it is there already.
 func upgradeFormat(tx *bbolt.Tx) error {
-	if hasInboxes(tx) {
+	if hasFormat2(tx) {
 		return nil
 	}
-	return addBuckets(tx, inboxBuckets, formatVersion)
+	return addBuckets(tx, format2Buckets, formatVersion)
 }
 
-// hasInboxes reports whether the file has inboxBuckets. If not, every inbox is empty.
-func hasInboxes(tx *bbolt.Tx) bool { return tx.Bucket(bucketInbox) != nil }
+// hasFormat2 reports whether the file has format2Buckets. If not, its inboxes and its store are empty.
+func hasFormat2(tx *bbolt.Tx) bool { return tx.Bucket(bucketInbox) != nil }
 
 // addBuckets creates buckets, and records the format that the file then has.
 func addBuckets(tx *bbolt.Tx, names [][]byte, version uint64) error {
@@ -92,7 +96,7 @@ func checkFormat(tx *bbolt.Tx) error {
 	}
 	required := buckets
 	if v > firstFormat {
-		required = slices.Concat(buckets, inboxBuckets)
+		required = slices.Concat(buckets, format2Buckets)
 	}
 	for _, name := range required {
 		if tx.Bucket(name) == nil {

@@ -134,7 +134,7 @@ func (in inbox) payloadKey(key string, chunk uint64) []byte {
 // show returns what a plan is shown. It reads only the messages with the given keys.
 func (in inbox) show(keys []string) (checkpoint.Inbox, error) {
 	shown := checkpoint.Inbox{Found: map[string]checkpoint.Message{}}
-	if !hasInboxes(in.tx) {
+	if !hasFormat2(in.tx) {
 		return shown, nil
 	}
 	addressed, intact := scan(in.tx.Bucket(bucketInbox), in.prefix(kindAddress))
@@ -197,7 +197,7 @@ func (in inbox) put(m checkpoint.Message) error {
 	var chunks uint64
 	if len(m.Data) > chunkSize {
 		payloads := in.tx.Bucket(bucketPayloads)
-		for chunk := range slices.Chunk(m.Data, in.chunkSize(m.Key)) {
+		for chunk := range slices.Chunk(m.Data, sealedChunkSize(in.payloadKey(m.Key, 0))) {
 			if err := put(payloads, in.payloadKey(m.Key, chunks), chunk); err != nil {
 				return err
 			}
@@ -214,10 +214,10 @@ func (in inbox) put(m checkpoint.Message) error {
 	return putValue(b, in.key(m.Key), v)
 }
 
-// chunkSize returns the size at which a message's chunk, with its longer key and
-// its seal, takes no more room than a record's.
-func (in inbox) chunkSize(key string) int {
-	extra := len(in.payloadKey(key, 0)) + sealSize - len(chunkKey(0, 0))
+// sealedChunkSize returns the size at which a chunk with the given key and a seal
+// takes no more room than a record's.
+func sealedChunkSize(key []byte) int {
+	extra := len(key) + sealSize - len(chunkKey(0, 0))
 	return max(chunkSize-extra, chunkSize/2)
 }
 
@@ -246,7 +246,7 @@ func (in inbox) remove(key string) error {
 
 // removeAll deletes the thread's messages, even if they are damaged.
 func (in inbox) removeAll() error {
-	if !hasInboxes(in.tx) {
+	if !hasFormat2(in.tx) {
 		return nil
 	}
 	b := in.tx.Bucket(bucketInbox)

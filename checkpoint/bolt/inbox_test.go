@@ -63,7 +63,7 @@ func storedVersion(t *testing.T, db *DB) (version uint64) {
 // inboxEntries counts the entries in the buckets of format 2.
 func inboxEntries(t *testing.T, db *DB) (n int) {
 	check(t, db.view(func(tx *bbolt.Tx) error {
-		for _, name := range inboxBuckets {
+		for _, name := range format2Buckets {
 			n += tx.Bucket(name).Stats().KeyN
 		}
 		return nil

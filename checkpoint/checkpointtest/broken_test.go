@@ -270,6 +270,11 @@ func TestEveryCaseCanFail(t *testing.T) {
 	for name := range cases {
 		t.Run(name, func(t *testing.T) {
 			config := Config{New: func(testing.TB) checkpoint.Saver {
+				if flaw := storeFlaws[name]; flaw != nil {
+					s := wrapStore(new(checkpoint.Memory))
+					flaw(s)
+					return s
+				}
 				if flaw := inboxFlaws[name]; flaw != nil {
 					s := wrapInbox(new(checkpoint.Memory))
 					flaw(s)
@@ -284,16 +289,18 @@ func TestEveryCaseCanFail(t *testing.T) {
 				flaws[name](s)
 				return s
 			}}
-			if flaws[name] == nil && runFlaws[name] == nil && inboxFlaws[name] == nil {
+			if flaws[name] == nil && runFlaws[name] == nil && inboxFlaws[name] == nil && storeFlaws[name] == nil {
 				t.Fatal("no broken saver for this case")
 			}
-			if name == "Durable" || name == "RunsDurable" || name == "InboxDurable" || name == "RunSeq" { // forgets everything
+			if name == "Durable" || name == "RunsDurable" || name == "InboxDurable" || name == "ItemsDurable" || name == "RunSeq" { // forgets everything
 				config.Reopen = func(testing.TB, checkpoint.Saver) checkpoint.Saver { return new(checkpoint.Memory) }
 			}
 			config.Damage = func(_ testing.TB, s checkpoint.Saver, _ string) { // and still lists the thread
 				s.(*broken).thread = func(t checkpoint.Thread, _ error) (checkpoint.Thread, error) { return t, checkpoint.ErrCorrupt }
 			}
 			config.DamageMessage = func(testing.TB, checkpoint.Saver, string, string) {}
+			config.DamageItem = func(testing.TB, checkpoint.Saver, checkpoint.Address) {}
+			config.CountItems = func(testing.TB, checkpoint.Saver) int { return 100 }
 			// The bubble's clock spares the wait for a signal that never comes.
 			synctest.Test(t, func(t *testing.T) {
 				v := &verdict{TB: t}
@@ -314,4 +321,5 @@ func TestUnbrokenPasses(t *testing.T) {
 	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrap(new(checkpoint.Memory)) }})
 	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrapRuns(new(checkpoint.Memory)) }})
 	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrapInbox(new(checkpoint.Memory)) }})
+	Run(t, Config{New: func(testing.TB) checkpoint.Saver { return wrapStore(new(checkpoint.Memory)) }})
 }

@@ -1,5 +1,6 @@
 // Package checkpointtest checks that a [checkpoint.Saver] keeps the contract,
-// and those of [checkpoint.RunSaver] and [checkpoint.InboxSaver] if it is one.
+// and those of [checkpoint.RunSaver], [checkpoint.InboxSaver] and
+// [checkpoint.StoreSaver] if it is one.
 //
 // Call [Run] from one test, preferably under the race detector. Some cases count
 // the process's allocations, so that test should not be a parallel one.
@@ -36,6 +37,13 @@ type Config struct {
 
 	// DamageMessage does the same to a message's data.
 	DamageMessage func(t testing.TB, s checkpoint.Saver, thread, key string)
+
+	// DamageItem does the same to an item's data.
+	DamageItem func(t testing.TB, s checkpoint.Saver, at checkpoint.Address)
+
+	// CountItems returns how many items take up space, expired or not. If it is
+	// nil, the case on reclaiming space is skipped.
+	CountItems func(t testing.TB, s checkpoint.Saver) int
 }
 
 // Run runs each case as a subtest of t.
@@ -122,6 +130,23 @@ var cases = map[string]func(*env){
 	"Parked":          testParked,
 	"ParkedCost":      testParkedCost,
 	"Post":            testPost,
+
+	// These are skipped unless the saver is a StoreSaver.
+	"ConcurrentSwaps": testConcurrentSwaps,
+	"DamagedItem":     testDamagedItem,
+	"Erase":           testErase,
+	"Expiry":          testExpiry,
+	"ItemAliasing":    testItemAliasing,
+	"ItemContext":     testItemContext,
+	"ItemOrder":       testItemOrder,
+	"ItemsAreLazy":    testItemsAreLazy,
+	"ItemsDurable":    testItemsDurable,
+	"LargeItem":       testLargeItem,
+	"Prefixes":        testPrefixes,
+	"Receipt":         testReceipt,
+	"ReceiptRace":     testReceiptRace,
+	"Reclaim":         testReclaim,
+	"Swap":            testSwap,
 }
 
 func runCase(t testing.TB, config Config, name string) {

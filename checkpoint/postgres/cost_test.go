@@ -39,6 +39,8 @@ func TestCostFollowsTheAnswer(t *testing.T) {
 		ALTER TABLE deepgraph_records SET (autovacuum_enabled = off);
 		ALTER TABLE deepgraph_runs SET (autovacuum_enabled = off);
 		ALTER TABLE deepgraph_messages SET (autovacuum_enabled = off);
+		ALTER TABLE deepgraph_items SET (autovacuum_enabled = off);
+		INSERT INTO deepgraph_items SELECT ARRAY['users', (n % 5000)::text::bytea], n::text::bytea, 1, NULL, '' FROM generate_series(1, 20000) n;
 		INSERT INTO deepgraph_messages SELECT n::text::bytea, 'k', 'task', now(), to_timestamp(n / 10000), '' FROM generate_series(2, 20000) n;
 		INSERT INTO deepgraph_messages SELECT '1', n::text::bytea, CASE WHEN n > 19997 THEN 'task' ELSE '' END::bytea, now(), NULL, ''
 		FROM generate_series(1, 20000) n;
@@ -68,6 +70,9 @@ func TestCostFollowsTheAnswer(t *testing.T) {
 			{selectAgendaHeads, `('{7,8}')`, 2},
 			{selectAgendaRuns, `('{1,10001}')`, 3},
 			{selectAgendaRuns, `('{p7}')`, 1},
+			{selectItem, `('{users,7}', '7', now())`, 1},
+			{listItems, `('{users,7}', '', '{users,7,NULL}', now(), 32, 1000, false)`, 4},
+			{listItems, `('{users,3}', '3', '{NULL}', now(), 32, 1000, true)`, 32},
 			{selectMessage, `('1', '5000')`, 1},
 			{selectFound, `('{1,7}', '{5000,k}')`, 2},
 			{countAddressed, `('{1,7,none}')`, 3},

@@ -63,6 +63,10 @@ func serverError(err *pgconn.PgError) error {
 		return fmt.Errorf("run %q: %w", name, checkpoint.ErrExists)
 	case "DG004":
 		return fmt.Errorf("run %q: %w", name, checkpoint.ErrNotFound)
+	case "DG005":
+		return fmt.Errorf("the receipt %w", checkpoint.ErrExists)
+	case "DG006":
+		return checkpoint.ErrVersion
 	}
 	for _, code := range []string{err.Code, err.Code[:min(2, len(err.Code))]} {
 		if kind := kinds[code]; kind != nil {

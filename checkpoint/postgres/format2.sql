@@ -1,5 +1,5 @@
 -- Format 2 lets one transaction write many threads, routes notifications, and adds
--- inboxes. The tables of format 1 are as they were, but a parked run has stage 0.
+-- inboxes and the store. The tables of format 1 are as they were, but a parked run has stage 0.
 
 -- Each function below takes its rows as parallel arrays. One that changes or
 -- deletes rows loops over them, since a join that was planned while a table was
@@ -39,13 +39,24 @@ CREATE INDEX deepgraph_messages_by_due ON deepgraph_messages (due, thread, key) 
 -- key, where it would pass all the thread's messages that have no address.
 CREATE INDEX deepgraph_messages_by_address ON deepgraph_messages ((thread || ''), address, sent, key) WHERE address <> '';
 
+-- The index of expiries is read as that of due times is, and is vacuumed likewise.
+CREATE TABLE deepgraph_items (
+    namespace bytea[],
+    key       bytea,
+    version   bigint NOT NULL,
+    expires   timestamptz,
+    data      bytea NOT NULL,
+    PRIMARY KEY (namespace, key)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_index_cleanup = on);
+CREATE INDEX deepgraph_items_by_expiry ON deepgraph_items (expires) WHERE expires IS NOT NULL;
+
 -- Whoever may use the other tables may use the new ones.
 DO $$
 DECLARE
     r record;
 BEGIN
     FOR r IN SELECT acl.* FROM pg_catalog.pg_class, aclexplode(relacl) acl WHERE oid = 'deepgraph_claims'::regclass LOOP
-        EXECUTE format('GRANT %s ON deepgraph_watchers, deepgraph_messages TO %s', r.privilege_type,
+        EXECUTE format('GRANT %s ON deepgraph_watchers, deepgraph_messages, deepgraph_items TO %s', r.privilege_type,
             CASE r.grantee WHEN 0 THEN 'PUBLIC' ELSE r.grantee::regrole::text END);
     END LOOP;
 END $$;
@@ -223,4 +234,45 @@ BEGIN
             UPDATE deepgraph_claims SET owner = NULL, number = NULL WHERE thread = r.thread;
         END IF;
     END LOOP;
+END $$;
+
+-- deepgraph_swap_item replaces an item, or removes it if _version is 0. A null _expect
+-- takes any version. It then removes up to _sweep items that have expired, and passes
+-- over those that another transaction has locked.
+CREATE FUNCTION deepgraph_swap_item(
+    _namespace bytea[], _key bytea, _expect bigint, _version bigint, _expires timestamptz, _data bytea,
+    _thread bytea, _receipt bytea, _now timestamptz, _sweep integer)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _found bigint;
+    r record;
+BEGIN
+    IF _receipt <> '' THEN
+        INSERT INTO deepgraph_messages (thread, key, address, sent, data)
+        VALUES (_thread, _receipt, '', '0001-01-01 00:00:00+00', '') ON CONFLICT DO NOTHING;
+        IF NOT FOUND THEN
+            RAISE 'the receipt exists' USING ERRCODE = 'DG005';
+        END IF;
+    END IF;
+    -- A missing row cannot be locked, so one is added that stands for its absence.
+    LOOP
+        SELECT CASE WHEN expires <= _now THEN 0 ELSE version END INTO _found
+        FROM deepgraph_items WHERE namespace = _namespace AND key = _key FOR UPDATE;
+        EXIT WHEN FOUND;
+        INSERT INTO deepgraph_items (namespace, key, version, data) VALUES (_namespace, _key, 0, '') ON CONFLICT DO NOTHING;
+    END LOOP;
+    IF _found <> _expect THEN
+        RAISE 'the item is at another version' USING ERRCODE = 'DG006';
+    END IF;
+    IF _version = 0 THEN
+        DELETE FROM deepgraph_items WHERE namespace = _namespace AND key = _key;
+    END IF;
+    FOR r IN
+        SELECT namespace, key FROM deepgraph_items WHERE expires <= _now AND (namespace, key) <> (_namespace, _key)
+        ORDER BY expires LIMIT _sweep FOR UPDATE SKIP LOCKED
+    LOOP
+        DELETE FROM deepgraph_items WHERE namespace = r.namespace AND key = r.key;
+    END LOOP;
+    UPDATE deepgraph_items SET version = _version, expires = _expires, data = coalesce(_data, '')
+    WHERE namespace = _namespace AND key = _key;
 END $$;

@@ -63,21 +63,21 @@ func scanDue(row pgx.CollectableRow) (checkpoint.Message, error) {
 	return checkpoint.Message{Thread: string(thread), Key: string(key), Due: due.UTC()}, err
 }
 
-// queryMessages is like query, but finds no rows in tables of format 1. Only a
+// queryFormat2 is like query, but finds no rows in tables of format 1. Only a
 // read-only DB can meet those, and they may be upgraded while it is open.
-func (db *DB) queryMessages(ctx context.Context, scan pgx.RowToFunc[checkpoint.Message], sql string, args ...any) ([]checkpoint.Message, error) {
+func queryFormat2[T any](ctx context.Context, db *DB, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
 	const undefinedTable = "42P01"
-	messages, err := query(ctx, db, scan, sql, args...)
+	rows, err := query(ctx, db, scan, sql, args...)
 	server, refused := errors.AsType[*pgconn.PgError](err)
 	if refused && server.Code == undefinedTable && db.readOnly {
 		return nil, nil
 	}
-	return messages, err
+	return rows, err
 }
 
 // Message implements [checkpoint.InboxSaver].
 func (db *DB) Message(ctx context.Context, thread, key string) (checkpoint.Message, error) {
-	m, err := only(db.queryMessages(ctx, scanMessage, selectMessage, []byte(thread), []byte(key)))
+	m, err := only(queryFormat2(ctx, db, scanMessage, selectMessage, []byte(thread), []byte(key)))
 	if err != nil {
 		return m, db.threadError(thread, fmt.Errorf("message %q: %w", key, err))
 	}
@@ -97,7 +97,7 @@ func (db *DB) Messages(ctx context.Context, thread, to string) iter.Seq2[checkpo
 			sql = listAddressed
 			args = append(args, []byte(to), from.Sent)
 		}
-		page, err := db.queryMessages(ctx, scanMessage, sql, args...)
+		page, err := queryFormat2(ctx, db, scanMessage, sql, args...)
 		size := 0
 		for _, m := range page {
 			size += len(m.Data)
@@ -112,7 +112,7 @@ func (db *DB) Due(ctx context.Context) iter.Seq2[checkpoint.Message, error] {
 		if last == nil {
 			last = new(checkpoint.Message)
 		}
-		page, err := db.queryMessages(ctx, scanDue, listDue, last.Due, []byte(last.Thread), []byte(last.Key), limit)
+		page, err := queryFormat2(ctx, db, scanDue, listDue, last.Due, []byte(last.Thread), []byte(last.Key), limit)
 		return page, len(page) == limit, db.wrap(err)
 	})
 }

@@ -1,7 +1,7 @@
 // Package postgres stores threads in PostgreSQL 14 or later, for any number of
 // processes at once.
 //
-// [Open] returns a [checkpoint.InboxSaver], and creates its tables if they are
+// [Open] returns a [checkpoint.StoreSaver], and creates its tables if they are
 // missing. While the server cannot be reached, calls fail with
 // [checkpoint.ErrUnavailable]; once it is back they work again, and so does
 // every claim that nobody took in the meantime.
@@ -31,7 +31,7 @@ import (
 const internalTimeout = 10 * time.Second
 
 // A DB is a pool of connections to one database. It implements
-// [checkpoint.InboxSaver].
+// [checkpoint.StoreSaver].
 type DB struct {
 	pool     *pgxpool.Pool
 	name     string
@@ -48,8 +48,6 @@ type DB struct {
 	goroutines sync.WaitGroup
 	closing    sync.Once
 }
-
-var _ checkpoint.InboxSaver = (*DB)(nil)
 
 // Open connects to the database at a postgres:// or postgresql:// URL, and
 // creates or upgrades its tables. Several processes may do so at once. It fails

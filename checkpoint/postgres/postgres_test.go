@@ -35,6 +35,9 @@ func TestContract(t *testing.T) {
 			must(t, s.(*DB).Close())
 			return mustOpen(t, url)
 		},
+		CountItems: func(t testing.TB, s checkpoint.Saver) int {
+			return value[int](t, s.(*DB), `SELECT count(*) FROM deepgraph_items`)
+		},
 		Damage: func(t testing.TB, _ checkpoint.Saver, thread string) {
 			servicetest.Exec(t, url, `UPDATE deepgraph_threads SET metadata = '[1]' WHERE id = $1`, []byte(thread))
 		},

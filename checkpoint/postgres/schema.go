@@ -37,7 +37,7 @@ func (db *DB) migrate(ctx context.Context, formats []string) error {
 	case db.readOnly && version == 0:
 		return fmt.Errorf("%w: it has no deepgraph tables; check the database's name and search_path", checkpoint.ErrNotFound)
 	case db.readOnly:
-		return nil // Format 1 lacks only the inboxes, which then read as empty.
+		return nil // Format 1 lacks only the inboxes and the store, which then read as empty.
 	}
 	err = db.write(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		return pgx.BeginFunc(ctx, conn, func(pgx.Tx) error { return upgrade(ctx, conn, formats) })
