@@ -155,6 +155,7 @@ func New(c Config) (*graph.Graph, error) {
 		models = append(models, m.Models...)
 		calls = append(calls, m.Graphs...)
 		config.NeedsCheckpointer = config.NeedsCheckpointer || m.Pauses
+		config.NeedsStore = config.NeedsStore || m.NeedsStore
 	}
 	config.Background, err = backgroundGraphs(c.Middleware, channels)
 	if err != nil {

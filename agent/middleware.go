@@ -70,6 +70,9 @@ type Middleware struct {
 	// a checkpointer. Set it if Guard may return a Review.
 	Pauses bool
 
+	// NeedsStore says that its hooks or tools use package store. See [graph.Config.NeedsStore].
+	NeedsStore bool
+
 	// Graphs lists those that its tools run. See [graph.NodeOptions.Calls].
 	Graphs []*graph.Graph
 

@@ -40,7 +40,7 @@ func (b *Builder) Compile(config Config) (*Graph, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("graph %q: %w", spec.Name, err)
 	}
-	if len(config.PauseBefore)+len(config.PauseAfter)+len(g.signals) > 0 || g.config.NeedsInbox {
+	if len(config.PauseBefore)+len(config.PauseAfter)+len(g.signals) > 0 || g.config.NeedsInbox || g.config.NeedsStore {
 		g.config.NeedsCheckpointer = true
 	}
 	return g, nil
@@ -81,6 +81,9 @@ func (g *Graph) addNode(n node) {
 		if callee.config.NeedsInbox {
 			g.config.NeedsInbox = true
 		}
+		if callee.config.NeedsStore {
+			g.config.NeedsStore = true
+		}
 	}
 	g.unpriced = append(g.unpriced, unpriced(models, g.config.Prices)...)
 }
@@ -104,7 +107,7 @@ func (g *Graph) checkConfig() error {
 		errs = append(errs, checkPriced(g.unpriced, c.Prices))
 	}
 	if c.Checkpointer != nil {
-		errs = append(errs, g.program.Unstorable, g.checkInboxNeeds(c.Checkpointer))
+		errs = append(errs, g.program.Unstorable, g.checkInboxNeeds(c.Checkpointer), g.checkStoreNeeds(c.Checkpointer))
 	}
 	if nilPointer(c.Checkpointer) {
 		errs = append(errs, fmt.Errorf("Config.Checkpointer is a nil %T: open it first, or leave the field unset", c.Checkpointer))

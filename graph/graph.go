@@ -25,6 +25,10 @@ type Config struct {
 	// Compile then refuses a checkpointer that is not a [checkpoint.InboxSaver].
 	NeedsInbox bool
 
+	// NeedsStore is the same for a graph whose nodes use package store, and for a
+	// [checkpoint.StoreSaver].
+	NeedsStore bool
+
 	// Signals lists those that the graph's nodes wait for. They need an inbox, and
 	// pass to other graphs as NeedsCheckpointer does.
 	Signals []AnySignal

@@ -23,6 +23,8 @@ type memo struct {
 
 	results map[string]result // results are those of durable steps, by key.
 
+	receipts map[string]*Task // receipts has the latest attempt to make each write to the store.
+
 	children map[string][]*child // children are the child runs, by key.
 	running  sync.WaitGroup      // running counts the calls of children that are under way.
 

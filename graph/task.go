@@ -8,6 +8,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/internal/taskstore"
 )
 
 // These are embedded under lower-case names to keep them out of the API.
@@ -163,8 +164,11 @@ func (c *taskContext) Done() <-chan struct{}       { return c.ctx.Done() }
 func (c *taskContext) Err() error                  { return c.ctx.Err() }
 
 func (c *taskContext) Value(key any) any {
-	if key == (taskKey{}) {
+	switch key.(type) {
+	case taskKey:
 		return (*Task)(c)
+	case taskstore.Key:
+		return storeTask{(*Task)(c)}
 	}
 	return c.ctx.Value(key)
 }

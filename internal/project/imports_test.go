@@ -13,7 +13,7 @@ const (
 )
 
 // core lists the core packages. Each may import only those before it.
-var core = []string{"model", "tool", "checkpoint", "state", "graph", "compiled", "agent", "background", "deepagent"}
+var core = []string{"model", "tool", "checkpoint", "state", "graph", "store", "compiled", "agent", "background", "deepagent"}
 
 // harness is the middleware that deepagent is made of.
 var harness = []string{"deepagent/files", "deepagent/skills", "deepagent/todo", "deepagent/compact", "deepagent/deferred"}
