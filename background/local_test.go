@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/background"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent"
@@ -95,6 +96,18 @@ func TestAFunctionRunsInTheBackgroundAndMaySleep(t *testing.T) {
 	})
 }
 
+func TestAStructuredResultIsReportedAsJSON(t *testing.T) {
+	count := compiled.SubAgent{Name: "count", Description: "Counts.", Runnable: compiled.Func(func(context.Context, compiled.Request) (compiled.Result, error) {
+		return compiled.Result{Response: []byte(`{"left":12}`)}, nil
+	})}
+	inOffice(t, func(c *deepagent.Config) { c.CompiledSubAgents = []compiled.SubAgent{count} }, func(t *testing.T, o *office) {
+		o.submit(request(calls(startAs("count", step{}))))
+		messages := state.Messages.Get(o.state("t"))
+		report := slices.IndexFunc(messages, func(m model.Message) bool { return background.Ended(m) != "" })
+		wantText(t, messages[report].Text(), `"subagent_type":"count","status":"success","result":{"left":12}`)
+	})
+}
+
 func TestAnUpdateReplacesTheWorkAndKeepsTheConversation(t *testing.T) {
 	for _, second := range []step{{Hold: "never"}, calls(call("pay"))} {
 		inOffice(t, nil, func(t *testing.T, o *office) {
@@ -140,10 +153,12 @@ func TestTheParentsCancellationIsNotReportedAndWithdrawsApprovals(t *testing.T) 
 			wantText(t, o.use(call("cancel_async_task", "task_id", o.task())), `"status":"cancelled"`)
 			equal(t, o.reports(), nil)
 			equal(t, len(o.state(o.task()).Interrupts), 0)
-			for run := range o.Runs(t.Context(), queue.Query{Open: true}) {
+			for run, err := range o.Runs(t.Context(), queue.Query{Open: true}) {
+				noError(t, err)
 				t.Errorf("run %+v is still open", run)
 			}
-			for m := range o.db.(checkpoint.InboxSaver).Due(t.Context()) {
+			for m, err := range o.db.(checkpoint.InboxSaver).Due(t.Context()) {
+				noError(t, err)
 				t.Errorf("message %q is still due", m.Key)
 			}
 			o.use(call("update_async_task", "task_id", o.task(), "message", script(step{Say: "revived"})))

@@ -312,7 +312,8 @@ func TestADeletedParentStaysDeletedAndItsTasksStop(t *testing.T) {
 			}
 			_, err := o.db.Thread(t.Context(), "t")
 			equal(t, errors.Is(err, checkpoint.ErrNotFound), true)
-			for m := range o.db.(checkpoint.InboxSaver).Messages(t.Context(), "t", "") {
+			for m, err := range o.db.(checkpoint.InboxSaver).Messages(t.Context(), "t", "") {
+				noError(t, err)
 				t.Errorf("the deleted thread has the message %q", m.Key)
 			}
 		})

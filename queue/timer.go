@@ -31,7 +31,8 @@ func (q *Queue) fire(ctx context.Context, due checkpoint.Message) error {
 	if executor, isLocal := q.config.Executor.(*local); isLocal {
 		executor.awaitRoom(ctx)
 	}
-	if fire := q.taskFirer(due.Key); fire != nil {
+	fire := q.taskFirer(due.Key)
+	if fire != nil {
 		return fire(ctx, due)
 	}
 	if due.Key == inbox.WakeKey {

@@ -67,6 +67,16 @@ func TestAServedTaskIsAnsweredAndDeletedThroughItsParentsAssistant(t *testing.T)
 	s.request(http.StatusNotFound, "GET /threads/t", "")
 }
 
+func TestThePageNamesATasksParentAndAnswersIt(t *testing.T) {
+	p, shop := backgroundProject(t)
+	paused := p.result(3, "run", "--thread", "t", "7")
+	s := p.serve()
+	contains(t, s.text("POST /page/summaries", fmt.Sprintf(`{"threads":[%q]}`, paused.Thread)), `"parent":"t"`, `"graph":"agent/billing"`, paused.Approvals[0].ID)
+	s.text("POST /page/answer", fmt.Sprintf(`{"thread":%q,"interrupt":%q,"run":"r","decision":"approve"}`, paused.Thread, paused.Approvals[0].ID))
+	contains(t, s.text("GET /threads/"+paused.Thread+"/runs/r/join", ""), "refunded 7")
+	equal(t, "refunds", shop.refunds(), []int{7})
+}
+
 func TestAMisspeltBackgroundSubagentIsRefusedWithItsLine(t *testing.T) {
 	p := newProject(t)
 	p.write("agent.yaml", "model: openai:test\nbackground: [general-purpos]\n")

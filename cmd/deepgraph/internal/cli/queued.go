@@ -114,7 +114,7 @@ func (d *driver) drive(ctx context.Context, first queue.Run) error {
 		if err != nil {
 			return err
 		}
-		members := append(family.Tasks, family.Parent)
+		members := append(slices.Clip(family.Tasks), family.Parent)
 		if family.Settled {
 			// The events of a run that is still open, as one that sleeps is, have no end.
 			if !slices.ContainsFunc(members, func(t *threads.Thread) bool { return len(t.Open) > 0 }) {
@@ -122,7 +122,8 @@ func (d *driver) drive(ctx context.Context, first queue.Run) error {
 			}
 			return nil
 		}
-		if run, working := family.Parent.Current(); working {
+		run, working := family.Parent.Current()
+		if working {
 			d.show(ctx, run)
 		}
 		for _, t := range members {
@@ -166,7 +167,10 @@ func (d *driver) show(ctx context.Context, run queue.Run) {
 		}
 		progress := d.log.Progress(d.from.pending, d.from.answers)
 		defer progress.Close()
-		for e := range d.queue.Stream(ctx, run.Thread, run.ID, queue.StreamOptions{Events: display.Events}) {
+		for e, err := range d.queue.Stream(ctx, run.Thread, run.ID, queue.StreamOptions{Events: display.Events}) {
+			if err != nil && e.Kind != graph.EventEnd {
+				return // The outcome is read from the thread afterwards.
+			}
 			progress.Event(e.Event)
 		}
 	})
