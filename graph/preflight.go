@@ -15,6 +15,7 @@ import (
 
 // A Stranded thread is one that a build could not go on with.
 type Stranded struct {
+	// Thread is empty if damage hides the id, or for a queue's schedule.
 	Thread string
 	// Err says why. It wraps [ErrChanged] if the code no longer fits the thread.
 	Err error

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -18,7 +19,8 @@ import (
 // nothing, so a new build can call it beside the one that serves.
 //
 // A thread belongs to the graph of its latest run. One that has had no run passes if
-// any of the graphs fits it.
+// any of the graphs fits it. Schedules that could not fire come last, each with no Thread.
+// Those of [Config.Schedules] are left to the new build to replace.
 func Preflight(ctx context.Context, graphs map[string]*graph.Graph) ([]graph.Stranded, error) {
 	saver, err := sharedSaver(graphs)
 	if err != nil {
@@ -52,7 +54,44 @@ func Preflight(ctx context.Context, graphs map[string]*graph.Graph) ([]graph.Str
 			return stranded, err
 		}
 	}
-	return stranded, nil
+	err = q.checkSchedules(ctx, survey)
+	return stranded, err
+}
+
+// checkSchedules tells a survey of each schedule whose request no longer fits.
+func (q *Queue) checkSchedules(ctx context.Context, survey preflight.Survey) error {
+	saver, ok := q.saver.(checkpoint.InboxSaver)
+	if !ok {
+		return nil
+	}
+	for m, err := range saver.Messages(ctx, checkpoint.ScheduleInbox, "") {
+		var r *storedSchedule
+		if err == nil {
+			r, err = decodeSchedule(strings.TrimPrefix(m.Key, schedulePrefix), m)
+		}
+		if err != nil {
+			if err := survey.Unlisted("", err); err != nil {
+				return err
+			}
+			continue
+		}
+		if r.Declared || r.next().IsZero() || r.lostItsThread(ctx, saver) {
+			continue
+		}
+		if _, err := q.checkCall(r.Graph, r.Call); err != nil {
+			survey.Strand("", fmt.Errorf("schedule %q: %w", r.id, err))
+		}
+	}
+	return nil
+}
+
+// lostItsThread reports whether the schedule is over, since its thread has been deleted.
+func (r *storedSchedule) lostItsThread(ctx context.Context, saver checkpoint.InboxSaver) bool {
+	if r.Anchor == "" {
+		return false
+	}
+	_, err := saver.Message(ctx, r.Thread, r.Anchor)
+	return errors.Is(err, checkpoint.ErrNotFound)
 }
 
 // checkThread returns why a thread's graph could not resume it.
@@ -93,36 +132,35 @@ func (q *Queue) checkRun(ctx context.Context, stored checkpoint.Run) error {
 	if err != nil {
 		return err
 	}
-	g, err := q.graph(e.Graph)
+	if e.Version == 1 {
+		_, c.Input = splitContext(c.Input)
+	}
+	g, err := q.checkCall(e.Graph, c)
 	if err != nil {
 		return e.wrap(err)
 	}
-	if e.Version == 1 {
-		if value, rest := splitContext(c.Input); value != nil {
-			c.Input = rest
-		}
+	if c.Checkpoint != 0 && c.Namespace == "" {
+		_, err := g.State(ctx, graph.Options{Thread: stored.Thread, Checkpoint: c.Checkpoint})
+		return err
 	}
-	if err := c.check(ctx, g, stored.Thread); err != nil {
-		return e.wrap(err)
-	}
-	return nil
+	return g.CheckThread(ctx, stored.Thread)
 }
 
-// check returns why g could not take the call on a thread.
-func (c *call) check(ctx context.Context, g *graph.Graph, thread string) error {
+// checkCall returns the graph with the given name, if that could take a call.
+func (q *Queue) checkCall(name string, c *call) (*graph.Graph, error) {
+	g, err := q.graph(name)
+	if err != nil {
+		return nil, err
+	}
 	if _, err := g.DecodeInput(c.Input); err != nil {
-		return err
+		return nil, err
 	}
 	for _, node := range slices.Concat(c.PauseBefore, c.PauseAfter) {
 		// Only an input knows the former names of nodes.
 		_, err := g.EncodeInput(graph.Input{}.And(graph.Goto(node)))
 		if err != nil && node != "*" {
-			return fmt.Errorf("%w: breakpoint: %w", graph.ErrChanged, err)
+			return nil, fmt.Errorf("%w: breakpoint: %w", graph.ErrChanged, err)
 		}
 	}
-	if c.Checkpoint != 0 && c.Namespace == "" {
-		_, err := g.State(ctx, graph.Options{Thread: thread, Checkpoint: c.Checkpoint})
-		return err
-	}
-	return g.CheckThread(ctx, thread)
+	return g, nil
 }

@@ -122,8 +122,7 @@ func (q *Queue) loadSchedule(ctx context.Context, id string) (*storedSchedule, e
 	return q.openSchedule(ctx, id, m)
 }
 
-// openSchedule decodes a schedule. One whose thread has been deleted is removed, and not found.
-func (q *Queue) openSchedule(ctx context.Context, id string, m checkpoint.Message) (*storedSchedule, error) {
+func decodeSchedule(id string, m checkpoint.Message) (*storedSchedule, error) {
 	r := &storedSchedule{id: id, was: m}
 	err := json.Unmarshal(m.Data, r)
 	switch {
@@ -131,8 +130,15 @@ func (q *Queue) openSchedule(ctx context.Context, id string, m checkpoint.Messag
 		return nil, fmt.Errorf("schedule %q: %w", id, checkpoint.ErrNewerFormat)
 	case err != nil || r.Call == nil || r.Next.IsZero():
 		return nil, fmt.Errorf("schedule %q cannot be read, so delete it: %w", id, checkpoint.ErrCorrupt)
-	case r.Anchor == "":
-		return r, nil
+	}
+	return r, nil
+}
+
+// openSchedule decodes a schedule. One whose thread has been deleted is removed, and not found.
+func (q *Queue) openSchedule(ctx context.Context, id string, m checkpoint.Message) (*storedSchedule, error) {
+	r, err := decodeSchedule(id, m)
+	if err != nil || r.Anchor == "" {
+		return r, err
 	}
 	_, err = q.inbox.Message(ctx, r.Thread, r.Anchor)
 	if err == nil || damaged(err) {

@@ -210,3 +210,19 @@ func TestPreflightChecksThreadsAndTheRunsThatWait(t *testing.T) {
 		want(map[string]*graph.Graph{"other": c.old.graph}, map[string]string{"t": gone, "fits": gone, "input": gone, "breakpoint": gone, "state": gone})
 	})
 }
+
+func TestPreflightChecksSchedules(t *testing.T) {
+	inMixedCluster(t, 1, func(t *testing.T, c mixedCluster) {
+		for id, item := range map[string]string{"fits": "a", "fails": "odd", "off": "odd", "over": "odd"} {
+			req := queue.Request{Graph: "shop", Input: graph.With(order.Of(item)), Options: graph.Options{Thread: id}}
+			_, err := c.old.SetSchedule(t.Context(), queue.Schedule{ID: id, Cron: "0 9 * * *", Request: req, Disabled: id == "off"})
+			noError(t, err)
+		}
+		noError(t, graph.Archive{Saver: c.old.db}.Delete(t.Context(), "over"))
+		stranded, err := queue.Preflight(t.Context(), c.later.Graphs())
+		noError(t, err)
+		equal(t, len(stranded), 1)
+		wantError(t, stranded[0].Err, errBoom)
+		equal(t, strings.HasPrefix(stranded[0].Err.Error(), `schedule "fails"`), true)
+	})
+}

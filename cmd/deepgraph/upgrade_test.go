@@ -39,7 +39,7 @@ func TestCheckListsTheThreadsThatAFileWouldStrand(t *testing.T) {
 	} {
 		p.write("next.yaml", strings.Replace(renamedAgent, line, "", 1))
 		p.run(0, "check", "-f", "next.yaml")
-		p.run(1, "check", "-f", "next.yaml", "--db", "deepgraph.db").prints("1 thread in deepgraph.db could not go on:", "  t: ", reason)
+		p.run(1, "check", "-f", "next.yaml", "--db", "deepgraph.db").prints("This work in deepgraph.db could not go on:", "  t: ", reason)
 		r := decode[preflightResult](p.run(1, "check", "-f", "next.yaml", "--db", "deepgraph.db", "--json"))
 		equal(t, "stranded threads", len(r.Stranded), 1)
 		equal(t, "thread", r.Stranded[0].Thread, "t")

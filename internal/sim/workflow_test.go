@@ -56,7 +56,10 @@ func (p *process) buildFlow(f *flowPlan, saver checkpoint.Saver) *graph.Graph {
 	}
 	b := graph.New(p.today(f.name), channels...)
 	previous := []string{graph.Start}
-	for _, stage := range f.stages {
+	for i, stage := range f.stages {
+		if i >= 2 { // A source from two stages back leaves the join part-way for a step.
+			previous = append(previous, p.today(f.stages[i-2][0].name))
+		}
 		var names []string
 		for _, n := range stage {
 			p.addNode(b, n)

@@ -66,8 +66,12 @@ func (a *app) printStranded(stranded []strandedView) {
 		a.out.Printf("\nEvery unfinished thread in %s can go on.", db)
 		return
 	}
-	a.out.Printf("\n%s in %s could not go on:", count(len(stranded), "thread"), db)
+	a.out.Printf("\nThis work in %s could not go on:", db)
 	for _, t := range stranded {
-		a.out.Printf("  %s: %s", display.Line(t.Thread), display.Line(t.Reason))
+		line := t.Reason
+		if t.Thread != "" {
+			line = t.Thread + ": " + line
+		}
+		a.out.Printf("  %s", display.Line(line))
 	}
 }
