@@ -182,7 +182,6 @@ func TestBodiesAsPeopleSendThem(t *testing.T) {
 func TestRoutesLeftOut(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
 		for _, route := range []string{
-			"PUT /store/items", "GET /store/items?key=k", "POST /store/namespaces",
 			"POST /runs/batch", "POST /threads/t/commands", "GET /threads/t/stream",
 			"POST /threads/t/stream/events", "POST /threads/t/copy", "POST /threads/prune", "POST /assistants", "DELETE /assistants/agent",
 		} {

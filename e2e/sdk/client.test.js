@@ -150,7 +150,7 @@ test("failures say why, and are not retried", async () => {
 
   let requests = 0;
   const counted = new Client({ apiUrl, callerOptions: { fetch: (...args) => (requests++, fetch(...args)) } });
-  await assert.rejects(counted.store.getItem(["a"], "b"), /not supported by this server: the store/);
+  await assert.rejects(counted.threads.copy("t"), /not supported by this server: copying/);
   assert.equal(requests, 1);
 });
 
@@ -170,4 +170,26 @@ test("crons are made, found, changed and deleted", async () => {
   await client.crons.delete(own.cron_id);
   await client.threads.delete(thread);
   assert.deepEqual(await client.crons.search(), []);
+});
+
+test("the store keeps, finds and deletes items", async () => {
+  const ana = ["users", "ana@example%2Ecom", "notes"];
+  assert.equal(await client.store.getItem(ana, "coffee"), null);
+  await client.store.putItem(ana, "coffee", { text: "Black coffee", cups: 9 }, { ttl: 60 });
+  await client.store.putItem(ana, "tea", { text: "Green tea", cups: 10 }, { index: false });
+  await client.store.putItem(["users", "bo", "notes"], "milk", { text: "Coffee with milk", cups: 11 });
+
+  const item = await client.store.getItem(ana, "coffee", { refreshTtl: true });
+  assert.deepEqual([item.namespace, item.key, item.value], [ana, "coffee", { text: "Black coffee", cups: 9 }]);
+  assert.ok(Date.parse(item.createdAt) < Date.parse(item.expires_at));
+
+  const keys = async (prefix, options) => (await client.store.searchItems(prefix, options)).items.map((i) => i.key);
+  assert.deepEqual(await keys(ana), ["tea", "coffee"]);
+  assert.deepEqual(await keys([], { filter: { cups: { $gte: 10 } } }), ["milk", "tea"]);
+  assert.deepEqual(await keys(["users"], { query: "black coffee" }), ["coffee", "milk"]);
+  assert.deepEqual(await client.store.listNamespaces({ suffix: ["notes"], maxDepth: 2 }), { namespaces: [ana.slice(0, 2), ["users", "bo"]] });
+
+  await client.store.deleteItem(ana, "coffee");
+  assert.deepEqual(await keys(ana), ["tea"]);
+  await assert.rejects(client.store.searchItems([], { filter: { cups: { $near: 1 } } }), { status: 422 });
 });

@@ -144,7 +144,7 @@ class Routes(unittest.TestCase):
 
     def test_failures_say_why(self):
         self.assertRaisesRegex(Exception, "out of ink", client.runs.wait, self.thread, "agent", input=say("fail"))
-        self.assertRaisesRegex(errors.APIStatusError, "not supported.*store", client.store.get_item, ["a"], "b")
+        self.assertRaisesRegex(errors.APIStatusError, "not supported.*copying", client.threads.copy, "t")
         self.assertRaises(errors.AuthenticationError, get_sync_client(url=URL, api_key="wrong").threads.search)
 
 
@@ -165,6 +165,31 @@ class Crons(unittest.TestCase):
         client.crons.delete(own["cron_id"])
         self.assertRaises(errors.NotFoundError, client.crons.delete, own["cron_id"])
         self.assertEqual(client.crons.count(), 1)
+
+
+class Store(unittest.TestCase):
+    def test_items_are_kept_found_and_deleted(self):
+        def keys(prefix, **options):
+            return [item["key"] for item in client.store.search_items(prefix, **options)["items"]]
+
+        ana = ["users", "ana@example%2Ecom", "notes"]
+        self.assertIsNone(client.store.get_item(ana, "coffee"))
+        client.store.put_item(ana, "coffee", {"text": "Black coffee", "cups": 9}, ttl=60)
+        client.store.put_item(ana, "tea", {"text": "Green tea", "cups": 10}, index=["text"])
+        client.store.put_item(["users", "bo", "notes"], "milk", {"text": "Coffee with milk", "cups": 11})
+
+        item = client.store.get_item(ana, "coffee", refresh_ttl=True)
+        self.assertEqual((item["namespace"], item["value"]), (ana, {"text": "Black coffee", "cups": 9}))
+        self.assertLess(datetime.fromisoformat(item["created_at"]), datetime.fromisoformat(item["expires_at"]))
+
+        self.assertEqual(keys(ana), ["tea", "coffee"])
+        self.assertEqual(keys([], filter={"cups": {"$gte": 10}}), ["milk", "tea"])
+        self.assertEqual(keys(["users"], query="black coffee"), ["coffee", "milk"])
+        self.assertEqual(client.store.list_namespaces(prefix=["*", "bo"]), {"namespaces": [["users", "bo", "notes"]]})
+
+        client.store.delete_item(ana, "coffee")
+        self.assertEqual(keys(ana), ["tea"])
+        self.assertRaises(errors.UnprocessableEntityError, client.store.put_item, ana, "", {})
 
 
 if __name__ == "__main__":

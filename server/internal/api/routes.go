@@ -77,6 +77,12 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 		"PATCH /runs/crons/{cron}":          s.patchCron,
 		"DELETE /runs/crons/{cron}":         s.deleteCron,
 
+		"PUT /store/items":         s.putItem,
+		"GET /store/items":         s.getItem,
+		"DELETE /store/items":      s.deleteItem,
+		"POST /store/items/search": s.searchItems,
+		"POST /store/namespaces":   s.listNamespaces,
+
 		"/": noRoute,
 	} {
 		mux.Handle(pattern, handler)
@@ -94,7 +100,6 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 
 // leftOut is the routes that clients know and the server does not have.
 var leftOut = map[string][]string{
-	"the store":                     {"/store/"},
 	"batches of runs":               {"POST /runs/batch"},
 	"copying and pruning threads":   {"POST /threads/{thread}/copy", "POST /threads/prune"},
 	"metadata on checkpoints":       {"PATCH /threads/{thread}/state"},

@@ -43,6 +43,7 @@ var statuses = []struct {
 	{checkpoint.ErrClaimed, http.StatusConflict},
 	{checkpoint.ErrFenced, http.StatusConflict},
 	{checkpoint.ErrExists, http.StatusConflict},
+	{checkpoint.ErrVersion, http.StatusConflict},
 	{checkpoint.ErrUnavailable, http.StatusServiceUnavailable},
 	{checkpoint.ErrFull, http.StatusInsufficientStorage},
 	{graph.ErrAnswer, http.StatusUnprocessableEntity},
