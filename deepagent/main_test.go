@@ -24,6 +24,9 @@ func TestMain(m *testing.M) {
 	if job := os.Getenv(victimEnv); job != "" {
 		os.Exit(victim(job))
 	}
+	if job := os.Getenv(scribeEnv); job != "" {
+		os.Exit(scribeMain(strings.Split(job, "\n")))
+	}
 	goleak.VerifyTestMain(m)
 }
 

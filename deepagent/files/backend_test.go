@@ -25,9 +25,9 @@ func (s store) inNode(t *testing.T, fn func(context.Context)) *graph.Snapshot {
 	b := graph.New("g", files.Channel)
 	b.Node("n", func(ctx context.Context, _ *graph.Task) error { fn(ctx); return nil })
 	b.Edge(graph.Start, "n")
-	g, err := b.Compile(graph.Config{})
+	g, err := b.Compile(graph.Config{Checkpointer: newSaver()})
 	must(t, err)
-	snap, err := g.Invoke(t.Context(), graph.With(s.seed...), graph.Options{})
+	snap, err := g.Invoke(t.Context(), graph.With(s.seed...), thread)
 	must(t, err)
 	return snap
 }

@@ -2,9 +2,9 @@
 // delete, glob and grep.
 //
 // [New] returns the middleware that brings them. They work on a [Backend]:
-// [State], [Disk], [FS], a [Composite] of those, or your own. The middleware
-// also moves oversized results of other tools into files, and sees to it that
-// no change silently destroys another, whoever made it.
+// [State], [Disk], [FS], [UserStore], [AgentStore], a [Composite] of those, or your
+// own. The middleware also moves oversized results of other tools into files, and
+// sees to it that no change silently destroys another, whoever made it.
 //
 // [Permissions] is a second middleware, which allows, denies or holds calls by
 // path.
@@ -101,6 +101,7 @@ func New(c Config) agent.Middleware {
 		Guard:    w.guard,
 		Settle:   w.changes.Settle,
 	}
+	m.NeedsStore = backend.UsesStore(w.backend)
 	if backend.WritesOutside(w.backend) {
 		m.Model = w.aroundModel
 	}

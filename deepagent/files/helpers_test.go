@@ -16,7 +16,6 @@ import (
 	"testing/fstest"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -90,7 +89,7 @@ func custom(t testing.TB, seed tree) store {
 	return store{Backend: m, all: func(*graph.Snapshot) tree { return contents(t, m.fsys) }}
 }
 
-var writable = map[string]opener{"state": inState, "disk": onDisk, "composite": mixed, "custom": custom}
+var writable = map[string]opener{"state": inState, "disk": onDisk, "composite": mixed, "custom": custom, "store": inStore}
 
 func eachWritable(t *testing.T, test func(*testing.T, opener)) {
 	for name, open := range writable {
@@ -234,7 +233,7 @@ var thread = graph.Options{Thread: "t"}
 // build returns an agent that saves its runs.
 func build(t testing.TB, m model.Model, middleware ...agent.Middleware) *graph.Graph {
 	t.Helper()
-	g, err := agent.New(agent.Config{Model: m, Middleware: middleware, Checkpointer: new(checkpoint.Memory)})
+	g, err := agent.New(agent.Config{Model: m, Middleware: middleware, Checkpointer: newSaver()})
 	must(t, err)
 	return g
 }

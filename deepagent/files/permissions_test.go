@@ -154,7 +154,7 @@ func TestRulesHoldAfterAReviewersEdit(t *testing.T) {
 func deep(t testing.TB, c deepagent.Config) *graph.Graph {
 	t.Helper()
 	if c.Checkpointer == nil {
-		c.Checkpointer = new(checkpoint.Memory)
+		c.Checkpointer = newSaver()
 	}
 	g, err := deepagent.New(c)
 	must(t, err)

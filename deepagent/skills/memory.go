@@ -15,6 +15,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/store"
 )
 
 // MemoryName is that of the middleware that [Memory] returns.
@@ -44,7 +45,8 @@ type MemoryConfig struct {
 //
 // A missing file is shown as one that the model may create. One that cannot be
 // read, or is over 256 KiB, is shown with the cause and logged. The run goes
-// on, so that the agent can be asked to mend it.
+// on, so that the agent can be asked to mend it. It fails only if it lacks the
+// store or the principal that the backend needs.
 func Memory(c MemoryConfig) agent.Middleware {
 	backend, paths := c.Backend, slices.Clone(c.Paths)
 	if backend == nil {
@@ -58,6 +60,8 @@ func Memory(c MemoryConfig) agent.Middleware {
 			switch {
 			case ctx.Err() != nil:
 				return "", ctx.Err()
+			case errors.Is(err, store.ErrNoPrincipal), errors.Is(err, graph.ErrNoStore), errors.Is(err, graph.ErrNoCheckpointer):
+				return "", err
 			case errors.Is(err, fs.ErrNotExist):
 				sections = append(sections, fmt.Sprintf("The memory file %s does not exist yet.", name))
 			case err != nil:

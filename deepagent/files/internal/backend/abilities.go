@@ -58,11 +58,11 @@ func WritesOutside(b Backend) bool {
 }
 
 // WriteIf writes a file unless check, which it calls as late as it can, returns
-// an error. On disk, no other process's WriteIf comes between the two.
+// an error. On disk and in the store, no other process's WriteIf comes between the
+// two. Id names the write within its task, for [Wrote].
 //
-// It does not look through a user's [Wrapper], whose WriteFile must see every
-// write.
-func WriteIf(ctx context.Context, b Backend, path string, data []byte, check func() error) error {
+// It does not go round a user's [Wrapper], whose WriteFile must see every write.
+func WriteIf(ctx context.Context, b Backend, path string, data []byte, id string, check func() error) error {
 	switch b := b.(type) {
 	case *disk:
 		return b.writeIf(ctx, path, data, check)
@@ -71,7 +71,11 @@ func WriteIf(ctx context.Context, b Backend, path string, data []byte, check fun
 			return errIsDir
 		}
 		inner, rest := b.Unwrap(path)
-		return WriteIf(ctx, inner, rest, data, check)
+		return WriteIf(ctx, inner, rest, data, id, check)
+	}
+	if s, inner, ok := As[*storeBackend](b, path); ok {
+		ctx = context.WithValue(ctx, storeFile{s, inner}, condition{id, check})
+		return b.WriteFile(ctx, path, data)
 	}
 	if err := check(); err != nil {
 		return err

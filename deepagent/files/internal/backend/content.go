@@ -21,11 +21,21 @@ type encodedContent struct {
 
 // MarshalJSON implements [json.Marshaler].
 func (c Content) MarshalJSON() ([]byte, error) {
-	if utf8.ValidString(string(c)) && !strings.Contains(string(c), "\x00") {
+	if c.isText() {
 		return json.Marshal(string(c))
 	}
-	encoded := base64.StdEncoding.EncodeToString([]byte(c))
-	return json.Marshal(encodedContent{Content: &encoded, Encoding: "base64"})
+	return json.Marshal(c.object())
+}
+
+func (c Content) isText() bool {
+	return utf8.ValidString(string(c)) && !strings.Contains(string(c), "\x00")
+}
+
+func (c Content) object() encodedContent {
+	if c.isText() {
+		return encodedContent{Content: new(string(c)), Encoding: "utf-8"}
+	}
+	return encodedContent{Content: new(base64.StdEncoding.EncodeToString([]byte(c))), Encoding: "base64"}
 }
 
 // UnmarshalJSON implements [json.Unmarshaler]. It also takes the object form

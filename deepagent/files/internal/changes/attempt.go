@@ -12,6 +12,9 @@ import (
 type plan struct {
 	step
 
+	// Task is the id of the call's task, if the file is in the store.
+	Task string `json:"task,omitempty"`
+
 	// The rest is for an edit. Known says that the agent knew the version From.
 	// The matches are those of [textfile.Edit.Matches] in the two versions.
 	Known       bool   `json:"known,omitempty"`

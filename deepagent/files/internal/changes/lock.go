@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 )
 
@@ -13,6 +14,16 @@ var locks = struct {
 	sync.Mutex
 	held map[string]chan struct{}
 }{held: map[string]chan struct{}{}}
+
+// lock locks a path. In the store one path is another file for each user, and they
+// must not wait for each other.
+func (tr *Tracker) lock(ctx context.Context, at paths.Place) (unlock func(), err error) {
+	identity := tr.Identity(at)
+	if namespace := backend.Namespace(ctx, tr.Backend, at.Real); namespace != nil {
+		identity = "/" + Digest(namespace...) + identity
+	}
+	return lock(ctx, identity)
+}
 
 // lock waits until no other call is at work on a path, above it or inside it.
 // A lock is never held across a pause. Unlock may be called more than once.

@@ -22,7 +22,7 @@ type change struct {
 // change calls fn while it holds the path's lock, with whatever the call had
 // stored before an interruption.
 func (tr *Tracker) change(ctx context.Context, call agent.ToolCall, at paths.Place, fn func(*change) error) error {
-	unlock, err := lock(ctx, tr.Identity(at))
+	unlock, err := tr.lock(ctx, at)
 	if err != nil {
 		return err
 	}
@@ -37,6 +37,9 @@ func (tr *Tracker) change(ctx context.Context, call agent.ToolCall, at paths.Pla
 // landed reports whether the version now is this call's own work, from before its
 // task was interrupted.
 func (c *change) landed(ctx context.Context, now version) (bool, error) {
+	if c.hasReceipts() {
+		return backend.Wrote(ctx, c.Backend, c.at.Path, author(c.call))
+	}
 	if c.attempt.started() {
 		return now == c.attempt.To, nil
 	}
@@ -48,6 +51,10 @@ func (c *change) landed(ctx context.Context, now version) (bool, error) {
 	c.attempt.To = now
 	return true, nil
 }
+
+// hasReceipts reports whether the backend can say for sure if the attempt landed. The
+// store can, for an attempt by this very task.
+func (c *change) hasReceipts() bool { return c.attempt.Task == c.task.ID() }
 
 // write replaces the file, unless this call already has, or the file is at a
 // version that the agent has not seen.
@@ -118,7 +125,7 @@ func (c *change) edit(ctx context.Context, edit textfile.Edit, earlier []textfil
 // interrupted.
 func (c *change) alreadyEdited(ctx context.Context, edit textfile.Edit, content []byte) (bool, error) {
 	a, now := c.attempt, versionOf(content)
-	if !a.started() || now == a.To || now == a.From {
+	if c.hasReceipts() || !a.started() || now == a.To || now == a.From {
 		return c.landed(ctx, now)
 	}
 	// Someone has changed the file since, so only the edit's own text can tell.
@@ -158,13 +165,16 @@ func (c *change) editOnce(ctx context.Context, edit textfile.Edit, earlier []tex
 // replace stores the attempt and then carries it out. It fails with errMoved if
 // the file is no longer at the version that the attempt starts from.
 func (c *change) replace(ctx context.Context, content []byte) error {
+	if backend.InStore(c.Backend, c.at.Path) {
+		c.attempt.Task = c.task.ID()
+	}
 	if err := c.attempt.start(); err != nil {
 		return err
 	}
 	if err := c.noteWritten(ctx); err != nil {
 		return err
 	}
-	return backend.WriteIf(ctx, c.Backend, c.at.Path, content, func() error {
+	return backend.WriteIf(ctx, c.Backend, c.at.Path, content, author(c.call), func() error {
 		unchanged, err := c.isAt(ctx, c.attempt.From)
 		if err == nil && !unchanged {
 			return errMoved

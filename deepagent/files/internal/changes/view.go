@@ -197,7 +197,7 @@ func (tr *Tracker) Read(ctx context.Context, t *graph.Task, at paths.Place, use 
 		use(content)
 		return nil
 	}
-	unlock, err := lock(ctx, tr.Identity(at))
+	unlock, err := tr.lock(ctx, at)
 	if err != nil {
 		return err
 	}
