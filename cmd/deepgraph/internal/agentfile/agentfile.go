@@ -20,7 +20,7 @@ import (
 
 var (
 	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
-	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
+	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "store", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly"}, sharedKeys)
 
 	// A schema with none of these says nothing of a report's shape.
@@ -38,6 +38,7 @@ type File struct {
 	deferTools     []word
 	background     []word
 	memory         []string
+	routes         []Route
 	generalPurpose *bool
 	budget         graph.Budget
 	prices         map[string]model.Price
@@ -107,6 +108,7 @@ func (d *decoder) file(f *File, root entry) {
 	}
 	f.deferTools = d.deferTools(root.get("defer_tools"))
 	f.memory = d.paths(root.get("memory"))
+	f.routes = d.routes(root.get("store"))
 	generalPurpose := root.get("general_purpose")
 	if generalPurpose.given() {
 		f.generalPurpose = new(d.boolean(generalPurpose))

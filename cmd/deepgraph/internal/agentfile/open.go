@@ -55,6 +55,10 @@ type Agent struct {
 	// Workspace is the directory of its files, or "" if they are in the thread.
 	Workspace string
 
+	// Disk is the backend of that directory, or nil. Store has the routes that lie over it.
+	Disk  files.Backend
+	Store []Route
+
 	// NoWorkspaceYet says that the first run will create that directory.
 	NoWorkspaceYet bool
 
@@ -297,9 +301,11 @@ func (o *opener) setFiles() {
 	f, c := o.file, &o.agent.Config
 	var guards []files.Rule
 	if f.workspace.text != "" && o.err() == nil {
-		c.Backend = o.openWorkspace(f.workspace)
+		o.agent.Disk = o.openWorkspace(f.workspace)
 		guards = f.guards(o.Private)
 	}
+	o.agent.Store = f.routes
+	c.Backend = withRoutes(o.agent.Disk, f.routes)
 	c.Permissions = slices.Concat(guards, f.main.permissions)
 	for i, s := range f.subagents {
 		if s.permissions != nil {

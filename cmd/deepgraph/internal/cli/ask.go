@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -131,7 +132,10 @@ func (r *runner) replaced(ctx context.Context, in graph.Interrupt, a agent.Appro
 	if err != nil || a.Tool != "write_file" {
 		return nil
 	}
-	backend := r.agent.Config.Backend
+	if route, key, ok := r.agent.Stored(args.Path); ok {
+		return r.storedText(ctx, route, key)
+	}
+	backend := r.agent.Disk
 	if backend != nil {
 		text, err := files.ReadText(ctx, backend, args.Path, 0)
 		if err != nil {
@@ -148,4 +152,17 @@ func (r *runner) replaced(ctx context.Context, in graph.Interrupt, a agent.Appro
 		return nil
 	}
 	return new(string(content))
+}
+
+// storedText returns a file of the store as the thread's run finds it, if it is there.
+func (r *runner) storedText(ctx context.Context, route agentfile.Route, key string) *string {
+	snap, err := r.store.State(ctx, graph.Options{Thread: r.thread})
+	if err != nil {
+		return nil
+	}
+	item, err := route.Space().In(r.store.Saver).For(snap.Run.Principal).Get(ctx, key)
+	if err != nil {
+		return nil
+	}
+	return new(string(item.Value))
 }

@@ -24,13 +24,14 @@ import (
 
 // A checkView is what check prints, in the shape of its JSON.
 type checkView struct {
-	File      string         `json:"file"`
-	Workspace string         `json:"workspace"`
-	Budget    graph.Budget   `json:"budget"`
-	Agents    []agentView    `json:"agents"`
-	Schedules []scheduleView `json:"schedules,omitempty"`
-	Warnings  []string       `json:"warnings"`
-	Missing   []string       `json:"missing"`
+	File      string            `json:"file"`
+	Workspace string            `json:"workspace"`
+	Store     []agentfile.Route `json:"store,omitempty"`
+	Budget    graph.Budget      `json:"budget"`
+	Agents    []agentView       `json:"agents"`
+	Schedules []scheduleView    `json:"schedules,omitempty"`
+	Warnings  []string          `json:"warnings"`
+	Missing   []string          `json:"missing"`
 
 	// Stranded is nil unless the threads of --db were checked.
 	Stranded []strandedView `json:"stranded,omitzero"`
@@ -101,7 +102,7 @@ func (a *app) checkCommand() *cobra.Command {
 func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkView {
 	v := &checkView{
 		File: a.file, Workspace: opened.Workspace, Warnings: list(append(opened.Ungated(), opened.Loopholes()...)), Missing: missing(opened),
-		Budget: opened.Budget, Schedules: viewOfSchedules(opened),
+		Store: opened.Store, Budget: opened.Budget, Schedules: viewOfSchedules(opened),
 	}
 	for _, warning := range opened.Unpriced {
 		v.warnf("%s", warning)
@@ -163,7 +164,13 @@ func (v *checkView) warnf(format string, args ...any) {
 // loadSkills returns the names of an agent's skills, and warns of the skills
 // and memory that a run would not find.
 func (v *checkView) loadSkills(ctx context.Context, opened *agentfile.Agent, o deepagent.Outline) []string {
-	names, backend := []string{}, opened.Config.Backend
+	names, backend := []string{}, opened.Disk
+	inStore := func(path string) bool {
+		_, _, ok := opened.Stored(path)
+		return ok
+	}
+	o.Skills = slices.DeleteFunc(slices.Clone(o.Skills), inStore) // Only a run can read those.
+	o.Memory = slices.DeleteFunc(slices.Clone(o.Memory), inStore)
 	if backend == nil || opened.NoWorkspaceYet {
 		if len(o.Skills)+len(o.Memory) > 0 && opened.Workspace == "" {
 			v.warnf("there is no workspace, so skills and memory are read from each thread's own files, which start empty")
@@ -190,6 +197,13 @@ func (v *checkView) loadSkills(ctx context.Context, opened *agentfile.Agent, o d
 
 func (a *app) printCheck(v *checkView) error {
 	a.out.Printf("Files: %s", display.Line(cmp.Or(v.Workspace, "in the thread")))
+	var routes []string
+	for _, r := range v.Store {
+		routes = append(routes, fmt.Sprintf("%s (%s)", r.Path, r.Scope))
+	}
+	if routes != nil {
+		a.out.Printf("Store: %s", display.Line(join(routes)))
+	}
 	a.out.Printf("Budget of each run: %s", describeBudget(v.Budget))
 	for _, view := range v.Agents {
 		title := view.Name

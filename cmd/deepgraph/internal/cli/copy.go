@@ -23,7 +23,7 @@ func (a *app) copyCommand() *cobra.Command {
 		Use:   "copy --to DATABASE [THREAD...]",
 		Short: "Copy threads to another database",
 		Long: "Copy the named threads, or all of them, from --db to another database, where they\n" +
-			"can be resumed. Each is a file or a postgres:// URL.\n\n" +
+			"can be resumed. Each is a file or a postgres:// URL. The store goes with all of them.\n\n" +
 			"A thread arrives whole or not at all, and never replaces one that is there, so it\n" +
 			"is safe to run copy again. The originals stay: resume each thread in one place only.",
 		Example:           "  deepgraph copy --db deepgraph.db --to postgres://app@db.internal/agents",
@@ -44,6 +44,10 @@ type copyReport struct {
 
 	// Messages counts those that were copied without a thread, such as schedules.
 	Messages int `json:"messages,omitzero"`
+
+	// Items counts those of the store that were copied, and SkippedItems says why others were not.
+	Items        int      `json:"items,omitzero"`
+	SkippedItems []string `json:"skipped_items,omitzero"`
 	failure
 }
 
@@ -90,6 +94,12 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 	if err == nil && len(r.Skipped) > 0 {
 		err = fmt.Errorf("%s could not be copied", count(len(r.Skipped), "thread"))
 	}
+	for _, why := range r.SkippedItems {
+		a.log.Printf("Skipped: %s", display.Line(why))
+	}
+	if err == nil && len(r.SkippedItems) > 0 {
+		err = fmt.Errorf("%s could not be copied", count(len(r.SkippedItems), "item"))
+	}
 	r.failure = failureOf(err)
 	if a.json {
 		return cmp.Or(a.reply(r), err)
@@ -97,6 +107,9 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 	a.out.Printf("Copied %s to %s.", count(len(r.Copied), "thread"), display.Line(target.name))
 	if r.Messages > 0 {
 		a.out.Printf("Also copied %s, for schedules or for threads that have yet to start.", count(r.Messages, "message"))
+	}
+	if r.Items > 0 {
+		a.out.Printf("Also copied %s of the store.", count(r.Items, "item"))
 	}
 	if len(r.Present) > 0 {
 		a.out.Printf("It already had %s.", count(len(r.Present), "identical thread"))
@@ -136,7 +149,10 @@ func (r *copyReport) copyAll(ctx context.Context, source, target *store, ids []s
 	if !all {
 		return nil
 	}
-	return r.copyLoneInboxes(ctx, source, target, ids)
+	if err := r.copyLoneInboxes(ctx, source, target, ids); err != nil {
+		return err
+	}
+	return r.copyItems(ctx, source, target)
 }
 
 // endsCopy reports whether err is a fault of a whole database.
