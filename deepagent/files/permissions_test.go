@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
