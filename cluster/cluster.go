@@ -54,13 +54,15 @@ type Config struct {
 	DrainTimeout time.Duration
 
 	// These are as in [queue.Config].
-	Limit     int
-	Retention time.Duration
-	Sweep     time.Duration
-	Notify    func(context.Context, queue.Notice) error
-	Schedules []queue.Schedule
-	Tracer    graph.Tracer
-	Logger    *slog.Logger
+	Limit                   int
+	Retention               time.Duration
+	Sweep                   time.Duration
+	PruneAfter, DeleteAfter time.Duration
+	Observer                queue.Observer
+	Notify                  func(context.Context, queue.Notice) error
+	Schedules               []queue.Schedule
+	Tracer                  graph.Tracer
+	Logger                  *slog.Logger
 }
 
 // A Saver is a checkpointer that processes on many machines can use at once,
@@ -105,7 +107,8 @@ func New(ctx context.Context, c Config) (*Cluster, error) {
 	}
 	q, err := queue.New(queue.Config{
 		Graphs: c.Graphs, Executor: executor{c.Temporal, c.TaskQueue, c.Timeout},
-		Limit: c.Limit, Retention: c.Retention, Sweep: c.Sweep, Notify: c.Notify, Schedules: c.Schedules, Tracer: c.Tracer, Logger: c.Logger,
+		Limit: c.Limit, Retention: c.Retention, Sweep: c.Sweep, PruneAfter: c.PruneAfter, DeleteAfter: c.DeleteAfter,
+		Observer: c.Observer, Notify: c.Notify, Schedules: c.Schedules, Tracer: c.Tracer, Logger: c.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -133,7 +133,7 @@ func (x *attempt) begin(ctx context.Context, changed <-chan struct{}) error {
 func (x *attempt) takeTurn(l *line) *entry {
 	t := l.next()
 	e := t.run
-	if e == nil {
+	if e == nil || x.q.leaves(e) {
 		return nil
 	}
 	l.endDecided()

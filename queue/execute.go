@@ -61,6 +61,10 @@ func (q *Queue) execute(ctx context.Context, thread string, token checkpoint.Tok
 	if !l.needsExecutor() {
 		return nil
 	}
+	if next := l.next().run; q.leaves(next) {
+		q.noteLeft(next)
+		return nil
+	}
 	takeover := token != checkpoint.Token{}
 	if takeover {
 		if err := q.giveWay(ctx, thread, l); err != nil {

@@ -101,8 +101,7 @@ func (q *Queue) dropEvents(ctx context.Context, e *entry) error {
 }
 
 // deleteTemporary deletes the thread of a temporary run. If that is in use, it fails
-// with [ErrBusy] or [checkpoint.ErrClaimed]. The claim is taken and given up in the
-// commit that deletes the thread, if the saver can do so.
+// with [ErrBusy] or [checkpoint.ErrClaimed].
 func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 	thread := e.stored.Thread
 	head, err := q.saver.Thread(ctx, thread)
@@ -122,7 +121,12 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 	if err != nil || owed {
 		return cmp.Or(err, ErrBusy)
 	}
+	return q.deleteIdle(ctx, thread, func(now checkpoint.Thread) bool { return now.Created.Equal(head.Created) })
+}
 
+// deleteIdle deletes a thread that has no open run, if its head is still the same. The
+// claim is taken and given up in the commit that does so, if the saver can.
+func (q *Queue) deleteIdle(ctx context.Context, thread string, same func(checkpoint.Thread) bool) error {
 	claim, err := q.saver.Claim(lazyclaim.Allow(ctx), thread, checkpoint.Token{})
 	if err != nil {
 		return err
@@ -133,7 +137,7 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 		if len(agenda.Open) > 0 {
 			return a, ErrBusy
 		}
-		a.Batch.Delete = agenda.Head.Created.Equal(head.Created)
+		a.Batch.Delete = same(agenda.Head)
 		a.Release = true
 		return a, nil
 	})

@@ -45,29 +45,39 @@ func newLine(agenda checkpoint.Agenda) *line {
 // amend changes a thread's line in one transaction. The claim may be nil, and
 // change may be called more than once.
 func (q *Queue) amend(ctx context.Context, thread string, claim checkpoint.Claim, change func(*line) error) error {
+	var l *line
 	var a checkpoint.Amendment
 	err := q.saver.Amend(ctx, thread, claim, func(agenda checkpoint.Agenda) (_ checkpoint.Amendment, err error) {
-		a, err = q.plan(agenda, change)
+		l = newLine(agenda)
+		a, err = q.plan(l, change)
 		return a, err
 	})
-	q.expect(a.Batch.Post...) // A write that fails may have been applied.
-	return err
+	return q.amended(l, &a, err)
 }
 
 // amendInbox is amend with no claim, for a change that must see the messages with the given keys.
 func (q *Queue) amendInbox(ctx context.Context, thread string, keys []string, change func(*line, checkpoint.Inbox) error) error {
+	var l *line
 	var a checkpoint.Amendment
 	err := q.inbox.AmendInbox(ctx, thread, keys, func(agenda checkpoint.Agenda, in checkpoint.Inbox) (_ checkpoint.Amendment, err error) {
-		a, err = q.plan(agenda, func(l *line) error { return change(l, in) })
+		l = newLine(agenda)
+		a, err = q.plan(l, func(l *line) error { return change(l, in) })
 		return a, err
 	})
-	q.expect(a.Batch.Post...)
+	return q.amended(l, &a, err)
+}
+
+// amended passes on what an amendment has done, and returns its error.
+func (q *Queue) amended(l *line, a *checkpoint.Amendment, err error) error {
+	q.expect(a.Batch.Post...) // A write that fails may have been applied.
+	if err == nil {
+		q.observeEnds(l)
+	}
 	return err
 }
 
 // plan returns the amendment that makes a change to a line.
-func (q *Queue) plan(agenda checkpoint.Agenda, change func(*line) error) (checkpoint.Amendment, error) {
-	l := newLine(agenda)
+func (q *Queue) plan(l *line, change func(*line) error) (checkpoint.Amendment, error) {
 	if err := change(l); err != nil {
 		return checkpoint.Amendment{}, err
 	}
@@ -79,6 +89,7 @@ func (q *Queue) plan(agenda checkpoint.Agenda, change func(*line) error) (checkp
 			e.storeMessages(&a.Batch, q.config.Notify != nil)
 		}
 	}
+	q.storeRetirement(l, &a.Batch)
 	l.storeEnds(&a.Batch)
 	return a, nil
 }

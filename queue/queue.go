@@ -32,8 +32,9 @@ type Config struct {
 	// which must be a [checkpoint.RunSaver].
 	Graphs map[string]*graph.Graph
 
-	// Executor decides where runs execute. Nil means in this process, which
-	// should then be the only one with a queue on the checkpointer.
+	// Executor decides where runs execute. Nil means in this process. Several
+	// such queues may share a database, and each leaves the runs of graphs that it
+	// lacks to the others.
 	Executor Executor
 
 	// Concurrency is how many runs the default executor works on at once. The
@@ -49,6 +50,12 @@ type Config struct {
 	// Retention is how long a run's events are kept after it ends. The default
 	// is 15 minutes. The run's record stays until it is deleted.
 	Retention time.Duration
+
+	// PruneAfter and DeleteAfter, if they are set, are how long a finished thread
+	// may go unchanged before it is pruned to its last checkpoint, and before it is
+	// deleted. One that is paused, has failed or still has anything to do is left
+	// alone. Give every queue on a database the same.
+	PruneAfter, DeleteAfter time.Duration
 
 	// Sweep is how often the queue expires events, and looks for runs that a
 	// crash has left with no one to execute them. The default is 15 seconds.
@@ -69,6 +76,9 @@ type Config struct {
 
 	// Tracer is given to every run that this process executes.
 	Tracer graph.Tracer
+
+	// Observer is told of outcomes and timers, for metrics.
+	Observer Observer
 
 	// Logger is told of failures that no caller sees. The default is [slog.Default].
 	Logger *slog.Logger
@@ -123,8 +133,8 @@ func New(c Config) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Concurrency < 0 || c.Limit < 0 || c.Retention < 0 || c.Sweep < 0 {
-		return nil, errors.New("a queue's Concurrency, Limit, Retention and Sweep cannot be negative")
+	if c.Concurrency < 0 || c.Limit < 0 || c.Retention < 0 || c.Sweep < 0 || c.PruneAfter < 0 || c.DeleteAfter < 0 {
+		return nil, errors.New("a queue's Concurrency, Limit, Retention, Sweep, PruneAfter and DeleteAfter cannot be negative")
 	}
 	c.Graphs = maps.Clone(c.Graphs)
 	c.Limit = cmp.Or(c.Limit, 10_000)
@@ -136,6 +146,9 @@ func New(c Config) (*Queue, error) {
 	q.inbox, _ = saver.(checkpoint.InboxSaver)
 	if q.inbox == nil && c.Notify != nil {
 		return nil, q.errNoInbox("Config.Notify")
+	}
+	if q.inbox == nil && c.retires() {
+		return nil, q.errNoInbox("pruning or deleting by age")
 	}
 	if err := q.findGraphs(); err != nil {
 		return nil, err
@@ -151,6 +164,9 @@ func New(c Config) (*Queue, error) {
 	}
 	if q.inbox != nil {
 		q.startClocks()
+	}
+	if c.retires() {
+		q.work.Go(func() { q.setRetirements(q.drain) })
 	}
 	q.work.Go(q.sweepUntilDrained)
 	return q, nil
@@ -199,20 +215,38 @@ func (q *Queue) graph(name string) (*graph.Graph, error) {
 // Shutdown stops this process from executing runs. Those under way stop after
 // their current step; once ctx ends they are cancelled instead, with the cause
 // [graph.ErrDrained], and Shutdown returns ctx's error. Either way they stay
-// queued, and it waits for them to stop. Submitting and reading go on working.
+// queued. Submitting and reading go on working.
+//
+// Cancelled runs have one more second to stop and save. Shutdown then returns without
+// any that has not, as when a tool ignores its context. To the next process, such a run
+// is one that was killed.
 func (q *Queue) Shutdown(ctx context.Context) error {
 	q.mu.Lock()
 	q.beginDrain()
 	q.mu.Unlock()
 	defer q.endLife()
-	stopTimer := context.AfterFunc(ctx, q.endLife)
-	q.work.Wait()
-	inTime := stopTimer()
-	if !inTime {
+	stopped := make(chan struct{})
+	go func() {
+		q.work.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
 		return ctx.Err()
+	case <-ctx.Done():
 	}
-	return nil
+
+	q.endLife()
+	select {
+	case <-stopped:
+		return ctx.Err()
+	case <-time.After(stopGrace):
+		return fmt.Errorf("some work has ignored its cancellation, and is left running: %w", ctx.Err())
+	}
 }
+
+// stopGrace is how long Shutdown waits for what it has cancelled.
+const stopGrace = time.Second
 
 // Draining returns a channel that is closed when [Queue.Shutdown] begins.
 func (q *Queue) Draining() <-chan struct{} { return q.drain.Done() }

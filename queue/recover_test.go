@@ -310,3 +310,23 @@ func TestTheLastRunNeverEndsUnderAClaim(t *testing.T) {
 		}
 	}
 }
+
+func TestAToolThatIgnoresItsContextDoesNotHoldShutdown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stuck := make(chan struct{})
+		g := oneNode(t, graph.Config{Checkpointer: new(checkpoint.Memory)}, func(context.Context, *graph.Task) error {
+			<-stuck
+			return nil
+		})
+		s := openFor(t, g, queue.Config{})
+		run := s.submit(queue.Request{Graph: "shop", Options: graph.Options{Thread: "t"}})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		start := time.Now()
+		wantError(t, s.Shutdown(ctx), context.DeadlineExceeded)
+		equal(t, time.Since(start), time.Minute+time.Second)
+
+		close(stuck)
+		openFor(t, g, queue.Config{}).wait(run, nil)
+	})
+}

@@ -25,6 +25,10 @@ const timerPrefix = "run/"
 
 // fire acts on a message that the index lists as due.
 func (q *Queue) fire(ctx context.Context, due checkpoint.Message) error {
+	if due.Key == retireKey {
+		return q.fireRetirement(ctx, due)
+	}
+	defer q.observeTimer(due.Due)
 	if due.Thread == checkpoint.ScheduleInbox {
 		return q.fireSchedule(ctx, due)
 	}

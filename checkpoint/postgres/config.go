@@ -33,8 +33,11 @@ func parseURL(url string) (*pgxpool.Config, error) {
 		config.MaxConns = 10
 	}
 	config.PingTimeout = cmp.Or(config.PingTimeout, internalTimeout)
-	config.AfterConnect = configure
 	c := config.ConnConfig
+	// A pooler refuses this as a parameter of the connection.
+	searchPath := c.RuntimeParams["search_path"]
+	delete(c.RuntimeParams, "search_path")
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return configure(ctx, conn, searchPath) }
 	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, internalTimeout)
 	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "deepgraph")
 	c.RuntimeParams["client_encoding"] = "UTF8"
@@ -81,7 +84,10 @@ const settings = `
 	SET enable_bitmapscan = off;
 	SET jit = off`
 
-func configure(ctx context.Context, conn *pgx.Conn) error {
+func configure(ctx context.Context, conn *pgx.Conn, searchPath string) error {
 	_, err := conn.Exec(ctx, settings)
+	if err == nil && searchPath != "" {
+		_, err = conn.Exec(ctx, `SELECT set_config('search_path', $1, false)`, searchPath)
+	}
 	return err
 }

@@ -7,7 +7,7 @@
 // every claim that nobody took in the meantime.
 //
 // It keeps state in its sessions, so connect directly or through a pooler in
-// session mode.
+// session mode. Open refuses any other mode.
 package postgres
 
 import (
@@ -85,7 +85,11 @@ func open(ctx context.Context, url string, readOnly bool) (*DB, error) {
 		db.stop()
 		return nil, db.wrap(err)
 	}
-	if err := db.migrate(ctx, formats); err != nil {
+	err = db.checkSessions(ctx)
+	if err == nil {
+		err = db.migrate(ctx, formats)
+	}
+	if err != nil {
 		return nil, errors.Join(db.wrap(err), db.Close())
 	}
 	db.spawn(db.announce)
@@ -197,14 +201,23 @@ func (db *DB) write(ctx context.Context, fn func(context.Context, *pgx.Conn) err
 
 // connect makes a connection outside the pool.
 func (db *DB) connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := pgx.ConnectConfig(ctx, db.pool.Config().ConnConfig)
+	conn, err := db.dial(ctx)
 	if err != nil {
-		return nil, connectError(ctx, err)
+		return nil, err
 	}
-	if err := configure(ctx, conn); err != nil {
+	if err := db.pool.Config().AfterConnect(ctx, conn); err != nil {
 		err = classify(ctx, conn, err)
 		disconnect(conn)
 		return nil, err
+	}
+	return conn, nil
+}
+
+// dial is connect without the session's settings.
+func (db *DB) dial(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := pgx.ConnectConfig(ctx, db.pool.Config().ConnConfig)
+	if err != nil {
+		return nil, connectError(ctx, err)
 	}
 	return conn, nil
 }

@@ -3,7 +3,7 @@
 // Give the result of [New] to a run as [graph.Options.Tracer]. Each run, node,
 // model call, tool call and subagent becomes a span, under the span of the
 // context that the run was given. Names and attributes follow version 1.41.0
-// of the semantic conventions for generative AI.
+// of the semantic conventions for generative AI. Tokens and cost are metrics too.
 package otelgraph
 
 import (
@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.41.0" // Later versions leave out gen_ai.
 	"go.opentelemetry.io/otel/trace"
 
@@ -29,6 +30,9 @@ import (
 type Config struct {
 	// Provider makes the spans. The default is the global one.
 	Provider trace.TracerProvider
+
+	// Meters makes the metrics of tokens and cost. The default is the global provider.
+	Meters metric.MeterProvider
 
 	// Content records prompts, messages, tool arguments and results, and the
 	// text of errors, which often quotes them. Any of these may be private.
@@ -48,12 +52,16 @@ func New(c Config) graph.Tracer {
 	if c.Provider == nil {
 		c.Provider = otel.GetTracerProvider()
 	}
+	if c.Meters == nil {
+		c.Meters = otel.GetMeterProvider()
+	}
 	const scope = "github.com/deepgraph-go/deepgraph/graph/otelgraph"
-	return &tracer{c.Provider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), c.Content}
+	return &tracer{c.Provider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), newMeters(c.Meters.Meter(scope)), c.Content}
 }
 
 type tracer struct {
 	otel    trace.Tracer
+	meters  meters
 	content bool
 }
 
@@ -93,6 +101,9 @@ func (t *tracer) Start(ctx context.Context, s graph.Span) (context.Context, func
 	return ctx, func(o graph.Outcome) {
 		defer span.End()
 		answerer, answered := responderOf(s, o)
+		if s.Kind == graph.SpanModel {
+			t.meters.record(ctx, by.name, answerer, o.Usage)
+		}
 		if r != nil {
 			r.spend(o.Usage)
 			if answered {

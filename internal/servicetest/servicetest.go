@@ -28,7 +28,7 @@ func variable(t testing.TB, name string) string {
 	t.Helper()
 	value := os.Getenv(name)
 	if value == "" {
-		const how = "this test needs PostgreSQL or Temporal; run it with: scripts/services go test ./..."
+		const how = "this test needs PostgreSQL, Temporal or PgBouncer; run it with: scripts/services go test ./..."
 		if os.Getenv("DEEPGRAPH_TEST_REQUIRE_SERVICES") != "" {
 			t.Fatal(how)
 		}

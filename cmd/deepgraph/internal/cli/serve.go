@@ -35,6 +35,7 @@ type serveFlags struct {
 	drain    time.Duration
 	temporal temporalFlags
 	notify   notifier
+	keep     retention
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -65,6 +66,7 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&f.blind, "blind-approvals", false, "let an approval that names no interrupt go to whatever waits")
 	cmd.Flags().DurationVar(&f.drain, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
 	addNotifyFlag(cmd)
+	f.keep.addTo(cmd)
 	f.temporal.addTo(cmd, "leave runs to the workers of the Temporal at `HOST:PORT`")
 	return cmd
 }
@@ -116,10 +118,15 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 // openQueue decides where runs execute.
 func (f *serveFlags) openQueue(ctx context.Context, g *graph.Graph, schedules []queue.Schedule) (_ *queue.Queue, leave func(), _ error) {
 	if f.temporal.addr == "" {
-		q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{servedName: g}, Notify: f.notify, Schedules: schedules})
+		q, err := queue.New(queue.Config{
+			Graphs: map[string]*graph.Graph{servedName: g}, Notify: f.notify, Schedules: schedules,
+			PruneAfter: time.Duration(f.keep.prune), DeleteAfter: time.Duration(f.keep.delete),
+		})
 		return q, func() {}, err
 	}
-	c, leave, err := f.temporal.join(ctx, g, cluster.Config{Notify: f.notify, Schedules: schedules})
+	config := cluster.Config{Notify: f.notify, Schedules: schedules}
+	f.keep.applyTo(&config)
+	c, leave, err := f.temporal.join(ctx, g, config)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -16,6 +16,7 @@ func (a *app) workerCommand() *cobra.Command {
 	var (
 		temporal temporalFlags
 		config   cluster.Config
+		keep     retention
 	)
 	cmd := &cobra.Command{
 		Use:   "worker --temporal HOST:PORT --db URL",
@@ -43,10 +44,12 @@ func (a *app) workerCommand() *cobra.Command {
 				return err
 			}
 			config.DrainTimeout = max(config.DrainTimeout, time.Nanosecond) // Zero would mean the default.
+			keep.applyTo(&config)
 			return a.work(cmd.Context(), temporal, config)
 		},
 	}
 	addNotifyFlag(cmd)
+	keep.addTo(cmd)
 	temporal.addTo(cmd, "take work from the Temporal at `HOST:PORT`")
 	cmd.Flags().IntVar(&config.Concurrency, "concurrency", 100, "work on up to `N` threads at once")
 	cmd.Flags().DurationVar(&config.Timeout, "timeout", 5*time.Second, "how long a worker may be silent before another takes its threads")
