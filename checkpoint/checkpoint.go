@@ -39,6 +39,9 @@ type Saver interface {
 	// and by descending id among equals. Its cost follows the number of
 	// threads with q's status, not the number of all. A damaged head is
 	// yielded as an error, and the rest follow.
+	//
+	// An [InboxSaver] also passes over, without reading them, the paused threads
+	// that q.SkipAsleep leaves out, and other owners' if q.Metadata has [OwnerKey].
 	Threads(ctx context.Context, q Query) iter.Seq2[Thread, error]
 
 	// Logs returns the sorted names of the thread's logs that hold records.
@@ -109,6 +112,7 @@ type Batch struct {
 	Append []Record
 
 	Status   Status            // Status replaces the head's, unless it is empty.
+	Asleep   bool              // Asleep replaces the head's along with Status. It counts only with [Paused].
 	Metadata map[string]string // Metadata is merged into the head's. An empty value removes its key.
 	Data     []byte            // Data replaces the head's, unless it is nil.
 
@@ -143,6 +147,10 @@ type Thread struct {
 	Created  time.Time
 	Updated  time.Time
 
+	// Asleep says that a [Paused] thread waits only for times and signals, and so
+	// needs no person. A saver with no inbox need not keep it.
+	Asleep bool
+
 	// Seq is the highest Seq ever appended to any log. Truncating does not
 	// lower it, so a writer that counts on from it never reuses one. Delete
 	// starts it again.
@@ -151,6 +159,10 @@ type Thread struct {
 	// Data is a few opaque bytes that the writer replaces as it goes.
 	Data []byte
 }
+
+// OwnerKey is the key in a thread's metadata whose value names the principal who
+// owns the thread. A thread without it has no owner.
+const OwnerKey = "deepgraph.owner"
 
 // Apply makes the changes to the head that b asks for, other than Delete. It
 // is for Savers, which start a new thread from one that has only its ID.
@@ -166,6 +178,9 @@ func (t *Thread) Apply(b Batch) {
 		}
 	}
 	t.Status = cmp.Or(b.Status, t.Status, Done)
+	if b.Status != "" {
+		t.Asleep = b.Asleep && b.Status == Paused
+	}
 	t.Seq = max(t.Seq, b.Seq)
 	for _, r := range b.Append {
 		t.Seq = max(t.Seq, r.Seq)
@@ -201,6 +216,9 @@ const (
 type Query struct {
 	Status   Status            // Status, unless it is empty, selects the threads that have it.
 	Metadata map[string]string // Metadata selects the threads that have all these pairs.
+
+	// SkipAsleep leaves out the threads that are asleep.
+	SkipAsleep bool
 }
 
 // Match reports whether q selects t.
@@ -209,6 +227,9 @@ func (q Query) Match(t Thread) bool {
 		if got, ok := t.Metadata[k]; !ok || got != want {
 			return false
 		}
+	}
+	if q.SkipAsleep && t.Asleep {
+		return false
 	}
 	return q.Status == "" || q.Status == t.Status
 }

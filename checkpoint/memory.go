@@ -16,11 +16,11 @@ import (
 // Memory is a [StoreSaver] that lasts as long as the process. The zero value is
 // ready to use, and must not be copied after that.
 type Memory struct {
-	mu       sync.RWMutex
-	threads  map[string]*memoryThread
-	byStatus map[Status]threadIndex // The empty status lists them all.
-	holders  map[string]*memoryClaim
-	tokens   map[string]Token // tokens has each thread's highest token.
+	mu      sync.RWMutex
+	threads map[string]*memoryThread
+	lists   map[threadList]threadIndex
+	holders map[string]*memoryClaim
+	tokens  map[string]Token // tokens has each thread's highest token.
 
 	runs     map[RunQuery]runIndex // runs has the answer to each query.
 	lastRun  uint64
@@ -37,7 +37,7 @@ type Memory struct {
 func (m *Memory) init() {
 	if m.threads == nil {
 		m.threads = map[string]*memoryThread{}
-		m.byStatus = map[Status]threadIndex{}
+		m.lists = map[threadList]threadIndex{}
 		m.holders = map[string]*memoryClaim{}
 		m.tokens = map[string]Token{}
 		m.runs = map[RunQuery]runIndex{}
@@ -134,7 +134,7 @@ func (m *Memory) Threads(ctx context.Context, q Query) iter.Seq2[Thread, error] 
 func (m *Memory) threadBefore(q Query, last *Thread) (Thread, bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	older := m.byStatus[q.Status]
+	older := m.lists[listFor(q)]
 	if last != nil {
 		i, _ := older.search(last)
 		older = older[:i]
@@ -222,8 +222,7 @@ func (m *Memory) write(thread string, b Batch) error {
 	}
 	if b.Delete && old != nil {
 		delete(m.threads, thread)
-		m.byStatus[""] = m.byStatus[""].without(old)
-		m.byStatus[old.head.Status] = m.byStatus[old.head.Status].without(old)
+		m.relist(old, listsOf(&old.head), threadLists{})
 		for id := range old.runs {
 			m.removeRun(old, id)
 		}
@@ -238,22 +237,12 @@ func (m *Memory) write(thread string, b Batch) error {
 	return nil
 }
 
-// store applies b to t and lists t under its status. That also adds a new
-// thread, whose status always changes from the empty one.
+// store applies b to t, which may be new, and keeps the lists in step.
 func (m *Memory) store(t *memoryThread, b Batch) {
-	was := t.head.Status
+	was := listsOf(&t.head)
 	t.apply(b)
-	now := t.head.Status
-	switch was {
-	case now:
-		return
-	case "":
-		m.threads[t.head.ID] = t
-		m.byStatus[""] = m.byStatus[""].with(t)
-	default:
-		m.byStatus[was] = m.byStatus[was].without(t)
-	}
-	m.byStatus[now] = m.byStatus[now].with(t)
+	m.threads[t.head.ID] = t
+	m.relist(t, was, listsOf(&t.head))
 }
 
 // checkOrder finds the one way in which b can fail, before anything changes.

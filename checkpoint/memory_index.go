@@ -5,6 +5,57 @@ import (
 	"slices"
 )
 
+// A threadList names one of the lists of threads. The zero value lists them all.
+type threadList struct {
+	status Status
+	awake  bool // awake is set for the paused threads that are not asleep.
+	owner  string
+}
+
+// listFor returns a short list that has all the threads which q selects.
+func listFor(q Query) threadList {
+	owner := q.Metadata[OwnerKey]
+	if owner != "" {
+		return threadList{owner: owner}
+	}
+	return threadList{status: q.Status, awake: q.SkipAsleep && q.Status == Paused}
+}
+
+// threadLists holds the lists that a thread is in, apart from that of all threads.
+// A place that is not used has the zero value.
+type threadLists [3]threadList
+
+func listsOf(head *Thread) threadLists {
+	lists := threadLists{{status: head.Status}, {owner: head.Metadata[OwnerKey]}}
+	if head.Status == Paused && !head.Asleep {
+		lists[2] = threadList{status: Paused, awake: true}
+	}
+	return lists
+}
+
+// relist moves t between lists. A thread that does not exist is in none.
+func (m *Memory) relist(t *memoryThread, was, now threadLists) {
+	var all threadList
+	switch (threadLists{}) {
+	case was:
+		m.lists[all] = m.lists[all].with(t)
+	case now:
+		m.lists[all] = m.lists[all].without(t)
+	}
+	for i, from := range was {
+		to := now[i]
+		if from != to && from != all {
+			m.lists[from] = m.lists[from].without(t)
+			if len(m.lists[from]) == 0 {
+				delete(m.lists, from)
+			}
+		}
+		if from != to && to != all {
+			m.lists[to] = m.lists[to].with(t)
+		}
+	}
+}
+
 // A threadIndex lists threads by ascending time of creation, and then id.
 type threadIndex []*memoryThread
 

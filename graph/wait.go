@@ -119,10 +119,28 @@ func wakeOf(graph string, tasks []*record.Unfinished) *checkpoint.Message {
 	return new(wake.Message(due))
 }
 
+// asleep reports whether a paused thread's unfinished tasks wait only for times and
+// signals. One that waits for nothing, and has no child that does, is at a breakpoint.
+func asleep(tasks []*record.Unfinished) bool {
+	for i, task := range tasks {
+		waits := i+1 < len(tasks) && tasks[i+1].Caller == task
+		for n := range task.Awaited() {
+			if n.Kind == record.Question {
+				return false
+			}
+			waits = true
+		}
+		if !waits {
+			return false
+		}
+	}
+	return len(tasks) > 0
+}
+
 // savePause stores that the thread is paused with the given tasks, and when it is to wake.
 func (s *session) savePause(ctx context.Context, tasks []*record.Unfinished) error {
 	m := wakeOf(s.graph.Name(), tasks)
-	s.thread.SetStatus(checkpoint.Paused)
+	s.thread.Pause(asleep(tasks))
 	s.thread.SetWake(m)
 	if err := s.thread.Close(); err != nil || m == nil {
 		return err
@@ -145,7 +163,7 @@ func (s *session) savePause(ctx context.Context, tasks []*record.Unfinished) err
 }
 
 // restoreInbox adds to a rollback the signals that the undone work has taken, and the
-// wake message that the thread had when its head was to.
+// wake message that the thread had when its head was to. It also says whether the thread was asleep.
 func restoreInbox(ctx context.Context, thread *record.Thread, to checkpoint.Thread, batch *checkpoint.Batch) error {
 	saver, ok := thread.Saver.(checkpoint.InboxSaver)
 	if !ok {
@@ -164,6 +182,7 @@ func restoreInbox(ctx context.Context, thread *record.Thread, to checkpoint.Thre
 	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
 		return err
 	}
+	batch.Asleep = asleep(tasks)
 	m := wakeOf("", tasks)
 	if m == nil {
 		return nil

@@ -328,3 +328,23 @@ func TestDelayedRunThatIsRejectedIsNoErrorOfItsThread(t *testing.T) {
 		equal(t, "afterwards", []any{s.thread().Status, s.thread().Error}, "[idle ]")
 	})
 }
+
+func TestSleepersBuryNoApproval(t *testing.T) {
+	ordering(t, func(t *testing.T, s *site) {
+		inbox := func() []string {
+			synctest.Wait()
+			ids, _ := s.listed("unfinished", "")
+			return ids
+		}
+		s.ok("POST /threads/asks/runs", ordered("ask")+"}")
+		s.ok("POST /threads/stops/runs", ordered("sleep")+`,"interrupt_before":"wait"}`)
+		pass(time.Second)
+		for i := range 60 {
+			s.ok(fmt.Sprintf("POST /threads/%d/runs", i), ordered([]string{"sleep", "pay"}[i%2])+"}")
+		}
+		equal(t, "the inbox", inbox(), "[stops asks]")
+
+		s.ok("POST /threads/stops/runs", `{"assistant_id":"order"}`)
+		equal(t, "past the breakpoint", inbox(), "[asks]")
+	})
+}

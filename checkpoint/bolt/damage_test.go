@@ -199,7 +199,7 @@ func (s sample) intact(t *testing.T, db *DB) (n int, silent error) {
 			n++
 		}
 	}
-	for _, status := range []checkpoint.Status{anyStatus, checkpoint.Paused} {
+	for _, status := range []checkpoint.Status{allList, checkpoint.Paused} {
 		heads, err := listAll(db, checkpoint.Query{Status: status})
 		note(err, reflect.DeepEqual(heads, s.heads), "list")
 	}

@@ -16,7 +16,7 @@ import (
 // formatVersion rises only for a change that older code would misread. Older
 // code ignores, and Compact keeps, buckets that it does not know.
 //
-// A file has firstFormat until it is given a message, a parked run or an item.
+// A file has firstFormat until it is given a message, a parked run, an item, a sleeping thread or an owner.
 const (
 	firstFormat   = 1
 	formatVersion = 2
@@ -29,7 +29,7 @@ var (
 	bucketThreads = []byte("threads")   // It holds each thread's token, head, tails and open runs, side by side.
 	bucketRecords = []byte("records")   // It holds every log's records, in the order written.
 	bucketChunks  = []byte("chunks")    // It holds the data of large records.
-	bucketIndex   = []byte("index")     // It lists thread ids by status and age.
+	bucketIndex   = []byte("index")     // It lists thread ids by status or owner, and age.
 	bucketRuns    = []byte("runs")      // It holds each run's slot by its id, and the runs that are not open.
 	bucketStages  = []byte("stages")    // It lists runs by stage and Seq.
 

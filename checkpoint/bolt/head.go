@@ -54,9 +54,9 @@ func updateHead(tx *bbolt.Tx, id string, b checkpoint.Batch) error {
 		return err
 	}
 	t.ID = id
-	was := t.Status
+	was := placeOf(t)
 	t.Apply(b)
-	if t.Status != was {
+	if placeOf(t) != was {
 		if err := reindex(tx, t, was); err != nil {
 			return err
 		}
@@ -83,6 +83,9 @@ func deleteHead(tx *bbolt.Tx, id string) error {
 	return tx.Bucket(bucketThreads).Delete(threadKey(id, kindHead, ""))
 }
 
+// flagAsleep is stored among a head's metadata, with the empty value that no real pair has.
+const flagAsleep = "asleep"
+
 func appendHead(b []byte, t checkpoint.Thread) []byte {
 	b = appendField(b, string(t.Status))
 	b = binary.AppendUvarint(b, uint64(t.Created.UnixMicro()))
@@ -91,6 +94,9 @@ func appendHead(b []byte, t checkpoint.Thread) []byte {
 	b = appendField(b, t.Data)
 	for k, v := range t.Metadata {
 		b = appendField(appendField(b, k), v)
+	}
+	if t.Asleep {
+		b = appendField(appendField(b, flagAsleep), "")
 	}
 	return b
 }
@@ -108,12 +114,17 @@ func decodeHead(id string, body []byte) (checkpoint.Thread, error) {
 	if len(data) > 0 {
 		t.Data = data
 	}
-	if len(d.rest) > 0 {
-		t.Metadata = map[string]string{}
-	}
 	for len(d.rest) > 0 {
 		k := string(d.field())
-		t.Metadata[k] = string(d.field())
+		v := string(d.field())
+		switch {
+		case k == flagAsleep && v == "":
+			t.Asleep = true
+		case t.Metadata == nil:
+			t.Metadata = map[string]string{k: v}
+		default:
+			t.Metadata[k] = v
+		}
 	}
 	if d.bad {
 		return checkpoint.Thread{}, corrupt("its head is malformed")

@@ -6,18 +6,61 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
-// anyStatus lists every thread, for a Query that names no status.
-const anyStatus checkpoint.Status = ""
+// The index holds a list for each status, under its name, and these. A thread that
+// is asleep is not in the list of those that are paused.
+const (
+	allList     = ""
+	asleepList  = "\x00asleep"
+	ownerPrefix = "\x00owner " // The owner's name follows.
+)
 
-// indexKey returns a key that sorts by status, creation time and id.
-func indexKey(status checkpoint.Status, t checkpoint.Thread) []byte {
-	key := appendField(nil, string(status))
+// A place says which lists have a thread. It is zero for one that does not exist.
+type place struct {
+	status checkpoint.Status
+	asleep bool
+	owner  string
+}
+
+func placeOf(t checkpoint.Thread) place {
+	return place{t.Status, t.Asleep, t.Metadata[checkpoint.OwnerKey]}
+}
+
+func (p place) lists() []string {
+	if p.status == "" {
+		return nil
+	}
+	lists := []string{allList, string(p.status)}
+	if p.asleep {
+		lists[1] = asleepList
+	}
+	if p.owner != "" {
+		lists = append(lists, ownerPrefix+p.owner)
+	}
+	return lists
+}
+
+// listsFor returns lists that together have each thread which q selects, once.
+func listsFor(q checkpoint.Query) []string {
+	owner := q.Metadata[checkpoint.OwnerKey]
+	switch {
+	case owner != "":
+		return []string{ownerPrefix + owner}
+	case q.Status == checkpoint.Paused && !q.SkipAsleep:
+		return []string{string(q.Status), asleepList}
+	}
+	return []string{string(q.Status)}
+}
+
+// indexKey returns a key that sorts by list, creation time and id.
+func indexKey(list string, t checkpoint.Thread) []byte {
+	key := appendField(nil, list)
 	key = appendTime(key, t.Created)
 	return append(key, t.ID...)
 }
@@ -28,30 +71,39 @@ func indexedID(key, v []byte) (string, bool) {
 		return "", false
 	}
 	d := decoder{rest: key}
-	d.field() // Skip the status.
+	d.field() // Skip the list's name.
 	if len(d.rest) < 8 {
 		return "", false
 	}
 	return string(d.rest[8:]), true
 }
 
-// reindex lists t under its new status. A new thread has no old one.
-func reindex(tx *bbolt.Tx, t checkpoint.Thread, was checkpoint.Status) (err error) {
+// reindex moves t from the lists that it was in to those that it now belongs in.
+func reindex(tx *bbolt.Tx, t checkpoint.Thread, was place) (err error) {
+	now := placeOf(t)
+	if now.asleep || now.owner != "" {
+		err = upgradeFormat(tx) // Code that reads only format 1 would not keep these lists in step.
+	}
 	b := tx.Bucket(bucketIndex)
-	if was == "" {
-		err = put(b, indexKey(anyStatus, t), nil)
-	} else {
-		err = b.Delete(indexKey(was, t))
+	from, to := was.lists(), now.lists()
+	for _, list := range from {
+		if !slices.Contains(to, list) {
+			err = errors.Join(err, b.Delete(indexKey(list, t)))
+		}
 	}
-	if err != nil {
-		return err
+	for _, list := range to {
+		if !slices.Contains(from, list) {
+			err = errors.Join(err, put(b, indexKey(list, t), nil))
+		}
 	}
-	return put(b, indexKey(t.Status, t), nil)
+	return err
 }
 
-func unindex(tx *bbolt.Tx, t checkpoint.Thread) error {
-	b := tx.Bucket(bucketIndex)
-	return errors.Join(b.Delete(indexKey(anyStatus, t)), b.Delete(indexKey(t.Status, t)))
+func unindex(tx *bbolt.Tx, t checkpoint.Thread) (err error) {
+	for _, list := range placeOf(t).lists() {
+		err = errors.Join(err, tx.Bucket(bucketIndex).Delete(indexKey(list, t)))
+	}
+	return err
 }
 
 // unindexByID removes a thread's keys by searching the whole index. It is for
@@ -85,15 +137,13 @@ const (
 // finds damage.
 func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
 	return func(yield func(checkpoint.Thread, error) bool) {
-		l := listing{db: db, query: q, prefix: appendField(nil, string(q.Status))}
+		// Start after the latest possible time of creation.
+		l := listing{db: db, query: q, before: bytes.Repeat([]byte{0xff}, timeSize+1)}
 		for size := firstListed; !l.done; size = min(2*size, mostListed) {
 			l.page = l.page[:0]
 			err := ctx.Err()
 			if err == nil {
-				err = db.view(func(tx *bbolt.Tx) error {
-					l.fill(tx, size)
-					return nil
-				})
+				err = db.view(func(tx *bbolt.Tx) error { return l.fill(tx, size) })
 				err = fileError(db.path, err)
 			}
 			for _, item := range l.page {
@@ -106,7 +156,7 @@ func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpo
 				return
 			}
 		}
-		if q.Status != anyStatus || len(q.Metadata) > 0 {
+		if q.Status != "" || len(q.Metadata) > 0 {
 			return
 		}
 		if err := db.checkComplete(); err != nil {
@@ -123,13 +173,12 @@ func (db *DB) checkComplete() error {
 	return db.checkPages()
 }
 
-// A listing walks backwards through one status of the index. It reads each page
+// A listing walks backwards through lists of the index. It reads each page
 // in a transaction of its own, and holds none while the caller has the results.
 type listing struct {
 	db     *DB
 	query  checkpoint.Query
-	prefix []byte
-	before []byte // before is the last key that was read.
+	before []byte // before is the time and id in the last key that was read.
 	done   bool
 	page   []listedThread
 }
@@ -141,37 +190,51 @@ type listedThread struct {
 }
 
 // fill reads the next size entries, and adds those that match to the page.
-func (l *listing) fill(tx *bbolt.Tx, size int) {
+func (l *listing) fill(tx *bbolt.Tx, size int) error {
+	var found [][]byte
+	var err error
+	for _, list := range listsFor(l.query) {
+		// An unreadable page of the index must not hide the keys that come before it.
+		err = errors.Join(err, guard(func() error {
+			l.readList(tx, list, size, func(position []byte) { found = append(found, position) })
+			return nil
+		}))
+	}
+	slices.SortFunc(found, func(a, b []byte) int { return bytes.Compare(b, a) })
+	l.done = len(found) < size
+	for _, position := range found[:min(size, len(found))] {
+		l.before = append(l.before[:0], position...)
+		l.add(tx, string(position[timeSize:]))
+	}
+	return err
+}
+
+// readList calls found with the time and id in each of a list's next size keys.
+func (l *listing) readList(tx *bbolt.Tx, list string, size int, found func([]byte)) {
 	damaged := func() {
 		l.page = append(l.page, listedThread{err: fileError(l.db.path, corrupt("the index of threads may be missing one"))})
 	}
 	b := tx.Bucket(bucketIndex)
-	if l.before == nil {
-		// Start after the latest possible time of creation.
-		l.before = append(bytes.Clone(l.prefix), bytes.Repeat([]byte{0xff}, 9)...)
-	}
-	if !findable(b, l.before) {
+	prefix := appendField(nil, list)
+	before := slices.Concat(prefix, l.before)
+	if !findable(b, before) {
 		damaged()
 	}
 	c := b.Cursor()
-	c.Seek(l.before)
-	for k, v := c.Prev(); k != nil; k, v = c.Prev() {
-		id, ok := indexedID(k, v)
-		if !ok || bytes.Compare(k, l.before) >= 0 {
+	c.Seek(before)
+	for k, v := c.Prev(); k != nil && size > 0; k, v = c.Prev() {
+		_, ok := indexedID(k, v)
+		if !ok || bytes.Compare(k, before) >= 0 {
 			damaged()
 			continue
 		}
-		if !bytes.HasPrefix(k, l.prefix) {
+		if !bytes.HasPrefix(k, prefix) {
 			break
 		}
-		l.before = append(l.before[:0], k...)
-		l.add(tx, id)
+		before = k
+		found(k[len(prefix):])
 		size--
-		if size == 0 {
-			return
-		}
 	}
-	l.done = true
 }
 
 // add puts a thread on the page if it matches or is damaged. It has a guard of

@@ -18,6 +18,7 @@ type brokenInbox struct {
 	amendInbox func(ctx context.Context, id string, keys []string, plan inboxPlanner) error
 	messages   func(ctx context.Context, id, to string) iter.Seq2[message, error]
 	due        func(ctx context.Context) iter.Seq2[message, error]
+	threads    func(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error]
 }
 
 func (s *brokenInbox) AmendInbox(ctx context.Context, id string, keys []string, plan inboxPlanner) error {
@@ -34,8 +35,12 @@ func (s *brokenInbox) Messages(ctx context.Context, id, to string) iter.Seq2[mes
 
 func (s *brokenInbox) Due(ctx context.Context) iter.Seq2[message, error] { return s.due(ctx) }
 
+func (s *brokenInbox) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
+	return s.threads(ctx, q)
+}
+
 func wrapInbox(m *checkpoint.Memory) *brokenInbox {
-	return &brokenInbox{wrapRuns(m), m, m.AmendInbox, m.Messages, m.Due}
+	return &brokenInbox{wrapRuns(m), m, m.AmendInbox, m.Messages, m.Due, m.Threads}
 }
 
 // replanInbox is the flaw of standing between AmendInbox and each plan.
@@ -72,8 +77,24 @@ func redue(change func([]message) []message) func(*brokenInbox) {
 	}
 }
 
+// rehead is the flaw of listing every head, and changing each before the query is applied.
+func rehead(change func(*checkpoint.Thread)) func(*brokenInbox) {
+	return func(s *brokenInbox) {
+		s.threads = func(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
+			return eager(s.memory.Threads(ctx, checkpoint.Query{}), func(all []checkpoint.Thread) []checkpoint.Thread {
+				return slices.DeleteFunc(all, func(t checkpoint.Thread) bool {
+					change(&t)
+					return !q.Match(t)
+				})
+			})
+		}
+	}
+}
+
 // inboxFlaws is as flaws, for the cases on inboxes and parked runs.
 var inboxFlaws = map[string]func(*brokenInbox){
+	"Asleep":          rehead(func(t *checkpoint.Thread) { t.Asleep = false }),
+	"AsleepCost":      rehead(func(*checkpoint.Thread) {}),
 	"ConcurrentPosts": replanInbox(func(plan inboxPlanner, a agenda, _ inbox) (amendment, error) { return plan(a, inbox{}) }),
 	"DamagedMessage":  func(*brokenInbox) {}, // Nothing reports the damage.
 	"InboxAliasing": rebatch(func(b *batch) {
@@ -117,6 +138,8 @@ var inboxFlaws = map[string]func(*brokenInbox){
 			return eager(s.memory.Messages(ctx, id, to), slices.Clip)
 		}
 	},
+	"Owners":     rehead(func(t *checkpoint.Thread) { t.Metadata = nil }),
+	"OwnersCost": rehead(func(*checkpoint.Thread) {}),
 	"Parked":     func(s *brokenInbox) { countAll(func(r run) bool { return r.Stage == checkpoint.Open })(s.brokenRuns) },
 	"ParkedCost": func(s *brokenInbox) { countAll(func(r run) bool { return !r.Parked })(s.brokenRuns) },
 	"Post": rebatch(func(b *batch) {

@@ -109,6 +109,8 @@ var cases = map[string]func(*env){
 	"Watch":            testWatch,
 
 	// These are skipped unless the saver is an InboxSaver.
+	"Asleep":          testAsleep,
+	"AsleepCost":      testAsleepCost,
 	"ConcurrentPosts": testConcurrentPosts,
 	"DamagedMessage":  testDamagedMessage,
 	"InboxAliasing":   testInboxAliasing,
@@ -127,6 +129,8 @@ var cases = map[string]func(*env){
 	"InboxWatch":      testInboxWatch,
 	"LargeMessage":    testLargeMessage,
 	"MessagesAreLazy": testMessagesAreLazy,
+	"Owners":          testOwners,
+	"OwnersCost":      testOwnersCost,
 	"Parked":          testParked,
 	"ParkedCost":      testParkedCost,
 	"Post":            testPost,
@@ -269,7 +273,7 @@ func (e *env) wantHead(want checkpoint.Thread) {
 
 func (e *env) sameHead(got, want checkpoint.Thread) {
 	e.Helper()
-	if got.ID != want.ID || got.Status != want.Status || got.Seq != want.Seq ||
+	if got.ID != want.ID || got.Status != want.Status || got.Asleep != want.Asleep || got.Seq != want.Seq ||
 		!got.Created.Equal(want.Created) || !got.Updated.Equal(want.Updated) ||
 		!maps.Equal(got.Metadata, want.Metadata) || !bytes.Equal(got.Data, want.Data) {
 		e.Fatalf("got head %+v, want %+v", got, want)

@@ -47,6 +47,9 @@ func TestCostFollowsTheAnswer(t *testing.T) {
 		INSERT INTO deepgraph_runs (thread, id, stage, data) SELECT ('p' || n)::bytea, 'r', 0, '' FROM generate_series(1, 20000) n;
 		INSERT INTO deepgraph_threads (id, status, created, updated)
 		SELECT n::text::bytea, CASE WHEN n <= 3 THEN 'paused' ELSE 'done' END, to_timestamp(n), now() FROM generate_series(1, 20000) n;
+		INSERT INTO deepgraph_threads (id, status, created, updated, asleep, metadata)
+		SELECT ('s' || n)::bytea, 'paused', to_timestamp(20000 + n), now(), true,
+			jsonb_build_object('deepgraph.owner', CASE WHEN n <= 3 THEN 'ana' ELSE 'bo' END) FROM generate_series(1, 20000) n;
 		INSERT INTO deepgraph_records SELECT '1', (n % 3)::text::bytea, n, '' FROM generate_series(1, 20000) n;
 		INSERT INTO deepgraph_runs (thread, id, stage, data)
 		SELECT CASE WHEN n <= 10000 THEN '1' ELSE n::text::bytea END, n::text::bytea, CASE WHEN n <= 3 THEN 1 ELSE 3 END, ''
@@ -61,7 +64,13 @@ func TestCostFollowsTheAnswer(t *testing.T) {
 			{selectHead, `('7')`, 1},
 			{listThreads, `('infinity', '', '{}', 32)`, 32},
 			{listThreads, `(to_timestamp(100), '', '{}', 32)`, 32},
-			{listByStatus, `('infinity', '', '{}', 32, 'paused')`, 3},
+			{listByStatus, `('infinity', '', '{}', 32, 'paused')`, 32},
+			{listByStatus, `(to_timestamp(20000), '', '{}', 32, 'paused')`, 3},
+			{listAwake, `('infinity', '', '{}', 32)`, 3},
+			{listByOwner, `('infinity', '', '{"deepgraph.owner": "ana"}', 32, 'ana', '')`, 3},
+			{listByOwner, `('infinity', '', '{"deepgraph.owner": "ana"}', 32, 'ana', 'done')`, 0},
+			{listByOwner, `('infinity', '', '{"deepgraph.owner": "bo"}', 32, 'bo', 'paused')`, 32},
+			{listByOwner, `('infinity', '', '{"deepgraph.owner": "cy"}', 32, 'cy', '')`, 0},
 			{listByStatus, `('infinity', '', '{}', 32, 'failed')`, 0},
 			{listByStatus, `(to_timestamp(100), '', '{}', 32, 'done')`, 32},
 			{listLogs, `('1')`, 3},

@@ -1,5 +1,5 @@
 -- Format 2 lets one transaction write many threads, routes notifications, and adds
--- inboxes and the store. The tables of format 1 are as they were, but a parked run has stage 0.
+-- inboxes and the store. The rows of format 1 are as they were, but a parked run has stage 0.
 
 -- Each function below takes its rows as parallel arrays. One that changes or
 -- deletes rows loops over them, since a join that was planned while a table was
@@ -21,6 +21,13 @@ CREATE UNLOGGED TABLE deepgraph_watchers (
 DROP INDEX deepgraph_runs_by_thread, deepgraph_runs_by_stage;
 CREATE INDEX deepgraph_runs_by_thread ON deepgraph_runs (thread, stage, seq) WHERE stage >= 0;
 CREATE INDEX deepgraph_runs_by_stage ON deepgraph_runs (stage, seq) WHERE seq > 0;
+
+-- As with the addresses below, only a query that repeats these expressions can be
+-- planned on these indexes, and it can be planned on no other.
+ALTER TABLE deepgraph_threads ADD COLUMN asleep boolean NOT NULL DEFAULT false;
+CREATE INDEX deepgraph_threads_paused ON deepgraph_threads (asleep, created, id) WHERE status || '' = 'paused';
+CREATE INDEX deepgraph_threads_by_owner ON deepgraph_threads ((metadata ->> 'deepgraph.owner') COLLATE "C", created, id)
+    WHERE metadata ->> 'deepgraph.owner' IS NOT NULL;
 
 -- The index of due times is read from the end at which its rows are deleted, and
 -- only a vacuum removes their entries. So one comes early, whatever the table's size.
@@ -140,14 +147,16 @@ END $$;
 -- leaves the head's, and a null value in metadata removes its key.
 CREATE FUNCTION deepgraph_put_heads(
     _threads bytea[], _statuses text[], _created timestamptz[], _updated timestamptz[],
-    _seqs numeric[], _metadata jsonb[], _data bytea[])
+    _seqs numeric[], _metadata jsonb[], _data bytea[], _asleep boolean[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO deepgraph_threads AS t (id, status, created, updated, seq, metadata, data)
-    SELECT id, coalesce(status, 'done'), created, updated, seq, coalesce(jsonb_strip_nulls(metadata), '{}'), coalesce(data, '')
-    FROM unnest(_threads, _statuses, _created, _updated, _seqs, _metadata, _data) AS u (id, status, created, updated, seq, metadata, data)
+    INSERT INTO deepgraph_threads AS t (id, status, created, updated, seq, metadata, data, asleep)
+    SELECT id, coalesce(status, 'done'), created, updated, seq, coalesce(jsonb_strip_nulls(metadata), '{}'), coalesce(data, ''), asleep
+    FROM unnest(_threads, _statuses, _created, _updated, _seqs, _metadata, _data, _asleep)
+        AS u (id, status, created, updated, seq, metadata, data, asleep)
     ON CONFLICT (id) DO UPDATE SET
         status = coalesce(_statuses[array_position(_threads, t.id)], t.status),
+        asleep = CASE WHEN _statuses[array_position(_threads, t.id)] IS NULL THEN t.asleep ELSE excluded.asleep END,
         updated = excluded.updated,
         seq = greatest(t.seq, excluded.seq),
         metadata = coalesce(jsonb_strip_nulls(t.metadata || _metadata[array_position(_threads, t.id)]), t.metadata),

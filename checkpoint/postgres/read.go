@@ -6,8 +6,10 @@ import (
 	"errors"
 	"iter"
 	"math"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -55,7 +57,7 @@ func query[T any](ctx context.Context, db *DB, scan pgx.RowToFunc[T], sql string
 }
 
 const (
-	selectHeads = `SELECT id, status, created, updated, seq, metadata, data FROM deepgraph_threads `
+	selectHeads = `SELECT id, status, created, updated, seq, metadata, data, asleep FROM deepgraph_threads `
 	selectHead  = selectHeads + `WHERE id = $1`
 
 	listThreads = selectHeads + `WHERE (created, id) < ($1, $2) AND ($3::jsonb = '{}' OR metadata @> $3)
@@ -64,6 +66,14 @@ const (
 	// With "status = $5", the planner could walk the index of all threads.
 	listByStatus = selectHeads + `WHERE status >= $5 AND (status, created, id) < ($5, $1, $2) AND ($3::jsonb = '{}' OR metadata @> $3)
 		ORDER BY status DESC, created DESC, id DESC LIMIT $4`
+
+	listAwake = selectHeads + `WHERE status || '' = 'paused' AND (asleep, created, id) < (false, $1, $2) AND ($3::jsonb = '{}' OR metadata @> $3)
+		ORDER BY asleep DESC, created DESC, id DESC LIMIT $4`
+
+	headOwner   = `(metadata ->> '` + checkpoint.OwnerKey + `') COLLATE "C"`
+	listByOwner = selectHeads + `WHERE metadata ->> '` + checkpoint.OwnerKey + `' IS NOT NULL
+		AND ` + headOwner + ` >= $5 AND (` + headOwner + `, created, id) < ($5, $1, $2) AND metadata @> $3 IS TRUE AND $6 IN ('', status)
+		ORDER BY ` + headOwner + ` DESC, created DESC, id DESC LIMIT $4`
 
 	// This takes one step through the index for each log, not for each record.
 	listLogs = `WITH RECURSIVE logs AS (
@@ -88,7 +98,7 @@ type head struct {
 func scanHead(row pgx.CollectableRow) (h head, err error) {
 	var id, metadata []byte
 	var status string
-	if err := row.Scan(&id, &status, &h.Created, &h.Updated, &h.Seq, &metadata, &h.Data); err != nil {
+	if err := row.Scan(&id, &status, &h.Created, &h.Updated, &h.Seq, &metadata, &h.Data, &h.Asleep); err != nil {
 		return h, err
 	}
 	h.ID = string(id)
@@ -100,6 +110,19 @@ func scanHead(row pgx.CollectableRow) (h head, err error) {
 	return h, nil
 }
 
+// queryHeads is like query, but also reads tables of format 1, in which no thread is
+// asleep. Only a read-only DB leaves them in that format.
+func (db *DB) queryHeads(ctx context.Context, sql string, args ...any) ([]head, error) {
+	const undefinedColumn = "42703"
+	heads, err := query(ctx, db, scanHead, sql, args...)
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || refusal.Code != undefinedColumn || !db.readOnly {
+		return heads, err
+	}
+	sql = strings.Replace(sql, "deepgraph_threads", "(SELECT *, false AS asleep FROM deepgraph_threads) heads", 1)
+	return query(ctx, db, scanHead, sql, args...)
+}
+
 func nilIfEmpty(b []byte) []byte {
 	if len(b) == 0 {
 		return nil
@@ -109,7 +132,7 @@ func nilIfEmpty(b []byte) []byte {
 
 // Thread implements [checkpoint.Saver].
 func (db *DB) Thread(ctx context.Context, id string) (checkpoint.Thread, error) {
-	h, err := only(query(ctx, db, scanHead, selectHead, []byte(id)))
+	h, err := only(db.queryHeads(ctx, selectHead, []byte(id)))
 	if err := errors.Join(err, h.damage); err != nil {
 		return checkpoint.Thread{}, db.threadError(id, err)
 	}
@@ -134,15 +157,24 @@ func (db *DB) Threads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpo
 			args[0] = last.Created
 			args[1] = []byte(last.ID)
 		}
-		if q.Status != "" {
+		switch {
+		case q.Metadata[checkpoint.OwnerKey] != "":
+			sql = listByOwner
+			args = append(args, escape(q.Metadata[checkpoint.OwnerKey]), escape(string(q.Status)))
+		case q.Status == checkpoint.Paused && q.SkipAsleep:
+			sql = listAwake
+		case q.Status != "":
 			sql = listByStatus
 			args = append(args, escape(string(q.Status)))
 		}
-		page, err := query(ctx, db, scanHead, sql, args...)
+		page, err := db.queryHeads(ctx, sql, args...)
 		return page, len(page) == limit, db.wrap(err)
 	})
 	return func(yield func(checkpoint.Thread, error) bool) {
 		for h, err := range heads {
+			if q.SkipAsleep && h.Asleep {
+				continue
+			}
 			if h.damage != nil {
 				h.Thread = checkpoint.Thread{ID: h.ID}
 				err = db.threadError(h.ID, h.damage)

@@ -103,6 +103,7 @@ func (s *statement) appendRecords(changes []*change) {
 func (s *statement) putHeads(changes []*change) {
 	var threads, metadata, data [][]byte
 	var statuses []*string
+	var asleep []bool
 	var created, updated []time.Time
 	var seqs []uint64
 	for _, c := range changes {
@@ -117,6 +118,7 @@ func (s *statement) putHeads(changes []*change) {
 		}
 		threads = append(threads, []byte(c.thread))
 		statuses = append(statuses, status)
+		asleep = append(asleep, head.Asleep)
 		created = append(created, head.Created)
 		updated = append(updated, head.Updated)
 		seqs = append(seqs, head.Seq)
@@ -124,7 +126,7 @@ func (s *statement) putHeads(changes []*change) {
 		data = append(data, c.Batch.Data)
 	}
 	if len(threads) > 0 {
-		s.call("deepgraph_put_heads", threads, statuses, created, updated, seqs, metadata, data)
+		s.call("deepgraph_put_heads", threads, statuses, created, updated, seqs, metadata, data, asleep)
 	}
 }
 

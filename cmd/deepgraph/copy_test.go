@@ -107,7 +107,8 @@ func posting(messages ...checkpoint.Message) checkpoint.Amendment {
 var queued = []checkpoint.Amendment{
 	{Batch: checkpoint.Batch{
 		Append:   []checkpoint.Record{{Log: "run-z", Seq: 1, Data: []byte("\x00\xff")}, {Log: "run-z", Seq: 90}},
-		Metadata: map[string]string{"team": "é\x00"}, Data: []byte("{}"), Time: time.Date(2020, 1, 2, 3, 4, 5, 6000, time.UTC),
+		Metadata: map[string]string{"team": "é\x00", checkpoint.OwnerKey: "ana"}, Data: []byte("{}"), Time: time.Date(2020, 1, 2, 3, 4, 5, 6000, time.UTC),
+		Status: checkpoint.Paused, Asleep: true,
 	}},
 	{Batch: checkpoint.Batch{Truncate: map[string]uint64{"run-z": 2}}, Put: []checkpoint.Run{
 		{ID: "y", Stage: checkpoint.Closed}, {ID: "b", Stage: checkpoint.Ended},

@@ -28,6 +28,7 @@ type Journal struct {
 	mu         sync.Mutex
 	seq        uint64            // seq is that of the latest record.
 	status     checkpoint.Status // status is the thread's, once batch is stored.
+	asleep     bool              // asleep goes with status.
 	batch      checkpoint.Batch  // batch is what waits to be written.
 	queued     int               // queued is the size of the records in batch.
 	background bool              // background is set while the background writer runs.
@@ -46,6 +47,7 @@ func NewJournal(ctx context.Context, claim checkpoint.Claim, head checkpoint.Thr
 		writing: make(chan struct{}, 1),
 		seq:     head.Seq,
 		status:  head.Status,
+		asleep:  head.Asleep,
 	}
 }
 
@@ -79,12 +81,8 @@ func (j *Journal) add(status checkpoint.Status, taken []string, entries []Entry)
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if status != "" && status != j.status {
-		if j.status == checkpoint.Paused && j.OnPauseEnd != nil {
-			j.OnPauseEnd(&j.batch)
-		}
-		j.status = status
-		j.batch.Status = status
+	if status != "" {
+		j.setStatus(status, false)
 	}
 	for _, key := range taken {
 		inbox.Take(&j.batch, key)
@@ -99,6 +97,27 @@ func (j *Journal) add(status checkpoint.Status, taken []string, entries []Entry)
 		j.queued += len(u.data)
 	}
 	return seq, len(encoded[0].data) + Overhead
+}
+
+// Pause queues the status Paused, and whether the thread is asleep.
+func (j *Journal) Pause(asleep bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.setStatus(checkpoint.Paused, asleep)
+}
+
+// setStatus queues a status, unless the thread has it already. The caller holds mu.
+func (j *Journal) setStatus(status checkpoint.Status, asleep bool) {
+	if status == j.status && asleep == j.asleep {
+		return
+	}
+	if j.status == checkpoint.Paused && status != checkpoint.Paused && j.OnPauseEnd != nil {
+		j.OnPauseEnd(&j.batch)
+	}
+	j.status = status
+	j.asleep = asleep
+	j.batch.Status = status
+	j.batch.Asleep = asleep
 }
 
 // NextSeq returns the Seq that the next record will have.

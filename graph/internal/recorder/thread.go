@@ -121,6 +121,9 @@ func (t *Thread) Status() checkpoint.Status { return t.journal.Status() }
 // SetStatus queues a change of the thread's status.
 func (t *Thread) SetStatus(status checkpoint.Status) { t.journal.Add(status) }
 
+// Pause queues the status Paused, and whether the thread is asleep.
+func (t *Thread) Pause(asleep bool) { t.journal.Pause(asleep) }
+
 // Sync makes what is queued as durable as the mode asks.
 func (t *Thread) Sync() error {
 	switch {

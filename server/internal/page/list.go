@@ -21,11 +21,16 @@ import (
 // maxRows is how many threads one request may list or read.
 const maxRows = 50
 
-// lists holds the statuses that each list goes through. A thread that is
-// not done can have interrupts, and a paused one nearly always does.
-var lists = map[string][]checkpoint.Status{
-	"unfinished": {checkpoint.Paused, checkpoint.Running, checkpoint.Failed, checkpoint.Stopped},
-	"recent":     {""},
+// lists holds the queries that each list goes through. A thread that is not
+// done can have interrupts, and one that is paused and not asleep nearly always does.
+var lists = map[string][]checkpoint.Query{
+	"unfinished": {
+		{Status: checkpoint.Paused, SkipAsleep: true},
+		{Status: checkpoint.Running},
+		{Status: checkpoint.Failed},
+		{Status: checkpoint.Stopped},
+	},
+	"recent": {{}},
 }
 
 // A head names a thread. While its version stays, so does its state.
@@ -45,7 +50,7 @@ type listing struct {
 
 // A cursor is the last thread of a page.
 type cursor struct {
-	Part    uint // Part is the index of the thread's status in the list.
+	Part    uint // Part is the index of the thread's query in the list.
 	Created time.Time
 	ID      string
 }
@@ -68,7 +73,7 @@ func (c cursor) covers(part uint, t *checkpoint.Thread) bool {
 
 // listThreads lists threads, and reads none of them.
 func (s *server) listThreads(w http.ResponseWriter, r *http.Request) error {
-	statuses, ok := lists[r.FormValue("list")]
+	queries, ok := lists[r.FormValue("list")]
 	if !ok {
 		return web.Invalid(`list must be "unfinished" or "recent"`)
 	}
@@ -78,8 +83,8 @@ func (s *server) listThreads(w http.ResponseWriter, r *http.Request) error {
 	}
 	var last cursor
 	list := listing{Threads: []head{}}
-	for part := after.Part; part < uint(len(statuses)); part++ {
-		for t, err := range s.threads.Heads(r.Context(), checkpoint.Query{Status: statuses[part]}) {
+	for part := after.Part; part < uint(len(queries)); part++ {
+		for t, err := range s.threads.Heads(r.Context(), queries[part]) {
 			switch {
 			case threads.IsDamage(err):
 				// One damaged head must not hide the rest.

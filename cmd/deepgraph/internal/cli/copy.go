@@ -286,7 +286,7 @@ func collect[T any](listing iter.Seq2[T, error]) (items []T, _ error) {
 // equal ignores the Seq of runs, which each database gives out for itself.
 func (r replica) equal(other replica) bool {
 	a, b := r.head, other.head
-	return a.Status == b.Status && a.Seq == b.Seq && a.Created.Equal(b.Created) && a.Updated.Equal(b.Updated) &&
+	return a.Status == b.Status && a.Asleep == b.Asleep && a.Seq == b.Seq && a.Created.Equal(b.Created) && a.Updated.Equal(b.Updated) &&
 		maps.Equal(a.Metadata, b.Metadata) && bytes.Equal(a.Data, b.Data) &&
 		slices.EqualFunc(r.records, other.records, func(a, b checkpoint.Record) bool {
 			return a.Log == b.Log && a.Seq == b.Seq && bytes.Equal(a.Data, b.Data)
@@ -301,7 +301,7 @@ func (r replica) amendment() checkpoint.Amendment {
 	h := r.head
 	a := checkpoint.Amendment{Batch: checkpoint.Batch{
 		Append: r.records, Status: h.Status, Metadata: h.Metadata, Data: h.Data, Time: h.Updated, Created: h.Created, Seq: h.Seq,
-		Post: r.messages,
+		Asleep: h.Asleep, Post: r.messages,
 	}}
 	for _, run := range r.runs {
 		run.Seq = 0
