@@ -375,3 +375,23 @@ func TestAFullDiskOnlyDelaysATask(t *testing.T) {
 		})
 	}
 }
+
+func TestATemporaryThreadWaitsForItsTasksAndTakesThemAlong(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		req := request(calls(start(held)))
+		req.Temporary = true
+		o.submit(req)
+		<-time.After(time.Hour)
+		o.wantRuns("t", "done")
+
+		o.open("task")
+		<-time.After(time.Hour)
+		read := slices.ContainsFunc(o.boss.Requests(), func(req model.Request) bool {
+			return strings.Contains(req.Messages[len(req.Messages)-1].Text(), `"success"`)
+		})
+		equal(t, read, true)
+		for head, err := range o.db.Threads(t.Context(), checkpoint.Query{}) {
+			t.Errorf("thread %q is left, %v", head.ID, err)
+		}
+	})
+}

@@ -121,6 +121,11 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 	if err != nil || owed {
 		return cmp.Or(err, ErrBusy)
 	}
+	if e.Parent {
+		if err := q.deleteTasks(ctx, thread); err != nil {
+			return err
+		}
+	}
 	return q.deleteIdle(ctx, thread, func(now checkpoint.Thread) bool { return now.Created.Equal(head.Created) })
 }
 

@@ -123,6 +123,9 @@ func (q *Queue) retire(ctx context.Context, thread string) (pruned time.Time, er
 	if olderThan(q.config.DeleteAfter) {
 		err = q.checkUnneeded(ctx, thread)
 		if err == nil {
+			err = q.deleteTasks(ctx, thread)
+		}
+		if err == nil {
 			return time.Time{}, q.deleteIdle(ctx, thread, func(now checkpoint.Thread) bool { return now.Updated.Equal(head.Updated) })
 		}
 	}
@@ -137,20 +140,40 @@ func (q *Queue) retire(ctx context.Context, thread string) (pruned time.Time, er
 }
 
 // checkUnneeded fails with [ErrBusy] if deleting a finished thread would lose something
-// that has yet to happen: a notice, a report, a schedule or a background task.
+// that has yet to happen, such as a delayed run, a notice or a schedule.
 func (q *Queue) checkUnneeded(ctx context.Context, thread string) error {
 	for m, err := range q.inbox.Messages(ctx, thread, "") {
-		task, isTask := strings.CutPrefix(m.Key, inbox.TaskKey(""))
-		switch {
-		case err != nil:
+		pending := !m.Due.IsZero() || m.To == inbox.Steering || strings.HasPrefix(m.Key, schedulePrefix)
+		if err != nil || pending && m.Key != retireKey {
+			return cmp.Or(err, ErrBusy)
+		}
+	}
+	return nil
+}
+
+// deleteTasks deletes the background tasks of a thread that is about to go. It fails
+// with [ErrBusy] if any has yet to end, or the thread has yet to read its report.
+func (q *Queue) deleteTasks(ctx context.Context, parent string) error {
+	ids, err := inbox.Tasks(ctx, q.saver, parent)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	// In this order, a report on its way is seen in one place or the next.
+	for _, task := range ids {
+		if err := q.checkReported(ctx, task); err != nil {
 			return err
-		case m.Key == retireKey:
-		case !m.Due.IsZero() || m.To == inbox.Steering || strings.HasPrefix(m.Key, schedulePrefix):
-			return ErrBusy
-		case isTask:
-			if err := q.checkReported(ctx, task); err != nil {
-				return err
-			}
+		}
+	}
+	_, err = q.inbox.Message(ctx, parent, unreadKey)
+	if !errors.Is(err, checkpoint.ErrNotFound) {
+		return cmp.Or(err, ErrBusy)
+	}
+	if err := q.checkIdle(ctx, parent); err != nil {
+		return err
+	}
+	for _, task := range ids {
+		if err := q.deleteIdle(ctx, task, func(checkpoint.Thread) bool { return true }); err != nil {
+			return err
 		}
 	}
 	return nil
