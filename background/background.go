@@ -79,6 +79,7 @@ func New(subagents ...SubAgent) agent.Middleware {
 	var lines []string
 	var errs []error
 	var hook func(context.Context, agent.ModelCall, agent.ModelFunc) (model.Message, error)
+	var rename func(context.Context, agent.ToolCall, agent.ToolFunc) (agent.ToolResult, error)
 	for i, s := range subagents {
 		repeated := slices.ContainsFunc(subagents[:i], func(other SubAgent) bool { return other.Name == s.Name })
 		switch {
@@ -93,13 +94,16 @@ func New(subagents ...SubAgent) agent.Middleware {
 		if s.Graph != nil {
 			hook = needQueue
 		}
+		if len(s.Formerly) > 0 {
+			rename = a.rename
+		}
 		lines = append(lines, "- "+s.Name+": "+strings.Join(strings.Fields(s.Description), " "))
 	}
 	if len(subagents) == 0 {
 		errs = append(errs, errors.New("background tasks need at least one subagent"))
 	}
 	return agent.Middleware{
-		Name: Name, Channels: []state.Channel{Tasks}, Background: subagents, Model: hook, Err: errors.Join(errs...),
+		Name: Name, Channels: []state.Channel{Tasks}, Background: subagents, Model: hook, Tool: rename, Err: errors.Join(errs...),
 		Tools: []tool.Tool{
 			tool.New(StartTool, fmt.Sprintf(startDescription, strings.Join(lines, "\n"), describeEnd(subagents)), a.start),
 			readOnly(tool.New(checkTool, `Get a background task's status now, with its result or error. "waiting" means that a person has yet to answer it in its own thread, so it is not done.`, a.check)),

@@ -280,3 +280,15 @@ func TestWhatCannotWorkIsRefusedByName(t *testing.T) {
 		wantText(t, fmt.Sprint(err), want)
 	}
 }
+
+func TestAFormerNameIsNoWayPastAGate(t *testing.T) {
+	gateClerk := func(c *deepagent.Config) {
+		c.SubAgents[0].Formerly = []string{"intern"}
+		forClerk := func(_ context.Context, call agent.ToolCall) bool { return strings.Contains(call.Args, `"clerk"`) }
+		c.InterruptOn = agent.Gates{background.StartTool: {When: forClerk}}
+	}
+	inOffice(t, gateClerk, func(t *testing.T, o *office) {
+		o.submit(request(calls(startAs("intern", step{Say: "done"}))))
+		equal(t, len(agent.Approvals(o.state("t"))), 1)
+	})
+}

@@ -34,6 +34,22 @@ func (a *tools) runner(name string) tasks.Runner {
 	return nil
 }
 
+// rename is a Tool hook. It gives a call today's name for its subagent, so that a former
+// name is no way past a gate or a guard that looks at the arguments.
+func (a *tools) rename(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
+	var args startArgs
+	if call.Name != StartTool || json.Unmarshal([]byte(call.Args), &args) != nil {
+		return next(ctx, call) // The tool's schema says what is wrong with such arguments.
+	}
+	for _, s := range a.subagents {
+		if slices.Contains(s.Formerly, args.SubAgent) {
+			data, _ := json.Marshal(startArgs{Description: args.Description, SubAgent: s.Name}) // Strings always encode.
+			call.Args = string(data)
+		}
+	}
+	return next(ctx, call)
+}
+
 func (a *tools) names() []string {
 	var names []string
 	for _, s := range a.subagents {

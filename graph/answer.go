@@ -169,7 +169,7 @@ func (s *session) withdrawAnswers(ctx context.Context) (bool, error) {
 	if withdrawn {
 		// If a kill left the thread running, a resume would hide that the answers were not used.
 		s.thread.SetStatus(checkpoint.Paused)
-		s.thread.SetWake(wakeOf(s.graph.Name(), tasks))
+		s.thread.SetWake(wakeOf(s.graph.Name(), tasks, s.unused.ids))
 	}
 	return withdrawn, nil
 }

@@ -283,3 +283,33 @@ func TestAnAnswerIsJudgedAtTheTimeItWasGiven(t *testing.T) {
 		wantTrail(t, invoke(t, g, in), "yes")
 	})
 }
+
+func TestAWithdrawnAnswersDeadlineIsSetInTheSameWrite(t *testing.T) {
+	for nth := int64(1); nth <= 6; nth++ {
+		db := new(spy)
+		build := func(key string) *graph.Graph {
+			p := newPlan(t)
+			inner := p.child("inner")
+			inner.node("a", func(_ context.Context, t *graph.Task) error {
+				_, err := graph.Question[string, string]{Key: query.Key, Expires: time.Hour}.Ask(t, "")
+				return err
+			})
+			inner.chain("a")
+			child := inner.bare()
+			p.node("call", func(ctx context.Context, _ *graph.Task) error {
+				_, err := child.Invoke(ctx, graph.With(level.Of(1)), graph.Options{Key: key})
+				return err
+			})
+			p.chain("call")
+			return p.on(db)
+		}
+		g := build("k")
+		paused := invoke(t, g, graph.Input{})
+		db.failAt("write", nth)
+		fails(t, build("k2"), answering(paused, "yes"), nil)
+		db.hook = nil
+		if snap := stateOf(t, g); len(snap.Interrupts) > 0 {
+			wantDue(t, g, snap, paused.Due())
+		}
+	}
+}

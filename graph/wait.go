@@ -102,10 +102,16 @@ func (g *Graph) checkInboxNeeds(saver checkpoint.Saver) error {
 
 // wakeOf returns the message that tells a queue when some of the unfinished tasks
 // can go on, or nil if only an answer can bring that about. The graph's name may be empty.
-func wakeOf(graph string, tasks []*record.Unfinished) *checkpoint.Message {
+// Reopened has the ids of answered questions that are about to wait again.
+func wakeOf(graph string, tasks []*record.Unfinished, reopened map[string]bool) *checkpoint.Message {
 	wake := inbox.Wake{Graph: graph}
 	var due time.Time
 	for _, task := range tasks {
+		for i := range task.Notes {
+			if n := &task.Notes[i]; reopened[n.ID] {
+				due = earlier(due, n.Due())
+			}
+		}
 		for n := range task.Awaited() {
 			due = earlier(due, n.Due())
 			if n.Kind == record.SignalWait && !wake.Awaits(n.Key) {
@@ -139,7 +145,7 @@ func asleep(tasks []*record.Unfinished) bool {
 
 // savePause stores that the thread is paused with the given tasks, and when it is to wake.
 func (s *session) savePause(ctx context.Context, tasks []*record.Unfinished) error {
-	m := wakeOf(s.graph.Name(), tasks)
+	m := wakeOf(s.graph.Name(), tasks, nil)
 	s.thread.Pause(asleep(tasks))
 	s.thread.SetWake(m)
 	if err := s.thread.Close(); err != nil || m == nil {
@@ -183,7 +189,7 @@ func restoreInbox(ctx context.Context, thread *record.Thread, to checkpoint.Thre
 		return err
 	}
 	batch.Asleep = asleep(tasks)
-	m := wakeOf("", tasks)
+	m := wakeOf("", tasks, nil)
 	if m == nil {
 		return nil
 	}

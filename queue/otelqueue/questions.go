@@ -53,7 +53,7 @@ func (q *questions) sum(ctx context.Context) (tally, error) {
 	defer q.mu.Unlock()
 	var all tally
 	seen := map[version]tally{}
-	for head, err := range q.saver.Threads(ctx, checkpoint.Query{Status: checkpoint.Paused}) {
+	for head, err := range q.saver.Threads(ctx, checkpoint.Query{Status: checkpoint.Paused, SkipAsleep: true}) {
 		v := version{head.ID, head.Seq, head.Updated.UnixMicro()}
 		t, known := q.known[v]
 		if err == nil && !known {
