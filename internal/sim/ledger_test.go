@@ -18,6 +18,7 @@ import (
 // Methods that nodes, tools, models and savers call take the lock. So do the
 // driver's, since it also acts while a queue works.
 type ledger struct {
+	test string
 	seed uint64
 
 	// layout is that of the latest edition. It changes only between two processes.
@@ -71,9 +72,9 @@ type work struct {
 	lost bool
 }
 
-func newLedger(seed uint64) *ledger {
+func newLedger(test string, seed uint64) *ledger {
 	return &ledger{
-		seed: seed, layout: edition(0).layout(), counts: map[string]int{},
+		test: test, seed: seed, layout: edition(0).layout(), counts: map[string]int{},
 		current: map[string]*work{}, runs: map[string]*run{}, doomed: map[string]bool{},
 		timers: map[string]*timer{}, deadlines: map[string][]time.Time{},
 		versions: []string{"the first version"}, lastRead: map[string]string{},

@@ -38,6 +38,15 @@ var mustHappen = []string{
 	"delta: a reducer", "delta: a map's item",
 }
 
+// mustHappenInACrowd is the same for the second simulation.
+var mustHappenInACrowd = []string{
+	"clock: steps back", "fault: " + string(killBefore), "fault: " + string(killAfter), "fault: at a " + string(atInboxWrite),
+	"steering: joins a run", "steering: starts the next run", "steering: waits out a pause, and joins what continues it",
+	"steering: read after the results of calls", "steering: sent twice under an id", "steering: rolled back",
+	"delayed run", "schedule: fires",
+	"notice: paused", "notice: done", "notice: cancelled", "notice: given again, after a fault", "notice: given again, after the hook failed",
+}
+
 // A survey adds up the ledgers of many histories.
 type survey struct {
 	mu       sync.Mutex
@@ -91,12 +100,12 @@ func (s *survey) failures() (texts []string) {
 	for _, check := range slices.Sorted(maps.Keys(s.breaches)) {
 		b := s.breaches[check]
 		texts = append(texts, fmt.Sprintf("a check fails in %d histories, first with seed %d. The shortest is:\n%s\n%s",
-			b.count, b.firstSeed, b.shortest.report(), reproduce(b.shortest.seed)))
+			b.count, b.firstSeed, b.shortest.report(), b.shortest.reproduce()))
 	}
 	return texts
 }
 
 // missing returns what should have happened, and has not.
-func (s *survey) missing() []string {
+func (s *survey) missing(mustHappen []string) []string {
 	return slices.DeleteFunc(slices.Clone(mustHappen), func(name string) bool { return s.counts[name] > 0 })
 }

@@ -84,14 +84,20 @@ var errKilled = errors.New("the process was killed")
 
 // start starts a process. It panics if the generator has made a bad plan.
 func (w *world) start(c code) *process {
-	p := &process{world: w, code: c, layout: c.layout()}
-	p.life, p.kill = context.WithCancel(context.Background())
-	p.saver = &saver{Memory: w.storage, process: p}
+	p := w.newProcess(c)
 	if w.plan.flow != nil {
 		p.graph = p.buildFlow(w.plan.flow, p.saver)
 	} else {
 		p.graph = p.buildAgent(w.plan.agent, p.saver)
 	}
+	return p
+}
+
+// newProcess returns one that has no graph yet.
+func (w *world) newProcess(c code) *process {
+	p := &process{world: w, code: c, layout: c.layout()}
+	p.life, p.kill = context.WithCancel(context.Background())
+	p.saver = &saver{Memory: w.storage, process: p}
 	return p
 }
 
