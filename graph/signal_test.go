@@ -200,3 +200,25 @@ func TestSignalsAreCheckedWhenTheGraphIsBuilt(t *testing.T) {
 	fails(t, p.compile(withBell), graph.Input{}, graph.ErrNoCheckpointer)
 	fails(t, p.saved(), graph.Input{}, nil, `"bell"`, "Config.Signals")
 }
+
+// Each bubble's clock starts afresh, so the second finds the first one's signal in its future.
+func TestASignalIsInTimeAfterTheClockHasSteppedBack(t *testing.T) {
+	knock := graph.Signal[string]{Name: "knock"}
+	p := newPlan(t)
+	p.node("a", listening(1, time.Minute))
+	p.chain("a")
+	g := p.compile(graph.Config{Signals: []graph.AnySignal{bell, knock}, Checkpointer: new(checkpoint.Memory)})
+	opts := graph.Options{Thread: "t", Abandon: true}
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Hour)
+		invoke(t, g, graph.Input{}, opts)
+		noError(t, g.Signal(t.Context(), "t", knock.Of("", "from the future")))
+	})
+	synctest.Test(t, func(t *testing.T) {
+		invoke(t, g, graph.Input{}, opts)
+		ring(t, g, "", "in time")
+		snap := invoke(t, g, graph.Wake(), graph.Options{Thread: "t"})
+		equal(t, snap.Status, checkpoint.Done)
+		equal(t, strings.Join(trail.Get(snap), ","), "in time")
+	})
+}

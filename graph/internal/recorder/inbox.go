@@ -43,17 +43,19 @@ func (t *Thread) Reserve(m checkpoint.Message) bool {
 }
 
 // ReserveSignal reserves the oldest signal with the given name, or returns nil. If
-// the deadline is not zero, the signal must have been sent before it.
+// the deadline is not zero and has come, the signal must have been sent before it.
 func (t *Thread) ReserveSignal(ctx context.Context, name string, deadline time.Time) (*checkpoint.Message, error) {
 	saver, ok := t.Saver.(checkpoint.InboxSaver)
 	if !ok {
 		return nil, nil
 	}
+	// Until then any signal is in time, though a clock that was ahead may have stamped it.
+	hasCome := !deadline.IsZero() && !deadline.After(time.Now())
 	for m, err := range saver.Messages(ctx, t.ID, inbox.SignalAddress(name)) {
 		switch {
 		case err != nil:
 			return nil, t.FailRead(ctx, err)
-		case !deadline.IsZero() && !m.Sent.Before(deadline):
+		case hasCome && !m.Sent.Before(deadline):
 			return nil, nil
 		case t.Reserve(m):
 			return &m, nil
