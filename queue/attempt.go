@@ -76,7 +76,7 @@ func (x *attempt) execute(ctx context.Context) (more bool, err error) {
 	}
 	x.q.feeds.close(x.feed)
 	if err != nil && !errors.Is(err, errMustQueue) {
-		x.disown(context.WithoutCancel(ctx))
+		x.disown(context.WithoutCancel(ctx), err)
 	}
 	return more, err
 }
@@ -245,7 +245,7 @@ func (x *attempt) replaced(ctx context.Context) (bool, error) {
 
 // disown says that an attempt which could not finish did not crash. If this
 // cannot be stored either, the run is only suspected a little sooner.
-func (x *attempt) disown(ctx context.Context) {
+func (x *attempt) disown(ctx context.Context, failure error) {
 	ctx, cancel := context.WithTimeout(ctx, recheck)
 	defer cancel()
 	// The claim may be lost, but a new holder starts a new attempt.
@@ -254,6 +254,7 @@ func (x *attempt) disown(ctx context.Context) {
 		if err == nil && e.Outcome == "" && e.Executing && e.Attempt == x.run.Attempt && e.Created.Equal(x.run.Created) {
 			e.skipEvents(x.feed.shown() - e.Events)
 			e.suspend(nil)
+			l.dropWithdrawn(failure)
 		}
 		return err
 	})

@@ -39,7 +39,9 @@ func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool
 	conclude := func(l *line, e *entry) error {
 		suspended = unfinished && !e.Cancel
 		if final != nil {
-			l.write(e, *final)
+			if err := l.write(e, *final); err != nil {
+				return err
+			}
 			l.head.Status = final.Status
 		}
 		switch {

@@ -46,13 +46,42 @@ func takesSteering(b *checkpoint.Batch) bool {
 	return slices.ContainsFunc(b.Drop, func(key string) bool { return strings.HasPrefix(key, steeringPrefix) })
 }
 
+// errWithdrawn refuses a write that would apply the input of a run which has been
+// cancelled since a task read it. The next attempt does that task again without it.
+var errWithdrawn = errors.New("a task has read steering that has been withdrawn since")
+
 // write adds a write of the graph of the executing run, which those that it takes then join.
-func (l *line) write(executing *entry, b checkpoint.Batch) {
+func (l *line) write(executing *entry, b checkpoint.Batch) error {
 	l.batch = b
-	for _, e := range l.unfinished() {
-		if e.Offered && slices.Contains(b.Drop, e.steeringKey()) {
-			e.join(executing)
+	for _, key := range b.Drop {
+		id, steers := strings.CutPrefix(key, steeringPrefix)
+		if !steers {
+			continue
 		}
+		e, missing := l.find(id)
+		switch {
+		case missing == nil && e.Offered:
+			e.join(executing)
+		case missing == nil && e.Joined != "": // An earlier try was applied.
+		case l.unreadable == nil:
+			return &withdrawal{key}
+		}
+	}
+	return nil
+}
+
+// A withdrawal is errWithdrawn, with the key of the message.
+type withdrawal struct{ key string }
+
+func (*withdrawal) Error() string { return errWithdrawn.Error() }
+func (*withdrawal) Unwrap() error { return errWithdrawn }
+
+// dropWithdrawn makes sure that the next attempt does not meet the same failure, if that
+// is a withdrawal. The message is still there if its run was lost to damage.
+func (l *line) dropWithdrawn(failure error) {
+	w, ok := errors.AsType[*withdrawal](failure)
+	if ok && !slices.ContainsFunc(l.entries, func(e *entry) bool { return e.Offered && e.steeringKey() == w.key }) {
+		inbox.Drop(&l.batch, w.key)
 	}
 }
 

@@ -207,3 +207,46 @@ func TestMessagesAroundTheEndOfARunAreEachAppliedOnceInOrder(t *testing.T) {
 	}
 	equal(t, started, inputs)
 }
+
+// The reply that has read it is either the run's last, or calls a tool.
+func TestSteeringThatIsCancelledWhileAModelReadsItIsNotApplied(t *testing.T) {
+	for _, text := range []string{"never mind", "use quick"} {
+		synctest.Test(t, func(t *testing.T) {
+			turns := make(chan struct{})
+			slowly := modeltest.Func(func(ctx context.Context, req model.Request) (model.Message, error) {
+				<-turns
+				return obliging().Generate(ctx, req, nil)
+			})
+			quick := tool.New("quick", "Returns.", func(context.Context, struct{}) (string, error) { return "result", nil })
+			g, err := agent.New(agent.Config{Model: slowly, Tools: []tool.Tool{quick}, Checkpointer: new(checkpoint.Memory)})
+			noError(t, err)
+			s := openFor(t, g, queue.Config{})
+			first := s.submit(steering("use quick"))
+			second := s.submit(steering(text))
+			turns <- struct{}{}
+			synctest.Wait()
+
+			noError(t, s.Cancel(t.Context(), "t", second.ID))
+			close(turns)
+			wantSaid(t, s.wait(first, nil), "use quick,call,result,ok")
+			s.wait(second, context.Canceled)
+			s.wantEmptyInbox()
+		})
+	}
+}
+
+func TestSteeringWhoseRunIsDamagedIsReadOnlyOnce(t *testing.T) {
+	atDesk(t, func(t *testing.T, s *shop) {
+		first := s.submit(steering("use slow"))
+		lost := s.submit(steering("lost"))
+		noError(t, s.db.Amend(t.Context(), "t", nil, func(agenda checkpoint.Agenda) (a checkpoint.Amendment, err error) {
+			a.Put = agenda.Open[1:]
+			a.Put[0].Data = []byte("damaged")
+			return a, nil
+		}))
+		close(s.release)
+		wantSaid(t, s.wait(first, nil), "use slow,call,result,ok")
+		equal(t, s.look(lost).Status, queue.Failed)
+		s.wantEmptyInbox()
+	})
+}

@@ -59,7 +59,9 @@ func (x *attempt) write(ctx context.Context, b checkpoint.Batch) error {
 	err := x.persist(ctx, func() (err error) {
 		if changesEntry {
 			err = x.amend(ctx, func(l *line, e *entry) error {
-				l.write(e, b)
+				if err := l.write(e, b); err != nil {
+					return err
+				}
 				e.apply()
 				if reprieves {
 					e.reprieve(x.began)
@@ -161,7 +163,7 @@ func (e interruptedWrite) Unwrap() []error { return []error{e.error, graph.ErrDr
 // worthRetrying reports whether a write that has failed so many times should be repeated.
 func (x *attempt) worthRetrying(err error, tries int) bool {
 	switch {
-	case isAny(err, checkpoint.ErrFenced, checkpoint.ErrNotFound, checkpoint.ErrOutOfOrder, errRollback) || damaged(err):
+	case isAny(err, checkpoint.ErrFenced, checkpoint.ErrNotFound, checkpoint.ErrOutOfOrder, errRollback, errWithdrawn) || damaged(err):
 		return false
 	case errors.Is(err, checkpoint.ErrFull):
 		return true
@@ -180,7 +182,7 @@ func refused(err error) bool {
 // permanent reports whether a write's error should fail its run, since another
 // attempt would only repeat the work and meet the error again.
 func permanent(err error) bool {
-	return !refused(err) && !isAny(err, checkpoint.ErrFenced, graph.ErrDrained)
+	return !refused(err) && !isAny(err, checkpoint.ErrFenced, graph.ErrDrained, errWithdrawn)
 }
 
 // showRefusal tells those who look at the run that its writes fail, or with nil
