@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/background"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
@@ -29,9 +30,10 @@ const (
 	listenErrand   errand = "listen" // waits for a signal
 	payErrand      errand = "pay"    // needs approval, which expires
 	delegateErrand errand = "delegate"
+	startErrand    errand = "start" // starts a background task
 )
 
-var errands = []errand{lookErrand, lookErrand, lookErrand, napErrand, listenErrand, payErrand, delegateErrand, delegateErrand}
+var errands = []errand{lookErrand, lookErrand, lookErrand, napErrand, listenErrand, payErrand, delegateErrand, delegateErrand, startErrand}
 
 const helperName = "helper"
 
@@ -65,6 +67,7 @@ func (l *life) buildAssistant(saver checkpoint.Saver) *graph.Graph {
 		},
 		InterruptOn:    agent.Gates{string(payErrand): {Expires: 45 * time.Second}},
 		SubAgents:      []deepagent.SubAgent{{Name: helperName, Description: "Helps.", SystemPrompt: "Help.", Model: assistant{life: l, helps: true}}},
+		Background:     []string{helperName},
 		GeneralPurpose: deepagent.GeneralPurpose{Disabled: true},
 		Signals:        signalsOf(saver),
 		Checkpointer:   saver,
@@ -153,7 +156,7 @@ func (a assistant) assist(thread string, conversation []model.Message) (calls []
 		}
 		for j, e := range a.book.read(thread, m.Text(), a.executing(thread), afterResults) {
 			// A reply that replaces a lost one has other ids.
-			calls = append(calls, a.callFor(e, fmt.Sprintf("%s.%d.%d.%d", m.Text(), start+i, j, time.Now().UnixNano()%1e6)))
+			calls = append(calls, a.callFor(e, fmt.Sprintf("%s.%d.%d.%d", thread, start+i, j, time.Now().UnixNano()%1e9)))
 		}
 	}
 	return calls
@@ -173,6 +176,10 @@ func (assistant) callFor(e errand, id string) model.Call {
 	call := callOf(string(e), errandArgs{Call: id})
 	if e == delegateErrand {
 		call = deepagent.TaskCall(helperName, taskPrefix+id)
+	}
+	if e == startErrand {
+		call = deepagent.TaskCall(helperName, taskPrefix+id)
+		call.Name = background.StartTool
 	}
 	call.ID = id
 	return call

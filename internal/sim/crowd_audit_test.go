@@ -61,6 +61,7 @@ func (c *crowd) audit(l *life) {
 		c.checkNothingLeft(o)
 	}
 	c.checkSchedule(l, outcomes)
+	c.checkTasks(outcomes)
 }
 
 // checkLetters checks that each letter is in its conversation once, those that steer in order.
@@ -120,7 +121,8 @@ func (b *book) checkJoined(o *outcome, m *letter, run queue.Run) {
 // checkRuns checks that each run has ended for a true reason, and that the hook has heard.
 func (b *book) checkRuns(o *outcome) {
 	for _, run := range o.runs {
-		lostAnswer := errors.Is(run.Err, graph.ErrAnswer) && strings.HasPrefix(run.ID, answerPrefix)
+		// A rollback may remove the question, or all of the thread, while an answer waits its turn.
+		lostAnswer := isAny(run.Err, graph.ErrAnswer, checkpoint.ErrNotFound) && strings.HasPrefix(run.ID, answerPrefix)
 		afterCancel := isAny(run.Err, context.Canceled, graph.ErrUnfinished) || lostAnswer
 		if run.Err != nil && !(afterCancel && b.cancelled[o.ID]) {
 			b.fail("run %s of %s fails for no good reason: %v", run.ID, o.ID, run.Err)
@@ -141,11 +143,11 @@ func (b *book) checkRuns(o *outcome) {
 func (c *crowd) checkNothingLeft(o *outcome) {
 	for m, err := range c.storage.Messages(context.Background(), o.ID, "") {
 		kind, _, _ := strings.Cut(must(m, err).Key, "/")
-		if !strings.HasPrefix(m.To, "signal/") && !slices.Contains(lastingMessages, kind) {
+		if !strings.HasPrefix(m.To, "signal/") && !slices.Contains(lastingMessages, kind) && !c.mayWait(o, m.Key) {
 			c.ledger.fail("%s is left with the message %s", o.ID, m.Key)
 		}
 	}
 }
 
 // lastingMessages are the kinds of message that are records, and stay with their thread.
-var lastingMessages = []string{"schedule"}
+var lastingMessages = []string{"schedule", "task", "parent", "usage"}

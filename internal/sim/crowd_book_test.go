@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -113,6 +114,9 @@ func (b *book) read(thread, text, run string, afterResults bool) []errand {
 	b.stamp("%s reads %.60q in run %s", thread, text, run)
 	if text == scheduledText {
 		return b.scheduleErrands
+	}
+	if strings.Contains(text, reportMark) {
+		return nil
 	}
 	m := b.letter(text)
 	switch {
