@@ -154,6 +154,9 @@ func (a assistant) assist(thread string, conversation []model.Message) (calls []
 		if m.Role != model.RoleUser {
 			continue
 		}
+		if m.Text() == scheduledText {
+			a.checkNoOverlap(thread)
+		}
 		for j, e := range a.book.read(thread, m.Text(), a.executing(thread), afterResults) {
 			// A reply that replaces a lost one has other ids.
 			calls = append(calls, a.callFor(e, fmt.Sprintf("%s.%d.%d.%d", thread, start+i, j, time.Now().UnixNano()%1e9)))

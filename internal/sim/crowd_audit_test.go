@@ -56,12 +56,25 @@ func (c *crowd) audit(l *life) {
 	}
 	for _, o := range outcomes {
 		c.book.checkResultsFollowCalls(o.ID, o.conversation)
+		c.book.checkNothingAbandoned(o)
 		c.book.checkLetters(o)
 		c.book.checkRuns(o)
 		c.checkNothingLeft(o)
 	}
 	c.checkSchedule(l, outcomes)
 	c.checkTasks(outcomes)
+}
+
+// abandonedText is part of the result of a call whose work new input has dropped.
+const abandonedText = "was abandoned"
+
+// checkNothingAbandoned checks that no letter, firing or report has dropped a call that waited.
+func (b *book) checkNothingAbandoned(o *outcome) {
+	for _, m := range o.conversation {
+		if strings.Contains(m.Text(), abandonedText) && !b.cancelled[o.ID] {
+			b.fail("call %s is abandoned, though no one has stopped it", m.CallID)
+		}
+	}
 }
 
 // checkLetters checks that each letter is in its conversation once, those that steer in order.

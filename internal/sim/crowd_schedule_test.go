@@ -43,6 +43,15 @@ func (c *crowd) setSchedule(l *life) {
 	}
 }
 
+// checkNoOverlap checks that no other firing's thread waits while this one's begins.
+func (l *life) checkNoOverlap(thread string) {
+	for head, err := range l.storage.Threads(context.Background(), checkpoint.Query{Status: checkpoint.Paused}) {
+		if must(head, err).ID != thread && strings.HasPrefix(head.ID, scheduleID) {
+			l.ledger.fail("the schedule fires on %s, though %s is paused", thread, head.ID)
+		}
+	}
+}
+
 // A firing is a run that the schedule has started.
 type firing struct {
 	queue.Run
@@ -59,8 +68,11 @@ func (c *crowd) checkSchedule(l *life, outcomes []*outcome) {
 		firings = append(firings, c.firingsOf(o)...)
 	}
 	slices.SortFunc(firings, func(a, b firing) int { return a.time.Compare(b.time) })
-	for _, f := range firings {
+	for i, f := range firings {
 		c.ledger.count("schedule: fires")
+		if i > 0 && f.time.Sub(firings[i-1].time) > time.Minute {
+			c.ledger.count("schedule: skips or misses a firing")
+		}
 		if f.time.After(c.schedule.Until) {
 			c.ledger.fail("the schedule fires for %v, after its end", f.time)
 		}

@@ -41,7 +41,7 @@ func (c *crowd) checkTasks(outcomes []*outcome) {
 	}
 	for _, o := range outcomes {
 		for _, m := range o.conversation {
-			abandoned := c.book.cancelled[o.ID] && strings.Contains(m.Text(), "abandoned")
+			abandoned := strings.Contains(m.Text(), abandonedText)
 			if m.Role == model.RoleTool && o.startsTask(m.CallID) && !abandoned && (m.IsError || tasks[m.CallID] == nil) {
 				c.ledger.fail("call %s has started no background task, and has the result %q", m.CallID, m.Text())
 			}

@@ -43,7 +43,8 @@ var mustHappenInACrowd = []string{
 	"clock: steps back", "fault: " + string(killBefore), "fault: " + string(killAfter), "fault: at a " + string(atInboxWrite),
 	"steering: joins a run", "steering: starts the next run", "steering: waits out a pause, and joins what continues it",
 	"steering: read after the results of calls", "steering: sent twice under an id", "steering: rolled back",
-	"delayed run", "schedule: fires", "background task: reported", "background task: paused",
+	"delayed run", "schedule: fires", "schedule: skips or misses a firing",
+	"background task: reported", "background task: paused",
 	"notice: paused", "notice: done", "notice: cancelled", "notice: given again, after a fault", "notice: given again, after the hook failed",
 }
 
