@@ -137,7 +137,8 @@ func (b *book) checkRuns(o *outcome) {
 		// A rollback may remove the question, or all of the thread, while an answer waits its turn.
 		lostAnswer := isAny(run.Err, graph.ErrAnswer, checkpoint.ErrNotFound) && strings.HasPrefix(run.ID, answerPrefix)
 		afterCancel := isAny(run.Err, context.Canceled, graph.ErrUnfinished) || lostAnswer
-		if run.Err != nil && !(afterCancel && b.cancelled[o.ID]) {
+		explained := afterCancel && b.cancelled[o.ID]
+		if run.Err != nil && !explained {
 			b.fail("run %s of %s fails for no good reason: %v", run.ID, o.ID, run.Err)
 		}
 		n := b.notices[o.ID+"/"+run.ID]
