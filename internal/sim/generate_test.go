@@ -61,6 +61,7 @@ type waitPlan struct {
 	signal string        // is empty for a sleep
 	limit  time.Duration // of each, or 0 if a signal has none
 	rounds int
+	raced  bool // Its signal comes just after the task has looked for it.
 }
 
 // An agentPlan is an agent, and the calls that its model makes in each turn.
@@ -185,6 +186,10 @@ func (g *generator) wait() *waitPlan {
 	w := &waitPlan{rounds: pick(g.dice, 1, 1, 2)}
 	if g.chance(60) {
 		w.signal = pick(g.dice, signalNames[0], signalNames[0], signalNames[1])
+	}
+	if w.signal != "" && g.chance(20) {
+		w.raced = true
+		g.plan.brief = true
 	}
 	if w.signal == "" || g.chance(50) {
 		w.limit = g.duration()
@@ -365,7 +370,7 @@ func (a *agentPlan) String() string {
 }
 
 func (w *waitPlan) String() string {
-	return fmt.Sprintf("(%dx %s %v)", w.rounds, cmp.Or(w.signal, "sleep"), w.limit)
+	return fmt.Sprintf("(%dx %s %v)", w.rounds, cmp.Or(w.signal, "sleep"), w.limit) + flags(map[string]bool{"raced": w.raced})
 }
 
 func (c *callPlan) String() string {

@@ -52,7 +52,6 @@ func (l *ledger) acknowledged(s *signal) {
 // followSignals records what a write does with signals. One is taken by the write
 // whose records hold its value.
 func (l *ledger) followSignals(b *checkpoint.Batch) {
-	waiting := map[string]*signal{} // by name, one that the write leaves in the inbox
 	for _, s := range l.signals {
 		value := []byte(s.value)
 		posted := slices.ContainsFunc(b.Post, func(m checkpoint.Message) bool { return bytes.Contains(m.Data, value) })
@@ -60,19 +59,34 @@ func (l *ledger) followSignals(b *checkpoint.Batch) {
 		switch {
 		case posted && s.stored.IsZero():
 			s.stored = time.Now()
+			l.arrived = append(l.arrived, s)
 		case posted && !isRollback(b):
 			l.violate("signal %s is stored a second time", s.value)
 		case recorded && s.pending():
 			l.tracef("  signal %s is taken", s.value)
 			s.taken = time.Now()
-			if older := waiting[s.name]; older != nil {
-				l.violate("signal %s is taken before %s", s.value, older.value)
-			}
-		}
-		if s.pending() {
-			waiting[s.name] = s
 		}
 	}
+	l.checkSignalOrder()
+}
+
+// checkSignalOrder checks that no signal has been taken before an older one with its name.
+func (l *ledger) checkSignalOrder() {
+	waiting := map[string]*signal{} // by name
+	for _, s := range l.arrived {
+		if s.pending() {
+			waiting[s.name] = s
+		} else if older := waiting[s.name]; older != nil {
+			l.violate("signal %s is taken before %s", s.value, older.value)
+		}
+	}
+}
+
+// repeatableSignals returns those that have been stored under an id.
+func (l *ledger) repeatableSignals() []*signal {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(l.arrived), func(s *signal) bool { return s.id == "" })
 }
 
 // received checks the value that a wait has returned.

@@ -52,7 +52,8 @@ type ledger struct {
 	timers    map[string]*timer // by name
 	attempts  []*attempt
 	deadlines map[string][]time.Time // by work, those that its questions were put with
-	signals   []*signal              // in the order that they were first sent
+	signals   []*signal
+	arrived   []*signal // those that have reached the inbox, in that order
 
 	versions []string          // of the file on disk, oldest first
 	lastRead map[string]string // by job, what its model was last shown of that file

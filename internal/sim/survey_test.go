@@ -32,7 +32,7 @@ var mustHappen = []string{
 	"deadline: a question expired", "deadline: an approval expired", "deadline: an approval expired, in doubt",
 	"deadline: a late answer lost", "deadline: a timely answer won, though it executed late",
 	"signal: sent before its wait", "signal: sent during its wait", "signal: sent after its wait, and kept",
-	"signal: timed out", "signal: sent twice under an id", "signal: given back by a rollback",
+	"signal: sent as its task pauses", "signal: timed out", "signal: sent twice under an id", "signal: given back by a rollback",
 	"parked run", "parked run: cancelled", "parked run: rolled back", "run added by the queue",
 	"breakpoint", "error handler",
 	"delta: a reducer", "delta: a map's item",

@@ -62,6 +62,12 @@ func (p *process) receive(ctx context.Context, w *waitPlan, id string, round int
 	switch {
 	case errors.Is(err, graph.ErrExpired):
 		p.ledger.timedOut(t)
+	case errors.Is(err, graph.ErrPaused) && w.raced:
+		s := p.ledger.addSignal(w.signal, true)
+		p.ledger.note("  signal %s comes as %s pauses", s.value, t.name)
+		p.ledger.count("signal: sent as its task pauses")
+		p.signalled(s, p.graph.Signal(context.Background(), thread, s.delivery()))
+		return err
 	case err != nil:
 		return err
 	default:

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -66,7 +65,7 @@ func (d *driver) signal() {
 
 // chooseSignal returns a new signal, or sometimes one that has been sent under an id.
 func (d *driver) chooseSignal() *signal {
-	repeatable := slices.DeleteFunc(slices.Clone(d.ledger.signals), func(s *signal) bool { return s.id == "" || s.stored.IsZero() })
+	repeatable := d.ledger.repeatableSignals()
 	if !d.healed && len(repeatable) > 0 && d.chance(25) {
 		d.ledger.count("signal: sent twice under an id")
 		return pick(d.dice, repeatable...)
