@@ -3,12 +3,16 @@ package store_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/store"
 )
 
@@ -147,4 +151,24 @@ func TestWhatARunLacksIsNamed(t *testing.T) {
 	if !strings.Contains(err.Error(), "checkpoint.StoreSaver") {
 		t.Errorf("the error does not say what is needed: %v", err)
 	}
+}
+
+func TestAQueueOutlastsAnOutageOfTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx := t.Context()
+		saver := lossySaver{Memory: new(checkpoint.Memory), loses: new(atomic.Bool), after: func() {}}
+		saver.loses.Store(true)
+		g := oneNode(t, saver, func(ctx context.Context, _ *graph.Task) error { return visits.Update(ctx, "n", increment, plain) })
+		q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{"g": g}, Logger: slog.New(slog.DiscardHandler)})
+		must(t, err)
+		defer func() { must(t, q.Shutdown(ctx)) }()
+		_, err = q.Submit(ctx, queue.Request{Graph: "g", Input: graph.With(), Options: graph.Options{Thread: "t", Principal: "ana"}})
+		must(t, err)
+		time.Sleep(time.Hour)
+		head, err := saver.Thread(ctx, "t")
+		if err != nil || head.Status != checkpoint.Done || saver.loses.Load() {
+			t.Fatalf("the thread is %s, with error %v", head.Status, err)
+		}
+		wantValue(t, visits.In(saver).For("ana"), "n", 1)
+	})
 }
