@@ -59,7 +59,8 @@ func TestARepeatedTaskWritesOnce(t *testing.T) {
 		wantValue(t, own, "n", 5)
 
 		must(t, graph.Archive{Saver: saver}.Delete(ctx, "t"))
-		for m := range saver.Messages(ctx, "t", "") {
+		for m, err := range saver.Messages(ctx, "t", "") {
+			must(t, err)
 			t.Errorf("the receipt %q outlasts its thread", m.Key)
 		}
 		wantValue(t, own, "n", 5)

@@ -48,7 +48,10 @@ func relistItems(keep func(itemQuery, item) bool) func(*brokenStore) {
 		s.items = func(ctx context.Context, q itemQuery) iter.Seq2[item, error] {
 			return func(yield func(item, error) bool) {
 				var all []item
-				for it := range s.Memory.Items(ctx, itemQuery{}) {
+				for it, err := range s.Memory.Items(ctx, itemQuery{}) {
+					if err != nil {
+						return
+					}
 					all = append(all, it)
 				}
 				for _, it := range all {

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -148,6 +149,25 @@ func TestEachUserHasTheirOwnFiles(t *testing.T) {
 	if len(all) != 1 || strings.Join(all[0].Namespace, " ")+all[0].Key+string(all[0].Value) != `users ana memories/a.md{"content":"<tea>","encoding":"utf-8"}` {
 		t.Fatalf("the store holds %+v", all)
 	}
+}
+
+func TestOneUsersWriteHoldsUpNoOther(t *testing.T) {
+	saver := newSaver()
+	tools := files.New(files.Config{Backend: files.UserStore(rand.Text())})
+	writeAs := func(ctx context.Context, user string) error {
+		g, err := agent.New(agent.Config{Model: script(together(write("/a", user))), Middleware: []agent.Middleware{tools}, Checkpointer: saver})
+		if err == nil {
+			_, err = g.Invoke(ctx, agent.Ask("go"), graph.Options{Thread: user, Principal: user})
+		}
+		return err
+	}
+	synctest.Test(t, func(t *testing.T) { // The bubble turns a deadlock into a failure.
+		saver.swap = func(ctx context.Context, w checkpoint.Swap) error {
+			saver.swap = commonStore.SwapItem
+			return errors.Join(writeAs(t.Context(), "bo"), commonStore.SwapItem(ctx, w))
+		}
+		must(t, writeAs(t.Context(), "ana"))
+	})
 }
 
 func TestItemsThatAreNoFilesHideNoOthers(t *testing.T) {
