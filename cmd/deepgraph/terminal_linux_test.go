@@ -143,15 +143,17 @@ func TestApprovalAnsweredElsewhereDuringAPrompt(t *testing.T) {
 }
 
 func TestFileChangesAreShownAsDiffs(t *testing.T) {
-	for name, workspace := range map[string]string{"on disk": "workspace: work\n", "in the thread": ""} {
+	for name, workspace := range map[string]string{
+		"on disk": "workspace: work\n", "in the thread": "", "in the store": "store: {/d: user}\n", "beside the store": "store: {/e: agent}\n",
+	} {
 		t.Run(name, func(t *testing.T) {
 			p := newProject(t)
 			p.write("agent.yaml", plainAgent+workspace+"interrupt_on: {write_file: true, edit_file: true}\n")
 			p.model(func(r chatRequest) chatReply {
 				return []chatReply{
-					use(chatCall{"write_file", `{"file_path":"/a.md","content":"one\ntwo\n"}`}),
-					use(chatCall{"edit_file", `{"file_path":"/a.md","old_string":"two","new_string":"three"}`}),
-					use(chatCall{"write_file", `{"file_path":"a.md","content":"one\nfour\n"}`}),
+					use(chatCall{"write_file", `{"file_path":"/d/a.md","content":"one\ntwo\n"}`}),
+					use(chatCall{"edit_file", `{"file_path":"/d/a.md","old_string":"two","new_string":"three"}`}),
+					use(chatCall{"write_file", `{"file_path":"d/a.md","content":"one\nfour\n"}`}),
 					say("Written."),
 				}[len(r.said("tool"))]
 			})
