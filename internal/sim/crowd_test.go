@@ -129,6 +129,10 @@ func (c *crowd) chooseFaults() (armed []*fault) {
 			&fault{outage, atCall, passes() / 4, strikes},
 		))
 	}
+	// Many failures reach the short gaps between the commits of a firing or a report.
+	for range pick(c.dice, 0, 0, 20) {
+		armed = append(armed, &fault{pick(c.dice, unavailable, lostReply), atInboxWrite, c.IntN(60), 1})
+	}
 	return armed
 }
 
