@@ -31,6 +31,10 @@ type Review struct {
 	// then declined, and the model is told that no one answered in time.
 	Expires time.Duration
 
+	// Role, if set, is the least that a server requires of whoever decides. By default
+	// the thread's owner may. A call keeps the role that it was held with.
+	Role Role
+
 	// Exempt holds no call. In [Gates] it takes tools out of a broader key.
 	Exempt bool
 }
@@ -44,7 +48,7 @@ func (r *Review) check() error {
 			return fmt.Errorf("unknown decision %q: use %q", d, allDecisions)
 		}
 	}
-	return nil
+	return r.Role.Err()
 }
 
 // A Decision is a kind of answer to an [Approval].
@@ -77,6 +81,10 @@ type Approval struct {
 	Args        json.RawMessage `json:"args"`
 	Description string          `json:"description,omitempty"`
 	Decisions   []Decision      `json:"decisions"`
+
+	// Role is that of the [Review]. A program that passes on people's answers itself
+	// must check it, as package server does.
+	Role Role `json:"role,omitempty"`
 
 	// InDoubt says that the call was started before and left no result, as
 	// after a crash. It may already have taken effect. Check; then approve to

@@ -118,7 +118,9 @@ func (a *agent) continueOnce(ctx context.Context, call ToolCall) (ToolResult, er
 		return ToolResult{Result: tool.Errorf("This call was started once and may already have taken effect, so it was not run again.")}, nil
 	}
 	review, _ := a.review(ctx, t, c.call) // A call in doubt is asked about even if a guard would now refuse it.
-	return c.ask(ctx, t, cmp.Or(review, t.gate, new(Review)))
+	again := *cmp.Or(review, t.gate, new(Review))
+	again.Role = stricter(again.Role, shown.Role)
+	return c.ask(ctx, t, &again)
 }
 
 // ask puts the call to a reviewer. It pauses the task, since the question is new.
@@ -198,8 +200,12 @@ func (c *onceCall) obey(ctx context.Context, request Approval, v verdict) (ToolR
 	}
 
 	t := c.agent.tools[c.call.Name]
-	_, err := c.agent.review(ctx, t, c.call)
+	review, err := c.agent.review(ctx, t, c.call)
 	switch {
+	case v.Type == Edit && review != nil && !request.Role.Includes(review.Role):
+		// Whoever made the edit may lack the role that the new arguments need.
+		return ToolResult{Result: tool.Errorf("A person changed this call's arguments to %s. Those need the approval of the role %s, so nothing ran. "+
+			"To ask for that, make the call with them.", c.call.Args, review.Role)}, nil
 	case err == nil:
 		return c.start(ctx, t)
 	case c.call.Task.Resumable(err):
@@ -296,6 +302,7 @@ func newApproval(ctx context.Context, call ToolCall, r *Review, starts int) Appr
 		Tool:        call.Name,
 		Args:        objectArgs(call.Args),
 		Description: r.Description,
+		Role:        r.Role,
 		InDoubt:     starts > 0,
 		Starts:      starts,
 	}

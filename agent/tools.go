@@ -164,17 +164,23 @@ func (a *agent) review(ctx context.Context, t *boundTool, call ToolCall) (*Revie
 			return nil, err
 		}
 	}
-	for _, r := range []*Review{t.gate, held} {
-		if r != nil && (r.When == nil || r.When(ctx, call)) {
-			return r, nil
+	var first *Review
+	for _, r := range append([]*Review{t.gate}, held...) {
+		switch {
+		case r == nil || first != nil && first.Role.Includes(r.Role):
+		case r.When != nil && !r.When(ctx, call):
+		case first == nil:
+			first = new(*r)
+		default:
+			first.Role = r.Role // One review must not let a lesser role decide what another holds.
 		}
 	}
-	return nil, nil
+	return first, nil
 }
 
-// askGuards returns the first refusal of any guard, or else the first review.
-func (a *agent) askGuards(ctx context.Context, call ToolCall) (*Review, error) {
-	var first *Review
+// askGuards returns the first refusal of any guard, or else their reviews.
+func (a *agent) askGuards(ctx context.Context, call ToolCall) ([]*Review, error) {
+	var held []*Review
 	for i := range a.middleware {
 		guard := a.middleware[i].Guard
 		if guard == nil {
@@ -184,13 +190,13 @@ func (a *agent) askGuards(ctx context.Context, call ToolCall) (*Review, error) {
 		if err != nil {
 			return nil, err
 		}
-		if first != nil || r == nil || r.Exempt {
+		if r == nil || r.Exempt {
 			continue
 		}
 		if err := r.check(); err != nil {
 			return nil, err
 		}
-		first = r
+		held = append(held, r)
 	}
-	return first, nil
+	return held, nil
 }

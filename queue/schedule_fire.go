@@ -242,6 +242,10 @@ func (q *Queue) submitFiring(ctx context.Context, r *storedSchedule, s *submissi
 		if err := l.checkIdle(); err != nil {
 			return err
 		}
+		// Without an anchor, anyone may have made a thread with this id, to read what the firing writes.
+		if anchors == nil && takenByAnother(l.head, s.Options.Metadata) || checkOwner(l.head, s.Options.Metadata) != nil {
+			return fmt.Errorf("%w: %q has another owner than the schedule", ErrBusy, thread)
+		}
 		s.store(l)
 		return l.admit(new(*s.entry))
 	})

@@ -181,6 +181,9 @@ func (q *Queue) anchor(ctx context.Context, r *storedSchedule, mustExist bool) e
 		if l.head.Status == "" && mustExist {
 			return fmt.Errorf("thread %q: %w", r.Thread, checkpoint.ErrNotFound)
 		}
+		if err := checkOwner(l.head, r.Metadata); err != nil {
+			return err
+		}
 		if l.head.Status == "" {
 			l.batch.Time = now()
 			l.batch.Metadata = r.Metadata

@@ -97,7 +97,7 @@ func (q *Queue) executeHeadStart(h *headStart) error {
 	err := q.asExecutor(context.Background(), thread, func(ctx context.Context) (err error) {
 		h.head, err = q.saver.Thread(ctx, thread)
 		isNew := errors.Is(err, checkpoint.ErrNotFound) && !h.MustExist
-		if !isNew && (err != nil || h.head.Status != checkpoint.Done) {
+		if !isNew && (err != nil || h.head.Status != checkpoint.Done || checkOwner(h.head, h.Options.Metadata) != nil) {
 			return errMustQueue
 		}
 		claim, err := q.saver.Claim(lazyclaim.Allow(ctx), thread, checkpoint.Token{})

@@ -30,6 +30,9 @@ type Request struct {
 	//
 	// New input waits behind a pause, whether that begins before or after
 	// Submit, unless Abandon is set. A resume goes ahead of such input.
+	//
+	// If Metadata has [checkpoint.OwnerKey], the thread must be new or have that
+	// owner already. Any other is refused with [checkpoint.ErrNotFound].
 	Options graph.Options
 
 	// ID names the run within its thread. If the thread has a run with that id,
@@ -151,7 +154,7 @@ func (q *Queue) addOrFind(ctx context.Context, req *Request) (run Run, started b
 		if errors.Is(err, errThreadMoved) {
 			continue
 		}
-		if err == nil || req.ID == "" {
+		if err == nil || req.ID == "" || isNotOwner(err) {
 			return run, started, err
 		}
 		// Whatever refused it, a repeat of a stored request is no mistake.
@@ -259,6 +262,9 @@ func (q *Queue) enqueue(ctx context.Context, s *submission, full bool) (Run, err
 	var e entry
 	admit := func(l *line) error {
 		e = *s.entry
+		if err := checkOwner(l.head, s.Options.Metadata); err != nil {
+			return err
+		}
 		if s.MustExist && l.head.Status == "" {
 			return fmt.Errorf("thread %q: %w", l.head.ID, checkpoint.ErrNotFound)
 		}

@@ -112,9 +112,12 @@ func (h host) send(ctx context.Context, o *tasks.Order) error {
 	if full {
 		return fmt.Errorf("%w: it holds %d runs; try again later", ErrFull, q.config.Limit)
 	}
-	link, err := h.adopt(ctx, o)
+	link, owner, err := h.adopt(ctx, o)
 	if err != nil {
 		return err
+	}
+	if owner != "" {
+		req.Options.Metadata[checkpoint.OwnerKey] = owner
 	}
 
 	err = q.amendInbox(ctx, o.ID, []string{inbox.LinkKey}, func(l *line, in checkpoint.Inbox) error {
@@ -123,6 +126,9 @@ func (h host) send(ctx context.Context, o *tasks.Order) error {
 			return err
 		}
 		if !o.First && (old.Parent != link.Parent || !old.Created.Equal(link.Created)) {
+			return errNoTask
+		}
+		if o.First && takenByAnother(l.head, req.Options.Metadata) {
 			return errNoTask
 		}
 		s.store(l)
@@ -187,16 +193,17 @@ func (e *entry) hush() {
 	e.changed = true
 }
 
-// adopt notes a task in the parent's inbox, and returns the task's link.
-func (h host) adopt(ctx context.Context, o *tasks.Order) (*inbox.Link, error) {
+// adopt notes a task in the parent's inbox, and returns the task's link and the parent's owner.
+func (h host) adopt(ctx context.Context, o *tasks.Order) (link *inbox.Link, owner string, err error) {
 	settings, err := json.Marshal(&o.Settings)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	link := &inbox.Link{Parent: h.thread, Graph: h.graph, SubAgent: o.SubAgent, Settings: settings}
+	link = &inbox.Link{Parent: h.thread, Graph: h.graph, SubAgent: o.SubAgent, Settings: settings}
 	key := inbox.TaskKey(o.ID)
-	return link, h.q.amendInbox(ctx, h.thread, []string{key}, func(l *line, in checkpoint.Inbox) error {
+	err = h.q.amendInbox(ctx, h.thread, []string{key}, func(l *line, in checkpoint.Inbox) error {
 		link.Created = l.head.Created
+		owner = l.head.Metadata[checkpoint.OwnerKey]
 		_, known := in.Found[key]
 		if !known && !o.First {
 			return errNoTask
@@ -206,6 +213,7 @@ func (h host) adopt(ctx context.Context, o *tasks.Order) (*inbox.Link, error) {
 		}
 		return nil
 	})
+	return link, owner, err
 }
 
 // link returns that of one of the host's tasks, or fails with errNoTask.

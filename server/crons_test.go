@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server"
@@ -106,7 +107,7 @@ func TestBadCronsAreRefused(t *testing.T) {
 func TestCronActsForWhoeverChoseItsInput(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newShop(t).serve(queue.Config{}, server.Config{Authenticate: func(r *http.Request) (server.Principal, error) {
-			return server.Principal{Name: r.Header.Get("X-User")}, nil
+			return server.Principal{Name: r.Header.Get("X-User"), Role: agent.RoleAdmin}, nil
 		}})
 		route := "PATCH /runs/crons/" + as[cronID](s.ok("POST /runs/crons", cronSaying("hi", ""), "X-User", "ann")).ID
 		contains(t, s.ok(route, `{"schedule": "@daily"}`, "X-User", "bob").text(), `"user_id":"ann"`)

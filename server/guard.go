@@ -2,8 +2,6 @@ package server
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,14 +11,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
 // A guard decides which requests are served, and for whom.
 type guard struct {
 	config  Config
+	tokens  tokenTable
 	hosts   []string // These are in the form that hostname returns.
 	origins []string // These are in the form that browsers send.
 	sites   *http.CrossOriginProtection
@@ -28,10 +27,11 @@ type guard struct {
 
 // newGuard checks a server's settings.
 func newGuard(c Config) (*guard, error) {
-	if !wire.ValidToken(c.Token) {
-		return nil, errors.New("the token must be printable ASCII without spaces or line breaks, since it travels in a header")
+	tokens, err := newTokenTable(c)
+	if err != nil {
+		return nil, err
 	}
-	g := &guard{config: c, sites: http.NewCrossOriginProtection()}
+	g := &guard{config: c, tokens: tokens, sites: http.NewCrossOriginProtection()}
 	for _, host := range c.Hosts {
 		if host == "" || strings.ContainsAny(host, ":/* ") {
 			return nil, fmt.Errorf("host %q must be a name alone, like agents.example.com", host)
@@ -72,6 +72,9 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request) (*http.Request, er
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		return nil, web.Refuse(http.StatusUnauthorized, "%w", err)
 	}
+	if err := threads.Principal(who).Err(); err != nil {
+		return nil, fmt.Errorf("the server's Authenticate gave a principal that cannot be served: %w", err)
+	}
 	if g.config.Authorize != nil {
 		if err := g.config.Authorize(r); err != nil {
 			return nil, web.Refuse(http.StatusForbidden, "%w", err)
@@ -84,13 +87,16 @@ func (g *guard) admit(w http.ResponseWriter, r *http.Request) (*http.Request, er
 }
 
 func (g *guard) authenticate(r *http.Request) (Principal, error) {
-	if g.config.Token != "" && !g.hasToken(r) {
+	who, known := g.tokens.find(r)
+	switch {
+	case len(g.tokens) > 0 && !known:
 		return Principal{}, errors.New("the token is missing or wrong: send it as a bearer token, or in x-api-key")
+	case g.config.Authenticate != nil:
+		return g.config.Authenticate(r)
+	case !known:
+		return Principal{Role: agent.RoleAdmin}, nil // The server does not tell its clients apart.
 	}
-	if g.config.Authenticate == nil {
-		return Principal{}, nil
-	}
-	return g.config.Authenticate(r)
+	return who, nil
 }
 
 // isPublic reports whether a request is for something that holds no data.
@@ -110,7 +116,7 @@ func hostname(hostport string) string {
 
 // checkPeer keeps a server that asks nothing of its clients to its own machine.
 func (g *guard) checkPeer(r *http.Request) error {
-	if g.config.Token != "" || g.config.Authenticate != nil || g.config.Authorize != nil {
+	if len(g.tokens) > 0 || g.config.Authenticate != nil || g.config.Authorize != nil {
 		return nil
 	}
 	// A peer with no IP address, as on a Unix socket, is on this machine.
@@ -149,7 +155,7 @@ func isProxyHeader(name string) bool {
 func (g *guard) checkHost(r *http.Request) error {
 	name := hostname(r.Host)
 	_, notIP := netip.ParseAddr(name)
-	anyName := g.config.Token != "" && len(g.hosts) == 0
+	anyName := len(g.tokens) > 0 && len(g.hosts) == 0
 	if anyName || notIP == nil || name == "localhost" || slices.Contains(g.hosts, name) {
 		return nil
 	}
@@ -186,15 +192,4 @@ func (g *guard) addCORS(h http.Header, r *http.Request) {
 		h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 		h.Set("Access-Control-Max-Age", "600")
 	}
-}
-
-// hasToken tries both headers, since clients fill in x-api-key from their environment.
-func (g *guard) hasToken(r *http.Request) bool {
-	want := sha256.Sum256([]byte(g.config.Token))
-	is := func(given string) bool {
-		got := sha256.Sum256([]byte(given))
-		return subtle.ConstantTimeCompare(got[:], want[:]) == 1
-	}
-	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return is(r.Header.Get("X-Api-Key")) || strings.EqualFold(scheme, "Bearer") && is(strings.TrimSpace(bearer))
 }

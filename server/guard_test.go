@@ -11,6 +11,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server"
 )
@@ -21,7 +22,7 @@ func userHeader(r *http.Request) (server.Principal, error) {
 	if name == "" {
 		return server.Principal{}, errors.New("who are you?")
 	}
-	return server.Principal{Name: name}, nil
+	return server.Principal{Name: name, Role: agent.RoleAdmin}, nil
 }
 
 func TestGuard(t *testing.T) {

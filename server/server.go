@@ -8,10 +8,12 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server/internal/api"
@@ -22,12 +24,16 @@ import (
 // Config holds a server's settings. The zero Config serves this machine only.
 type Config struct {
 	// Token, if set, must come with each request, as a bearer token or in the
-	// header X-Api-Key. Only /ok and the page's own files need none.
+	// header X-Api-Key. Only /ok and the page's own files need none. Whoever
+	// has it is an admin, unless Authenticate says otherwise.
 	Token string
 
+	// Tokens, if it is not nil, has a token for each person, which is sent as Token
+	// is and may stand in for that. It cannot be used with Authenticate.
+	Tokens map[string]Principal
+
 	// Authenticate, if set, says who makes each request that would need the
-	// token, once that has been checked. The runs that they start and the
-	// answers that they give are stored under that name. An error refuses the
+	// token, once that has been checked. An error refuses the
 	// request with 401, and its text is shown to the client.
 	Authenticate func(*http.Request) (Principal, error)
 
@@ -38,7 +44,7 @@ type Config struct {
 
 	// Hosts lists the names that clients may call the server by, without ports,
 	// besides localhost and IP addresses. It stops another site from pointing
-	// its own name at the server. With a Token and no Hosts, any name will do.
+	// its own name at the server. With tokens and no Hosts, any name will do.
 	Hosts []string
 
 	// Origins lists the other sites whose pages may call the server, each like
@@ -65,14 +71,20 @@ func (c Config) Err() error {
 
 // A Principal is who makes a request.
 type Principal struct {
-	// Name is what [graph.Task.Principal] returns in the runs that they start.
+	// Name is what [graph.Task.Principal] returns in the runs that they start. It is
+	// stored with their decisions, and owns the threads, schedules and items that they
+	// make. It may be 256 bytes, and only an admin may have none.
 	Name string
+
+	// Role says what they may do. The default is [agent.RoleUser].
+	Role agent.Role
 }
 
 // A Server is an [http.Handler] for the graphs of a queue.
 type Server struct {
-	guard *guard
-	mux   *web.Mux
+	guard   *guard
+	mux     *web.Mux
+	threads *threads.Service
 }
 
 // New returns a server for the graphs of q. Each is an assistant with its name.
@@ -88,7 +100,7 @@ func New(q *queue.Queue, c Config) (*Server, error) {
 	service := threads.New(q)
 	api.Route(mux, service, api.Options{BlindApprovals: c.BlindApprovals})
 	page.Route(mux, service)
-	return &Server{guard: g, mux: mux}, nil
+	return &Server{guard: g, mux: mux, threads: service}, nil
 }
 
 // ServeHTTP implements [http.Handler].
@@ -102,6 +114,13 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		s.mux.ServeHTTP(w, admitted)
 	}
+}
+
+// Erase deletes all that the named principal owns: schedules, threads with their runs
+// and background tasks, and items of the store. It cancels their runs and waits for
+// those. After an error, call it again to delete the rest.
+func (s *Server) Erase(ctx context.Context, principal string) error {
+	return s.threads.Erase(ctx, principal)
 }
 
 // Close hangs up on every client that is streaming a run or waiting for one, now

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
@@ -124,15 +123,15 @@ func (g guard) review(ctx context.Context, call agent.ToolCall) (*agent.Review, 
 				review = &agent.Review{Description: fmt.Sprintf("A permission rule needs approval for %s to %s %s.", call.Name, op, target)}
 			}
 			if mode == Interrupt {
-				review.Expires = rules.Sooner(review.Expires, g.expires(ctx, w, call, op, target))
+				g.tighten(ctx, review, w, call, op, target)
 			}
 		}
 	}
 	return review, nil
 }
 
-// expires returns how long the rules that hold one operation of a call let it wait.
-func (g guard) expires(ctx context.Context, w *workspace, call agent.ToolCall, op Operation, target string) time.Duration {
+// tighten gives a review the time and the role of the rules that hold one operation of a call.
+func (g guard) tighten(ctx context.Context, review *agent.Review, w *workspace, call agent.ToolCall, op Operation, target string) {
 	at := paths.Place{Path: target, Real: target}
 	if w != nil {
 		located, err := locate(ctx, w.backend, call.Name, target)
@@ -140,7 +139,7 @@ func (g guard) expires(ctx context.Context, w *workspace, call agent.ToolCall, o
 			at = located
 		}
 	}
-	return g.policy.Expires(op, at, searches(call.Name) || call.Name == toolDelete)
+	g.policy.Tighten(review, op, at, searches(call.Name) || call.Name == toolDelete)
 }
 
 func searches(tool string) bool { return tool == toolLs || tool == toolGlob || tool == toolGrep }

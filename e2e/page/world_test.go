@@ -65,7 +65,7 @@ func newWorld(t *testing.T, token, prefix string) (*world, error) {
 	for i := range 2 {
 		// Whoever calls the first server is user0, and the second user1.
 		name := func(*http.Request) (server.Principal, error) {
-			return server.Principal{Name: fmt.Sprint("user", i)}, nil
+			return server.Principal{Name: fmt.Sprint("user", i), Role: agent.RoleAdmin}, nil
 		}
 		s, err := server.New(w.queue, server.Config{Token: token, Authenticate: name})
 		if err != nil {

@@ -29,6 +29,13 @@ func (s *Service) GraphOn(ctx context.Context, thread, name string) (string, err
 	if !hasInbox || len(s.graphs) == len(s.names) || CheckID("thread", thread) != nil {
 		return name, nil
 	}
+	err := s.checkSees(ctx, thread)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return name, nil
+	}
+	if err != nil {
+		return name, err
+	}
 	link, err := inbox.ReadLink(ctx, saver, thread)
 	if err != nil || link == nil || link.Graph != name {
 		return name, err

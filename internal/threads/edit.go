@@ -1,6 +1,7 @@
 package threads
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,19 +18,24 @@ import (
 // maxMetadata keeps a thread's head small, since each of its writes rewrites that.
 const maxMetadata = 64 << 10
 
-// Create makes an empty thread, or fails with [checkpoint.ErrExists].
+// Create makes an empty thread that the principal owns, or fails with [checkpoint.ErrExists].
+// If another's thread has the id, it fails with [checkpoint.ErrNotFound].
 func (s *Service) Create(ctx context.Context, id string, metadata map[string]string) error {
 	if err := CheckID("thread", id); err != nil {
 		return err
 	}
-	if err := checkMetadata(nil, metadata); err != nil {
+	p := PrincipalOf(ctx)
+	if err := cmp.Or(checkMetadata(nil, metadata), checkOwnerKept(metadata, p.Name)); err != nil {
 		return err
 	}
 	return s.amend(ctx, id, func(agenda checkpoint.Agenda) (checkpoint.Batch, error) {
+		if agenda.Exists() && !p.controls(agenda.Head.Metadata) {
+			return checkpoint.Batch{}, notFound(id)
+		}
 		if agenda.Exists() {
 			return checkpoint.Batch{}, fmt.Errorf("thread %q %w", id, checkpoint.ErrExists)
 		}
-		return checkpoint.Batch{Metadata: metadata, Time: time.Now()}, nil
+		return checkpoint.Batch{Metadata: withOwner(metadata, p.Name), Time: time.Now()}, nil
 	})
 }
 
@@ -38,11 +44,15 @@ func (s *Service) MergeMetadata(ctx context.Context, id string, change map[strin
 	if err := CheckID("thread", id); err != nil {
 		return err
 	}
+	if err := s.checkControls(ctx, id); err != nil {
+		return err
+	}
 	return s.amend(ctx, id, func(agenda checkpoint.Agenda) (checkpoint.Batch, error) {
-		if !agenda.Exists() {
+		have := agenda.Head.Metadata
+		if !agenda.Exists() || !PrincipalOf(ctx).controls(have) {
 			return checkpoint.Batch{}, notFound(id)
 		}
-		return checkpoint.Batch{Metadata: change}, checkMetadata(agenda.Head.Metadata, change)
+		return checkpoint.Batch{Metadata: change}, cmp.Or(checkMetadata(have, change), checkOwnerKept(change, have[checkpoint.OwnerKey]))
 	})
 }
 
@@ -85,6 +95,9 @@ type Edit struct {
 // Update applies an edit with the thread's graph, and returns the new state. It
 // fails with [queue.ErrBusy] while the thread is running.
 func (t *Thread) Update(ctx context.Context, g *graph.Graph, edit Edit) (*graph.Snapshot, error) {
+	if err := t.permitUpdate(ctx, &edit); err != nil {
+		return nil, err
+	}
 	if t.Status == checkpoint.Running {
 		return nil, fmt.Errorf("thread %q: %w: wait for its runs, or cancel them", t.Head.ID, queue.ErrBusy)
 	}
@@ -105,6 +118,9 @@ const (
 // Delete cancels a thread's runs, waits for them, and removes the thread. It then does
 // the same to its background tasks, which could wake the thread if they went first.
 func (t *Thread) Delete(ctx context.Context) error {
+	if err := t.service.checkControls(ctx, t.Head.ID); err != nil {
+		return err
+	}
 	open, err := t.allOpen(ctx)
 	if err != nil {
 		return err

@@ -15,6 +15,9 @@ var (
 	// ErrStale means that an answer is, or may be, about something other than
 	// what now waits.
 	ErrStale = errors.New("stale answer")
+
+	// ErrForbidden means that the principal's role does not allow the request.
+	ErrForbidden = errors.New("forbidden")
 )
 
 // A refusal is an error of one of those kinds. Its text is only the cause's.
@@ -29,6 +32,10 @@ func invalid(format string, args ...any) error {
 
 func stale(format string, args ...any) error {
 	return &refusal{ErrStale, fmt.Errorf(format, args...)}
+}
+
+func forbidden(format string, args ...any) error {
+	return &refusal{ErrForbidden, fmt.Errorf(format, args...)}
 }
 
 // CheckID refuses an id that could not be stored. What is "thread" or "run".

@@ -32,6 +32,10 @@ func newestFirst(a, b checkpoint.Thread) int {
 // and the rest follow.
 func (s *Service) List(ctx context.Context, q Query) iter.Seq2[*Thread, error] {
 	return func(yield func(*Thread, error) bool) {
+		if !PrincipalOf(ctx).isAdmin() || q.Metadata[checkpoint.OwnerKey] != "" {
+			s.listOwned(ctx, q)(yield)
+			return
+		}
 		open, err := s.collect(ctx, queue.Query{Open: true, Awake: true})
 		if err != nil {
 			yield(nil, err)
@@ -51,6 +55,29 @@ func (s *Service) List(ctx context.Context, q Query) iter.Seq2[*Thread, error] {
 			}
 			if err == nil {
 				t.listed = true
+			}
+			if !yield(t, err) {
+				return
+			}
+		}
+	}
+}
+
+// listOwned is List for one owner's threads. It reads the runs of each, so that other
+// people's cost it nothing.
+func (s *Service) listOwned(ctx context.Context, q Query) iter.Seq2[*Thread, error] {
+	return func(yield func(*Thread, error) bool) {
+		for head, err := range s.Heads(ctx, checkpoint.Query{Metadata: q.Metadata}) {
+			var open []queue.Run
+			var t *Thread
+			if err == nil {
+				open, err = s.collect(ctx, queue.Query{Thread: head.ID, Open: true})
+			}
+			if err == nil {
+				t, err = s.newThread(ctx, head, open)
+			}
+			if err == nil && len(q.Statuses) > 0 && !slices.Contains(q.Statuses, t.Status) {
+				continue
 			}
 			if !yield(t, err) {
 				return

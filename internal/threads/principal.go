@@ -1,12 +1,44 @@
 package threads
 
-import "context"
+import (
+	"context"
+	"errors"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/id"
+)
 
 // A Principal is who makes a request.
 type Principal struct {
-	// Name is stored with the runs that they start and the answers that they give.
+	// Name is stored with the runs that they start and the answers that they give, and
+	// owns what they create. Only an admin may have none.
 	Name string
+	Role agent.Role
 }
+
+// Err returns why the service could not act for p.
+func (p Principal) Err() error {
+	switch {
+	case p.Role.Err() != nil:
+		return p.Role.Err()
+	case p.Name != "":
+		return id.Check("a principal's", p.Name)
+	case !p.isAdmin():
+		return errors.New("only an admin may have no name")
+	}
+	return nil
+}
+
+func (p Principal) isAdmin() bool { return p.Role == agent.RoleAdmin }
+
+// owns reports whether the metadata of a thread or a schedule names p as its owner.
+func (p Principal) owns(metadata map[string]string) bool {
+	return p.Name != "" && metadata[checkpoint.OwnerKey] == p.Name
+}
+
+// controls reports whether p may change what has the given metadata.
+func (p Principal) controls(metadata map[string]string) bool { return p.isAdmin() || p.owns(metadata) }
 
 type principalKey struct{}
 
@@ -15,8 +47,12 @@ func WithPrincipal(ctx context.Context, p Principal) context.Context {
 	return context.WithValue(ctx, principalKey{}, p)
 }
 
-// PrincipalOf returns who the service acts for. That is the zero Principal if no one was named.
+// PrincipalOf returns who the service acts for. If no one was named, that is an admin
+// with no name, as whoever can open the database is.
 func PrincipalOf(ctx context.Context) Principal {
-	p, _ := ctx.Value(principalKey{}).(Principal)
+	p, named := ctx.Value(principalKey{}).(Principal)
+	if !named {
+		return Principal{Role: agent.RoleAdmin}
+	}
 	return p
 }

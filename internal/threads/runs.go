@@ -16,6 +16,11 @@ import (
 // answers. Those must have come from [Answers]. If someone else has given one of
 // them since, the error is [ErrStale].
 func (s *Service) Submit(ctx context.Context, req queue.Request) (queue.Run, error) {
+	owner, err := s.permitRun(ctx, &req)
+	if err != nil {
+		return queue.Run{}, err
+	}
+	req.Options.Metadata = withOwner(req.Options.Metadata, owner)
 	req.Options.Principal = PrincipalOf(ctx).Name
 	run, err := s.queue.Submit(ctx, req)
 	if errors.Is(err, graph.ErrAnswer) {
@@ -29,7 +34,11 @@ func (s *Service) Run(ctx context.Context, thread, id string) (queue.Run, error)
 	if err := cmp.Or(CheckID("thread", thread), CheckID("run", id)); err != nil {
 		return queue.Run{}, err
 	}
-	run, err := s.queue.Run(ctx, thread, id)
+	var run queue.Run
+	err := s.checkSees(ctx, thread)
+	if err == nil {
+		run, err = s.queue.Run(ctx, thread, id)
+	}
 	if errors.Is(err, checkpoint.ErrNotFound) {
 		return run, fmt.Errorf("thread %q: run %q: %w", thread, id, checkpoint.ErrNotFound)
 	}
@@ -37,8 +46,14 @@ func (s *Service) Run(ctx context.Context, thread, id string) (queue.Run, error)
 }
 
 // OpenRuns returns the runs that have yet to end, newest first. They are those
-// of one thread, or with "" of all.
+// of one thread, or with "" of all that the principal may change.
 func (s *Service) OpenRuns(ctx context.Context, thread string) ([]queue.Run, error) {
+	if thread == "" && !PrincipalOf(ctx).isAdmin() {
+		return s.ownOpenRuns(ctx)
+	}
+	if err := s.checkSees(ctx, thread); err != nil {
+		return nil, err
+	}
 	return s.collect(ctx, queue.Query{Thread: thread, Open: true})
 }
 
@@ -72,6 +87,9 @@ func (s *Service) Wait(ctx context.Context, run queue.Run) (*graph.Snapshot, err
 
 // DeleteRun removes the record and events of a run that has ended.
 func (s *Service) DeleteRun(ctx context.Context, run queue.Run) error {
+	if err := s.checkControls(ctx, run.Thread); err != nil {
+		return err
+	}
 	return s.queue.Delete(ctx, run.Thread, run.ID)
 }
 
@@ -89,7 +107,10 @@ func (s *Service) Stop(ctx context.Context, runs []queue.Run, opts StopOptions) 
 		stop = s.queue.Rollback
 	}
 	for _, run := range runs {
-		err := stop(ctx, run.Thread, run.ID)
+		err := s.checkControls(ctx, run.Thread)
+		if err == nil {
+			err = stop(ctx, run.Thread, run.ID)
+		}
 		if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
 			return err
 		}

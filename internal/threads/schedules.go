@@ -3,6 +3,7 @@ package threads
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -19,23 +20,69 @@ func (s *Service) CanSchedule() bool {
 	return ok
 }
 
-// AddSchedule stores a new schedule, whose runs act for the context's principal.
+// AddSchedule stores a new schedule, whose runs act for the context's principal. They own it and
+// the threads that it makes, unless they are an admin and its thread is not their own.
 func (s *Service) AddSchedule(ctx context.Context, schedule queue.Schedule) (queue.Schedule, error) {
+	owner, err := s.permitSchedule(ctx, schedule.Request.Options.Thread)
+	if err != nil {
+		return queue.Schedule{}, err
+	}
+	schedule.Request.Options.Metadata = withOwner(schedule.Request.Options.Metadata, owner)
 	schedule.Request.Options.Principal = PrincipalOf(ctx).Name
 	stored, err := s.queue.SetSchedule(ctx, schedule)
 	return stored, scheduleRefusal(err)
+}
+
+// permitSchedule returns who owns a new schedule on a thread, or with "" on threads of its own.
+func (s *Service) permitSchedule(ctx context.Context, thread string) (owner string, err error) {
+	p := PrincipalOf(ctx)
+	if thread == "" {
+		return p.Name, nil
+	}
+	t, err := s.Get(ctx, thread)
+	switch {
+	case err != nil:
+		return "", err
+	case p.owns(t.Head.Metadata):
+		return p.Name, t.permitWork(ctx)
+	case !p.isAdmin():
+		return "", errNotOwner(thread)
+	}
+	return "", nil
+}
+
+// schedule returns one that the principal may change, or [checkpoint.ErrNotFound].
+func (s *Service) schedule(ctx context.Context, id string) (queue.Schedule, error) {
+	schedule, err := s.queue.Schedule(ctx, id)
+	others := err == nil && !PrincipalOf(ctx).controls(schedule.Request.Options.Metadata)
+	if others || hidesDamage(ctx, err) {
+		return queue.Schedule{}, errNoSchedule(id)
+	}
+	return schedule, err
+}
+
+func errNoSchedule(id string) error {
+	return fmt.Errorf("schedule %.200q: %w", id, checkpoint.ErrNotFound)
 }
 
 // UpdateSchedule is [queue.Queue.UpdateSchedule]. If change reports that it has replaced
 // the request, the runs act for the context's principal from then on, so that no one's
 // input is run in another's name.
 func (s *Service) UpdateSchedule(ctx context.Context, id string, change func(*queue.Schedule) (replaced bool, err error)) (queue.Schedule, error) {
+	if _, err := s.schedule(ctx, id); err != nil {
+		return queue.Schedule{}, err
+	}
 	stored, err := s.queue.UpdateSchedule(ctx, id, func(schedule *queue.Schedule) error {
+		metadata := schedule.Request.Options.Metadata
+		if !PrincipalOf(ctx).controls(metadata) {
+			return errNoSchedule(id)
+		}
 		if schedule.Declared {
 			return errDeclared(id)
 		}
 		replaced, err := change(schedule)
 		if replaced {
+			schedule.Request.Options.Metadata = withOwner(schedule.Request.Options.Metadata, metadata[checkpoint.OwnerKey])
 			schedule.Request.Options.Principal = PrincipalOf(ctx).Name
 		}
 		return err
@@ -45,7 +92,7 @@ func (s *Service) UpdateSchedule(ctx context.Context, id string, change func(*qu
 
 // DeleteSchedule removes a schedule, or fails with [checkpoint.ErrNotFound].
 func (s *Service) DeleteSchedule(ctx context.Context, id string) error {
-	schedule, err := s.queue.Schedule(ctx, id)
+	schedule, err := s.schedule(ctx, id)
 	if err != nil && !IsDamage(err) {
 		return err
 	}
@@ -55,9 +102,16 @@ func (s *Service) DeleteSchedule(ctx context.Context, id string) error {
 	return s.queue.DeleteSchedule(ctx, id)
 }
 
-// Schedules yields all schedules, by id.
+// Schedules yields the schedules that the principal may change, by id.
 func (s *Service) Schedules(ctx context.Context) iter.Seq2[queue.Schedule, error] {
-	return s.queue.Schedules(ctx)
+	return func(yield func(queue.Schedule, error) bool) {
+		for schedule, err := range s.queue.Schedules(ctx) {
+			others := err == nil && !PrincipalOf(ctx).controls(schedule.Request.Options.Metadata)
+			if !others && !hidesDamage(ctx, err) && !yield(schedule, err) {
+				return
+			}
+		}
+	}
 }
 
 func errDeclared(id string) error {

@@ -4,15 +4,15 @@
 // writes it.
 //
 // An adapter reaches a thread or a run only through a [Service], and names the
-// caller only through [WithPrincipal]. A rule about who may reach what therefore
-// belongs here.
+// caller only through [WithPrincipal]. The rules about who may reach what are
+// therefore here, in owner.go and permit.go.
 package threads
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 
@@ -48,22 +48,16 @@ func (s *Service) GraphNames() []string { return slices.Clone(s.names) }
 // Graph returns the graph with the given name, or nil.
 func (s *Service) Graph(name string) *graph.Graph { return s.graphs[name] }
 
-// Get returns a thread, or [checkpoint.ErrNotFound].
+// Get returns a thread that the principal sees, or [checkpoint.ErrNotFound].
 func (s *Service) Get(ctx context.Context, id string) (*Thread, error) {
 	if err := CheckID("thread", id); err != nil {
 		return nil, err
 	}
 	// The runs are read first. Otherwise one could end between the two reads,
 	// and leave a head that is out of date with no run to explain it.
-	open, err := s.OpenRuns(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	head, err := s.archive.Saver.Thread(ctx, id)
-	if errors.Is(err, checkpoint.ErrNotFound) {
-		return nil, notFound(id)
-	}
-	if err != nil {
+	open, runsErr := s.collect(ctx, queue.Query{Thread: id, Open: true})
+	head, err := s.head(ctx, id)
+	if err := cmp.Or(err, runsErr); err != nil {
 		return nil, err
 	}
 	return s.newThread(ctx, head, open)
@@ -71,12 +65,6 @@ func (s *Service) Get(ctx context.Context, id string) (*Thread, error) {
 
 func notFound(id string) error {
 	return fmt.Errorf("thread %q: %w", id, checkpoint.ErrNotFound)
-}
-
-// Heads yields heads as they are stored. It reads no runs, so it is a cheap way
-// to see which threads have changed. Show people [Thread.Status], not a head's.
-func (s *Service) Heads(ctx context.Context, q checkpoint.Query) iter.Seq2[checkpoint.Thread, error] {
-	return s.archive.Saver.Threads(ctx, q)
 }
 
 // IsDamage reports whether an error is about one thread that cannot be read,

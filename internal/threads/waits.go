@@ -29,7 +29,7 @@ func (t *Thread) allOpen(ctx context.Context) ([]queue.Run, error) {
 	if !t.listed {
 		return t.Open, nil
 	}
-	return t.service.OpenRuns(ctx, t.Head.ID)
+	return t.service.collect(ctx, queue.Query{Thread: t.Head.ID, Open: true})
 }
 
 // sleeper returns the run that is parked on the thread's pause, or the zero Run.
@@ -125,6 +125,9 @@ func Delay(run queue.Run) string {
 
 // Signal sends a signal to the thread. See [queue.Queue.Signal].
 func (t *Thread) Signal(ctx context.Context, d graph.Delivery) error {
+	if err := t.service.checkControls(ctx, t.Head.ID); err != nil {
+		return err
+	}
 	name, err := t.GraphName(ctx)
 	if err != nil {
 		return err

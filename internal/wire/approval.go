@@ -44,6 +44,7 @@ type actionRequest struct {
 type reviewConfig struct {
 	Name      string           `json:"action_name"`
 	Decisions []agent.Decision `json:"allowed_decisions"`
+	Role      agent.Role       `json:"role,omitempty"` // This is ours.
 }
 
 // FromInterrupt returns an interrupt, with an approval in the shape that
@@ -68,7 +69,7 @@ func FromInterrupts(interrupts []graph.Interrupt) []Interrupt {
 func FromApproval(a agent.Approval) Interrupt {
 	value, _ := json.Marshal(review{ // Args has been through JSON, and nothing else can fail
 		Requests: []actionRequest{{a.Tool, a.Args, a.Description, a.CallID, a.Agent, a.Chain, a.InDoubt, a.Starts}},
-		Configs:  []reviewConfig{{a.Tool, a.Decisions}},
+		Configs:  []reviewConfig{{a.Tool, a.Decisions, a.Role}},
 	})
 	return Interrupt{ID: a.ID, Value: value, Deadline: a.Deadline.UTC()}
 }
@@ -84,6 +85,7 @@ func (in Interrupt) Approval() (agent.Approval, bool) {
 	return agent.Approval{
 		ID: in.ID, Agent: c.Agent, Chain: c.Chain, CallID: c.CallID, Tool: c.Name, Args: c.Args,
 		Description: c.Description, Decisions: r.Configs[0].Decisions, InDoubt: c.InDoubt, Starts: c.Starts, Deadline: in.Deadline,
+		Role: r.Configs[0].Role,
 	}, true
 }
 

@@ -98,7 +98,8 @@ func (s *server) cancelTied(ctx context.Context, run queue.Run) {
 	if err == nil && (threads.Sleeps(latest) || latest.Joined != "") {
 		return
 	}
-	if err := s.threads.Stop(ctx, []queue.Run{run}, threads.StopOptions{}); err != nil {
+	err = s.threads.Stop(ctx, []queue.Run{run}, threads.StopOptions{})
+	if err != nil && !errors.Is(err, threads.ErrForbidden) { // A reviewer who leaves stops no one's run.
 		s.mux.Logger.Error("a run goes on although its client has left", "thread", run.Thread, "run", run.ID, "error", err)
 	}
 }

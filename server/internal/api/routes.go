@@ -83,6 +83,8 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 		"POST /store/items/search": s.searchItems,
 		"POST /store/namespaces":   s.listNamespaces,
 
+		"DELETE /principals/{principal}": s.erasePrincipal,
+
 		"/": noRoute,
 	} {
 		mux.Handle(pattern, handler)

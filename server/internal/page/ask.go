@@ -15,13 +15,14 @@ import (
 // An ask is an interrupt: an approval, or else a workflow's own question.
 // Its JSON values are strings, since a browser would round their numbers.
 type ask struct {
-	ID        string    `json:"id"`
-	Namespace string    `json:"namespace"`
-	Answered  bool      `json:"answered,omitempty"` // Answered is set if a queued run carries an answer.
-	Deadline  time.Time `json:"deadline,omitzero"`
-	Expired   bool      `json:"expired,omitempty"` // Expired is set until the run has gone on.
-	Approval  *approval `json:"approval,omitempty"`
-	Question  *question `json:"question,omitempty"`
+	ID        string     `json:"id"`
+	Namespace string     `json:"namespace"`
+	Answered  bool       `json:"answered,omitempty"` // Answered is set if a queued run carries an answer.
+	Deadline  time.Time  `json:"deadline,omitzero"`
+	Expired   bool       `json:"expired,omitempty"` // Expired is set until the run has gone on.
+	Decider   agent.Role `json:"decider,omitempty"` // Decider is who must answer, if the caller may not.
+	Approval  *approval  `json:"approval,omitempty"`
+	Question  *question  `json:"question,omitempty"`
 }
 
 type approval struct {
@@ -59,6 +60,7 @@ func (t *reading) asks(ctx context.Context) ([]ask, error) {
 	asks := make([]ask, len(snap.Interrupts))
 	for i, in := range snap.Interrupts {
 		asks[i] = ask{ID: in.ID, Namespace: in.Namespace, Answered: t.Answered(in.ID), Deadline: in.Deadline}
+		asks[i].Decider = t.Decider(ctx, in)
 		asks[i].Expired = threads.Overdue(in.Deadline) && !asks[i].Answered
 		a, ok := agent.ApprovalOf(in)
 		if !ok {

@@ -32,6 +32,7 @@ var statuses = []struct {
 	err    error
 	status int
 }{
+	{threads.ErrForbidden, http.StatusForbidden},
 	{threads.ErrStale, http.StatusConflict},
 	{threads.ErrInvalid, http.StatusUnprocessableEntity},
 	{queue.ErrBusy, http.StatusConflict},

@@ -21,6 +21,9 @@ type Mux struct {
 	// Logger is told of requests that fail through no fault of their own.
 	Logger *slog.Logger
 
+	// Patterns lists the routes that have been added.
+	Patterns []string
+
 	routes http.ServeMux
 	open   context.Context // This context ends at Close.
 	close  context.CancelFunc
@@ -35,6 +38,7 @@ func NewMux(logger *slog.Logger) *Mux {
 
 // Handle adds a route, whose pattern is as for [http.ServeMux].
 func (m *Mux) Handle(pattern string, handler Handler) {
+	m.Patterns = append(m.Patterns, pattern)
 	m.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		if err := handler(w, r); err != nil {
 			m.Fail(w, r, err)

@@ -225,7 +225,7 @@ func (d *decoder) paths(e entry) []string {
 // rule reads one item of permissions.
 func (d *decoder) rule(e entry) (r files.Rule) {
 	before := len(d.problems)
-	if !d.object(e, "operations", "paths", "mode", "expires") {
+	if !d.object(e, "operations", "paths", "mode", "expires", "role") {
 		return r
 	}
 	d.require(e, "operations", "paths")
@@ -239,6 +239,7 @@ func (d *decoder) rule(e entry) (r files.Rule) {
 		r.Mode = choose(d, word{mode.text, mode.line}, "mode", files.Allow, files.Deny, files.Interrupt)
 	}
 	r.Expires = d.expires(e.get("expires"))
+	r.Role = d.role(e.get("role"))
 	err := files.Permissions(r).Err
 	if err != nil && len(d.problems) == before {
 		d.addf(e.line, "in this permission, %v", cause(err))
@@ -270,7 +271,7 @@ func (d *decoder) review(e entry) (r agent.Review) {
 		d.addf(e.line, "%.60s must be true, false or a mapping with allowed_decisions or expires, not %s", e.key, e.kind)
 		return r
 	}
-	d.object(e, "allowed_decisions", "description", "expires")
+	d.object(e, "allowed_decisions", "description", "expires", "role")
 	list := e.get("allowed_decisions")
 	d.notBlank(list, "list them")
 	if d.is(list, kindList) && len(list.items()) == 0 {
@@ -281,7 +282,17 @@ func (d *decoder) review(e entry) (r agent.Review) {
 	}
 	r.Description = d.text(e.get("description"))
 	r.Expires = d.expires(e.get("expires"))
+	r.Role = d.role(e.get("role"))
 	return r
+}
+
+// role reads who must decide on an approval. It returns "" if the thread's owner may.
+func (d *decoder) role(e entry) agent.Role {
+	d.notBlank(e, "write user, reviewer or admin")
+	if !d.is(e, kindText) {
+		return ""
+	}
+	return choose(d, word{e.text, e.line}, "role", agent.RoleUser, agent.RoleReviewer, agent.RoleAdmin)
 }
 
 func (d *decoder) subagent(e entry) subagentSpec {

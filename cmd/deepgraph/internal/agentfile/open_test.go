@@ -91,7 +91,7 @@ func TestGuardsComeBeforeEveryAgentsRules(t *testing.T) {
 	}
 	defer a.Close()
 	for _, o := range a.Outlines {
-		equal(t, o.Name, fmt.Sprint(o.Permissions), `[{[read write] [/agent.yaml /\[1\].db] deny 0s} {[write] [/shop.py] deny 0s}]`)
+		equal(t, o.Name, fmt.Sprint(o.Permissions), `[{[read write] [/agent.yaml /\[1\].db] deny 0s } {[write] [/shop.py] deny 0s }]`)
 	}
 }
 

@@ -48,6 +48,7 @@ type agentView struct {
 	Deferred    []string                    `json:"deferred,omitempty"`
 	InterruptOn map[string][]agent.Decision `json:"interrupt_on"`
 	Expires     map[string]string           `json:"expires,omitempty"` // The keys are those of InterruptOn.
+	Roles       map[string]agent.Role       `json:"roles,omitempty"`   // So are these.
 	Permissions []ruleView                  `json:"permissions"`
 	Skills      []string                    `json:"skills"`
 	Memory      []string                    `json:"memory"`
@@ -59,6 +60,7 @@ type ruleView struct {
 	Paths      []string          `json:"paths"`
 	Mode       files.Mode        `json:"mode"`
 	Expires    string            `json:"expires,omitempty"`
+	Role       agent.Role        `json:"role,omitempty"`
 }
 
 func (a *app) checkCommand() *cobra.Command {
@@ -127,7 +129,11 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 			view.Mode = compiled.Isolated
 		}
 		view.Expires = map[string]string{}
+		view.Roles = map[string]agent.Role{}
 		for name, review := range o.InterruptOn {
+			if review.Role != "" {
+				view.Roles[name] = review.Role
+			}
 			if review.Expires > 0 {
 				view.Expires[name] = duration.Format(review.Expires)
 			}
@@ -137,7 +143,7 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 			}
 		}
 		for _, r := range o.Permissions {
-			view.Permissions = append(view.Permissions, ruleView{r.Operations, r.Paths, r.Mode, duration.Format(r.Expires)})
+			view.Permissions = append(view.Permissions, ruleView{r.Operations, r.Paths, r.Mode, duration.Format(r.Expires), r.Role})
 		}
 		v.Agents = append(v.Agents, view)
 	}
@@ -231,10 +237,10 @@ func (a *app) printCheck(v *checkView) error {
 		}
 		var gates, rules []string
 		for _, name := range slices.Sorted(maps.Keys(view.InterruptOn)) {
-			gates = append(gates, fmt.Sprintf("%s (%s)%s", name, join(view.InterruptOn[name]), expiring(view.Expires[name])))
+			gates = append(gates, fmt.Sprintf("%s (%s)%s", name, join(view.InterruptOn[name]), expiring(view.Expires[name])+decidedBy(view.Roles[name])))
 		}
 		for _, r := range view.Permissions {
-			rules = append(rules, fmt.Sprintf("%s %s: %s%s", r.Mode, join(r.Operations), join(r.Paths), expiring(r.Expires)))
+			rules = append(rules, fmt.Sprintf("%s %s: %s%s", r.Mode, join(r.Operations), join(r.Paths), expiring(r.Expires)+decidedBy(r.Role)))
 		}
 		add("gates", gates)
 		add("permissions", rules)
@@ -294,4 +300,11 @@ func (a *app) graphCommand() *cobra.Command {
 			return a.replyText("mermaid", g.Mermaid())
 		},
 	}
+}
+
+func decidedBy(role agent.Role) string {
+	if role == "" {
+		return ""
+	}
+	return ", decided by the role " + string(role)
 }

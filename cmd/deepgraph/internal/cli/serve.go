@@ -30,6 +30,7 @@ const (
 
 type serveFlags struct {
 	addr     string
+	tokens   string
 	origins  []string
 	blind    bool
 	drain    time.Duration
@@ -45,8 +46,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Serve the agent to LangGraph clients, with a page for approvals",
 		Long: "Serve the agent to LangGraph clients as the assistant \"" + servedName + "\", with a page\n" +
 			"for approvals at /. Runs that were left unfinished continue.\n\n" +
-			"Clients must send $" + tokenVar + " if it is set, and it must be set to listen\n" +
-			"beyond this machine.",
+			"Clients must send $" + tokenVar + " if it is set, which means an admin, or\n" +
+			"their own token from --tokens. One of those is needed to listen beyond this machine.",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -58,10 +59,14 @@ func (a *app) serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("tokens") && f.tokens == "" {
+				return refusef("--tokens needs the name of a file")
+			}
 			return a.serve(cmd.Context(), f)
 		},
 	}
 	cmd.Flags().StringVar(&f.addr, "addr", defaultAddr, "listen on `HOST:PORT`")
+	cmd.Flags().StringVar(&f.tokens, "tokens", "", "let in the people in `FILE`, whose lines are \"name role token\"")
 	cmd.Flags().StringArrayVar(&f.origins, "origin", nil, "let pages of the site at `URL` call the server; may be repeated")
 	cmd.Flags().BoolVar(&f.blind, "blind-approvals", false, "let an approval that names no interrupt go to whatever waits")
 	cmd.Flags().DurationVar(&f.drain, "drain", 25*time.Second, "how long steps under way may take to finish, after a signal")
@@ -78,10 +83,17 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 
 	// Whatever can be refused is, before the queue starts any run.
 	config := server.Config{Token: os.Getenv(tokenVar), Origins: f.origins, BlindApprovals: f.blind}
+	if f.tokens != "" {
+		var err error
+		config.Tokens, err = readTokens(f.tokens)
+		if err != nil {
+			return err
+		}
+	}
 	if err := config.Err(); err != nil {
 		return refusal{err}
 	}
-	listener, err := listen(f.addr, config.Token != "")
+	listener, err := listen(f.addr, config.Token != "" || config.Tokens != nil)
 	if err != nil {
 		return err
 	}
@@ -139,7 +151,7 @@ func listen(addr string, guarded bool) (net.Listener, error) {
 	case err != nil || addr == "":
 		return nil, refusef("--addr %q must be HOST:PORT, like %s", addr, defaultAddr)
 	case !guarded && !at.IP.IsLoopback():
-		return nil, refusef("other machines could reach %s and run the agent: set %s to a secret that clients must send", addr, tokenVar)
+		return nil, refusef("other machines could reach %s and run the agent: set %s to a secret that clients must send, or give --tokens", addr, tokenVar)
 	}
 	listener, err := net.ListenTCP("tcp", at)
 	if err != nil {

@@ -34,6 +34,7 @@ type approval struct {
 	Tool        string          `json:"tool"`
 	Args        json.RawMessage `json:"args,omitempty"`
 	Description string          `json:"description,omitempty"`
+	Role        agent.Role      `json:"role,omitempty"`
 	InDoubt     bool            `json:"in_doubt"`
 	Deadline    time.Time       `json:"deadline,omitzero"`
 }
@@ -65,7 +66,7 @@ func eventOf(n queue.Notice) event {
 		}
 		data.Approvals = append(data.Approvals, approval{
 			ID: a.ID, Agent: a.Agent, Tool: a.Tool, Args: ifSmall(a.Args),
-			Description: text.Truncate(a.Description, maxField), InDoubt: a.InDoubt, Deadline: a.Deadline.UTC(),
+			Description: text.Truncate(a.Description, maxField), Role: a.Role, InDoubt: a.InDoubt, Deadline: a.Deadline.UTC(),
 		})
 	}
 	return event{Type: "run." + string(run.Status), Timestamp: run.Updated.UTC(), Data: data}

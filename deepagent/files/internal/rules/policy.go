@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 )
 
@@ -19,6 +20,7 @@ type clause struct {
 	op      Operation
 	mode    Mode
 	expires time.Duration
+	role    agent.Role
 	pattern paths.Pattern
 	folded  paths.Pattern
 }
@@ -38,6 +40,7 @@ func Compile(rules []Rule) (*Policy, error) {
 					op:      op,
 					mode:    cmp.Or(r.Mode, Allow),
 					expires: r.Expires,
+					role:    r.Role,
 					pattern: paths.Compile(glob),
 					folded:  paths.Compile(paths.Fold(glob)),
 				})
@@ -86,10 +89,10 @@ func (p *Policy) At(op Operation, at paths.Place) Mode {
 	return mode
 }
 
-// Expires returns the shortest time of the rules that interrupt an operation at a
-// place, or zero if none of them has one. With inside, so do those that could
-// apply to anything in it.
-func (p *Policy) Expires(op Operation, at paths.Place, inside bool) (shortest time.Duration) {
+// Tighten gives a review the shortest time and the strictest role of the rules that
+// interrupt an operation at a place. With inside, those that could apply to anything
+// in it count too.
+func (p *Policy) Tighten(review *agent.Review, op Operation, at paths.Place, inside bool) {
 	applies, decides := paths.Pattern.Matches, paths.Pattern.Matches
 	if inside {
 		applies, decides = paths.Pattern.Reaches, paths.Pattern.Covers
@@ -100,18 +103,24 @@ func (p *Policy) Expires(op Operation, at paths.Place, inside bool) (shortest ti
 				continue
 			}
 			if c.holds(applies, name) {
-				shortest = Sooner(shortest, c.expires)
+				c.tighten(review)
 			}
 			if c.holds(decides, name) {
 				break
 			}
 		}
 	}
-	return shortest
 }
 
-// Sooner returns the shorter of two times to expire, of which zero means never.
-func Sooner(a, b time.Duration) time.Duration {
+func (c clause) tighten(review *agent.Review) {
+	review.Expires = sooner(review.Expires, c.expires)
+	if !review.Role.Includes(c.role) {
+		review.Role = c.role
+	}
+}
+
+// sooner returns the shorter of two times to expire, of which zero means never.
+func sooner(a, b time.Duration) time.Duration {
 	if a == 0 || b == 0 {
 		return max(a, b)
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 )
 
@@ -30,6 +31,9 @@ type Rule struct {
 	// Expires, if it is above zero, is how long a call that the rule interrupts
 	// waits for a decision, as in an agent's Review.
 	Expires time.Duration
+
+	// Role, if set, must decide on a call that the rule interrupts, as in an agent's Review.
+	Role agent.Role
 }
 
 // An Operation is a group of file tools.
@@ -68,6 +72,10 @@ func (r Rule) check() error {
 		return errors.New("it cannot expire after a negative time")
 	case r.Expires > 0 && r.Mode != Interrupt:
 		return fmt.Errorf("only a rule with the mode %q can expire", Interrupt)
+	case r.Role.Err() != nil:
+		return r.Role.Err()
+	case r.Role != "" && r.Mode != Interrupt:
+		return fmt.Errorf("only a rule with the mode %q can have a role", Interrupt)
 	case len(r.Operations) == 0:
 		return fmt.Errorf("it has no operations: list %q, %q or both", Read, Write)
 	case len(r.Paths) == 0:

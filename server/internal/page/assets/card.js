@@ -8,6 +8,13 @@ import { argsEditor, textEditor } from "./forms.js";
 import { indent, quote, stringOf } from "./json.js";
 import { longText, showValue } from "./value.js";
 
+// What a card says in place of its buttons, when its user may not answer.
+const deciders = {
+  user: "This waits for the thread's owner.",
+  reviewer: "This waits for a reviewer.",
+  admin: "This waits for an admin.",
+};
+
 export class Card {
   settled = false; // it takes no answer
   queuedElsewhere = false; // another answer is on its way, and may yet be taken or given back
@@ -41,7 +48,8 @@ export class Card {
       this.#problem,
       h("footer", {}, this.#buttons, this.#outcome),
     );
-    if (ask.approval) this.#offerDecisions();
+    if (ask.decider) this.#show(null, h("p", { class: "quiet" }, deciders[ask.decider] ?? deciders.admin));
+    else if (ask.approval) this.#offerDecisions();
     else this.#offerAnswers();
   }
 

@@ -1,0 +1,160 @@
+package threads
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/queue"
+)
+
+// This file decides which threads a principal sees: all for an admin, their own for a
+// user, and for a reviewer also those that have asked for an approval. A thread that
+// someone does not see is missing to them. What they may do to one is in permit.go.
+
+// head returns that of a thread which the principal sees, or [checkpoint.ErrNotFound].
+func (s *Service) head(ctx context.Context, id string) (checkpoint.Thread, error) {
+	head, err := s.archive.Saver.Thread(ctx, id)
+	if errors.Is(err, checkpoint.ErrNotFound) || hidesDamage(ctx, err) {
+		return checkpoint.Thread{}, notFound(id)
+	}
+	if err != nil {
+		return checkpoint.Thread{}, err
+	}
+	seen, err := s.sees(ctx, head)
+	if err == nil && !seen {
+		return checkpoint.Thread{}, notFound(id)
+	}
+	return head, err
+}
+
+// hidesDamage reports whether an error is about something whose owner cannot be read,
+// and so must be kept from the principal.
+func hidesDamage(ctx context.Context, err error) bool {
+	return IsDamage(err) && !PrincipalOf(ctx).isAdmin()
+}
+
+func (s *Service) sees(ctx context.Context, head checkpoint.Thread) (bool, error) {
+	p := PrincipalOf(ctx)
+	if p.controls(head.Metadata) {
+		return true, nil
+	}
+	if !p.Role.Includes(agent.RoleReviewer) {
+		return false, nil
+	}
+	for d, err := range s.archive.RecentDecisions(ctx, head.ID) {
+		if IsDamage(err) {
+			return false, nil
+		}
+		_, isApproval := agent.ApprovalOf(d.Interrupt)
+		if err != nil || isApproval {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// checkSees fails with [checkpoint.ErrNotFound] if the principal does not see a thread.
+// It reads nothing for an admin, and so does not say that the thread exists.
+func (s *Service) checkSees(ctx context.Context, id string) error {
+	if PrincipalOf(ctx).isAdmin() {
+		return nil
+	}
+	_, err := s.head(ctx, id)
+	return err
+}
+
+// checkControls is like checkSees, and also refuses a reviewer who may only look.
+func (s *Service) checkControls(ctx context.Context, id string) error {
+	if PrincipalOf(ctx).isAdmin() {
+		return nil
+	}
+	head, err := s.head(ctx, id)
+	if err == nil && !PrincipalOf(ctx).controls(head.Metadata) {
+		return errNotOwner(id)
+	}
+	return err
+}
+
+func errNotOwner(id string) error {
+	return forbidden("thread %q is not yours: a reviewer may read it and answer its approvals, and nothing else", id)
+}
+
+// withOwner returns metadata that names an owner, or with "" names none.
+func withOwner(metadata map[string]string, owner string) map[string]string {
+	owned := map[string]string{}
+	maps.Copy(owned, metadata)
+	owned[checkpoint.OwnerKey] = owner
+	if owner == "" {
+		delete(owned, checkpoint.OwnerKey)
+	}
+	return owned
+}
+
+// checkOwnerKept refuses a change of metadata that would give a thread another owner.
+// Clients may send back the metadata that they were given.
+func checkOwnerKept(change map[string]string, owner string) error {
+	given, ok := change[checkpoint.OwnerKey]
+	if ok && given != owner {
+		return invalid("the metadata %q cannot be set or changed: a thread belongs to whoever creates it", checkpoint.OwnerKey)
+	}
+	return nil
+}
+
+// unfinished lists the statuses of a thread in which an approval may wait.
+var unfinished = []checkpoint.Status{checkpoint.Paused, checkpoint.Running, checkpoint.Failed, checkpoint.Stopped}
+
+// Heads yields heads as they are stored. It reads no runs, so it is a cheap way
+// to see which threads have changed. Show people [Thread.Status], not a head's.
+//
+// Of the threads that a reviewer sees and does not own, it leaves out those that are
+// done or asleep, so that its cost follows what may need them.
+func (s *Service) Heads(ctx context.Context, q checkpoint.Query) listing {
+	p := PrincipalOf(ctx)
+	if p.isAdmin() {
+		return s.archive.Saver.Threads(ctx, q)
+	}
+	own := q
+	own.Metadata = withOwner(q.Metadata, p.Name)
+	found := s.seenHeads(ctx, own, q)
+	for _, status := range unfinished {
+		if p.Role.Includes(agent.RoleReviewer) && (q.Status == "" || q.Status == status) {
+			found = merge(found, s.seenHeads(ctx, checkpoint.Query{Status: status, Metadata: q.Metadata, SkipAsleep: true}, q))
+		}
+	}
+	return found
+}
+
+// seenHeads lists those of the heads that stored selects which wanted selects too, and
+// which the principal sees.
+func (s *Service) seenHeads(ctx context.Context, stored, wanted checkpoint.Query) listing {
+	return func(yield func(checkpoint.Thread, error) bool) {
+		for head, err := range s.archive.Saver.Threads(ctx, stored) {
+			seen := false
+			if err == nil && wanted.Match(head) {
+				seen, err = s.sees(ctx, head)
+			}
+			if (seen || err != nil && !IsDamage(err)) && !yield(head, err) {
+				return
+			}
+		}
+	}
+}
+
+// ownOpenRuns returns the unfinished runs of the principal's threads, each thread's newest first.
+func (s *Service) ownOpenRuns(ctx context.Context) ([]queue.Run, error) {
+	var all []queue.Run
+	for head, err := range s.Heads(ctx, checkpoint.Query{Metadata: withOwner(nil, PrincipalOf(ctx).Name)}) {
+		if err != nil {
+			return nil, err
+		}
+		open, err := s.collect(ctx, queue.Query{Thread: head.ID, Open: true})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, open...)
+	}
+	return all, nil
+}
