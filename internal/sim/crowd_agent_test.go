@@ -167,6 +167,7 @@ func (a assistant) assist(thread string, conversation []model.Message) (calls []
 
 // executing returns the id of the run that a thread is executing.
 func (l *life) executing(thread string) string {
+	<-l.opened
 	for run, err := range l.queue.Runs(context.Background(), queue.Query{Thread: thread, Open: true}) {
 		if must(run, err).Status == queue.Running && run.Joined == "" {
 			return run.ID

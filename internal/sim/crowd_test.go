@@ -32,6 +32,9 @@ type life struct {
 	queue  *queue.Queue
 	began  time.Time
 	healed bool
+
+	// opened is closed once queue is set, which may be after its first runs have begun.
+	opened chan struct{}
 }
 
 const (
@@ -109,9 +112,10 @@ func (c *crowd) start(healed bool) *life {
 	if !healed {
 		c.faults.arm(c.chooseFaults()...)
 	}
-	l := &life{process: c.newProcess(code{}), book: c.book, began: time.Now(), healed: healed}
+	l := &life{process: c.newProcess(code{}), book: c.book, began: time.Now(), healed: healed, opened: make(chan struct{})}
 	l.graph = l.buildAssistant(slowSaver{l.saver})
 	l.queue = must(queue.New(queue.Config{Graphs: map[string]*graph.Graph{"main": l.graph}, Notify: l.notify}))
+	close(l.opened)
 	return l
 }
 
