@@ -165,12 +165,14 @@ func (c *queued) rolledBack(r *request, undone bool) {
 // follow returns the error of a run that has ended, and reads its events if it has all.
 func (c *queued) follow(r *request) error {
 	ctx := context.Background()
+	snap, outcome := c.queue.Wait(ctx, thread, r.id)
+	// A resume with no answers that a later sleep has passed continues whatever comes after.
+	overBudget := errors.Is(outcome, graph.ErrBudget) && !r.starts && len(r.answers) == 0
+	if c.wakers[r.id] || overBudget {
+		r.run = c.runAt(snap)
+	}
 	if r.options.Events != 0 || c.wakers[r.id] {
-		snap, err := c.queue.Wait(ctx, thread, r.id)
-		if c.wakers[r.id] {
-			r.run = c.runAt(snap)
-		}
-		return err
+		return outcome
 	}
 	screens := map[int]*reader{} // by attempt
 	for e, err := range c.queue.Stream(ctx, thread, r.id, queue.StreamOptions{}) {
