@@ -55,13 +55,13 @@ func Local(s compiled.SubAgent, o Options) SubAgent {
 }
 
 // Ended returns the id of the task whose end a message tells the model of, or "". That
-// is a task's report, or a result of check_async_task or cancel_async_task.
+// is a task's report, or the result of a call about that one task.
 func Ended(m model.Message) string {
 	id, isReport := tasks.Reported(m)
 	if isReport {
 		return id
 	}
-	if m.Role != model.RoleTool || m.Name != checkTool && m.Name != cancelTool {
+	if m.Role != model.RoleTool || !slices.Contains([]string{StartTool, checkTool, updateTool, cancelTool}, m.Name) {
 		return ""
 	}
 	var report tasks.Report

@@ -39,9 +39,10 @@ func TestTasksShareTheirParentsBudget(t *testing.T) {
 			if made < 30 || made > most {
 				t.Fatalf("%d calls were made under %+v", made, budget)
 			}
-			o.wantRuns("t", "done failed")
+			equal(t, o.state("t").Status, checkpoint.Done)
+			equal(t, len(o.reports()), 0)
 
-			o.submit(queue.Request{Graph: "boss", Input: graph.Resume(), Options: graph.Options{Thread: "t", Budget: graph.Budget{Calls: 99, Tokens: 999}}})
+			o.submit(queue.Request{Graph: "boss", Options: graph.Options{Thread: "t", KeepUsage: true, Budget: graph.Budget{Calls: 99, Tokens: 999}}})
 			equal(t, len(o.reports()), 5)
 			wantText(t, o.reports()[0], `"boss", with its background tasks`)
 			snap := o.state("t")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -393,5 +394,71 @@ func TestATemporaryThreadWaitsForItsTasksAndTakesThemAlong(t *testing.T) {
 		for head, err := range o.db.Threads(t.Context(), checkpoint.Query{}) {
 			t.Errorf("thread %q is left, %v", head.ID, err)
 		}
+	})
+}
+
+func TestAnOrphanThatSleepsFailsOnce(t *testing.T) {
+	inOffice(t, func(c *deepagent.Config) { c.InterruptOn = agent.Gates{"pay": {Expires: time.Hour}} }, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(calls(call("pay"))))))
+		task := o.task()
+		noError(t, graph.Archive{Saver: o.db}.Delete(t.Context(), "t"))
+		<-time.After(10 * time.Hour)
+		o.wantRuns(task, "paused failed")
+		equal(t, o.state(task).Status, checkpoint.Failed)
+	})
+}
+
+func TestAReplayedStartTellsOfATaskThatHasEnded(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(held))))
+		o.open("task")
+		replay := queue.Request{Graph: "boss", Input: graph.Replay()}
+		for snap, err := range o.graph.History(t.Context(), graph.Options{Thread: "t"}) {
+			noError(t, err)
+			if slices.Equal(snap.Next(), []string{"tools"}) {
+				replay.Options = snap.At()
+			}
+		}
+		o.submit(replay)
+		wantText(t, state.Messages.Get(o.state("t"))[2].Text(), "found it")
+	})
+}
+
+func TestAScheduleSkipsWhileItsLastFiringsTaskWorks(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		_, err := o.SetSchedule(t.Context(), queue.Schedule{Cron: "@hourly", Request: request(calls(start(held)))})
+		noError(t, err)
+		<-time.After(3 * time.Hour)
+		o.wantRuns("t", "done")
+	})
+}
+
+func TestATaskIsDeletedByAgeOnlyWithItsParent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := openOffice(t, new(checkpoint.Memory), queue.Config{DeleteAfter: 3 * time.Hour}, nil)
+		o.submit(request(calls(start(step{Say: "found it"}))))
+		task := o.task()
+		<-time.After(2 * time.Hour)
+		o.submit(request(step{Say: "hello"}))
+		<-time.After(2 * time.Hour)
+		o.wantRuns(task, "done")
+		<-time.After(2 * time.Hour)
+		o.wantRuns(task, "")
+	})
+}
+
+func TestAUsedUpBudgetLeavesTheParentIdleAndCanBeRaisedOnTheTask(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		req := request(calls(start(step{Hold: "task", Calls: calls(call("ls")).Calls}, step{Say: "found it"})))
+		req.Options.Budget.Calls = 3
+		o.submit(req)
+		o.open("task")
+		o.wantRuns(o.task(), "failed")
+		equal(t, o.state("t").Status, checkpoint.Done)
+
+		o.submit(queue.Request{Graph: "boss", Input: graph.Resume(), Options: graph.Options{Thread: o.task(), Budget: graph.Budget{Calls: 30}}})
+		o.wantRuns(o.task(), "failed done")
+		equal(t, len(o.reports()), 2)
+		equal(t, o.state("t").Status, checkpoint.Done)
 	})
 }

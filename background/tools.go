@@ -106,10 +106,15 @@ func (j job) say(ctx context.Context, message string) (tasks.Report, error) {
 	m.ID = j.call.Key()
 	j.task.Messages = append(slices.Clip(j.task.Messages), m)
 	j.task.Cancelled = false
-	if err := j.runner.Send(ctx, j.id, j.call.Key(), j.task.Messages); err != nil {
+	err := j.runner.Send(ctx, j.id, j.call.Key(), j.task.Messages)
+	repeated := errors.Is(err, tasks.ErrRepeated)
+	if err != nil && !repeated {
 		return tasks.Report{}, err
 	}
 	Tasks.Put(j.call.Task, j.id, j.task)
+	if repeated { // After a replay, the task's report may be on the branch that was left.
+		return j.check(ctx)
+	}
 	return tasks.NewReport(j.id, tasks.Running), nil
 }
 

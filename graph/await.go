@@ -16,18 +16,31 @@ type question struct {
 	answer  []byte // answer is a person's, or a signal's value.
 	expired bool   // expired is set if the due time came first.
 	asker   *Task  // asker is the latest attempt to ask it.
+
+	// spent is set if it ended inside a durable step that has finished. No attempt
+	// comes to it again, so it must not be taken for a later one with its key.
+	spent bool
 }
 
 func (q *question) settled() bool { return q.answer != nil || q.expired }
 
-// await returns the first earlier question that has the note's kind and key, and
-// whose end this attempt has not had. It must also pass same, unless that is nil.
-// If there is none, it adds one.
-func (t *Task) await(note record.Note, same func(*question) bool) (found question, err error) {
+// isFor reports whether q can be what a new note waits for. The node and its error handler
+// each have their own waits, except that an answer to a question holds for both.
+func (q *question) isFor(note *record.Note) bool {
+	shared := q.Kind == record.Question && !q.expired
+	return q.Kind == note.Kind && !q.spent && (q.N == note.N || shared)
+}
+
+// await returns the first earlier question that passes same, and whose end this attempt
+// has not had. If there is none, it adds one. Step is the durable step that it is in, if any.
+func (t *Task) await(step *durableStep, note record.Note, same func(*question) bool) (found question, err error) {
 	err = t.withMemo(func(m *memo) error {
+		if t.outcome.Handled {
+			note.N = 1
+		}
 		i := slices.IndexFunc(m.questions, func(q *question) bool {
 			used := q.asker == t && q.settled()
-			return q.Kind == note.Kind && q.Key == note.Key && !used && (same == nil || same(q))
+			return q.isFor(&note) && !used && same(q)
 		})
 		if i < 0 {
 			i = len(m.questions)
@@ -35,6 +48,7 @@ func (t *Task) await(note record.Note, same func(*question) bool) (found questio
 		}
 		m.questions[i].asker = t
 		m.lastAsker = t
+		m.noteInSteps(step, m.questions[i])
 		found = *m.questions[i]
 		return nil
 	})

@@ -68,7 +68,8 @@ type NodeOptions struct {
 	// OnError runs in the node's place once it has failed for good. The
 	// node's edges, routes and joins do not fire, so use [Task.Goto] to go on.
 	// The failure is saved first: after a restart only OnError runs again,
-	// with an error that has the same text. It does not handle [ErrChanged].
+	// with an error that has the same text, and in which errors.Is finds the same
+	// sentinels. Its waits are its own. It does not handle [ErrChanged].
 	//
 	// A failure that is [Task.Resumable] also keeps its cause. If OnError fails
 	// to handle that, as by returning it, a resume runs the node again.

@@ -40,9 +40,11 @@ func Durable[T any](ctx context.Context, key string, fn func(context.Context) (T
 		return zero, err
 	}
 	if !res.done {
-		v, err := fn(ctx)
+		step := t.beginStep(ctx)
+		defer t.endStep(step)
+		v, err := fn(context.WithValue(ctx, stepKey{}, step))
 		if err == nil {
-			res, err = t.saveResult(key, &v)
+			res, err = t.saveResult(key, &v, step)
 		}
 		if err != nil {
 			t.dropResult(key)
@@ -88,7 +90,7 @@ func (t *Task) dropResult(key string) {
 }
 
 // saveResult remembers and stores a step's result, which value points to.
-func (t *Task) saveResult(key string, value any) (result, error) {
+func (t *Task) saveResult(key string, value any, step *durableStep) (result, error) {
 	thread := &t.run.session.thread
 	res := result{done: true, taker: t, value: value}
 	if thread.Saved() {
@@ -101,7 +103,7 @@ func (t *Task) saveResult(key string, value any) (result, error) {
 	// The note is queued under the task's lock, so that the step cannot end first.
 	err := t.withMemo(func(m *memo) error {
 		m.results[key] = res
-		t.run.log.SaveNote(int(t.index), record.Note{Kind: record.Result, Key: key, Data: res.data})
+		t.run.log.SaveNote(int(t.index), record.Note{Kind: record.Result, Key: key, Data: res.data, Digest: step.spend()})
 		return nil
 	})
 	if err != nil {

@@ -3,9 +3,12 @@ package graph
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+	"github.com/deepgraph-go/deepgraph/internal/cause"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
@@ -29,10 +32,10 @@ func (r *run) handleFailure(ctx context.Context, i int) {
 		k.memo = new(memo)
 	}
 	k.memo.failure = k.err
-	note := record.Note{Kind: record.Failure, Data: []byte(recorder.ErrorText(k.err))}
-	for _, cause := range resumableCauses {
-		if errors.Is(k.err, cause.err) && r.resumable(k.err) {
-			note.Key = cause.name
+	note := record.Note{Kind: record.Failure, Data: []byte(recorder.ErrorText(k.err)), Digest: fingerprints(k.err)}
+	for _, known := range resumableCauses {
+		if errors.Is(k.err, known.err) && r.resumable(k.err) {
+			note.Key = known.name
 			break
 		}
 	}
@@ -59,21 +62,42 @@ func (r *run) handle(ctx context.Context, i int) {
 	}
 }
 
-// A restoredFailure is a resumable error that was saved for a handler.
+// fingerprints returns those of the errors in err's chain, with spaces between.
+func fingerprints(err error) []byte {
+	defer catch(new(error)) // An error whose methods panic keeps only its text.
+	chain := cause.Chain(err)
+	var all []string
+	for _, link := range chain[:min(len(chain), cause.Max)] {
+		all = append(all, cause.Fingerprint(link))
+	}
+	return []byte(strings.Join(all, " "))
+}
+
+// A savedFailure is an error that was saved for a handler.
+type savedFailure struct{ text, fingerprints string }
+
+func (e *savedFailure) Error() string { return e.text }
+
+// Is reports whether the original error was or wrapped target.
+func (e *savedFailure) Is(target error) bool {
+	return slices.Contains(strings.Fields(e.fingerprints), cause.Fingerprint(target))
+}
+
+// A restoredFailure is such an error that a resume can get past.
 type restoredFailure struct {
-	text  string
+	*savedFailure
 	cause error
 }
 
-func (e *restoredFailure) Error() string { return e.text }
 func (e *restoredFailure) Unwrap() error { return e.cause }
 
 // restoreFailure returns the error in a Failure note.
 func restoreFailure(n *record.Note) error {
-	for _, cause := range resumableCauses {
-		if cause.name == n.Key {
-			return &restoredFailure{text: string(n.Data), cause: cause.err}
+	saved := &savedFailure{text: string(n.Data), fingerprints: string(n.Digest)}
+	for _, known := range resumableCauses {
+		if known.name == n.Key {
+			return &restoredFailure{savedFailure: saved, cause: known.err}
 		}
 	}
-	return errors.New(string(n.Data))
+	return saved
 }

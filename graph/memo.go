@@ -22,6 +22,7 @@ type memo struct {
 	steering []*steering
 
 	results map[string]result // results are those of durable steps, by key.
+	steps   []*durableStep    // steps are those that are running.
 
 	receipts map[string]*Task // receipts has the latest attempt to make each write to the store.
 
@@ -63,6 +64,7 @@ func restoreMemo(saved *record.TaskState) *memo {
 			m.steering = append(m.steering, &steering{key: n.ID, input: n.Data, saved: true})
 		case record.Result:
 			m.results[n.Key] = result{data: n.Data, done: true}
+			m.restoreSpent(n.Digest)
 		case record.ChildFailure:
 			hasFailed[n.ID] = true
 		case record.ChildEffect:
@@ -124,6 +126,7 @@ func (m *memo) endAttempt(t *Task) {
 		}
 	}
 	m.running.Wait()
+	m.steps = nil
 	m.lastEnded = t
 }
 

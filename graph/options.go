@@ -54,7 +54,8 @@ type Options struct {
 	Context ContextValue
 
 	// KeepUsage makes new input go on from the usage of the thread's latest run, so
-	// that it gets only what is left of its budget.
+	// that it gets only what is left of its budget. If nothing is, the input is refused
+	// with [ErrBudget].
 	KeepUsage bool
 
 	// Durability says when the run waits for the checkpointer.

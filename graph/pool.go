@@ -21,10 +21,7 @@ import (
 // processes. They share a budget through a pool, which is a message in the parent's
 // inbox. Each counts a call there in the transaction that checks the budget.
 
-// poolKey is the key of that message.
-const poolKey = "usage"
-
-// A pool is its data.
+// A pool is the data of that message.
 type pool struct {
 	// Tasks is what all the thread's tasks have ever spent.
 	Tasks share `json:"tasks"`
@@ -32,6 +29,10 @@ type pool struct {
 	// Offset, with the total of Tasks, gives what the parent's latest run and the
 	// tasks have spent since its books were opened. It is kept only under a budget.
 	Offset Usage `json:"offset,omitzero"`
+
+	// Budget is that of the parent's latest model call, unless a task has since been
+	// resumed with another.
+	Budget Budget `json:"budget,omitzero"`
 }
 
 // A share is usage that only ever comes whole, so that storing it twice counts it once.
@@ -84,7 +85,8 @@ func (s *session) joinPool(ctx context.Context) error {
 	m := &member{saver: saver, thread: s.thread.ID, ledger: &s.ledger, turn: make(chan struct{}, 1)}
 	s.member = m
 	if g.parent == nil {
-		return m.collect(ctx)
+		_, err := m.collect(ctx)
+		return err
 	}
 	var err error
 	m.link, err = inbox.ReadLink(ctx, saver, m.thread)
@@ -122,10 +124,13 @@ func (s *session) admit(ctx context.Context, r *run, called model.Model) error {
 	}
 	top := r.outermost()
 	if m.link == nil && top.budget == (Budget{}) {
-		if err := m.collect(ctx); err != nil {
+		p, err := m.collect(ctx)
+		if err != nil {
 			return s.thread.FailRead(ctx, err)
 		}
-		return s.ledger.admit(r, called)
+		if p.Budget == (Budget{}) {
+			return s.ledger.admit(r, called)
+		}
 	}
 
 	admitted := false
@@ -134,7 +139,13 @@ func (s *session) admit(ctx context.Context, r *run, called model.Model) error {
 		if admitted { // The saver is trying again.
 			s.ledger.refund(r)
 		}
-		refusal = m.checkBudget(p, top, called, r.prices)
+		refusal = nil
+		if m.link == nil {
+			p.Budget = top.budget
+		} else {
+			p.Budget = s.settings.Budget.or(p.Budget.or(m.budget)) // A task's run has one only from a resume.
+			refusal = p.checkBudget(top, called, r.prices)
+		}
 		if refusal == nil {
 			refusal = s.ledger.admit(r, called)
 		}
@@ -150,12 +161,12 @@ func (s *session) admit(ctx context.Context, r *run, called model.Model) error {
 }
 
 // checkBudget returns why a task's parent has no room for another call, if it has none.
-func (m *member) checkBudget(p *pool, top *run, called model.Model, prices map[string]model.Price) error {
-	limit := m.budget.exceeded(p.used())
+func (p *pool) checkBudget(top *run, called model.Model, prices map[string]model.Price) error {
+	limit := p.Budget.exceeded(p.used())
 	if limit != "" {
 		return &budgetError{holder: top, text: fmt.Sprintf("%v: %q, with its background tasks, %s", ErrBudget, top.graph.parent.Name(), limit)}
 	}
-	if m.budget.Cost == 0 {
+	if p.Budget.Cost == 0 {
 		return nil
 	}
 	if err := checkPriced(modelNames(called), prices); err != nil {
@@ -204,22 +215,22 @@ func (m *member) publishEnd(ctx context.Context, drain <-chan struct{}) error {
 	}
 }
 
-// collect adds to a parent's books what its tasks have spent since it last did.
-func (m *member) collect(ctx context.Context) error {
+// collect adds to a parent's books what its tasks have spent since it last did, and returns the pool.
+func (m *member) collect(ctx context.Context) (pool, error) {
 	m.turn <- struct{}{}
 	defer func() { <-m.turn }()
-	stored, err := m.saver.Message(ctx, m.thread, poolKey)
+	stored, err := m.saver.Message(ctx, m.thread, inbox.PoolKey)
 	if errors.Is(err, checkpoint.ErrNotFound) {
-		return nil
+		return pool{}, nil
 	}
 	if err != nil {
-		return err
+		return pool{}, err
 	}
 	p, err := inbox.Decode[pool](stored)
 	if err == nil {
 		m.ledger.collect(p.Tasks)
 	}
-	return err
+	return p, err
 }
 
 // change brings the pool and the ledger into step, in one transaction. Between, unless it
@@ -228,7 +239,7 @@ func (m *member) change(ctx context.Context, between func(*pool)) error {
 	m.turn <- struct{}{}
 	defer func() { <-m.turn }()
 	parent := m.thread
-	keys := []string{poolKey}
+	keys := []string{inbox.PoolKey}
 	if m.link != nil {
 		parent = m.link.Parent
 		keys = append(keys, m.shareKey())
@@ -237,7 +248,7 @@ func (m *member) change(ctx context.Context, between func(*pool)) error {
 		if m.link != nil && !m.link.IsParent(agenda.Head) {
 			return a, errOrphan
 		}
-		p, err := inbox.Decode[pool](in.Found[poolKey])
+		p, err := inbox.Decode[pool](in.Found[inbox.PoolKey])
 		if err != nil {
 			return a, err
 		}
@@ -251,7 +262,7 @@ func (m *member) change(ctx context.Context, between func(*pool)) error {
 			between(&p)
 			m.merge(&p, &own)
 		}
-		postJSON(&a.Batch, poolKey, p)
+		postJSON(&a.Batch, inbox.PoolKey, p)
 		if m.link != nil {
 			postJSON(&a.Batch, m.shareKey(), own)
 		}
@@ -267,7 +278,7 @@ func (m *member) change(ctx context.Context, between func(*pool)) error {
 func (m *member) shareKey() string {
 	m.ledger.mu.Lock()
 	defer m.ledger.mu.Unlock()
-	return poolKey + "/" + m.thread + "/" + strconv.FormatUint(m.ledger.books.ID, 10)
+	return inbox.PoolKey + "/" + m.thread + "/" + strconv.FormatUint(m.ledger.books.ID, 10)
 }
 
 // merge brings the pool and the ledger into step. Own is a task's share of the pool.
@@ -312,6 +323,15 @@ func (l *ledger) collect(tasks share) {
 	b.Tasks = tasks
 	l.total = b.Run.Total()
 	l.dirty = true
+}
+
+// checkLeft returns [ErrBudget] if a run that keeps the thread's usage could make no call.
+func (s *session) checkLeft(r *run) error {
+	limit := r.budget.exceeded(s.ledger.share().Run.Total())
+	if limit != "" {
+		return fmt.Errorf("%w: %q %s", ErrBudget, r.name, limit)
+	}
+	return nil
 }
 
 // openBooks is switchRun for a new run, which may keep the usage of the one before.

@@ -74,7 +74,14 @@ func (s *session) check(ctx context.Context, opts *Options) (err error) {
 	if _, err := s.restoreSettings(ctx, r, restored.Point.Run, restored.Stored, opts, false); err != nil {
 		return err
 	}
-	return r.check(ctx, restored)
+	if err := r.check(ctx, restored); err != nil {
+		return err
+	}
+	tasks, err := s.thread.Unfinished(ctx, "", restored.Point)
+	if err != nil {
+		return err
+	}
+	return s.graph.checkSignals(tasks)
 }
 
 // check returns why a stored run could not go on.

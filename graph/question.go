@@ -75,7 +75,7 @@ func (q Question[Q, A]) Ask(t *Task, value Q) (A, error) {
 		return zero, fmt.Errorf("question %q cannot be saved: %w", q.Key, err)
 	}
 	for {
-		asked, err := t.await(note, func(earlier *question) bool { return q.same(earlier, &note) })
+		asked, err := t.await(nil, note, func(earlier *question) bool { return earlier.Key == q.Key && q.same(earlier, &note) })
 		switch {
 		case err != nil:
 			return zero, err

@@ -37,7 +37,7 @@ func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) 
 	if err := checkAnswers(in.answers, questionsOf(tasks), settlement.Now); err != nil {
 		return err
 	}
-	if err := settlement.FindSignals(ctx, &s.thread, tasks); err != nil {
+	if err := settlement.FindSignals(ctx, &s.thread, tasks, s.graph.signalNames); err != nil {
 		return err
 	}
 	if err := editor.CheckChildren(ctx, &s.thread, restored); err != nil {

@@ -48,19 +48,24 @@ func (g *Graph) Signal(ctx context.Context, threadID string, d Delivery) error {
 	if !ok {
 		return ErrNoCheckpointer // Compile has refused any other saver.
 	}
-	m := checkpoint.Message{Key: id.New(), To: inbox.SignalAddress(d.Signal), Data: d.Value}
+	declared := g.signals[d.Signal]
+	m := checkpoint.Message{Key: id.New(), To: inbox.SignalAddress(declared.name), Data: d.Value}
+	var repeats []string // These are the keys that an earlier delivery would have.
 	if d.ID != "" {
-		m.Key = inbox.SignalKey(d.Signal, d.ID)
+		m.Key = inbox.SignalKey(declared.name, d.ID)
+		for _, name := range declared.names {
+			repeats = append(repeats, inbox.SignalKey(name, d.ID))
+		}
 	}
-	err := saver.AmendInbox(ctx, threadID, []string{m.Key, inbox.WakeKey}, func(agenda checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
+	err := saver.AmendInbox(ctx, threadID, append(repeats, inbox.WakeKey), func(agenda checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
 		if !agenda.Exists() {
 			return a, checkpoint.ErrNotFound
 		}
-		if _, repeated := in.Found[m.Key]; repeated {
+		if slices.ContainsFunc(repeats, func(key string) bool { return in.Found[key].Key != "" }) {
 			return a, nil
 		}
 		wake := inbox.WakeOf(in.Found[inbox.WakeKey])
-		if wake.Awaits(d.Signal) {
+		if slices.ContainsFunc(declared.names, wake.Awaits) {
 			inbox.Post(&a.Batch, wake.Message(inbox.Now()))
 		}
 		err = inbox.Add(&a.Batch, in, m)

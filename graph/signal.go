@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -25,6 +26,10 @@ import (
 type Signal[T any] struct {
 	// Name has 1 to 64 letters, digits and the marks _ . and -.
 	Name string
+
+	// Formerly lists the names that earlier builds gave it. Waits, signals that have
+	// been kept, and senders go on working under those.
+	Formerly []string
 }
 
 // An AnySignal is a [Signal] of any type.
@@ -33,6 +38,7 @@ type AnySignal interface{ declare() (signalType, error) }
 // A signalType is a signal as a graph declares it.
 type signalType struct {
 	name   string
+	names  []string // names has the former ones, and then name.
 	value  reflect.Type
 	schema json.RawMessage
 	decode func([]byte) error
@@ -41,10 +47,12 @@ type signalType struct {
 var signalName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
 
 func (s Signal[T]) declare() (signalType, error) {
-	if !signalName.MatchString(s.Name) {
-		return signalType{}, fmt.Errorf("the name of signal %.80q must be 1 to 64 letters, digits and the marks _ . and -", s.Name)
+	declared := signalType{name: s.Name, names: append(slices.Clone(s.Formerly), s.Name), value: reflect.TypeFor[T]()}
+	for _, name := range declared.names {
+		if !signalName.MatchString(name) {
+			return signalType{}, fmt.Errorf("the name of signal %.80q must be 1 to 64 letters, digits and the marks _ . and -", name)
+		}
 	}
-	declared := signalType{name: s.Name, value: reflect.TypeFor[T]()}
 	declared.decode = func(data []byte) error { return json.Unmarshal(data, new(T)) }
 	var err error
 	declared.schema, err = schema.For[T]()
@@ -58,10 +66,16 @@ func (s Signal[T]) declare() (signalType, error) {
 func (g *Graph) declareSignals() error {
 	var errs []error
 	add := func(s signalType) {
-		if other, found := g.signals[s.name]; found && other.value != s.value {
-			errs = append(errs, fmt.Errorf("signal %q is declared with a %s and with a %s: give each its own name", s.name, other.value, s.value))
+		for _, name := range s.names {
+			other, found := g.signals[name]
+			switch {
+			case found && other.value != s.value:
+				errs = append(errs, fmt.Errorf("signal %q is declared with a %s and with a %s: give each its own name", name, other.value, s.value))
+			case found && !slices.Equal(other.names, s.names):
+				errs = append(errs, fmt.Errorf("the name %q is declared for a signal with the names %q and one with %q: declare it once", name, other.names, s.names))
+			}
+			g.signals[name] = s
 		}
-		g.signals[s.name] = s
 	}
 	g.signals = map[string]signalType{}
 	for _, s := range g.config.Signals {
@@ -83,6 +97,24 @@ func (g *Graph) declareSignals() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// signalNames returns all the names of the signal that has or had the given one.
+func (g *Graph) signalNames(name string) []string {
+	if declared, found := g.signals[name]; found {
+		return declared.names
+	}
+	return []string{name}
+}
+
+// checkSignals returns [ErrChanged] if a stored task waits for a signal that no one can send.
+func (g *Graph) checkSignals(tasks []*record.Unfinished) error {
+	for _, w := range waitsOf(tasks) {
+		if _, found := g.signals[w.Key]; w.Kind == WaitSignal && !found {
+			return fmt.Errorf("%w: node %q waits for signal %q, which graph %q no longer declares: restore it, or list it in another's Formerly", ErrChanged, w.Node, w.Key, g.Name())
+		}
+	}
+	return nil
 }
 
 // Wait returns the value of the next signal, if one has been sent. Otherwise it
@@ -125,7 +157,9 @@ func (s Signal[T]) wait(ctx context.Context, deadline time.Time) (T, error) {
 // receive returns the value of the task's next signal with the given name.
 func (t *Task) receive(ctx context.Context, name string, deadline time.Time) ([]byte, error) {
 	now := time.Now()
-	q, err := t.await(record.Note{Kind: record.SignalWait, Key: name, Fields: record.DueFields(deadline)}, nil)
+	names := t.run.session.graph.signalNames(name)
+	note := record.Note{Kind: record.SignalWait, Key: name, Fields: record.DueFields(deadline)}
+	q, err := t.await(t.stepOf(ctx), note, func(earlier *question) bool { return slices.Contains(names, earlier.Key) })
 	switch {
 	case err != nil || q.answer != nil:
 		return q.answer, err
@@ -136,7 +170,7 @@ func (t *Task) receive(ctx context.Context, name string, deadline time.Time) ([]
 	if sentBefore.Equal(deadline.Truncate(time.Microsecond)) {
 		sentBefore = time.Time{} // The wait has just begun, so whatever is there came in time.
 	}
-	signal, err := t.run.session.thread.ReserveSignal(ctx, name, sentBefore)
+	signal, err := t.run.session.thread.ReserveSignal(ctx, names, sentBefore)
 	switch {
 	case err != nil:
 		return nil, err

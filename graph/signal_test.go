@@ -222,3 +222,100 @@ func TestASignalIsInTimeAfterTheClockHasSteppedBack(t *testing.T) {
 		equal(t, strings.Join(trail.Get(snap), ","), "in time")
 	})
 }
+
+func TestWaitsInsideDurableStepsAreEachTheirOwn(t *testing.T) {
+	waits := map[string]func(context.Context) (string, error){
+		"signal": bell.Wait,
+		"sleep": func(ctx context.Context) (string, error) {
+			err := graph.Sleep(ctx, "nap", time.Hour)
+			return fmt.Sprint(time.Now().UTC().Hour()), err
+		},
+		"question": func(ctx context.Context) (string, error) { return query.Ask(graph.TaskFrom(ctx), "same") },
+	}
+	for kind, wait := range waits {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPlan(t)
+			nested := func(ctx context.Context) (string, error) { return graph.Durable(ctx, "inner", wait) }
+			p.node("a", func(ctx context.Context, t *graph.Task) error {
+				first, err := graph.Durable(ctx, "first", wait)
+				if err != nil {
+					return err
+				}
+				second, err := graph.Durable(ctx, "second", nested)
+				if err != nil {
+					return err
+				}
+				third, err := wait(ctx)
+				trail.Append(t, first, second, third)
+				return err
+			})
+			p.chain("a")
+			g := belled(p)
+			snap := invoke(t, g, graph.Input{})
+			for _, value := range []string{"1", "2", "3"} {
+				equal(t, snap.Status, checkpoint.Paused)
+				time.Sleep(time.Hour)
+				if kind == "signal" {
+					ring(t, g, "", value)
+				}
+				snap = invoke(t, g, answering(snap, value))
+			}
+			wantTrail(t, snap, "1 2 3")
+		})
+	}
+}
+
+func TestAnErrorHandlerHasWaitsOfItsOwnAndKeepsItsError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPlan(t)
+		p.node("a", func(ctx context.Context, _ *graph.Task) error {
+			_, err := bell.WaitFor(ctx, time.Hour)
+			return errors.Join(errBoom, err)
+		}, graph.NodeOptions{OnError: func(ctx context.Context, t *graph.Task, err error) error {
+			trail.Append(t, fmt.Sprint(errors.Is(err, graph.ErrExpired), errors.Is(err, errBoom), errors.Is(err, graph.ErrTimeout)))
+			return listening(1, 24*time.Hour)(ctx, t)
+		}})
+		p.chain("a")
+		g := belled(p)
+		invoke(t, g, graph.Input{})
+		time.Sleep(time.Hour)
+		wantDue(t, g, invoke(t, g, graph.Resume()), time.Now().Add(24*time.Hour))
+		ring(t, g, "", "grace")
+		wantTrail(t, invoke(t, g, graph.Resume()), "true true false grace")
+	})
+}
+
+func TestASignalCanBeRenamedUnderItsWaits(t *testing.T) {
+	db := new(checkpoint.Memory)
+	build := func(s graph.Signal[string]) *graph.Graph {
+		p := newPlan(t)
+		p.node("a", func(ctx context.Context, t *graph.Task) error {
+			for range 3 {
+				rung, err := s.Wait(ctx)
+				if err != nil {
+					return err
+				}
+				trail.Append(t, rung)
+			}
+			return nil
+		})
+		p.chain("a")
+		return p.compile(graph.Config{Checkpointer: db, Signals: []graph.AnySignal{s}})
+	}
+	old := build(bell)
+	invoke(t, old, graph.Input{})
+	ring(t, old, "id", "one")
+	invoke(t, old, graph.Resume())
+
+	chime := graph.Signal[string]{Name: "chime"}
+	wantError(t, build(chime).CheckThread(t.Context(), "t"), graph.ErrChanged, `"bell"`, "Formerly")
+
+	chime.Formerly = []string{"bell"}
+	g := build(chime)
+	noError(t, g.CheckThread(t.Context(), "t"))
+	noError(t, g.Signal(t.Context(), "t", chime.Of("id", "again")))
+	noError(t, g.Signal(t.Context(), "t", chime.Of("", "two")))
+	equal(t, len(dueTimes(t, g)), 1)
+	ring(t, g, "", "three")
+	wantTrail(t, invoke(t, g, graph.Wake()), "one two three")
+}

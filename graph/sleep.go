@@ -36,7 +36,8 @@ func SleepUntil(ctx context.Context, key string, until time.Time) error {
 	if until.Before(now) {
 		until = now
 	}
-	q, err := t.await(record.Note{Kind: record.Sleep, Key: key, Fields: record.DueFields(until)}, nil)
+	note := record.Note{Kind: record.Sleep, Key: key, Fields: record.DueFields(until)}
+	q, err := t.await(t.stepOf(ctx), note, func(earlier *question) bool { return earlier.Key == key })
 	switch {
 	case err != nil || q.expired:
 		return err

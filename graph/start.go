@@ -17,6 +17,11 @@ func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) e
 	if err := r.configure(&settings); err != nil {
 		return err
 	}
+	if opts.KeepUsage {
+		if err := s.checkLeft(r); err != nil {
+			return err
+		}
+	}
 	if err := s.loadBeforeInput(ctx, r, opts); err != nil {
 		return err
 	}

@@ -156,7 +156,7 @@ func (s *session) savePause(ctx context.Context, tasks []*record.Unfinished) err
 	// looks for those that have come since their tasks looked.
 	wake := inbox.WakeOf(*m)
 	for _, name := range wake.Signals {
-		signal, err := s.thread.ReserveSignal(ctx, name, time.Time{})
+		signal, err := s.thread.ReserveSignal(ctx, s.graph.signalNames(name), time.Time{})
 		if err != nil {
 			return err
 		}

@@ -43,8 +43,9 @@ type attempt struct {
 	// released is set if that commit gave up the claim.
 	released bool
 
-	// applied is set once the run's input is stored.
-	applied atomic.Bool
+	// applied is set once the run's input is stored, and wrote once this attempt's
+	// graph has tried to store anything.
+	applied, wrote atomic.Bool
 
 	// reprievable is set while saving would clear the run of the crashes that are
 	// counted against it. Began is then the checkpoint that the attempt began at.

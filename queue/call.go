@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
 )
 
 // A call is a request's input and options, as the first record of its run's
@@ -91,13 +93,15 @@ func (c *call) mode() int {
 	return input.Mode
 }
 
-// onlyWrites reports whether the call is new input that does nothing but write.
-func (c *call) onlyWrites() bool {
+// onlyAdds reports whether the call is new input that does nothing but set and add.
+func (c *call) onlyAdds() bool {
 	var input struct {
-		Targets []json.RawMessage `json:"targets"`
+		Writes  []channel.Recorded `json:"writes"`
+		Targets []json.RawMessage  `json:"targets"`
 	}
 	_ = json.Unmarshal(c.Input, &input) // The graph has just encoded it.
-	return c.mode() == modeNew && c.Checkpoint == 0 && len(input.Targets) == 0
+	removes := slices.ContainsFunc(input.Writes, func(w channel.Recorded) bool { return w.Verb == channel.Delete || w.Verb == channel.Clear })
+	return c.mode() == modeNew && c.Checkpoint == 0 && len(input.Targets) == 0 && !removes
 }
 
 func (c *call) role() role {

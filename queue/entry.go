@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -38,10 +39,11 @@ type entry struct {
 	changed   bool
 	newEvents []checkpoint.Record
 
-	// was is what the thread's inbox had for the run when the entry was read.
+	// was has what the run's messages were made from when the entry was read.
 	was struct {
 		timer   time.Time
 		offered bool
+		noticed string
 	}
 
 	Version   int             `json:"v"`
@@ -77,8 +79,20 @@ type entry struct {
 	Ordered bool `json:"ordered,omitempty"`
 	Hushed  bool `json:"hushed,omitempty"`
 
-	// Slept is set once the run has waited for a time or a signal.
+	// Slept is set once the run has waited for a time or a signal. Wakes is set if
+	// the queue added it to wake a thread that had no such run.
 	Slept bool `json:"slept,omitempty"`
+	Wakes bool `json:"wakes,omitempty"`
+
+	// Behind is set once a delayed run has joined the line. It is the Seq of the last
+	// run there, and Nth counts the delayed runs that have joined behind that one.
+	Behind uint64 `json:"behind,omitempty"`
+	Nth    int    `json:"nth,omitempty"`
+
+	// Quiet is set if the run's outcome needs no notice. Noticed is a digest of the interrupts of
+	// the last notice that was given while the run waited out an outage.
+	Quiet   bool   `json:"quiet,omitempty"`
+	Noticed string `json:"noticed,omitempty"`
 
 	// Generations counts those given out while this was the thread's oldest
 	// run with no outcome.
@@ -158,6 +172,7 @@ func decodeEntry(stored checkpoint.Run) (*entry, error) {
 	}
 	e.was.timer = e.timer()
 	e.was.offered = e.Offered
+	e.was.noticed = e.Noticed
 	return e, nil
 }
 
@@ -201,6 +216,13 @@ func (e *entry) timer() time.Time {
 	}
 	return e.due()
 }
+
+// compare orders stored runs as they stand in line.
+func (e *entry) compare(other *entry) int {
+	return cmp.Or(cmp.Compare(e.place(), other.place()), cmp.Compare(e.Nth, other.Nth))
+}
+
+func (e *entry) place() uint64 { return max(e.stored.Seq, e.Behind) }
 
 // decided reports whether the run has an outcome.
 func (e *entry) decided() bool { return e.Outcome != "" }
@@ -388,7 +410,8 @@ func (e *entry) storeMessages(b *checkpoint.Batch, notify bool) {
 	if e.was.offered && !e.Offered {
 		inbox.Drop(b, e.steeringKey())
 	}
-	if notify && e.stored.Stage == checkpoint.Ended && !e.Rollback && e.Joined == "" {
+	ended := e.stored.Stage == checkpoint.Ended && !e.Rollback && !e.Quiet && e.Joined == ""
+	if notify && (ended || e.Noticed != e.was.noticed) {
 		inbox.Post(b, e.notice())
 	}
 }

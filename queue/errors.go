@@ -2,8 +2,6 @@ package queue
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/cause"
 	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -109,14 +108,7 @@ var kinds = []struct {
 	{"file_permission", fs.ErrPermission},
 }
 
-const (
-	maxMessage = 8 << 10
-
-	// maxCauses bounds the fingerprints that are stored for one error, and
-	// maxChain the errors that are looked at to find them.
-	maxCauses = 64
-	maxChain  = 10_000
-)
+const maxMessage = 8 << 10
 
 // A storedError is an error as runs and events keep it.
 type storedError struct {
@@ -150,18 +142,15 @@ func storeError(err error) *storedError {
 	return s
 }
 
-// addCauses adds the names of the errors in err's chain. The innermost come
-// first, since sentinels are there and the list may be cut short.
+// addCauses adds the names of the errors in err's chain.
 func addCauses(names []string, err error) []string {
-	all := chain(err)
-	slices.SortStableFunc(all, func(a, b error) int { return min(len(unwrap(a)), 1) - min(len(unwrap(b)), 1) })
-	for _, cause := range all {
-		found := []string{causeName(cause)}
-		if stored, ok := cause.(*Error); ok { //nolint:errorlint // The chain is already unwrapped.
+	for _, link := range cause.Chain(err) {
+		found := []string{causeName(link)}
+		if stored, ok := link.(*Error); ok { //nolint:errorlint // The chain is already unwrapped.
 			found = strings.Fields(stored.causes)
 		}
 		for _, name := range found {
-			if len(names) == maxCauses {
+			if len(names) == cause.Max {
 				return names
 			}
 			if !slices.Contains(names, name) {
@@ -180,28 +169,7 @@ func causeName(err error) string {
 			return k.name
 		}
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%T %v", err, err))
-	return hex.EncodeToString(sum[:8])
-}
-
-// chain returns err and the errors that it wraps, at any depth.
-func chain(err error) []error {
-	all := []error{err}
-	for i := 0; i < len(all) && len(all) < maxChain; i++ {
-		all = append(all, unwrap(all[i])...)
-	}
-	return all
-}
-
-func unwrap(err error) []error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		return joined.Unwrap()
-	}
-	inner := errors.Unwrap(err)
-	if inner != nil {
-		return []error{inner}
-	}
-	return nil
+	return cause.Fingerprint(err)
 }
 
 // restore returns s as an [*Error], or a nil error if s is nil.

@@ -152,7 +152,8 @@ func (q *Queue) Generation(ctx context.Context, thread string) (uint64, error) {
 	var generation uint64
 	err := q.tidy(ctx, thread, func(l *line) error {
 		// The oldest run keeps the count, since runs may execute out of order.
-		e := l.entries[slices.IndexFunc(l.entries, func(e *entry) bool { return !e.decided() })]
+		undecided := slices.DeleteFunc(slices.Clone(l.entries), (*entry).decided)
+		e := slices.MinFunc(undecided, func(a, b *entry) int { return cmp.Compare(a.stored.Seq, b.stored.Seq) })
 		e.Generations++
 		e.changed = true
 		if e.Generations>>generationBits != 0 {

@@ -9,7 +9,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
-// A line is a thread's open runs, oldest first. It decides whose turn it is
+// A line is a thread's open runs, in the order that they joined it. It decides whose turn it is
 // from them and the thread's status alone.
 type line struct {
 	head    checkpoint.Thread
@@ -39,6 +39,7 @@ func newLine(agenda checkpoint.Agenda) *line {
 		}
 		l.entries = append(l.entries, e)
 	}
+	slices.SortStableFunc(l.entries, (*entry).compare)
 	return l
 }
 
@@ -282,7 +283,7 @@ func (l *line) stop(e *entry, rollback bool) {
 		return
 	}
 	for _, later := range l.unfinished() {
-		if later.stored.Seq > e.stored.Seq && later.started() {
+		if later.compare(e) > 0 && later.started() {
 			later.stop(rollback)
 		}
 	}

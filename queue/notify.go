@@ -2,6 +2,8 @@ package queue
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,15 +18,16 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
-// A Notice says that a run has paused or ended. See [Config.Notify].
+// A Notice says that a run has paused or ended, or that it waits out an outage
+// with questions that can be answered meanwhile. See [Config.Notify].
 type Notice struct {
 	// ID is the same each time that this notice is given.
 	ID string
 
 	Run Run
 
-	// Interrupts are those that a paused run ended with. They may have been
-	// answered since.
+	// Interrupts are those that waited as the run paused, failed or met an outage.
+	// They may have been answered since.
 	Interrupts []graph.Interrupt
 
 	// If the run is that of a background task, Parent is the thread that started
@@ -40,14 +43,29 @@ func isNotice(key string) bool { return strings.HasPrefix(key, noticePrefix) }
 // A storedNotice is the data of that message. It holds the run's record, since the
 // run may be deleted before the notice is given.
 type storedNotice struct {
-	Run   string          `json:"run"`
-	Entry json.RawMessage `json:"entry"`
+	Run   string           `json:"run"`
+	Stage checkpoint.Stage `json:"stage"`
+	Entry json.RawMessage  `json:"entry"`
 }
 
-// notice returns the message about a run that has just ended.
+// noticeInterrupts has a notice given for a run that an outage has stopped at the given
+// state, which may be nil, if that has questions that the last such notice did not.
+func (e *entry) noticeInterrupts(snap *graph.Snapshot) {
+	if snap == nil || len(snap.Interrupts) == 0 {
+		return
+	}
+	digest := sha256.New()
+	for _, in := range snap.Interrupts {
+		digest.Write([]byte(in.ID))
+	}
+	e.Noticed = hex.EncodeToString(digest.Sum(nil)[:8])
+	e.PartWay = partWay(snap)
+}
+
+// notice returns the message about a run as it now stands.
 func (e *entry) notice() checkpoint.Message {
 	record, _ := json.Marshal(e) // Submit has checked Data, and nothing else can fail.
-	data, _ := json.Marshal(storedNotice{Run: e.stored.ID, Entry: record})
+	data, _ := json.Marshal(storedNotice{Run: e.stored.ID, Stage: e.stored.Stage, Entry: record})
 	return checkpoint.Message{Key: noticePrefix + uuid.NewString(), Sent: e.Updated, Due: e.Updated, Data: data}
 }
 
@@ -117,7 +135,7 @@ func (q *Queue) notify(m checkpoint.Message) error {
 		return err
 	}
 	n := Notice{ID: strings.TrimPrefix(m.Key, noticePrefix), Run: q.show(e)}
-	if e.Outcome == Paused {
+	if e.Outcome != Done && e.Checkpoint != 0 {
 		n.Interrupts, err = q.archive().Interrupts(ctx, m.Thread, max(e.Checkpoint, e.PartWay))
 	}
 	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) && !damaged(err) {
@@ -142,7 +160,7 @@ func noticedEntry(m checkpoint.Message) (*entry, error) {
 	if err := json.Unmarshal(m.Data, &stored); err != nil {
 		return nil, fmt.Errorf("%w: a notice: %w", checkpoint.ErrCorrupt, err)
 	}
-	return decodeEntry(checkpoint.Run{Thread: m.Thread, ID: stored.Run, Stage: checkpoint.Ended, Data: stored.Entry})
+	return decodeEntry(checkpoint.Run{Thread: m.Thread, ID: stored.Run, Stage: stored.Stage, Data: stored.Entry})
 }
 
 // owesNotice reports whether a thread has a notice that has yet to be given.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
@@ -58,6 +60,7 @@ func TestEachPauseAndEndIsNoticed(t *testing.T) {
 		equal(t, p.take(nil)[0].Run.Status, queue.Done)
 
 		run = s.submit(request("sleep"))
+		s.submit(resuming())
 		equal(t, len(p.take(nil)), 0)
 		noError(t, s.Cancel(t.Context(), "t", run.ID))
 		s.wantEmptyInbox()
@@ -101,5 +104,44 @@ func TestASlowHookHoldsUpNoTimer(t *testing.T) {
 		s.wait(s.submit(req), nil)
 		equal(t, time.Now(), due)
 		equal(t, len(p.take(nil)), 64)
+	})
+}
+
+// askingBeside returns a graph with a node that asks, with a deadline, beside one that fails.
+func askingBeside(t *testing.T, failure error) *graph.Graph {
+	b := graph.New("g", order, trail)
+	b.Node("ask", waiter)
+	b.Node("trouble", func(context.Context, *graph.Task) error { return failure })
+	b.Edge(graph.Start, "ask")
+	b.Edge(graph.Start, "trouble")
+	g, err := b.Compile(graph.Config{Checkpointer: new(checkpoint.Memory), Concurrency: 1})
+	noError(t, err)
+	return g
+}
+
+func TestAQuestionBesideAFailureIsNoticedOnce(t *testing.T) {
+	for _, failure := range []error{model.ErrUnavailable, model.ErrAuth} {
+		synctest.Test(t, func(t *testing.T) {
+			p := new(pager)
+			s := openFor(t, askingBeside(t, failure), queue.Config{Notify: p.notify})
+			s.submit(request("ask"))
+			pass(nap / 2)
+			notices := p.take(nil)
+			equal(t, len(notices), 1)
+			equal(t, len(notices[0].Interrupts), 1)
+			equal(t, notices[0].Interrupts, s.state().Interrupts)
+		})
+	}
+}
+
+func TestAnExpiredQuestionOfAFailedThreadHoldsUpNoSchedule(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openFor(t, askingBeside(t, model.ErrAuth), queue.Config{})
+		_, err := s.SetSchedule(t.Context(), queue.Schedule{Cron: "@hourly", Request: request("ask")})
+		noError(t, err)
+		pass(2 * time.Hour)
+		s.wantRuns("failed")
+		pass(time.Hour)
+		s.wantRuns("failed failed")
 	})
 }

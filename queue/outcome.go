@@ -10,6 +10,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/backoff"
+	"github.com/deepgraph-go/deepgraph/internal/cause"
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -32,7 +33,10 @@ func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool
 	if end.Err == nil && x.applied.Load() {
 		sleep = sleepOf(end.State)
 	}
-	unfinished := final == nil && (interrupted || sleep != nil || x.mayPass(end.Err))
+	// A sleeper that this build cannot wake waits for one that can, as through an outage.
+	refusedWake := x.wakeRefused(end.Err)
+	mendable := refusedWake && x.deployMends(end.Err)
+	unfinished := final == nil && (interrupted || sleep != nil || mendable && x.run.Slept || x.mayPass(end.Err))
 
 	var suspended, releases bool
 	var wait *storedWait
@@ -56,6 +60,9 @@ func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool
 			e.postpone(end, interrupted)
 		default:
 			l.decide(e, end, unfinished, events)
+			if refusedWake && !e.Cancel {
+				l.endRefusedWake(e, mendable)
+			}
 		}
 		wait = e.Wait
 		more = l.next().run != nil || l.unreadable != nil
@@ -85,6 +92,8 @@ func (x *attempt) finish(ctx context.Context, end *graph.Event, interrupted bool
 		return x.finishNotRolledBack(ctx, end, events, refusal)
 	}
 	switch {
+	case err == nil && mendable:
+		x.q.log(slog.LevelWarn, "a thread is due, and this build cannot continue it", "thread", x.thread, "error", end.Err)
 	case err != nil || !suspended || sleep != nil:
 		return more, err
 	case !interrupted && wait != nil:
@@ -184,10 +193,11 @@ func (e *entry) postpone(end *graph.Event, interrupted bool) {
 		e.suspend(nil)
 		return
 	}
+	e.noticeInterrupts(end.State)
 	e.Outages++
 	delay := outageRetry.Delay(e.Outages)
-	for _, cause := range chain(end.Err) {
-		if failure, ok := cause.(*model.Error); ok { //nolint:errorlint // Each of several providers may have asked.
+	for _, link := range cause.Chain(end.Err) {
+		if failure, ok := link.(*model.Error); ok { //nolint:errorlint // Each of several providers may have asked.
 			delay = max(delay, min(failure.RetryAfter, maxRetryAfter))
 		}
 	}
@@ -206,6 +216,7 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEv
 		e.decide(Failed, storeError(end.Err))
 	case end.State.Status == checkpoint.Paused:
 		e.decide(Paused, nil)
+		e.Quiet = sleepOf(end.State) != nil
 	default:
 		e.decide(Done, nil)
 	}

@@ -251,12 +251,28 @@ func (q *Queue) newReader(ctx context.Context, thread string) (*submission, erro
 	opts := optionsOf(&settings)
 	opts.Thread = thread
 	opts.KeepUsage = true
+	opts.Budget, err = q.sharedBudget(ctx, thread, opts.Budget)
+	if err != nil {
+		return nil, err
+	}
 	s, err := q.newSubmission(ctx, &Request{Graph: link.Graph, Options: opts, ID: runID})
 	if err != nil {
 		return nil, err
 	}
 	s.entry.Reads = true
 	return s, nil
+}
+
+// sharedBudget returns the budget that a thread and its tasks were last under, or else fallback.
+func (q *Queue) sharedBudget(ctx context.Context, thread string, fallback graph.Budget) (graph.Budget, error) {
+	m, err := q.inbox.Message(ctx, thread, inbox.PoolKey)
+	if err != nil {
+		return fallback, ignore(err, checkpoint.ErrNotFound)
+	}
+	pool, err := inbox.Decode[struct {
+		Budget graph.Budget `json:"budget"`
+	}](m)
+	return cmp.Or(pool.Budget, fallback), err
 }
 
 // readElsewhere reports whether the attempt's run was to read reports that another has read.

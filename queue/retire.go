@@ -90,6 +90,9 @@ func (q *Queue) setRetirement(ctx context.Context, head checkpoint.Thread) error
 	})
 }
 
+// retireRetry is the longest wait before a thread that is still needed is looked at again.
+const retireRetry = 24 * time.Hour
+
 // fireRetirement prunes or deletes a thread if it is old enough, and sets its next timer.
 func (q *Queue) fireRetirement(ctx context.Context, due checkpoint.Message) error {
 	pruned, failure := q.retire(ctx, due.Thread)
@@ -106,7 +109,7 @@ func (q *Queue) fireRetirement(ctx context.Context, due checkpoint.Message) erro
 		}
 		next := q.config.retirement(l.head.Updated, cmp.Or(pruned, m.Sent))
 		if failure != nil {
-			next.Due = l.now.Add(maxPostponement)
+			next.Due = l.now.Add(min(max(q.config.DeleteAfter, time.Hour), retireRetry))
 		}
 		inbox.Post(&l.batch, next)
 		return nil
@@ -140,8 +143,19 @@ func (q *Queue) retire(ctx context.Context, thread string) (pruned time.Time, er
 }
 
 // checkUnneeded fails with [ErrBusy] if deleting a finished thread would lose something
-// that has yet to happen, such as a delayed run, a notice or a schedule.
+// that has yet to happen, such as a delayed run, a notice or a schedule. A background
+// task is needed for as long as its parent, which may ask about it.
 func (q *Queue) checkUnneeded(ctx context.Context, thread string) error {
+	link, err := inbox.ReadLink(ctx, q.inbox, thread)
+	if err != nil {
+		return err
+	}
+	if link != nil {
+		parent, err := q.saver.Thread(ctx, link.Parent)
+		if ignore(err, checkpoint.ErrNotFound) != nil || link.IsParent(parent) {
+			return cmp.Or(err, ErrBusy)
+		}
+	}
 	for m, err := range q.inbox.Messages(ctx, thread, "") {
 		pending := !m.Due.IsZero() || m.To == inbox.Steering || strings.HasPrefix(m.Key, schedulePrefix)
 		if err != nil || pending && m.Key != retireKey {

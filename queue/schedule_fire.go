@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/cron"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
 // A schedule and its run are in different threads, so a firing takes three writes. The
@@ -152,7 +154,7 @@ func (q *Queue) settle(ctx context.Context, r *storedSchedule, skipped error) er
 // overlap fails with [ErrBusy] if a thread is in the way of a firing, and returns that thread.
 func (q *Queue) overlap(ctx context.Context, r *storedSchedule) (string, error) {
 	if r.Last != nil && r.Last.Thread != r.Thread {
-		err := q.checkIdle(ctx, r.Last.Thread)
+		err := q.checkIdleWithTasks(ctx, r.Last.Thread)
 		if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) { // Work that is damaged will never end.
 			return r.Last.Thread, err
 		}
@@ -160,7 +162,21 @@ func (q *Queue) overlap(ctx context.Context, r *storedSchedule) (string, error) 
 	if r.Thread == "" {
 		return "", nil
 	}
-	return r.Thread, q.checkIdle(ctx, r.Thread)
+	return r.Thread, q.checkIdleWithTasks(ctx, r.Thread)
+}
+
+// checkIdleWithTasks is checkIdle for a thread and its background tasks.
+func (q *Queue) checkIdleWithTasks(ctx context.Context, thread string) error {
+	threads, err := inbox.Tasks(ctx, q.saver, thread)
+	if err != nil {
+		return err
+	}
+	for _, id := range append(threads, thread) {
+		if err := q.checkIdle(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkIdle fails with [ErrBusy] if a thread has work that is under way, or that waits.
@@ -181,7 +197,8 @@ func (q *Queue) checkIdle(ctx context.Context, thread string) error {
 	if l.head.Status != checkpoint.Done {
 		// One task may wait for an answer though another has failed.
 		snap, err := q.archive().State(ctx, graph.Options{Thread: thread})
-		if err == nil && len(snap.Interrupts) > 0 {
+		answerable := func(in graph.Interrupt) bool { return in.Deadline.IsZero() || in.Deadline.After(time.Now()) }
+		if err == nil && slices.ContainsFunc(snap.Interrupts, answerable) {
 			return fmt.Errorf("%w: %q waits for an answer", ErrBusy, thread)
 		}
 		if err != nil && !damaged(err) && !errors.Is(err, checkpoint.ErrNotFound) {

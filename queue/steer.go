@@ -27,8 +27,8 @@ func (q *Queue) checkSteering(c *call) error {
 	switch {
 	case q.inbox == nil:
 		return q.errNoInbox("steering")
-	case !c.onlyWrites():
-		return errors.New("a run that steers must be new input, such as a message: it cannot answer, resume, replay, fork or go to a node")
+	case !c.onlyAdds():
+		return errors.New("a run that steers must be new input, such as a message: it cannot answer, resume, replay, fork, go to a node or remove anything")
 	case len(c.Input) > inbox.MaxData:
 		return fmt.Errorf("%w: input that steers may be 1 MiB, and this is %d bytes", graph.ErrLimit, len(c.Input))
 	}

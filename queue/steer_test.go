@@ -164,7 +164,7 @@ func TestCancellingSteering(t *testing.T) {
 
 func TestOnlyNewInputCanSteer(t *testing.T) {
 	atDesk(t, func(t *testing.T, s *shop) {
-		for _, in := range []graph.Input{graph.Resume(), graph.Replay(), agent.Ask("a").And(graph.Goto("model"))} {
+		for _, in := range []graph.Input{graph.Resume(), graph.Replay(), graph.With(func(w state.Writer) { state.Messages.Remove(w, "m") }), agent.Ask("a").And(graph.Goto("model"))} {
 			req := steering("")
 			req.Input = in
 			_, err := s.Submit(t.Context(), req)

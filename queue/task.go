@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -96,7 +97,7 @@ func (h host) send(ctx context.Context, o *tasks.Order) error {
 	runID := tasks.DeriveID(o.ID, o.Key)
 	_, err := q.saver.Run(ctx, o.ID, runID)
 	if !errors.Is(err, checkpoint.ErrNotFound) {
-		return err
+		return cmp.Or(err, tasks.ErrRepeated)
 	}
 	req := h.request(o, runID)
 	s, err := q.newSubmission(ctx, req)

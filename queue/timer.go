@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
@@ -43,16 +41,12 @@ func (q *Queue) fire(ctx context.Context, due checkpoint.Message) error {
 		return q.fireWake(ctx, due)
 	}
 	return q.fireWith(ctx, due, func(l *line, m checkpoint.Message) error {
-		runID, known := strings.CutPrefix(m.Key, timerPrefix)
-		if !known { // It is from a later release, which may be running beside this one.
+		if !strings.HasPrefix(m.Key, timerPrefix) { // It is from a later release, which may be running beside this one.
 			l.postpone(m, time.Minute)
 			return nil
 		}
 		inbox.Drop(&l.batch, m.Key)
-		e, err := l.find(runID)
-		if err == nil && e.waitsFor(ForStart) {
-			l.endDelay(e)
-		}
+		l.endDelays()
 		return nil
 	})
 }
@@ -91,8 +85,20 @@ func (l *line) postpone(m checkpoint.Message, least time.Duration) {
 	inbox.Post(&l.batch, m)
 }
 
+// endDelays lets the delayed runs that are due join the line, in the order of their times.
+func (l *line) endDelays() {
+	due := slices.DeleteFunc(slices.Clone(l.entries), func(e *entry) bool { return !e.waitsFor(ForStart) || e.due().After(l.now) })
+	slices.SortStableFunc(due, func(a, b *entry) int { return a.due().Compare(b.due()) })
+	for _, e := range due {
+		l.endDelay(e)
+	}
+}
+
 // endDelay lets a delayed run join the line, as if it were submitted now.
 func (l *line) endDelay(e *entry) {
+	last := l.entries[len(l.entries)-1]
+	e.Behind, e.Nth = last.place(), last.Nth+1
+	slices.SortStableFunc(l.entries, (*entry).compare)
 	err := l.applyStrategy(e)
 	e.setWait(nil)
 	if err != nil {
@@ -139,7 +145,7 @@ const outcomeRetry = 100 * time.Millisecond
 
 // wake acts on a thread's wake message, or fails with errNoRun. It only postpones the
 // message, which the graph replaces when it gets to run. The thread is thus woken
-// again if the run fails first, as under a deploy that is then mended.
+// again if the run is refused, as under a deploy that is then mended.
 func (l *line) wake(m checkpoint.Message) error {
 	current := l.current()
 	if current != nil && current.sleeps() {
@@ -165,7 +171,37 @@ func (q *Queue) newWaker(ctx context.Context, thread, pausedBy string) (*submiss
 	if err != nil {
 		return nil, err
 	}
-	return q.newSubmission(ctx, &Request{Graph: name, Input: graph.Wake(), Options: graph.Options{Thread: thread}, ID: uuid.NewString()})
+	s, err := q.newSubmission(ctx, &Request{Graph: name, Input: graph.Wake(), Options: graph.Options{Thread: thread}})
+	if err != nil {
+		return nil, err
+	}
+	s.entry.Wakes = true
+	return s, nil
+}
+
+// wakeRefused reports whether the attempt was to wake its thread, and has failed
+// before the graph could begin.
+func (x *attempt) wakeRefused(err error) bool {
+	wakes := x.run.Wakes && !x.run.Applied || x.run.Slept && x.atRest()
+	return wakes && err != nil && !x.wrote.Load() && !isAny(err, context.Canceled, graph.ErrDrained, checkpoint.ErrUnavailable)
+}
+
+// deployMends reports whether an error of the attempt's graph could pass with another build.
+func (x *attempt) deployMends(err error) bool {
+	return x.q.graphs[x.run.Graph] == nil || isAny(err, graph.ErrChanged, checkpoint.ErrNewerFormat)
+}
+
+// endRefusedWake finishes deciding a run whose wake was refused. If a deploy could mend
+// that, the run is one that the queue has added, and goes without a trace until the
+// timer comes again. Otherwise the thread has failed, and is not tried again.
+func (l *line) endRefusedWake(e *entry, mendable bool) {
+	switch {
+	case mendable:
+		e.Rollback = true
+	case l.head.Status == checkpoint.Paused:
+		l.batch.Status = checkpoint.Failed
+		inbox.Drop(&l.batch, inbox.WakeKey)
+	}
 }
 
 // graphOf returns the key in [Config.Graphs] of a thread's graph. That is the graph of

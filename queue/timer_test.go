@@ -207,23 +207,34 @@ func TestAnAnswerIsJudgedWhenItIsSubmitted(t *testing.T) {
 	}
 }
 
-func TestAThreadThatABadDeployCouldNotWakeIsTriedAgain(t *testing.T) {
-	withWaiter(t, func(t *testing.T, s *shop) {
-		run := s.submit(request("sleep"))
-		s.kill()
-		b := graph.New("g", order, trail)
-		b.Node("renamed", waiter)
-		b.Edge(graph.Start, "renamed")
-		bad, err := b.Compile(graph.Config{Checkpointer: s.db})
-		noError(t, err)
-		deployed := openFor(t, bad, queue.Config{})
-		deployed.wait(run, graph.ErrChanged)
+func TestAThreadThatABadDeployCannotWakeWaitsForTheNext(t *testing.T) {
+	for what, want := range map[string]string{"sleep": "in sleep", "ask": "in expired"} {
+		withWaiter(t, func(t *testing.T, s *shop) {
+			s.submit(request(what))
+			s.kill()
+			b := graph.New("g", order, trail)
+			b.Node("renamed", waiter)
+			b.Edge(graph.Start, "renamed")
+			bad, err := b.Compile(graph.Config{Checkpointer: s.db})
+			noError(t, err)
+			p := new(pager)
+			deployed := openFor(t, bad, queue.Config{Notify: p.notify})
+			pass(10 * nap)
+			equal(t, len(p.take(nil)), 0)
+			for run, err := range s.Runs(t.Context(), queue.Query{}) {
+				noError(t, err)
+				if run.Status != queue.Paused {
+					wantError(t, s.wantWaiting(run, queue.ForOutage).Err, graph.ErrChanged)
+				}
+			}
 
-		deployed.kill()
-		s = openFor(t, s.graph, queue.Config{})
-		pass(time.Minute)
-		wantTrail(t, s.state(), "in sleep")
-	})
+			deployed.kill()
+			s = openFor(t, s.graph, queue.Config{})
+			pass(nap)
+			wantTrail(t, s.state(), want)
+			s.wantEmptyInbox()
+		})
+	}
 }
 
 func delayed(req queue.Request) queue.Request {
@@ -245,6 +256,24 @@ func TestADelayedRunHoldsUpNoOther(t *testing.T) {
 
 		noError(t, s.Cancel(t.Context(), "t", s.submit(delayed(request("never"))).ID))
 		s.wantEmptyInbox()
+	})
+}
+
+func TestDelayedRunsJoinTheEndOfTheLineByTheirTimes(t *testing.T) {
+	withWaiter(t, func(t *testing.T, s *shop) {
+		last := request("last")
+		last.Delay = 2 * nap
+		s.submit(last)
+		s.submit(delayed(request("later")))
+		s.submit(request("listen"))
+		s.submit(request("next"))
+		s.kill()
+		pass(3 * nap)
+		s = openFor(t, s.graph, queue.Config{})
+		pass(0)
+		noError(t, s.Signal(t.Context(), "t", bell.Of("", "ding")))
+		pass(0)
+		wantTrail(t, s.state(), "in ding in next in later in last")
 	})
 }
 

@@ -21,6 +21,7 @@ type lentClaim struct{ x *attempt }
 // outcome. No one sees those events before then.
 func (c lentClaim) Write(ctx context.Context, b checkpoint.Batch) error {
 	x := c.x
+	x.wrote.Store(true)
 	if x.headStart != nil && !x.applied.Load() {
 		return x.storeHeadStart(ctx, b)
 	}

@@ -21,6 +21,10 @@ const (
 // ReportPrefix begins the key of the steering that holds a task's report.
 const ReportPrefix = "report/"
 
+// PoolKey is the key of the message with what a thread's tasks have spent. Its JSON has
+// the budget that they share under "budget", once that is known.
+const PoolKey = "usage"
+
 // LinkKey is the key of the message that makes a thread a background task.
 const LinkKey = "parent"
 

@@ -2,6 +2,7 @@ package tasks
 
 import (
 	"context"
+	"errors"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 )
@@ -12,7 +13,7 @@ type Host interface {
 	// Thread returns the id of that thread.
 	Thread() string
 
-	// Send stores a run of a task, unless the order's key has been sent before.
+	// Send stores a run of a task, or fails with [ErrRepeated].
 	Send(ctx context.Context, o Order) error
 
 	// Look returns how a task stands, and its newest state, which may be nil.
@@ -52,3 +53,6 @@ func HostOf(ctx context.Context) Host {
 	}
 	return h
 }
+
+// ErrRepeated means that an order with the same key has been sent before.
+var ErrRepeated = errors.New("the task has had this message")

@@ -63,7 +63,8 @@ func (s *SubAgent) CheckShared(channels []state.Channel) error {
 type Runner interface {
 	// Send has a task go on from the last of its messages, and starts it if need be.
 	// The earlier ones are sent again, and keep their places by id, since the run that
-	// is interrupted may not have stored them. A repeat of a key does nothing.
+	// is interrupted may not have stored them. A repeat of a key does nothing,
+	// and may fail with [ErrRepeated].
 	Send(ctx context.Context, id, key string, messages []model.Message) error
 
 	// Check returns how a task stands.

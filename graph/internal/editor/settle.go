@@ -22,8 +22,9 @@ type Settlement struct {
 	signals map[string]*checkpoint.Message
 }
 
-// FindSignals reserves a signal from the inbox for each task that waits for one.
-func (s *Settlement) FindSignals(ctx context.Context, t *recorder.Thread, tasks []*record.Unfinished) error {
+// FindSignals reserves a signal from the inbox for each task that waits for one. Names
+// returns all the names that a signal has had.
+func (s *Settlement) FindSignals(ctx context.Context, t *recorder.Thread, tasks []*record.Unfinished, names func(string) []string) error {
 	s.signals = map[string]*checkpoint.Message{}
 	exhausted := map[string]bool{} // It has the names of which the inbox has no more.
 	for _, task := range tasks {
@@ -31,7 +32,7 @@ func (s *Settlement) FindSignals(ctx context.Context, t *recorder.Thread, tasks 
 			if n.Kind != record.SignalWait || exhausted[n.Key] {
 				continue
 			}
-			m, err := t.ReserveSignal(ctx, n.Key, n.Due())
+			m, err := t.ReserveSignal(ctx, names(n.Key), n.Due())
 			if err != nil {
 				return err
 			}

@@ -179,7 +179,8 @@ const (
 	// Answer has the question's ID, and the answer in Data.
 	Answer
 
-	// Result has a durable step's Key, and its result in Data.
+	// Result has a durable step's Key, and its result in Data. Digest has the ids of
+	// the waits that ended inside the step, with spaces between.
 	Result
 
 	// Child has a child run's Key and ID, its name in Data, and the Digest of
@@ -188,7 +189,8 @@ const (
 	Child
 
 	// Failure has in Data the text of the error that the node's handler is to
-	// get. If a resume could get past that error, Key names its cause.
+	// get. If a resume could get past that error, Key names its cause. Digest has
+	// the fingerprints of the errors in its chain.
 	Failure
 
 	// Effect is the only note of a record in an effect's own log. It has the
@@ -213,7 +215,8 @@ const (
 
 	// Sleep, SignalWait and RetryWait are awaited as a Question is, and have an ID.
 	// Any of the four may have a due time. The Key of a SignalWait is the signal's
-	// name, and the N of a RetryWait counts the attempts so far.
+	// name, and the N of a RetryWait counts the attempts so far. In the others, N is
+	// 1 if the node's error handler is what waits.
 	Sleep
 	SignalWait
 	RetryWait

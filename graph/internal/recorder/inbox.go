@@ -42,9 +42,20 @@ func (t *Thread) Reserve(m checkpoint.Message) bool {
 	return !lost
 }
 
-// ReserveSignal reserves the oldest signal with the given name, or returns nil. If
+// ReserveSignal is reserveSignal for a signal that has had several names, the oldest first.
+func (t *Thread) ReserveSignal(ctx context.Context, names []string, deadline time.Time) (*checkpoint.Message, error) {
+	for _, name := range names {
+		m, err := t.reserveSignal(ctx, name, deadline)
+		if m != nil || err != nil {
+			return m, err
+		}
+	}
+	return nil, nil
+}
+
+// reserveSignal reserves the oldest signal with the given name, or returns nil. If
 // the deadline is not zero and has come, the signal must have been sent before it.
-func (t *Thread) ReserveSignal(ctx context.Context, name string, deadline time.Time) (*checkpoint.Message, error) {
+func (t *Thread) reserveSignal(ctx context.Context, name string, deadline time.Time) (*checkpoint.Message, error) {
 	saver, ok := t.Saver.(checkpoint.InboxSaver)
 	if !ok {
 		return nil, nil
