@@ -86,6 +86,9 @@ func connectError(ctx context.Context, err error) error {
 		}
 		return serverError(server)
 	}
+	if errors.Is(err, errSharedSessions) {
+		return err
+	}
 	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return certificate
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -15,14 +16,23 @@ var errSharedSessions = errors.New("it is behind a pooler in transaction or stat
 // change of session from any one look.
 const poolerProbes = 5
 
-// checkSessions fails if a connection does not keep one session. It sets nothing, since
-// such a pooler would pass a setting on to other programs.
-func (db *DB) checkSessions(ctx context.Context) error {
-	conn, err := db.dial(ctx)
-	if err != nil {
-		return err
+// checkingSessionsOnce returns configure with checkSessions before it, until that has
+// passed. Such a pooler would hand the settings on to other programs.
+func (db *DB) checkingSessionsOnce(configure func(context.Context, *pgx.Conn) error) func(context.Context, *pgx.Conn) error {
+	var passed atomic.Bool
+	return func(ctx context.Context, conn *pgx.Conn) error {
+		if !passed.Load() {
+			if err := db.checkSessions(ctx, conn); err != nil {
+				return err
+			}
+			passed.Store(true)
+		}
+		return configure(ctx, conn)
 	}
-	defer disconnect(conn)
+}
+
+// checkSessions fails if a connection does not keep one session.
+func (db *DB) checkSessions(ctx context.Context, conn *pgx.Conn) error {
 	first, err := backendOf(ctx, conn)
 	if err != nil || first == conn.PgConn().PID() { // A pooler makes up the number that it tells its client.
 		return err

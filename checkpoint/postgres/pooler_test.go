@@ -3,6 +3,7 @@
 package postgres
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -60,7 +61,7 @@ func TestPgBouncerThatSharesSessionsIsRefused(t *testing.T) {
 	} {
 		direct := servicetest.Database(t)
 		_, err := Open(t.Context(), servicetest.StartPgBouncer(t, settings)(direct))
-		if err == nil || !strings.Contains(err.Error(), "pool_mode = session") {
+		if err == nil || errors.Is(err, checkpoint.ErrUnavailable) || !strings.Contains(err.Error(), "pool_mode = session") {
 			t.Errorf("with %q, Open gives %v", settings, err)
 		}
 		_, err = OpenReadOnly(t.Context(), direct)

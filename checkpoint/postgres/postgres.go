@@ -78,6 +78,7 @@ func open(ctx context.Context, url string, readOnly bool) (*DB, error) {
 		readOnly: readOnly,
 		owner:    owner{id: rand.Int64(), connLock: make(chan struct{}, 1), held: map[int64]string{}, threads: map[string]int{}},
 	}
+	config.AfterConnect = db.checkingSessionsOnce(config.AfterConnect)
 	db.signals.init()
 	db.open, db.stop = context.WithCancel(context.Background())
 	db.pool, err = pgxpool.NewWithConfig(db.open, config)
@@ -85,11 +86,7 @@ func open(ctx context.Context, url string, readOnly bool) (*DB, error) {
 		db.stop()
 		return nil, db.wrap(err)
 	}
-	err = db.checkSessions(ctx)
-	if err == nil {
-		err = db.migrate(ctx, formats)
-	}
-	if err != nil {
+	if err := db.migrate(ctx, formats); err != nil {
 		return nil, errors.Join(db.wrap(err), db.Close())
 	}
 	db.spawn(db.announce)
