@@ -30,9 +30,9 @@ type RunSaver interface {
 
 	// Runs yields the runs that match q, by descending Seq unless it honours
 	// [RunQuery.OldestFirst]. Like [Saver.Read] it is lazy. A damaged run is
-	// yielded as an error, and the rest follow; any other error ends the
-	// sequence. For the stages Open and Ended, its cost follows the number of
-	// runs at that stage.
+	// yielded as an error, with all but its Data if that is known, and the rest
+	// follow; any other error ends the sequence. For the stages Open and Ended,
+	// its cost follows the number of runs at that stage.
 	Runs(ctx context.Context, q RunQuery) iter.Seq2[Run, error]
 
 	// Backlog returns the number of Open runs in all threads that are not parked.
@@ -96,7 +96,7 @@ func (q RunQuery) Match(r Run) bool {
 // An Agenda is a thread as [RunSaver.Amend] finds it.
 type Agenda struct {
 	Head Thread // Head has only its ID set if the thread does not exist.
-	Open []Run  // Open has the open runs, by ascending Seq.
+	Open []Run  // Open has the open runs, by ascending Seq. One that is damaged has no Data.
 
 	// CanRelease is set if there is a claim, and the saver honours
 	// [Amendment.Release]. It need not.

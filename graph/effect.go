@@ -30,7 +30,16 @@ type Effect struct {
 
 // Effect returns the thread's effect with the given key.
 func (t *Task) Effect(ctx context.Context, key string) (*Effect, error) {
-	return t.effect(ctx, record.EffectLog(key))
+	effect, err := t.effect(ctx, record.EffectLog(key))
+	if err != nil {
+		return nil, err
+	}
+	t.withOutcome(func(*planner.Outcome) {
+		if t.memo != nil && t.memo.inDoubt {
+			effect.Starts = max(effect.Starts, 1)
+		}
+	})
+	return effect, nil
 }
 
 func (t *Task) effect(ctx context.Context, log string) (*Effect, error) {

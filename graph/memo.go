@@ -39,6 +39,9 @@ type memo struct {
 	// effects lists those that the children, or runs below them, have started.
 	effects []childEffect
 
+	// inDoubt is set if the task may have started effects whose records are lost.
+	inDoubt bool
+
 	// failure is the error for the node's handler, while that runs in the node's place.
 	failure error
 }
@@ -71,6 +74,8 @@ func restoreMemo(saved *record.TaskState) *memo {
 			m.effects = append(m.effects, childEffect{child: n.ID, log: n.Key})
 		case record.ChildEffectWithdrawn:
 			m.dropEffect(childEffect{child: n.ID, log: n.Key})
+		case record.Doubt:
+			m.inDoubt = true
 		case record.Failure:
 			m.failure = restoreFailure(&n)
 		case record.FailureDropped:

@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -57,7 +58,7 @@ func (g *Graph) Signal(ctx context.Context, threadID string, d Delivery) error {
 			repeats = append(repeats, inbox.SignalKey(name, d.ID))
 		}
 	}
-	err := saver.AmendInbox(ctx, threadID, append(repeats, inbox.WakeKey), func(agenda checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
+	plan := func(agenda checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
 		if !agenda.Exists() {
 			return a, checkpoint.ErrNotFound
 		}
@@ -70,8 +71,22 @@ func (g *Graph) Signal(ctx context.Context, threadID string, d Delivery) error {
 		}
 		err = inbox.Add(&a.Batch, in, m)
 		return a, err
-	})
+	}
+	err := saver.AmendInbox(ctx, threadID, append(repeats, inbox.WakeKey), plan)
+	if errors.Is(err, checkpoint.ErrCorrupt) && wakeIsDamaged(ctx, saver, threadID) {
+		err = saver.AmendInbox(ctx, threadID, repeats, func(agenda checkpoint.Agenda, in checkpoint.Inbox) (checkpoint.Amendment, error) {
+			a, err := plan(agenda, in)
+			wake, _ := inbox.Rebuild(inbox.WakeKey, inbox.Now())
+			inbox.Post(&a.Batch, wake)
+			return a, err
+		})
+	}
 	return inThread(threadID, err)
+}
+
+func wakeIsDamaged(ctx context.Context, saver checkpoint.InboxSaver, thread string) bool {
+	_, err := saver.Message(ctx, thread, inbox.WakeKey)
+	return errors.Is(err, checkpoint.ErrCorrupt)
 }
 
 func (g *Graph) checkDelivery(d *Delivery) (err error) {

@@ -161,7 +161,7 @@ func (c *clock) fireDue(ctx context.Context) (next time.Time, last error) {
 		if taken {
 			return time.Now().Add(turnRetry), last
 		}
-		group.Go(func() error { return guard(func() error { return c.fire(ctx, m) }) })
+		group.Go(func() error { return guard(func() error { return c.fireOrReplace(ctx, m) }) })
 	}
 	return time.Time{}, last
 }

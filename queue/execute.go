@@ -48,7 +48,8 @@ func (q *Queue) asExecutor(ctx context.Context, thread string, work func(context
 func (q *Queue) execute(ctx context.Context, thread string, token checkpoint.Token) error {
 	var open []checkpoint.Run
 	for stored, err := range q.saver.Runs(ctx, checkpoint.RunQuery{Thread: thread, Stage: checkpoint.Open}) {
-		if err != nil {
+		// What is damaged reads as a run that has failed, so the thread is claimed to end it.
+		if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) {
 			return err
 		}
 		open = append(open, stored)

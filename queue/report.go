@@ -31,7 +31,7 @@ import (
 // These are the keys of the due messages. The id of the task's run follows the prefix.
 const (
 	outcomePrefix = "outcome/"
-	unreadKey     = "unread"
+	unreadKey     = inbox.UnreadKey
 )
 
 // taskFirer returns what fires a message about background tasks, or nil for any other.

@@ -20,7 +20,7 @@ import (
 
 // retireKey is the key of that timer. Its time of sending is the thread's Updated as of
 // the last pruning, so that a thread which has not changed is not pruned again.
-const retireKey = "retire"
+const retireKey = inbox.RetireKey
 
 func (c *Config) retires() bool { return c.PruneAfter > 0 || c.DeleteAfter > 0 }
 

@@ -116,7 +116,7 @@ func (q *Queue) show(e *entry) Run {
 
 func (q *Queue) entry(ctx context.Context, thread, id string) (*entry, error) {
 	stored, err := q.saver.Run(ctx, thread, id)
-	if err != nil {
+	if err != nil && !lostItsData(stored, err) {
 		return nil, err
 	}
 	return decodeEntry(stored)
@@ -127,7 +127,7 @@ func (q *Queue) entries(ctx context.Context, query checkpoint.RunQuery) iter.Seq
 	return func(yield func(*entry, error) bool) {
 		for stored, err := range q.saver.Runs(ctx, query) {
 			var e *entry
-			if err == nil {
+			if err == nil || lostItsData(stored, err) {
 				e, err = decodeEntry(stored)
 			}
 			if !yield(e, err) {

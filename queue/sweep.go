@@ -50,7 +50,7 @@ func (q *Queue) reviveAll(ctx context.Context) (last error) {
 	var order []string
 	open := map[string][]checkpoint.Run{}
 	for run, err := range q.saver.Runs(ctx, checkpoint.RunQuery{Stage: checkpoint.Open, SkipParked: true}) {
-		if err != nil {
+		if err != nil && !lostItsData(run, err) {
 			last = err
 			continue
 		}

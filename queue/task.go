@@ -282,7 +282,7 @@ func (q *Queue) standing(ctx context.Context, thread string) (working bool, last
 }
 
 // withdrawKey is the key of the message that has a cancelled task's questions withdrawn.
-const withdrawKey = "withdraw"
+const withdrawKey = inbox.WithdrawKey
 
 func (h host) Cancel(ctx context.Context, id string) error {
 	return asOutage(ignore(h.cancel(ctx, id), errNoTask))

@@ -19,7 +19,7 @@ import (
 // time or a signal.
 
 // timerPrefix begins the key of a run's timer. The run's id follows.
-const timerPrefix = "run/"
+const timerPrefix = inbox.TimerPrefix
 
 // fire acts on a message that the index lists as due.
 func (q *Queue) fire(ctx context.Context, due checkpoint.Message) error {
@@ -238,7 +238,7 @@ func (q *Queue) Signal(ctx context.Context, thread string, d graph.Delivery) err
 		return err
 	}
 	wake, err := q.inbox.Message(ctx, thread, inbox.WakeKey)
-	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
+	if err != nil && !isAny(err, checkpoint.ErrNotFound, checkpoint.ErrCorrupt) {
 		return err
 	}
 	name, err := q.graphOf(ctx, thread, inbox.WakeOf(wake).Graph)

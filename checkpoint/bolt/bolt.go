@@ -4,8 +4,9 @@
 // returns once it is on disk, and writes that overlap share one commit.
 //
 // The file belongs to one process while it is open for writing. It is mapped
-// into memory, so keep it on a local disk, and copy it only while it is closed.
-// Deleting frees space for reuse; [Compact] gives that space back.
+// into memory, so keep it on a local disk, and copy it with [DB.Backup].
+// Deleting frees space for reuse; [Compact] gives that space back. [Repair] saves
+// what is left of a damaged file.
 package bolt
 
 import (
@@ -42,6 +43,9 @@ type DB struct {
 	// checkPages checks the structure of every page on its first call, and
 	// then repeats its answer. Writes wait for it, so no commit overlaps it.
 	checkPages func() error
+
+	// findHoles says where a damaged file may hide entries. It too works only once.
+	findHoles func() (*scavenger, error)
 
 	// badHeader is set if db was opened read-only although its last commit may be lost.
 	badHeader bool
@@ -186,6 +190,7 @@ func lock(path string, readOnly bool) (*DB, error) {
 	db := &DB{path: path, holders: map[string]*claim{}}
 	db.commits.ready.L = &db.commits.mu
 	db.checkPages = sync.OnceValue(db.findDamage)
+	db.findHoles = sync.OnceValues(db.scavenge)
 	err := guard(func() (err error) {
 		db.bolt, err = bbolt.Open(path, fileMode, &bbolt.Options{
 			ReadOnly: readOnly,

@@ -2,11 +2,14 @@ package bolt
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
 // compactTxSize bounds the memory that copying takes.
@@ -46,9 +49,17 @@ func compact(path string) (err error) {
 	}
 	if err != nil {
 		_ = os.Remove(temp) // If this fails, the next Compact removes it.
-		return err
+		return compactError(err)
 	}
 	return syncDir(filepath.Dir(path))
+}
+
+func compactError(err error) error {
+	if !errors.Is(err, checkpoint.ErrFull) {
+		return err
+	}
+	return fmt.Errorf("%w; the file is unchanged, and new work reuses its free space. Shrinking it needs room for a copy: "+
+		"to make that on another disk, use deepgraph repair or bolt.Repair", err)
 }
 
 // copyTo writes all the buckets to a new file, and syncs it once at the end.

@@ -75,9 +75,13 @@ func TestDamagedRun(t *testing.T) {
 			flip(t, db, c.bucket, c.key, c.at)
 			_, err := db.Run(ctx, "t", c.id)
 			wantErr(t, err, checkpoint.ErrCorrupt)
-			if c.id == "0" {
-				wantErr(t, publish(db, "t"), checkpoint.ErrCorrupt)
-			}
+			// A plan still sees the open run, if need be without its data.
+			check(t, db.Amend(ctx, "t", nil, func(a checkpoint.Agenda) (checkpoint.Amendment, error) {
+				if len(a.Open) != 1 || a.Open[0].ID != "0" || (a.Open[0].Data == nil) != (c.id == "0") {
+					t.Errorf("the agenda has %+v", a.Open)
+				}
+				return checkpoint.Amendment{}, nil
+			}))
 			check(t, publish(db, "u"))
 
 			write(t, db, "t", checkpoint.Batch{Delete: true})

@@ -29,10 +29,15 @@ var (
 // errEmpty means that nothing has been committed to the file, so Open may use it.
 var errEmpty = fmt.Errorf("%w: it is empty", ErrNotDatabase)
 
-var errBadHeader = corrupt("one of its two headers is invalid, so its last commit may be lost; compact the file to accept that")
+var errBadHeader = corrupt("one of its two headers is invalid, so its last commit may be lost; %s", salvage)
 
 // salvage is the advice that follows an error about damaged pages.
-const salvage = "restore a backup, or open the file read-only and copy what is left"
+const salvage = "restore a backup, or save what is left with deepgraph repair or bolt.Repair"
+
+// makeRoom is the advice that follows an error about a full disk. Even deleting needs a
+// few pages, and those that it frees are reused.
+const makeRoom = "free a few MiB on its disk, and then prune or delete threads; " +
+	"or rewrite it on another disk, without its free space, with deepgraph repair or bolt.Repair"
 
 func corrupt(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", checkpoint.ErrCorrupt, fmt.Sprintf(format, args...))

@@ -4,7 +4,10 @@ package bolt
 
 import (
 	"bytes"
+	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -52,6 +55,7 @@ func TestFull(t *testing.T) {
 	for ; n < 1000; n++ {
 		if err := c.Write(ctx, appending(uint64(n+1), 1, 10_000)); err != nil {
 			wantErr(t, err, checkpoint.ErrFull)
+			wantAdvice(t, err, "prune or delete")
 			break
 		}
 	}
@@ -69,11 +73,64 @@ func TestFull(t *testing.T) {
 
 	before := readFile(t, childFile)
 	room(100_000)
-	wantErr(t, Compact(childFile), checkpoint.ErrFull)
-	_, err := os.Stat(childFile + ".compacting")
+	err := Compact(childFile)
+	wantErr(t, err, checkpoint.ErrFull)
+	wantAdvice(t, err, "another disk")
+	_, err = Repair(ctx, childFile, childFile+".new")
+	wantErr(t, err, checkpoint.ErrFull)
+	wantFiles(t, filepath.Dir(childFile), filepath.Base(childFile))
+	_, err = os.Stat(childFile + ".compacting")
 	wantErr(t, err, os.ErrNotExist)
 	if !bytes.Equal(readFile(t, childFile), before) {
 		t.Fatal("a failed Compact changed the file")
 	}
 	wantRecords(t, open(t, childFile), "t", n+1)
+}
+
+func wantAdvice(t *testing.T, err error, advice string) {
+	t.Helper()
+	if !strings.Contains(err.Error(), advice) {
+		t.Errorf("the error does not say %q: %v", advice, err)
+	}
+}
+
+// TestDeletingMakesRoom fills a file that cannot grow, and then goes on working in it.
+func TestDeletingMakesRoom(t *testing.T) {
+	if childFile == "" {
+		t.Parallel()
+		if out, err := child(t, tempPath(t)).CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
+	}
+	var limit syscall.Rlimit
+	check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
+	check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 2 << 20, Max: limit.Max}))
+	defer func() { check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)) }()
+
+	db := open(t, childFile)
+	db.bolt.NoSync = true
+	const threads = 20
+	var claims []checkpoint.Claim
+	for i := range threads {
+		claims = append(claims, hold(t, db, fmt.Sprint(i)))
+	}
+	// The threads take turns, so that each has records on nearly every page.
+	fill := func() (n int) {
+		for ; ; n++ {
+			err := claims[n%threads].Write(ctx, appending(uint64(n/threads+1), 1, 150))
+			if err != nil {
+				wantErr(t, err, checkpoint.ErrFull)
+				return n
+			}
+		}
+	}
+	first := fill()
+	for _, c := range claims {
+		check(t, c.Write(ctx, checkpoint.Batch{Delete: true}))
+	}
+	if second := fill(); second < first*9/10 {
+		t.Errorf("%d records fitted at first, and %d after they were deleted", first, second)
+	}
+	check(t, db.survey(allPages).damage)
 }

@@ -22,7 +22,7 @@ func (db *DB) Thread(ctx context.Context, id string) (checkpoint.Thread, error) 
 		t, err = loadHead(tx, id)
 		return err
 	})
-	return t, db.threadError(id, err)
+	return t, db.threadError(id, db.checkMissing(err))
 }
 
 // loadHead returns a head that stays valid after the transaction.

@@ -86,6 +86,9 @@ func (db *DB) Logs(ctx context.Context, thread string) ([]string, error) {
 		}
 		return nil
 	})
+	if err == nil {
+		err = db.checkNothingHidden(thread)
+	}
 	if err != nil {
 		return nil, db.threadError(thread, err)
 	}

@@ -128,9 +128,22 @@ func (t runTable) find(id string) (slot, error) {
 	return parseSlot(body), err
 }
 
+// load returns a run. If that is damaged, it returns all but its data with the error.
 func (t runTable) load(at slot) (checkpoint.Run, error) {
 	key := t.key(at)
-	return t.decode(key, t.bucket(at.stage).Get(key))
+	r, err := t.decode(key, t.bucket(at.stage).Get(key))
+	if err == nil {
+		return r, nil
+	}
+	r = at.run(t.thread)
+	prefix := t.nameKey("")
+	names, _ := scan(t.tx.Bucket(bucketRuns), prefix)
+	for _, e := range names {
+		if body, ok := unseal(e.key, e.value); ok && parseSlot(body) == at {
+			r.ID = string(e.key[len(prefix):])
+		}
+	}
+	return r, err
 }
 
 func (t runTable) decode(key, v []byte) (checkpoint.Run, error) {
@@ -146,9 +159,59 @@ func (t runTable) decode(key, v []byte) (checkpoint.Run, error) {
 	return r, nil
 }
 
-// open returns the open runs, by ascending Seq.
+// open returns the open runs, by ascending Seq. One that is damaged has no data.
 func (t runTable) open() ([]checkpoint.Run, error) {
-	entries, intact := scan(t.bucket(checkpoint.Open), t.prefix())
+	runs, err := t.scanRuns(checkpoint.Open)
+	if err != nil {
+		runs, err = t.openByName()
+	}
+	// The keys of parked runs come after the others.
+	slices.SortFunc(runs, func(a, b checkpoint.Run) int { return cmp.Compare(a.Seq, b.Seq) })
+	return runs, err
+}
+
+// openByName finds the open runs by their name entries, for when their own are damaged.
+func (t runTable) openByName() ([]checkpoint.Run, error) {
+	names, intact := scan(t.tx.Bucket(bucketRuns), t.nameKey(""))
+	var runs []checkpoint.Run
+	for _, e := range names {
+		body, ok := unseal(e.key, e.value)
+		intact = intact && ok
+		at := parseSlot(body)
+		if at.stage != checkpoint.Open && at.stage != parked {
+			continue
+		}
+		r, _ := t.load(at) // A damaged one has no data.
+		runs = append(runs, r)
+	}
+	if !intact {
+		return nil, corrupt("its runs cannot be listed; %s", salvage)
+	}
+	return runs, nil
+}
+
+// locate is like find, but searches the runs themselves if the name entry is damaged.
+func (t runTable) locate(id string) (slot, error) {
+	at, err := t.find(id)
+	if !errors.Is(err, checkpoint.ErrCorrupt) {
+		return at, err
+	}
+	for _, stage := range []checkpoint.Stage{checkpoint.Open, checkpoint.Closed} {
+		runs, err := t.scanRuns(stage)
+		if err != nil {
+			return slot{}, err
+		}
+		i := slices.IndexFunc(runs, func(r checkpoint.Run) bool { return r.ID == id })
+		if i >= 0 {
+			return slot{slotStage(runs[i]), runs[i].Seq}, nil
+		}
+	}
+	return slot{}, checkpoint.ErrNotFound
+}
+
+// scanRuns returns the runs in the bucket of the given stage.
+func (t runTable) scanRuns(stage checkpoint.Stage) ([]checkpoint.Run, error) {
+	entries, intact := scan(t.bucket(stage), t.prefix())
 	if !intact {
 		return nil, corrupt("its runs cannot be listed")
 	}
@@ -160,8 +223,6 @@ func (t runTable) open() ([]checkpoint.Run, error) {
 		}
 		runs = append(runs, r)
 	}
-	// The keys of parked runs come after the others.
-	slices.SortFunc(runs, func(a, b checkpoint.Run) int { return cmp.Compare(a.Seq, b.Seq) })
 	return runs, nil
 }
 
@@ -176,7 +237,7 @@ func (t runTable) put(r checkpoint.Run) error {
 			return err
 		}
 	}
-	was, err := t.find(r.ID)
+	was, err := t.locate(r.ID)
 	switch {
 	case err != nil && !errors.Is(err, checkpoint.ErrNotFound):
 		return err
@@ -209,7 +270,7 @@ func (t runTable) put(r checkpoint.Run) error {
 }
 
 func (t runTable) remove(id string) error {
-	at, err := t.find(id)
+	at, err := t.locate(id)
 	switch {
 	case errors.Is(err, checkpoint.ErrNotFound):
 		return nil

@@ -40,3 +40,19 @@ func (db *DB) replace(temp string) error {
 	}
 	return os.Rename(temp, db.path)
 }
+
+// openShared opens a file for reading, under the lock that bbolt's readers take.
+func openShared(path string) (*os.File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	err = syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		err = ErrLocked
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}

@@ -69,6 +69,8 @@ func (db *DB) commitFailed(txID int, cause error) error {
 		// bbolt unmaps the file before it maps more. On Windows mapping grows
 		// the file, so a full disk is enough to leave it with no mapping.
 		return db.disable("it could not be mapped into memory", cause)
+	case errors.Is(cause, checkpoint.ErrFull):
+		return fmt.Errorf("%w; %s", cause, makeRoom)
 	}
 	return cause
 }

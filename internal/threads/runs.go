@@ -60,6 +60,9 @@ func (s *Service) OpenRuns(ctx context.Context, thread string) ([]queue.Run, err
 func (s *Service) collect(ctx context.Context, q queue.Query) ([]queue.Run, error) {
 	var runs []queue.Run
 	for run, err := range s.runs(ctx, q) {
+		if errors.Is(err, checkpoint.ErrCorrupt) {
+			continue // A queue fails such a run, and it must not hide its thread or any other.
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -3,10 +3,22 @@ package record
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
+
+// TaskRecords yields those that have been read. Changing one changes what Keep returns.
+func (l *Reader) TaskRecords() iter.Seq[*Task] {
+	return func(yield func(*Task) bool) {
+		for _, e := range l.entries {
+			if t, ok := e.rec.(*Task); ok && !yield(t) {
+				return
+			}
+		}
+	}
+}
 
 // Keep returns the records of a log called name that has only the given
 // points, under their old Seqs. A point whose parent goes is stored whole.

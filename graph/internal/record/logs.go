@@ -48,8 +48,18 @@ func KindOf(log string) LogKind {
 	return Kept
 }
 
+// HoldsCheckpoints reports whether the named log is of the kind [Checkpoints].
+func HoldsCheckpoints(log string) bool { return KindOf(log) == Checkpoints }
+
+const effectPrefix = "effect-"
+
+// IsEffectLog reports whether the named log is that of an effect.
+func IsEffectLog(log string) bool { return strings.HasPrefix(log, effectPrefix) }
+
 // EffectLog returns the name of the log of the effect with the given key.
-func EffectLog(key string) string { return fmt.Sprintf("effect-%x", sha256.Sum256([]byte(key))) }
+func EffectLog(key string) string {
+	return fmt.Sprintf("%s%x", effectPrefix, sha256.Sum256([]byte(key)))
+}
 
 // ChildNamespace returns the namespace of the child run with the given id,
 // which a task of node started in the namespace parent.

@@ -231,6 +231,9 @@ const (
 	// Steering has in Data an input that the task has taken from the inbox, where
 	// its key was ID.
 	Steering
+
+	// Doubt says that the task may have started effects whose records are lost.
+	Doubt
 )
 
 // Awaited reports whether a task can pause on a note of the kind.
