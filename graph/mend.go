@@ -125,7 +125,7 @@ func allAwait(tasks []*record.Unfinished) bool {
 // restoreWake gives a paused thread a wake message, if it should have one and does not.
 func (m *mender) restoreWake(ctx context.Context, tasks []*record.Unfinished, batch *checkpoint.Batch) error {
 	saver, ok := m.thread.Saver.(checkpoint.InboxSaver)
-	if !ok || batch.Status != checkpoint.Paused || wakeOf("", tasks) == nil {
+	if !ok || batch.Status != checkpoint.Paused || wakeOf("", tasks, nil) == nil {
 		return nil
 	}
 	_, err := saver.Message(ctx, m.thread.ID, inbox.WakeKey)

@@ -115,6 +115,16 @@ var routeRows = []row{
 
 	{"DELETE /principals/{principal}", "/principals/ana", "", statuses{403, 403, 403, 204}, false},
 
+	// The desk's saver is memory, which has no file to copy.
+	{"GET /backup", "/backup", "", statuses{403, 403, 403, 422}, false},
+	{"GET /command/threads", "/command/threads", "", everyone(200), true},
+	{"GET /command/show", "/command/show?thread=t", "", reads, true},
+	{"GET /command/transcript", "/command/transcript?thread=t&call=none", "", statuses{422, 404, 422, 422}, false},
+	{"GET /command/history", "/command/history?thread=t", "", reads, false},
+	{"POST /command/resume", "/command/resume", `{"thread":"t"}`, changes(200), false},
+	{"POST /command/resume", "/command/resume", `{"thread":"t","replies":[{"id":"INTERRUPT","decision":"approve"}]}`, statuses{403, 404, 200, 200}, false},
+	{"GET /command/outcome", "/command/outcome?thread=t&run=r", "", reads, false},
+
 	{"GET /page/threads", "/page/threads?list=unfinished", "", everyone(200), false},
 	{"GET /page/threads", "/page/threads?list=recent", "", everyone(200), false},
 	{"POST /page/summaries", "/page/summaries", `{"threads":["t"]}`, everyone(200), true},

@@ -17,6 +17,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server/internal/api"
+	"github.com/deepgraph-go/deepgraph/server/internal/command"
 	"github.com/deepgraph-go/deepgraph/server/internal/page"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
@@ -100,6 +101,7 @@ func New(q *queue.Queue, c Config) (*Server, error) {
 	service := threads.New(q)
 	api.Route(mux, service, api.Options{BlindApprovals: c.BlindApprovals})
 	page.Route(mux, service)
+	command.Route(mux, service)
 	return &Server{guard: g, mux: mux, threads: service}, nil
 }
 

@@ -224,3 +224,18 @@ func TestExpiredApprovalIsNotPromptedFor(t *testing.T) {
 	equal(t, "it prompted", strings.Contains(out.stderr, choice), false)
 	equal(t, "refunds", shop.refunds(), nil)
 }
+
+func TestApprovalsInPlaceThroughAServer(t *testing.T) {
+	p, shop, _ := pausedRefunds(t, "1 2")
+	s := p.serve()
+	c := p.terminal("resume", "t", "--server", s.url)
+	contains(t, c.answer(choice, "a\r"), "agent › billing wants to call refund", "order: 1")
+	c.answer(choice, "l\r")
+	c.wait(3).logs("1 approval waiting", "--server "+s.url)
+
+	c = p.terminal("resume", "t", "--server", s.url)
+	c.answer(choice, "r\r")
+	c.answer("Reason, if any: ", "too late\r")
+	c.wait(0).prints("refunded 1", "too late")
+	equal(t, "refunds", shop.refunds(), []int{1})
+}

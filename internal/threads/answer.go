@@ -21,7 +21,7 @@ type Reply struct {
 	Text     string
 
 	// Value is the arguments for Edit, or the answer to a question that is not an approval.
-	Value json.RawMessage
+	Value json.RawMessage `json:",omitempty"`
 }
 
 // A ReplyError says what is wrong with a reply. It is an [ErrInvalid].

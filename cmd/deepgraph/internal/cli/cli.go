@@ -3,6 +3,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,6 +48,7 @@ type app struct {
 	out, log *display.Screen
 
 	file, db string
+	server   string // server is --server, in the commands that have it.
 	json     bool
 
 	started  bool // started is set once the command line has been accepted.
@@ -114,7 +116,7 @@ func (a *app) commands() *cobra.Command {
 			if a.file == "" || a.db == "" {
 				return errors.New("--file and --db cannot be empty")
 			}
-			err := cmd.ValidateFlagGroups()
+			err := cmp.Or(a.checkServerFlag(cmd), cmd.ValidateFlagGroups())
 			a.started = err == nil
 			return err
 		},
@@ -125,8 +127,9 @@ func (a *app) commands() *cobra.Command {
 	flags.StringVar(&a.db, "db", defaultDB, "the `database`: a file, or a postgres:// URL")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object, and never prompt")
 	root.AddCommand(
-		a.runCommand(), a.resumeCommand(), a.serveCommand(), a.workerCommand(),
-		a.threadsCommand(), a.showCommand(), a.historyCommand(), a.pruneCommand(), a.copyCommand(),
+		a.runCommand(), a.withServerFlag(a.resumeCommand()), a.serveCommand(), a.workerCommand(),
+		a.withServerFlag(a.threadsCommand()), a.withServerFlag(a.showCommand()), a.withServerFlag(a.historyCommand()),
+		a.pruneCommand(), a.copyCommand(), a.withServerFlag(a.backupCommand()), a.repairCommand(),
 		a.initCommand(), a.checkCommand(), a.graphCommand(), a.versionCommand(), completionCommand(),
 	)
 	return root
@@ -171,7 +174,7 @@ func noFile(cmd *cobra.Command, args []string) error {
 func (a *app) fail(cmd *cobra.Command, err error) int {
 	if a.json && !a.replied {
 		if cmd.Name() == "run" || cmd.Name() == "resume" {
-			_ = a.reply(newResult(threadOf(cmd), nil, err)) // A failure to print must not hide err.
+			_ = a.reply(newResult(threads.OutcomeOf(threadOf(cmd), nil, err))) // A failure to print must not hide err.
 		} else {
 			_ = a.reply(map[string]string{"error": err.Error()})
 		}
@@ -223,7 +226,7 @@ func (a *app) replyText(key, text string) error {
 // that it needs to find the same files.
 func (a *app) commandFor(command, thread, file string, flags ...string) string {
 	flags = append(a.storeFlags(), flags...)
-	if file != "" && file != defaultFile {
+	if file != "" && file != defaultFile && a.server == "" {
 		flags = append([]string{"-f", file}, flags...)
 	}
 	if strings.HasPrefix(thread, "-") {

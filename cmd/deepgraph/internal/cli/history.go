@@ -2,25 +2,13 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
-
-// A checkpointView is one row of history.
-type checkpointView struct {
-	Checkpoint uint64       `json:"checkpoint"`
-	Parent     uint64       `json:"parent"`
-	Step       int          `json:"step"`
-	Source     graph.Source `json:"source"`
-	Time       time.Time    `json:"time"`
-	Next       []string     `json:"next"`
-}
 
 func (a *app) historyCommand() *cobra.Command {
 	var limit uint
@@ -31,36 +19,18 @@ func (a *app) historyCommand() *cobra.Command {
 		Args:              one("THREAD"),
 		ValidArgsFunction: a.completeThread,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := a.openStore(toRead)
+			history, err := view(a, args[0], func(from viewer) (threads.History, error) {
+				return from.History(cmd.Context(), args[0], uint64(limit))
+			})
 			if err != nil {
 				return err
 			}
-			defer s.close()
-			thread, err := s.thread(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			views := []checkpointView{}
-			var damage error
-			for snap, err := range thread.History(cmd.Context(), "", 0) {
-				if err != nil {
-					damage = errors.Join(damage, err)
-					continue
-				}
-				p := checkpointView{snap.Checkpoint, snap.Parent, snap.Step, snap.Source, snap.Time, []string{}}
-				for _, t := range snap.Tasks {
-					p.Next = append(p.Next, t.Node)
-				}
-				views = append(views, p)
-				if uint(len(views)) == limit {
-					break
-				}
-			}
-			s.close()
+			views := history.Checkpoints
+			damage := problemOf(history.Problem)
 			if a.json {
 				return cmp.Or(a.reply(struct {
-					Thread      string           `json:"thread"`
-					Checkpoints []checkpointView `json:"checkpoints"`
+					Thread      string                   `json:"thread"`
+					Checkpoints []threads.CheckpointView `json:"checkpoints"`
 					failure
 				}{args[0], views, failureOf(damage)}), damage)
 			}

@@ -58,13 +58,13 @@ func (a *app) printThread(v *threadView) error {
 
 	if len(v.Waits) > 0 || !v.Due.IsZero() {
 		out.Printf("")
-		printTiming(out, v.timing)
+		printTiming(out, v.Timing)
 	}
 
 	file := v.Metadata[fileKey]
 	switch {
 	case len(v.Tasks) == 0 || v.past:
-	case file == "":
+	case file == "" && a.server == "":
 		out.Printf("\nAnother program wrote this thread. Continue it there.")
 	default:
 		if sameFile(file, a.file) {

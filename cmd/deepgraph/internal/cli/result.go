@@ -21,7 +21,7 @@ type result struct {
 	Error     string            `json:"error"`
 	Approvals []approval        `json:"approvals"`
 	Usage     threads.Usage     `json:"usage"`
-	timing
+	threads.Timing
 }
 
 type approval struct {
@@ -41,23 +41,17 @@ func approvalsOf(snap *graph.Snapshot) []approval {
 	return all
 }
 
-// newResult describes a run that reached snap, which is nil if it never began.
-func newResult(thread string, snap *graph.Snapshot, err error) result {
-	r := result{Thread: thread, Approvals: approvalsOf(snap), Usage: threads.RunUsage(snap), timing: timingOf(snap)}
-	if snap != nil {
-		r.Status = snap.Status
-	}
-	if err != nil {
-		r.Status, r.Error = checkpoint.Failed, err.Error()
-	} else if r.Status == checkpoint.Done {
-		r.Answer = agent.Answer(snap)
-	}
-	return r
+func newResult(o threads.Outcome) result {
+	return result{o.Thread, o.Status, o.Answer, o.Error, approvalsOf(o.Snapshot()), o.Usage, o.Timing}
 }
 
 // report says how a run ended, and how to go on from there.
 func (a *app) report(snap *graph.Snapshot, runErr error) error {
-	r := newResult(snap.Thread, snap, runErr)
+	return a.reportOutcome(threads.OutcomeOf(snap.Thread, snap, runErr))
+}
+
+func (a *app) reportOutcome(o threads.Outcome) error {
+	r := newResult(o)
 	var err error
 	switch {
 	case a.json:
@@ -68,14 +62,14 @@ func (a *app) report(snap *graph.Snapshot, runErr error) error {
 	switch r.Status {
 	case checkpoint.Failed:
 		a.status = exitFailed
-		a.printError(runErr)
-		if errors.Is(runErr, graph.ErrBudget) {
+		a.printError(errors.New(o.Error))
+		if o.OverBudget {
 			a.log.Printf("So far: %s. To go further, raise the budget in %s.", describeUsage(r.Usage), display.Line(a.file))
 		}
 		a.log.Printf("The thread is saved. To continue it:\n  %s", a.commandFor("resume", r.Thread, a.file))
 	case checkpoint.Paused:
 		a.status = exitPaused
-		pending := answerable(snap)
+		pending := answerable(o.Snapshot())
 		if !a.json && !a.prompted {
 			for _, approval := range pending {
 				a.log.Request(display.Request{Approval: approval})
@@ -86,7 +80,7 @@ func (a *app) report(snap *graph.Snapshot, runErr error) error {
 		} else {
 			a.log.Printf("Paused, with nothing to decide.")
 		}
-		printTiming(a.log, r.timing)
+		printTiming(a.log, r.Timing)
 		a.adviseResume(a.log, r.Thread, a.file, pending)
 	default:
 		a.log.Printf("Done: %s.", describeUsage(r.Usage))

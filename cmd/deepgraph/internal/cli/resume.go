@@ -47,6 +47,9 @@ func (a *app) resumeCommand() *cobra.Command {
 					decisions = append(decisions, d)
 				}
 			}
+			if a.server != "" {
+				return a.resumeOnServer(cmd.Context(), args[0], decisions)
+			}
 			return a.execute(cmd.Context(), args[0], toWrite, func(ctx context.Context, s *store) (start, error) {
 				return a.planResume(ctx, s, args[0], decisions)
 			})
@@ -169,19 +172,9 @@ func (a *app) planResume(ctx context.Context, s *store, id string, decisions []d
 		return start{}, err
 	}
 	pending := answerable(snap)
-	var replies []threads.Reply
-	for _, d := range decisions {
-		if err := a.refuseExpired(id, d, asked); err != nil {
-			return start{}, err
-		}
-		approval, err := d.match(pending)
-		if err != nil {
-			return start{}, err
-		}
-		if err := d.checkPrefix(approval, asked); err != nil {
-			return start{}, err
-		}
-		replies = append(replies, d.reply(approval.ID))
+	replies, err := a.repliesFor(id, decisions, pending, asked)
+	if err != nil {
+		return start{}, err
 	}
 	answers, err := threads.Answers(snap, replies...)
 	if err != nil {
@@ -192,6 +185,25 @@ func (a *app) planResume(ctx context.Context, s *store, id string, decisions []d
 		a.log.Block("! ", fmt.Sprintf("The thread last ran with the agent file %s, not %s.", last, a.file))
 	}
 	return resumeWith(pending, answers), nil
+}
+
+// repliesFor matches decisions with the approvals that wait. Asked has all of the thread's requests.
+func (a *app) repliesFor(thread string, decisions []decision, pending []agent.Approval, asked []threads.Decision) ([]threads.Reply, error) {
+	var replies []threads.Reply
+	for _, d := range decisions {
+		if err := a.refuseExpired(thread, d, asked); err != nil {
+			return nil, err
+		}
+		approval, err := d.match(pending)
+		if err != nil {
+			return nil, err
+		}
+		if err := d.checkPrefix(approval, asked); err != nil {
+			return nil, err
+		}
+		replies = append(replies, d.reply(approval.ID))
+	}
+	return replies, nil
 }
 
 func resumeWith(pending []agent.Approval, answers []graph.Answer) start {

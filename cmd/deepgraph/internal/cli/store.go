@@ -73,6 +73,9 @@ func (a *app) storeFiles() []string {
 // storeFlags returns the flags that lead another command to the same database.
 // They are printed.
 func (a *app) storeFlags() []string {
+	if a.server != "" {
+		return []string{"--server", a.server}
+	}
 	if a.db == defaultDB {
 		return nil
 	}
@@ -95,7 +98,8 @@ func openFile(path string, how access) (*store, error) {
 	db, err := open(path)
 	switch {
 	case errors.Is(err, bolt.ErrLocked):
-		return nil, fmt.Errorf("%s: %w: wait for it to pause or finish, or stop it", path, errInUse)
+		return nil, fmt.Errorf("%s: %w: wait for it to pause or finish, or stop it\n"+
+			"If it is a server, give its URL with --server to backup, threads, show, history or resume", path, errInUse)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, refusef("the database %s cannot be made: there is no directory %s", path, filepath.Dir(path))
 	case err != nil:
@@ -117,10 +121,12 @@ func (s *store) threads() *threads.Service { return threads.Direct(s.Saver) }
 func (s *store) thread(ctx context.Context, id string) (*threads.Thread, error) {
 	t, err := s.threads().Get(ctx, id)
 	if errors.Is(err, checkpoint.ErrNotFound) {
-		return nil, refusef("there is no thread %q in %s", id, s.name)
+		return nil, errNoThread(id, s.name)
 	}
 	return t, asRefusal(err)
 }
+
+func errNoThread(id, place string) error { return refusef("there is no thread %q in %s", id, place) }
 
 // threadsLike returns the ids that start with prefix.
 func (s *store) threadsLike(ctx context.Context, prefix string) (ids []string) {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,23 +20,6 @@ var statuses = []string{
 	string(checkpoint.Running), string(checkpoint.Paused), string(checkpoint.Stopped), string(checkpoint.Failed), string(checkpoint.Done),
 }
 
-// A threadHead is the start of a row of threads, and of what show prints.
-type threadHead struct {
-	Thread   string            `json:"thread"`
-	Status   checkpoint.Status `json:"status"`
-	Created  time.Time         `json:"created"`
-	Updated  time.Time         `json:"updated"`
-	Metadata map[string]string `json:"metadata"`
-}
-
-func headOf(t *threads.Thread) threadHead {
-	head := threadHead{t.Head.ID, t.Status, t.Head.Created, t.Head.Updated, t.Head.Metadata}
-	if head.Metadata == nil {
-		head.Metadata = map[string]string{}
-	}
-	return head
-}
-
 func (a *app) threadsCommand() *cobra.Command {
 	var status string
 	cmd := &cobra.Command{
@@ -49,26 +31,17 @@ func (a *app) threadsCommand() *cobra.Command {
 			if status != "" && !slices.Contains(statuses, status) {
 				return refusef("unknown status %q: use one of %s", status, join(statuses))
 			}
-			s, err := a.openStore(toRead)
+			found, err := view(a, "", func(from viewer) (threads.Summaries, error) {
+				return from.Summaries(cmd.Context(), checkpoint.Status(status))
+			})
 			if err != nil {
 				return err
 			}
-			var query threads.Query
-			if status != "" {
-				query.Statuses = []checkpoint.Status{checkpoint.Status(status)}
-			}
 			listed := []threadRow{}
-			var damage error
-			for t, err := range s.threads().List(cmd.Context(), query) {
-				if err != nil {
-					damage = errors.Join(damage, err)
-					continue
-				}
-				row, err := rowOf(cmd.Context(), t)
-				damage = errors.Join(damage, err)
-				listed = append(listed, row)
+			for _, t := range found.Threads {
+				listed = append(listed, threadRow{t.Heading, t.Timing, describePause(t.Pause)})
 			}
-			s.close()
+			damage := problemOf(found.Problem)
 			if a.json {
 				return cmp.Or(a.reply(struct {
 					Threads []threadRow `json:"threads"`

@@ -1,46 +1,28 @@
 package cli
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
-
-// A timing is what a thread waits for besides answers, in the commands' JSON.
-type timing struct {
-	Waits []threads.Pending `json:"waits,omitempty"`
-
-	// Due is when a wait ends or a request expires, whichever is first.
-	Due time.Time `json:"due,omitzero"`
-}
-
-// timingOf takes a snapshot that may be nil.
-func timingOf(snap *graph.Snapshot) timing {
-	if snap == nil || snap.Status != checkpoint.Paused {
-		return timing{}
-	}
-	return timing{Waits: threads.TaskWaits(snap), Due: snap.Due().UTC()}
-}
 
 // answerable returns the approvals that wait in a snapshot and have not expired.
 func answerable(snap *graph.Snapshot) []agent.Approval {
 	return slices.DeleteFunc(agent.Approvals(snap), func(a agent.Approval) bool { return threads.Overdue(a.Deadline) })
 }
 
-// describePause says in a line all that a snapshot waits for.
-func describePause(snap *graph.Snapshot) string {
+// describePause says in a line all that a thread waits for.
+func describePause(p threads.Pause) string {
 	var parts []string
-	for _, in := range snap.Interrupts {
+	for _, in := range p.Interrupts {
 		parts = append(parts, describeInterrupt(in))
 	}
-	for _, w := range threads.TaskWaits(snap) {
+	for _, w := range p.Waits {
 		parts = append(parts, describeWait(w))
 	}
 	const most = 3
@@ -79,7 +61,7 @@ func until(t time.Time) string {
 }
 
 // printTiming says what a thread waits for besides answers, and what will come of that.
-func printTiming(to *display.Screen, t timing) {
+func printTiming(to *display.Screen, t threads.Timing) {
 	for _, w := range t.Waits {
 		to.Printf("Waiting for %s.", display.Line(describeWait(w)))
 	}
@@ -96,22 +78,7 @@ func printTiming(to *display.Screen, t timing) {
 
 // A threadRow is one row of threads.
 type threadRow struct {
-	threadHead
-	timing
+	threads.Heading
+	threads.Timing
 	pause string
-}
-
-// rowOf reads a thread's state only if it is paused. With an error it still returns the head.
-func rowOf(ctx context.Context, t *threads.Thread) (threadRow, error) {
-	row := threadRow{threadHead: headOf(t)}
-	if t.Status != checkpoint.Paused {
-		return row, nil
-	}
-	snap, err := t.State(ctx, "")
-	if err != nil || snap == nil {
-		return row, err
-	}
-	row.timing = timingOf(snap)
-	row.pause = describePause(snap)
-	return row, nil
 }
