@@ -117,7 +117,7 @@ var routeRows = []row{
 
 	// The desk's saver is memory, which has no file to copy.
 	{"GET /backup", "/backup", "", statuses{403, 403, 403, 422}, false},
-	{"GET /command/threads", "/command/threads", "", everyone(200), true},
+	{"GET /command/threads", "/command/threads", "", everyone(200), false},
 	{"GET /command/show", "/command/show?thread=t", "", reads, true},
 	{"GET /command/transcript", "/command/transcript?thread=t&call=none", "", statuses{422, 404, 422, 422}, false},
 	{"GET /command/history", "/command/history?thread=t", "", reads, false},

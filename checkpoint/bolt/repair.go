@@ -137,7 +137,13 @@ func (r *repair) writeThread(ctx context.Context, t *threadRemains) error {
 	if len(r.report.Losses) == before && !s.damage.Unknown && !r.mayLack(bucketInbox, appendField(nil, t.id)) {
 		return nil
 	}
-	changes, err := graph.Archive{Saver: r.target}.Mend(ctx, t.id, s.damage)
+	archive := graph.Archive{Saver: r.target}
+	changes, err := archive.Mend(ctx, t.id, s.damage)
+	if errors.Is(err, checkpoint.ErrCorrupt) {
+		r.report.Threads--
+		r.lose(t.id, "all of it, since what is left does not fit together: %v", err)
+		return archive.Delete(ctx, t.id)
+	}
 	for _, change := range changes {
 		r.lose(t.id, "%s", change)
 	}

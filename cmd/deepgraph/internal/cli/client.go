@@ -17,26 +17,26 @@ import (
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
-// A client reaches the thread service of the server at --server.
-type client struct {
+// A serverClient reaches the thread service of the server at --server.
+type serverClient struct {
 	base  *url.URL
 	token string
 	http  http.Client
 }
 
-func newClient(server string) (*client, error) {
+func newClient(server string) (*serverClient, error) {
 	base, err := url.Parse(server)
 	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || base.RawQuery != "" {
 		return nil, refusef("--server must be a URL like http://%s, with no password or query: the token goes in %s", defaultAddr, tokenVar)
 	}
-	c := &client{base: base, token: os.Getenv(tokenVar)}
+	c := &serverClient{base: base, token: os.Getenv(tokenVar)}
 	// The token is for that server alone.
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return c, nil
 }
 
 // send returns the body of a response that has succeeded.
-func (c *client) send(ctx context.Context, route string, query url.Values, body []byte) (io.ReadCloser, error) {
+func (c *serverClient) send(ctx context.Context, route string, query url.Values, body []byte) (io.ReadCloser, error) {
 	method, path, _ := strings.Cut(route, " ")
 	target := c.base.JoinPath(path)
 	target.RawQuery = query.Encode()
@@ -74,7 +74,7 @@ func (e serverError) Unwrap() error { return e.kind }
 // maxProblem bounds what is read of a response that has failed.
 const maxProblem = 1 << 20
 
-func (c *client) errorOf(resp *http.Response) error {
+func (c *serverClient) errorOf(resp *http.Response) error {
 	var problem struct{ Detail string }
 	err := json.NewDecoder(io.LimitReader(resp.Body, maxProblem)).Decode(&problem)
 	if err != nil || problem.Detail == "" || strings.HasPrefix(problem.Detail, "there is no route") {
@@ -96,7 +96,7 @@ func (c *client) errorOf(resp *http.Response) error {
 }
 
 // fetch returns the JSON that a route answers with.
-func fetch[T any](ctx context.Context, c *client, route string, query url.Values, body []byte) (v T, err error) {
+func fetch[T any](ctx context.Context, c *serverClient, route string, query url.Values, body []byte) (v T, err error) {
 	answer, err := c.send(ctx, route, query, body)
 	if err != nil {
 		return v, err
@@ -108,24 +108,24 @@ func fetch[T any](ctx context.Context, c *client, route string, query url.Values
 	return v, nil
 }
 
-func (c *client) Summaries(ctx context.Context, status checkpoint.Status) (threads.Summaries, error) {
+func (c *serverClient) Summaries(ctx context.Context, status checkpoint.Status) (threads.Summaries, error) {
 	return fetch[threads.Summaries](ctx, c, "GET /command/threads", url.Values{"status": {string(status)}}, nil)
 }
 
-func (c *client) View(ctx context.Context, id string, at uint64) (threads.View, error) {
+func (c *serverClient) View(ctx context.Context, id string, at uint64) (threads.View, error) {
 	return fetch[threads.View](ctx, c, "GET /command/show", url.Values{"thread": {id}, "checkpoint": {fmt.Sprint(at)}}, nil)
 }
 
-func (c *client) Transcript(ctx context.Context, id string, calls []string) ([]model.Message, error) {
+func (c *serverClient) Transcript(ctx context.Context, id string, calls []string) ([]model.Message, error) {
 	return fetch[[]model.Message](ctx, c, "GET /command/transcript", url.Values{"thread": {id}, "call": calls}, nil)
 }
 
-func (c *client) History(ctx context.Context, id string, limit uint64) (threads.History, error) {
+func (c *serverClient) History(ctx context.Context, id string, limit uint64) (threads.History, error) {
 	return fetch[threads.History](ctx, c, "GET /command/history", url.Values{"thread": {id}, "limit": {fmt.Sprint(limit)}}, nil)
 }
 
 // resume has the server continue a thread, and waits until it has gone as far as it can.
-func (c *client) resume(ctx context.Context, r threads.Resumption) (threads.Outcome, error) {
+func (c *serverClient) resume(ctx context.Context, r threads.Resumption) (threads.Outcome, error) {
 	body, err := json.Marshal(r)
 	if err != nil {
 		return threads.Outcome{}, err

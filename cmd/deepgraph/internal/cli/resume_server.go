@@ -44,7 +44,7 @@ func (a *app) resumeOnServer(ctx context.Context, id string, decisions []decisio
 }
 
 // converseWithServer answers a thread's pauses on a terminal.
-func (a *app) converseWithServer(ctx context.Context, c *client, outcome threads.Outcome) (threads.Outcome, error) {
+func (a *app) converseWithServer(ctx context.Context, c *serverClient, outcome threads.Outcome) (threads.Outcome, error) {
 	r := runner{app: a, later: map[string]bool{}}
 	prompter := display.NewPrompter(a.Stdin, a.log)
 	for prompter != nil && !a.json && outcome.Status == checkpoint.Paused {
