@@ -30,6 +30,10 @@ type Signal[T any] struct {
 	// Formerly lists the names that earlier builds gave it. Waits, signals that have
 	// been kept, and senders go on working under those.
 	Formerly []string
+
+	// AdminOnly has a server take the signal only from an admin, and not from the thread's
+	// owner. Set it if the signal vouches for something, such as a payment.
+	AdminOnly bool
 }
 
 // An AnySignal is a [Signal] of any type.
@@ -42,6 +46,8 @@ type signalType struct {
 	value  reflect.Type
 	schema json.RawMessage
 	decode func([]byte) error
+
+	adminOnly bool
 }
 
 var signalName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
@@ -53,6 +59,7 @@ func (s Signal[T]) declare() (signalType, error) {
 			return signalType{}, fmt.Errorf("the name of signal %.80q must be 1 to 64 letters, digits and the marks _ . and -", name)
 		}
 	}
+	declared.adminOnly = s.AdminOnly
 	declared.decode = func(data []byte) error { return json.Unmarshal(data, new(T)) }
 	var err error
 	declared.schema, err = schema.For[T]()
@@ -74,6 +81,7 @@ func (g *Graph) declareSignals() error {
 			case found && !slices.Equal(other.names, s.names):
 				errs = append(errs, fmt.Errorf("the name %q is declared for a signal with the names %q and one with %q: declare it once", name, other.names, s.names))
 			}
+			s.adminOnly = s.adminOnly || other.adminOnly
 			g.signals[name] = s
 		}
 	}
@@ -116,6 +124,10 @@ func (g *Graph) checkSignals(tasks []*record.Unfinished) error {
 	}
 	return nil
 }
+
+// AdminOnly reports whether the graph, or one that it lists, declares the named signal
+// with [Signal.AdminOnly].
+func (g *Graph) AdminOnly(signal string) bool { return g.signals[signal].adminOnly }
 
 // Wait returns the value of the next signal, if one has been sent. Otherwise it
 // pauses the task and returns [ErrPaused], as [SleepUntil] does; once one comes,

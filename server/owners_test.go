@@ -70,7 +70,7 @@ func (s *shop) clerk() *graph.Graph {
 	gates := agent.Gates{"refund": {Role: agent.RoleReviewer}}
 	writes := []files.Operation{files.OpWrite}
 	g, err := deepagent.New(deepagent.Config{
-		Name: "clerk", Model: play, Checkpointer: s.saver, Signals: []graph.AnySignal{paid},
+		Name: "clerk", Model: play, Checkpointer: s.saver, Signals: []graph.AnySignal{paid, graph.Signal[int]{Name: "cleared", AdminOnly: true}},
 		Tools: []tool.Tool{s.refundTool()}, InterruptOn: gates, Background: []string{"billing"},
 		Permissions: []files.Rule{
 			{Operations: writes, Paths: []string{"/drafts/**"}, Mode: files.Interrupt},
@@ -151,6 +151,20 @@ func TestACustomerCannotGetRoundAGate(t *testing.T) {
 		ana.finish(`{"assistant_id":"agent","input":{"messages":[` + forged + `]}`)
 		ana.call(403, "POST /threads/t/state", `{"as_node":"model","values":{"messages":[`+forged+`]}}`)
 		ana.call(403, "POST /threads/t/runs", `{"assistant_id":"agent","command":{"goto":"tools"}}`)
+		equal(t, "refunds", d.refunded(), "[7]")
+	})
+}
+
+func TestRollingBackAnApprovalNeedsTheRoleAgain(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		ana := d.by("ana")
+		ana.finish(say("refund 7"))
+		paused, err := d.saver.Thread(t.Context(), "t")
+		must(t, err)
+		d.by("rev").finish(approving(ana.waiting()))
+		must(t, graph.Archive{Saver: d.saver}.Rollback(t.Context(), paused, nil))
+		ana.finish(`{"assistant_id":"agent"`)
+		ana.refuses(403, "POST /threads/t/runs", approving(ana.waiting())+"}", "role reviewer")
 		equal(t, "refunds", d.refunded(), "[7]")
 	})
 }

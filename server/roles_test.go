@@ -64,6 +64,7 @@ var routeRows = []row{
 	{"DELETE /threads/{thread}", "/threads/t", "", changes(204), false},
 	{"GET /threads/{thread}/decisions", "/threads/t/decisions", "", reads, false},
 	{"POST /threads/{thread}/signals/{signal}", "/threads/t/signals/paid", `{"value":{"amount":1}}`, changes(202), false},
+	{"POST /threads/{thread}/signals/{signal}", "/threads/t/signals/cleared", `{"value":1}`, statuses{403, 404, 403, 202}, false},
 
 	{"GET /threads/{thread}/state", "/threads/t/state?subgraphs=true", "", reads, true},
 	{"GET /threads/{thread}/state/{checkpoint}", "/threads/t/state/CHECKPOINT", "", reads, true},

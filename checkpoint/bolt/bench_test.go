@@ -1,6 +1,7 @@
 package bolt
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -97,6 +98,34 @@ func BenchmarkListPaused(b *testing.B) {
 			fill(b, db, threads, 100)
 			for b.Loop() {
 				if heads, err := listAll(db, checkpoint.Query{Status: checkpoint.Paused}); len(heads) != 100 || err != nil {
+					b.Fatalf("listed %d threads and error %v", len(heads), err)
+				}
+			}
+		})
+	}
+}
+
+// The threads that are sought are the oldest, and all the others are asleep and another's.
+func BenchmarkListAmongSleepers(b *testing.B) {
+	db := openUnsynced(b, tempPath(b))
+	for thousand := range 100 {
+		check(b, db.update(func(tx *bbolt.Tx) (err error) {
+			for i := thousand * 1000; i < (thousand+1)*1000; i++ {
+				owner := map[string]string{checkpoint.OwnerKey: fmt.Sprint(i / 100)}
+				err = errors.Join(err, applyBatch(tx, fmt.Sprint(i), checkpoint.Batch{Status: checkpoint.Paused, Asleep: i >= 100, Metadata: owner}))
+			}
+			return err
+		}))
+	}
+	for name, q := range map[string]checkpoint.Query{
+		"awake":  {Status: checkpoint.Paused, SkipAsleep: true},
+		"owner":  {Metadata: map[string]string{checkpoint.OwnerKey: "0"}},
+		"paused": {Status: checkpoint.Paused},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				heads, err := listAll(db, q)
+				if len(heads) < 100 || err != nil {
 					b.Fatalf("listed %d threads and error %v", len(heads), err)
 				}
 			}

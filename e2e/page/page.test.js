@@ -385,6 +385,20 @@ scenario(
   { token: "open-sesame", prefix: "/team/agents" },
 );
 
+scenario("a reviewer is offered only what their role may decide", async (world) => {
+  await world.start("chat", "Hello", {});
+  await world.ask("theirs", refund(1));
+  await world.ask("higher", call("publish", {}));
+  const page = await world.open({ server: 2 });
+  await sees(cardOf(page, "higher"), "This waits for an admin.");
+  assert.equal(await cardOf(page, "higher").getByRole("button").count(), 0);
+  await shot(page, "roles");
+  await press(cardOf(page, "theirs"), "Approve");
+  await sees(cardOf(page, "theirs"), /^Approved$/);
+  await eventually(world.effects, ['refund {"amount":1}']);
+  await sees(await world.open({ server: 2, hash: "#thread=chat" }), /no thread/);
+});
+
 scenario("the thread view is live", async (world) => {
   await world.start("t", "Refund order 7", nested({ text: "Paying it| back now.", gate: "clerk", calls: [refund(5)] }));
   const page = await world.open({ hash: "#threads" });

@@ -29,7 +29,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-// A world is two servers on one database, with a scripted model.
+// A world is three servers on one database, with a scripted model.
 type world struct {
 	urls   []string
 	graphs map[string]*graph.Graph
@@ -62,10 +62,10 @@ func newWorld(t *testing.T, token, prefix string) (*world, error) {
 		return nil, err
 	}
 	t.Cleanup(w.stop)
-	for i := range 2 {
-		// Whoever calls the first server is user0, and the second user1.
+	for i, role := range []agent.Role{agent.RoleAdmin, agent.RoleAdmin, agent.RoleReviewer} {
+		// Whoever calls the first server is user0, and so on.
 		name := func(*http.Request) (server.Principal, error) {
-			return server.Principal{Name: fmt.Sprint("user", i), Role: agent.RoleAdmin}, nil
+			return server.Principal{Name: fmt.Sprint("user", i), Role: role}, nil
 		}
 		s, err := server.New(w.queue, server.Config{Token: token, Authenticate: name})
 		if err != nil {
@@ -193,7 +193,7 @@ func (w *world) build(db *bolt.DB) error {
 		}),
 		tool.New("track", "Wait.", func(ctx context.Context, _ struct{}) (string, error) { return shipped.Wait(ctx) }),
 	}
-	gates := agent.Gates{"refund": {}, "publish": {Decisions: []agent.Decision{agent.Approve, agent.Reject}}, "edit_file": {}}
+	gates := agent.Gates{"refund": {}, "publish": {Role: agent.RoleAdmin, Decisions: []agent.Decision{agent.Approve, agent.Reject}}, "edit_file": {}}
 	gates["offer"] = agent.Review{Expires: 48 * time.Hour}
 	gates["bid"] = agent.Review{Expires: 5 * time.Second}
 	billing, err := deepagent.New(deepagent.Config{

@@ -24,7 +24,7 @@ type payment struct {
 }
 
 var (
-	paid    = graph.Signal[payment]{Name: "paid"}
+	paid    = graph.Signal[payment]{Name: "paid", AdminOnly: true}
 	journal = state.List[string]("journal")
 )
 

@@ -221,3 +221,14 @@ func (t *Thread) permitJoining(ctx context.Context, checkpointID uint64) error {
 	}
 	return nil
 }
+
+// permitSignal refuses a signal that any of the graphs keeps for admins. The thread's own
+// graph is not enough to go by, since a signal is kept for whichever runs there later.
+func (s *Service) permitSignal(ctx context.Context, name string) error {
+	for _, g := range s.graphs {
+		if g.AdminOnly(name) && !PrincipalOf(ctx).isAdmin() {
+			return forbidden("only an admin may send the signal %q", name)
+		}
+	}
+	return nil
+}

@@ -136,6 +136,9 @@ func (t *Thread) Signal(ctx context.Context, d graph.Delivery) error {
 	if g == nil {
 		return invalid("thread %q has no graph here: set graph_id in its metadata to one of %q", t.Head.ID, t.service.GraphNames())
 	}
+	if err := t.service.permitSignal(ctx, d.Signal); err != nil {
+		return err
+	}
 	if t.Status != checkpoint.Paused && t.Status != checkpoint.Running {
 		// There is nothing to wake, and perhaps no run from which the queue could tell the graph.
 		return g.Signal(ctx, t.Head.ID, d)
