@@ -204,7 +204,7 @@ func TestAReviewerOnlyAnswersApprovals(t *testing.T) {
 
 		ana.finish(do("ask"))
 		rev.call(403, "POST /threads/t/runs", fmt.Sprintf(`{"assistant_id":"flow","command":{"resume":{%q:"red"}}}`, ana.waiting()))
-		contains(t, rev.ok("POST /page/summaries", `{"threads":["t"]}`).text(), `"decider":"user"`)
+		contains(t, rev.ok("POST /page/summaries", `{"threads":["t"]}`).text(), `"decider":"user"`, `"owner":"ana"`)
 	})
 }
 

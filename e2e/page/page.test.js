@@ -397,6 +397,10 @@ scenario("a reviewer is offered only what their role may decide", async (world) 
   await sees(cardOf(page, "theirs"), /^Approved$/);
   await eventually(world.effects, ['refund {"amount":1}']);
   await sees(await world.open({ server: 2, hash: "#thread=chat" }), /no thread/);
+
+  await fetch(`${world.urls[0]}threads`, { method: "POST", body: '{"thread_id":"owned"}' });
+  await world.ask("owned", refund(2));
+  await sees(cardOf(page, "owned"), "For user0");
 });
 
 scenario("the thread view is live", async (world) => {

@@ -115,6 +115,7 @@ type summary struct {
 	Updated    time.Time         `json:"updated,omitzero"`
 	Graph      string            `json:"graph,omitempty"`
 	Parent     string            `json:"parent,omitempty"` // Parent is the thread whose background task this is.
+	Owner      string            `json:"owner,omitempty"`
 	Title      string            `json:"title,omitempty"`
 	Asks       []ask             `json:"asks"`
 	Waits      []threads.Pending `json:"waits,omitempty"`
@@ -171,6 +172,7 @@ func (t *reading) summaryWith(ctx context.Context, decisions []threads.Decision)
 		s.Title = strings.Join(strings.Fields(fmt.Sprintf("%.200s", messages[first].Text())), " ")
 	}
 	s.Parent, _ = t.Parent()
+	s.Owner = t.Head.Metadata[checkpoint.OwnerKey]
 	s.Graph, err = t.GraphName(ctx)
 	if err != nil {
 		return s, err

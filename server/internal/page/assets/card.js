@@ -41,6 +41,7 @@ export class Card {
       "article",
       { class: "card", "aria-labelledby": heading.id },
       h("header", {}, heading, link && h("a", { href: threadLink(thread.id) }, "Thread ", h("bdi", {}, thread.id))),
+      thread.owner && h("p", { class: "quiet" }, "For ", h("bdi", {}, thread.owner)),
       thread.parent && h("p", { class: "quiet" }, "A background task of ", h("a", { href: threadLink(thread.parent) }, "thread ", h("bdi", {}, thread.parent))),
       ask.deadline && h("p", { class: "deadline" }, "Expires on ", h("time", { datetime: ask.deadline }, moment(ask.deadline))),
       body,
