@@ -147,8 +147,8 @@ var unsupportedRoutes = []string{
 func allRows() []row {
 	rows := slices.Clone(routeRows)
 	for _, pattern := range unsupportedRoutes {
-		path := pattern[strings.Index(pattern, "/"):]
-		rows = append(rows, row{pattern, strings.NewReplacer("{", "", "}", "").Replace(path), "", everyone(405), false})
+		_, path, _ := strings.Cut(pattern, "/")
+		rows = append(rows, row{pattern, strings.NewReplacer("{", "", "}", "").Replace("/" + path), "", everyone(405), false})
 	}
 	return rows
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/server"
 )
 
@@ -74,7 +73,7 @@ func parseTokenLine(fields []string) (p server.Principal, token string, err erro
 		err = errors.New("the name must be at most 256 bytes of visible characters, in a file that is saved as UTF-8")
 	case strings.ContainsAny(p.Name[:1]+token[:1], `"'`):
 		err = errors.New("write the name and the token without quotes")
-	case len(token) < minToken || !wire.ValidToken(token):
+	case len(token) < minToken || server.Config{Token: token}.Err() != nil:
 		err = fmt.Errorf("the token must be at least %d characters of ASCII: make one with openssl rand -hex 24", minToken)
 	}
 	return p, token, err
