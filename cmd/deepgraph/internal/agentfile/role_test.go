@@ -23,7 +23,7 @@ subagents: [{name: heir, description: Inherits., system_prompt: Work.}]
 
 func TestBadRoleIsRefusedByName(t *testing.T) {
 	for text, want := range map[string]string{
-		"interrupt_on: {delete: {role: reviewers}}":                       `did you mean "reviewer"`,
+		"interrupt_on: {delete: {role: reviewers}}":                     `did you mean "reviewer"`,
 		"interrupt_on: {delete: {role: }}":                              "role has no value",
 		"permissions: [{operations: [read], paths: [/a], role: admin}]": `only a rule with the mode "interrupt" can have a role`,
 	} {
