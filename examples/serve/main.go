@@ -1,10 +1,13 @@
-// Serve runs a support agent behind package server, with a few approvals waiting
-// on its page. The models are scripted, so it needs no key, and it keeps
-// nothing once it stops.
+// Serve is a small support desk behind package server. Two customers each have their
+// own tickets and memory, and a reviewer must approve a refund within two days.
+//
+// The model is scripted, so it needs no key. Everything is in one file, so the desk
+// goes on where it was after a kill.
 package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
@@ -18,42 +21,44 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/queue"
+	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/server"
 )
 
+var people = []server.Principal{{Name: "ana"}, {Name: "bo"}, {Name: "reviewer", Role: agent.RoleReviewer}}
+
 func main() {
 	port := flag.String("port", "2024", "the `port` to listen on, at 127.0.0.1; 0 picks a free one")
+	path := flag.String("db", "desk.db", "the `file` that holds the desk")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *port, os.Stdout)
+	err := run(ctx, *path, *port, os.Stdout)
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, port string, out io.Writer) (err error) {
-	fmt.Fprintln(out, "The models are scripted and the tools only pretend: nothing is refunded or sent.")
-	support, err := newSupport(new(checkpoint.Memory)) // Use bolt.Open to keep threads across a restart.
+func run(ctx context.Context, path, port string, out io.Writer) (err error) {
+	fmt.Fprintln(out, "The model is scripted and the tools only pretend: nothing is refunded or sent.")
+	db, err := bolt.Open(path)
 	if err != nil {
 		return err
 	}
-	q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{"support": support}})
+	defer func() { err = errors.Join(err, db.Close()) }()
+	q, err := openDesk(ctx, support(db))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, q.Shutdown(context.Background())) }()
-	for _, t := range tickets {
-		req := queue.Request{Graph: "support", Input: agent.Ask(t.text), Options: graph.Options{Thread: t.thread}}
-		if _, err := q.Submit(ctx, req); err != nil {
-			return err
-		}
-	}
 
-	handler, err := server.New(q, server.Config{})
+	tokens := map[string]server.Principal{}
+	for _, person := range people {
+		token := rand.Text()
+		tokens[token] = person
+		fmt.Fprintf(out, "The token of %s is %s\n", person.Name, token)
+	}
+	handler, err := server.New(q, server.Config{Tokens: tokens})
 	if err != nil {
 		return err
 	}
@@ -61,7 +66,7 @@ func run(ctx context.Context, port string, out io.Writer) (err error) {
 	if err != nil {
 		return fmt.Errorf("%w; choose another with -port", err)
 	}
-	fmt.Fprintf(out, "Open http://%s/ to answer the approvals. Ctrl-C stops.\n", listener.Addr())
+	fmt.Fprintf(out, "Open http://%s/ with one of them. Ctrl-C stops.\n", listener.Addr())
 	web := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()

@@ -2,17 +2,21 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
+	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
+
+const day = 24 * time.Hour
 
 type order struct {
 	Order int `json:"order"`
@@ -30,15 +34,18 @@ type email struct {
 	Body    string `json:"body"`
 }
 
-func newSupport(saver checkpoint.Saver) (*graph.Graph, error) {
-	return deepagent.New(deepagent.Config{
+// support describes the desk's agent.
+func support(saver checkpoint.Saver) deepagent.Config {
+	return deepagent.Config{
 		Name:         "support",
 		Model:        modeltest.Func(reply),
 		SystemPrompt: "You settle support tickets.",
 		Tools: []tool.Tool{tool.New("send_email", "Write to a customer.", func(_ context.Context, e email) (string, error) {
 			return "Sent the email to " + e.To + ".", nil
 		})},
-		InterruptOn: agent.Gate("send_email", "edit_file"),
+		InterruptOn: agent.Gate("send_email"),
+		Backend:     files.Composite(nil, map[string]files.Backend{"/memories/": files.UserStore("memories")}),
+		Memory:      []string{"/memories/notes.md"},
 		SubAgents: []deepagent.SubAgent{{
 			Name: "billing", Description: "Checks payments and makes refunds.", SystemPrompt: "You handle payments.",
 			Tools: []tool.Tool{
@@ -49,64 +56,39 @@ func newSupport(saver checkpoint.Saver) (*graph.Graph, error) {
 					return fmt.Sprintf("Refunded %.2f on order %d.", r.Amount, r.Order), nil
 				}),
 			},
-			InterruptOn: agent.Gates{"refund": {Description: "Money leaves the account."}},
+			InterruptOn: agent.Gates{"refund": {Description: "Money leaves the account.", Role: agent.RoleReviewer, Expires: 2 * day}},
 		}},
 		Checkpointer: saver,
-	})
+	}
 }
 
-const (
-	chargedTwice = "I was charged twice for order 7041. Can you fix it?"
-	oldPolicy    = "Returns are now free for 30 days. Draft the help page, then bring it up to date."
-	lateParcel   = "Order 6988 is a week late. Let the customer know where it is."
-
-	billingTask = "Check whether order 7041 was charged twice. If so, refund the second payment."
-)
-
-var tickets = []struct{ thread, text string }{
-	{"ticket-312", chargedTwice},
-	{"ticket-313", oldPolicy},
-	{"ticket-314", lateParcel},
-}
-
-// scripts holds the replies to each opening message.
-var scripts = map[string][]model.Message{
-	chargedTwice: {model.Assistant("I will ask billing to look at the payments.", deepagent.TaskCall("billing", billingTask))},
-	billingTask: {
-		model.Assistant("", modeltest.Call("payments", `{"order":7041}`)),
-		model.Assistant("There are two equal payments, three seconds apart. The second is a duplicate.",
-			modeltest.Call("refund", `{"order":7041,"amount":48.5,"reason":"Duplicate payment"}`)),
-	},
-	oldPolicy: {
-		model.Assistant("", modeltest.Call("write_file", `{"file_path":"/help/returns.md",`+
-			`"content":"# Returns\nSend an item back within 14 days.\nKeep the original packaging.\n"}`)),
-		model.Assistant("Now the new terms.", modeltest.Call("edit_file", `{"file_path":"/help/returns.md",`+
-			`"old_string":"# Returns\nSend an item back within 14 days.\nKeep the original packaging.",`+
-			`"new_string":"# Returns\nSend an item back within 30 days. We pay the postage.\nKeep the original packaging."}`)),
-	},
-	lateParcel: {model.Assistant("", modeltest.Call("send_email", `{"to":"customer@example.com","subject":"Your order 6988",`+
-		`"body":"Hello,\n\nYour parcel was held at the depot, and should reach you on Friday. We are sorry for the wait."}`))},
-}
-
-// reply plays the conversation's script, and then repeats the last result.
-func reply(_ context.Context, req model.Request) (model.Message, error) {
-	script := scripts[req.Messages[0].Text()]
-	turn := 0
-	size := len(req.System)
-	for _, m := range req.Messages {
-		size += len(m.Text())
-		if m.Role == model.RoleAssistant {
-			turn++
+// openDesk starts the agent's queue, and submits what the customers' own clients would.
+// Each request has an id, so a restart adds nothing.
+func openDesk(ctx context.Context, config deepagent.Config) (*queue.Queue, error) {
+	g, err := deepagent.New(config)
+	if err != nil {
+		return nil, err
+	}
+	q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{"support": g}})
+	if err != nil {
+		return nil, err
+	}
+	for _, req := range []queue.Request{
+		{ID: "opened", Options: ticket("ticket-312", "ana"), Input: agent.Ask(chargedTwice)},
+		{ID: "added", Options: ticket("ticket-312", "ana"), Input: agent.Ask(noCalls), IfBusy: queue.Steer},
+		{ID: "follow-up", Options: ticket("ticket-312", "ana"), Input: agent.Ask(followUp), Delay: 3 * day},
+		{ID: "opened", Options: ticket("ticket-314", "bo"), Input: agent.Ask(lateParcel)},
+		{ID: "added", Options: ticket("ticket-314", "bo"), Input: agent.Ask(neighbour), IfBusy: queue.Steer},
+	} {
+		req.Graph = "support"
+		if _, err := q.Submit(ctx, req); err != nil {
+			return nil, errors.Join(err, q.Shutdown(ctx))
 		}
 	}
-	m := model.Assistant("This model is scripted, and knows only its three tickets.")
-	last := req.Messages[len(req.Messages)-1]
-	if turn < len(script) {
-		m = script[turn]
-	} else if last.Role == model.RoleTool {
-		text := last.Text()
-		m = model.Assistant(text[strings.LastIndexByte(text, '\n')+1:])
-	}
-	m.Usage = model.Usage{Input: int64(size / 4), Output: int64(len(m.Text())/4 + 20*len(m.Calls()))} // This is only an estimate.
-	return m, nil
+	return q, nil
+}
+
+// ticket returns the options of a thread that a customer owns, and whose runs act for them.
+func ticket(thread, customer string) graph.Options {
+	return graph.Options{Thread: thread, Principal: customer, Metadata: map[string]string{checkpoint.OwnerKey: customer}}
 }
