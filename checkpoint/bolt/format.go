@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"os"
 	"slices"
 	"time"
 
@@ -82,6 +83,10 @@ func checkFormat(tx *bbolt.Tx) error {
 	if b == nil {
 		if tx.ID() <= 1 { // bbolt made the file, and nothing has been committed since.
 			return errEmpty
+		}
+		info, err := os.Stat(tx.DB().Path())
+		if err == nil && info.Size() < tx.Size() { // What is missing of its last page reads as zeros.
+			return corrupt("it is cut short")
 		}
 		return fmt.Errorf("%w: it is another program's bbolt file", ErrNotDatabase)
 	}

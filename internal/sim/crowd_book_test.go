@@ -180,6 +180,14 @@ func (b *book) noticed(n queue.Notice, fails bool) {
 	defer b.mu.Unlock()
 	key := n.Run.Thread + "/" + n.Run.ID
 	b.stamp("the hook hears that %s is %s, and fails: %t", key, n.Run.Status, fails)
+	asks := len(n.Interrupts) > 0
+	if !n.Run.Status.Ended() {
+		b.counts["notice: of a question beside an outage"]++
+		if !asks || n.Run.Waiting == nil || n.Run.Waiting.Reason != queue.ForOutage {
+			b.violate("the notice that %s is %s has %d interrupts, and the wait %+v", key, n.Run.Status, len(n.Interrupts), n.Run.Waiting)
+		}
+		return
+	}
 	known := b.notices[key]
 	switch {
 	case known == nil:
@@ -192,7 +200,8 @@ func (b *book) noticed(n queue.Notice, fails bool) {
 	case known.failed:
 		b.counts["notice: given again, after the hook failed"]++
 	}
-	if asks := len(n.Interrupts) > 0; asks != (n.Run.Status == queue.Paused) {
+	// A run that has failed or was cancelled may leave questions too.
+	if n.Run.Status == queue.Paused && !asks || n.Run.Status == queue.Done && asks {
 		b.violate("the notice that %s is %s has %d interrupts", key, n.Run.Status, len(n.Interrupts))
 	}
 	known.failed = known.failed || fails
