@@ -119,6 +119,9 @@ func (q *Queue) entry(ctx context.Context, thread, id string) (*entry, error) {
 	if err != nil && !lostItsData(stored, err) {
 		return nil, err
 	}
+	if err != nil && stored.Parked {
+		q.wake(ctx, thread) // No sweep reads it, so nothing else would end it.
+	}
 	return decodeEntry(stored)
 }
 

@@ -231,6 +231,9 @@ func (db *DB) commitGroup(changes []*change, takeMore func() []*change) {
 			db.commitGroup(changes[:half], nil)
 			db.commitGroup(changes[half:], nil)
 			return
+		case errors.Is(err, checkpoint.ErrFull):
+			changes[0].err = db.commitWhenFull(changes[0].apply, err)
+			return
 		default:
 			// The commit itself failed. That fails even a change that wrote
 			// nothing, since it may have read what the others wrote.

@@ -247,11 +247,19 @@ func (l log) append(records []checkpoint.Record) error {
 // truncate removes the records whose seq is at least from.
 func (l log) truncate(from uint64) error {
 	at, err := l.last()
+	removed := cut{newest: at.key}
+	later := isDeferring(l.tx)
 	for err == nil && at.key != 0 && at.seq >= from {
-		if err := l.remove(at); err != nil {
-			return err
+		if !later {
+			if err := l.remove(at); err != nil {
+				return err
+			}
 		}
+		removed.count++
 		at, err = l.load(at.prev)
+	}
+	if err == nil && later {
+		err = l.deferCut(removed)
 	}
 	if err != nil {
 		return err

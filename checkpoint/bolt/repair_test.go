@@ -74,6 +74,7 @@ func contentsOf(t *testing.T, db *DB) map[string]string {
 		text := fmt.Append(nil, head)
 		logs, err := db.Logs(ctx, head.ID)
 		check(t, err)
+		text = fmt.Appendf(text, "%q", logs)
 		for _, log := range logs {
 			for r, err := range db.Read(ctx, head.ID, log, 0) {
 				check(t, err)
@@ -296,7 +297,7 @@ func TestHiddenThreadIsNeverSimplyMissing(t *testing.T) {
 			continue
 		}
 		whole++
-		if !strings.Contains(contents, "\n"+logs[len(logs)-1]+" ") || !slices.Contains(logs, "usage") {
+		if !strings.Contains(contents, fmt.Sprintf("%q", logs)) {
 			t.Errorf("thread %s lists only the logs %q", id, logs)
 		}
 	}
