@@ -212,8 +212,13 @@ func TestDamagedMessagesAreReplaced(t *testing.T) {
 		flip(t, db, bucketInbox, in.key(agreed.TimerPrefix+"delayed"), -1)
 		write(t, db, "u", posting(checkpoint.Message{Key: "outcome/x", Due: time.Now().Add(time.Minute), Data: headData}))
 		flip(t, db, bucketInbox, inbox{thread: "u"}.key("outcome/x"), -1)
+		write(t, db, checkpoint.ScheduleInbox, posting(checkpoint.Message{Key: "schedule/s", Due: time.Now().Add(time.Minute), Data: headData}))
+		flip(t, db, bucketInbox, inbox{thread: checkpoint.ScheduleInbox}.key("schedule/s"), -1)
 		<-time.After(time.Hour + time.Second)
 		synctest.Wait()
+		if m, err := db.Message(ctx, checkpoint.ScheduleInbox, "schedule/s"); err != nil || !m.Due.IsZero() {
+			t.Errorf("a damaged schedule should stay, with no due time: %+v, %v", m, err)
+		}
 
 		flip(t, db, bucketInbox, in.key(agreed.WakeKey), -1)
 		wantDone(t, q, "delayed")

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"go.etcd.io/bbolt"
+
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
 
@@ -23,6 +25,11 @@ func (db *DB) checkMissing(err error) error {
 
 // checkNothingHidden fails if damage may be hiding some of a thread's logs, runs or messages.
 func (db *DB) checkNothingHidden(thread string) error {
+	if db.badHeader {
+		if err := db.view(func(tx *bbolt.Tx) error { return checkAtRest(tx, thread) }); err != nil {
+			return err
+		}
+	}
 	damage := db.checkPages()
 	if !errors.Is(damage, checkpoint.ErrCorrupt) {
 		return damage
@@ -37,6 +44,15 @@ func (db *DB) checkNothingHidden(thread string) error {
 		}
 	}
 	return nil
+}
+
+// checkAtRest fails if a thread may have had a part in a last commit that is lost.
+func checkAtRest(tx *bbolt.Tx, thread string) error {
+	agenda, err := loadAgenda(tx, thread)
+	if err == nil && agenda.Exists() && wasBusy(agenda.Head, agenda.Open) {
+		return fmt.Errorf("it was at work: %w", errBadHeader)
+	}
+	return err
 }
 
 // scavenge finds where entries may be missing. Call it through findHoles, and only on

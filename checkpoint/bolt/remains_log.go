@@ -41,7 +41,7 @@ func (r *remains) addRecord(key []byte, value extent) {
 	k := link{key: binary.BigEndian.Uint64(key), seq: d.number(), n: d.number(), prev: d.number(), jump: d.number(), size: d.number()}
 	k.sum = binary.BigEndian.Uint32(v[4:])
 	used := len(v) - len(d.rest)
-	if d.bad || r.records[k.key] != nil && r.records[k.key].link.sum == k.sum {
+	if d.bad || r.records[k.key] != nil && r.records[k.key].sum == k.sum {
 		return
 	}
 	rec := &looseRecord{

@@ -327,6 +327,10 @@ func TestRepairAfterALostCommit(t *testing.T) {
 	clear(file[newest*db.pageSize:][:db.pageSize]) // That commit had the start.
 	from, to := tempPath(t), tempPath(t)
 	check(t, os.WriteFile(from, file, 0o600))
+	behind, err := OpenReadOnly(from)
+	check(t, err)
+	_, err = behind.Logs(ctx, "top") // A copy would keep the approval.
+	wantErr(t, errors.Join(err, behind.Close()), checkpoint.ErrCorrupt)
 	report, err := Repair(ctx, from, to)
 	check(t, err)
 	if asked := newDesk(t, openUnsynced(t, to)).finish(t, "top"); len(asked) != 1 || len(report.Losses) == 0 {

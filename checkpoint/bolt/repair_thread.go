@@ -38,7 +38,7 @@ func (r *repair) readThread(t *threadRemains) *salvagedThread {
 			s.damage.Logs = append(s.damage.Logs, name)
 		}
 	}
-	s.damage.Unknown = r.mayLackLog(t) || r.badHeader && s.wasBusy()
+	s.damage.Unknown = r.mayLackLog(t) || r.badHeader && wasBusy(*s.head, s.runs)
 	return s
 }
 
@@ -49,9 +49,9 @@ func (r *repair) mayLackLog(t *threadRemains) bool {
 }
 
 // wasBusy reports whether a commit that is lost could have used an approval that the thread has.
-func (s *salvagedThread) wasBusy() bool {
-	atRest := s.head.Status == checkpoint.Done || s.head.Status == checkpoint.Paused
-	return !atRest || slices.ContainsFunc(s.runs, func(run checkpoint.Run) bool { return run.Stage == checkpoint.Open && !run.Parked })
+func wasBusy(head checkpoint.Thread, runs []checkpoint.Run) bool {
+	atRest := head.Status == checkpoint.Done || head.Status == checkpoint.Paused
+	return !atRest || slices.ContainsFunc(runs, func(run checkpoint.Run) bool { return run.Stage == checkpoint.Open && !run.Parked })
 }
 
 // readHead returns nil if there never was one.

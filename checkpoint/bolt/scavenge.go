@@ -220,7 +220,7 @@ func (s *scavenger) tree(bucket string, id uint64, keys span) {
 	kind := native.Uint16(head[pageType:])
 	leaves, isLeaf := s.cells(offset, true)
 	branches, isBranch := s.cells(offset, false)
-	isLeaf = isLeaf && len(leaves) > 0 || kind == leafPage && !(isBranch && len(branches) > 0)
+	isLeaf = isLeaf && len(leaves) > 0 || kind == leafPage && (!isBranch || len(branches) == 0)
 	cells := branches
 	if isLeaf {
 		cells = leaves
