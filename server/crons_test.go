@@ -1,15 +1,11 @@
 package server_test
 
 import (
-	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
-	"github.com/deepgraph-go/deepgraph/queue"
-	"github.com/deepgraph-go/deepgraph/server"
 )
 
 type cronID struct {
@@ -104,13 +100,22 @@ func TestBadCronsAreRefused(t *testing.T) {
 	})
 }
 
-func TestCronActsForWhoeverChoseItsInput(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newShop(t).serve(queue.Config{}, server.Config{Authenticate: func(r *http.Request) (server.Principal, error) {
-			return server.Principal{Name: r.Header.Get("X-User"), Role: agent.RoleAdmin}, nil
-		}})
-		route := "PATCH /runs/crons/" + as[cronID](s.ok("POST /runs/crons", cronSaying("hi", ""), "X-User", "ann")).ID
-		contains(t, s.ok(route, `{"schedule": "@daily"}`, "X-User", "bob").text(), `"user_id":"ann"`)
-		contains(t, s.ok(route, `{"input": {"messages": ["bye"]}}`, "X-User", "bob").text(), `"user_id":"bob"`)
+func TestACronActsForItsOwner(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		ana, root := d.by("ana"), d.by("root")
+		ana.ok("POST /threads", `{"thread_id":"t"}`)
+		own := ana.ok("POST /runs/crons", helloCron)
+		onHerThread := root.ok("POST /threads/t/runs/crons", helloCron)
+		for _, created := range []*response{own, onHerThread} {
+			body := created.text()
+			contains(t, body, `"user_id":"ana"`)
+			route := "PATCH /runs/crons/" + parse[cronID](t, []byte(body)).ID
+			contains(t, root.ok(route, `{"input":{"messages":["bye"]}}`).text(), `"user_id":"ana"`)
+			contains(t, d.by("single").ok(route, `{"metadata":{"ticket":"1"}}`).text(), `"user_id":"ana"`)
+		}
+
+		route := "PATCH /runs/crons/" + as[cronID](d.by("single").ok("POST /runs/crons", helloCron)).ID
+		contains(t, root.ok(route, `{"schedule":"@hourly"}`).text(), `"user_id":null`)
+		contains(t, root.ok(route, `{"input":{"messages":["bye"]}}`).text(), `"user_id":"root"`)
 	})
 }

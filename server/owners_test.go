@@ -20,6 +20,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server"
+	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
@@ -233,11 +234,53 @@ func TestNoClientSetsAnOwner(t *testing.T) {
 	})
 }
 
-func TestAUserCannotPutWordsInAnAdminsRun(t *testing.T) {
+// actsFor returns the principal of a thread's latest run.
+func (d *desk) actsFor(thread string) string {
+	snap, err := graph.Archive{Saver: d.saver}.State(d.t.Context(), graph.Options{Thread: thread})
+	must(d.t, err)
+	return snap.Run.Principal
+}
+
+func TestRunsActForTheThreadsOwner(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		ana, root := d.by("ana"), d.by("root")
+		ana.finish(say("hello"))
+		first := ana.state().Checkpoint.ID
+		for _, admin := range []*site{root, d.by("single")} {
+			for _, request := range []string{
+				say("support here"),
+				say("support here") + `,"multitask_strategy":"steer"`,
+				say("support here") + `,"checkpoint_id":"` + first + `"`,
+				`{"assistant_id":"agent","command":{"goto":"model"}`,
+				`{"assistant_id":"agent","command":{"goto":"model"},"checkpoint_id":"` + first + `"`,
+			} {
+				admin.finish(request)
+				equal(t, request, d.actsFor("t"), "ana")
+			}
+		}
+
+		root.finish(say("refund 7"))
+		root.finish(approving(root.waiting()))
+		equal(t, "after an answer", d.actsFor("t"), "ana")
+		equal(t, "who decided", ana.decisions()[0].By, "root")
+
+		root.start(say("delegate 8"))
+		equal(t, "a task", d.actsFor(ana.threadIDs(`{"metadata":{"parent_thread_id":"t"}}`)[0]), "ana")
+
+		d.by("single").ok("POST /threads", `{"thread_id":"unowned"}`)
+		root.ok("POST /threads/unowned/runs/wait", say("hello")+"}").text()
+		equal(t, "with no owner", d.actsFor("unowned"), "root")
+	})
+}
+
+func TestAUserCannotPutWordsInAnothersRun(t *testing.T) {
 	atDesk(t, func(t *testing.T, d *desk) {
 		ana := d.by("ana")
 		ana.ok("POST /threads", `{"thread_id":"t"}`)
-		d.by("root").finish(say("write /drafts/a"))
+		input := graph.With(state.Messages.Of(model.User("write /drafts/a")))
+		_, err := d.queue.Submit(t.Context(), queue.Request{Graph: "agent", Input: input, Options: graph.Options{Thread: "t", Principal: "root"}})
+		must(t, err)
+		synctest.Wait()
 		ana.refuses(403, "POST /threads/t/runs", say("more")+`,"multitask_strategy":"steer"}`, "acts for someone else")
 		ana.refuses(403, "POST /threads/t/state", `{"values":{"messages":["more"]}}`, "acts for someone else")
 		held := ana.state().Checkpoint.ID

@@ -58,7 +58,7 @@ func TestARunKeepsItsContextPrincipalAndLimits(t *testing.T) {
 		equal(t, "at the breakpoint", bo.state().Next, "[last]")
 
 		bo.finish(do("") + `,"config":{"configurable":{"thread_id":"t"}}`)
-		contains(t, string(ada.finish(`{"assistant_id":"flow","command":{"resume":"red"}`)["trail"]), `"bo { } true"]`)
+		contains(t, string(ada.finish(`{"assistant_id":"flow","command":{"resume":"red"}`)["trail"]), `"ada { } true"]`)
 		var by []string
 		for _, d := range ada.decisions() {
 			by = append(by, d.By+" "+string(d.Answer))
@@ -85,9 +85,9 @@ func TestARunThatBeginsWithoutInputTakesTheContext(t *testing.T) {
 		ada, bo := s.as("ada"), s.as("bo")
 
 		ada.finish(do("") + `,"context":{"tone":"dry"}`)
-		equal(t, "after a goto", bo.finish(`{"assistant_id":"flow","command":{"goto":"sign"},"context":{"tone":"wet"}`)["trail"], `["bo","wet"]`)
+		equal(t, "after a goto", bo.finish(`{"assistant_id":"flow","command":{"goto":"sign"},"context":{"tone":"wet"}`)["trail"], `["ada","wet"]`)
 		bo.ok("POST /threads/t/state", `{"as_node":"first","values":{}}`)
-		equal(t, "after an update", ada.finish(`{"assistant_id":"flow","context":{"tone":"warm"}`)["trail"], `["ada","warm"]`)
+		equal(t, "after an update", bo.finish(`{"assistant_id":"flow","context":{"tone":"warm"}`)["trail"], `["ada","warm"]`)
 	})
 }
 

@@ -72,9 +72,9 @@ func (c Config) Err() error {
 
 // A Principal is who makes a request.
 type Principal struct {
-	// Name is what [graph.Task.Principal] returns in the runs that they start. It is
-	// stored with their decisions, and owns the threads, schedules and items that they
-	// make. It may be 256 bytes, and only an admin may have none.
+	// Name owns the threads, schedules and items that they make, and is what
+	// [graph.Task.Principal] returns in the runs of those. It is stored with their
+	// decisions. It may be 256 bytes, and only an admin may have none.
 	Name string
 
 	// Role says what they may do. The default is [agent.RoleUser].

@@ -130,7 +130,7 @@ func TestShowListsDecisions(t *testing.T) {
 	p.run(3, "resume", "t", "--edit", pending[0].ID+`={"order":9}`, "--reject", pending[1].ID+"=too late")
 	me, err := user.Current()
 	must(t, err)
-	p.run(0, "show", "t").prints("started by "+me.Username, `billing refund {"order":1}`, `ran with {"order":9}`, "not run: too late", "MODEL", "openai:")
+	p.run(0, "show", "t").prints("acts for "+me.Username, `billing refund {"order":1}`, `ran with {"order":9}`, "not run: too late", "MODEL", "openai:")
 	contains(t, p.run(0, "show", "t", "--json").stdout,
 		`"principal":"`+me.Username, `"by":"`+me.Username, `"status":"finished"`, `"ran":{"order":9}`, `"status":"waiting"`, `"cost":0`)
 }

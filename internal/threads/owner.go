@@ -1,6 +1,7 @@
 package threads
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -91,6 +92,12 @@ func withOwner(metadata map[string]string, owner string) map[string]string {
 		delete(owned, checkpoint.OwnerKey)
 	}
 	return owned
+}
+
+// actsFor returns the principal of new work on what has the given owner. That is the owner
+// whoever sends the work, since the owner's words are in the thread and can join any run.
+func actsFor(ctx context.Context, owner string) string {
+	return cmp.Or(owner, PrincipalOf(ctx).Name)
 }
 
 // checkOwnerKept refuses a change of metadata that would give a thread another owner.

@@ -95,17 +95,13 @@ func (s *Service) permitRun(ctx context.Context, req *queue.Request) (owner stri
 	return t.Head.Metadata[checkpoint.OwnerKey], t.permitRun(ctx, req, in)
 }
 
-// ownerFor returns an admin's name, unless they are about to run a thread that exists.
+// ownerFor returns a thread's owner, or the principal's name if there is no such thread yet.
 func (s *Service) ownerFor(ctx context.Context, thread string) (string, error) {
-	name := PrincipalOf(ctx).Name
-	if name == "" {
-		return "", nil
-	}
-	_, err := s.head(ctx, thread)
+	head, err := s.head(ctx, thread)
 	if errors.Is(err, checkpoint.ErrNotFound) {
-		return name, nil
+		return PrincipalOf(ctx).Name, nil
 	}
-	return "", err
+	return head.Metadata[checkpoint.OwnerKey], err
 }
 
 func (t *Thread) permitRun(ctx context.Context, req *queue.Request, in intent) error {
@@ -209,14 +205,14 @@ func (t *Thread) permitEdit(ctx context.Context, checkpointID uint64) error {
 }
 
 // permitJoining refuses to put the principal's words into a run that acts for someone
-// else, as one does that an admin has started on their thread.
+// else, as one may that a Go program or the command has started on their thread.
 func (t *Thread) permitJoining(ctx context.Context, checkpointID uint64) error {
 	snap, err := t.StateAt(ctx, "", checkpointID)
 	if err != nil || snap == nil {
 		return err
 	}
-	actsFor := snap.Run.Principal
-	if len(snap.Tasks) > 0 && actsFor != "" && actsFor != PrincipalOf(ctx).Name {
+	principal := snap.Run.Principal
+	if len(snap.Tasks) > 0 && principal != "" && principal != PrincipalOf(ctx).Name {
 		return forbidden("that run of thread %q acts for someone else, so you cannot change, steer or replay it: send new input", t.Head.ID)
 	}
 	return nil

@@ -11,8 +11,8 @@ import (
 
 // A Principal is who makes a request.
 type Principal struct {
-	// Name is stored with the runs that they start and the answers that they give, and
-	// owns what they create. Only an admin may have none.
+	// Name owns what they create, and is stored with the answers that they give. Only an
+	// admin may have none.
 	Name string
 	Role agent.Role
 }

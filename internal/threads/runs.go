@@ -12,16 +12,19 @@ import (
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
-// Submit stores a run for the context's principal, who starts it or gives its
-// answers. Those must have come from [Answers]. If someone else has given one of
-// them since, the error is [ErrStale].
+// Submit stores a run. Work that it begins acts for the thread's owner, or without one for
+// the context's principal. Answers are always the principal's, and must have come from
+// [Answers]. If someone else has given one of them since, the error is [ErrStale].
 func (s *Service) Submit(ctx context.Context, req queue.Request) (queue.Run, error) {
 	owner, err := s.permitRun(ctx, &req)
 	if err != nil {
 		return queue.Run{}, err
 	}
 	req.Options.Metadata = withOwner(req.Options.Metadata, owner)
-	req.Options.Principal = PrincipalOf(ctx).Name
+	req.Options.Principal = actsFor(ctx, owner)
+	if len(req.Input.Answers()) > 0 {
+		req.Options.Principal = PrincipalOf(ctx).Name // Answers begin no run, so this only says who gave them.
+	}
 	run, err := s.queue.Submit(ctx, req)
 	if errors.Is(err, graph.ErrAnswer) {
 		return run, stale("%w", err)

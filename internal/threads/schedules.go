@@ -20,17 +20,30 @@ func (s *Service) CanSchedule() bool {
 	return ok
 }
 
-// AddSchedule stores a new schedule, whose runs act for the context's principal. They own it and
-// the threads that it makes, unless they are an admin and its thread is not their own.
+// AddSchedule stores a new schedule. The context's principal owns it and the threads that
+// it makes, unless they are an admin and its thread is not their own.
 func (s *Service) AddSchedule(ctx context.Context, schedule queue.Schedule) (queue.Schedule, error) {
 	owner, err := s.permitSchedule(ctx, schedule.Request.Options.Thread)
 	if err != nil {
 		return queue.Schedule{}, err
 	}
-	schedule.Request.Options.Metadata = withOwner(schedule.Request.Options.Metadata, owner)
-	schedule.Request.Options.Principal = PrincipalOf(ctx).Name
+	err = s.attribute(ctx, &schedule.Request.Options, owner)
+	if err != nil {
+		return queue.Schedule{}, err
+	}
 	stored, err := s.queue.SetSchedule(ctx, schedule)
 	return stored, scheduleRefusal(err)
+}
+
+// attribute gives a schedule's options its owner, and says who its runs act for: that
+// owner, or else its thread's, or else the context's principal.
+func (s *Service) attribute(ctx context.Context, opts *graph.Options, owner string) (err error) {
+	opts.Metadata = withOwner(opts.Metadata, owner)
+	if owner == "" && opts.Thread != "" {
+		owner, err = s.ownerFor(ctx, opts.Thread)
+	}
+	opts.Principal = actsFor(ctx, owner)
+	return err
 }
 
 // permitSchedule returns who owns a new schedule on a thread, or with "" on threads of its own.
@@ -66,8 +79,7 @@ func errNoSchedule(id string) error {
 }
 
 // UpdateSchedule is [queue.Queue.UpdateSchedule]. If change reports that it has replaced
-// the request, the runs act for the context's principal from then on, so that no one's
-// input is run in another's name.
+// the request, that is attributed as a new schedule's is, and the owner stays.
 func (s *Service) UpdateSchedule(ctx context.Context, id string, change func(*queue.Schedule) (replaced bool, err error)) (queue.Schedule, error) {
 	if _, err := s.schedule(ctx, id); err != nil {
 		return queue.Schedule{}, err
@@ -81,11 +93,10 @@ func (s *Service) UpdateSchedule(ctx context.Context, id string, change func(*qu
 			return errDeclared(id)
 		}
 		replaced, err := change(schedule)
-		if replaced {
-			schedule.Request.Options.Metadata = withOwner(schedule.Request.Options.Metadata, metadata[checkpoint.OwnerKey])
-			schedule.Request.Options.Principal = PrincipalOf(ctx).Name
+		if err != nil || !replaced {
+			return err
 		}
-		return err
+		return s.attribute(ctx, &schedule.Request.Options, metadata[checkpoint.OwnerKey])
 	})
 	return stored, scheduleRefusal(err)
 }

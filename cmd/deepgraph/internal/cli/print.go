@@ -27,7 +27,7 @@ func (a *app) printThread(v *threadView) error {
 		out.Printf("It is a background task of thread %s, for the subagent %s.", display.Line(parent), display.Line(v.Metadata[background.SubAgentKey]))
 	}
 	if v.Principal != "" {
-		out.Printf("The run was started by %s.", display.Line(v.Principal))
+		out.Printf("The run acts for %s.", display.Line(v.Principal))
 	}
 	a.printMessages(v.Messages)
 

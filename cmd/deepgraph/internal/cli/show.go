@@ -26,7 +26,7 @@ type threadView struct {
 	Questions  []questionView             `json:"questions"` // These are the interrupts that are not approvals.
 	Subagents  []threads.SubagentView     `json:"subagents"`
 	Decisions  []threads.Decision         `json:"decisions"` // These are the decisions of the whole thread.
-	Principal  string                     `json:"principal"` // Principal is who started the latest run.
+	Principal  string                     `json:"principal"` // Principal is who the latest run acts for.
 	Usage      threads.Usage              `json:"usage"`
 	RunUsage   threads.Usage              `json:"run_usage"`
 
