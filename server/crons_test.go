@@ -1,11 +1,14 @@
 package server_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 type cronID struct {
@@ -117,5 +120,30 @@ func TestACronActsForItsOwner(t *testing.T) {
 		route := "PATCH /runs/crons/" + as[cronID](d.by("single").ok("POST /runs/crons", helloCron)).ID
 		contains(t, root.ok(route, `{"schedule":"@hourly"}`).text(), `"user_id":null`)
 		contains(t, root.ok(route, `{"input":{"messages":["bye"]}}`).text(), `"user_id":"root"`)
+	})
+}
+
+func TestAPatchKeepsInputWhoseChannelWasRenamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shop := newShop(t)
+		deploy := func(channel state.Channel) *site {
+			b := graph.New("flow", channel)
+			b.Node("work", func(context.Context, *graph.Task) error { return nil })
+			b.Edge(graph.Start, "work")
+			shop.compile(b)
+			return shop.another()
+		}
+		s := deploy(state.Value[int]("total"))
+		s.ok("POST /threads", `{"thread_id":"t"}`)
+		const cron = `{"assistant_id":"flow","schedule":"@hourly","input":{"total":9},"interrupt_before":["work"]}`
+		route := "PATCH /runs/crons/" + as[cronID](s.ok("POST /threads/t/runs/crons", cron)).ID
+		s.halt()
+
+		s = deploy(state.Value[int]("amount").Formerly("total"))
+		contains(t, s.ok(route, `{"assistant_id":"flow","metadata":{"label":"x"}}`).text(), `"label":"x"`, `"total":9`)
+		s.refuses(422, route, `{"input":{"sum":1}}`, "sum")
+		passHours(1)
+		equal(t, "the firing's input", string(s.state().Values["amount"]), "9")
+		equal(t, "its breakpoint", s.state().Next, "[work]")
 	})
 }

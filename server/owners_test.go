@@ -340,6 +340,68 @@ func TestEraseLeavesNothingOfOneOwner(t *testing.T) {
 	})
 }
 
+func TestDeletingAfterShutdownIsRefusedAtOnce(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		ana := d.by("ana")
+		ana.ok("POST /threads/idle/runs/wait", say("hello")+"}").text()
+		ana.start(do("hold"))
+		d.halt()
+		ana.refuses(503, "DELETE /threads/t", "", "queue has been shut down")
+		contains(t, fmt.Sprint(d.server.Erase(t.Context(), "ana")), `thread "t"`, "queue has been shut down")
+		equal(t, "what is left", ana.threadIDs("{}"), "[t]")
+
+		must(t, d.another().server.Erase(t.Context(), "ana"))
+		equal(t, "after erasing through another server", ana.threadIDs("{}"), "[]")
+	})
+}
+
+func TestATemporaryThreadIsListedWhileAnApprovalWaits(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		ana, rev := d.by("ana"), d.by("rev")
+		ana.ok("POST /runs/wait", say("hello")+"}").text()
+		ana.ok("POST /runs/wait", do("ask")+"}").text()
+		ana.ok("POST /runs/crons", `{"assistant_id":"agent","schedule":"@hourly","input":{"messages":["refund 7"]}}`)
+		pass(61 * time.Minute)
+		for name, want := range map[string]string{"ana": "1", "rev": "1", "root": "1", "bo": "0"} {
+			equal(t, name+"'s search", len(d.by(name).threadIDs(`{"status":"interrupted"}`)), want)
+			equal(t, name+"'s count", d.by(name).ok("POST /threads/count", "{}").text(), want)
+		}
+
+		path := "/threads/" + rev.threadIDs("{}")[0]
+		id := as[wire.State](rev.ok("GET "+path+"/state", "")).Interrupts[0].ID
+		rev.ok("POST "+path+"/runs/wait", approving(id)+"}").text()
+		equal(t, "once it is answered", ana.threadIDs("{}"), "[]")
+	})
+}
+
+func TestAnAdminGivesAnOwnerToAThreadWithNone(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		ana, root := d.by("ana"), d.by("root")
+		const patch, gift = "PATCH /threads/t", `{"metadata":{"deepgraph.owner":"ana"}}`
+		d.by("single").finish(say("hello"))
+		ana.call(404, patch, gift)
+		root.call(422, patch, `{"metadata":{"deepgraph.owner":7}}`)
+		root.call(422, patch, `{"metadata":{"deepgraph.owner":"`+strings.Repeat("a", 257)+`"}}`)
+
+		root.start(do("hold"))
+		root.call(409, patch, gift)
+		root.call(202, "POST /runs/cancel", `{"status":"all"}`)
+		root.finish(say("refund 7"))
+		root.refuses(422, patch, gift, "unfinished work")
+		d.by("rev").call(403, patch, gift)
+		root.finish(say("never mind"))
+		cron := as[cronID](root.ok("POST /threads/t/runs/crons", helloCron)).ID
+		root.refuses(422, patch, gift, cron)
+		root.call(204, "DELETE /runs/crons/"+cron, "")
+
+		root.ok(patch, gift)
+		equal(t, "ana's threads", ana.threadIDs("{}"), "[t]")
+		root.call(422, patch, `{"metadata":{"deepgraph.owner":"bo"}}`)
+		must(t, d.server.Erase(t.Context(), "ana"))
+		root.call(404, "GET /threads/t", "")
+	})
+}
+
 func TestAListReadsNothingOfOtherOwners(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

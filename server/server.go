@@ -120,7 +120,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Erase deletes all that the named principal owns: schedules, threads with their runs
 // and background tasks, and items of the store. It cancels their runs and waits for
-// those. After an error, call it again to delete the rest.
+// those, so once [queue.Queue.Shutdown] has begun it refuses a thread that has any. After
+// an error, call it again to delete the rest.
 func (s *Server) Erase(ctx context.Context, principal string) error {
 	return s.threads.Erase(ctx, principal)
 }

@@ -39,7 +39,8 @@ func (s *Service) Create(ctx context.Context, id string, metadata map[string]str
 	})
 }
 
-// MergeMetadata changes a thread's metadata. An empty value removes its key.
+// MergeMetadata changes a thread's metadata. An empty value removes its key. An admin may
+// give an owner to a thread that has none.
 func (s *Service) MergeMetadata(ctx context.Context, id string, change map[string]string) error {
 	if err := CheckID("thread", id); err != nil {
 		return err
@@ -47,12 +48,24 @@ func (s *Service) MergeMetadata(ctx context.Context, id string, change map[strin
 	if err := s.checkControls(ctx, id); err != nil {
 		return err
 	}
+	given := change[checkpoint.OwnerKey]
+	gives := given != "" && PrincipalOf(ctx).isAdmin()
+	if gives {
+		err := s.checkGift(ctx, id, given)
+		if err != nil {
+			return err
+		}
+	}
 	return s.amend(ctx, id, func(agenda checkpoint.Agenda) (checkpoint.Batch, error) {
 		have := agenda.Head.Metadata
 		if !agenda.Exists() || !PrincipalOf(ctx).controls(have) {
 			return checkpoint.Batch{}, notFound(id)
 		}
-		return checkpoint.Batch{Metadata: change}, cmp.Or(checkMetadata(have, change), checkOwnerKept(change, have[checkpoint.OwnerKey]))
+		owner := have[checkpoint.OwnerKey]
+		if gives {
+			owner = cmp.Or(owner, given)
+		}
+		return checkpoint.Batch{Metadata: change}, cmp.Or(checkMetadata(have, change), checkOwnerKept(change, owner))
 	})
 }
 
@@ -125,7 +138,7 @@ func (t *Thread) Delete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.service.Stop(ctx, open, StopOptions{Wait: true}); err != nil {
+	if err := t.endRuns(ctx, open); err != nil {
 		return err
 	}
 	tasks, err := t.service.BackgroundTasks(ctx, t.Head.ID)
@@ -144,4 +157,34 @@ func (t *Thread) Delete(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// endRuns cancels the thread's open runs and waits for them. A queue that is shutting
+// down may never end them, so it then fails with [ErrShutdown].
+func (t *Thread) endRuns(ctx context.Context, open []queue.Run) error {
+	if len(open) == 0 {
+		return nil
+	}
+	refused := fmt.Errorf("thread %q has unfinished runs, and %w: delete it through a server whose queue is running", t.Head.ID, ErrShutdown)
+	draining := t.service.queue.Draining()
+	select {
+	case <-draining:
+		return refused
+	default:
+	}
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-draining:
+			cancel(refused)
+		case <-ctx.Done():
+		}
+	}()
+	err := t.service.Stop(ctx, open, StopOptions{Wait: true})
+	if err != nil && errors.Is(context.Cause(ctx), ErrShutdown) {
+		return refused
+	}
+	return err
 }

@@ -20,7 +20,10 @@ var (
 	ErrForbidden = errors.New("forbidden")
 )
 
-// A refusal is an error of one of those kinds. Its text is only the cause's.
+// ErrShutdown means that a request needs runs to end, which the queue no longer sees to.
+var ErrShutdown = errors.New("the queue has been shut down")
+
+// A refusal is an error of one of the first three kinds. Its text is only the cause's.
 type refusal struct{ kind, cause error }
 
 func (r *refusal) Error() string   { return r.cause.Error() }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -105,9 +107,33 @@ func actsFor(ctx context.Context, owner string) string {
 func checkOwnerKept(change map[string]string, owner string) error {
 	given, ok := change[checkpoint.OwnerKey]
 	if ok && given != owner {
-		return invalid("the metadata %q cannot be set or changed: a thread belongs to whoever creates it", checkpoint.OwnerKey)
+		return invalid("the metadata %q cannot be set or changed: a thread belongs to whoever creates it, and only an admin's PATCH gives an owner to one that has none", checkpoint.OwnerKey)
 	}
 	return nil
+}
+
+// checkGift refuses an owner for a thread that has none, if work in it could go on for
+// someone else, within reach of the new owner's words.
+func (s *Service) checkGift(ctx context.Context, id, owner string) error {
+	t, err := s.Get(ctx, id)
+	if err != nil || t.Head.Metadata[checkpoint.OwnerKey] != "" {
+		return err
+	}
+	err = Principal{Name: owner}.Err()
+	if err != nil {
+		return invalid("%w", err)
+	}
+	if slices.ContainsFunc(t.Open, func(run queue.Run) bool { return !Sleeps(run) }) {
+		return fmt.Errorf("thread %q: %w: wait for its runs, or cancel them", id, queue.ErrBusy)
+	}
+	snap, err := t.State(ctx, "")
+	if err != nil {
+		return err
+	}
+	if snap != nil && len(snap.Tasks) > 0 && cmp.Or(snap.Run.Principal, owner) != owner {
+		return invalid("thread %q has unfinished work that acts for %q: finish or end that first", id, snap.Run.Principal)
+	}
+	return s.checkSchedulesActFor(ctx, id, owner)
 }
 
 // unfinished lists the statuses of a thread in which an approval may wait.

@@ -1,6 +1,7 @@
 package threads
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -123,6 +124,26 @@ func (s *Service) Schedules(ctx context.Context) iter.Seq2[queue.Schedule, error
 			}
 		}
 	}
+}
+
+// checkSchedulesActFor refuses a thread's new owner if a schedule runs on it for someone else.
+func (s *Service) checkSchedulesActFor(ctx context.Context, thread, owner string) error {
+	if !s.CanSchedule() {
+		return nil
+	}
+	for schedule, err := range s.queue.Schedules(ctx) {
+		if IsDamage(err) {
+			continue // It cannot fire.
+		}
+		if err != nil {
+			return err
+		}
+		opts := &schedule.Request.Options
+		if opts.Thread == thread && cmp.Or(opts.Principal, owner) != owner {
+			return invalid("schedule %q runs on thread %q for %q: delete it first", schedule.ID, thread, opts.Principal)
+		}
+	}
+	return nil
 }
 
 func errDeclared(id string) error {

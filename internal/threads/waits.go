@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
@@ -69,6 +70,15 @@ func (t *Thread) Waits(ctx context.Context, root *graph.Snapshot) ([]Pending, er
 		}
 	}
 	return waits, err
+}
+
+// AwaitsApproval reports whether an approval waits in the thread.
+func (t *Thread) AwaitsApproval(ctx context.Context) (bool, error) {
+	if !slices.Contains(unfinished, t.Head.Status) {
+		return false, nil
+	}
+	snap, err := t.State(ctx, "")
+	return snap != nil && len(agent.Approvals(snap)) > 0, err
 }
 
 // Overdue reports whether a deadline, which may be zero for none, has come.

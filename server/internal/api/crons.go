@@ -114,17 +114,47 @@ func (s *server) patchCron(w http.ResponseWriter, r *http.Request) error {
 		if payload == nil {
 			return false, web.Invalid("schedule %q was made by a Go program, so only its schedule, timezone, end_time and enabled can be changed here", id)
 		}
-		metadata := mergeObjects(payload["metadata"], changes["metadata"])
-		maps.Copy(payload, changes)
-		if metadata != nil {
-			payload["metadata"] = metadata
-		}
-		return true, s.planCron(r.Context(), schedule, payload)
+		return true, s.replanCron(r.Context(), schedule, payload, changes)
 	})
 	if err != nil {
 		return err
 	}
 	return web.WriteJSON(w, showCron(schedule))
+}
+
+// replanCron lays changes over a schedule's payload. The payload names channels and nodes
+// as they were when it was sent, and the stored request follows renames. So while the
+// graph stays the same, the input and breakpoints that are not changed come from that.
+func (s *server) replanCron(ctx context.Context, schedule *queue.Schedule, payload, changes wire.Object) error {
+	metadata := mergeObjects(payload["metadata"], changes["metadata"])
+	maps.Copy(payload, changes)
+	if metadata != nil {
+		payload["metadata"] = metadata
+	}
+	old := schedule.Request
+	fresh := maps.Clone(payload)
+	maps.DeleteFunc(fresh, func(name string, _ json.RawMessage) bool {
+		return changes[name] == nil && (name == "input" || name == "interrupt_before" || name == "interrupt_after")
+	})
+	err := s.planCron(ctx, schedule, fresh)
+	if err != nil {
+		return err
+	}
+	req := &schedule.Request
+	if req.Graph != old.Graph {
+		return s.planCron(ctx, schedule, payload)
+	}
+	if changes["input"] == nil {
+		req.Input = old.Input
+	}
+	if changes["interrupt_before"] == nil {
+		req.Options.PauseBefore = old.Options.PauseBefore
+	}
+	if changes["interrupt_after"] == nil {
+		req.Options.PauseAfter = old.Options.PauseAfter
+	}
+	schedule.Data, err = json.Marshal(cronData{payload})
+	return err
 }
 
 // mergeObjects lays one JSON object over another. It returns nil unless both are objects.

@@ -70,12 +70,18 @@ func (s *server) matches(ctx context.Context, q *threadQuery) iter.Seq2[*threads
 	}
 }
 
-// selects reports whether a thread matches. It loads the state only for a search by values.
+// selects reports whether a thread matches. It loads the state only for a search by
+// values, and for a temporary thread, which is listed only while an approval waits in it.
 func (q *threadQuery) selects(ctx context.Context, t *threads.Thread) (bool, error) {
-	hidden := t.Head.Metadata[temporaryKey] != "" && len(q.IDs) == 0
 	otherStatus := q.Status != "" && q.Status != threadStatuses[t.Status]
-	if hidden || otherStatus || !holds(showMetadata(t.Head.Metadata), q.Metadata) {
+	if otherStatus || !holds(showMetadata(t.Head.Metadata), q.Metadata) {
 		return false, nil
+	}
+	if t.Head.Metadata[temporaryKey] != "" && len(q.IDs) == 0 {
+		waits, err := t.AwaitsApproval(ctx)
+		if err != nil || !waits {
+			return false, err
+		}
 	}
 	if len(q.Values) == 0 {
 		return true, nil

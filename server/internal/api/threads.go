@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -147,8 +148,12 @@ func (s *server) patchThread(w http.ResponseWriter, r *http.Request) error {
 	if err := unsupported("ttl", !wire.Absent(req.TTL)); err != nil {
 		return err
 	}
+	change := storeMetadata(req.Metadata)
+	if strings.HasPrefix(change[checkpoint.OwnerKey], jsonMark) {
+		return web.Invalid("the metadata %q must be a principal's name", checkpoint.OwnerKey)
+	}
 	id := r.PathValue("thread")
-	if err := s.threads.MergeMetadata(r.Context(), id, storeMetadata(req.Metadata)); err != nil {
+	if err := s.threads.MergeMetadata(r.Context(), id, change); err != nil {
 		return err
 	}
 	if r.Header.Get("Prefer") == "return=minimal" {

@@ -35,6 +35,7 @@ var statuses = []struct {
 	{threads.ErrForbidden, http.StatusForbidden},
 	{threads.ErrStale, http.StatusConflict},
 	{threads.ErrInvalid, http.StatusUnprocessableEntity},
+	{threads.ErrShutdown, http.StatusServiceUnavailable},
 	{queue.ErrBusy, http.StatusConflict},
 	{queue.ErrFull, http.StatusTooManyRequests},
 	{graph.ErrInboxFull, http.StatusTooManyRequests},
