@@ -26,6 +26,16 @@ func TestServeGivesEachTokenItsRole(t *testing.T) {
 	s.token = anasToken
 	s.text("POST /threads/t/runs/wait", prompting("7"))
 	s.request(http.StatusForbidden, "POST /threads/t/runs/wait", approve)
+	for token, mayDecide := range map[string]bool{anasToken: false, reviewersToken: true} {
+		p.setenv("DEEPGRAPH_TOKEN", token)
+		resumed := p.run(3, "resume", "t", "--server", s.url)
+		shown := p.run(0, "show", "t", "--server", s.url)
+		for _, text := range []string{resumed.stderr, shown.stdout} {
+			contains(t, text, "It needs the role reviewer.")
+			equal(t, "advice to approve", strings.Contains(text, "--approve"), mayDecide)
+			equal(t, "advice to wait", strings.Contains(text, "waits for someone with the role reviewer"), !mayDecide)
+		}
+	}
 	s.token = reviewersToken
 	s.text("POST /threads/t/runs/wait", approve)
 	contains(t, s.text("GET /threads/t/decisions", ""), `"by":"rev"`)

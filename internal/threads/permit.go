@@ -33,6 +33,18 @@ func (t *Thread) Decider(ctx context.Context, in graph.Interrupt) agent.Role {
 	return ""
 }
 
+// deciders returns the [Pause.Deciders] of some interrupts.
+func (t *Thread) deciders(ctx context.Context, interrupts []graph.Interrupt) map[string]agent.Role {
+	roles := map[string]agent.Role{}
+	for _, in := range interrupts {
+		role := t.Decider(ctx, in)
+		if role != "" {
+			roles[in.ID] = role
+		}
+	}
+	return roles
+}
+
 // An intent is what a request asks for, as [graph.Graph.EncodeInput] tells it.
 type intent struct {
 	Mode    int               `json:"mode"`

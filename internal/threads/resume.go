@@ -109,5 +109,7 @@ func (s *Service) outcomeNow(ctx context.Context, thread string, failure error) 
 		return Outcome{}, err
 	}
 	snap, err := t.State(ctx, "")
-	return OutcomeOf(thread, snap, failure), err
+	o := OutcomeOf(thread, snap, failure)
+	o.Deciders = t.deciders(ctx, o.Interrupts)
+	return o, err
 }

@@ -45,6 +45,9 @@ type Timing struct {
 type Pause struct {
 	Timing
 	Interrupts []graph.Interrupt `json:"interrupts"`
+
+	// Deciders has, by id, the role that each interrupt needs which the principal may not answer.
+	Deciders map[string]agent.Role `json:"deciders,omitempty"`
 }
 
 // PauseOf takes a snapshot that may be nil.
@@ -150,6 +153,7 @@ func (s *Service) View(ctx context.Context, id string, at uint64) (View, error) 
 	if err != nil {
 		return v, err
 	}
+	v.Deciders = t.deciders(ctx, v.Interrupts)
 	newest := snap
 	if at != 0 {
 		newest, err = t.State(ctx, "")

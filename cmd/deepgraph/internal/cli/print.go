@@ -71,7 +71,7 @@ func (a *app) printThread(v *threadView) error {
 			file = a.file
 		}
 		out.Printf("")
-		a.adviseResume(out, v.Thread, file, v.pending)
+		a.adviseResume(out, v.Thread, file, v.pending, v.deciders)
 	}
 	return nil
 }

@@ -81,22 +81,35 @@ func (a *app) reportOutcome(o threads.Outcome) error {
 			a.log.Printf("Paused, with nothing to decide.")
 		}
 		printTiming(a.log, r.Timing)
-		a.adviseResume(a.log, r.Thread, a.file, pending)
+		a.adviseResume(a.log, r.Thread, a.file, pending, o.Deciders)
 	default:
 		a.log.Printf("Done: %s.", describeUsage(r.Usage))
 	}
 	return err
 }
 
-// adviseResume prints the commands that continue a thread.
-func (a *app) adviseResume(to *display.Screen, thread, file string, pending []agent.Approval) {
+// adviseResume prints the commands that continue a thread. For an approval that the
+// caller may not decide, it names the role that deciders has instead.
+func (a *app) adviseResume(to *display.Screen, thread, file string, pending []agent.Approval, deciders map[string]agent.Role) {
 	if len(pending) == 0 {
 		to.Printf("To continue:\n  %s", a.commandFor("resume", thread, file))
 		return
 	}
+	var own []agent.Approval
+	for _, p := range pending {
+		role := deciders[p.ID]
+		if role == "" {
+			own = append(own, p)
+			continue
+		}
+		to.Printf("Approval %s waits for someone with the role %s, which your token lacks.", display.Line(p.ID), display.Line(string(role)))
+	}
+	if len(own) == 0 {
+		return
+	}
 	to.Printf("To be asked on a terminal:\n  %s", a.commandFor("resume", thread, file))
 	to.Printf("Or decide with --approve ID, --reject ID[=REASON], --edit ID=JSON or --respond ID=TEXT:")
-	for _, p := range pending {
+	for _, p := range own {
 		// A line that is easily pasted must not repeat a call in doubt.
 		flag := agent.Approve
 		if p.InDoubt || !slices.Contains(p.Decisions, flag) {

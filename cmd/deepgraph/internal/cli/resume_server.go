@@ -52,7 +52,7 @@ func (a *app) converseWithServer(ctx context.Context, c *serverClient, outcome t
 		snap := outcome.Snapshot()
 		var requests []display.Request
 		for _, approval := range agent.Approvals(snap) {
-			if !r.later[approval.ID] {
+			if !r.later[approval.ID] && outcome.Deciders[approval.ID] == "" {
 				requests = append(requests, display.Request{Approval: approval})
 			}
 		}

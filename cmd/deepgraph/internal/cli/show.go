@@ -30,8 +30,9 @@ type threadView struct {
 	Usage      threads.Usage              `json:"usage"`
 	RunUsage   threads.Usage              `json:"run_usage"`
 
-	pending []agent.Approval
-	past    bool
+	pending  []agent.Approval
+	deciders map[string]agent.Role
+	past     bool
 }
 
 type questionView struct {
@@ -98,7 +99,7 @@ func newThreadView(found threads.View, past bool) *threadView {
 	v := &threadView{
 		Heading: found.Heading, Timing: found.Timing, Checkpoint: found.Checkpoint, Messages: list(found.Messages), Values: found.Values,
 		Tasks: found.Tasks, Approvals: approvalsOf(snap), Questions: []questionView{}, Subagents: found.Subagents, Decisions: found.Decisions,
-		Principal: found.Principal, Usage: found.Usage, RunUsage: found.RunUsage, pending: answerable(snap), past: past,
+		Principal: found.Principal, Usage: found.Usage, RunUsage: found.RunUsage, pending: answerable(snap), deciders: found.Deciders, past: past,
 	}
 	for _, in := range found.Interrupts {
 		if _, ok := agent.ApprovalOf(in); !ok && !threads.Overdue(in.Deadline) {

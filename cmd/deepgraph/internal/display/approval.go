@@ -34,6 +34,9 @@ func (s *Screen) request(r Request) []row {
 	if r.InDoubt {
 		rows = append(rows, s.hang("IN DOUBT: this call may already have run. Check before you approve, which runs it again.", alarm)...)
 	}
+	if r.Role != "" {
+		rows = append(rows, s.hang("It needs the role "+Line(string(r.Role))+".", yellow)...)
+	}
 	if !r.Deadline.IsZero() {
 		rows = append(rows, s.hang("It expires at "+r.Deadline.Local().Format(time.DateTime)+", and the call is then not run.", yellow)...)
 	}
