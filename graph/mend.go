@@ -92,9 +92,12 @@ func (m *mender) settle(ctx context.Context) error {
 	stops := false
 	switch {
 	case !moved && !m.damage.Head:
-	case len(tasks) == 0:
+	case len(tasks) == 0 && (head.Status == checkpoint.Done || !moved):
 		batch.Status = checkpoint.Done
-		stops = head.Status != checkpoint.Done && moved
+	case len(tasks) == 0:
+		batch.Status = checkpoint.Stopped
+		stops = true
+		m.say("any work that it had yet to finish, with the requests that waited for an answer; it is stopped")
 	case stillPaused:
 		batch.Status = checkpoint.Paused
 	default:

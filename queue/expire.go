@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/internal/lazyclaim"
 )
 
@@ -117,6 +118,9 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 	if err := q.releaseFiring(ctx, e, head); err != nil {
 		return err
 	}
+	if err := q.checkNoDeadline(ctx, head); err != nil {
+		return err
+	}
 	owed, err := q.owesNotice(ctx, thread)
 	if err != nil || owed {
 		return cmp.Or(err, ErrBusy)
@@ -127,6 +131,22 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 		}
 	}
 	return q.deleteIdle(ctx, thread, func(now checkpoint.Thread) bool { return now.Created.Equal(head.Created) })
+}
+
+// checkNoDeadline fails with [ErrBusy] if a paused thread has a time at which it goes on,
+// such as that which someone has been given to answer.
+func (q *Queue) checkNoDeadline(ctx context.Context, head checkpoint.Thread) error {
+	if q.inbox == nil || head.Status != checkpoint.Paused {
+		return nil
+	}
+	wake, err := q.inbox.Message(ctx, head.ID, inbox.WakeKey)
+	if err == nil && wake.Sent.After(time.Now()) {
+		return ErrBusy
+	}
+	if damaged(err) {
+		return nil
+	}
+	return ignore(err, checkpoint.ErrNotFound)
 }
 
 // deleteIdle deletes a thread that has no open run, if its head is still the same. The

@@ -299,3 +299,16 @@ func TestWhatNeedsAnInboxIsRefusedWithoutOne(t *testing.T) {
 		wantError(t, err, graph.ErrNoInbox)
 	})
 }
+
+func TestATemporaryThreadIsKeptUntilItsQuestionsDeadline(t *testing.T) {
+	withWaiter(t, func(t *testing.T, s *shop) {
+		req := request("ask")
+		req.Temporary = true
+		s.submit(req)
+		pass(nap - time.Second)
+		wantTrail(t, s.wait(s.submit(s.yes()), nil), "in yes")
+		pass(time.Minute)
+		_, err := s.db.Thread(t.Context(), "t")
+		wantError(t, err, checkpoint.ErrNotFound)
+	})
+}

@@ -354,3 +354,27 @@ func TestRepairSetsTimersAgain(t *testing.T) {
 		t.Errorf("the inbox has %+v, after the report %+v", left, report)
 	}
 }
+
+func TestRepairNamesWorkThatCannotGoOn(t *testing.T) {
+	db := openUnsynced(t, tempPath(t))
+	_, err := newDesk(t, db).ask("top")
+	check(t, err)
+	var first []byte
+	for record, err := range db.Read(ctx, "top", "", 0) {
+		check(t, err)
+		first = record.Data
+	}
+	write(t, db, "task", checkpoint.Batch{Metadata: map[string]string{agreed.ParentMetadata: "top", agreed.SubAgentMetadata: "clerk"}})
+	check(t, db.Close())
+	check(t, os.WriteFile(db.path, spoil(readFile(t, db.path), first), 0o600))
+
+	to := tempPath(t)
+	report, err := Repair(ctx, db.path, to)
+	check(t, err)
+	head, err := open(t, to).Thread(ctx, "top")
+	check(t, err)
+	said := fmt.Sprint(report.Losses)
+	if head.Status != checkpoint.Stopped || !strings.Contains(said, "waited for an answer") || !strings.Contains(said, `{task its link to thread "top"`) {
+		t.Errorf("the thread is %s, after the report %s", head.Status, said)
+	}
+}

@@ -24,6 +24,9 @@ func (r *repair) readThread(t *threadRemains) *salvagedThread {
 	if s.head == nil {
 		return s
 	}
+	if s.lacksLink() {
+		r.lose(t.id, "its link to thread %q, so this background task cannot go on or report: have that thread start it again", s.head.Metadata[agreed.ParentMetadata])
+	}
 	for _, name := range slices.Sorted(maps.Keys(t.logs)) {
 		l := t.logs[name]
 		records, lost := r.readLog(name, l)
@@ -40,6 +43,12 @@ func (r *repair) readThread(t *threadRemains) *salvagedThread {
 	}
 	s.damage.Unknown = r.mayLackLog(t) || r.badHeader && wasBusy(*s.head, s.runs)
 	return s
+}
+
+// lacksLink reports whether the thread is a background task that has lost the link to its parent.
+func (s *salvagedThread) lacksLink() bool {
+	isTask := s.head.Metadata[agreed.ParentMetadata] != "" && s.head.Metadata[agreed.SubAgentMetadata] != ""
+	return isTask && !slices.ContainsFunc(s.messages, func(m checkpoint.Message) bool { return m.Key == agreed.LinkKey })
 }
 
 // mayLackLog reports whether a thread may have lost a whole log. That takes a lost
@@ -65,7 +74,7 @@ func (r *repair) readHead(t *threadRemains, s *salvagedThread) *checkpoint.Threa
 		return nil
 	}
 	s.damage.Head = true
-	r.lose(t.id, "its head, with its status, metadata and count of usage")
+	r.lose(t.id, "its head, with its status, owner, metadata and count of usage")
 	if t.listed != nil {
 		return t.listed
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -193,4 +194,25 @@ func TestAStoreBackendIsCheckedWhenTheAgentIsBuilt(t *testing.T) {
 	if err := build(files.UserStore(""), new(checkpoint.Memory)); !errors.Is(err, items.ErrInvalid) {
 		t.Errorf("an empty label gives %v", err)
 	}
+}
+
+func TestAChangedFileKeepsItsExpiry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, space := inSpace(t, nil)
+		must(t, space.Put(t.Context(), "/a", "old\n", items.Options{TTL: time.Hour}))
+		due := time.Now().Add(time.Hour)
+		time.Sleep(time.Minute)
+
+		m := script(inTurn(edit("/a", "old", "new"), write("/a", "newer\n"))...)
+		g, err := agent.New(agent.Config{Model: m, Middleware: []agent.Middleware{s.tools()}, Checkpointer: newSaver()})
+		must(t, err)
+		_, err = g.Invoke(t.Context(), agent.Ask("go"), thread)
+		must(t, err)
+
+		item, err := space.Get(t.Context(), "/a")
+		must(t, err)
+		if item.Value != "newer\n" || !item.Expires.Equal(due) {
+			t.Errorf("the file holds %q until %v, want the new text until %v", item.Value, item.Expires, due)
+		}
+	})
 }

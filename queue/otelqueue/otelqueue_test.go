@@ -36,7 +36,7 @@ var confirm = graph.Question[string, bool]{Key: "confirm"}
 // work does what its thread is named for.
 func work(ctx context.Context, t *graph.Task) (err error) {
 	switch t.Thread() {
-	case "ask", "ask later":
+	case "ask", "ask later", "outage":
 		_, err = confirm.Ask(t, "")
 	case "sleep":
 		err = graph.Sleep(ctx, "nap", time.Minute)
@@ -103,7 +103,14 @@ func TestMetrics(t *testing.T) {
 
 		b := graph.New("g")
 		b.Node("work", work)
+		b.Node("beside", func(_ context.Context, t *graph.Task) error {
+			if t.Thread() == "outage" {
+				return model.ErrUnavailable
+			}
+			return nil
+		})
 		b.Edge(graph.Start, "work")
+		b.Edge(graph.Start, "beside")
 		g := must(b.Compile(graph.Config{Checkpointer: db, Prices: map[string]model.Price{"test:m": {Input: 1, Output: 4}}}))
 		config := queue.Config{
 			Graphs: map[string]*graph.Graph{"g": g}, Observer: metrics.Observer,
@@ -120,12 +127,12 @@ func TestMetrics(t *testing.T) {
 		check(q.Shutdown(t.Context()))
 		time.Sleep(100 * time.Second)
 		q = must(queue.New(config))
-		submit("ask later", "hang")
+		submit("ask later", "hang", "outage")
 		must(g.Update(t.Context(), graph.Options{Thread: "ask"})) // This does not make its question any younger.
 
 		want := map[string]float64{
-			"deepgraph.backlog":                  1,
-			"deepgraph.approvals.waiting":        2,
+			"deepgraph.backlog":                  2,
+			"deepgraph.approvals.waiting":        3,
 			"deepgraph.approvals.oldest_age":     100,
 			"deepgraph.timer.lateness":           40,
 			"deepgraph.runs paused":              2,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"sync"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
-// questions counts those that wait in paused threads. It lists the threads each time,
+// questions counts those that wait in paused threads, or beside a failure. It lists the threads each time,
 // and reads only those that have changed.
 type questions struct {
 	saver checkpoint.Saver
@@ -53,7 +54,7 @@ func (q *questions) sum(ctx context.Context) (tally, error) {
 	defer q.mu.Unlock()
 	var all tally
 	seen := map[version]tally{}
-	for head, err := range q.saver.Threads(ctx, checkpoint.Query{Status: checkpoint.Paused, SkipAsleep: true}) {
+	for head, err := range q.heads(ctx) {
 		v := version{head.ID, head.Seq, head.Updated.UnixMicro()}
 		t, known := q.known[v]
 		if err == nil && !known {
@@ -70,6 +71,19 @@ func (q *questions) sum(ctx context.Context) (tally, error) {
 	}
 	q.known = seen
 	return all, nil
+}
+
+// heads yields the threads that may have questions to answer. One that waits out an outage has failed.
+func (q *questions) heads(ctx context.Context) iter.Seq2[checkpoint.Thread, error] {
+	return func(yield func(checkpoint.Thread, error) bool) {
+		for _, query := range []checkpoint.Query{{Status: checkpoint.Paused, SkipAsleep: true}, {Status: checkpoint.Failed}} {
+			for head, err := range q.saver.Threads(ctx, query) {
+				if !yield(head, err) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // read returns the tally of one thread.

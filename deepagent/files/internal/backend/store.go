@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
@@ -143,24 +144,32 @@ type condition struct {
 	check func() error
 }
 
+// timeLeft returns the TTL that keeps a file's time of expiry, which is zero if it has none.
+func timeLeft(expires time.Time) time.Duration {
+	if expires.IsZero() {
+		return 0
+	}
+	return max(time.Until(expires), time.Microsecond)
+}
+
 func (s *storeBackend) WriteFile(ctx context.Context, p string, data []byte) error {
 	if err := s.checkPlace(ctx, p); err != nil {
 		return err
 	}
 	value := Content(data).object()
 	c, conditional := ctx.Value(storeFile{s, p}).(condition)
-	if !conditional {
-		return s.objects.Put(ctx, p, value, store.Options{Repeat: true})
-	}
 	for {
 		old, err := s.files.Get(ctx, p)
 		if err := Ignore(err, checkpoint.ErrNotFound); err != nil {
 			return err
 		}
+		if !conditional {
+			return s.objects.Put(ctx, p, value, store.Options{TTL: timeLeft(old.Expires), Repeat: true})
+		}
 		if err := c.check(); err != nil {
 			return err
 		}
-		err = s.objects.Put(ctx, p, value, store.Options{IfVersion: &old.Version, Step: c.id})
+		err = s.objects.Put(ctx, p, value, store.Options{TTL: timeLeft(old.Expires), IfVersion: &old.Version, Step: c.id})
 		if !errors.Is(err, checkpoint.ErrVersion) {
 			return err
 		}
