@@ -10,7 +10,8 @@
 // get past, such as an outage; see [graph.Task.Resumable].
 //
 // [Gates] hold calls for a person's [Approval], and [Middleware] adds tools,
-// prompt sections and hooks. Package deepagent builds on both.
+// prompt sections and hooks. Package deepagent builds on both. With [AskUser] the
+// model can put a [Question] to its user.
 package agent
 
 import (
@@ -155,6 +156,7 @@ func New(c Config) (*graph.Graph, error) {
 		models = append(models, m.Models...)
 		calls = append(calls, m.Graphs...)
 		config.NeedsCheckpointer = config.NeedsCheckpointer || m.Pauses
+		config.NeedsInbox = config.NeedsInbox || m.needsInbox
 		config.NeedsStore = config.NeedsStore || m.NeedsStore
 	}
 	config.Background, err = backgroundGraphs(c.Middleware, channels)

@@ -85,6 +85,9 @@ type Middleware struct {
 
 	// Err is a mistake in the middleware's own settings, for [New] to report.
 	Err error
+
+	// needsInbox says that one of its pauses has a deadline.
+	needsInbox bool
 }
 
 // A ModelCall is a request on its way to a model. Its slices are shared:

@@ -109,7 +109,7 @@ func (a *agent) continueOnce(ctx context.Context, call ToolCall) (ToolResult, er
 	switch {
 	case t == nil:
 		return ToolResult{}, errToolRemoved(c.call.Name)
-	case t.Resumes && (call.Task.HasChild(call.ID) || call.Task.HasWaited()):
+	case t.Resumes && (call.Task.HasChild(call.ID) || call.Task.HasWaited()), t.Name == AskUserTool && hasAskedUser(call.Task):
 		if question.Answer != nil {
 			_, _ = askApproval(call.Task, shown, question.Schema, 0) // This ties the call's end to its decision.
 		}

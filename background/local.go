@@ -157,6 +157,10 @@ func (r *localRunner) Check(ctx context.Context, id string) (tasks.Report, error
 		if ok {
 			what = "approval of " + approval.Tool + " " + string(approval.Args)
 		}
+		question, ok := agent.QuestionOf(in)
+		if ok {
+			what = "the user's answer to: " + question.Text
+		}
 		report.WaitsFor(what)
 	}
 	return report, nil

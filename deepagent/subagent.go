@@ -184,7 +184,7 @@ func (b *builder) generalPurpose(gp GeneralPurpose) *plan {
 			SystemPrompt: cmp.Or(gp.SystemPrompt, agent.JoinPrompt(b.SystemPrompt, delegateNote)),
 		},
 		permissions: b.Permissions, skills: b.Skills, subagent: true, sharesGates: true,
-		inherited: b.inherit(append([]string{todo.Name}, generalPurposeDefaults...)...),
+		inherited: b.inherit(append([]string{todo.Name, agent.AskUserTool}, generalPurposeDefaults...)...),
 	}
 }
 

@@ -239,3 +239,19 @@ func TestApprovalsInPlaceThroughAServer(t *testing.T) {
 	c.wait(0).prints("refunded 1", "too late")
 	equal(t, "refunds", shop.refunds(), []int{1})
 }
+
+func TestQuestionsInPlace(t *testing.T) {
+	const which, own = "Which one? ", "Your answer, or nothing for later: "
+	p := askingProject(t, askHow, askWhy, chatCall{"ask_user", `{"question":"How many?","choices":["2","1"]}`})
+	c := p.terminal("run", "--thread", "t", "Go.")
+	contains(t, c.answer(which, "w\r"), "ask_user Why? (waiting for an answer)", "agent › billing asks", "[2] Voucher")
+	contains(t, c.answer(which, "2\r"), "type the number")
+	c.answer(own, "\r")
+	contains(t, c.answer(which, "2\r"), "[#1] 2")
+	c.wait(3).logs("1 question waiting")
+
+	s := p.serve()
+	c = p.terminal("resume", "t", "--server", s.url)
+	c.answer(own, "later\r")
+	c.wait(0).prints("Voucher | later | 2")
+}

@@ -15,12 +15,12 @@ import (
 type Reply struct {
 	ID string // ID is the interrupt's.
 
-	// Decision is for an approval. Text is the reason for Reject, and the
-	// result for Respond.
+	// Decision is for an approval. Text is the reason for Reject, the result for
+	// Respond, and with no Decision the answer to an [agent.Question].
 	Decision agent.Decision
 	Text     string
 
-	// Value is the arguments for Edit, or the answer to a question that is not an approval.
+	// Value is the arguments for Edit, or the answer to any question as JSON.
 	Value json.RawMessage `json:",omitempty"`
 }
 
@@ -112,6 +112,9 @@ func (r Reply) refuse(format string, args ...any) error {
 }
 
 func (r Reply) answer(in graph.Interrupt) (graph.Answer, error) {
+	if question, ok := agent.QuestionOf(in); ok {
+		return r.answerQuestion(question)
+	}
 	approval, ok := agent.ApprovalOf(in)
 	if !ok {
 		return graph.Answer{ID: in.ID, Value: r.Value}, nil
@@ -134,4 +137,19 @@ func (r Reply) answer(in graph.Interrupt) (graph.Answer, error) {
 		return approval.Respond(r.Text), nil
 	}
 	return approval.Reject(r.Text), nil
+}
+
+// answerQuestion says in plain words what the question's schema would refuse.
+func (r Reply) answerQuestion(q agent.Question) (graph.Answer, error) {
+	answer := r.Text
+	isText := r.Value == nil || json.Unmarshal(r.Value, &answer) == nil
+	switch {
+	case r.Decision != "" || !isText:
+		return graph.Answer{}, r.refuse("it is a question and not an approval, so its answer is a string")
+	case strings.TrimSpace(answer) == "":
+		return graph.Answer{}, r.refuse("the answer is empty")
+	case !q.FreeText && !slices.Contains(q.Choices, answer):
+		return graph.Answer{}, r.refuse("%.64q is not among the choices, which are %q", answer, q.Choices)
+	}
+	return q.Answer(answer), nil
 }

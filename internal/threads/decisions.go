@@ -55,6 +55,14 @@ type Decision struct {
 	Answer json.RawMessage `json:"answer,omitempty"`
 }
 
+// Question returns what an agent asked its user, if the decision is about that, and the
+// answer, which is "" if there is none.
+func (d Decision) Question() (q agent.Question, answer string, ok bool) {
+	q, ok = agent.QuestionOf(graph.Interrupt{ID: d.ID, Key: d.Key, Value: d.Value, Deadline: d.Deadline})
+	_ = json.Unmarshal(d.Answer, &answer) // An answer to such a question is a string.
+	return q, answer, ok
+}
+
 // Decisions returns every question that the thread has asked, oldest first. It is
 // the only source for what became of a call. Root is the thread's newest state,
 // which may be nil.

@@ -28,7 +28,7 @@ func (t *Thread) Decider(ctx context.Context, in graph.Interrupt) agent.Role {
 	case isApproval && !p.Role.Includes(approval.Role):
 		return approval.Role
 	case !isApproval && !p.controls(t.Head.Metadata):
-		return agent.RoleUser // A workflow's own question is for the thread's owner.
+		return agent.RoleUser // An agent's or a workflow's question is for the thread's owner.
 	}
 	return ""
 }

@@ -12,14 +12,19 @@ import (
 
 // Unambiguous reports whether replies whose sender named no interrupt can only be
 // meant for what waits in snap, the thread's newest state. Pinned says that the
-// sender did name its checkpoint. Replies that run no call always pass.
+// sender did name its checkpoint. Replies that neither run a call nor answer an
+// [agent.Question] always pass.
 //
 // The danger is another request, which the sender may have in mind instead. A
 // checkpoint rules out only the requests of other steps, since one step, or a
 // subagent inside it, can ask several times.
 func (t *Thread) Unambiguous(ctx context.Context, snap *graph.Snapshot, replies []Reply, pinned bool) (bool, error) {
-	runsCall := func(r Reply) bool { return r.Decision == agent.Approve || r.Decision == agent.Edit }
-	if !slices.ContainsFunc(replies, runsCall) {
+	questions := agent.Questions(snap)
+	binds := func(r Reply) bool {
+		isAnswer := slices.ContainsFunc(questions, func(q agent.Question) bool { return q.ID == r.ID })
+		return isAnswer || r.Decision == agent.Approve || r.Decision == agent.Edit
+	}
+	if !slices.ContainsFunc(replies, binds) {
 		return true, nil
 	}
 	asked, err := t.service.archive.Decisions(ctx, t.Head.ID)
@@ -46,9 +51,10 @@ func (t *Thread) Unambiguous(ctx context.Context, snap *graph.Snapshot, replies 
 // carrying out. It returns nil if the conversation has no such reply.
 func stepCalls(snap *graph.Snapshot) []model.Call {
 	waiting := map[string]bool{}
-	for _, a := range agent.Approvals(snap) {
-		waiting[a.CallID] = true
-		for _, link := range a.Chain {
+	for _, in := range snap.Interrupts {
+		id, chain := callOf(in)
+		waiting[id] = true
+		for _, link := range chain {
 			waiting[link.CallID] = true
 		}
 	}
@@ -61,15 +67,24 @@ func stepCalls(snap *graph.Snapshot) []model.Call {
 	return nil
 }
 
-// inStep reports whether an approval may have been asked for by the step after
+// callOf returns the call that an interrupt is about, or "", and the calls above it.
+func callOf(in graph.Interrupt) (id string, chain []agent.Delegation) {
+	if a, ok := agent.ApprovalOf(in); ok {
+		return a.CallID, a.Chain
+	}
+	q, _ := agent.QuestionOf(in)
+	return q.CallID, q.Chain
+}
+
+// inStep reports whether an agent's request may have been made by the step after
 // snap, whose calls are given. In doubt it reports true.
 func inStep(snap *graph.Snapshot, calls []model.Call, in graph.Interrupt) bool {
-	a, ok := agent.ApprovalOf(in)
-	if !ok {
+	id, _ := callOf(in)
+	if id == "" {
 		return false
 	}
 	if in.Namespace == snap.Namespace {
-		return calls == nil || slices.ContainsFunc(calls, func(c model.Call) bool { return c.ID == a.CallID })
+		return calls == nil || slices.ContainsFunc(calls, func(c model.Call) bool { return c.ID == id })
 	}
 	for _, task := range snap.Tasks {
 		for _, child := range task.Children {

@@ -65,6 +65,10 @@ func PauseOf(snap *graph.Snapshot) Pause {
 // Snapshot returns one that has only the interrupts, which is enough to check answers.
 func (p Pause) Snapshot() *graph.Snapshot { return &graph.Snapshot{Interrupts: p.Interrupts} }
 
+// Questions returns those of the interrupts that an agent puts to its user. A [Reply]
+// answers one with its Text.
+func (p Pause) Questions() []agent.Question { return agent.Questions(p.Snapshot()) }
+
 // A Summary is one thread of a list.
 type Summary struct {
 	Heading

@@ -72,13 +72,13 @@ func (t *Thread) Waits(ctx context.Context, root *graph.Snapshot) ([]Pending, er
 	return waits, err
 }
 
-// AwaitsApproval reports whether an approval waits in the thread.
-func (t *Thread) AwaitsApproval(ctx context.Context) (bool, error) {
+// AwaitsPerson reports whether an approval or an agent's question waits in the thread.
+func (t *Thread) AwaitsPerson(ctx context.Context) (bool, error) {
 	if !slices.Contains(unfinished, t.Head.Status) {
 		return false, nil
 	}
 	snap, err := t.State(ctx, "")
-	return snap != nil && len(agent.Approvals(snap)) > 0, err
+	return len(agent.Approvals(snap))+len(agent.Questions(snap)) > 0, err
 }
 
 // Overdue reports whether a deadline, which may be zero for none, has come.

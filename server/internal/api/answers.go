@@ -57,8 +57,8 @@ func (s *server) answersOf(ctx context.Context, t *threads.Thread, snap *graph.S
 		return nil, err
 	}
 	if !unambiguous {
-		return nil, web.Refuse(http.StatusConflict, "this approval names no interrupt, and may be meant for an earlier request of this thread. "+
-			`Key it by the id of the interrupt that you were shown: {"command": {"resume": {"INTERRUPT_ID": {"decisions": [...]}}}}`)
+		return nil, web.Refuse(http.StatusConflict, "this answer names no interrupt, and may be meant for an earlier request of this thread. "+
+			`Key it by the id of the interrupt that you were shown: {"command": {"resume": {"INTERRUPT_ID": ANSWER}}}`)
 	}
 	return answers, nil
 }

@@ -71,14 +71,14 @@ func (s *server) matches(ctx context.Context, q *threadQuery) iter.Seq2[*threads
 }
 
 // selects reports whether a thread matches. It loads the state only for a search by
-// values, and for a temporary thread, which is listed only while an approval waits in it.
+// values, and for a temporary thread, which is listed only while it waits for a person.
 func (q *threadQuery) selects(ctx context.Context, t *threads.Thread) (bool, error) {
 	otherStatus := q.Status != "" && q.Status != threadStatuses[t.Status]
 	if otherStatus || !holds(showMetadata(t.Head.Metadata), q.Metadata) {
 		return false, nil
 	}
 	if t.Head.Metadata[temporaryKey] != "" && len(q.IDs) == 0 {
-		waits, err := t.AwaitsApproval(ctx)
+		waits, err := t.AwaitsPerson(ctx)
 		if err != nil || !waits {
 			return false, err
 		}

@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "skills", "permissions", "interrupt_on"}
+	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "ask_user", "skills", "permissions", "interrupt_on"}
 	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "store", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly"}, sharedKeys)
 
@@ -57,6 +57,7 @@ type agentSpec struct {
 	prompt      string
 	tools       []word
 	todos       bool
+	askUser     *agent.AskUserConfig
 	skills      []string
 	permissions []files.Rule
 	gates       agent.Gates
@@ -189,6 +190,7 @@ func (d *decoder) agent(e entry) agentSpec {
 		skills: d.paths(e.get("skills")),
 	}
 	s.fallbacks = d.fallbacks(e.get("fallback_models"))
+	s.askUser = d.askUser(e.get("ask_user"))
 	d.notBlank(e.get("tools"), "write [] for none")
 	rules := d.list(e.get("permissions"), "a permission")
 	if rules != nil {

@@ -6,7 +6,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/duration"
 )
 
-// expires reads how long an approval waits. It returns zero for no limit.
+// expires reads how long an approval or a question waits. It returns zero for no limit.
 func (d *decoder) expires(e entry) time.Duration {
 	d.notBlank(e, "write a time such as 48h")
 	if e.kind == kindNumber {

@@ -182,10 +182,14 @@ func (o *opener) open(ctx context.Context) error {
 }
 
 func (s *agentSpec) middleware() []agent.Middleware {
+	var all []agent.Middleware
 	if s.todos {
-		return []agent.Middleware{todo.New()}
+		all = append(all, todo.New())
 	}
-	return nil
+	if s.askUser != nil {
+		all = append(all, agent.AskUser(*s.askUser))
+	}
+	return all
 }
 
 // describe updates the outlines from the config as it stands.

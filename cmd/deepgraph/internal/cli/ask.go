@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
@@ -29,7 +30,7 @@ func (r *runner) decide(ctx context.Context, p *display.Prompter, snap *graph.Sn
 		}
 	}
 	r.store.close()
-	replies, err := r.ask(ctx, p, snap, requests)
+	replies, err := r.ask(ctx, p, snap, requests, agent.Questions(snap))
 	if errors.Is(err, display.ErrQuit) {
 		return nil, nil
 	}
@@ -57,11 +58,18 @@ func (r *runner) dropExpired(snap *graph.Snapshot, replies []threads.Reply) []th
 			replies = slices.Delete(replies, i, i+1)
 		}
 	}
+	for _, q := range agent.Questions(snap) {
+		i := slices.IndexFunc(replies, func(reply threads.Reply) bool { return reply.ID == q.ID })
+		if i >= 0 && threads.Overdue(q.Deadline) {
+			r.log.Block("! ", fmt.Sprintf("Question %s expired at %s, so the answer did not take effect.", q.ID, localTime(q.Deadline)))
+			replies = slices.Delete(replies, i, i+1)
+		}
+	}
 	return replies
 }
 
-// ask collects decisions. If the person quits part-way, none of them counts.
-func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snapshot, requests []display.Request) ([]threads.Reply, error) {
+// ask collects answers, and then decisions. If the person quits part-way, none of them counts.
+func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snapshot, requests []display.Request, questions []agent.Question) ([]threads.Reply, error) {
 	// Each reply is checked as it is given, so that a bad one costs none of the others.
 	check := func(reply threads.Reply) error {
 		_, err := threads.Answers(snap, reply)
@@ -73,22 +81,40 @@ func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snaps
 		}
 		return err
 	}
-	var replies []threads.Reply
+	var prompts []prompt
+	for _, q := range questions {
+		prompts = append(prompts, prompt{q.ID, q.Deadline, func() (threads.Reply, error) { return p.Answer(ctx, q, check) }})
+	}
 	for _, request := range requests {
-		if threads.Overdue(request.Deadline) {
+		prompts = append(prompts, prompt{request.ID, request.Deadline, func() (threads.Reply, error) { return p.Ask(ctx, request, check) }})
+	}
+	return r.collect(prompts)
+}
+
+// A prompt gets the person's reply to one interrupt.
+type prompt struct {
+	id       string
+	deadline time.Time
+	ask      func() (threads.Reply, error)
+}
+
+func (r *runner) collect(prompts []prompt) ([]threads.Reply, error) {
+	var replies []threads.Reply
+	for _, next := range prompts {
+		if r.later[next.id] || threads.Overdue(next.deadline) {
 			continue
 		}
-		reply, err := p.Ask(ctx, request, check)
+		reply, err := next.ask()
 		switch {
 		case err == nil:
 			replies = append(replies, reply)
 		case errors.Is(err, display.ErrLater):
-			r.later[request.ID] = true
+			r.later[next.id] = true
 		case errors.Is(err, display.ErrQuit):
 			r.reportLost(replies)
 			return nil, err
 		default:
-			return nil, fmt.Errorf("asking for approval: %w", err)
+			return nil, fmt.Errorf("asking on the terminal: %w", err)
 		}
 	}
 	return replies, nil
@@ -116,7 +142,10 @@ func (r *runner) reopen(ctx context.Context, shown *graph.Snapshot, replies []th
 		before, _ := threads.Waiting(shown, reply.ID) // The reply was checked against it.
 		after, err := threads.Waiting(now, reply.ID)
 		if err != nil || !bytes.Equal(before[0].Value, after[0].Value) {
-			approval, _ := agent.ApprovalOf(before[0])
+			approval, ok := agent.ApprovalOf(before[0])
+			if !ok {
+				return fmt.Errorf("question %s has been answered or dropped elsewhere", reply.ID)
+			}
 			return fmt.Errorf("approval %s (%s) has been answered or dropped elsewhere", reply.ID, approval.Tool)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
@@ -52,20 +53,23 @@ func (a *app) completeThreads(cmd *cobra.Command, _ []string, prefix string) ([]
 	return ids, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (a *app) completeApprovals(cmd *cobra.Command, args []string, prefix string) (ids []string, _ cobra.ShellCompDirective) {
-	if len(args) == 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	s, err := a.openStore(toRead)
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	defer s.close()
-	snap, _ := s.State(cmd.Context(), graph.Options{Thread: args[0]}) // A nil snapshot has no approvals.
-	for _, p := range answerable(snap) {
-		if strings.HasPrefix(p.ID, prefix) {
-			ids = append(ids, cobra.CompletionWithDesc(p.ID, display.Line(p.Tool)))
+// completeIDs completes the value of the flag for a kind of decision.
+func (a *app) completeIDs(kind agent.Decision) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) (ids []string, _ cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
+		s, err := a.openStore(toRead)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		defer s.close()
+		snap, _ := s.State(cmd.Context(), graph.Options{Thread: args[0]}) // Nothing waits in a nil snapshot.
+		for _, c := range candidatesFor(kind, snap) {
+			if strings.HasPrefix(c.id, prefix) {
+				ids = append(ids, cobra.CompletionWithDesc(c.id, display.Line(c.about)))
+			}
+		}
+		return ids, cobra.ShellCompDirectiveNoFileComp
 	}
-	return ids, cobra.ShellCompDirectiveNoFileComp
 }

@@ -121,7 +121,7 @@ type runner struct {
 	agent  *agentfile.Agent
 	store  *store // store is opened again after each round of questions.
 	thread string
-	later  map[string]bool // later has the approvals not to ask about again.
+	later  map[string]bool // later has the interrupts not to ask about again.
 }
 
 // converse runs the graph, and on a terminal answers its pauses.

@@ -10,6 +10,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/background"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -51,7 +52,11 @@ func (a *app) printThread(v *threadView) error {
 			return err
 		}
 	}
-	for _, p := range v.pending {
+	for _, q := range openQuestions(v.pause.Snapshot()) {
+		out.Printf("")
+		out.Question(q)
+	}
+	for _, p := range answerable(v.pause.Snapshot()) {
 		out.Printf("")
 		out.Request(display.Request{Approval: p})
 	}
@@ -71,7 +76,7 @@ func (a *app) printThread(v *threadView) error {
 			file = a.file
 		}
 		out.Printf("")
-		a.adviseResume(out, v.Thread, file, v.pending, v.deciders)
+		a.adviseResume(out, v.Thread, file, v.pause)
 	}
 	return nil
 }
@@ -95,17 +100,21 @@ func (v *threadView) subagentRows() (rows [][]string) {
 }
 
 func (v *threadView) taskRows() (rows [][]string) {
+	asks := len(v.Approvals)+len(openQuestions(v.pause.Snapshot())) > 0
 	for _, t := range v.Tasks {
-		if t.Error != "" || len(v.pending) == 0 { // Otherwise the approvals say more.
+		if t.Error != "" || !asks { // Otherwise the requests say more.
 			rows = append(rows, []string{t.Node, cmp.Or(t.Error, "-")})
 		}
 	}
 	return rows
 }
 
+// questionRows leaves out agents' questions, which are printed in full.
 func (v *threadView) questionRows() (rows [][]string) {
 	for _, q := range v.Questions {
-		rows = append(rows, []string{q.ID, q.Node, q.Key, string(q.Value) + until(q.Deadline)})
+		if _, ok := agent.QuestionOf(graph.Interrupt{Key: q.Key, Value: q.Value}); !ok {
+			rows = append(rows, []string{q.ID, q.Node, q.Key, string(q.Value) + until(q.Deadline)})
+		}
 	}
 	return rows
 }
@@ -124,6 +133,9 @@ func (v *threadView) decisionRows() [][]string {
 		request, answer := d.Node+" "+d.Key, string(d.Answer)
 		if d.Tool != "" {
 			request, answer = d.Agent+" "+d.Tool+" "+string(d.Args), string(d.Decision)
+		}
+		if q, said, ok := d.Question(); ok {
+			request, answer = q.Agent+" asked: "+q.Text, said
 		}
 		if d.Stage == threads.StageExpired {
 			when, answer = localTime(d.Deadline), "expired"

@@ -16,6 +16,9 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
+// answerQuestion is the kind of decision that is about an agent's question, and not an approval.
+const answerQuestion agent.Decision = "answer"
+
 var decisionFlags = []struct {
 	decision agent.Decision
 	usage    string
@@ -24,15 +27,16 @@ var decisionFlags = []struct {
 	{agent.Reject, "do not run the call, and tell the model why: `ID[=REASON]`"},
 	{agent.Edit, "run the call with other arguments: `ID=JSON`"},
 	{agent.Respond, "do not run the call, and give the model a result: `ID=TEXT`"},
+	{answerQuestion, "answer an agent's question with a choice or other text: `ID=TEXT`"},
 }
 
 func (a *app) resumeCommand() *cobra.Command {
 	values := make([][]string, len(decisionFlags))
 	cmd := &cobra.Command{
 		Use:   "resume THREAD",
-		Short: "Answer approvals, or continue a run that stopped",
-		Long: "Answer a thread's approvals. Each decision may be repeated, and an ID may be\n" +
-			"any prefix that is unique in the thread. If one is wrong, nothing changes.\n\n" +
+		Short: "Answer approvals and questions, or continue a run that stopped",
+		Long: "Answer a thread's approvals and questions. Each flag may be repeated, and an ID\n" +
+			"may be any prefix that is unique in the thread. If one is wrong, nothing changes.\n\n" +
 			"With no decision, continue a run that crashed, failed or was cancelled.",
 		Args:              one("THREAD"),
 		ValidArgsFunction: a.completeThread,
@@ -58,7 +62,7 @@ func (a *app) resumeCommand() *cobra.Command {
 	for i, flag := range decisionFlags {
 		// Not a StringSlice, which would split values at commas.
 		cmd.Flags().StringArrayVar(&values[i], string(flag.decision), nil, flag.usage)
-		_ = cmd.RegisterFlagCompletionFunc(string(flag.decision), a.completeApprovals) // The flag exists.
+		_ = cmd.RegisterFlagCompletionFunc(string(flag.decision), a.completeIDs(flag.decision)) // The flag exists.
 	}
 	return cmd
 }
@@ -74,12 +78,12 @@ func parseDecision(kind agent.Decision, flag string) (decision, error) {
 	var problem string
 	switch {
 	case prefix == "":
-		problem = "needs the ID of an approval"
+		problem = "needs the ID of the " + subjectOf(kind)
 	case !utf8.ValidString(value):
 		problem = "is not UTF-8 text"
 	case kind == agent.Approve && hasValue:
 		problem = "takes only an ID: to change the arguments, use --edit ID=JSON"
-	case kind == agent.Respond && strings.TrimSpace(value) == "":
+	case (kind == agent.Respond || kind == answerQuestion) && strings.TrimSpace(value) == "":
 		problem = "takes ID=TEXT, and the text cannot be empty"
 	case kind == agent.Edit:
 		var object map[string]json.RawMessage
@@ -96,31 +100,63 @@ func parseDecision(kind agent.Decision, flag string) (decision, error) {
 
 // reply returns the decision as a reply to the interrupt with the given id.
 func (d decision) reply(id string) threads.Reply {
-	if d.kind == agent.Edit {
+	switch d.kind {
+	case agent.Edit:
 		return threads.Reply{ID: id, Decision: d.kind, Value: json.RawMessage(d.value)}
+	case answerQuestion:
+		return threads.Reply{ID: id, Text: d.value}
 	}
 	return threads.Reply{ID: id, Decision: d.kind, Text: d.value}
 }
 
-// match returns the one of pending that d is about.
-func (d decision) match(pending []agent.Approval) (agent.Approval, error) {
-	found := slices.DeleteFunc(slices.Clone(pending), func(a agent.Approval) bool { return !strings.HasPrefix(a.ID, d.prefix) })
-	switch {
-	case len(pending) == 0:
-		return agent.Approval{}, refusef("no approval %.40q is waiting: the thread has none", d.prefix)
-	case len(found) == 0:
-		return agent.Approval{}, refusef("no approval %.40q is waiting; it may have been answered. These are: %s", d.prefix, idsOf(pending))
-	case len(found) > 1:
-		return agent.Approval{}, refusef("the prefix %q is ambiguous: it matches %s", d.prefix, idsOf(found))
+// subjectOf names what a kind of decision is about.
+func subjectOf(kind agent.Decision) string {
+	if kind == answerQuestion {
+		return "question"
 	}
-	return found[0], nil
+	return "approval"
+}
+
+// A candidate is an interrupt that a decision could be about.
+type candidate struct{ id, about string }
+
+// candidatesFor returns what waits for a kind of decision in a snapshot, which may be nil.
+func candidatesFor(kind agent.Decision, snap *graph.Snapshot) (all []candidate) {
+	if kind == answerQuestion {
+		for _, q := range openQuestions(snap) {
+			all = append(all, candidate{q.ID, text.Truncate(q.Text, 40)})
+		}
+		return all
+	}
+	for _, a := range answerable(snap) {
+		all = append(all, candidate{a.ID, a.Tool})
+	}
+	return all
+}
+
+// match returns the id of the interrupt that d is about.
+func (d decision) match(snap *graph.Snapshot) (string, error) {
+	meant := func(c candidate) bool { return strings.HasPrefix(c.id, d.prefix) }
+	pending := candidatesFor(d.kind, snap)
+	found := slices.DeleteFunc(slices.Clone(pending), func(c candidate) bool { return !meant(c) })
+	switch {
+	case len(found) == 1:
+		return found[0].id, nil
+	case len(found) > 1:
+		return "", refusef("the prefix %q is ambiguous: it matches %s", d.prefix, idsOf(found))
+	case slices.ContainsFunc(candidatesFor(answerQuestion, snap), meant):
+		return "", refusef("%q is a question and not an approval: use --answer ID=TEXT", d.prefix)
+	case len(pending) == 0:
+		return "", refusef("no %s %.40q is waiting: the thread has none", subjectOf(d.kind), d.prefix)
+	}
+	return "", refusef("no %s %.40q is waiting; it may have been answered. These are: %s", subjectOf(d.kind), d.prefix, idsOf(pending))
 }
 
 // checkPrefix refuses a prefix that also fits an earlier request of the thread. A
 // command that is repeated could otherwise decide a call that no one has seen.
-func (d decision) checkPrefix(found agent.Approval, asked []threads.Decision) error {
+func (d decision) checkPrefix(found string, asked []threads.Decision) error {
 	for _, other := range asked {
-		if other.ID != found.ID && strings.HasPrefix(other.ID, d.prefix) {
+		if other.ID != found && strings.HasPrefix(other.ID, d.prefix) {
 			return refusef("the prefix %q is ambiguous: it also matches %s, which is no longer waiting. Give the whole id", d.prefix, other.ID)
 		}
 	}
@@ -134,14 +170,18 @@ func (a *app) refuseExpired(thread string, d decision, asked []threads.Decision)
 		return nil
 	}
 	late := meant[len(meant)-1]
+	if late.Tool == "" {
+		return refusef("question %s expired at %s, so it takes no answer. To go on without one: %s",
+			late.ID, localTime(late.Deadline), a.commandFor("resume", thread, a.file))
+	}
 	return refusef("approval %s (%s) expired at %s, so it takes no decision. To go on without the call: %s",
 		late.ID, late.Tool, localTime(late.Deadline), a.commandFor("resume", thread, a.file))
 }
 
-func idsOf(approvals []agent.Approval) string {
+func idsOf(candidates []candidate) string {
 	var ids []string
-	for _, a := range approvals {
-		ids = append(ids, fmt.Sprintf("%s (%s)", a.ID, a.Tool))
+	for _, c := range candidates {
+		ids = append(ids, fmt.Sprintf("%s (%s)", c.id, c.about))
 	}
 	return text.Some(ids)
 }
@@ -171,8 +211,7 @@ func (a *app) planResume(ctx context.Context, s *store, id string, decisions []d
 	if err != nil {
 		return start{}, err
 	}
-	pending := answerable(snap)
-	replies, err := a.repliesFor(id, decisions, pending, asked)
+	replies, err := a.repliesFor(id, decisions, snap, asked)
 	if err != nil {
 		return start{}, err
 	}
@@ -184,24 +223,24 @@ func (a *app) planResume(ctx context.Context, s *store, id string, decisions []d
 	if last != "" && !sameFile(last, a.file) {
 		a.log.Block("! ", fmt.Sprintf("The thread last ran with the agent file %s, not %s.", last, a.file))
 	}
-	return resumeWith(pending, answers), nil
+	return resumeWith(answerable(snap), answers), nil
 }
 
-// repliesFor matches decisions with the approvals that wait. Asked has all of the thread's requests.
-func (a *app) repliesFor(thread string, decisions []decision, pending []agent.Approval, asked []threads.Decision) ([]threads.Reply, error) {
+// repliesFor matches decisions with what waits in a snapshot. Asked has all of the thread's requests.
+func (a *app) repliesFor(thread string, decisions []decision, snap *graph.Snapshot, asked []threads.Decision) ([]threads.Reply, error) {
 	var replies []threads.Reply
 	for _, d := range decisions {
 		if err := a.refuseExpired(thread, d, asked); err != nil {
 			return nil, err
 		}
-		approval, err := d.match(pending)
+		id, err := d.match(snap)
 		if err != nil {
 			return nil, err
 		}
-		if err := d.checkPrefix(approval, asked); err != nil {
+		if err := d.checkPrefix(id, asked); err != nil {
 			return nil, err
 		}
-		replies = append(replies, d.reply(approval.ID))
+		replies = append(replies, d.reply(id))
 	}
 	return replies, nil
 }

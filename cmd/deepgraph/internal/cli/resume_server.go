@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -22,7 +23,7 @@ func (a *app) resumeOnServer(ctx context.Context, id string, decisions []decisio
 	if err != nil {
 		return err
 	}
-	replies, err := a.repliesFor(id, decisions, answerable(v.Snapshot()), v.Decisions)
+	replies, err := a.repliesFor(id, decisions, v.Snapshot(), v.Decisions)
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,8 @@ func (a *app) converseWithServer(ctx context.Context, c *serverClient, outcome t
 				requests = append(requests, display.Request{Approval: approval})
 			}
 		}
-		replies, err := r.ask(ctx, prompter, snap, requests)
+		questions := slices.DeleteFunc(outcome.Questions(), func(q agent.Question) bool { return outcome.Deciders[q.ID] != "" })
+		replies, err := r.ask(ctx, prompter, snap, requests, questions)
 		if errors.Is(err, display.ErrQuit) {
 			return outcome, nil
 		}

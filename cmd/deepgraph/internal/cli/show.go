@@ -10,6 +10,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
 )
@@ -30,9 +31,8 @@ type threadView struct {
 	Usage      threads.Usage              `json:"usage"`
 	RunUsage   threads.Usage              `json:"run_usage"`
 
-	pending  []agent.Approval
-	deciders map[string]agent.Role
-	past     bool
+	pause threads.Pause
+	past  bool
 }
 
 type questionView struct {
@@ -96,15 +96,20 @@ func (a *app) showCall(ctx context.Context, thread string, calls []string) error
 
 func newThreadView(found threads.View, past bool) *threadView {
 	snap := found.Snapshot()
-	v := &threadView{
+	return &threadView{
 		Heading: found.Heading, Timing: found.Timing, Checkpoint: found.Checkpoint, Messages: list(found.Messages), Values: found.Values,
-		Tasks: found.Tasks, Approvals: approvalsOf(snap), Questions: []questionView{}, Subagents: found.Subagents, Decisions: found.Decisions,
-		Principal: found.Principal, Usage: found.Usage, RunUsage: found.RunUsage, pending: answerable(snap), deciders: found.Deciders, past: past,
+		Tasks: found.Tasks, Approvals: approvalsOf(snap), Questions: questionsOf(snap), Subagents: found.Subagents, Decisions: found.Decisions,
+		Principal: found.Principal, Usage: found.Usage, RunUsage: found.RunUsage, pause: found.Pause, past: past,
 	}
-	for _, in := range found.Interrupts {
+}
+
+// questionsOf returns the interrupts that are not approvals, and have not expired.
+func questionsOf(snap *graph.Snapshot) []questionView {
+	all := []questionView{}
+	for _, in := range snap.Interrupts {
 		if _, ok := agent.ApprovalOf(in); !ok && !threads.Overdue(in.Deadline) {
-			v.Questions = append(v.Questions, questionView{in.ID, in.Node, in.Key, in.Value, in.Deadline.UTC()})
+			all = append(all, questionView{in.ID, in.Node, in.Key, in.Value, in.Deadline.UTC()})
 		}
 	}
-	return v
+	return all
 }

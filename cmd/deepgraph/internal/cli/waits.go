@@ -2,6 +2,7 @@ package cli
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +15,11 @@ import (
 // answerable returns the approvals that wait in a snapshot and have not expired.
 func answerable(snap *graph.Snapshot) []agent.Approval {
 	return slices.DeleteFunc(agent.Approvals(snap), func(a agent.Approval) bool { return threads.Overdue(a.Deadline) })
+}
+
+// openQuestions returns those that agents put to the user in a snapshot, and that have not expired.
+func openQuestions(snap *graph.Snapshot) []agent.Question {
+	return slices.DeleteFunc(agent.Questions(snap), func(q agent.Question) bool { return threads.Overdue(q.Deadline) })
 }
 
 // describePause says in a line all that a thread waits for.
@@ -36,6 +42,9 @@ func describeInterrupt(in graph.Interrupt) string {
 	what := "an answer to " + display.Clip(in.Key, 40)
 	if a, ok := agent.ApprovalOf(in); ok {
 		what = "approval of " + a.Tool
+	}
+	if q, ok := agent.QuestionOf(in); ok {
+		what = "an answer to " + strconv.Quote(display.Clip(q.Text, 40))
 	}
 	if threads.Overdue(in.Deadline) {
 		return what + ", which expired at " + localTime(in.Deadline)

@@ -25,12 +25,17 @@ const gutter = "  │ "
 // Request prints all that an approval would run.
 func (s *Screen) Request(r Request) { s.print(s.request(r)...) }
 
-func (s *Screen) request(r Request) []row {
+// asker names an agent, after those that led to it.
+func asker(chain []agent.Delegation, name string) string {
 	var who string
-	for _, d := range r.Chain {
+	for _, d := range chain {
 		who += Line(d.Agent) + " › "
 	}
-	rows := s.hang(fmt.Sprintf("Approval %s: %s%s wants to call %s", Line(r.ID), who, Line(r.Agent), Line(r.Tool)), bold)
+	return who + Line(name)
+}
+
+func (s *Screen) request(r Request) []row {
+	rows := s.hang(fmt.Sprintf("Approval %s: %s wants to call %s", Line(r.ID), asker(r.Chain, r.Agent), Line(r.Tool)), bold)
 	if r.InDoubt {
 		rows = append(rows, s.hang("IN DOUBT: this call may already have run. Check before you approve, which runs it again.", alarm)...)
 	}

@@ -121,6 +121,9 @@ func (p *Progress) Event(e graph.Event) {
 		if a, ok := agent.ApprovalOf(*e.Interrupt); ok {
 			p.hold(parent.child(a.CallID))
 		}
+		if q, ok := agent.QuestionOf(*e.Interrupt); ok {
+			p.hold(parent.child(q.CallID))
+		}
 	}
 }
 
@@ -205,7 +208,7 @@ func (p *Progress) start(parent *call, who string, made model.Call) {
 	if parent.child(made.ID) != nil {
 		return
 	}
-	c := &call{id: made.ID, label: label(made), agent: brief(who)}
+	c := &call{id: made.ID, label: label(made), agent: brief(who), asks: made.Name == agent.AskUserTool}
 	for _, a := range p.pending {
 		var via string // the main agent's call that led to the approval
 		if len(a.Chain) > 0 {

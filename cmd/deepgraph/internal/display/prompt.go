@@ -17,9 +17,9 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
-// Errors from [Prompter.Ask].
+// Errors from [Prompter.Ask] and [Prompter.Answer].
 var (
-	ErrLater = errors.New("the approval was left for later")
+	ErrLater = errors.New("the request was left for later")
 	ErrQuit  = errors.New("the prompt was closed")
 )
 
@@ -29,7 +29,7 @@ var (
 	errTooLong  = errors.New("these arguments are too long to edit here: choose later, and resume with --edit")
 )
 
-// A Prompter asks a person for decisions.
+// A Prompter asks a person for decisions and answers.
 type Prompter struct {
 	screen  *Screen
 	keys    keyboard
@@ -66,16 +66,23 @@ var choices = []choice{
 
 // Ask shows a request, and asks until it has a reply that check accepts.
 func (p *Prompter) Ask(ctx context.Context, r Request, check func(threads.Reply) error) (threads.Reply, error) {
+	return p.converse(ctx, p.screen.request(r), check, func(e *editor) (threads.Reply, error) { return readReply(e, r) })
+}
+
+// A reader gets one reply from the person.
+type reader func(*editor) (threads.Reply, error)
+
+// converse shows rows, and reads replies until check accepts one.
+func (p *Prompter) converse(ctx context.Context, rows []row, check func(threads.Reply) error, read reader) (threads.Reply, error) {
 	s := p.screen
-	rows := s.request(r)
 	_, height := s.size()
 	if len(rows)+3 > height {
 		rows = append(rows, s.hang(fmt.Sprintf("The request is %d lines long: scroll up to see it all.", len(rows)), yellow)...)
 	}
 	s.print(append([]row{{}}, rows...)...)
 	for {
-		reply, err := p.askOnce(ctx, r)
-		if errors.Is(err, errNoChoice) || errors.Is(err, errTooLong) {
+		reply, err := p.askOnce(ctx, read)
+		if errors.Is(err, errNoChoice) || errors.Is(err, errNoAnswer) || errors.Is(err, errTooLong) {
 			s.Block("! ", err.Error())
 			continue
 		}
@@ -90,19 +97,22 @@ func (p *Prompter) Ask(ctx context.Context, r Request, check func(threads.Reply)
 	}
 }
 
-// askOnce reads a decision, and whatever goes with it.
-func (p *Prompter) askOnce(ctx context.Context, r Request) (threads.Reply, error) {
-	reply := threads.Reply{ID: r.ID}
+// askOnce reads a reply from keys that are typed from now on.
+func (p *Prompter) askOnce(ctx context.Context, read reader) (threads.Reply, error) {
 	restore, err := p.makeRaw()
 	if err != nil {
-		return reply, err
+		return threads.Reply{}, err
 	}
 	defer restore()
 	if err := p.keys.drain(ctx); err != nil {
-		return reply, err
+		return threads.Reply{}, err
 	}
+	return read(newEditor(ctx, p.screen, &p.keys))
+}
 
-	e := newEditor(ctx, p.screen, &p.keys)
+// readReply reads a decision, and whatever goes with it.
+func readReply(e *editor, r Request) (reply threads.Reply, err error) {
+	reply.ID = r.ID
 	reply.Decision, err = readDecision(e, r)
 	switch reply.Decision {
 	case agent.Reject:

@@ -32,6 +32,7 @@ type call struct {
 	id       string
 	label    string
 	agent    string // the name of the agent that made it
+	asks     bool   // whether it is a question to the user
 	stage    stage
 	note     string // why it failed
 	children []*call
@@ -62,11 +63,20 @@ func (c *call) stop() {
 	}
 }
 
+// awaited says what a waiting call needs from a person.
+func (c *call) awaited() string {
+	asks := func(child *call) bool { return child.stage == waiting && child.asks }
+	if c.asks || slices.ContainsFunc(c.children, asks) {
+		return "an answer"
+	}
+	return "approval"
+}
+
 // row returns the call's own line, with spin as its mark if it is running.
 func (c *call) row(indent, spin string) row {
 	switch c.stage {
 	case waiting:
-		return row{indent + "? ", yellow, c.label + " (waiting for approval)", plain}
+		return row{indent + "? ", yellow, c.label + " (waiting for " + c.awaited() + ")", plain}
 	case stopped:
 		return row{indent + "- ", dim, c.label + " (stopped)", plain}
 	case succeeded:
@@ -144,6 +154,9 @@ func label(c model.Call) string {
 	}
 	if path, ok := all.text("file_path"); ok {
 		return brief(c.Name + " " + path)
+	}
+	if question, ok := all.text("question"); ok && c.Name == agent.AskUserTool {
+		return brief(c.Name + " " + question)
 	}
 	if c.Name == "write_todos" {
 		var plan struct{ Todos []todo.Item }
