@@ -41,6 +41,17 @@ func TestApprovalsSurfaceInTheParent(t *testing.T) {
 	s.want("paused paused done", "c")
 }
 
+func TestTheCallsOfOneReplyAreAnsweredApart(t *testing.T) {
+	s := newSite(t)
+	g := s.parent(new(checkpoint.Memory))
+	waiting := agent.Approvals(invoke(t, g, agent.Ask(delegate("far", `pay {"To":"a"}`+"\n"+`pay {"To":"b"}`))))
+	equal(t, len(waiting), 2)
+	equal(t, waiting[1].Description, "")
+	equal(t, agent.Approvals(invoke(t, g, graph.Resume(waiting[1].Approve()))), waiting[:1])
+	contains(t, agent.Answer(invoke(t, g, graph.Resume(waiting[0].Reject("too much")))), "too much", "paid b")
+	s.want("paused paused done", "b")
+}
+
 func TestGatedDelegationIsNotInDoubt(t *testing.T) {
 	s := newSite(t)
 	g := s.parent(new(checkpoint.Memory), "task")

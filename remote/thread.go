@@ -140,7 +140,9 @@ func (t thread) look(ctx context.Context) (s standing, err error) {
 	}
 	s.run = currentRun(runs)
 	for _, task := range slices.Sorted(maps.Keys(head.Interrupts)) {
-		s.interrupts = append(s.interrupts, head.Interrupts[task]...)
+		for _, in := range head.Interrupts[task] {
+			s.interrupts = append(s.interrupts, in.Split()...)
+		}
 	}
 	s.updated = head.UpdatedAt
 	if head.Status == wire.ThreadInterrupted && len(s.interrupts) == 0 {

@@ -236,7 +236,7 @@ func TestACheckpointDoesNotTellApartTheCallsOfOneReply(t *testing.T) {
 		must(t, err)
 		s := shop.another()
 		s.finish(say("Go."))
-		s.finish(keyed(s.state().Interrupts[0].ID, approve))
+		s.finish(keyed(s.state().Interrupts[0].Split()[0].ID, approve))
 		s.refuses(409, "POST /threads/t/runs", s.at(resume(approve))+"}", "earlier request")
 
 		// An edit carries the waiting call over to a new checkpoint, whatever it adds.

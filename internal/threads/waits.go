@@ -96,7 +96,8 @@ func (t *Thread) CheckExpired(ctx context.Context, root *graph.Snapshot, ids ...
 		if err != nil {
 			return err
 		}
-		if d.Stage == StageExpired && slices.Contains(ids, d.ID) {
+		names := func(id string) bool { return wire.Stem(id) == wire.Stem(d.ID) } // It may be the id of a group.
+		if d.Stage == StageExpired && slices.ContainsFunc(ids, names) {
 			return errExpired(d.ID, d.Deadline)
 		}
 	}

@@ -161,3 +161,15 @@ func TestCheckpointIDsAreUUIDsInOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestLangGraphsRequestsStayOneInterrupt(t *testing.T) {
+	const request, config = `{"name":"refund","args":{}}`, `{"action_name":"refund","allowed_decisions":["approve"]}`
+	one := wire.Interrupt{ID: "a", Value: []byte(`{"action_requests":[` + request + `],"review_configs":[` + config + `]}`)}
+	if a, ok := one.Split()[0].Approval(); !ok || a.ID != "a" || a.Tool != "refund" {
+		t.Errorf("one request reads as %+v, %v", a, ok)
+	}
+	two := wire.Interrupt{ID: "b", Value: []byte(`{"action_requests":[` + request + `,` + request + `],"review_configs":[` + config + `,` + config + `]}`)}
+	if parts := two.Split(); !reflect.DeepEqual(parts, []wire.Interrupt{two}) {
+		t.Errorf("requests with no ids were split into %+v", parts)
+	}
+}

@@ -28,12 +28,14 @@ var interruptID = regexp.MustCompile(`^[0-9a-f]{32}$`)
 // request gave that state's checkpoint.
 func (s *server) answersOf(ctx context.Context, t *threads.Thread, snap *graph.Snapshot, resume json.RawMessage, pinned bool) ([]graph.Answer, error) {
 	byID, named := keyedByID(resume)
-	if !named {
-		var err error
+	var err error
+	if named {
+		byID, err = ungroup(snap, byID)
+	} else {
 		byID, err = assignToWaiting(t, snap, resume)
-		if err != nil {
-			return nil, err
-		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	ids := slices.Sorted(maps.Keys(byID))
 	waiting, err := threads.Waiting(snap, ids...)
@@ -90,15 +92,54 @@ func assignToWaiting(t *threads.Thread, snap *graph.Snapshot, resume json.RawMes
 	case len(ids) == 1:
 		return wire.Object{ids[0]: resume}, nil
 	}
+	shown := slices.Concat(wire.Groups(snap.Interrupts)...)
 	decisions, _ := wire.ParseDecisions(resume) // An error leaves none, which is refused below.
-	if len(decisions) != len(ids) || len(agent.Approvals(snap)) != len(ids) {
-		return nil, web.Invalid("%d interrupts are waiting, so key each answer by its id, or if all are approvals give one decision for each, in this order: %s", len(ids), text.Some(ids))
+	if len(decisions) != len(shown) || len(agent.Approvals(snap)) != len(shown) {
+		return nil, web.Invalid("%d requests are waiting, so key each answer by its id, or if all are approvals give one decision for each, in this order: %s", len(shown), idsOf(shown))
 	}
-	byID := wire.Object{}
-	for i, id := range ids {
-		byID[id], _ = json.Marshal(wire.Decisions{Decisions: decisions[i : i+1]}) // It was decoded from JSON.
+	return share(shown, decisions), nil
+}
+
+// ungroup replaces each answer to a group that waits with answers to its members.
+func ungroup(snap *graph.Snapshot, byID wire.Object) (wire.Object, error) {
+	if snap == nil {
+		return byID, nil
+	}
+	for _, group := range wire.Groups(snap.Interrupts) {
+		id := group.ID()
+		answer, answered := byID[id]
+		if len(group) == 1 || !answered {
+			continue
+		}
+		decisions, err := wire.ParseDecisions(answer)
+		if err != nil {
+			return nil, &threads.ReplyError{ID: id, Problem: err.Error()}
+		}
+		if len(decisions) != len(group) {
+			return nil, web.Invalid("interrupt %s has %d requests, and got %d decisions: give one for each, or answer a request alone by its id: %s", id, len(group), len(decisions), idsOf(group))
+		}
+		delete(byID, id)
+		for member, decision := range share(group, decisions) {
+			if byID[member] != nil {
+				return nil, &threads.ReplyError{ID: member, Problem: "there are two decisions for it"}
+			}
+			byID[member] = decision
+		}
 	}
 	return byID, nil
+}
+
+// share gives each request the decision that is at its place in the list.
+func share(requests wire.Group, decisions []wire.Decision) wire.Object {
+	byID := wire.Object{}
+	for i, in := range requests {
+		byID[in.ID], _ = json.Marshal(wire.Decisions{Decisions: decisions[i : i+1]}) // It was decoded from JSON.
+	}
+	return byID
+}
+
+func idsOf(requests wire.Group) string {
+	return text.Some(threads.IDs(&graph.Snapshot{Interrupts: requests}))
 }
 
 // replyOf reads what a client has sent for one interrupt.

@@ -60,15 +60,18 @@ func showState(snap *graph.Snapshot) (shown *wire.State, err error) {
 	if len(shown.Waits) == 0 || len(snap.Interrupts) > 0 {
 		shown.Next = append(shown.Next, snap.Next()...)
 	}
-	shown.Interrupts = wire.FromInterrupts(snap.Interrupts)
-	byID := map[string]wire.Interrupt{}
-	for _, in := range shown.Interrupts {
-		byID[in.ID] = in
+	byLeader := map[string]wire.Interrupt{} // A group is listed under the task of its first member.
+	for _, group := range wire.Groups(snap.Interrupts) {
+		in := group.Interrupt()
+		byLeader[group[0].ID] = in
+		shown.Interrupts = append(shown.Interrupts, in)
 	}
 	for _, t := range snap.Tasks {
 		task := wire.Task{ID: t.ID, Name: t.Node, Path: []string{t.Node}, Interrupts: []wire.Interrupt{}}
 		for _, id := range t.Interrupts {
-			task.Interrupts = append(task.Interrupts, byID[id])
+			if in, leads := byLeader[id]; leads {
+				task.Interrupts = append(task.Interrupts, in)
+			}
 		}
 		if t.Error != "" {
 			task.Error = &t.Error
