@@ -27,6 +27,9 @@ import (
 // An error for which [graph.Task.Resumable] holds, such as one that wraps
 // [model.ErrUnavailable], stops the run until it is resumed. Any other becomes
 // an error result for the model.
+//
+// If a runnable also has a method Err() error, what that returns fails the build
+// of an agent.
 type Runnable interface {
 	Delegate(ctx context.Context, req Request) (Result, error)
 }
@@ -132,6 +135,10 @@ func (s SubAgent) Err() error {
 		}
 	case graphRunnable:
 		if err := r.check(); err != nil {
+			fail("%w", err)
+		}
+	case interface{ Err() error }:
+		if err := r.Err(); err != nil {
 			fail("%w", err)
 		}
 	}

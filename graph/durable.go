@@ -40,7 +40,7 @@ func Durable[T any](ctx context.Context, key string, fn func(context.Context) (T
 		return zero, err
 	}
 	if !res.done {
-		step := t.beginStep(ctx)
+		step := t.beginStep(ctx, key)
 		defer t.endStep(step)
 		v, err := fn(context.WithValue(ctx, stepKey{}, step))
 		if err == nil {

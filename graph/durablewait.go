@@ -14,6 +14,7 @@ import (
 // A durableStep is a call of [Durable] whose function is running. Its task's lock guards it.
 type durableStep struct {
 	task  *Task
+	key   string
 	outer *durableStep // outer is the step of the same task that it is inside, if any.
 	waits []*question
 }
@@ -29,8 +30,8 @@ func (t *Task) stepOf(ctx context.Context) *durableStep {
 	return step
 }
 
-func (t *Task) beginStep(ctx context.Context) *durableStep {
-	step := &durableStep{task: t, outer: t.stepOf(ctx)}
+func (t *Task) beginStep(ctx context.Context, key string) *durableStep {
+	step := &durableStep{task: t, key: key, outer: t.stepOf(ctx)}
 	t.mu().Lock()
 	defer t.mu().Unlock()
 	if t.outcome != nil {

@@ -24,6 +24,8 @@ type memo struct {
 	results map[string]result // results are those of durable steps, by key.
 	steps   []*durableStep    // steps are those that are running.
 
+	numbered map[string]*Task // numbered has the attempt that holds each key of [Task.Numbered].
+
 	receipts map[string]*Task // receipts has the latest attempt to make each write to the store.
 
 	children map[string][]*child // children are the child runs, by key.

@@ -40,7 +40,7 @@ type Task struct {
 	outcome *planner.Outcome
 
 	// halt is why the task cannot complete, whatever its node does: [ErrPaused],
-	// [ErrDrained], or an [ErrChanged]. It is final once the task is closed.
+	// [ErrDrained], an [ErrChanged], or what [Task.Halt] was given. It is final once the task is closed.
 	halt error
 
 	memo   *memo

@@ -109,12 +109,8 @@ func (c *meteredCall) estimate(ctx context.Context, req model.Request) model.Usa
 
 // toolsIn returns the tools that a call's options offer.
 func toolsIn(options []llms.CallOption) []model.ToolSpec {
-	var set llms.CallOptions
-	for _, option := range options {
-		option(&set)
-	}
 	var specs []model.ToolSpec
-	for _, t := range set.Tools {
+	for _, t := range optionsOf(options).Tools {
 		if f := t.Function; f != nil {
 			schema, _ := json.Marshal(f.Parameters) // The client has just sent it.
 			specs = append(specs, model.ToolSpec{Name: f.Name, Description: f.Description, Schema: schema})

@@ -26,7 +26,8 @@ type MessageGraph interface {
 
 // Graph returns g as a subagent's runnable. Invoke may return the whole
 // conversation or only what it added, and may be called from several
-// goroutines at once. It starts again after a pause or a crash.
+// goroutines at once. It starts again after a pause or a crash. A message that it
+// adds with the generic role counts as the assistant's.
 func Graph(g MessageGraph) compiled.Runnable {
 	if g == nil {
 		return nil // Building the agent reports it.
@@ -41,7 +42,13 @@ func Graph(g MessageGraph) compiled.Runnable {
 			return compiled.Result{}, err
 		}
 		// The input is made again because the graph may have changed its copy.
-		return compiled.Result{Messages: fromLangchain(added(toLangchain(h, ""), out))}, nil
+		replies := slices.Clone(added(toLangchain(h, ""), out))
+		for i := range replies {
+			if replies[i].Role == llms.ChatMessageTypeGeneric {
+				replies[i].Role = llms.ChatMessageTypeAI
+			}
+		}
+		return compiled.Result{Messages: fromLangchain(replies)}, nil
 	})
 }
 
@@ -66,9 +73,9 @@ type Chainer[Option any] interface {
 }
 
 // Chain returns c as a subagent's runnable. The chain must take one input
-// besides those from its memory. That input is the task, after a transcript
-// of the conversation if the subagent is a fork. A single string output is
-// the report, and any other outputs are a structured response.
+// besides those from its memory, or building the agent fails. That input is the
+// task, after a transcript of the conversation if the subagent is a fork. A single
+// string output is the report, and any other outputs are a structured response.
 //
 // The chain, and its memory if it has one, may be called from several
 // goroutines at once. It starts again after a pause or a crash.
@@ -76,12 +83,15 @@ func Chain[Option any](c Chainer[Option], options ...Option) compiled.Runnable {
 	if c == nil {
 		return nil // Building the agent reports it.
 	}
+	if c.GetMemory() == nil {
+		return unusable{errors.New("the chain has no memory: give it memory.NewSimple()")}
+	}
+	remembered := c.GetMemory().MemoryVariables(context.Background())
+	keys := slices.DeleteFunc(slices.Clone(c.GetInputKeys()), func(k string) bool { return slices.Contains(remembered, k) })
+	if len(keys) != 1 {
+		return unusable{fmt.Errorf("a chain used as a subagent must take one input, but this one takes %q: call it from a compiled.Func", keys)}
+	}
 	return compiled.Func(func(ctx context.Context, req compiled.Request) (compiled.Result, error) {
-		remembered := c.GetMemory().MemoryVariables(ctx)
-		keys := slices.DeleteFunc(slices.Clone(c.GetInputKeys()), func(k string) bool { return slices.Contains(remembered, k) })
-		if len(keys) != 1 {
-			return compiled.Result{}, fmt.Errorf("a chain used as a subagent must take one input, but this one takes %q: call it from a compiled.Func", keys)
-		}
 		outputs, err := callChain(ctx, c, map[string]any{keys[0]: brief(req)}, options)
 		if err != nil {
 			return compiled.Result{}, err
@@ -103,6 +113,15 @@ func Chain[Option any](c Chainer[Option], options ...Option) compiled.Runnable {
 		}
 		return compiled.Result{Response: response}, nil
 	})
+}
+
+// An unusable runnable fails the build of an agent, and any call.
+type unusable struct{ err error }
+
+func (u unusable) Err() error { return u.err }
+
+func (u unusable) Delegate(context.Context, compiled.Request) (compiled.Result, error) {
+	return compiled.Result{}, u.err
 }
 
 // callChain gives a chain the memory and callbacks that chains.Call would.
