@@ -129,7 +129,9 @@ type boundTool struct {
 // New builds an agent, or reports every mistake in its config.
 func New(c Config) (*graph.Graph, error) {
 	name := cmp.Or(c.Name, "agent")
+	c, configureErr := c.Configured()
 	a, err := newAgent(&c)
+	err = errors.Join(configureErr, err)
 	if err != nil {
 		return nil, fmt.Errorf("agent %q: %w", name, err)
 	}

@@ -118,6 +118,18 @@ func (c ToolCall) Asked() bool {
 	return asked
 }
 
+// Shown returns the latest request that was put to a reviewer for the call, if any.
+func (c ToolCall) Shown() (Approval, bool) {
+	if c.frame == nil {
+		return Approval{}, false
+	}
+	question, asked := approval.Last(c.Task)
+	if !asked {
+		return Approval{}, false
+	}
+	return ApprovalOf(question.Interrupt)
+}
+
 // chainOf returns the calls that ctx is inside, outermost first.
 func chainOf(ctx context.Context) []Delegation {
 	var chain []Delegation

@@ -66,6 +66,17 @@ type Middleware struct {
 	// to general-purpose too.
 	Inherit bool
 
+	// FollowsTools is like Inherit, but leaves out a subagent that lists its own tools.
+	FollowsTools bool
+
+	// Configure is called as each agent that has the middleware is built, with a copy of its
+	// config. It may change that copy's Middleware and InterruptOn, to fit that one agent.
+	Configure func(c *Config) error
+
+	// Settings is a value of the middleware's own type, by which its package can tell
+	// another's Configure how it was made.
+	Settings any
+
 	// Pauses says that the middleware may pause a run, which therefore needs
 	// a checkpointer. Set it if Guard may return a Review.
 	Pauses bool

@@ -123,6 +123,9 @@ type Outline struct {
 
 	// Fallbacks are the models that are asked after Model. See [model.Fallback].
 	Fallbacks []model.Info
+
+	// Middleware is all that it has, outermost first.
+	Middleware []agent.Middleware
 }
 
 // Describe returns the outlines of the agent that [New] would build and of its

@@ -43,6 +43,11 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	profile := b.profileOf(p.Model)
 	c := b.configOf(p, profile)
 	name := cmp.Or(p.Name, defaultName)
+	c, err := c.Configured()
+	if err != nil {
+		b.errorf("agent %q: %w", name, err)
+	}
+	p.InterruptOn = c.InterruptOn
 
 	known := namesOf(toolsOf(c))
 	c.Tools = profile.adjust(c.Tools)
@@ -70,6 +75,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	b.outlines = append(b.outlines, Outline{
 		Name: name, Model: p.Model.Info(), Fallbacks: fallbacksOf(p.Model), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
 		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools), Deferred: hidden,
+		Middleware: c.Middleware,
 	})
 	return g
 }

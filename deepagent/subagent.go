@@ -174,6 +174,9 @@ func (b *builder) declared(s SubAgent, t *task) *plan {
 	case strings.TrimSpace(s.SystemPrompt) == "":
 		b.errorf("subagent %q: SystemPrompt is required: the parent's is not inherited", s.Name)
 	}
+	if s.Tools != nil {
+		p.inherited = slices.DeleteFunc(p.inherited, func(m agent.Middleware) bool { return m.FollowsTools && !m.Inherit })
+	}
 	return p
 }
 
@@ -191,6 +194,6 @@ func (b *builder) generalPurpose(gp GeneralPurpose) *plan {
 // inherit returns the parent's middleware that is marked, or has one of names.
 func (b *builder) inherit(names ...string) []agent.Middleware {
 	return slices.DeleteFunc(slices.Clone(b.Middleware), func(m agent.Middleware) bool {
-		return !m.Inherit && !slices.Contains(names, m.Name)
+		return !m.Inherit && !m.FollowsTools && !slices.Contains(names, m.Name)
 	})
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/changes"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/textfile"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/state"
 )

@@ -21,7 +21,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/changes"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -100,6 +100,7 @@ func New(c Config) agent.Middleware {
 		Tool:     w.aroundTool,
 		Guard:    w.guard,
 		Settle:   w.changes.Settle,
+		Settings: backendSettings{w.given},
 	}
 	m.NeedsStore = backend.UsesStore(w.backend)
 	if backend.WritesOutside(w.backend) {
@@ -118,6 +119,7 @@ func HasBackend(m agent.Middleware) bool {
 
 // A workspace is what the tools of one middleware work on.
 type workspace struct {
+	given     Backend // given is the config's, and backend has the reserved directories too.
 	backend   Backend
 	changes   *changes.Tracker
 	offered   []string
@@ -136,6 +138,7 @@ func newWorkspace(c Config) (*workspace, error) {
 		return nil, err
 	}
 	w := &workspace{
+		given:     c.Backend,
 		backend:   backend.WithReserved(c.Backend),
 		offered:   slices.Clone(c.Tools),
 		maxResult: cmp.Or(max(c.MaxResult, 0), defaultResult),

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/rules"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/rules"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -24,7 +24,11 @@ type search struct {
 	backend Backend
 	base    paths.Place
 	filter  rules.Filter
+	aliases aliases
 }
+
+// name returns a path as the result gives it.
+func (s *search) name(p string) string { return paths.Show(s.aliases.name(p)) }
 
 func (w *workspace) newSearch(ctx context.Context, tool, given string) (*search, error) {
 	t := graph.TaskFrom(ctx)
@@ -35,7 +39,7 @@ func (w *workspace) newSearch(ctx context.Context, tool, given string) (*search,
 	if err != nil {
 		return nil, err
 	}
-	s := &search{report: w.newReport(), backend: w.backend, base: base}
+	s := &search{report: w.newReport(), backend: w.backend, base: base, aliases: aliasesOf(t)}
 	if !ownResult(t, base.Path) {
 		s.filter = rules.NewFilter(policiesOf(t), base)
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/rules"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/rules"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -48,13 +48,14 @@ const (
 // search results. Rules that deny or interrupt ignore case.
 //
 // The rules bind whichever tools have the seven names, even if [New] did not
-// make them. They bind no other tool, and no subagent.
+// make them. They bind no subagent, and no other tool but that of package shell.
 func Permissions(list ...Rule) agent.Middleware {
 	policy, err := rules.Compile(list)
 	m := agent.Middleware{Name: PermissionsName, Err: err}
 	if len(list) > 0 {
 		m.Guard = guard{policy}.review
 		m.Pauses = policy.Interrupts()
+		m.Settings = ruleSettings(slices.Clone(list))
 	}
 	return m
 }
@@ -65,6 +66,7 @@ func Permissions(list ...Rule) agent.Middleware {
 // and the guard adds its policy for the tool.
 type setup struct {
 	workspace atomic.Pointer[workspace]
+	aliases   atomic.Pointer[aliases]
 
 	mu       sync.Mutex
 	policies []*rules.Policy

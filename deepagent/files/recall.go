@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -33,7 +33,7 @@ func (w *workspace) recall(ctx context.Context, t *graph.Task, at paths.Place) (
 			}
 			var args recalledArgs
 			err := json.Unmarshal([]byte(c.Args), &args)
-			if err == nil && path.Join("/", args.FilePath) == at.Path {
+			if err == nil && path.Join("/", aliasesOf(t).resolve(args.FilePath)) == at.Path {
 				return true, w.agrees(ctx, at, c.Name, args, result)
 			}
 		}

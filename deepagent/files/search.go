@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/textfile"
 )
 
@@ -45,9 +44,9 @@ func (w *workspace) ls(ctx context.Context, args lsArgs) (string, error) {
 		if !s.shows(ctx, at, e) {
 			continue
 		}
-		line := paths.Show(at.Path) + "/"
+		line := s.name(at.Path) + "/"
 		if !e.Dir {
-			line = fmt.Sprintf("%s (%s)", paths.Show(at.Path), textfile.Count(int(e.Size), "byte"))
+			line = fmt.Sprintf("%s (%s)", s.name(at.Path), textfile.Count(int(e.Size), "byte"))
 		}
 		if err := s.add(line); err != nil {
 			break
@@ -61,7 +60,7 @@ func (w *workspace) glob(ctx context.Context, args globArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	err = s.find(ctx, args.Pattern, func(_ context.Context, p string) error { return s.add(paths.Show(p)) })
+	err = s.find(ctx, args.Pattern, func(_ context.Context, p string) error { return s.add(s.name(p)) })
 	return s.text("[No files match.]"), err
 }
 
@@ -116,14 +115,14 @@ func (g *textSearch) searchFile(ctx context.Context, p string) error {
 		case "count":
 			return true
 		case "content":
-			stop = g.add(fmt.Sprintf("%s:%d: %s", paths.Show(p), line, snippet))
+			stop = g.add(fmt.Sprintf("%s:%d: %s", g.name(p), line, snippet))
 			return stop == nil
 		}
-		stop = g.add(paths.Show(p))
+		stop = g.add(g.name(p))
 		return false
 	})
 	if g.mode == "count" && g.matches > before {
-		full := g.add(fmt.Sprintf("%s: %d", paths.Show(p), g.matches-before))
+		full := g.add(fmt.Sprintf("%s: %d", g.name(p), g.matches-before))
 		stop = cmp.Or(stop, full)
 	}
 	return cmp.Or(stop, err)

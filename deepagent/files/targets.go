@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
@@ -24,7 +24,7 @@ func targetsOf(c model.Call, foreign bool) ([]string, error) {
 		var value string
 		err := json.Unmarshal(arg.value, &value)
 		switch {
-		case arg.is("file_path") || arg.is("path"):
+		case arg.isPath():
 			if err != nil {
 				return nil, fmt.Errorf("invalid arguments: %s must be a string", arg.name)
 			}
@@ -33,7 +33,7 @@ func targetsOf(c model.Call, foreign bool) ([]string, error) {
 				return nil, err
 			}
 			targets = append(targets, p)
-		case c.Name == toolGlob && arg.is("pattern") || c.Name == toolGrep && arg.is("glob"):
+		case arg.isPattern(c.Name):
 			// A foreign tool might follow such a pattern out of its path.
 			if foreign && (strings.HasPrefix(value, "/") || strings.Contains(value, "..")) {
 				targets = append(targets, "/")
@@ -56,6 +56,12 @@ type argument struct {
 }
 
 func (a argument) is(name string) bool { return strings.EqualFold(a.name, name) }
+
+func (a argument) isPath() bool { return a.is("file_path") || a.is("path") }
+
+func (a argument) isPattern(tool string) bool {
+	return tool == toolGlob && a.is("pattern") || tool == toolGrep && a.is("glob")
+}
 
 // argumentsOf returns all of a call's arguments, even those of one name.
 func argumentsOf(c model.Call) ([]argument, error) {

@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"path"
 
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/rules"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/rules"
 )
 
 // Visible returns b as an agent with the given rules may see it: what they deny

@@ -11,9 +11,9 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/changes"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/rules"
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/textfile"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/rules"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -60,7 +60,7 @@ func (w *workspace) write(ctx context.Context, args writeArgs) (string, error) {
 	if err != nil {
 		return "", backend.Failed("write", at.Path, err)
 	}
-	return fmt.Sprintf("Wrote %s.", at.Path), nil
+	return fmt.Sprintf("Wrote %s.", Alias(call.Task, at.Path)), nil
 }
 
 func (w *workspace) edit(ctx context.Context, edit textfile.Edit) (string, error) {
@@ -77,9 +77,9 @@ func (w *workspace) edit(ctx context.Context, edit textfile.Edit) (string, error
 	case err != nil:
 		return "", backend.Failed("edit", at.Path, err)
 	case places > 1:
-		return fmt.Sprintf("Edited %s in %d places.", at.Path, places), nil
+		return fmt.Sprintf("Edited %s in %d places.", Alias(call.Task, at.Path), places), nil
 	}
-	return fmt.Sprintf("Edited %s.", at.Path), nil
+	return fmt.Sprintf("Edited %s.", Alias(call.Task, at.Path)), nil
 }
 
 func (w *workspace) delete(ctx context.Context, args deleteArgs) (string, error) {
@@ -91,7 +91,7 @@ func (w *workspace) delete(ctx context.Context, args deleteArgs) (string, error)
 	if err := w.changes.Delete(ctx, call, at, readable.Shows); err != nil {
 		return "", backend.Failed("delete", at.Path, err)
 	}
-	return fmt.Sprintf("Deleted %s.", at.Path), nil
+	return fmt.Sprintf("Deleted %s.", Alias(call.Task, at.Path)), nil
 }
 
 // aroundModel is the middleware's Model hook. It notes how the files that a
@@ -105,7 +105,7 @@ func (w *workspace) aroundModel(ctx context.Context, call agent.ModelCall, next 
 		return reply, err
 	}
 	for _, c := range reply.Calls() {
-		target, ok := w.replaced(ctx, c)
+		target, ok := w.replaced(ctx, aliasesOf(call.Task).resolveCall(c))
 		if ok {
 			_ = w.changes.Expect(ctx, call.Task, target)
 		}
@@ -144,6 +144,7 @@ func redirected(call agent.ToolCall) bool {
 	for _, m := range slices.Backward(state.Messages.Get(call.Task)) {
 		for _, c := range m.Calls() {
 			if c.ID == call.ID {
+				c = aliasesOf(call.Task).resolveCall(c)
 				return c.Name != call.Name || c.Args != call.Args && pathOf(c) != pathOf(call.Call)
 			}
 		}
@@ -192,7 +193,7 @@ func (w *workspace) earlierEdits(ctx context.Context, call agent.ToolCall, at pa
 		if operationOf(c.Name) != OpWrite {
 			continue
 		}
-		edit, other, ok := w.target(ctx, c)
+		edit, other, ok := w.target(ctx, aliasesOf(call.Task).resolveCall(c))
 		if !ok || !paths.Overlap(w.changes.Identity(at), w.changes.Identity(other)) {
 			continue
 		}

@@ -56,7 +56,7 @@ func Memory(c MemoryConfig) agent.Middleware {
 		var sections []string
 		for _, file := range paths {
 			text, err := files.ShowText(ctx, t, backend, file, maxMemory)
-			name := escape(strconv.Quote(path.Join("/", file)))
+			name := escape(strconv.Quote(files.Alias(t, path.Join("/", file))))
 			switch {
 			case ctx.Err() != nil:
 				return "", ctx.Err()

@@ -43,10 +43,13 @@ type Config struct {
 // that cannot be loaded is listed with the cause, and does not fail the run.
 func New(c Config) agent.Middleware {
 	sources := slices.Clone(c.Sources)
-	return middleware(Name, sources, func(ctx context.Context, _ *graph.Task) (string, error) {
+	return middleware(Name, sources, func(ctx context.Context, t *graph.Task) (string, error) {
 		all, problems, err := Load(ctx, c.Backend, sources...)
 		for _, p := range problems {
 			cmp.Or(c.Logger, slog.Default()).WarnContext(ctx, "cannot load skill", "path", p.Path, "error", p.Err)
+		}
+		for i := range all {
+			all[i].Path = files.Alias(t, all[i].Path)
 		}
 		return index(all, problems), err
 	})

@@ -41,8 +41,13 @@ func InState(b Backend, path string) bool {
 // Shared reports whether the file at path is one that both the agent and others
 // could change.
 func Shared(b Backend, path string) bool {
-	_, _, readOnly := As[tree](b, path)
-	return !readOnly && !InState(b, path)
+	return !ReadOnly(b, path) && !InState(b, path)
+}
+
+// ReadOnly reports whether b has the file at path from an [FS].
+func ReadOnly(b Backend, path string) bool {
+	_, _, ok := As[tree](b, path)
+	return ok
 }
 
 // WritesOutside reports whether a write to b might change anything outside the

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 )
 
 // A Backend stores files. Its methods are called concurrently, with clean

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 )
 
 // A composite is its routes, longest prefix first. The last is "/".
@@ -83,6 +83,19 @@ func mount(b Backend, prefix string) Backend {
 		return moved
 	}
 	return b
+}
+
+// Prefixes returns "/" and the prefixes of the routes in b, at any depth, in order.
+func Prefixes(b Backend) []string {
+	all := []string{"/"}
+	c, _, _ := As[composite](b, "/")
+	for _, r := range c {
+		for _, inner := range Prefixes(r.backend) {
+			all = append(all, path.Join(r.prefix, inner))
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // routeOf returns the route that holds p, and p without the route's prefix.

@@ -8,7 +8,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/state"
 )

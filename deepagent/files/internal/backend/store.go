@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 	"github.com/deepgraph-go/deepgraph/store"
 )
 

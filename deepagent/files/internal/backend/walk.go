@@ -7,7 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 )
 
 // List returns a directory's entries in order. The reserved directories are

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 )
 
 // locks are those of the whole process, since any number of agents and threads

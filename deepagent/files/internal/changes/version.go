@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/backend"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
-	"github.com/deepgraph-go/deepgraph/deepagent/files/internal/paths"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 )
 
 // A Policy is a compiled list of rules. The first that matches decides, and
