@@ -189,9 +189,12 @@ type Ruling struct {
 	Decision Decision
 	Message  string
 
-	// Ran has the arguments that the call was started with, or nil if this
-	// decision started nothing here.
-	Ran json.RawMessage
+	// Edited has the arguments that an edit gave. Ran has those that the call was
+	// started with, or nil if this decision started nothing here.
+	Edited, Ran json.RawMessage
+
+	// Relayed is set if the call is another thread's; see [Relay].
+	Relayed bool
 }
 
 // RulingOf reads one of a thread's stored decisions, if it is about a tool call.
@@ -202,7 +205,8 @@ func RulingOf(d graph.Decision) (Ruling, bool) {
 		return Ruling{}, false
 	}
 	v := verdictOf(d)
-	r := Ruling{Approval: request, Decision: v.Type, Message: v.Message}
+	r := Ruling{Approval: request, Decision: v.Type, Message: v.Message, Edited: v.Args}
+	_, r.Relayed = relayed.Read(d.Interrupt)
 	if started, ok := parseStart(d.Effect); ok {
 		r.Ran = objectArgs(started.Args)
 	}

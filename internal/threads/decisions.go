@@ -48,6 +48,10 @@ type Decision struct {
 	// OuterCallID is that of the outermost agent's call: this one, or the delegation that led to it.
 	OuterCallID string `json:"-"`
 
+	edit    json.RawMessage // edit has the arguments that a reviewer wrote, started or not.
+	inDoubt bool            // inDoubt is set if the call had been started before.
+	relayed bool            // relayed is set if the call is another thread's.
+
 	// These are set for any other question.
 	Node   string          `json:"node,omitempty"`
 	Key    string          `json:"key,omitempty"`
@@ -145,6 +149,7 @@ func decisionOf(stored graph.Decision, waits bool) Decision {
 	if isApproval {
 		d.Agent, d.Tool, d.CallID, d.Args = ruling.Agent, ruling.Tool, ruling.CallID, ruling.Args
 		d.Decision, d.Message, d.Ran = ruling.Decision, ruling.Message, ruling.Ran
+		d.edit, d.inDoubt, d.relayed = ruling.Edited, ruling.InDoubt, ruling.Relayed
 		d.OuterCallID = ruling.CallID
 		if len(ruling.Chain) > 0 {
 			d.OuterCallID = ruling.Chain[0].CallID

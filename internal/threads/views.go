@@ -9,7 +9,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
@@ -115,8 +114,8 @@ func textOf(err error) string {
 type View struct {
 	Heading
 	Pause
+	Conversation
 	Checkpoint uint64                     `json:"checkpoint"`
-	Messages   []model.Message            `json:"messages"`
 	Values     map[string]json.RawMessage `json:"values"` // Values has the other channels.
 	Tasks      []TaskView                 `json:"tasks"`  // Tasks has the unfinished tasks.
 	Subagents  []SubagentView             `json:"subagents"`
@@ -165,7 +164,15 @@ func (s *Service) View(ctx context.Context, id string, at uint64) (View, error) 
 			return v, err
 		}
 	}
-	v.Decisions, err = t.Decisions(ctx, newest)
+	v.Decisions, err = t.decisionsWithQueued(ctx, newest)
+	if err != nil {
+		return v, err
+	}
+	describe := t.conversation
+	if snap.Checkpoint != newest.Checkpoint {
+		describe = t.pastConversation
+	}
+	v.Conversation, err = describe(ctx, snap, v.Messages, v.Decisions)
 	if err != nil {
 		return v, err
 	}
@@ -197,19 +204,6 @@ func (t *Thread) viewOf(snap *graph.Snapshot) (v View, err error) {
 		}
 	}
 	return v, nil
-}
-
-// Transcript returns the conversation of the subagent that the calls lead to. If the
-// thread has none, the error is [ErrInvalid].
-func (s *Service) Transcript(ctx context.Context, id string, calls []string) ([]model.Message, error) {
-	if _, err := s.Get(ctx, id); err != nil {
-		return nil, err
-	}
-	messages, err := agent.Transcript(ctx, s.archive.Saver, id, calls...)
-	if errors.Is(err, checkpoint.ErrNotFound) {
-		return nil, invalid("%s; it may have been pruned", err.Error())
-	}
-	return messages, err
 }
 
 // A CheckpointView is one checkpoint of a history.

@@ -81,8 +81,8 @@ func (s *server) show(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) transcript(w http.ResponseWriter, r *http.Request) error {
-	messages, err := s.threads.Transcript(r.Context(), r.FormValue("thread"), r.URL.Query()["call"])
-	return reply(w, messages, err)
+	conversation, err := s.threads.Transcript(r.Context(), r.FormValue("thread"), r.URL.Query()["call"])
+	return reply(w, conversation, err)
 }
 
 func (s *server) history(w http.ResponseWriter, r *http.Request) error {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // A serverClient reaches the thread service of the server at --server.
@@ -116,8 +115,8 @@ func (c *serverClient) View(ctx context.Context, id string, at uint64) (threads.
 	return fetch[threads.View](ctx, c, "GET /command/show", url.Values{"thread": {id}, "checkpoint": {fmt.Sprint(at)}}, nil)
 }
 
-func (c *serverClient) Transcript(ctx context.Context, id string, calls []string) ([]model.Message, error) {
-	return fetch[[]model.Message](ctx, c, "GET /command/transcript", url.Values{"thread": {id}, "call": calls}, nil)
+func (c *serverClient) Transcript(ctx context.Context, id string, calls []string) (threads.Conversation, error) {
+	return fetch[threads.Conversation](ctx, c, "GET /command/transcript", url.Values{"thread": {id}, "call": calls}, nil)
 }
 
 func (c *serverClient) History(ctx context.Context, id string, limit uint64) (threads.History, error) {

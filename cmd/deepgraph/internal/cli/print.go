@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/background"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // printThread prints the text form of show.
@@ -30,7 +28,7 @@ func (a *app) printThread(v *threadView) error {
 	if v.Principal != "" {
 		out.Printf("The run acts for %s.", display.Line(v.Principal))
 	}
-	a.printMessages(v.Messages)
+	out.Conversation(v.Conversation)
 
 	for _, section := range []struct {
 		title string
@@ -157,6 +155,8 @@ func sequelOf(d threads.Decision) string {
 	switch {
 	case d.Stage == threads.StageDropped:
 		return "dropped"
+	case d.Stage == threads.StageQueued:
+		return "queued"
 	case d.Stage == threads.StageStarted:
 		return "started" + edited + ", and has no result"
 	case d.Stage == threads.StageFinished:
@@ -167,32 +167,4 @@ func sequelOf(d threads.Decision) string {
 		return "not run"
 	}
 	return "-"
-}
-
-func (a *app) printMessages(messages []model.Message) {
-	for _, m := range messages {
-		title := string(m.Role)
-		switch {
-		case m.Role == model.RoleTool && m.IsError:
-			title = "error from " + m.Name + " " + m.CallID
-		case m.Role == model.RoleTool:
-			title = "result of " + m.Name + " " + m.CallID
-		}
-		a.out.Printf("\n[%s]", display.Line(title))
-		if text := m.Text(); strings.TrimSpace(text) != "" {
-			a.out.Block("  │ ", text)
-		}
-		for _, p := range m.Parts {
-			switch {
-			case p.Kind == model.PartNote:
-				a.out.Printf("  Note to the model:")
-				a.out.Block("    │ ", p.Text)
-			case p.Image != nil:
-				a.out.Printf("  (an image)")
-			case p.Call != nil:
-				a.out.Printf("  → %s %s", display.Line(p.Call.Name), display.Line(p.Call.ID))
-				a.out.Block("    │ ", p.Call.Args)
-			}
-		}
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,15 +13,14 @@ import (
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // A threadView is what show prints.
 type threadView struct {
 	threads.Heading
 	threads.Timing
+	threads.Conversation
 	Checkpoint uint64                     `json:"checkpoint"`
-	Messages   []model.Message            `json:"messages"`
 	Values     map[string]json.RawMessage `json:"values"` // Values has the other channels.
 	Tasks      []threads.TaskView         `json:"tasks"`  // Tasks has the unfinished tasks.
 	Approvals  []approval                 `json:"approvals"`
@@ -76,7 +76,7 @@ func (a *app) showCommand() *cobra.Command {
 }
 
 func (a *app) showCall(ctx context.Context, thread string, calls []string) error {
-	messages, err := view(a, thread, func(from viewer) ([]model.Message, error) { return from.Transcript(ctx, thread, calls) })
+	found, err := view(a, thread, func(from viewer) (threads.Conversation, error) { return from.Transcript(ctx, thread, calls) })
 	switch {
 	case errors.Is(err, threads.ErrInvalid):
 		return refusef("%w. To list those there are: %s", err, a.commandFor("show", thread, ""))
@@ -84,20 +84,25 @@ func (a *app) showCall(ctx context.Context, thread string, calls []string) error
 		return err
 	case a.json:
 		return a.reply(struct {
-			Thread   string          `json:"thread"`
-			Call     string          `json:"call"`
-			Messages []model.Message `json:"messages"`
-		}{thread, calls[len(calls)-1], list(messages)})
+			Thread string `json:"thread"`
+			Call   string `json:"call"`
+			threads.Conversation
+		}{thread, calls[len(calls)-1], found})
 	}
 	a.out.Printf("Thread %s, call %s", display.Line(thread), display.Line(calls[len(calls)-1]))
-	a.printMessages(messages)
+	a.out.Conversation(found)
 	return nil
 }
 
 func newThreadView(found threads.View, past bool) *threadView {
+	for _, d := range found.Decisions {
+		if d.Stage == threads.StageQueued { // It takes no other answer.
+			found.Interrupts = slices.DeleteFunc(found.Interrupts, func(in graph.Interrupt) bool { return in.ID == d.ID })
+		}
+	}
 	snap := found.Snapshot()
 	return &threadView{
-		Heading: found.Heading, Timing: found.Timing, Checkpoint: found.Checkpoint, Messages: list(found.Messages), Values: found.Values,
+		Heading: found.Heading, Timing: found.Timing, Checkpoint: found.Checkpoint, Conversation: found.Conversation, Values: found.Values,
 		Tasks: found.Tasks, Approvals: approvalsOf(snap), Questions: questionsOf(snap), Subagents: found.Subagents, Decisions: found.Decisions,
 		Principal: found.Principal, Usage: found.Usage, RunUsage: found.RunUsage, pause: found.Pause, past: past,
 	}

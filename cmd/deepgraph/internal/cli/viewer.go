@@ -8,14 +8,13 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // A viewer is a thread service: the command's own on --db, or that of --server.
 type viewer interface {
 	Summaries(ctx context.Context, status checkpoint.Status) (threads.Summaries, error)
 	View(ctx context.Context, id string, at uint64) (threads.View, error)
-	Transcript(ctx context.Context, id string, calls []string) ([]model.Message, error)
+	Transcript(ctx context.Context, id string, calls []string) (threads.Conversation, error)
 	History(ctx context.Context, id string, limit uint64) (threads.History, error)
 }
 
