@@ -172,6 +172,7 @@ func (t *Task) anyTaskBelow(ctx context.Context, childID string, test func(*reco
 // checkNotRenamed refuses to start a child that is a stored one under a new key:
 // one that has the same input, is at a question, and has not been invoked again.
 // Many children have no input at all, so that counts only between default keys.
+// A numbered call is exempt, since others with its input may be on their way.
 func (t *Task) checkNotRenamed(ctx context.Context, call *childCall) error {
 	type suspect struct {
 		storedChild
@@ -181,10 +182,11 @@ func (t *Task) checkNotRenamed(ctx context.Context, call *childCall) error {
 	var suspects []suspect
 	mayBeUpgraded := call.graph.program.RenamesNodes || call.graph.program.Schema.HasEditions()
 	t.mu().Lock()
+	numbered := t.memo.numbered[call.key()] == t
 	for c := range t.memo.unvisited {
 		defaultKeys := call.opts.Key == "" && c.key == c.name && c.key != call.key()
 		sameInput := len(call.input.writes) > 0 && c.input.digest != nil
-		if (defaultKeys || sameInput) && (mayBeUpgraded || c.matches(call)) {
+		if !numbered && (defaultKeys || sameInput) && (mayBeUpgraded || c.matches(call)) {
 			suspects = append(suspects, suspect{storedChild{c, c.id}, c.key, c.matches(call)})
 		}
 	}

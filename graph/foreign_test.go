@@ -52,3 +52,30 @@ func TestAPauseOutranksHalt(t *testing.T) {
 	p.Edge(graph.Start, "a")
 	wantNext(t, invoke(t, p.saved(), graph.With()), checkpoint.Paused, "a")
 }
+
+func TestANumberedChildIsNotTakenForARenamedOne(t *testing.T) {
+	p := newPlan(t)
+	inner := p.child("inner")
+	inner.node("ask", ask)
+	inner.Edge(graph.Start, "ask")
+	child := inner.bare()
+	names := []string{"x", "y"}
+	p.node("a", func(ctx context.Context, task *graph.Task) (err error) {
+		for _, name := range names {
+			err = task.Numbered(ctx, name, func(key string) error {
+				_, err := child.Invoke(ctx, graph.With(trail.Of("same")), graph.Options{Key: key})
+				return err
+			})
+		}
+		return err
+	})
+	p.Edge(graph.Start, "a")
+	g := p.saved()
+	snap := invoke(t, g, graph.With())
+	equal(t, len(snap.Interrupts), 2)
+
+	// A parallel call that had yet to start can come first after a restart.
+	names = []string{"z", "x", "y"}
+	snap = invoke(t, g, graph.Resume(graph.Answer{ID: snap.Interrupts[0].ID, Value: []byte(`"yes"`)}))
+	equal(t, len(snap.Interrupts), 2)
+}

@@ -1,6 +1,7 @@
 package langchain
 
 import (
+	"encoding/json"
 	"fmt"
 
 	"github.com/tmc/langchaingo/llms"
@@ -12,7 +13,7 @@ type savedChoice struct {
 	Content   string             `json:"content,omitempty"`
 	Reasoning string             `json:"reasoning,omitempty"`
 	Stop      string             `json:"stop,omitempty"`
-	Info      map[string]any     `json:"info,omitempty"`
+	Info      json.RawMessage    `json:"info,omitempty"`
 	Function  *llms.FunctionCall `json:"function,omitempty"`
 	Calls     []savedCall        `json:"calls,omitempty"`
 	Parts     []savedPart        `json:"parts,omitempty"`
@@ -42,7 +43,11 @@ func save(response *llms.ContentResponse) ([]savedChoice, error) {
 		if c == nil {
 			continue
 		}
-		s := savedChoice{Content: c.Content, Reasoning: c.ReasoningContent, Stop: c.StopReason, Info: c.GenerationInfo, Function: c.FuncCall}
+		info, err := json.Marshal(c.GenerationInfo)
+		if err != nil {
+			return nil, fmt.Errorf("the reply's GenerationInfo cannot be saved: %w", err)
+		}
+		s := savedChoice{Content: c.Content, Reasoning: c.ReasoningContent, Stop: c.StopReason, Info: info, Function: c.FuncCall}
 		for _, call := range c.ToolCalls {
 			s.Calls = append(s.Calls, savedCall(call))
 		}
@@ -77,7 +82,8 @@ func savePart(part llms.ContentPart) (savedPart, error) {
 func restore(saved []savedChoice) *llms.ContentResponse {
 	response := new(llms.ContentResponse)
 	for _, s := range saved {
-		c := &llms.ContentChoice{Content: s.Content, ReasoningContent: s.Reasoning, StopReason: s.Stop, GenerationInfo: s.Info, FuncCall: s.Function}
+		c := &llms.ContentChoice{Content: s.Content, ReasoningContent: s.Reasoning, StopReason: s.Stop, FuncCall: s.Function}
+		_ = json.Unmarshal(s.Info, &c.GenerationInfo) // It was written from such a map.
 		for _, call := range s.Calls {
 			c.ToolCalls = append(c.ToolCalls, llms.ToolCall(call))
 		}
