@@ -95,7 +95,7 @@ type Config struct {
 
 // New builds a deep agent, or reports every mistake in its config.
 func New(c Config) (*graph.Graph, error) {
-	b := builder{Config: c}
+	b := newBuilder(c)
 	g := b.build()
 	if err := b.err(); err != nil {
 		return nil, err
@@ -126,28 +126,48 @@ type Outline struct {
 
 	// Middleware is all that it has, outermost first.
 	Middleware []agent.Middleware
+
+	// Above names the agents that lead to it, from the main agent to its parent.
+	Above []string
 }
 
 // Describe returns the outlines of the agent that [New] would build and of its
-// declared subagents, general-purpose included, or the same error.
+// declared subagents, general-purpose included, or the same error. Each is followed by
+// those of its own subagents.
 func Describe(c Config) ([]Outline, error) {
-	b := builder{Config: c}
+	b := newBuilder(c)
 	b.build()
 	if err := b.err(); err != nil {
 		return nil, err
 	}
-	main := len(b.outlines) - 1 // It is built last.
-	return append(b.outlines[main:], b.outlines[:main]...), nil
+	return b.outlines, nil
 }
 
-// A builder makes an agent and its subagents, and collects their mistakes.
+// A builder makes an agent's subagents from what its Config gives them to inherit. That
+// of the main agent makes that agent too.
 type builder struct {
 	Config
+	*findings
+
+	// path names the agents from the main one to this one.
+	path []string
+
+	// gateable collects the tools of all the agents that InterruptOn reaches.
+	gateable *[]string
+}
+
+// findings are what the builders of all levels have found.
+type findings struct {
 	errs     []error
 	outlines []Outline
+	tooDeep  bool
 
 	// These name what the agents have before exclusions, for catching misspellings.
-	gateable, tools, middleware []string
+	tools, middleware, deferrable []string
+}
+
+func newBuilder(c Config) *builder {
+	return &builder{Config: c, findings: new(findings), path: []string{cmp.Or(c.Name, defaultName)}, gateable: new([]string)}
 }
 
 // errorf notes a mistake once, however many subagents inherit it.
@@ -191,13 +211,13 @@ func (b *builder) build() *graph.Graph {
 			Checkpointer: b.Checkpointer, StepLimit: b.StepLimit, Budget: b.Budget,
 			Formerly: b.Formerly, Version: b.Version,
 		},
-		permissions: b.Permissions, skills: b.Skills, memory: b.Memory, sharesGates: true, task: task,
+		permissions: b.Permissions, skills: b.Skills, memory: b.Memory, sharesGates: true, gateable: b.gateable, task: task,
 	}
 	g := b.compile(&main)
 	b.checkDeferTools()
 
-	for _, name := range b.InterruptOn.Unmatched(b.gateable) {
-		b.errorf("InterruptOn names %q, but no agent that it reaches has such a tool; they have %q (gates do not reach into compiled subagents)", name, sorted(b.gateable))
+	for _, name := range b.InterruptOn.Unmatched(*b.gateable) {
+		b.errorf("InterruptOn names %q, but no agent that it reaches has such a tool; they have %q (gates do not reach into compiled subagents)", name, sorted(*b.gateable))
 	}
 	for _, name := range missing(b.Profile.ExcludedTools, b.tools) {
 		b.errorf("Profile.ExcludedTools names %q, but the tools are %q", name, sorted(b.tools))

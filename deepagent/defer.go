@@ -39,12 +39,8 @@ func (b *builder) deferTools(c *agent.Config, profile Profile) []string {
 
 // checkDeferTools reports each pattern, other than "*", that matches no tool.
 func (b *builder) checkDeferTools() {
-	tools := slices.Clone(b.Tools)
-	for _, s := range b.SubAgents {
-		tools = append(tools, s.Tools...)
-	}
 	for _, pattern := range b.DeferTools {
-		used := slices.ContainsFunc(tools, func(t tool.Tool) bool { return matchesName(pattern, t.Name) })
+		used := slices.ContainsFunc(b.deferrable, func(name string) bool { return matchesName(pattern, name) })
 		if !used && pattern != "*" {
 			b.errorf("DeferTools has %q, which matches nothing in the Tools of this agent or its subagents", pattern)
 		}

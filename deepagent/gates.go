@@ -18,9 +18,8 @@ func toolsOf(c agent.Config) []tool.Tool {
 }
 
 // gatesByName works out p's gates for the tools that it ends up with. The result
-// has an entry under the name of each tool that some key matches. known names
-// the agent's tools before its profile excluded any.
-func (p *plan) gatesByName(tools []tool.Tool, known []string) agent.Gates {
+// has an entry under the name of each tool that some key matches.
+func (p *plan) gatesByName(tools []tool.Tool) agent.Gates {
 	gates := agent.Gates{}
 	for _, t := range tools {
 		if p.fork && t.Name == TaskTool {
@@ -35,10 +34,10 @@ func (p *plan) gatesByName(tools []tool.Tool, known []string) agent.Gates {
 		}
 		gates[t.Name] = review
 	}
-	// The main agent's keys are checked against every agent that they reach. A
-	// subagent's own stray keys stay in, for agent.New to refuse.
+	// The main agent's keys are checked once all is built. Those of a subagent's own
+	// that match nothing in the agents that they reach stay in, for agent.New to refuse.
 	if !p.sharesGates {
-		for _, key := range p.InterruptOn.Unmatched(known) {
+		for _, key := range p.InterruptOn.Unmatched(*p.gateable) {
 			gates[key] = p.InterruptOn[key]
 		}
 	}

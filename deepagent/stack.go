@@ -35,11 +35,24 @@ type plan struct {
 
 	subagent    bool
 	fork        bool
-	sharesGates bool // sharesGates is set if InterruptOn is the main agent's.
+	sharesGates bool // sharesGates is unset if InterruptOn is a subagent's own.
+
+	// gateable is that of the agent whose InterruptOn this one has. See [builder].
+	gateable *[]string
+
+	// declared is what the plan was made from, if it is that of a declared subagent.
+	declared *SubAgent
 }
 
 // compile builds one agent, and notes its outline and its mistakes.
 func (b *builder) compile(p *plan) *graph.Graph {
+	place := 0 // The main agent is built last, and listed first.
+	var above []string
+	if p.subagent {
+		place = len(b.outlines)
+		above = b.path
+	}
+	b.nest(p)
 	profile := b.profileOf(p.Model)
 	c := b.configOf(p, profile)
 	name := cmp.Or(p.Name, defaultName)
@@ -50,6 +63,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	p.InterruptOn = c.InterruptOn
 
 	known := namesOf(toolsOf(c))
+	b.deferrable = append(b.deferrable, namesOf(c.Tools)...)
 	c.Tools = profile.adjust(c.Tools)
 	for i := range c.Middleware {
 		c.Middleware[i].Tools = profile.adjust(c.Middleware[i].Tools)
@@ -61,19 +75,17 @@ func (b *builder) compile(p *plan) *graph.Graph {
 		kept = append(kept, deferred.SearchTool)
 	}
 	b.tools = append(b.tools, known...)
-	if p.sharesGates {
-		b.gateable = append(b.gateable, known...)
-	}
+	*p.gateable = append(*p.gateable, known...)
 	if len(p.skills) > 0 && !slices.Contains(kept, "read_file") {
 		b.errorf("agent %q has Skills but no read_file tool to read them with", name)
 	}
 
 	tools := toolsOf(c)
-	c.InterruptOn = p.gatesByName(tools, known)
+	c.InterruptOn = p.gatesByName(tools)
 	g, err := agent.New(c)
 	b.errs = append(b.errs, err)
-	b.outlines = append(b.outlines, Outline{
-		Name: name, Model: p.Model.Info(), Fallbacks: fallbacksOf(p.Model), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
+	b.outlines = slices.Insert(b.outlines, place, Outline{
+		Name: name, Above: above, Model: p.Model.Info(), Fallbacks: fallbacksOf(p.Model), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
 		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools), Deferred: hidden,
 		Middleware: c.Middleware,
 	})
@@ -122,7 +134,7 @@ func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
 	}
 	stack := []agent.Middleware{files.Permissions(p.permissions...), files.New(fileConfig)}
 	if p.task != nil {
-		stack = append(stack, p.task.middleware(b.profileOf(b.Model).ToolDescriptions[TaskTool], p.fork))
+		stack = append(stack, p.task.middleware(p.fork))
 	}
 	if len(p.skills) > 0 {
 		stack = append(stack, skills.New(skills.Config{Backend: files.Visible(b.Backend, p.permissions...), Sources: p.skills}))
@@ -155,7 +167,7 @@ func (b *builder) stack(p *plan, profile Profile) []agent.Middleware {
 			stack = merge(stack, []agent.Middleware{m})
 		}
 	}
-	if p.task != nil && !p.subagent && p.task.hasFork() {
+	if p.task != nil && !p.fork && p.task.hasFork() {
 		stack = append(stack, watchForForks())
 	}
 	return slices.DeleteFunc(stack, func(m agent.Middleware) bool {

@@ -16,8 +16,7 @@ import (
 )
 
 // A SubAgent declares an agent that the parent can hand tasks to. It shares
-// the parent's files, but not its conversation, todos or memory, and it cannot
-// delegate in turn. To nest, use a deep agent as a compiled subagent.
+// the parent's files, but not its conversation, todos or memory.
 //
 // For Tools, InterruptOn and Permissions, nil inherits the parent's, and
 // anything else, even empty, replaces them wholly.
@@ -60,6 +59,12 @@ type SubAgent struct {
 	// Formerly lists its earlier names. It takes the tasks that were given to those, and
 	// goes on with their unfinished work.
 	Formerly []string
+
+	// SubAgents and CompiledSubAgents are those that it can delegate to in turn. The
+	// former inherit from it as it does from its parent. It has no others, not even
+	// general-purpose, and a fork cannot have any.
+	SubAgents         []SubAgent
+	CompiledSubAgents []compiled.SubAgent
 }
 
 // GeneralPurposeName is the name of the subagent that is there by default.
@@ -97,7 +102,7 @@ const (
 // subagents builds them all, and returns the task tool that reaches them, or
 // nil if there are none.
 func (b *builder) subagents(profile Profile) *task {
-	t := new(task)
+	t := &task{template: profile.ToolDescriptions[TaskTool]}
 	named := func(name string) bool {
 		return slices.ContainsFunc(t.subagents, func(s compiled.SubAgent) bool { return s.Name == name })
 	}
@@ -144,7 +149,7 @@ func (b *builder) declared(s SubAgent, t *task) *plan {
 			InterruptOn: s.InterruptOn, ResponseFormat: s.ResponseFormat, StepLimit: s.StepLimit, Budget: s.Budget,
 			Formerly: s.Formerly,
 		},
-		permissions: s.Permissions, skills: s.Skills, subagent: true,
+		permissions: s.Permissions, skills: s.Skills, subagent: true, gateable: new([]string), declared: &s,
 		// A replacement for the file tools carries the backend, which all share.
 		inherited: b.inherit(files.Name),
 	}
@@ -157,6 +162,7 @@ func (b *builder) declared(s SubAgent, t *task) *plan {
 	if s.InterruptOn == nil {
 		p.InterruptOn = b.InterruptOn
 		p.sharesGates = true
+		p.gateable = b.gateable
 	}
 	if s.Permissions == nil {
 		p.permissions = b.Permissions
@@ -186,7 +192,7 @@ func (b *builder) generalPurpose(gp GeneralPurpose) *plan {
 			Name: GeneralPurposeName, Model: b.Model, Tools: b.Tools, InterruptOn: b.InterruptOn,
 			SystemPrompt: cmp.Or(gp.SystemPrompt, agent.JoinPrompt(b.SystemPrompt, delegateNote)),
 		},
-		permissions: b.Permissions, skills: b.Skills, subagent: true, sharesGates: true,
+		permissions: b.Permissions, skills: b.Skills, subagent: true, sharesGates: true, gateable: b.gateable,
 		inherited: b.inherit(append([]string{todo.Name, agent.AskUserTool}, generalPurposeDefaults...)...),
 	}
 }

@@ -49,12 +49,14 @@ type task struct {
 
 	// readyMade names the compiled subagents, which the agent's gates do not reach.
 	readyMade []string
+
+	// template replaces the tool's description, if it is set.
+	template string
 }
 
-// middleware returns the task tool, described by template if that is set. A
-// fork gets one that only refuses, which keeps its requests' prefix the same as
-// its parent's and so keeps the provider's cache of it.
-func (t *task) middleware(template string, fork bool) agent.Middleware {
+// middleware returns the task tool. A fork gets one that only refuses, which keeps its
+// requests' prefix the same as its parent's and so keeps the provider's cache of it.
+func (t *task) middleware(fork bool) agent.Middleware {
 	m := agent.Middleware{Name: subagentsName}
 	run := t.run
 	if fork {
@@ -73,14 +75,15 @@ func (t *task) middleware(template string, fork bool) agent.Middleware {
 			}
 		}
 	}
-	delegate := tool.New(TaskTool, t.describe(template), run)
+	delegate := tool.New(TaskTool, t.describe(), run)
 	delegate.Resumes = true
 	delegate.ReadOnly = fork || len(t.readyMade) == 0 // A declared subagent's own calls are gated instead.
 	m.Tools = []tool.Tool{delegate}
 	return m
 }
 
-func (t *task) describe(template string) string {
+func (t *task) describe() string {
+	template := t.template
 	lines := make([]string, len(t.subagents))
 	for i, s := range t.subagents {
 		lines[i] = "- " + s.Name + ": " + strings.Join(strings.Fields(s.Description), " ")

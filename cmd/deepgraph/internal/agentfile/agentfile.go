@@ -21,7 +21,7 @@ import (
 var (
 	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "ask_user", "skills", "permissions", "interrupt_on"}
 	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "store", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
-	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly"}, sharedKeys)
+	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly", "subagents"}, sharedKeys)
 
 	// A schema with none of these says nothing of a report's shape.
 	schemaKeys = []string{"type", "properties", "required", "items", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}
@@ -71,6 +71,7 @@ type subagentSpec struct {
 	agentSpec
 	name, description string
 	formerly          []word
+	subagents         []subagentSpec
 	mode              compiled.Mode
 	format            agent.Format
 	formatLine        int // It is 0 if there is no format.
@@ -309,6 +310,10 @@ func (d *decoder) subagent(e entry) subagentSpec {
 		d.require(e, "system_prompt")
 	} else if len(s.skills) > 0 {
 		d.addf(e.get("skills").line, "a fork has its parent's skills, and cannot list its own")
+	}
+	s.subagents = d.subagents(e.get("subagents"))
+	if s.mode == compiled.Fork && len(s.subagents) > 0 {
+		d.addf(e.get("subagents").line, "a fork cannot delegate, so it cannot have subagents")
 	}
 	if s.name == mainName {
 		d.addf(e.get("name").line, "%q is the main agent's name: choose another", mainName)

@@ -194,17 +194,14 @@ func (o *opener) withFallbacks(first model.Model, specs []*modelSpec) model.Mode
 	return model.Fallback(first, rest...)
 }
 
-// subagentModel returns a subagent's model, or nil if it inherits the main
-// agent's with its fallbacks. A model of its own does not get those fallbacks,
-// since it may have been chosen to keep data away from their providers.
-func (o *opener) subagentModel(s *agentSpec, mainModel model.Model) model.Model {
-	switch {
-	case s.model != nil:
-		return o.withFallbacks(o.model(s.model), s.fallbacks)
-	case s.fallbacks != nil:
-		return o.withFallbacks(mainModel, s.fallbacks)
+// subagentModel returns a subagent's model, or nil if it inherits its parent's with
+// its fallbacks. A model of its own does not get those fallbacks, since it may have been
+// chosen to keep data away from their providers. Bare is its own or its parent's, without any.
+func (o *opener) subagentModel(s *agentSpec, bare model.Model) model.Model {
+	if s.model == nil && s.fallbacks == nil {
+		return nil
 	}
-	return nil
+	return o.withFallbacks(bare, s.fallbacks)
 }
 
 // An absentModel takes the place of one that cannot be made, in an agent that

@@ -1,7 +1,6 @@
 package agentfile
 
 import (
-	"cmp"
 	"context"
 	"embed"
 	"maps"
@@ -131,8 +130,8 @@ func (o *opener) lack(problems ...Problem) {
 
 func (f *File) agents() []*agentSpec {
 	agents := []*agentSpec{&f.main}
-	for i := range f.subagents {
-		agents = append(agents, &f.subagents[i].agentSpec)
+	for _, s := range specsOf(f.subagents) {
+		agents = append(agents, &s.agentSpec)
 	}
 	return agents
 }
@@ -148,12 +147,7 @@ func (o *opener) open(ctx context.Context) error {
 	c.Background = texts(f.background)
 	mainModel := o.model(f.main.model)
 	c.Model = o.withFallbacks(mainModel, f.main.fallbacks)
-	for _, s := range f.subagents {
-		c.SubAgents = append(c.SubAgents, deepagent.SubAgent{
-			Name: s.name, Description: s.description, SystemPrompt: s.prompt, Model: o.subagentModel(&s.agentSpec, mainModel),
-			Middleware: s.middleware(), Skills: s.skills, Mode: s.mode, ResponseFormat: s.format, Formerly: texts(s.formerly),
-		})
-	}
+	c.SubAgents = o.declare(f.subagents, mainModel)
 	o.describe()
 	for _, outline := range o.agent.Outlines {
 		o.agent.builtIn = append(o.agent.builtIn, outline.Tools...)
@@ -213,10 +207,7 @@ func (o *opener) setTools(tools []tool.Tool) {
 			c.Tools = append(c.Tools, o.usable(t, f.servers[0].line))
 		}
 	}
-	for i, s := range f.subagents {
-		c.SubAgents[i].Tools = o.pick(s.tools, tools)
-		o.checkAnswerTool(&c.SubAgents[i], s.formatLine)
-	}
+	o.giveTools(f.subagents, c.SubAgents, deepagent.SubAgent{Tools: c.Tools, Model: c.Model})
 }
 
 // answerTool is the tool through which a model without native structured output
@@ -224,14 +215,9 @@ func (o *opener) setTools(tools []tool.Tool) {
 const answerTool = "final_answer"
 
 // checkAnswerTool reports an MCP tool whose name a subagent needs for the
-// response_format on the given line.
+// response_format on the given line. S has what it inherits.
 func (o *opener) checkAnswerTool(s *deepagent.SubAgent, line int) {
-	c := &o.agent.Config
-	tools := s.Tools
-	if tools == nil {
-		tools = c.Tools
-	}
-	if line == 0 || !slices.Contains(names(tools), answerTool) || cmp.Or(s.Model, c.Model).Info().NativeOutput {
+	if line == 0 || !slices.Contains(names(s.Tools), answerTool) || s.Model.Info().NativeOutput {
 		return
 	}
 	o.addf(line, "response_format needs the name of the MCP tool %q: give its server a prefix, or list only the other tools under this subagent's tools", answerTool)
@@ -241,7 +227,7 @@ func (o *opener) checkAnswerTool(s *deepagent.SubAgent, line int) {
 func (o *opener) setDeferred() {
 	c := &o.agent.Config
 	used := names(c.Tools)
-	for _, s := range c.SubAgents {
+	for _, s := range o.subagents() {
 		used = append(used, names(s.Tools)...)
 	}
 	for _, w := range o.file.deferTools {
@@ -263,17 +249,11 @@ func (o *opener) setGates() {
 	if o.err() != nil {
 		return
 	}
-	f, c := o.file, &o.agent.Config
-	var reached []string // These are the tools that the main agent's gates reach.
-	for _, outline := range o.agent.Outlines {
-		i := slices.IndexFunc(f.subagents, func(s subagentSpec) bool { return s.name == outline.Name })
-		if i < 0 || f.subagents[i].gates == nil {
-			reached = append(reached, outline.Tools...)
-			continue
-		}
-		c.SubAgents[i].InterruptOn = o.gates(&f.subagents[i].agentSpec, outline.Tools)
+	reached := o.reach()
+	for s, config := range o.subagents() {
+		config.InterruptOn = o.gates(&s.agentSpec, reached[config])
 	}
-	c.InterruptOn = o.gates(&f.main, slices.Compact(slices.Sorted(slices.Values(reached))))
+	o.agent.Config.InterruptOn = o.gates(&o.file.main, reached[nil])
 }
 
 // gates returns an agent's gates, and reports each key that matches none of the
@@ -311,10 +291,10 @@ func (o *opener) setFiles() {
 	o.agent.Store = f.routes
 	c.Backend = withRoutes(o.agent.Disk, f.routes)
 	c.Permissions = slices.Concat(guards, f.main.permissions)
-	for i, s := range f.subagents {
+	for s, config := range o.subagents() {
 		if s.permissions != nil {
 			// The result must not be nil either, or the subagent would inherit.
-			c.SubAgents[i].Permissions = append(append([]files.Rule{}, guards...), s.permissions...)
+			config.Permissions = append(append([]files.Rule{}, guards...), s.permissions...)
 		}
 	}
 }

@@ -38,10 +38,16 @@ func (d *decoder) version(e entry) int {
 // checkFormerNames reports each former name that more than one subagent would answer to.
 func (d *decoder) checkFormerNames(f *File) {
 	taken := map[string]bool{deepagent.GeneralPurposeName: f.generalPurpose == nil || *f.generalPurpose}
-	for _, s := range f.subagents {
+	d.checkSiblings(f.subagents, taken)
+}
+
+// checkSiblings does that for the subagents of one agent, and for all below them.
+func (d *decoder) checkSiblings(subagents []subagentSpec, taken map[string]bool) {
+	for _, s := range subagents {
 		taken[s.name] = true
 	}
-	for _, s := range f.subagents {
+	for _, s := range subagents {
+		d.checkSiblings(s.subagents, map[string]bool{})
 		for _, w := range s.formerly {
 			if taken[w.text] {
 				d.addf(w.line, "formerly has %.60q, which a subagent already answers to: remove one of the two", w.text)
@@ -71,9 +77,10 @@ func (o *opener) withFormerNames(tools []tool.Tool) []tool.Tool {
 
 // Has reports whether an agent of the file has a tool. Either may go by a former name.
 func (a *Agent) Has(agentName, toolName string) bool {
-	for _, s := range a.Config.SubAgents {
+	current := []string{agentName} // Subagents of different agents may share a name.
+	for _, s := range configsOf(a.Config.SubAgents) {
 		if slices.Contains(s.Formerly, agentName) {
-			agentName = s.Name
+			current = append(current, s.Name)
 		}
 	}
 	for _, t := range a.tools {
@@ -81,5 +88,7 @@ func (a *Agent) Has(agentName, toolName string) bool {
 			toolName = t.Name
 		}
 	}
-	return slices.ContainsFunc(a.Outlines, func(o deepagent.Outline) bool { return o.Name == agentName && slices.Contains(o.Tools, toolName) })
+	return slices.ContainsFunc(a.Outlines, func(o deepagent.Outline) bool {
+		return slices.Contains(current, o.Name) && slices.Contains(o.Tools, toolName)
+	})
 }

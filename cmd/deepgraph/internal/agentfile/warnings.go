@@ -16,12 +16,12 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-// Loopholes says where a subagent is less restricted than the main agent, which
+// Loopholes says where a subagent is less restricted than its parent, which
 // could then have it do what it may not do itself.
 func (a *Agent) Loopholes() (warnings []string) {
-	parent := a.Outlines[0]
-	harmless := append(names(todo.New().Tools), deferred.SearchTool)
+	harmless := append(names(todo.New().Tools), deferred.SearchTool, agent.AskUserTool)
 	for _, sub := range a.Outlines[1:] {
+		parent := a.parentOf(sub)
 		warn := func(format string, args ...any) {
 			warnings = append(warnings, fmt.Sprintf("subagent %q is less restricted than its parent: ", sub.Name)+fmt.Sprintf(format, args...))
 		}
@@ -29,7 +29,7 @@ func (a *Agent) Loopholes() (warnings []string) {
 			if sub.Fork && name == deepagent.TaskTool {
 				continue // A fork's task tool only refuses.
 			}
-			theirs, parentGates := a.mainGate(name)
+			theirs, parentGates := a.gateOf(parent, name)
 			own, subGates := sub.InterruptOn[name]
 			switch {
 			case parentGates && !subGates:
@@ -56,21 +56,21 @@ func (a *Agent) Loopholes() (warnings []string) {
 	return warnings
 }
 
-// mainGate returns the gate that the main agent's keys put on a tool, which may
-// be one that only a subagent has.
-func (a *Agent) mainGate(name string) (agent.Review, bool) {
+// gateOf returns the gate that an agent's keys put on a tool, which may be one that
+// only a subagent has.
+func (a *Agent) gateOf(o deepagent.Outline, name string) (agent.Review, bool) {
 	for _, t := range a.tools {
 		if t.Name == name {
-			review, ok := a.Config.InterruptOn.For(t)
+			review, ok := a.gatesOf(o).For(t)
 			return review, ok && !review.Exempt
 		}
 	}
-	// It is built in. Those that the main agent lacks are read-only.
-	if !slices.Contains(a.Outlines[0].Tools, name) {
-		review, ok := a.Config.InterruptOn.For(tool.Tool{Name: name, ReadOnly: true})
+	// It is built in. Those that the agent lacks are read-only.
+	if !slices.Contains(o.Tools, name) {
+		review, ok := a.gatesOf(o).For(tool.Tool{Name: name, ReadOnly: true})
 		return review, ok && !review.Exempt
 	}
-	review, ok := a.Outlines[0].InterruptOn[name]
+	review, ok := o.InterruptOn[name]
 	return review, ok
 }
 

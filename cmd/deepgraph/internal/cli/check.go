@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -41,6 +42,7 @@ type checkView struct {
 // An agentView is what one agent has after inheritance.
 type agentView struct {
 	Name        string                      `json:"name"`
+	Above       []string                    `json:"above,omitempty"`
 	Model       string                      `json:"model"`
 	Fallbacks   []string                    `json:"fallback_models,omitempty"`
 	Mode        compiled.Mode               `json:"mode,omitempty"`
@@ -117,7 +119,7 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 	}
 	for i, o := range opened.Outlines {
 		view := agentView{
-			Name: o.Name, Model: o.Model.String(), Tools: list(o.Tools), InterruptOn: map[string][]agent.Decision{},
+			Name: o.Name, Above: o.Above, Model: o.Model.String(), Tools: list(o.Tools), InterruptOn: map[string][]agent.Decision{},
 			Permissions: []ruleView{}, Skills: v.loadSkills(ctx, opened, o), Memory: list(o.Memory), Deferred: o.Deferred,
 		}
 		for _, m := range o.Fallbacks {
@@ -213,6 +215,9 @@ func (a *app) printCheck(v *checkView) error {
 	a.out.Printf("Budget of each run: %s", describeBudget(v.Budget))
 	for _, view := range v.Agents {
 		title := view.Name
+		if len(view.Above) > 1 {
+			title = strings.Join(view.Above[1:], " › ") + " › " + title
+		}
 		if view.Mode != "" {
 			title += " (" + string(view.Mode) + " subagent)"
 		}
