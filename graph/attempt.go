@@ -9,7 +9,7 @@ import (
 
 // execute takes task i to its end, through its retries and its error handler.
 func (r *run) execute(ctx context.Context, i int) {
-	code := &r.graph.nodes[r.plan.Tasks[i].Node.Index]
+	code := r.code(i)
 	r.events.taskStarted(&r.log.Head, i, code.name)
 	if r.session.tracer == nil {
 		r.runAttempts(ctx, i, code)
@@ -27,6 +27,7 @@ func (r *run) runAttempts(ctx context.Context, i int, code *node) {
 	if k.memo != nil && k.memo.failure != nil && code.OnError != nil {
 		r.handle(ctx, i) // The node failed for good before a restart.
 		if k.memo.failure != nil {
+			r.collect(i, code)
 			return
 		}
 	}
@@ -38,6 +39,7 @@ func (r *run) runAttempts(ctx context.Context, i int, code *node) {
 	if k.status == failed && code.OnError != nil && !errors.Is(k.err, ErrChanged) {
 		r.handleFailure(ctx, i)
 	}
+	r.collect(i, code)
 }
 
 // attempt runs task i's node once, or its error handler if handle is set.
@@ -85,6 +87,8 @@ func (r *run) endAttempt(ctx context.Context, t *Task, err error) {
 		k.moveTo(done, nil)
 	case ctx.Err() != nil:
 		k.moveTo(pending, cancelled(ctx))
+	case t.code.Retry.Afresh && !k.outcome.Handled && !r.resumable(err):
+		k.moveTo(failed, t.discardChildren(ctx, err))
 	default:
 		k.moveTo(failed, err)
 	}

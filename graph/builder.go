@@ -24,6 +24,15 @@ type Builder struct {
 	spec  program.Spec // spec has everything but the nodes.
 	nodes []node
 	errs  []error
+
+	required []requirement
+}
+
+// A requirement is channels that a node uses in a graph. A nil graph stands for the node's own.
+type requirement struct {
+	node     string
+	graph    *Graph
+	channels []state.Channel
 }
 
 // A node is the code and options of a node, which its program leaves out.
@@ -31,7 +40,14 @@ type node struct {
 	NodeOptions
 	name     string
 	fn       func(context.Context, *Task) error
-	subgraph bool
+	subgraph bool // subgraph is set if the node only runs the first of its Calls.
+	mapped   bool // mapped is set if that graph runs the items of a [Map].
+
+	// arguments names the channels that the node's children do not share with it.
+	arguments []string
+
+	// items is the list of a [Map], in the node that runs once for each item.
+	items state.Channel
 }
 
 // New starts a graph whose state is the given channels.
@@ -58,6 +74,10 @@ type NodeOptions struct {
 	// to run. A Send to it is not held back.
 	Defer bool
 
+	// Concurrency is how many of the node's tasks in one step run at once. Zero
+	// leaves that to [Config.Concurrency], which also holds.
+	Concurrency int
+
 	// Retry says when a failed attempt is made again.
 	Retry Retry
 
@@ -74,6 +94,11 @@ type NodeOptions struct {
 	// A failure that is [Task.Resumable] also keeps its cause. If OnError fails
 	// to handle that, as by returning it, a resume runs the node again.
 	OnError func(ctx context.Context, t *Task, err error) error
+
+	// Failures, if it is set, collects the node's tasks that fail for good, and the
+	// run goes on as if they had finished with no other writes. A failure that is
+	// [Task.Resumable] still stops the run. OnError comes first.
+	Failures state.ListChannel[Failure]
 
 	// OnConflict is called as a step commits, if a task of this node wrote
 	// what an earlier task also wrote. The later write stands unless the
@@ -101,25 +126,26 @@ type NodeOptions struct {
 // Node adds a node, with at most one set of options. Its name may not hold
 // "|" or ":".
 func (b *Builder) Node(name string, fn func(context.Context, *Task) error, opts ...NodeOptions) {
-	n := node{name: name, fn: fn}
-	if len(opts) > 0 {
-		n.NodeOptions = opts[0]
-	}
-	if len(opts) > 1 {
-		b.errs = append(b.errs, fmt.Errorf("node %q has %d sets of options: merge them", name, len(opts)))
-	}
-	b.nodes = append(b.nodes, n)
+	b.nodes = append(b.nodes, node{NodeOptions: b.oneSet(name, opts), name: name, fn: fn})
 }
 
-// Subgraph adds a node that runs g as a child, with name as its [Options.Key].
-func (b *Builder) Subgraph(name string, g *Graph, opts ...NodeOptions) {
-	b.Node(name, func(ctx context.Context, _ *Task) error {
-		_, err := g.Invoke(ctx, Input{}, Options{Key: name})
-		return err
-	}, opts...)
-	n := &b.nodes[len(b.nodes)-1]
-	n.subgraph = true
-	n.Calls = append([]*Graph{g}, n.Calls...)
+// oneSet returns the options of a node, of which there may be one set or none.
+func (b *Builder) oneSet(name string, opts []NodeOptions) NodeOptions {
+	if len(opts) == 0 {
+		return NodeOptions{}
+	}
+	if len(opts) > 1 {
+		b.Fail(fmt.Errorf("node %q has %d sets of options: merge them", name, len(opts)))
+	}
+	return opts[0]
+}
+
+// Fail gives [Builder.Compile] a mistake to report. It is for functions that add nodes.
+func (b *Builder) Fail(err error) { b.errs = append(b.errs, err) }
+
+// Require makes it a mistake if the graph does not declare channels that a node uses.
+func (b *Builder) Require(node string, channels ...state.Channel) {
+	b.required = append(b.required, requirement{node: node, channels: channels})
 }
 
 // Edge runs to in the step after from. All of a node's edges fire. A node

@@ -38,6 +38,12 @@ type child struct {
 	// node may work around.
 	hasFailed bool
 
+	// discarded is set if the next call is to replace the child; see [Retry.Afresh].
+	discarded bool
+
+	// step is the durable step that the latest call was made in, if any.
+	step *durableStep
+
 	run *run // run is nil until this call has started or loaded the child.
 
 	// taker is the attempt that is running the child or has taken its writes, and
@@ -88,7 +94,7 @@ func (t *Task) HasChild(key string) bool {
 	if t.outcome == nil || t.memo == nil {
 		return false
 	}
-	return slices.ContainsFunc(t.memo.children[key], func(c *child) bool { return c.id != "" })
+	return slices.ContainsFunc(t.memo.children[key], func(c *child) bool { return c.id != "" && !c.discarded })
 }
 
 // runChild runs a graph inside the task, from where that child last was.
@@ -104,7 +110,7 @@ func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c, err := t.takeChild(call, cancel)
+	c, err := t.takeChild(ctx, call, cancel)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +127,7 @@ func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error)
 	}
 	if err != nil {
 		t.leaveChild(c, err)
-		return snap, err
+		return snap, t.nameChild(err, call)
 	}
 	t.run.session.closeBudget(c.id)
 	t.withOutcome(func(o *planner.Outcome) {
@@ -143,7 +149,7 @@ func (t *Task) noteChildFailure(c *child) {
 
 // takeChild returns the child that a call is to continue or replace, which it
 // adds if need be. The caller must mark the memo's running as done.
-func (t *Task) takeChild(call *childCall, cancel context.CancelFunc) (c *child, err error) {
+func (t *Task) takeChild(ctx context.Context, call *childCall, cancel context.CancelFunc) (c *child, err error) {
 	key := call.key()
 	err = t.withMemo(func(m *memo) error {
 		if slices.ContainsFunc(m.children[key], func(c *child) bool { return c.taker == t }) {
@@ -156,6 +162,7 @@ func (t *Task) takeChild(call *childCall, cancel context.CancelFunc) (c *child, 
 		}
 		c.taker = t
 		c.cancel = cancel
+		c.step = t.stepOf(ctx)
 		delete(m.unvisited, c)
 		m.running.Add(1)
 		return nil
@@ -261,6 +268,7 @@ func (t *Task) startChild(c *child, r *run, call *childCall) error {
 	t.mu().Lock()
 	c.id, c.name, c.input, c.run = childID, r.name, call.input, r
 	c.hasFailed = false
+	c.discarded = false
 	t.memo.diverged = true
 	t.mu().Unlock()
 	call.since = len(origin.TaskWrites)

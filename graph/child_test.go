@@ -94,7 +94,7 @@ func TestPrivateChannelsDoNotCross(t *testing.T) {
 	}
 }
 
-func withSub(p, child plan, opts ...graph.NodeOptions) plan {
+func withSub(p, child plan, opts ...graph.SubgraphOption) plan {
 	p.Subgraph("sub", child.bare(), opts...)
 	p.chain("sub")
 	return p

@@ -120,6 +120,9 @@ func (t *Task) continuesChild(ctx context.Context, c *child, call *childCall) (b
 	if c.id == "" {
 		return false, t.checkNotRenamed(ctx, call)
 	}
+	if c.discarded {
+		return false, nil
+	}
 	sameName := t.sameName(c, call)
 	if sameName && c.matches(call) {
 		return true, nil
@@ -142,7 +145,7 @@ func errChildRenamed(old, now string) error {
 // replaceable reports whether c has started no effect and is at no question.
 func (t *Task) replaceable(ctx context.Context, c *child) (bool, error) {
 	t.mu().Lock()
-	hasEffects := slices.ContainsFunc(t.memo.effects, func(e childEffect) bool { return e.child == c.id })
+	hasEffects := t.memo.hasEffectsIn(c)
 	t.mu().Unlock()
 	if hasEffects {
 		return false, nil

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/program"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // Compile checks the definition and returns the graph, or every mistake in it.
@@ -34,6 +36,7 @@ func (b *Builder) Compile(config Config) (*Graph, error) {
 	compiled, mistakes := program.Compile(&spec)
 	g.program = compiled
 	errs = append(errs, mistakes...)
+	errs = append(errs, b.checkRequired(g))
 	errs = append(errs, g.declareSignals())
 	errs = append(errs, g.declareBackground())
 	errs = append(errs, g.checkConfig())
@@ -52,14 +55,41 @@ func (n *node) check() error {
 		return fmt.Errorf("node %q has no function", n.name)
 	case n.Timeout < 0 || !n.Retry.valid():
 		return fmt.Errorf("node %q has a negative Timeout or Retry setting", n.name)
+	case n.Concurrency < 0:
+		return fmt.Errorf("node %q has a negative Concurrency", n.name)
 	case slices.Contains(n.Calls, nil):
 		return fmt.Errorf("node %q has a nil graph", n.name)
 	}
 	return nil
 }
 
+// checkRequired returns an error for each channel that a node uses and a graph does not
+// declare. Built is the builder's own graph.
+func (b *Builder) checkRequired(built *Graph) error {
+	required := slices.Clone(b.required)
+	for _, n := range b.nodes {
+		if n.collects() {
+			required = append(required, requirement{node: n.name, channels: []state.Channel{n.Failures}})
+		}
+	}
+	var errs []error
+	for _, r := range required {
+		g := cmp.Or(r.graph, built)
+		for _, c := range r.channels {
+			_, err := g.program.Schema.Slot(channel.DefOf(c))
+			if err != nil && g != built {
+				err = fmt.Errorf("graph %q: %w", g.Name(), err)
+			}
+			if err != nil {
+				errs = append(errs, fmt.Errorf("node %q: %w", r.node, err))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
 func (n *node) spec() program.NodeSpec {
-	spec := program.NodeSpec{Name: n.name, Formerly: n.Formerly, Defer: n.Defer, Goto: n.Goto, Subgraph: n.subgraph}
+	spec := program.NodeSpec{Name: n.name, Formerly: n.Formerly, Defer: n.Defer, Goto: n.Goto, Subgraph: n.subgraph, Arguments: n.arguments}
 	for _, callee := range n.Calls {
 		spec.Calls = append(spec.Calls, callee.program)
 	}

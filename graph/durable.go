@@ -103,6 +103,7 @@ func (t *Task) saveResult(key string, value any, step *durableStep) (result, err
 	// The note is queued under the task's lock, so that the step cannot end first.
 	err := t.withMemo(func(m *memo) error {
 		m.results[key] = res
+		step.saved = true
 		t.run.log.SaveNote(int(t.index), record.Note{Kind: record.Result, Key: key, Data: res.data, Digest: step.spend()})
 		return nil
 	})

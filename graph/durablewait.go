@@ -17,7 +17,11 @@ type durableStep struct {
 	key   string
 	outer *durableStep // outer is the step of the same task that it is inside, if any.
 	waits []*question
+	saved bool // saved is set once the step has a result.
 }
+
+// isSaved reports whether s, which may be nil, or a step around it has a result.
+func (s *durableStep) isSaved() bool { return s != nil && (s.saved || s.outer.isSaved()) }
 
 type stepKey struct{}
 

@@ -74,13 +74,31 @@ var ErrPaused = errors.New("paused")
 // out. An answer that comes too late gets it too, together with [ErrAnswer].
 var ErrExpired = errors.New("expired")
 
-// A NodeError is the failure of a task.
+// A NodeError is the failure of a task. If a child of the task failed, Err wraps that
+// child's NodeError, so the chain is the path to the failure.
 type NodeError struct {
+	// Child names the run that the node is in, if a node's own code invoked that.
+	Child string
+
 	Node string
-	Err  error
+
+	// Item says which task of a [Map] or a [Send] it was, as in pages[3]="b.pdf". It shows
+	// the start of each value's String method, or else of its JSON, and no internal channel.
+	Item string
+
+	Err error
 }
 
-func (e *NodeError) Error() string { return fmt.Sprintf("node %q: %v", e.Node, e.Err) }
+func (e *NodeError) Error() string {
+	where := fmt.Sprintf("node %q", e.Node)
+	if e.Child != "" {
+		where = fmt.Sprintf("child %q: %s", e.Child, where)
+	}
+	if e.Item != "" {
+		where += " with " + e.Item
+	}
+	return fmt.Sprintf("%s: %v", where, e.Err)
+}
 
 // Unwrap returns Err.
 func (e *NodeError) Unwrap() error { return e.Err }

@@ -22,7 +22,7 @@ type Conflict struct {
 type resolver struct{ run *run }
 
 func (v resolver) Resolves(task int) bool {
-	return v.run.graph.code(v.run.plan.Tasks[task].Node).OnConflict != nil
+	return v.run.code(task).OnConflict != nil
 }
 
 func (v resolver) Resolve(task int, o *planner.Outcome, c planner.Conflict) error {

@@ -59,6 +59,7 @@ func restoreMemo(saved *record.TaskState) *memo {
 	m := &memo{results: map[string]result{}, unvisited: map[*child]bool{}}
 	answers := saved.Answers()
 	hasFailed := map[string]bool{}
+	discarded := map[string]bool{}
 	for _, n := range saved.Notes {
 		switch n.Kind {
 		case record.Question, record.Sleep, record.SignalWait:
@@ -72,6 +73,8 @@ func restoreMemo(saved *record.TaskState) *memo {
 			m.restoreSpent(n.Digest)
 		case record.ChildFailure:
 			hasFailed[n.ID] = true
+		case record.ChildDiscarded:
+			discarded[n.ID] = true
 		case record.ChildEffect:
 			m.effects = append(m.effects, childEffect{child: n.ID, log: n.Key})
 		case record.ChildEffectWithdrawn:
@@ -88,7 +91,7 @@ func restoreMemo(saved *record.TaskState) *memo {
 		m.retried = retry.N
 	}
 	for _, n := range saved.Children() {
-		c := &child{key: n.Key, nth: n.N, id: n.ID, name: string(n.Data), hasFailed: hasFailed[n.ID]}
+		c := &child{key: n.Key, nth: n.N, id: n.ID, name: string(n.Data), hasFailed: hasFailed[n.ID], discarded: discarded[n.ID]}
 		c.input.digest = n.Digest
 		m.addChild(c)
 		m.unvisited[c] = true
@@ -104,6 +107,11 @@ func (m *memo) dropEffect(withdrawn childEffect) {
 			return
 		}
 	}
+}
+
+// hasEffectsIn reports whether c, or a run below it, has started an effect.
+func (m *memo) hasEffectsIn(c *child) bool {
+	return slices.ContainsFunc(m.effects, func(e childEffect) bool { return e.child == c.id })
 }
 
 func (m *memo) addChild(c *child) {

@@ -107,7 +107,7 @@ func (t *Task) renameChildren(call *childCall) (mismatched []storedChild) {
 	}
 	for _, c := range m.children[key] {
 		switch {
-		case c.id == "" || !t.sameName(c, call):
+		case c.id == "" || c.discarded || !t.sameName(c, call):
 		case c.matches(call):
 			return nil
 		case m.unvisited[c]:

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -29,6 +31,13 @@ type Retry struct {
 	// NoJitter turns off a random addition of up to half of each wait.
 	NoJitter bool
 
+	// Afresh makes a failed attempt discard its child runs, so that the next asks
+	// them again instead of getting their saved answers. It keeps those inside a
+	// [Durable] step that has finished, and all of them after a failure that is
+	// [Task.Resumable]. If a child has started an effect, such as an approved call,
+	// nothing is discarded and there is no further attempt.
+	Afresh bool
+
 	// If picks the errors to retry. The default picks all but panics,
 	// [ErrChanged], [ErrExpired], and exceeded limits and budgets.
 	If func(error) bool
@@ -40,7 +49,7 @@ func (p *Retry) valid() bool {
 
 // wants reports whether to try again after the given attempt has failed with err.
 func (p *Retry) wants(err error, attempt int) bool {
-	if attempt >= p.Attempts {
+	if attempt >= p.Attempts || errors.Is(err, errHasActed) {
 		return false
 	}
 	if p.If != nil {
@@ -72,7 +81,7 @@ const longRetry = 5 * time.Minute
 // retry makes the further attempts that a task's node asks for, after the given one has failed.
 func (r *run) retry(ctx context.Context, i, attempt int) {
 	k := &r.tasks[i]
-	policy := &r.graph.nodes[r.plan.Tasks[i].Node.Index].Retry
+	policy := &r.code(i).Retry
 	for ; k.status == failed && policy.wants(k.err, attempt); attempt++ {
 		delay := policy.delay(attempt)
 		if delay > longRetry && r.session.thread.HasInbox() {
@@ -85,6 +94,33 @@ func (r *run) retry(ctx context.Context, i, attempt int) {
 		}
 		r.attempt(ctx, i, attempt+1, false)
 	}
+}
+
+var errHasActed = errors.New("it cannot start afresh without repeating that")
+
+// discardChildren discards the children of a closed attempt that failed with cause, and
+// returns the error that the attempt ends with. A child that is at a question stays.
+func (t *Task) discardChildren(ctx context.Context, cause error) error {
+	if t.memo == nil {
+		return cause
+	}
+	children := slices.DeleteFunc(t.memo.sortedChildren(), func(c *child) bool { return c.id == "" || c.discarded })
+	for _, c := range children {
+		if (c.taker == t || c.lastCaller == t) && !c.step.isSaved() && t.memo.hasEffectsIn(c) {
+			return fmt.Errorf("%w (child %q has started an effect, and %w)", cause, c.key, errHasActed)
+		}
+	}
+	for _, c := range children {
+		replaceable, err := t.replaceable(ctx, c)
+		if err != nil {
+			return err
+		}
+		if replaceable {
+			c.discarded = true
+			t.run.log.SaveNote(int(t.index), record.Note{Kind: record.ChildDiscarded, ID: c.id})
+		}
+	}
+	return cause
 }
 
 // pauseForRetry pauses a task that has failed so many attempts, until the next is due.

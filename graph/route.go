@@ -14,7 +14,13 @@ func (t *Task) Goto(node string) { t.addTarget(Goto(node)) }
 // Send adds a task for node to the next step. See [Send].
 func (t *Task) Send(node string, args ...state.Update) { t.addTarget(Send(node, args...)) }
 
+var errItemRoutes = errors.New("an item of a Map cannot choose where the run goes: route from the Map's node instead")
+
 func (t *Task) addTarget(to Target) {
+	if t.code.items != nil {
+		t.withOutcome(func(o *planner.Outcome) { o.View.Fail(errItemRoutes) })
+		return
+	}
 	// The arguments may read t, so they are made before it is locked.
 	resolved, err := t.run.plan.Resolve(to.spec, t.code.Goto)
 	t.withOutcome(func(o *planner.Outcome) {
@@ -28,6 +34,9 @@ func (t *Task) addTarget(to Target) {
 // targets, which are nodes of the parent's graph.
 func (t *Task) Exit(targets ...Target) {
 	resolved, err := t.run.resolveExit(targets)
+	if t.code.items != nil {
+		err = errItemRoutes
+	}
 	t.withOutcome(func(o *planner.Outcome) {
 		o.View.Fail(err)
 		o.Exit = o.Exit.With(resolved)

@@ -135,6 +135,9 @@ func (r *run) outcomes() []*planner.Outcome {
 	return r.finished
 }
 
+// code returns the node of task i.
+func (r *run) code(i int) *node { return r.graph.code(r.plan.Tasks[i].Node) }
+
 // parent returns the run that r is a child of, or nil.
 func (r *run) parent() *run {
 	if r.caller == nil {

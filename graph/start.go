@@ -32,6 +32,7 @@ func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) e
 		return err
 	}
 	s.settings = settings
+	d.ClearPerRun()
 	if err := in.edit.AddTo(d, s.graph.program.Start); err != nil {
 		return err
 	}

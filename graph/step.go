@@ -161,7 +161,7 @@ func (r *run) whyUnfinished(ctx context.Context, culprit int) error {
 	}
 	switch {
 	case culprit != none:
-		return &NodeError{Node: r.plan.Tasks[culprit].Node.Name, Err: r.tasks[culprit].err}
+		return r.nodeError(culprit)
 	case !slices.ContainsFunc(r.tasks, func(k task) bool { return k.runnable() }):
 		return ErrPaused
 	case ctx.Err() != nil:

@@ -16,6 +16,10 @@ type workers struct {
 	queue  []int // queue has the indexes of the tasks to run.
 	wg     sync.WaitGroup
 
+	// backlogs has, for a node with a limit on concurrency, the tasks past that limit.
+	// They are not in queue: a worker that ends a task of the node takes the next.
+	backlogs map[*node]*backlog
+
 	taken     atomic.Int64 // taken counts the entries of queue that workers have taken.
 	remaining atomic.Int64 // remaining counts the tasks that have not ended.
 	started   atomic.Int64 // started counts the workers.
@@ -34,10 +38,9 @@ func runParallel(ctx context.Context, r *run) (last, culprit int) {
 	w := &workers{run: r, last: none, queue: make([]int, 0, len(r.tasks))}
 	for i := range r.tasks {
 		if r.tasks[i].runnable() {
-			w.queue = append(w.queue, i)
+			w.add(i)
 		}
 	}
-	w.remaining.Store(int64(len(w.queue)))
 	w.started.Store(1)
 	w.culprit.Store(none)
 	w.ctx, w.cancel = context.WithCancel(ctx)
@@ -47,6 +50,53 @@ func runParallel(ctx context.Context, r *run) (last, culprit int) {
 	w.work()
 	w.wg.Wait()
 	return w.last, int(w.culprit.Load())
+}
+
+// A backlog is the tasks that wait for others of their node to end.
+type backlog struct {
+	queued int // queued counts the node's tasks that are in the workers' queue instead.
+	tasks  []int
+	taken  atomic.Int64
+}
+
+// add gives the workers task i, before they start.
+func (w *workers) add(i int) {
+	w.remaining.Add(1)
+	code := w.run.code(i)
+	if code.Concurrency == 0 {
+		w.queue = append(w.queue, i)
+		return
+	}
+	if w.backlogs == nil {
+		w.backlogs = map[*node]*backlog{}
+	}
+	b := w.backlogs[code]
+	if b == nil {
+		b = new(backlog)
+		w.backlogs[code] = b
+	}
+	if b.queued == code.Concurrency {
+		b.tasks = append(b.tasks, i)
+		return
+	}
+	b.queued++
+	w.queue = append(w.queue, i)
+}
+
+// successor returns the task that may start now that task i has ended, or none.
+func (w *workers) successor(i int) int {
+	if w.backlogs == nil || w.ctx.Err() != nil {
+		return none
+	}
+	b := w.backlogs[w.run.code(i)]
+	if b == nil {
+		return none
+	}
+	n := int(b.taken.Add(1))
+	if n > len(b.tasks) {
+		return none
+	}
+	return b.tasks[n-1]
 }
 
 // work runs tasks until none is left or the step is cancelled.
@@ -60,7 +110,9 @@ func (w *workers) work() {
 		if n < len(w.queue) {
 			w.startAnother()
 		}
-		w.execute(w.queue[n-1])
+		for i := w.queue[n-1]; i != none; i = w.successor(i) {
+			w.execute(i)
+		}
 	}
 }
 

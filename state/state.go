@@ -24,6 +24,11 @@
 // Internal and ReadOnly restrict that, and can be combined. None of them limits
 // the program's own reads and writes.
 //
+// # Lifetime
+//
+// A channel keeps what it holds from one run of a thread to the next. One made with
+// PerRun is emptied by new input, before that is written, and not by a resume.
+//
 // # Saving
 //
 // With a checkpointer, each write is encoded as JSON and decoded again at

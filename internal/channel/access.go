@@ -37,3 +37,10 @@ func (d *Def) Restrict(more Access) *Def {
 	restricted.Access |= more
 	return &restricted
 }
+
+// ClearedPerRun returns a copy of d that new input clears.
+func (d *Def) ClearedPerRun() *Def {
+	cleared := *d
+	cleared.PerRun = true
+	return &cleared
+}

@@ -44,7 +44,7 @@ const (
 	Set     Verb = iota + 1 // Set replaces a value, or a reducer's result.
 	Put                     // Put adds an item, or replaces the one with its key.
 	Delete                  // Delete removes the item with a key.
-	Clear                   // Clear empties a list, map or conversation.
+	Clear                   // Clear empties a list, map or conversation, and leaves any other channel unwritten.
 	Fold                    // Fold passes an input to a reducer.
 	Inherit                 // Inherit takes items from the parent graph's channel. It occurs only in storage.
 	Touch                   // Touch makes a list an argument although it has no items. It is never in a log.
@@ -64,6 +64,7 @@ type Def struct {
 	Name    string
 	Kind    Kind
 	Access  Access
+	PerRun  bool         // PerRun is set if new input clears the channel.
 	Type    reflect.Type // Type is that of one item.
 	isSlice bool         // isSlice is set if Type is a slice.
 	merger  merger
@@ -101,6 +102,12 @@ func (d *Def) Len(cur any) int {
 	}
 	return cur.(interface{ Len() int }).Len()
 }
+
+// Item returns a pointer to item i of a list.
+func (d *Def) Item(cur any, i int) any { return cur.(interface{ item(int) any }).item(i) }
+
+// IsEmpty reports whether clearing cur would change nothing.
+func (d *Def) IsEmpty(cur any) bool { return cur == nil || !d.scalar() && d.Len(cur) == 0 }
 
 // Copy returns cur with nothing changeable in common with it.
 func (d *Def) Copy(cur any) (any, error) {

@@ -42,6 +42,8 @@ func own[T any](items []T) seq[T] {
 // Len returns the number of items.
 func (s seq[T]) Len() int { return len(s.items) }
 
+func (s seq[T]) item(i int) any { return &s.items[i] }
+
 // clone returns s with an array of its own.
 func (s seq[T]) clone() any { return own(slices.Clone(s.items)) }
 

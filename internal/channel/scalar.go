@@ -22,7 +22,7 @@ func NewReduce[T any](name string, fold func(cur, in T) T) *Def {
 type scalar[T any] struct{ fold func(cur, in T) T }
 
 func (s *scalar[T]) apply(cur any, op *Op) any {
-	if op.Verb == Set {
+	if op.Verb == Set || op.Verb == Clear { // A Clear has no value.
 		return op.Val
 	}
 	acc, _ := Scalar[T](cur)

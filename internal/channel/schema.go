@@ -41,6 +41,9 @@ type Schema struct {
 	// carries; see [Schema.Carrying].
 	Defs []*Def
 
+	// Inline is set if the graph is a part of its parent, and so shares private channels too.
+	Inline bool
+
 	slots map[string]int32 // slots has only the declared channels.
 	empty []any
 }
@@ -66,6 +69,8 @@ func NewSchema(channels []Channel) (*Schema, []error) {
 		switch {
 		case !first.sameType(d) || first.Access != d.Access:
 			errs = append(errs, fmt.Errorf("channel %q is declared as a %s and as a %s: rename one", d.Name, first, d))
+		case first.PerRun != d.PerRun:
+			errs = append(errs, fmt.Errorf("channel %q is declared with PerRun and without: share one channel", d.Name))
 		case !first.Edition.Equal(d.Edition):
 			errs = append(errs, fmt.Errorf("channel %q is declared at %s and at %s: share one channel", d.Name, first.Edition, d.Edition))
 		case d.Kind == Reduce && first.merger != d.merger:
@@ -105,7 +110,7 @@ func (s *Schema) Carrying(parent *Schema) *Schema {
 	if len(defs) == len(s.Defs) {
 		return s
 	}
-	return &Schema{Defs: defs, slots: s.slots, empty: make([]any, len(defs))}
+	return &Schema{Defs: defs, Inline: s.Inline, slots: s.slots, empty: make([]any, len(defs))}
 }
 
 // Slot returns the slot of the declared channel that is d or its equal.
@@ -129,17 +134,28 @@ func (s *Schema) Slot(d *Def) (int32, error) {
 	return slot, nil
 }
 
-// Shared returns, for each slot of s, the slot of parent that it shares, or -1.
-func (s *Schema) Shared(parent *Schema) ([]int32, []error) {
+// Shared returns, for each slot of s, the slot of parent that it shares, or -1. The
+// channels named in own are not shared.
+func (s *Schema) Shared(parent *Schema, own []string) ([]int32, []error) {
 	up := make([]int32, len(s.Defs))
+	for _, name := range own {
+		if slot, ok := s.Current(name); ok {
+			up[slot] = -1
+		}
+	}
 	var errs []error
 	for i, d := range s.Defs {
+		if up[i] < 0 {
+			continue
+		}
 		up[i] = -1
 		slot, ok := parent.Named(d.Name)
 		switch {
-		case !ok || (d.Access|parent.Defs[slot].Access)&Private != 0:
+		case !ok || !s.Inline && (d.Access|parent.Defs[slot].Access)&Private != 0:
 		case !d.sameType(parent.Defs[slot]):
 			errs = append(errs, fmt.Errorf("channel %q is a %s in the child and a %s in the parent: rename one or make it private", d.Name, d, parent.Defs[slot]))
+		case d.PerRun && !parent.Defs[slot].PerRun:
+			errs = append(errs, fmt.Errorf("channel %q is PerRun in the child and not in the parent: share one channel or make it private", d.Name))
 		default:
 			up[i] = slot
 		}

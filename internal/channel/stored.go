@@ -38,12 +38,12 @@ func (c *Change) Valid() bool {
 		return c.Kind == Value || c.Kind == Reduce
 	case Fold:
 		return c.Kind == Reduce
-	case Put, Clear:
+	case Put:
 		return c.Kind == List || c.Kind == Map || c.Kind == Messages
 	case Delete:
 		return c.Kind == Map || c.Kind == Messages
 	}
-	return c.Verb == Inherit && c.Kind >= Value && c.Kind <= Messages
+	return (c.Verb == Clear || c.Verb == Inherit) && c.Kind >= Value && c.Kind <= Messages
 }
 
 // op decodes a stored change. It fails with ErrChanged if that no longer fits d.
@@ -112,6 +112,10 @@ func (s Stored) Apply(c *Change, parent Stored) error {
 		return nil // The commit also holds the reducer's result, as a Set.
 	}
 	s.dropFormer(c)
+	if c.Verb == Clear && (c.Kind == Value || c.Kind == Reduce) {
+		delete(s, c.Channel)
+		return nil
+	}
 	r := s[c.Channel]
 	if r == nil || c.Verb == Clear {
 		r = &Raw{kind: c.Kind}

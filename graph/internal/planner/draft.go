@@ -76,6 +76,15 @@ func (d *Draft) Write(ops []channel.Op) {
 	d.Writes = append(d.Writes, ops...)
 }
 
+// ClearPerRun empties the channels that last for one run.
+func (d *Draft) ClearPerRun() {
+	for slot, def := range d.plan.Scope.Schema.Defs {
+		if def.PerRun && !def.IsEmpty(d.Values[slot]) {
+			d.Write([]channel.Op{{Slot: int32(slot), Verb: channel.Clear}})
+		}
+	}
+}
+
 // Edit adds writes and targets as if a task of node had made them, and runs
 // that node's routes.
 func (d *Draft) Edit(node *program.Node, updates []state.Update, targets []program.Target) error {
@@ -160,7 +169,7 @@ func (d *Draft) sealFolds() error {
 
 func (d *Draft) sealFoldsOf(ops []channel.Op) error {
 	for _, op := range ops {
-		if op.Verb != channel.Fold || channel.Touches(d.Folded, op.Slot) {
+		if op.Verb != channel.Fold || d.Values[op.Slot] == nil || channel.Touches(d.Folded, op.Slot) {
 			continue
 		}
 		result := channel.Op{Slot: op.Slot, Verb: channel.Set, Val: d.Values[op.Slot]}

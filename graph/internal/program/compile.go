@@ -16,6 +16,7 @@ type Spec struct {
 	Name     string
 	Formerly []string
 	Channels []state.Channel
+	Inline   bool // Inline is set if the graph shares even private channels with its parent.
 	Nodes    []NodeSpec
 	Edges    []EdgeSpec
 	Routes   []RouteSpec
@@ -33,6 +34,9 @@ type NodeSpec struct {
 	// set, the node does nothing but invoke the first.
 	Calls    []*Program
 	Subgraph bool
+
+	// Arguments names the channels that those programs are known not to share.
+	Arguments []string
 }
 
 // An EdgeSpec is an edge that always fires.
@@ -60,6 +64,7 @@ func Compile(spec *Spec) (*Program, []error) {
 		c.errorf("the graph has no name")
 	}
 	c.addChannels(spec.Channels)
+	c.Schema.Inline = spec.Inline
 	c.addNodes(spec.Nodes)
 	c.addFormerNames()
 	for _, e := range spec.Edges {
@@ -127,7 +132,7 @@ func (c *compiler) addNodes(specs []NodeSpec) {
 }
 
 func (c *compiler) checkCallee(n *Node, callee *Program) {
-	_, errs := callee.Schema.Shared(c.Schema)
+	_, errs := callee.Schema.Shared(c.Schema, n.Arguments)
 	for _, err := range errs {
 		c.errorf("node %q runs graph %q: %w", n.Name, callee.Name, err)
 	}

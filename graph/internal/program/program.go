@@ -126,14 +126,9 @@ func (s *Scope) Nest(p *Program, arguments []string, carry bool) (*Scope, error)
 	if carry {
 		schema = schema.Carrying(s.Schema)
 	}
-	up, errs := schema.Shared(s.Schema)
+	up, errs := schema.Shared(s.Schema, arguments)
 	if len(errs) > 0 {
 		return nil, fmt.Errorf("graph %q: %w", p.Name, errs[0])
-	}
-	for _, name := range arguments {
-		if slot, ok := schema.Current(name); ok {
-			up[slot] = -1
-		}
 	}
 	return &Scope{Program: p, Parent: s, Schema: schema, Up: up}, nil
 }

@@ -234,6 +234,9 @@ const (
 
 	// Doubt says that the task may have started effects whose records are lost.
 	Doubt
+
+	// ChildDiscarded says that the child with its ID is not to be continued.
+	ChildDiscarded
 )
 
 // Awaited reports whether a task can pause on a note of the kind.

@@ -1,0 +1,138 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/internal/text"
+)
+
+// This file says which of a node's tasks has failed, and collects such failures.
+
+// A Failure is a task that failed for good; see [NodeOptions.Failures].
+type Failure struct {
+	Node string `json:"node"`
+
+	// Index is the item's place in the list of a [Map], or the task's among the
+	// Sends of its step. It is -1 for any other task.
+	Index int `json:"index"`
+
+	Item  string `json:"item,omitempty"` // Item is as in [NodeError].
+	Error string `json:"error"`
+}
+
+func (n *node) collects() bool { return channel.DefOf(n.Failures) != nil }
+
+// collect finishes task i with a [Failure], if it has failed and its node collects that.
+func (r *run) collect(i int, code *node) {
+	k := &r.tasks[i]
+	if k.status != failed || !code.collects() || r.resumable(k.err) {
+		return
+	}
+	failure := Failure{Node: code.name, Index: r.sendIndex(i), Item: r.describeItem(i), Error: recorder.ErrorText(k.err)}
+	k.moveTo(running, nil)
+	r.plan.Begin(&k.outcome, r.plan.Tasks[i])
+	code.Failures.Append(&k.outcome.View, failure)
+	if err := r.route(&k.outcome); err != nil {
+		k.moveTo(failed, fmt.Errorf("%s; and after collecting that: %w", failure.Error, err))
+		return
+	}
+	k.moveTo(done, nil)
+}
+
+// route runs the routes of an outcome's node.
+func (r *run) route(o *planner.Outcome) (err error) {
+	defer catch(&err)
+	r.plan.Route(o)
+	return o.View.Err()
+}
+
+// sendIndex returns the place of task i among the Sends of its step, or -1.
+func (r *run) sendIndex(i int) int {
+	if !r.plan.Tasks[i].Send {
+		return -1
+	}
+	return i - slices.IndexFunc(r.plan.Tasks, func(to planner.Target) bool { return to.Send })
+}
+
+// nodeError returns the error of a run in which task i has failed.
+func (r *run) nodeError(i int) error {
+	err := r.tasks[i].err
+	if item := asNodeError(err); item != nil && r.code(i).mapped && item.Node == r.code(i).name {
+		return item
+	}
+	return &NodeError{Node: r.plan.Tasks[i].Node.Name, Item: r.describeItem(i), Err: err}
+}
+
+// nameChild adds a child's key to the error that it ended with. A subgraph goes by
+// the name of its node.
+func (t *Task) nameChild(err error, call *childCall) error {
+	failure := asNodeError(err)
+	if failure == nil || t.code.subgraph {
+		return err
+	}
+	named := *failure
+	named.Child = call.key()
+	return &named
+}
+
+// asNodeError returns err if it is a NodeError itself, and otherwise nil.
+func asNodeError(err error) *NodeError {
+	failure, ok := errors.AsType[*NodeError](err)
+	if !ok || !isExactly(err, failure) {
+		return nil
+	}
+	return failure
+}
+
+// These limit the text of one value in an item's description, and of all.
+const (
+	maxValueText = 120
+	maxItemText  = 400
+)
+
+// describeItem returns the [NodeError.Item] of task i.
+func (r *run) describeItem(i int) string {
+	schema := r.plan.Scope.Schema
+	if items := r.code(i).items; items != nil {
+		slot, _ := schema.Named(items.Name())
+		def := schema.Defs[slot]
+		name := fmt.Sprintf("%s[%d]", def.Name, i)
+		if !def.Access.Listed() || i >= def.Len(r.plan.Values[slot]) {
+			return name
+		}
+		return describeValue(name, def.Item(r.plan.Values[slot], i))
+	}
+
+	var parts []string
+	size := 0
+	for _, op := range r.plan.Tasks[i].Args {
+		def := schema.Defs[op.Slot]
+		if op.Val == nil || !def.Access.Listed() || size > maxItemText {
+			continue
+		}
+		part := describeValue(def.Name, op.Val)
+		parts = append(parts, part)
+		size += len(part)
+	}
+	return text.Truncate(strings.Join(parts, ", "), maxItemText)
+}
+
+// describeValue returns a name with the start of the value that item points to.
+func describeValue(name string, item any) (description string) {
+	description = name
+	defer catch(new(error)) // A value that cannot be shown leaves the name.
+	if s, ok := item.(fmt.Stringer); ok {
+		return fmt.Sprintf("%s=%q", name, text.Truncate(s.String(), maxValueText))
+	}
+	data, err := channel.Encode(item)
+	if err != nil {
+		return name
+	}
+	return name + "=" + text.Truncate(string(data), maxValueText)
+}

@@ -1,0 +1,102 @@
+package graph
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/deepgraph-go/deepgraph/internal/channel"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// Map adds a node that calls fn for each of items, in parallel, and then replaces results
+// with what it returned, in the same order. The node goes on once, also if there is no item.
+//
+// Each item is a task of its own, in a child run. It is saved as it ends, and can ask
+// questions, wait, run children and use the graph's channels, through [TaskFrom]. It cannot
+// route. Defer, Goto and OnError are about the node as a whole, and the other options about
+// each item. An item that Failures collects has no result.
+func Map[I, R any](b *Builder, name string, items state.ListChannel[I], results state.ListChannel[R], fn func(context.Context, I) (R, error), opts ...NodeOptions) {
+	each := node{NodeOptions: b.oneSet(name, opts), name: name, items: items}
+	if fn != nil {
+		each.fn = itemFunc(items, results, fn)
+	}
+	b.addMap(each, results, func(r state.Reader) int { return len(items.Get(r)) })
+}
+
+// MapGraph is [Map] with a child run of g for each item. The item is written to g's channel
+// in, and the result is read from out. It is an error if g leaves that unwritten.
+func MapGraph[I, R any](b *Builder, name string, items state.ListChannel[I], results state.ListChannel[R], g *Graph, in state.ValueChannel[I], out state.ValueChannel[R], opts ...NodeOptions) {
+	each := node{NodeOptions: b.oneSet(name, opts), name: name, items: items, subgraph: true}
+	each.Calls = append([]*Graph{g}, each.Calls...)
+	each.fn = itemFunc(items, results, func(ctx context.Context, item I) (result R, err error) {
+		noResult := func(w state.Writer) { channel.Empty(w, out) }
+		snap, err := g.Invoke(ctx, With(noResult, in.Of(item)), Options{Key: name})
+		if err != nil {
+			return result, err
+		}
+		result, ok := out.Lookup(snap)
+		if !ok {
+			return result, fmt.Errorf("graph %q ended without writing its result to channel %q", g.Name(), out.Name())
+		}
+		return result, nil
+	})
+	b.requireOf(g, name, in, out)
+	if channel.DefOf(in) != nil && channel.DefOf(out) != nil {
+		each.arguments = []string{in.Name(), out.Name()}
+	}
+	b.addMap(each, results, func(r state.Reader) int { return len(items.Get(r)) })
+}
+
+// itemFunc returns the node that runs for each item. A task's place in its step is its item's.
+func itemFunc[I, R any](items state.ListChannel[I], results state.ListChannel[R], fn func(context.Context, I) (R, error)) func(context.Context, *Task) error {
+	return func(ctx context.Context, t *Task) error {
+		result, err := fn(ctx, items.Get(t)[t.index])
+		if err != nil {
+			return err
+		}
+		results.Append(t, result)
+		return nil
+	}
+}
+
+// addMap adds a node that runs each once for every item, in a graph of its own. The items
+// are that graph's input, so that editing them starts it afresh.
+func (b *Builder) addMap(each node, results state.Channel, count func(state.Reader) int) {
+	name, items := each.name, each.items
+	whole := node{name: name, subgraph: true, mapped: true}
+	whole.NodeOptions = NodeOptions{Defer: each.Defer, Goto: each.Goto, OnError: each.OnError, Formerly: each.Formerly}
+	each.Defer = false
+	each.Goto = []string{}
+	each.OnError = nil
+
+	if sameChannel(items, results) {
+		b.Fail(fmt.Errorf("node %q has channel %q for its items and its results: use two", name, items.Name()))
+	}
+	b.Require(name, items, results)
+	inner := New(name, b.spec.Channels...)
+	inner.spec.Inline = true
+	inner.nodes = []node{each}
+	inner.Fanout(Start, func(r state.Reader) []Target { return slices.Repeat([]Target{Send(name)}, count(r)) }, name)
+	g, err := inner.Compile(Config{Formerly: each.Formerly})
+	if err != nil {
+		b.Fail(errors.Unwrap(err)) // The wrapping would name a graph that the user never made.
+	} else {
+		whole.Calls = []*Graph{g}
+	}
+
+	whole.fn = func(ctx context.Context, t *Task) error {
+		in := With(func(w state.Writer) {
+			channel.Empty(w, results)
+			channel.Transfer(w, items, t, items, true)
+		})
+		out, err := g.Invoke(ctx, in, Options{Key: name, Name: t.run.name, Concurrency: t.run.concurrency})
+		if err != nil {
+			return err
+		}
+		channel.Transfer(t, results, out, results, true)
+		return nil
+	}
+	b.nodes = append(b.nodes, whole)
+}

@@ -1,0 +1,107 @@
+package graph_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/state"
+)
+
+// prebuilt returns a graph of one node, with only the given channels.
+func prebuilt(t *testing.T, fn nodeFunc, channels ...state.Channel) *graph.Graph {
+	t.Helper()
+	b := graph.New("prebuilt", channels...)
+	b.Node("work", fn)
+	b.Edge(graph.Start, "work")
+	g, err := b.Compile(graph.Config{})
+	noError(t, err)
+	return g
+}
+
+func TestLinksCarryEveryKindOfChannel(t *testing.T) {
+	var (
+		n     = state.Value[int]("n")
+		items = state.List[string]("items")
+		boxes = state.Map[string]("boxes")
+		sum   = state.Reduce("sum", func(cur, in int) int { return cur + in })
+	)
+	child := prebuilt(t, func(_ context.Context, t *graph.Task) error {
+		n.Set(t, n.Get(t)+1)
+		items.Append(t, "new")
+		boxes.Delete(t, "old")
+		boxes.Put(t, "new", "1")
+		sum.Add(t, 5)
+		return nil
+	}, n, items, boxes, sum)
+	in := []graph.SubgraphOption{graph.In(level, n), graph.In(trail, items), graph.In(shelf, boxes), graph.In(tally, sum)}
+	out := []graph.SubgraphOption{graph.Out(n, level), graph.Out(items, trail), graph.Out(boxes, shelf), graph.Out(sum, tally)}
+
+	for want, links := range map[string][]graph.SubgraphOption{
+		`map[level:3 shelf:{"old":"0"} tally:10 trail:["old"]]`:                 in,
+		`map[level:1 shelf:{"new":"1","old":"0"} tally:15 trail:["old","new"]]`: out,
+		`map[level:4 shelf:{"new":"1"} tally:15 trail:["old","new"]]`:           append(in, out...),
+	} {
+		eitherWay(t, func(t *testing.T, saver checkpoint.Saver) {
+			p := newPlan(t)
+			p.Subgraph("sub", child, links...)
+			p.chain("sub")
+			input := graph.With(level.Of(3), trail.Of("old"), shelf.Of("old", "0"), tally.Of(10))
+			equal(t, dump(t, invoke(t, p.on(saver), input)), want)
+			if saver != nil {
+				equal(t, dump(t, stateOf(t, p.on(saver))), want)
+			}
+		})
+	}
+}
+
+// The parent has channels with the names of the child's, one of them of another type.
+func TestALinkedChannelIsNotSharedByName(t *testing.T) {
+	var (
+		text     = state.Value[string]("level")
+		result   = state.Value[string]("result")
+		question = state.Value[string]("question")
+		first    = state.Value[string]("first")
+		second   = state.Value[string]("second")
+		unset    = state.Value[string]("unset")
+	)
+	child := prebuilt(t, func(_ context.Context, t *graph.Task) error {
+		given, ok := text.Lookup(t)
+		answer, err := query.Ask(t, given)
+		result.Set(t, fmt.Sprint(result.Get(t), given, ok, answer))
+		return err
+	}, text, result)
+
+	p := newPlan(t, result, question, first, second, unset)
+	p.Subgraph("a", child, graph.In(question, text), graph.Out(result, first))
+	p.Subgraph("b", child, graph.In(unset, text), graph.NodeOptions{Defer: true}, graph.Out(result, second))
+	p.fork(graph.Start, "a", "b")
+	saver := new(checkpoint.Memory)
+	snap := invoke(t, p.on(saver), graph.With(question.Of("q"), level.Of(1), result.Of("mine")))
+	for range 2 {
+		noError(t, p.on(saver).CheckThread(t.Context(), "t"))
+		snap = invoke(t, p.on(saver), answering(snap, "!"))
+	}
+	equal(t, dump(t, snap), `map[first:"qtrue!" level:1 question:"q" result:"mine" second:"false!"]`)
+}
+
+func TestMistakesInLinks(t *testing.T) {
+	n := state.Value[int]("n")
+	other := state.Value[int]("other")
+	child := prebuilt(t, ask, n)
+	for want, links := range map[string][]graph.SubgraphOption{
+		`node "sub": channel "n" is not declared`:                       {graph.In(n, n)},
+		`node "sub": graph "prebuilt": channel "level" is not declared`: {graph.Out(level, level)},
+		`channel "trail" is a list of string, and cannot be linked`:     {graph.In[state.Channel](trail, n)},
+		`channel "n" of the subgraph has two inputs`:                    {graph.In(level, n), graph.In(other, n)},
+		"not made with a constructor":                                   {graph.Out(n, state.ValueChannel[int]{})},
+	} {
+		p := newPlan(t, other)
+		p.Subgraph("sub", child, links...)
+		p.chain("sub")
+		_, err := p.Compile(graph.Config{})
+		wantError(t, err, nil, want)
+	}
+}
