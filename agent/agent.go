@@ -151,6 +151,9 @@ func New(c Config) (*graph.Graph, error) {
 		config.Labels = map[string]string{compiled.LabelAgent: c.Name}
 	}
 	channels := append([]state.Channel{state.Messages, currentCall, starting, badReplies, compiled.Response}, c.Channels...)
+	if a.format != nil {
+		channels = append(channels, a.format.mark)
+	}
 	models := []model.Model{a.model}
 	var calls []*graph.Graph
 	for _, m := range c.Middleware {

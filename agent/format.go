@@ -24,7 +24,16 @@ type Format struct {
 	schema *schema.Schema
 	parse  func(data []byte) (json.RawMessage, error)
 	err    error
+	mark   state.Channel
 }
+
+// formatMark returns a channel that is never written. An agent declares it, so that
+// [Node] can tell from the graph alone that its response is a T.
+func formatMark[T any]() state.Channel {
+	return state.Value[responseOf[T]]("agent_format").Private().Internal()
+}
+
+type responseOf[T any] struct{}
 
 // FormatOf returns the format of a T, with a schema derived as for a tool's
 // arguments.
@@ -39,7 +48,7 @@ func FormatOf[T any]() Format {
 			return compact(data)
 		}
 		return json.Marshal(&v) // The model wrote an integer as 3.0.
-	}, err}
+	}, err, formatMark[T]()}
 }
 
 // FormatFromSchema returns the format that a JSON Schema describes.
@@ -50,7 +59,7 @@ func FormatFromSchema(jsonSchema json.RawMessage) Format {
 			return nil, err
 		}
 		return compact(data)
-	}, err}
+	}, err, formatMark[json.RawMessage]()}
 }
 
 func compact(data []byte) (json.RawMessage, error) {
@@ -59,9 +68,17 @@ func compact(data []byte) (json.RawMessage, error) {
 	return b.Bytes(), err
 }
 
+var errNotAnAgent = errors.New("this is the state of a graph that is no agent, and an agent inside it keeps its structured response to itself: add that agent with agent.Node, and read its output channel")
+
 // Response returns the structured response of a finished agent run.
 func Response[T any](r state.Reader) (v T, err error) {
+	if t, ok := r.(*graph.Task); ok && !t.Declares(compiled.Response) {
+		return v, errNotAnAgent
+	}
 	data := compiled.Response.Get(r)
+	if snap, ok := r.(*graph.Snapshot); ok && data == nil && snap.Err() != nil {
+		return v, errNotAnAgent
+	}
 	if data == nil || string(data) == "null" {
 		return v, errors.New("there is no structured response: the run has not finished, or the agent has no ResponseFormat")
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // ID identifies the task. It stays the same across retries, pauses and
@@ -63,3 +64,6 @@ func (t *Task) labelsLocked() map[string]string {
 	}
 	return *t.labels
 }
+
+// Declares reports whether the task's graph has the channel c.
+func (t *Task) Declares(c state.Channel) bool { return t.run.graph.Declares(c) }

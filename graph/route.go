@@ -21,6 +21,10 @@ func (t *Task) addTarget(to Target) {
 		t.withOutcome(func(o *planner.Outcome) { o.View.Fail(errItemRoutes) })
 		return
 	}
+	if t.runsAlone() {
+		t.showTarget(to, false)
+		return
+	}
 	// The arguments may read t, so they are made before it is locked.
 	resolved, err := t.run.plan.Resolve(to.spec, t.code.Goto)
 	t.withOutcome(func(o *planner.Outcome) {
@@ -33,6 +37,10 @@ func (t *Task) addTarget(to Target) {
 // Its writes are handed back as usual, and the task that started it goes to
 // targets, which are nodes of the parent's graph.
 func (t *Task) Exit(targets ...Target) {
+	if t.runsAlone() {
+		t.showExit(targets)
+		return
+	}
 	resolved, err := t.run.resolveExit(targets)
 	if t.code.items != nil {
 		err = errItemRoutes

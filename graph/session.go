@@ -9,6 +9,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/id"
+	"github.com/deepgraph-go/deepgraph/internal/solo"
 )
 
 // A session is one call from outside: what the outermost run and all its
@@ -20,6 +21,7 @@ type session struct {
 	member *member // member is nil unless the thread shares a budget with others.
 	drain  <-chan struct{}
 	tracer Tracer
+	solo   solo.Router // solo is nil unless a test runs a node alone.
 
 	// settings are those of the outermost run. They are fixed before it starts.
 	settings Run
@@ -39,6 +41,9 @@ type session struct {
 // succeeds, the caller must release s.thread.
 func openSession(ctx context.Context, g *Graph, opts *Options) (*session, error) {
 	s := &session{graph: g, drain: opts.Drain, tracer: opts.Tracer}
+	if TaskFrom(ctx) == nil {
+		s.solo = solo.From(ctx)
+	}
 	saver := g.config.Checkpointer
 	switch {
 	case opts.Durability > Exit:

@@ -34,3 +34,16 @@ func Transfer(w Writer, to Channel, r Reader, from Channel, replace bool) {
 		w.write(to.def(), verb, key, clone.Interface())
 	}
 }
+
+// Written returns the channels that an update writes, each once for every write.
+func Written(update func(Writer)) []Handle {
+	var w written
+	update(&w)
+	return w
+}
+
+type written []Handle
+
+func (*written) read(*Def) any { return nil }
+
+func (w *written) write(d *Def, _ Verb, _ string, _ any) { *w = append(*w, Handle{d}) }
