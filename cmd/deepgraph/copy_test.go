@@ -244,9 +244,10 @@ func TestCopiedRunsExecuteInOrder(t *testing.T) {
 func TestPruneOnPostgresSparesThreadsInUse(t *testing.T) {
 	server := servicetest.Database(t)
 	p := newProject(t)
-	p.amend(server, "queued", queued...)
-	p.amend(server, "held", queued[0])
-	p.amend(server, "finished", queued[0])
+	finished := checkpoint.Amendment{Batch: checkpoint.Batch{Status: checkpoint.Done}}
+	p.amend(server, "queued", slices.Concat(queued, []checkpoint.Amendment{finished})...)
+	p.amend(server, "held", queued[0], finished)
+	p.amend(server, "finished", queued[0], finished)
 	p.withSaver(server, func(s checkpoint.RunSaver) {
 		_, err := s.Claim(t.Context(), "held", checkpoint.Token{})
 		must(t, err)

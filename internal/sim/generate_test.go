@@ -38,6 +38,8 @@ const (
 	billNode     nodeKind = "bill"     // asks a question, and pays under an effect
 	quoteNode    nodeKind = "quote"    // invokes a child with an input that each deploy changes
 	sendNode     nodeKind = "send"     // sends two items to another node
+	mapNode      nodeKind = "map"      // invokes a child that maps three items
+	choosyNode   nodeKind = "choosy"   // refuses its child's first answer
 	waitNode     nodeKind = "wait"     // sleeps, or waits for signals
 	flakyNode    nodeKind = "flaky"    // fails twice, and its retries wait long
 	subgraphNode nodeKind = "subgraph" // is a workflow
@@ -50,6 +52,7 @@ type nodePlan struct {
 	kind    nodeKind
 	retries bool
 	handles bool          // It has an error handler, which passes on each error.
+	linked  bool          // It is a subgraph that gets its job and gives its trail by links.
 	expires time.Duration // of a bill's question, or 0
 	wait    *waitPlan
 	flow    *flowPlan
@@ -226,7 +229,7 @@ func (g *generator) flow(depth int) *flowPlan {
 // node makes a node of a stage. Only the first may be a subgraph: one starts
 // without waiting, so two would race to save.
 func (g *generator) node(depth int, first bool) *nodePlan {
-	kinds := []nodeKind{plainNode, modelNode, billNode, billNode, quoteNode, sendNode}
+	kinds := []nodeKind{plainNode, modelNode, billNode, billNode, quoteNode, sendNode, pick(g.dice, mapNode, mapNode, choosyNode)}
 	if g.plan.waits {
 		kinds = append(kinds, waitNode, waitNode, waitNode, waitNode, flakyNode)
 	}
@@ -240,7 +243,7 @@ func (g *generator) node(depth int, first bool) *nodePlan {
 	n.name = g.name(string(n.kind))
 	n.handles = n.kind == modelNode && g.chance(50)
 	switch n.kind {
-	case billNode:
+	case billNode, mapNode:
 		n.expires = g.deadline()
 	case waitNode:
 		n.wait = g.wait()
@@ -253,6 +256,7 @@ func (g *generator) node(depth int, first bool) *nodePlan {
 		inner := &nodePlan{name: g.name("subgraph"), kind: subgraphNode, flow: n.flow}
 		n.flow = &flowPlan{name: g.name("bare"), stages: [][]*nodePlan{{inner}}, bare: true}
 	}
+	n.linked = n.kind == subgraphNode && !n.flow.bare && g.chance(50)
 	return n
 }
 
@@ -347,7 +351,7 @@ func (p *plan) String() string {
 func (f *flowPlan) String() string { return fmt.Sprint(f.name, f.stages) }
 
 func (n *nodePlan) String() string {
-	text := n.name + flags(map[string]bool{"retries": n.retries, fmt.Sprint("expires=", n.expires): n.expires > 0})
+	text := n.name + flags(map[string]bool{"retries": n.retries, "linked": n.linked, fmt.Sprint("expires=", n.expires): n.expires > 0})
 	switch {
 	case n.wait != nil:
 		return text + n.wait.String()

@@ -34,7 +34,7 @@ var mustHappen = []string{
 	"signal: sent before its wait", "signal: sent during its wait", "signal: sent after its wait, and kept",
 	"signal: sent as its task pauses", "signal: timed out", "signal: sent twice under an id", "signal: given back by a rollback",
 	"parked run", "parked run: cancelled", "parked run: rolled back", "run added by the queue",
-	"breakpoint", "error handler",
+	"breakpoint", "error handler", "map: finished", "retry: afresh", "subgraph: linked", "channel: emptied for a new run",
 	"delta: a reducer", "delta: a map's item",
 }
 

@@ -92,7 +92,7 @@ func (e edition) conversions() (all []state.Conversion[string]) {
 }
 
 func (l *layout) channels() []state.Channel {
-	return []state.Channel{l.job, inputs, l.trail, l.minutes, l.pages}
+	return []state.Channel{l.job, inputs, latestInput, l.trail, l.minutes, l.pages}
 }
 
 func (l *layout) withJob(job string) state.Update { return l.job.Of(max(l.edition-1, 0).stamp(job)) }

@@ -25,9 +25,9 @@ func (d *driver) newInput() *request {
 	r := d.newRequest("input %s", id)
 	r.starts = true
 	p := d.process
-	r.input = graph.With(inputs.Of(id), p.withJob(id), p.minutes.Of(p.stamp(preamble)))
+	r.input = graph.With(inputs.Of(id), latestInput.Of(id), p.withJob(id), p.minutes.Of(p.stamp(preamble)))
 	if d.plan.agent != nil {
-		r.input = agent.Ask(id).With(inputs.Of(id), p.withJob(id), p.minutes.Of(p.stamp(preamble)))
+		r.input = agent.Ask(id).With(inputs.Of(id), latestInput.Of(id), p.withJob(id), p.minutes.Of(p.stamp(preamble)))
 	}
 	if d.chance(40) {
 		r.options.Abandon = true

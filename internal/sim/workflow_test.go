@@ -95,6 +95,9 @@ func (p *process) addNode(b *graph.Builder, n *nodePlan) {
 	if n.kind == flakyNode {
 		opts.Retry = longRetry
 	}
+	if n.kind == choosyNode {
+		opts.Retry = afresh
+	}
 	if n.handles {
 		opts.OnError = func(_ context.Context, _ *graph.Task, err error) error {
 			p.ledger.count("error handler")
@@ -108,6 +111,7 @@ func (p *process) addNode(b *graph.Builder, n *nodePlan) {
 			if err := p.enter(ctx, job+":"+name); err != nil {
 				return err
 			}
+			p.checkLatestInput(t, job)
 			return fn(ctx, t, job)
 		}, opts)
 	}
@@ -127,9 +131,18 @@ func (p *process) addNode(b *graph.Builder, n *nodePlan) {
 	case sendNode:
 		add(n.name, p.sendNode)
 		add(n.name+"_item", p.plainNode)
+	case mapNode:
+		add(n.name, p.mapNode(n))
+	case choosyNode:
+		add(n.name, p.choosyNode())
 	case subgraphNode:
 		opts.Formerly = p.formerly(n.name)
-		b.Subgraph(p.today(n.name), p.buildFlow(n.flow, nil), opts)
+		options := []graph.SubgraphOption{opts}
+		if n.linked {
+			options = append(options, graph.In(p.job, p.job), graph.Out(p.trail, p.trail))
+			p.ledger.count("subgraph: linked")
+		}
+		b.Subgraph(p.today(n.name), p.buildFlow(n.flow, nil), options...)
 	case childNode:
 		child := p.buildFlow(n.flow, nil)
 		add(n.name, func(ctx context.Context, _ *graph.Task, job string) error {
@@ -289,6 +302,8 @@ func (n *nodePlan) works(job string) []string {
 		return n.flow.works(job + "/" + n.name)
 	case agentNode:
 		return []string{reportOf(job + "/" + n.name)}
+	case mapNode:
+		return []string{job + billedItem + ":" + n.name + "_item", job + plainItem + ":" + n.name + "_item"}
 	}
 	ids := []string{job + ":" + n.name}
 	if n.kind == sendNode {
