@@ -18,9 +18,13 @@ type locals struct {
 type local struct{ key, value any }
 
 // Get returns the T of t's run, which starts as the zero T. The tasks of a
-// step share it.
+// step share it, as do the items of a [Map].
 func (l *Local[T]) Get(t *Task) *T {
-	locals := &t.run.locals
+	r := t.run
+	if t.code.items != nil {
+		r = r.parent()
+	}
+	locals := &r.locals
 	locals.mu.Lock()
 	defer locals.mu.Unlock()
 	for _, e := range locals.entries {

@@ -93,6 +93,17 @@ func TestAnItemUsesTheChannelsOfItsGraph(t *testing.T) {
 	equal(t, tally.Get(snap), 12)
 }
 
+func TestAnItemSharesItsGraphsLocal(t *testing.T) {
+	var cache graph.Local[int]
+	p := newPlan(t, words, lengths)
+	p.does("fill", func(t *graph.Task) { *cache.Get(t) = 5 })
+	graph.Map(p.Builder, "each", words, lengths, func(ctx context.Context, _ string) (int, error) {
+		return *cache.Get(graph.TaskFrom(ctx)), nil
+	})
+	p.chain("fill", "each")
+	equal(t, lengths.Get(invoke(t, p.bare(), graph.With(words.Of("a")))), []int{5})
+}
+
 func TestAMapResumesOnlyItsUnfinishedItems(t *testing.T) {
 	mended := false
 	p := mapping(t, func(ctx context.Context, word string) (int, error) {

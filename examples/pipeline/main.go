@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -21,56 +22,46 @@ type Line struct {
 var prices = map[string]int{"desk": 240, "chair": 90, "lamp": 25}
 
 var (
-	order   = state.List[Line]("order")
-	line    = state.Value[Line]("line") // This is the argument of a Send.
-	total   = state.Reduce("total", func(sum, n int) int { return sum + n })
+	order   = state.List[Line]("order").PerRun()
+	costs   = state.List[int]("costs")
 	outcome = state.Value[string]("outcome")
 
 	approve = graph.Question[int, bool]{Key: "approve"} // It shows a total, and takes a yes or no.
 )
 
-func build(saver checkpoint.Saver) (*graph.Graph, error) {
-	b := graph.New("purchase", order, line, total, outcome)
-	b.Fanout(graph.Start, func(s state.Reader) (sends []graph.Target) {
-		for _, l := range order.Get(s) {
-			sends = append(sends, graph.Send("price", line.Of(l)))
-		}
-		return sends
-	}, "price")
-	b.Node("price", func(_ context.Context, t *graph.Task) error {
-		l := line.Get(t)
-		price, ok := prices[l.Item]
-		if !ok {
-			return fmt.Errorf("no price for %q", l.Item)
-		}
-		total.Add(t, price*l.Count)
+func price(_ context.Context, l Line) (int, error) {
+	each, ok := prices[l.Item]
+	if !ok {
+		return 0, errors.New("it has no price") // The run's error names the line.
+	}
+	return each * l.Count, nil
+}
+
+func review(_ context.Context, t *graph.Task) error {
+	total := 0
+	for _, cost := range costs.Get(t) {
+		total += cost
+	}
+	outcome.Set(t, fmt.Sprint("bought for ", total))
+	if total <= 500 {
 		return nil
-	})
-	b.Edge("price", "review") // The review runs once, when all the lines are priced.
-	b.Node("review", func(_ context.Context, t *graph.Task) error {
-		if total.Get(t) > 500 {
-			ok, err := approve.Ask(t, total.Get(t))
-			if err != nil {
-				return err // The run pauses, and the node starts again once it is answered.
-			}
-			if !ok {
-				outcome.Set(t, "declined")
-				return nil
-			}
-		}
-		t.Goto("buy")
-		return nil
-	}, graph.NodeOptions{Goto: []string{"buy", graph.End}})
-	b.Node("buy", func(_ context.Context, t *graph.Task) error {
-		outcome.Set(t, fmt.Sprint("bought for ", total.Get(t)))
-		return nil
-	})
-	return b.Compile(graph.Config{Checkpointer: saver, Concurrency: 4})
+	}
+	ok, err := approve.Ask(t, total) // The run pauses, and the node starts again once it is answered.
+	if !ok {
+		outcome.Set(t, "declined")
+	}
+	return err
 }
 
 func run(ctx context.Context) error {
+	b := graph.New("purchase", order, costs, outcome)
+	graph.Map(b, "price", order, costs, price, graph.NodeOptions{Concurrency: 4})
+	b.Node("review", review)
+	b.Edge(graph.Start, "price")
+	b.Edge("price", "review")
+
 	// With bolt.Open in place of Memory, another process could give the answer.
-	g, err := build(new(checkpoint.Memory))
+	g, err := b.Compile(graph.Config{Checkpointer: new(checkpoint.Memory)})
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ const given = "testdata/given.go"
 
 // foreignImports are the packages, besides ours, that a snippet need not import.
 var foreignImports = []string{
-	"context", "encoding/json", "errors", "fmt", "log", "log/slog", "net", "net/http", "os", "os/signal", "strings", "syscall", "testing", "time",
+	"context", "encoding/json", "errors", "fmt", "log", "log/slog", "net", "net/http", "os", "os/signal", "strings", "syscall", "testing", "testing/synctest", "time",
 	"go.temporal.io/sdk/client",
 }
 

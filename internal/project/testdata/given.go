@@ -25,12 +25,15 @@ var (
 	pages, notes                state.ListChannel[string]
 	total                       state.ValueChannel[int]
 	words                       state.ReduceChannel[int]
+	approve                     graph.Question[int, bool]
+	paid                        graph.Signal[Payment]
 	chargeAgain                 graph.Question[string, bool]
 
-	isLarge    func(args string) bool
-	fetch      func(context.Context, *graph.Task) error
-	fetchQuote func(context.Context) (int, error)
-	charge     func(context.Context, string) (string, error)
+	isLarge     func(args string) bool
+	fetch       func(context.Context, *graph.Task) error
+	reviewOrder func(context.Context, *graph.Task) error
+	fetchQuote  func(context.Context) (int, error)
+	charge      func(context.Context, string) (string, error)
 
 	newSaver    func(testing.TB) checkpoint.Saver
 	reopenSaver func(testing.TB, checkpoint.Saver) checkpoint.Saver
@@ -39,5 +42,6 @@ var (
 
 type (
 	Verdict struct{ Guilty bool }
+	Payment struct{ Cents int }
 	Refund  struct{ Order int }
 )
