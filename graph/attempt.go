@@ -15,6 +15,12 @@ func (r *run) execute(ctx context.Context, i int) {
 		r.runAttempts(ctx, i, code)
 		return
 	}
+	r.runTracedAttempts(ctx, i, code)
+}
+
+// runTracedAttempts is apart from execute so that its large frame is not on the stack of
+// every task. A waiting agent's stack would otherwise double.
+func (r *run) runTracedAttempts(ctx context.Context, i int, code *node) {
 	_ = r.traceWork(ctx, SpanTask, code.name, func(ctx context.Context) error { // The task keeps its error.
 		r.runAttempts(ctx, i, code)
 		return r.tasks[i].err

@@ -20,7 +20,6 @@ import (
 // count a call made some other way, give a node's context to [model.Report].
 func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (reply model.Message, err error) {
 	r := t.run
-	ledger := &r.session.ledger
 	if err := t.checkRunning(); err != nil {
 		return reply, err
 	}
@@ -31,9 +30,9 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 	var charged *tally
 	if t.Traced() {
 		charged = new(tally)
-		var end func(Outcome)
-		ctx, end = t.Trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: info, Request: new(req)})
-		defer func() { end(Outcome{Err: err, Message: new(reply), Usage: charged.total()}) }()
+		var end func(model.Message, error)
+		ctx, end = t.traceModel(ctx, &info, req, charged)
+		defer func() { end(reply, err) }()
 	}
 
 	messageID := id.New()
@@ -43,16 +42,31 @@ func (t *Task) Generate(ctx context.Context, m model.Model, req model.Request) (
 	}
 	reply, err = m.Generate(model.WithMeter(ctx, r.discardMeter(charged)), req, emit)
 
-	unserved := IsOutage(err) || errors.Is(err, model.ErrAuth)
-	if unserved && reply.Usage == (model.Usage{}) {
-		ledger.refund(r)
-	} else {
-		charged.add(ledger.spend(r, cmp.Or(reply.Model, info.String()), Usage{Usage: reply.Usage, Calls: 1}, 1))
-	}
+	r.charge(&info, &reply, err, charged)
 	r.session.member.publishCall(ctx, r)
 	reply.ID = messageID
 	reply.Role = model.RoleAssistant
 	return reply, err
+}
+
+// traceModel starts the span of a call, and returns the function that ends it.
+func (t *Task) traceModel(ctx context.Context, info *model.Info, req model.Request, charged *tally) (context.Context, func(model.Message, error)) {
+	ctx, end := t.Trace(ctx, Span{Kind: SpanModel, Name: info.Name, Model: *info, Request: &req})
+	return ctx, func(reply model.Message, err error) {
+		end(Outcome{Err: err, Message: &reply, Usage: charged.total()})
+	}
+}
+
+// charge counts the usage of an admitted call that has ended, or takes the call back
+// if it was not served.
+func (r *run) charge(info *model.Info, reply *model.Message, err error, charged *tally) {
+	ledger := &r.session.ledger
+	unserved := IsOutage(err) || errors.Is(err, model.ErrAuth)
+	if unserved && reply.Usage == (model.Usage{}) {
+		ledger.refund(r)
+		return
+	}
+	charged.add(ledger.spend(r, cmp.Or(reply.Model, info.String()), Usage{Usage: reply.Usage, Calls: 1}, 1))
 }
 
 // A tally sums what one call of [Task.Generate] has been charged, for its span.

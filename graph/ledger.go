@@ -67,6 +67,14 @@ func (l *ledger) switchRun(next runBooks) runBooks {
 func (l *ledger) admit(r *run, m model.Model) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if err := l.checkRoomLocked(r, m); err != nil {
+		return err
+	}
+	l.addLocked(r, Usage{Calls: 1})
+	return nil
+}
+
+func (l *ledger) checkRoomLocked(r *run, m model.Model) error {
 	for holder := r; holder != nil; holder = holder.parent() {
 		if holder.budget == (Budget{}) {
 			continue
@@ -85,7 +93,6 @@ func (l *ledger) admit(r *run, m model.Model) error {
 			return &budgetError{holder: holder, text: err.Error()}
 		}
 	}
-	l.addLocked(r, Usage{Calls: 1})
 	return nil
 }
 

@@ -118,10 +118,14 @@ func (m *member) checkParent(ctx context.Context) error {
 
 // admit is [ledger.admit], under the budget that the thread shares, if it does.
 func (s *session) admit(ctx context.Context, r *run, called model.Model) error {
-	m := s.member
-	if m == nil {
+	if s.member == nil {
 		return s.ledger.admit(r, called)
 	}
+	return s.admitShared(ctx, r, called)
+}
+
+func (s *session) admitShared(ctx context.Context, r *run, called model.Model) error {
+	m := s.member
 	top := r.outermost()
 	if m.link == nil && top.budget == (Budget{}) {
 		p, err := m.collect(ctx)
