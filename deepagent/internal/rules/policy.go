@@ -21,6 +21,7 @@ type clause struct {
 	mode    Mode
 	expires time.Duration
 	role    agent.Role
+	glob    string
 	pattern paths.Pattern
 	folded  paths.Pattern
 }
@@ -41,6 +42,7 @@ func Compile(rules []Rule) (*Policy, error) {
 					mode:    cmp.Or(r.Mode, Allow),
 					expires: r.Expires,
 					role:    r.Role,
+					glob:    glob,
 					pattern: paths.Compile(glob),
 					folded:  paths.Compile(paths.Fold(glob)),
 				})

@@ -1,0 +1,2 @@
+// Package confine runs a command within a layout, by bubblewrap or by Landlock. Both need Linux.
+package confine
