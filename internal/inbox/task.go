@@ -109,7 +109,8 @@ func Tasks(ctx context.Context, saver checkpoint.Saver, thread string) (ids []st
 }
 
 // HasDue reports whether a thread has a message that a queue is about to act on. A notice
-// does not count, since it gives the thread no work.
+// does not count, since it gives the thread no work. Nor does [PauseEnded], which a queue
+// may not see until its next sweep.
 func HasDue(ctx context.Context, saver checkpoint.Saver, thread string) (bool, error) {
 	inboxes, ok := saver.(checkpoint.InboxSaver)
 	if !ok {
@@ -120,7 +121,8 @@ func HasDue(ctx context.Context, saver checkpoint.Saver, thread string) (bool, e
 		if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) {
 			return false, err
 		}
-		if !m.Due.IsZero() && m.Due.Before(soon) && !strings.HasPrefix(m.Key, NoticePrefix) {
+		pauseEnded := m.Key == WakeKey && len(m.Data) == 0
+		if !m.Due.IsZero() && m.Due.Before(soon) && !strings.HasPrefix(m.Key, NoticePrefix) && !pauseEnded {
 			return true, nil
 		}
 	}

@@ -72,6 +72,12 @@ func TestCoreImportsOnlyWhatIsAboveIt(t *testing.T) {
 	}
 }
 
+func TestAnMCPClientLinksNoQueue(t *testing.T) {
+	if slices.Contains(list(t, ".Deps")["tool/mcp"], module+"queue") {
+		t.Error("tool/mcp depends on queue, which only package mcpserver needs")
+	}
+}
+
 func TestSomePackagesUseOnlyThePublicAPI(t *testing.T) {
 	for pkg, imports := range list(t, ".Imports") {
 		top, _, _ := strings.Cut(pkg, "/")

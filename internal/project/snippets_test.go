@@ -26,8 +26,11 @@ const given = "testdata/given.go"
 // foreignImports are the packages, besides ours, that a snippet need not import.
 var foreignImports = []string{
 	"context", "encoding/json", "errors", "fmt", "log", "log/slog", "net", "net/http", "os", "os/signal", "strings", "syscall", "testing", "testing/synctest", "time",
-	"go.temporal.io/sdk/client",
+	"go.temporal.io/sdk/client", mcpSDK,
 }
+
+// Snippets call this package sdk, since one of ours has its name.
+const mcpSDK = "github.com/modelcontextprotocol/go-sdk/mcp"
 
 // A compiler type-checks snippets against the module as it is now.
 type compiler struct {
@@ -54,7 +57,11 @@ func newCompiler(t *testing.T) *compiler {
 	c := &compiler{fset: token.NewFileSet()}
 	c.importer = importer.ForCompiler(c.fset, "gc", func(pkg string) (io.ReadCloser, error) { return os.Open(exports[pkg]) })
 	for _, pkg := range slices.Sorted(maps.Keys(exports)) {
-		c.imports += fmt.Sprintf("import %s %q; ", path.Base(pkg), pkg)
+		name := path.Base(pkg)
+		if pkg == mcpSDK {
+			name = "sdk"
+		}
+		c.imports += fmt.Sprintf("import %s %q; ", name, pkg)
 	}
 	return c
 }

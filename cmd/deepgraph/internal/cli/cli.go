@@ -127,7 +127,7 @@ func (a *app) commands() *cobra.Command {
 	flags.StringVar(&a.db, "db", defaultDB, "the `database`: a file, or a postgres:// URL")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object, and never prompt")
 	root.AddCommand(
-		a.runCommand(), a.withServerFlag(a.resumeCommand()), a.serveCommand(), a.workerCommand(),
+		a.runCommand(), a.withServerFlag(a.resumeCommand()), a.serveCommand(), a.mcpCommand(), a.workerCommand(),
 		a.withServerFlag(a.threadsCommand()), a.withServerFlag(a.showCommand()), a.withServerFlag(a.historyCommand()),
 		a.pruneCommand(), a.copyCommand(), a.withServerFlag(a.backupCommand()), a.repairCommand(),
 		a.initCommand(), a.checkCommand(), a.graphCommand(), a.versionCommand(), completionCommand(),

@@ -42,7 +42,12 @@ func (a *app) openAgent(ctx context.Context, purpose agentfile.Purpose) (*agentf
 	if err != nil {
 		return nil, err
 	}
-	opened, err := file.Open(ctx, agentfile.Options{Purpose: purpose, Providers: a.Providers, Private: a.storeFiles()})
+	private := a.storeFiles()
+	tokenFile, err := ownTokenFile()
+	if err == nil {
+		private = append(private, tokenFile)
+	}
+	opened, err := file.Open(ctx, agentfile.Options{Purpose: purpose, Providers: a.Providers, Private: private})
 	if err != nil && ctx.Err() != nil {
 		err = errInterrupted
 	}
