@@ -118,6 +118,9 @@ type Outline struct {
 	// neither gated nor exempted.
 	UngatedWrites []string
 
+	// Unmatched has the items of a subagent's AllowedTools that give it no tool.
+	Unmatched []string
+
 	// Deferred names those of Tools that the model has to search for.
 	Deferred []string
 
@@ -151,6 +154,9 @@ type builder struct {
 
 	// path names the agents from the main one to this one.
 	path []string
+
+	// filter is that of the agent whose subagents it makes.
+	filter toolFilter
 
 	// gateable collects the tools of all the agents that InterruptOn reaches.
 	gateable *[]string

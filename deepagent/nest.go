@@ -26,6 +26,7 @@ func (b *builder) below(p *plan) *builder {
 	inner := *b
 	inner.path = slices.Concat(b.path, []string{p.Name})
 	inner.gateable = p.gateable
+	inner.filter = p.filter
 	inner.Model = p.Model
 	inner.SystemPrompt = p.SystemPrompt
 	inner.Tools = p.Tools

@@ -31,6 +31,7 @@ type plan struct {
 	inherited      []agent.Middleware
 	permissions    []files.Rule
 	skills, memory []string
+	filter         toolFilter
 	task           *task // task is nil if the agent has no task tool.
 
 	subagent    bool
@@ -54,6 +55,8 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	}
 	b.nest(p)
 	profile := b.profileOf(p.Model)
+	withheld, unmatched := b.applyFilter(p, profile)
+	profile.ExcludedTools = append(profile.ExcludedTools, withheld...)
 	c := b.configOf(p, profile)
 	name := cmp.Or(p.Name, defaultName)
 	c, err := c.Configured()
@@ -87,7 +90,7 @@ func (b *builder) compile(p *plan) *graph.Graph {
 	b.outlines = slices.Insert(b.outlines, place, Outline{
 		Name: name, Above: above, Model: p.Model.Info(), Fallbacks: fallbacksOf(p.Model), Fork: p.fork, Tools: kept, InterruptOn: c.InterruptOn,
 		Permissions: p.permissions, Skills: p.skills, Memory: p.memory, UngatedWrites: p.ungatedWrites(tools), Deferred: hidden,
-		Middleware: c.Middleware,
+		Middleware: c.Middleware, Unmatched: unmatched,
 	})
 	return g
 }

@@ -31,6 +31,15 @@ type SubAgent struct {
 	// Tools does not affect the file tools.
 	Tools []tool.Tool
 
+	// AllowedTools, unless it is nil, leaves the subagent only the tools that it matches, of all
+	// that it would have, file tools included. DisallowedTools takes away those that it
+	// matches. For each, nil inherits that of a parent which is itself a subagent.
+	//
+	// An item is a name, a pattern, a [tool.Tool.Qualified] name, "mcp__SERVER", or one of
+	// Claude Code's names, such as Read. DisallowedTools also takes [agent.Writes], and an
+	// item of it that looks misspelled fails the build.
+	AllowedTools, DisallowedTools []string
+
 	// Model defaults to the parent's.
 	Model model.Model
 
@@ -153,6 +162,7 @@ func (b *builder) declared(s SubAgent, t *task) *plan {
 		// A replacement for the file tools carries the backend, which all share.
 		inherited: b.inherit(files.Name),
 	}
+	p.filter = s.filter().over(b.filter)
 	if s.Model != nil {
 		p.Model = s.Model
 	}

@@ -50,6 +50,10 @@ type Tool struct {
 	// in durable steps. Such a call is never in doubt once it has come to a wait.
 	Resumes bool
 
+	// Qualified, if it is set, is a name that also says where the tool is from, by which a
+	// subagent's lists of tools can refer to it. Package mcp sets "mcp__SERVER__TOOL".
+	Qualified string
+
 	// Formerly lists the tool's earlier names. An agent gives this tool the calls of
 	// those, with their approvals, and does not offer them to the model.
 	Formerly []string

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/frontmatter"
 )
 
 // A Skill is what a SKILL.md says of itself. Its texts are single lines with no
@@ -37,7 +38,7 @@ type Problem struct {
 
 // Error returns the path and the cause on one line, safe to print.
 func (p Problem) Error() string {
-	return fmt.Sprintf("%q: %s", p.Path, oneLine(p.Err.Error(), maxDetail))
+	return fmt.Sprintf("%q: %s", p.Path, frontmatter.OneLine(p.Err.Error(), maxDetail))
 }
 
 // Unwrap returns Err.

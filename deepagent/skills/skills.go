@@ -20,6 +20,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/internal/frontmatter"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
 
@@ -73,7 +74,7 @@ func index(all []Skill, problems []Problem) string {
 			fmt.Fprintf(&b, "  Needs: %s\n", s.Compatibility)
 		}
 		if len(s.AllowedTools) > 0 {
-			fmt.Fprintf(&b, "  Written for the tools: %s\n", oneLine(strings.Join(s.AllowedTools, ", "), maxDetail))
+			fmt.Fprintf(&b, "  Written for the tools: %s\n", frontmatter.OneLine(strings.Join(s.AllowedTools, ", "), maxDetail))
 		}
 	}
 	if len(problems) > 0 {

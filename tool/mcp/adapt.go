@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"log/slog"
 	"regexp"
+	"slices"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -17,6 +18,9 @@ import (
 
 // adapt turns the tools that the server listed into ours.
 func (c *conn) adapt(listed []*sdk.Tool) []tool.Tool {
+	if c.server.Filter != nil {
+		listed = slices.DeleteFunc(slices.Clone(listed), func(t *sdk.Tool) bool { return !c.server.Filter(t.Name) })
+	}
 	uses := map[string]int{}
 	for _, t := range listed {
 		uses[legalName(c.server.Prefix+t.Name)]++
@@ -47,6 +51,7 @@ func (c *conn) newTool(name string, t *sdk.Tool) tool.Tool {
 		made = tool.FromSchema(name, description, schema.Loosen(given), call)
 	}
 	hints := cmp.Or(t.Annotations, &sdk.ToolAnnotations{})
+	made.Qualified = legalName("mcp__" + c.name + "__" + t.Name)
 	made.ReadOnly = hints.ReadOnlyHint
 	made.NotRepeatable = !hints.ReadOnlyHint && !hints.IdempotentHint
 	return made

@@ -53,6 +53,9 @@ type Server struct {
 	// Prefix goes before the name of each of the server's tools.
 	Prefix string
 
+	// Filter, if it is set, picks the tools to take, by the server's own names for them.
+	Filter func(name string) bool
+
 	// Timeout bounds connecting, and each call. The default is five minutes.
 	Timeout time.Duration
 }
