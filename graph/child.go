@@ -243,6 +243,9 @@ func (t *Task) startChild(c *child, r *run, call *childCall) error {
 	thread := &parent.session.thread
 	origin := recorder.Origin{Parent: parent.log, Index: int(t.index), Input: call.input.writes}
 	origin.Arguments = call.input.channels(r.graph.program.Schema)
+	for _, c := range call.opts.Private {
+		origin.Arguments = append(origin.Arguments, c.Name())
+	}
 	scope, err := parent.plan.Scope.Nest(r.graph.program, origin.Arguments, true)
 	if err != nil {
 		return err

@@ -1,6 +1,9 @@
 package graph
 
-import "github.com/deepgraph-go/deepgraph/checkpoint"
+import (
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/state"
+)
 
 // Options say where and how one call runs.
 type Options struct {
@@ -31,6 +34,10 @@ type Options struct {
 
 	// Formerly lists the keys and names that earlier builds gave this child run.
 	Formerly []string
+
+	// Private lists channels that this child run, and those below it, do not share with
+	// its parent. They start empty and are not handed back. The child need not declare them.
+	Private []state.Channel
 
 	// These are stored with a new run, and restored when it is continued. Each
 	// that is set replaces the stored one, or else the graph's [Config]. That

@@ -10,7 +10,13 @@ import (
 
 // Messages is the conversation, the channel named "messages". A graph that
 // declares it can be used as a subagent.
-var Messages = MessagesChannel{channel.NewHandle(channel.NewMessages("messages"))}
+var Messages = Conversation("messages")
+
+// Conversation returns another channel of messages. If a child run is given messages that
+// any such channel of its parent holds, they are stored as references and not again.
+func Conversation(name string) MessagesChannel {
+	return MessagesChannel{channel.NewHandle(channel.NewMessages(name))}
+}
 
 // A MessagesChannel is a list of messages that can be replaced and removed by
 // id. See [Messages].

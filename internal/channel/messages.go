@@ -182,36 +182,60 @@ func cloneParts(parts []model.Part) []model.Part {
 	return parts
 }
 
-// Borrow returns the stored form of ops, which start a child's conversation.
-// Runs of messages that the parent's conversation holds unchanged become
+// Borrow returns the stored form of ops, which start a child's conversation. Runs of
+// messages that a conversation among the parent's values holds unchanged become
 // references to it.
-func (d *Def) Borrow(dst []Change, ops []Op, parent any) []Change {
-	held := Conversation(parent)
-	next := 0 // Borrowed messages keep their order, so the search only moves forward.
-	find := func(op *Op) int {
-		if op.Verb != Put {
-			return -1
-		}
-		i := slices.IndexFunc(held[next:], func(m model.Message) bool { return m.ID == op.Key })
-		if i < 0 || !reflect.DeepEqual(&held[next+i], op.Val) {
-			return -1
-		}
-		return next + i
-	}
-	from := -1 // This is where the current range of borrowed messages starts, if there is one.
+func (d *Def) Borrow(dst []Change, ops []Op, parent *Schema, values []any) []Change {
+	var run loan // This is the current range of borrowed messages, if there is one.
 	for i := range ops {
-		at := find(&ops[i])
+		one := run.find(&ops[i], parent, values)
 		switch {
-		case at < 0:
+		case one.lender == nil:
 			dst = append(dst, d.Change(&ops[i]))
-			from = -1
+			run.from = run.to
 			continue
-		case from < 0 || at != next:
+		case one.lender == run.lender && one.from == run.to && run.from < run.to:
+			run.to = one.to
+		default:
+			run = one
 			dst = append(dst, Change{Channel: d.Name, Kind: d.Kind, Access: d.Access, Verb: Inherit})
-			from = at
+			if one.lender.Name != d.Name {
+				dst[len(dst)-1].Key = one.lender.Name
+			}
 		}
-		next = at + 1
-		dst[len(dst)-1].Data = encodeSpan(from, next)
+		dst[len(dst)-1].Data = encodeSpan(run.from, run.to)
 	}
 	return dst
+}
+
+// A loan is a range of one of the parent's conversations.
+type loan struct {
+	lender   *Def
+	held     []model.Message // held is all of that conversation.
+	from, to int
+}
+
+// find returns the loan of the one message that op puts, or the zero loan. Borrowed
+// messages mostly keep their order, so it first looks just after l.
+func (l loan) find(op *Op, parent *Schema, values []any) loan {
+	if op.Verb != Put {
+		return loan{}
+	}
+	if l.to < len(l.held) && reflect.DeepEqual(&l.held[l.to], op.Val) {
+		return loan{l.lender, l.held, l.to, l.to + 1}
+	}
+	for slot, def := range parent.Defs {
+		if def.Kind != Messages {
+			continue
+		}
+		c, _ := values[slot].(conversation)
+		if !c.ids.mayHave(op.Key) {
+			continue
+		}
+		i := c.index(op.Key)
+		if i >= 0 && reflect.DeepEqual(&c.items[i], op.Val) {
+			return loan{def, c.items, i, i + 1}
+		}
+	}
+	return loan{}
 }

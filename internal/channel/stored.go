@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -135,7 +136,7 @@ func (s Stored) Apply(c *Change, parent Stored) error {
 			delete(r.index, c.Key)
 		}
 	case Inherit:
-		items, err := parent[c.Channel].span(c)
+		items, err := parent[cmp.Or(c.Key, c.Channel)].span(c) // The key names a channel of another name.
 		if err != nil {
 			return err
 		}

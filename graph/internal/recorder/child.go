@@ -6,7 +6,6 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
-	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // An Origin says where a child run's first state comes from.
@@ -74,11 +73,10 @@ func (l *Log) inheritChannel(d *planner.Draft, slot int32, from *Origin) (err er
 		}
 	}
 
-	parentMessages, err := scope.Parent.Schema.Slot(channel.DefOf(state.Messages))
 	switch {
-	case def.Kind == channel.Messages && !scope.Shares(slot) && err == nil:
-		// A fork's input is mostly its parent's conversation.
-		l.inherited = def.Borrow(l.inherited, writes, parent.Plan.Values[parentMessages])
+	case def.Kind == channel.Messages && !scope.Shares(slot):
+		// The input of a fork or a follow-up is mostly what its parent holds.
+		l.inherited = def.Borrow(l.inherited, writes, scope.Parent.Schema, parent.Plan.Values)
 		l.size.measured = max(l.size.measured, channel.SizeOf(scope.Schema.Changes(writes)))
 	case def.Kind == channel.Reduce && len(writes) > 0:
 		result := channel.Op{Verb: channel.Set, Val: d.Values[slot]}
