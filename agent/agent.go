@@ -155,7 +155,7 @@ func New(c Config) (*graph.Graph, error) {
 		channels = append(channels, a.format.mark)
 	}
 	models := []model.Model{a.model}
-	var calls []*graph.Graph
+	calls := a.toolGraphs()
 	for _, m := range c.Middleware {
 		channels = append(channels, m.Channels...)
 		models = append(models, m.Models...)

@@ -123,6 +123,9 @@ func (a *agent) runCall(ctx context.Context, call ToolCall) (res ToolResult, err
 }
 
 func (t *boundTool) run(ctx context.Context, call ToolCall) (ToolResult, error) {
+	if err := t.checkStillFits(call); err != nil {
+		return ToolResult{}, err
+	}
 	res, err := t.Run(&callContext{ctx, call}, call.Args)
 	return ToolResult{Result: res}, err
 }

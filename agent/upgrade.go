@@ -80,6 +80,9 @@ func (a *agent) checkCall(ctx context.Context, t *graph.Task) error {
 	switch {
 	case a.tools[call.Name] != nil:
 		call.Name = a.currentName(call.Name)
+		if err := a.tools[call.Name].checkGraph(ctx, call); err != nil {
+			return err
+		}
 		return a.askChecks(ctx, call)
 	case effect.Starts > 0 || t.HasProgress():
 		return errToolRemoved(call.Name)

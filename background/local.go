@@ -41,14 +41,15 @@ type Options struct {
 // next model call, or starts a run if the parent is idle.
 func Local(s compiled.SubAgent, o Options) SubAgent {
 	local := SubAgent{
-		Name: s.Name, Description: s.Description, Formerly: s.FormerNames(), Graph: s.Graph(), Err: s.Err(),
+		Name: s.Name, Description: s.FullDescription(), Formerly: s.FormerNames(), Graph: s.Graph(), Err: s.Err(),
 		Runner: &localRunner{name: s.Name, start: o.Start}, Carried: append([]state.Channel{state.Messages}, o.Channels...),
 	}
 	switch {
 	case local.Err != nil:
 	case s.Mode == compiled.Fork && o.Start == nil:
 		local.Err = fmt.Errorf("subagent %q is a fork, and needs Options.Start to give it a conversation", s.Name)
-	case local.Graph == nil:
+	case local.Graph == nil || s.IsTyped():
+		local.Wrapped = s.Graph()
 		local.Graph, local.Err = wrap(s, &o)
 	}
 	return local
@@ -91,10 +92,14 @@ func needQueue(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) 
 	return next(ctx, call)
 }
 
-// wrap returns a graph for the tasks of a subagent that has none.
+// wrap returns a graph for the tasks of a subagent that has none that takes messages.
 func wrap(s compiled.SubAgent, o *Options) (*graph.Graph, error) {
 	const node = "delegate"
 	g := graph.New(s.Name, append([]state.Channel{state.Messages, compiled.Response}, o.Channels...)...)
+	var calls []*graph.Graph
+	if s.Graph() != nil {
+		calls = append(calls, s.Graph())
+	}
 	g.Node(node, func(ctx context.Context, t *graph.Task) error {
 		req := compiled.Request{Name: s.Name, CallID: t.Thread(), Key: t.ID(), Messages: state.Messages.Get(t), Formerly: s.FormerNames()}
 		res, err := s.Runnable.Delegate(ctx, req)
@@ -104,7 +109,7 @@ func wrap(s compiled.SubAgent, o *Options) (*graph.Graph, error) {
 		state.Messages.Add(t, res.Messages...)
 		compiled.Response.Set(t, res.Response)
 		return nil
-	})
+	}, graph.NodeOptions{Calls: calls})
 	g.Edge(graph.Start, node)
 	return g.Compile(graph.Config{Signals: o.Signals})
 }

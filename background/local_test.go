@@ -293,3 +293,34 @@ func TestAFormerNameIsNoWayPastAGate(t *testing.T) {
 		equal(t, len(agent.Approvals(o.state("t"))), 1)
 	})
 }
+
+func TestATypedGraphRunsInTheBackground(t *testing.T) {
+	numbers, sum := state.Value[[]int]("numbers"), state.Value[int]("sum")
+	b := graph.New("adder", numbers, sum)
+	b.Node("add", func(_ context.Context, t *graph.Task) error {
+		sum.Set(t, numbers.Get(t)[0]+numbers.Get(t)[1])
+		return nil
+	})
+	b.Edge(graph.Start, "add")
+	adder, err := b.Compile(graph.Config{})
+	noError(t, err)
+	typed := []compiled.SubAgent{{Name: "adder", Description: "Adds.", Runnable: compiled.Typed(adder, numbers, sum)}}
+
+	inOffice(t, func(c *deepagent.Config) { c.CompiledSubAgents = typed }, func(t *testing.T, o *office) {
+		o.use(call("start_async_task", "subagent_type", "adder", "description", "[1, 2]"))
+		o.use(call("start_async_task", "subagent_type", "adder", "description", "one and two"))
+		requests := o.boss.Requests()
+		last := requests[len(requests)-1]
+		var told string
+		for _, m := range last.Messages {
+			told += m.Text()
+		}
+		wantText(t, told, `"result":3`)
+		wantText(t, told, "does not fit the subagent's input")
+		i := slices.IndexFunc(last.Tools, func(s model.ToolSpec) bool { return s.Name == background.StartTool })
+		wantText(t, last.Tools[i].Description, `"integer"`)
+	})
+
+	_, err = deepagent.New(deepagent.Config{Model: modeltest.Script(), CompiledSubAgents: typed, Background: []string{"adder"}, Channels: []state.Channel{sum}})
+	wantText(t, fmt.Sprint(err), `shares the channels ["sum"]`)
+}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A Runnable does a delegated task. It may be called from several goroutines
@@ -22,7 +23,7 @@ import (
 //
 // Ctx is that of the calling task, so Delegate may ask a [graph.Question] or
 // use [graph.Durable]. It is called again, from its top, after a pause or a
-// crash. Only a runnable made by [Graph] continues where it was.
+// crash. Only a runnable made by [Graph] or [Typed] continues where it was.
 //
 // An error for which [graph.Task.Resumable] holds, such as one that wraps
 // [model.ErrUnavailable], stops the run until it is resumed. Any other becomes
@@ -42,11 +43,14 @@ type Request struct {
 	// Key is unique to the call, and the same each time it is entered.
 	Key string
 
-	// Messages ends with the task. A fork has the history before it.
+	// Messages ends with the task. A fork or a follow-up has the history before it.
 	Messages []model.Message
 
 	// Formerly lists the subagent's earlier names.
 	Formerly []string
+
+	// With is more input for a runnable made by [Graph]. A follow-up brings back state in it.
+	With []state.Update
 }
 
 // Task returns the text of the last message.
@@ -62,6 +66,9 @@ func (r Request) Task() string {
 type Result struct {
 	Messages []model.Message // only those that it added
 	Response json.RawMessage
+
+	// State is where the graph of a runnable made by [Graph] ended or stopped.
+	State *graph.Snapshot
 }
 
 // Text returns a result that is one assistant message.
@@ -126,6 +133,9 @@ func (s SubAgent) Err() error {
 	if s.Mode != "" && s.Mode != Isolated && s.Mode != Handoff && s.Mode != Fork {
 		fail("unknown Mode %q: use %q or %q", s.Mode, Isolated, Fork)
 	}
+	if s.Mode == Fork && s.IsTyped() {
+		fail("a typed subagent cannot be a fork, since it takes no conversation")
+	}
 	switch r := s.Runnable.(type) {
 	case nil:
 		fail("Runnable is required")
@@ -145,8 +155,11 @@ func (s SubAgent) Err() error {
 	return errors.Join(errs...)
 }
 
-// Graph returns the subagent's graph, or nil if [Graph] did not make its runnable.
+// Graph returns the subagent's graph, or nil if neither [Graph] nor [Typed] made its runnable.
 func (s SubAgent) Graph() *graph.Graph {
+	if r, ok := s.Runnable.(typedRunnable); ok {
+		return r.child()
+	}
 	r, _ := s.Runnable.(graphRunnable)
 	return r.graph
 }

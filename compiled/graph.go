@@ -36,7 +36,7 @@ func (r graphRunnable) check() error {
 	case r.graph == nil:
 		return errors.New("the graph is nil")
 	case !r.graph.Declares(state.Messages):
-		return fmt.Errorf("graph %q has no messages channel to take the task and report in: pass state.Messages to graph.New", r.graph.Name())
+		return fmt.Errorf("graph %q has no messages channel to take the task and report in: pass state.Messages to graph.New, or use compiled.Typed", r.graph.Name())
 	}
 	return nil
 }
@@ -54,17 +54,23 @@ func (r graphRunnable) Delegate(ctx context.Context, req Request) (Result, error
 		}
 		given[input[i].ID] = true
 	}
-	opts := graph.Options{Key: req.CallID, Name: req.Name, Formerly: req.Formerly}
-	if req.Name != "" {
-		opts.Labels = map[string]string{LabelAgent: req.Name, LabelCall: req.CallID}
-	}
-	snap, err := r.graph.Invoke(ctx, graph.With(state.Messages.Of(input...)), opts)
+	snap, err := r.graph.Invoke(ctx, graph.With(state.Messages.Of(input...)).With(req.With...), req.options())
 	if snap == nil {
 		return Result{}, err
 	}
 	res := Result{Messages: slices.DeleteFunc(slices.Clone(state.Messages.Get(snap)), func(m model.Message) bool { return given[m.ID] })}
+	res.State = snap
 	if err == nil && r.graph.Declares(Response) && string(Response.Get(snap)) != "null" {
 		res.Response = Response.Get(snap)
 	}
 	return res, err
+}
+
+// options returns those of the child run that does the task.
+func (r Request) options() graph.Options {
+	opts := graph.Options{Key: r.CallID, Name: r.Name, Formerly: r.Formerly}
+	if r.Name != "" {
+		opts.Labels = map[string]string{LabelAgent: r.Name, LabelCall: r.CallID}
+	}
+	return opts
 }

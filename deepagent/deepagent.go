@@ -50,6 +50,10 @@ type Config struct {
 	// the agent. The agent must then run under a queue, or fails with [graph.ErrNoQueue].
 	Background []string
 
+	// FollowUp names the subagents, or is "*" for all but typed ones, that the agent can send
+	// another message once they have reported or failed. Their conversations stay in its state.
+	FollowUp []string
+
 	// GeneralPurpose adjusts the subagent that is there by default.
 	GeneralPurpose GeneralPurpose
 

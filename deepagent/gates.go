@@ -22,14 +22,15 @@ func toolsOf(c agent.Config) []tool.Tool {
 func (p *plan) gatesByName(tools []tool.Tool) agent.Gates {
 	gates := agent.Gates{}
 	for _, t := range tools {
-		if p.fork && t.Name == TaskTool {
+		if p.fork && p.task.owns(t.Name) {
 			continue // A fork's task tool only refuses.
 		}
-		review, ok := p.InterruptOn.For(t)
+		like := p.gatedLike(t)
+		review, ok := p.InterruptOn.For(like)
 		if !ok || review.Exempt {
 			continue
 		}
-		if p.task != nil && t.Name == TaskTool && p.gatedOnlyForWriting(t) {
+		if p.task.owns(t.Name) && p.gatedOnlyForWriting(like) {
 			review.When = both(p.task.callsReadyMade, review.When)
 		}
 		gates[t.Name] = review
@@ -42,6 +43,24 @@ func (p *plan) gatesByName(tools []tool.Tool) agent.Gates {
 		}
 	}
 	return gates
+}
+
+// gatedLike returns the tool whose gate applies to t. A follow-up must be no way past a
+// gate on delegating, so unless a key has its very name, it has that of the task tool.
+func (p *plan) gatedLike(t tool.Tool) tool.Tool {
+	_, named := p.InterruptOn[t.Name]
+	if named || !p.task.owns(t.Name) {
+		return t
+	}
+	delegate := t
+	delegate.Name = TaskTool
+	delegate.ReadOnly = true // A gate on writes reaches the follow-up by itself.
+	review, ok := p.InterruptOn.For(delegate)
+	if !ok || review.Exempt {
+		return t
+	}
+	delegate.ReadOnly = t.ReadOnly
+	return delegate
 }
 
 // gatedOnlyForWriting reports whether t would have no gate if it were read-only.

@@ -10,7 +10,7 @@ const maxNesting = 8
 func (b *builder) nest(p *plan) {
 	s := p.declared
 	switch {
-	case s == nil || len(s.SubAgents)+len(s.CompiledSubAgents) == 0 || b.tooDeep:
+	case s == nil || len(s.SubAgents)+len(s.CompiledSubAgents)+len(s.FollowUp) == 0 || b.tooDeep:
 	case p.fork:
 		b.errorf("subagent %q: a fork cannot delegate, so it cannot have subagents: remove them, or its Mode", s.Name)
 	case len(b.path) == maxNesting && len(s.SubAgents) > 0:
@@ -35,6 +35,7 @@ func (b *builder) below(p *plan) *builder {
 	inner.Permissions = p.permissions
 	inner.SubAgents = p.declared.SubAgents
 	inner.CompiledSubAgents = p.declared.CompiledSubAgents
+	inner.FollowUp = p.declared.FollowUp
 	inner.GeneralPurpose = GeneralPurpose{Disabled: true}
 	return &inner
 }

@@ -74,6 +74,9 @@ type SubAgent struct {
 	// general-purpose, and a fork cannot have any.
 	SubAgents         []SubAgent
 	CompiledSubAgents []compiled.SubAgent
+
+	// FollowUp is [Config.FollowUp] for those.
+	FollowUp []string
 }
 
 // GeneralPurposeName is the name of the subagent that is there by default.
@@ -140,6 +143,7 @@ func (b *builder) subagents(profile Profile) *task {
 		t.subagents = slices.Insert(t.subagents, 0, s)
 		plans = slices.Insert(plans, 0, b.generalPurpose(gp))
 	}
+	t.followUps = b.chooseFollowUps(t.subagents)
 	if len(t.subagents) == 0 {
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
@@ -39,7 +40,7 @@ const taskDescription = `Hand a task to a subagent, and get back its report.
 The subagents:
 ` + listPlaceholder + `
 
-- A subagent knows only what you write in "description". Brief it in full: the goal, the facts and file paths it needs, and what its report should contain. You cannot follow up.
+- A subagent knows only what you write in "description". Brief it in full: the goal, the facts and file paths it needs, and what its report should contain. %s
 - Tasks that do not depend on each other run in parallel if you send them together in one reply.
 - The user does not see the report. Pass on what matters in your own answer.`
 
@@ -50,6 +51,9 @@ type task struct {
 	// readyMade names the compiled subagents, which the agent's gates do not reach.
 	readyMade []string
 
+	// followUps names those that can be sent another message.
+	followUps []string
+
 	// template replaces the tool's description, if it is set.
 	template string
 }
@@ -57,43 +61,69 @@ type task struct {
 // middleware returns the task tool. A fork gets one that only refuses, which keeps its
 // requests' prefix the same as its parent's and so keeps the provider's cache of it.
 func (t *task) middleware(fork bool) agent.Middleware {
-	m := agent.Middleware{Name: subagentsName}
-	run := t.run
 	if fork {
-		run = func(context.Context, TaskArgs) (tool.Result, error) {
-			return tool.Errorf("You are the delegate, and cannot delegate again. Do the task yourself."), nil
+		return agent.Middleware{Name: subagentsName, Tools: t.tools(refuse[TaskArgs], refuse[FollowUpArgs], true)}
+	}
+	readOnly := len(t.readyMade) == 0 // A declared subagent's own calls are gated instead.
+	m := agent.Middleware{Name: subagentsName, Tools: t.tools(t.run, t.followUp, readOnly), Guard: t.guard, Check: t.check}
+	switch {
+	case len(t.followUps) > 0:
+		m.Channels = []state.Channel{keptMessages, conversations}
+		m.Tool = func(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
+			return t.remember(ctx, t.renamed(call), next)
 		}
-	} else {
-		m.Guard = t.guard
-		m.Check = t.check
-		if t.hasFormerNames() {
-			m.Tool = t.rename
-		}
-		for _, s := range t.subagents {
-			if g := s.Graph(); g != nil {
-				m.Graphs = append(m.Graphs, g)
-			}
+	case t.hasFormerNames():
+		m.Tool = func(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
+			return next(ctx, t.renamed(call))
 		}
 	}
-	delegate := tool.New(TaskTool, t.describe(), run)
-	delegate.Resumes = true
-	delegate.ReadOnly = fork || len(t.readyMade) == 0 // A declared subagent's own calls are gated instead.
-	m.Tools = []tool.Tool{delegate}
+	for _, s := range t.subagents {
+		if g := s.Graph(); g != nil {
+			m.Graphs = append(m.Graphs, g)
+		}
+	}
 	return m
+}
+
+// A handler is the function of a tool.
+type handler[Args any] = func(context.Context, Args) (tool.Result, error)
+
+func refuse[Args any](context.Context, Args) (tool.Result, error) {
+	return tool.Errorf("You are the delegate, and cannot delegate again. Do the task yourself."), nil
+}
+
+// tools returns the task tool, and the one that follows up if any subagent allows that.
+func (t *task) tools(run handler[TaskArgs], followUp handler[FollowUpArgs], readOnly bool) []tool.Tool {
+	tools := []tool.Tool{tool.New(TaskTool, t.describe(), run)}
+	if len(t.followUps) > 0 {
+		tools = append(tools, tool.New(FollowUpTool, fmt.Sprintf(followUpDescription, strings.Join(t.followUps, ", ")), followUp))
+	}
+	for i := range tools {
+		tools[i].Resumes = true
+		tools[i].ReadOnly = readOnly
+	}
+	return tools
+}
+
+// owns reports whether a tool is one of those. T may be nil.
+func (t *task) owns(name string) bool {
+	return t != nil && (name == TaskTool || name == FollowUpTool && len(t.followUps) > 0)
 }
 
 func (t *task) describe() string {
 	template := t.template
 	lines := make([]string, len(t.subagents))
 	for i, s := range t.subagents {
-		lines[i] = "- " + s.Name + ": " + strings.Join(strings.Fields(s.Description), " ")
+		lines[i] = "- " + s.Name + ": " + s.FullDescription()
 		if s.Mode == compiled.Fork {
 			lines[i] += " (This one also sees the conversation so far, so you need not repeat it.)"
 		}
 	}
 	switch {
+	case template == "" && len(t.followUps) > 0:
+		template = fmt.Sprintf(taskDescription, "To go on with one that has reported or failed, see "+FollowUpTool+".")
 	case template == "":
-		template = taskDescription
+		template = fmt.Sprintf(taskDescription, "You cannot follow up.")
 	case !strings.Contains(template, listPlaceholder):
 		template += "\n\n" + listPlaceholder
 	}
@@ -130,41 +160,76 @@ func (t *task) find(caller *graph.Task, name string) (*compiled.SubAgent, error)
 	return nil, fmt.Errorf("there is no subagent named %.64q: use one of %q", name, names)
 }
 
-// guard refuses a call for an unknown subagent before anyone is asked to approve
-// it, and before an approval is used up.
+// guard refuses a call that cannot run before anyone is asked to approve it, and before
+// an approval is used up.
 func (t *task) guard(_ context.Context, call agent.ToolCall) (*agent.Review, error) {
-	args, ok := argsOf(call)
+	args, ok := t.argsOf(call.Call)
 	if !ok {
 		return nil, nil
 	}
-	_, err := t.find(call.Task, args.SubAgent)
+	_, err := t.addressee(call, args)
 	return nil, err
 }
 
-func (t *task) run(ctx context.Context, args TaskArgs) (tool.Result, error) {
+// addressee returns the subagent that a call is for, or why that would not take it.
+func (t *task) addressee(call agent.ToolCall, args FollowUpArgs) (*compiled.SubAgent, error) {
+	s, err := t.find(call.Task, args.SubAgent)
+	if err != nil {
+		return nil, err
+	}
+	if call.Name == FollowUpTool {
+		_, err := t.earlier(call, args)
+		return s, err
+	}
+	err = s.CheckTask(args.Description)
+	if err != nil && call.Task.HasProgress() {
+		return nil, fmt.Errorf("%w: subagent %q has unfinished work, and no longer takes its task: restore the type of its input, or abandon the work", graph.ErrChanged, s.Name)
+	}
+	return s, err
+}
+
+// begin returns the call that a tool is running for, and its subagent.
+func (t *task) begin(ctx context.Context, args TaskArgs) (agent.ToolCall, *compiled.SubAgent, error) {
 	call, ok := agent.CallFrom(ctx)
 	if !ok {
-		return tool.Result{}, errors.New("the task tool works only inside its agent")
+		return call, nil, errors.New("the task tool works only inside its agent")
 	}
 	s, err := t.find(call.Task, args.SubAgent)
+	if err == nil && strings.TrimSpace(args.Description) == "" {
+		err = errors.New("the description is empty: say what the subagent should do")
+	}
+	return call, s, err
+}
+
+func (t *task) run(ctx context.Context, args TaskArgs) (tool.Result, error) {
+	call, s, err := t.begin(ctx, args)
 	if err != nil {
 		return tool.Result{}, err
 	}
-	if strings.TrimSpace(args.Description) == "" {
-		return tool.Errorf("The description is empty. Say what the subagent should do."), nil
-	}
-
-	req := compiled.Request{Name: s.Name, CallID: call.ID, Key: call.Key(), Formerly: s.FormerNames()}
+	req := requestFor(s, call)
 	if s.Mode == compiled.Fork {
 		ctx, req.Messages = fork(ctx, call, args.Description)
 	} else {
 		req.Messages = []model.Message{model.User(args.Description)}
 	}
-	res, err := delegateTo(ctx, call.Task, s, req)
-	if err != nil {
-		return tool.Result{}, failure(s.Name, res, err)
+	return t.delegate(ctx, call, s, exchange{taskID: call.ID, before: newConversation(args.Description), request: req})
+}
+
+// requestFor returns a call's request, without its messages.
+func requestFor(s *compiled.SubAgent, call agent.ToolCall) compiled.Request {
+	return compiled.Request{Name: s.Name, CallID: call.ID, Key: call.Key(), Formerly: s.FormerNames()}
+}
+
+// delegate has a subagent answer an exchange's request, and returns what the model is told.
+func (t *task) delegate(ctx context.Context, call agent.ToolCall, s *compiled.SubAgent, e exchange) (_ tool.Result, err error) {
+	if slices.Contains(t.followUps, s.Name) {
+		defer func() { noteExchange(ctx, e) }() // A function may panic.
 	}
-	return report(s.Name, res), nil
+	e.result, err = delegateTo(ctx, call.Task, s, e.request)
+	if err != nil {
+		return tool.Result{}, failure(s.Name, e.result, err)
+	}
+	return report(s.Name, e.result), nil
 }
 
 // delegateTo gives a subagent that is no graph the labels and the span that a

@@ -9,6 +9,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // This file has the former names of subagents, and checks unfinished tasks against today's.
@@ -40,23 +41,28 @@ func (t *task) hasFormerNames() bool {
 	return slices.ContainsFunc(t.subagents, func(s compiled.SubAgent) bool { return len(s.FormerNames()) > 0 })
 }
 
-// rename is a Tool hook. It gives a call today's name for its subagent, so that a former
-// name is no way past a gate or a guard that looks at the arguments.
-func (t *task) rename(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
-	args, ok := argsOf(call)
-	if name := t.currentName(args.SubAgent); ok && name != args.SubAgent {
+// renamed gives a call today's name for its subagent, so that a former name is no way past
+// a gate or a guard that looks at the arguments.
+func (t *task) renamed(call agent.ToolCall) agent.ToolCall {
+	args, ok := t.argsOf(call.Call)
+	name := t.currentName(args.SubAgent)
+	switch {
+	case !ok || name == args.SubAgent:
+	case call.Name == FollowUpTool:
+		call.Args = FollowUpCall(args.TaskID, name, args.Description).Args
+	default:
 		call.Args = TaskCall(name, args.Description).Args
 	}
-	return next(ctx, call)
+	return call
 }
 
 // check returns why an unfinished call's subagent could not go on with it.
 func (t *task) check(ctx context.Context, call agent.ToolCall) error {
-	args, ok := argsOf(call)
+	args, ok := t.argsOf(call.Call)
 	if !ok {
 		return nil
 	}
-	s, err := t.find(call.Task, args.SubAgent)
+	s, err := t.addressee(call, args)
 	switch {
 	case errors.Is(err, graph.ErrChanged):
 		return err
@@ -66,10 +72,10 @@ func (t *task) check(ctx context.Context, call agent.ToolCall) error {
 	return call.Task.CheckChild(ctx, call.ID, s.Graph())
 }
 
-// argsOf reads a call of the task tool that names a subagent. The tool's schema says
-// what is wrong with any other arguments.
-func argsOf(call agent.ToolCall) (args TaskArgs, ok bool) {
-	if call.Name != TaskTool {
+// argsOf reads a task or a follow-up that names a subagent. The tool's schema says what
+// is wrong with any other arguments.
+func (t *task) argsOf(call model.Call) (args FollowUpArgs, ok bool) {
+	if !t.owns(call.Name) {
 		return args, false
 	}
 	err := json.Unmarshal([]byte(call.Args), &args)

@@ -58,6 +58,9 @@ type Tool struct {
 	// those, with their approvals, and does not offer them to the model.
 	Formerly []string
 
+	// Child is set by agent.GraphTool, and tells an agent which graph the tool runs.
+	Child interface{ Err() error }
+
 	schema *schema.Schema
 	check  func(args []byte) error
 	run    func(ctx context.Context, args []byte) (Result, error)
@@ -142,6 +145,8 @@ var (
 // Err returns why the tool cannot be used, or nil. Building an agent checks it.
 func (t Tool) Err() error {
 	switch {
+	case t.Child != nil && t.Child.Err() != nil:
+		return fmt.Errorf("tool %q: %w", t.Name, t.Child.Err())
 	case t.err != nil:
 		return fmt.Errorf("tool %q: %w", t.Name, t.err)
 	case t.run == nil:

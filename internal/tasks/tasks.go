@@ -27,6 +27,9 @@ type SubAgent struct {
 	// Graph is what the agent's own queue runs for a task. It is nil if a server runs them.
 	Graph *graph.Graph
 
+	// Wrapped is the subagent's own graph, if Graph only runs that.
+	Wrapped *graph.Graph
+
 	// Carried lists the shared channels whose values something takes to a task and back.
 	Carried []state.Channel
 
@@ -47,7 +50,8 @@ func (s *SubAgent) CheckShared(channels []state.Channel) error {
 		}
 		carried := slices.ContainsFunc(s.Carried, func(other state.Channel) bool { return other.Name() == c.Name() })
 		private := channel.DefOf(c).Access&channel.Private != 0
-		if !carried && !private && s.Graph.Declares(c) && !slices.Contains(shared, c.Name()) {
+		declared := s.Graph.Declares(c) || s.Wrapped != nil && s.Wrapped.Declares(c)
+		if !carried && !private && declared && !slices.Contains(shared, c.Name()) {
 			shared = append(shared, c.Name())
 		}
 	}

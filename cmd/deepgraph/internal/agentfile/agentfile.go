@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "ask_user", "skills", "permissions", "interrupt_on"}
+	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "ask_user", "follow_up", "skills", "permissions", "interrupt_on"}
 	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "store", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly", "subagents"}, sharedKeys)
 
@@ -57,6 +57,7 @@ type agentSpec struct {
 	prompt      string
 	tools       []word
 	todos       bool
+	followUp    []word
 	askUser     *agent.AskUserConfig
 	skills      []string
 	permissions []files.Rule
@@ -119,7 +120,8 @@ func (d *decoder) file(f *File, root entry) {
 	f.prices = d.prices(root.get("prices"))
 	f.schedules = d.schedules(root.get("schedules"))
 	f.subagents = d.subagents(root.get("subagents"))
-	f.background = d.background(f, root.get("background"))
+	f.background = d.someSubagents(root.get("background"), f.subagentNames())
+	f.main.followUp = d.someSubagents(root.get("follow_up"), f.subagentNames())
 	f.version = d.version(root.get("version"))
 	f.renamedTools = d.renamedTools(root.get("renamed_tools"))
 	d.checkFormerNames(f)
@@ -312,6 +314,7 @@ func (d *decoder) subagent(e entry) subagentSpec {
 		d.addf(e.get("skills").line, "a fork has its parent's skills, and cannot list its own")
 	}
 	s.subagents = d.subagents(e.get("subagents"))
+	s.followUp = d.someSubagents(e.get("follow_up"), namesOf(s.subagents))
 	if s.mode == compiled.Fork && len(s.subagents) > 0 {
 		d.addf(e.get("subagents").line, "a fork cannot delegate, so it cannot have subagents")
 	}

@@ -6,25 +6,33 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent"
 )
 
-// background reads the names of the subagents that may run in the background, with true
-// as all of them. It must come after the file's subagents are read.
-func (d *decoder) background(f *File, e entry) []word {
+// subagentNames returns those of the main agent's subagents. It must come after they are read.
+func (f *File) subagentNames() []string {
 	var names []string
 	if f.generalPurpose == nil || *f.generalPurpose {
 		names = append(names, deepagent.GeneralPurposeName)
 	}
-	for _, s := range f.subagents {
+	return append(names, namesOf(f.subagents)...)
+}
+
+func namesOf(subagents []subagentSpec) (names []string) {
+	for _, s := range subagents {
 		names = append(names, s.name)
 	}
+	return names
+}
+
+// someSubagents reads background or follow_up, which list some of names, with true as all of them.
+func (d *decoder) someSubagents(e entry, names []string) []word {
 	switch {
 	case !e.given(), e.kind == kindList:
 	case e.kind != kindBool:
-		d.addf(e.line, "background must be true, false or a list of subagents' names, not %s", e.kind)
+		d.addf(e.line, "%s must be true, false or a list of subagents' names, not %s", e.key, e.kind)
 		return nil
 	case !d.boolean(e):
 		return nil
 	case len(names) == 0:
-		d.addf(e.line, "background needs a subagent: add one under subagents")
+		d.addf(e.line, "%s needs a subagent: add one under subagents", e.key)
 		return nil
 	default:
 		return []word{{"*", e.line}}
@@ -32,7 +40,7 @@ func (d *decoder) background(f *File, e entry) []word {
 	words := d.words(e)
 	for _, w := range words {
 		if !slices.Contains(names, w.text) {
-			d.addf(w.line, "%.60q in background is no subagent: %s", w.text, suggest(w.text, names))
+			d.addf(w.line, "%.60q in %s is no subagent: %s", w.text, e.key, suggest(w.text, names))
 		}
 	}
 	return words

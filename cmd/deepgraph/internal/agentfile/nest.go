@@ -23,7 +23,7 @@ func (o *opener) declare(specs []subagentSpec, inherited model.Model) (all []dee
 		all = append(all, deepagent.SubAgent{
 			Name: s.name, Description: s.description, SystemPrompt: s.prompt, Model: o.subagentModel(&s.agentSpec, bare),
 			Middleware: s.middleware(), Skills: s.skills, Mode: s.mode, ResponseFormat: s.format, Formerly: texts(s.formerly),
-			SubAgents: o.declare(s.subagents, bare),
+			SubAgents: o.declare(s.subagents, bare), FollowUp: texts(s.followUp),
 		})
 	}
 	return all

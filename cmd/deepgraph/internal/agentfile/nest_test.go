@@ -2,6 +2,7 @@ package agentfile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -44,4 +45,13 @@ func TestMistakesInNestedSubagentsHaveTheirLines(t *testing.T) {
 			t.Errorf("%s:\n got %s\nwant %s", c.now, got, c.want)
 		}
 	}
+}
+
+func TestFollowUpAtEachLevel(t *testing.T) {
+	text := serve(t, "lookup", "refund") + strings.Replace(nested, "    subagents:", "    follow_up: [heir]\n    subagents:", 1)
+	a := open(t, text+"follow_up: true\n", Check)
+	for i, o := range a.Outlines {
+		equal(t, o.Name+" follows up", slices.Contains(o.Tools, "follow_up"), i < 2)
+	}
+	equal(t, "another's subagent", strings.Contains(refusal(t, text+"follow_up: [heir]\n"), `"heir" in follow_up is no subagent`), true)
 }

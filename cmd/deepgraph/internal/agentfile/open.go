@@ -145,6 +145,7 @@ func (o *opener) open(ctx context.Context) error {
 		Skills: f.main.skills, Memory: f.memory, GeneralPurpose: deepagent.GeneralPurpose{Disabled: f.generalPurpose != nil && !*f.generalPurpose},
 	}
 	c.Background = texts(f.background)
+	c.FollowUp = texts(f.main.followUp)
 	mainModel := o.model(f.main.model)
 	c.Model = o.withFallbacks(mainModel, f.main.fallbacks)
 	c.SubAgents = o.declare(f.subagents, mainModel)

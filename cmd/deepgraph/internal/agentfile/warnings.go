@@ -19,14 +19,14 @@ import (
 // Loopholes says where a subagent is less restricted than its parent, which
 // could then have it do what it may not do itself.
 func (a *Agent) Loopholes() (warnings []string) {
-	harmless := append(names(todo.New().Tools), deferred.SearchTool, agent.AskUserTool)
+	harmless := append(names(todo.New().Tools), deferred.SearchTool, agent.AskUserTool, deepagent.FollowUpTool)
 	for _, sub := range a.Outlines[1:] {
 		parent := a.parentOf(sub)
 		warn := func(format string, args ...any) {
 			warnings = append(warnings, fmt.Sprintf("subagent %q is less restricted than its parent: ", sub.Name)+fmt.Sprintf(format, args...))
 		}
 		for _, name := range sub.Tools {
-			if sub.Fork && name == deepagent.TaskTool {
+			if sub.Fork && (name == deepagent.TaskTool || name == deepagent.FollowUpTool) {
 				continue // A fork's task tool only refuses.
 			}
 			theirs, parentGates := a.gateOf(parent, name)

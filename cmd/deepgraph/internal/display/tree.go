@@ -145,7 +145,7 @@ func label(c model.Call) string {
 	if !ok {
 		return brief(c.Name + " " + c.Args)
 	}
-	if c.Name == deepagent.TaskTool {
+	if c.Name == deepagent.TaskTool || c.Name == deepagent.FollowUpTool {
 		var task deepagent.TaskArgs
 		err := json.Unmarshal([]byte(c.Args), &task)
 		if err == nil && task.SubAgent != "" {
