@@ -1,5 +1,5 @@
-// Prebuilt uses a finished agent as a compiled subagent. It keeps its own model,
-// tools and gate, and its pause rises to the caller. The models are scripted.
+// Prebuilt makes a finished workflow a subagent in one call, by naming its input and its
+// output. The agent asks its user a question before it delegates. The model is scripted.
 package main
 
 import (
@@ -14,23 +14,20 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
-	"github.com/deepgraph-go/deepgraph/tool"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
-type order struct {
-	Number int `json:"number"`
-}
+var orders, receipt = state.Value[[]int]("orders"), state.Value[string]("receipt")
 
-// newBilling could come from another package: it knows nothing of its caller.
+// newBilling could come from another package: it knows nothing of agents or messages.
 func newBilling() (*graph.Graph, error) {
-	refund := tool.New("refund", "Refund an order.", func(_ context.Context, o order) (string, error) {
-		return fmt.Sprintf("Order %d is refunded.", o.Number), nil
+	b := graph.New("billing", orders, receipt)
+	b.Node("refund", func(_ context.Context, t *graph.Task) error {
+		receipt.Set(t, fmt.Sprint("Refunded the orders ", orders.Get(t)))
+		return nil
 	})
-	return agent.New(agent.Config{
-		Model:       callThenReport(modeltest.Call("refund", `{"number":7}`)),
-		Tools:       []tool.Tool{refund},
-		InterruptOn: agent.Gate("refund"),
-	})
+	b.Edge(graph.Start, "refund")
+	return b.Compile(graph.Config{})
 }
 
 func run(ctx context.Context) error {
@@ -39,12 +36,14 @@ func run(ctx context.Context) error {
 		return err
 	}
 	support, err := deepagent.New(deepagent.Config{
-		Name:  "support",
-		Model: callThenReport(deepagent.TaskCall("billing", "Refund order 7.")),
-		CompiledSubAgents: []compiled.SubAgent{
-			{Name: "billing", Description: "Handles refunds.", Runnable: compiled.Graph(billing)},
-		},
-		Checkpointer: new(checkpoint.Memory), // The billing subagent is saved here too.
+		Model: modeltest.Script(
+			model.Assistant("", modeltest.Call("ask_user", `{"question":"Refund order 8 too?","choices":["Yes","No"]}`)),
+			model.Assistant("", deepagent.TaskCall("billing", "[7, 8]")),
+			model.Assistant("Both are refunded."),
+		),
+		CompiledSubAgents: []compiled.SubAgent{{Name: "billing", Description: "Refunds orders.", Runnable: compiled.Typed(billing, orders, receipt)}},
+		Middleware:        []agent.Middleware{agent.AskUser(agent.AskUserConfig{})},
+		Checkpointer:      new(checkpoint.Memory), // The billing subagent is saved here too.
 	})
 	if err != nil {
 		return err
@@ -54,25 +53,15 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, a := range agent.Approvals(snap) {
-		fmt.Printf("%s → %s asks to call %s %s\n", a.Chain[0].Agent, a.Agent, a.Tool, a.Args)
-		snap, err = support.Invoke(ctx, graph.Resume(a.Approve()), thread)
-		if err != nil {
-			return err
-		}
+	question := agent.Questions(snap)[0]
+	fmt.Println("The agent asks:", question.Text, question.Choices)
+	snap, err = support.Invoke(ctx, graph.Resume(question.Answer("Yes")), thread)
+	if err != nil {
+		return err
 	}
+	fmt.Println("Billing reports:", state.Messages.Get(snap)[4].Text())
 	fmt.Println(agent.Answer(snap))
 	return nil
-}
-
-// callThenReport is a model that makes one call, then repeats its result.
-func callThenReport(call model.Call) model.Model {
-	return modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
-		if last := req.Messages[len(req.Messages)-1]; last.Role == model.RoleTool {
-			return model.Assistant(last.Text()), nil
-		}
-		return model.Assistant("", call), nil
-	})
 }
 
 func main() {

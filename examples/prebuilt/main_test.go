@@ -3,6 +3,7 @@ package main
 func Example() {
 	main()
 	// Output:
-	// support → billing asks to call refund {"number":7}
-	// Order 7 is refunded.
+	// The agent asks: Refund order 8 too? [Yes No]
+	// Billing reports: Refunded the orders [7 8]
+	// Both are refunded.
 }
