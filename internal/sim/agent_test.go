@@ -55,9 +55,7 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 	if a.defers {
 		deep.DeferTools = []string{"*"}
 	}
-	for _, s := range a.subagents {
-		p.addSubagent(&deep, s)
-	}
+	p.addSubagents(&deep, a)
 	return must(deepagent.New(deep))
 }
 
@@ -78,11 +76,29 @@ func (p *process) gates(a *agentPlan) agent.Gates {
 	case gateWrites:
 		gates = agent.Gates{agent.Writes: review, "wire*": exempt, "*_file": exempt, deepagent.TaskTool: exempt}
 	}
-	if a.gatesDelegation {
+	if a.gate == gateWrites && !a.gatesDelegation {
+		gates[deepagent.FollowUpTool] = exempt
+	}
+	if a.gatesDelegation && a.hasTaskTool() {
 		review.When = func(_ context.Context, call agent.ToolCall) bool { return p.call(call.ID).delegatesToGraph() }
 		gates[deepagent.TaskTool] = review
 	}
 	return gates
+}
+
+// hasTaskTool reports whether any of an agent's subagents is not a tool.
+func (a *agentPlan) hasTaskTool() bool {
+	return slices.ContainsFunc(a.subagents, func(s *subagentPlan) bool { return s.kind != toolSubagent })
+}
+
+// addSubagents gives a config those of an agent.
+func (p *process) addSubagents(c *deepagent.Config, a *agentPlan) {
+	for _, s := range a.subagents {
+		p.addSubagent(c, s)
+	}
+	if a.followsUp {
+		c.FollowUp = []string{"*"}
+	}
 }
 
 func (p *process) addSubagent(c *deepagent.Config, s *subagentPlan) {
@@ -100,33 +116,67 @@ func (p *process) addSubagent(c *deepagent.Config, s *subagentPlan) {
 		if s.kind == forkedSubagent {
 			declared.Mode = compiled.Fork
 		}
+		var own deepagent.Config
+		p.addSubagents(&own, s.agent)
+		declared.SubAgents = own.SubAgents
+		declared.CompiledSubAgents = own.CompiledSubAgents
+		declared.FollowUp = own.FollowUp
 		c.SubAgents = append(c.SubAgents, declared)
 		return
 	case nestedSubagent:
 		runnable = compiled.Graph(p.buildAgent(s.agent, nil))
 	case graphSubagent:
 		runnable = compiled.Graph(p.graphSubagent(s))
+	case typedSubagent:
+		runnable = compiled.Typed(p.typedSubagent(s), orders, reports)
+	case toolSubagent:
+		t := agent.GraphTool(name, "Helps.", p.typedSubagent(s), orders, reports)
+		t.Formerly = formerly
+		t.ReadOnly = true
+		c.Tools = append(c.Tools, t)
+		return
 	case functionSubagent:
 		runnable = p.functionSubagent(s)
 	}
 	c.CompiledSubAgents = append(c.CompiledSubAgents, compiled.SubAgent{Name: name, Description: "Helps.", Runnable: runnable}.Formerly(formerly...))
 }
 
-// graphSubagent returns a graph that runs a workflow, and then reports.
+// graphSubagent returns a graph that takes a message, and reports in another.
 func (p *process) graphSubagent(s *subagentPlan) *graph.Graph {
-	flow := p.buildFlow(s.flow, nil)
-	b := graph.New(s.name, state.Messages)
+	job := func(t *graph.Task) string { return state.Messages.Get(t)[0].Text() }
+	report := func(t *graph.Task, receipt string) { state.Messages.Add(t, model.Assistant(receipt)) }
+	return p.runAndReport(graph.New(s.name, state.Messages), s.flow, job, report)
+}
+
+// An order is the input of a typed subagent.
+type order struct {
+	Job string `json:"job"`
+}
+
+var (
+	orders  = state.Value[order]("order")
+	reports = state.Value[string]("report")
+)
+
+// typedSubagent is graphSubagent with channels of its own.
+func (p *process) typedSubagent(s *subagentPlan) *graph.Graph {
+	job := func(t *graph.Task) string { return orders.Get(t).Job }
+	report := func(t *graph.Task, receipt string) { reports.Set(t, receipt) }
+	return p.runAndReport(graph.New(s.name, orders, reports), s.flow, job, report)
+}
+
+// runAndReport completes a graph that runs a workflow, and then reports.
+func (p *process) runAndReport(b *graph.Builder, plan *flowPlan, job func(*graph.Task) string, report func(*graph.Task, string)) *graph.Graph {
+	flow := p.buildFlow(plan, nil)
 	b.Node("flow", func(ctx context.Context, t *graph.Task) error {
-		job := state.Messages.Get(t)[0].Text()
-		return p.invokeFlow(ctx, flow, s.flow, job+"/flow")
+		return p.invokeFlow(ctx, flow, plan, job(t)+"/flow")
 	})
 	b.Node("report", func(ctx context.Context, t *graph.Task) error {
-		job := state.Messages.Get(t)[0].Text()
-		receipt, err := p.work(ctx, reportOf(job))
+		receipt, err := p.work(ctx, reportOf(job(t)))
 		if err != nil {
 			return err
 		}
-		state.Messages.Add(t, model.Assistant(receipt))
+		report(t, receipt)
 		return nil
 	})
 	b.Edge(graph.Start, "flow")
@@ -158,7 +208,7 @@ func (p *process) functionSubagent(s *subagentPlan) compiled.Func {
 }
 
 func (p *process) middleware(a *agentPlan) []agent.Middleware {
-	all := []agent.Middleware{{Tool: p.enterCall}}
+	all := []agent.Middleware{{Tool: p.enterCall}, agent.AskUser(agent.AskUserConfig{Expires: a.expires})}
 	if a.summarizes {
 		// The trigger is so low that every long result is soon summarized.
 		all = append(all, compact.New(compact.Config{Window: 6000, Trigger: 0.05, Keep: 0.01, Model: p.newModel(false, summarizer{p})}))
@@ -167,8 +217,12 @@ func (p *process) middleware(a *agentPlan) []agent.Middleware {
 }
 
 func (p *process) enterCall(ctx context.Context, call agent.ToolCall, next agent.ToolFunc) (agent.ToolResult, error) {
-	if err := p.enter(ctx, p.call(call.ID).work()); err != nil {
+	c := p.call(call.ID)
+	if err := p.enter(ctx, c.work()); err != nil {
 		return agent.ToolResult{}, err
+	}
+	if c.kind == askCall {
+		p.ledger.asks(c.work(), c.expires)
 	}
 	return next(ctx, call)
 }

@@ -76,9 +76,11 @@ type agentPlan struct {
 
 	deep       bool // It is made by deepagent, and so has files.
 	bare       bool // It does not declare the trail.
+	declared   bool // It inherits its tools and gates.
 	summarizes bool
 	fallback   bool
 	defers     bool // Its model has to search for its own tools.
+	followsUp  bool // It goes on with its subagents that are agents, instead of delegating again.
 
 	gate            gateKind
 	expires         time.Duration // of each gate, or 0
@@ -115,6 +117,7 @@ const (
 	writeCall   callKind = "write"   // writes a file in the state
 	readCall    callKind = "read"    // reads the file on disk
 	replaceCall callKind = "replace" // replaces that file
+	askCall     callKind = "ask"     // puts a question to the user
 	taskCall    callKind = "task"    // delegates
 	searchCall  callKind = "search"  // finds deferred tools
 )
@@ -127,6 +130,7 @@ type callPlan struct {
 	size     int // of a lookup's result or a file, in bytes
 	wait     *waitPlan
 	subagent *subagentPlan
+	followed bool // Its subagent gets a follow-up even if it has reported.
 }
 
 type subagentKind string
@@ -136,6 +140,8 @@ const (
 	forkedSubagent   subagentKind = "forked"
 	nestedSubagent   subagentKind = "nested"   // a compiled agent
 	graphSubagent    subagentKind = "graph"    // a compiled workflow
+	typedSubagent    subagentKind = "typed"    // a workflow with an input and an output
+	toolSubagent     subagentKind = "tool"     // the same as a tool
 	functionSubagent subagentKind = "function" // a compiled function, which may invoke a workflow
 )
 
@@ -267,19 +273,25 @@ func (g *generator) agent(depth int) *agentPlan {
 	a.expires = g.deadline()
 	if a.deep && depth < maxDepth {
 		a.gatesDelegation = g.chance(20)
-		for range g.between(1, 2) {
-			a.subagents = append(a.subagents, g.subagent(a, depth+1))
-		}
+		g.subagents(a, depth)
 	}
 	g.script(a, depth)
 	return a
+}
+
+// subagents gives an agent some to delegate to.
+func (g *generator) subagents(a *agentPlan, depth int) {
+	for range g.between(1, 2) {
+		a.subagents = append(a.subagents, g.subagent(a, depth+1))
+	}
+	a.followsUp = g.chance(40) && slices.ContainsFunc(a.subagents, func(s *subagentPlan) bool { return s.agent != nil })
 }
 
 // script gives an agent its model and its turns.
 func (g *generator) script(a *agentPlan, depth int) {
 	a.summarizes = g.chance(30)
 	a.fallback = g.chance(25)
-	kinds := []callKind{lookupCall, lookupCall, payCall, payCall, wireCall}
+	kinds := []callKind{lookupCall, lookupCall, payCall, payCall, wireCall, askCall}
 	if g.plan.waits {
 		kinds = append(kinds, waitCall, waitCall, waitCall)
 	}
@@ -303,6 +315,7 @@ func (g *generator) script(a *agentPlan, depth int) {
 				call.wait = g.wait()
 			case taskCall:
 				call.subagent = pick(g.dice, a.subagents...)
+				call.followed = a.followsUp && g.chance(50)
 			}
 			turn = append(turn, call)
 		}
@@ -316,14 +329,25 @@ func (g *generator) script(a *agentPlan, depth int) {
 
 func (g *generator) subagent(parent *agentPlan, depth int) *subagentPlan {
 	kind := pick(g.dice, declaredSubagent, declaredSubagent, forkedSubagent, nestedSubagent, graphSubagent, functionSubagent)
+	if kind == graphSubagent {
+		kind = pick(g.dice, graphSubagent, typedSubagent, toolSubagent)
+	}
+	if kind == toolSubagent && parent.declared {
+		kind = typedSubagent // Its tools are its parent's.
+	}
 	s := &subagentPlan{name: g.name(string(kind)), kind: kind}
 	switch kind {
 	case declaredSubagent, forkedSubagent:
 		s.agent = &agentPlan{name: s.name, deep: true, bare: parent.bare, defers: parent.defers, gate: parent.gate, expires: parent.expires}
+		s.agent.declared = true
+		if kind == declaredSubagent && depth < maxDepth && g.chance(40) {
+			s.agent.gatesDelegation = parent.gatesDelegation
+			g.subagents(s.agent, depth)
+		}
 		g.script(s.agent, depth)
 	case nestedSubagent:
 		s.agent = g.agent(depth)
-	case graphSubagent:
+	case graphSubagent, typedSubagent, toolSubagent:
 		s.flow = g.flow(depth)
 	case functionSubagent:
 		if g.chance(40) {
@@ -366,7 +390,7 @@ func (n *nodePlan) String() string {
 func (a *agentPlan) String() string {
 	text := a.name + flags(map[string]bool{
 		"deep": a.deep, "bare": a.bare, "summarizes": a.summarizes, "fallback": a.fallback,
-		"defers": a.defers, "gates delegation": a.gatesDelegation,
+		"defers": a.defers, "follows up": a.followsUp, "gates delegation": a.gatesDelegation,
 		"gate=" + string(a.gate): a.gate != gateByName, string(a.failure): a.failure != "",
 		fmt.Sprint("budget=", a.budget): a.budget > 0, fmt.Sprint("expires=", a.expires): a.expires > 0,
 	})

@@ -51,16 +51,22 @@ type payment struct {
 
 func readQuestion(in graph.Interrupt) *question {
 	q := &question{Interrupt: in}
+	if asked, ok := agent.QuestionOf(in); ok {
+		q.bill = bill{Work: asked.Text}
+		return q
+	}
 	approval, ok := agent.ApprovalOf(in)
 	if !ok {
 		q.bill, _ = confirm.Read(in)
 		return q
 	}
 	q.byAgent = true
-	if approval.Tool == deepagent.TaskTool {
+	if approval.Tool == deepagent.TaskTool || approval.Tool == deepagent.FollowUpTool {
 		var task deepagent.TaskArgs
 		_ = json.Unmarshal(approval.Args, &task) // A question without its work is a violation.
-		parent := strings.TrimSuffix(task.Description, ">"+approval.CallID)
+		given := order{Job: task.Description}
+		_ = json.Unmarshal([]byte(task.Description), &given) // Only a typed subagent's is JSON.
+		parent := strings.TrimSuffix(given.Job, ">"+approval.CallID)
 		q.bill = bill{Work: parent + ":" + approval.CallID, Amount: delegationAmount, Starts: approval.Starts}
 		q.delegates = true
 		return q

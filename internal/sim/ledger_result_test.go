@@ -37,6 +37,11 @@ func (l *ledger) told(c *toolCall, result model.Message) {
 	text := result.Text()
 	answer := l.latestAnswer(c.work())
 	switch {
+	case c.kind == askCall && strings.Contains(text, expiredText):
+		l.checkExpired(c.work())
+		l.counts["question: expired"]++
+	case c.kind == askCall:
+		l.checkAnswer(c, text)
 	case strings.Contains(text, expiredText):
 		l.checkExpiredCall(c.work(), text)
 	case c.kind == taskCall && answer != nil && answer.amount == 0:

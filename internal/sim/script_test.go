@@ -5,14 +5,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // A script is the author for an agent. It makes the calls of the agent's plan
-// turn by turn, and delegates once more when told that a subagent has failed.
+// turn by turn, and delegates once more or follows up when told that a subagent has failed.
 type script struct {
 	*process
 	agent *agentPlan
@@ -24,7 +28,10 @@ type toolCall struct {
 	id    string
 	job   string
 	turn  int
-	again bool // It delegates what has failed.
+	again bool // It delegates what has failed, or follows up.
+
+	follows *toolCall     // is the task that it follows up on, if any
+	expires time.Duration // of its question
 }
 
 func (c *toolCall) work() string { return c.job + ":" + c.id }
@@ -35,12 +42,14 @@ func (c *toolCall) subjob() string { return c.job + ">" + c.id }
 // delegatesToGraph reports whether the call's subagent continues where it was. A
 // function starts again from its top, so a gate on it asks at each resume.
 func (c *toolCall) delegatesToGraph() bool {
-	return c.kind == taskCall && c.subagent.kind != functionSubagent
+	return c.kind == taskCall && c.subagent.kind != functionSubagent && c.subagent.kind != toolSubagent
 }
 
 // category names the call in the ledger's counts.
 func (c *toolCall) category() string {
 	switch {
+	case c.follows != nil:
+		return "follow-up: " + string(c.subagent.kind)
 	case c.again:
 		return "delegation: again, after a failure"
 	case c.kind == taskCall:
@@ -51,6 +60,12 @@ func (c *toolCall) category() string {
 
 type searchArgs struct {
 	Query string `json:"query"`
+}
+
+type askArgs struct {
+	Question    string   `json:"question"`
+	Choices     []string `json:"choices"`
+	ChoicesOnly bool     `json:"choices_only"`
 }
 
 type fileArgs struct {
@@ -97,25 +112,39 @@ func (w *world) position(conversation []model.Message) position {
 	return position{job: c.job, turn: c.turn + 1, results: conversation[start:]}
 }
 
-func (s script) read(_ context.Context, req model.Request) prompt {
+func (s script) read(ctx context.Context, req model.Request) prompt {
 	at := s.position(req.Messages)
+	s.checkStart(ctx, at)
 	s.checkTools(at, req.Tools)
-	var failed []*callPlan
+	var again []toolCall
 	for _, result := range at.results {
 		c := s.call(result.CallID)
 		s.ledger.told(c, result)
-		if c.kind == taskCall && result.IsError && !c.again {
-			failed = append(failed, c.callPlan)
+		next := toolCall{callPlan: c.callPlan, job: at.job, turn: at.turn - 1, again: true}
+		switch {
+		case c.kind != taskCall || c.again:
+		case c.subagent.agent != nil && strings.Contains(result.Text(), deepagent.FollowUpTool) && (result.IsError || c.followed):
+			next.follows = c
+			again = append(again, next)
+			if result.IsError {
+				s.ledger.count("follow-up: after a failure")
+			}
+		case result.IsError:
+			again = append(again, next)
 		}
 	}
 	p := prompt{budget: s.agent.budget}
 	switch {
-	case len(failed) > 0:
+	case len(again) > 0:
 		p.work = fmt.Sprintf("%s:turn%d%s", at.job, at.turn-1, againSuffix)
-		p.calls = func() []model.Call { return s.makeCalls(toolCall{job: at.job, turn: at.turn - 1, again: true}, failed) }
+		p.calls = func() []model.Call { return s.makeCalls(again) }
 	case at.turn < len(s.agent.turns):
 		p.work = fmt.Sprintf("%s:turn%d", at.job, at.turn)
-		p.calls = func() []model.Call { return s.makeCalls(toolCall{job: at.job, turn: at.turn}, s.agent.turns[at.turn]) }
+		var planned []toolCall
+		for _, plan := range s.agent.turns[at.turn] {
+			planned = append(planned, toolCall{callPlan: plan, job: at.job, turn: at.turn, expires: s.agent.expires})
+		}
+		p.calls = func() []model.Call { return s.makeCalls(planned) }
 	default:
 		p.work = reportOf(at.job)
 		if !strings.HasSuffix(at.job, againSuffix) {
@@ -123,6 +152,17 @@ func (s script) read(_ context.Context, req model.Request) prompt {
 		}
 	}
 	return p
+}
+
+// checkStart has the ledger check the conversation that a follow-up starts from.
+func (s script) checkStart(ctx context.Context, at position) {
+	delegation := at.job[strings.LastIndexAny(at.job, ">/")+1:]
+	if at.turn > 0 || !strings.HasSuffix(delegation, againSuffix) {
+		return
+	}
+	if c := s.call(delegation); c.follows != nil {
+		s.ledger.checkRemembered(c, state.Messages.Get(graph.TaskFrom(ctx)))
+	}
 }
 
 // checkTools has the ledger check the tools of a request. An agent that defers
@@ -135,18 +175,19 @@ func (s script) checkTools(at position, specs []model.ToolSpec) {
 	}
 }
 
-// makeCalls makes a call like the template for each plan. Its id is new, so the
-// calls of a reply that replaces a lost one are other calls.
-func (s script) makeCalls(template toolCall, plans []*callPlan) (calls []model.Call) {
-	for _, plan := range plans {
-		c := template
-		c.callPlan = plan
+// makeCalls makes the planned calls. Their ids are new, so the calls of a reply that
+// replaces a lost one are other calls.
+func (s script) makeCalls(planned []toolCall) (calls []model.Call) {
+	for _, c := range planned {
 		c.id = fmt.Sprint(c.kind, s.callCount.Add(1))
 		if c.again {
 			c.id += againSuffix
 		}
 		s.calls.Store(c.id, &c)
 		s.ledger.count(c.category())
+		if c.kind == taskCall && s.agent.declared {
+			s.ledger.count("delegation: by a declared subagent")
+		}
 		if s.agent.gatesDelegation && c.delegatesToGraph() {
 			s.ledger.addGatedDelegation(&c)
 		}
@@ -160,7 +201,9 @@ func (s script) makeCalls(template toolCall, plans []*callPlan) (calls []model.C
 func (s script) encode(c *toolCall) model.Call {
 	switch c.kind {
 	case taskCall:
-		return deepagent.TaskCall(s.code.name(c.subagent.name, renamedSubagents), c.subjob())
+		return s.encodeTask(c)
+	case askCall:
+		return callOf(agent.AskUserTool, askArgs{Question: c.work(), Choices: []string{yes, no}, ChoicesOnly: true})
 	case searchCall:
 		var names []string
 		for _, kind := range ownTools {
@@ -180,6 +223,20 @@ func (s script) encode(c *toolCall) model.Call {
 	default:
 		return callOf(s.toolName(c.kind), payArgs{Work: c.work(), Amount: 100})
 	}
+}
+
+func (s script) encodeTask(c *toolCall) model.Call {
+	name := s.code.name(c.subagent.name, renamedSubagents)
+	asOrder := callOf(name, order{Job: c.subjob()})
+	switch {
+	case c.follows != nil:
+		return deepagent.FollowUpCall(c.follows.id, name, c.subjob())
+	case c.subagent.kind == toolSubagent:
+		return asOrder
+	case c.subagent.kind == typedSubagent:
+		return deepagent.TaskCall(name, asOrder.Args)
+	}
+	return deepagent.TaskCall(name, c.subjob())
 }
 
 func callOf[Args any](tool string, args Args) model.Call {

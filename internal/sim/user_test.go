@@ -133,7 +133,10 @@ func (d *driver) decide(q *question) *answer {
 		a.amount = q.Amount
 	}
 	approval, ok := agent.ApprovalOf(q.Interrupt)
+	asked, forUser := agent.QuestionOf(q.Interrupt)
 	switch {
+	case forUser:
+		a.Answer = asked.Answer(pick(d.dice, yes, no))
 	case !ok:
 		a.Answer = confirm.Answer(q.ID, a.decision == agent.Approve)
 	case d.chance(20) && !q.delegates:
@@ -164,6 +167,9 @@ func (d *driver) invalidAnswer() *request {
 	answers := r.input.Answers()
 	if d.view.waitsFor(bad.ID) {
 		answers[0].Value = json.RawMessage(`{"type":"edit","args":{"amount":"all"}}`)
+		if asked, ok := agent.QuestionOf(bad.Interrupt); ok {
+			answers[0] = asked.Answer("perhaps")
+		}
 	}
 	r.input = graph.Resume(answers...)
 	return r
