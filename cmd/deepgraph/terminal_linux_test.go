@@ -255,3 +255,27 @@ func TestQuestionsInPlace(t *testing.T) {
 	c.answer(own, "later\r")
 	c.wait(0).prints("Voucher | later | 2")
 }
+
+func TestTheTreeShowsNestedSubagentsAndWhatStillWaits(t *testing.T) {
+	p := newProject(t)
+	p.write("agent.yaml", `model: openai:test
+subagents:
+  - {name: mid, description: Manages., system_prompt: You manage.,
+     subagents: [{name: leaf, description: Works., system_prompt: You ask., ask_user: true}]}
+`)
+	p.model(func(r chatRequest) chatReply {
+		switch {
+		case strings.Contains(r.system(), "You ask."):
+			return callThenReport(askHow, askWhy)(r)
+		case strings.Contains(r.system(), "You manage."):
+			return callThenReport(task("leaf", "Work."))(r)
+		}
+		return callThenReport(task("mid", "Manage."))(r)
+	})
+	p.run(0, "check").prints("mid › leaf (isolated subagent)")
+	c := p.terminal("run", "--thread", "t", "Go.")
+	contains(t, c.answer("Which one? ", "1\r"), "? mid: Manage. (waiting for an answer)", "  └ ? leaf: Work.", "      └ ? ask_user Why?", "agent › mid › leaf asks")
+	c.answer("or nothing for later: ", "\r")
+	out := c.wait(3)
+	contains(t, out.stderr[strings.LastIndex(out.stderr, "? mid: Manage."):], "      ├ ✓ ask_user How", "      └ ? ask_user Why? (waiting for an answer)")
+}

@@ -46,7 +46,7 @@ func (r *runner) decide(ctx context.Context, p *display.Prompter, snap *graph.Sn
 	if err != nil {
 		return nil, err
 	}
-	return new(resumeWith(answerable(snap), answers)), nil
+	return new(resumeWith(snap, answers)), nil
 }
 
 // dropExpired leaves out the replies whose deadline has come, so that they cost none of the others.

@@ -27,8 +27,8 @@ var errInterrupted = errors.New("interrupted")
 type start struct {
 	input   graph.Input
 	abandon bool
-	pending []agent.Approval // pending has the approvals that waited before the call.
-	answers []graph.Answer   // answers has those that input gives.
+	before  *graph.Snapshot // before has what waited before the call. It may be nil.
+	answers []graph.Answer  // answers has those that input gives.
 }
 
 // interruptible returns a context that a signal ends. Until stop is called no
@@ -87,7 +87,7 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 	if err != nil {
 		return nil, err
 	}
-	if err := a.checkPending(opened, next.pending); err != nil {
+	if err := a.checkPending(opened, answerable(next.before)); err != nil {
 		return nil, err
 	}
 
@@ -165,7 +165,7 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 	if len(g.Background()) > 0 {
 		return r.streamQueued(ctx, g, from, opts)
 	}
-	progress := r.log.Progress(from.pending, from.answers)
+	progress := r.log.Progress(from.before, from.answers)
 	defer progress.Close()
 	for e, runErr := range g.Stream(ctx, from.input, opts) {
 		progress.Event(e)

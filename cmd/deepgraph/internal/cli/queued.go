@@ -165,7 +165,7 @@ func (d *driver) show(ctx context.Context, run queue.Run) {
 		if previous != nil {
 			<-previous
 		}
-		progress := d.log.Progress(d.from.pending, d.from.answers)
+		progress := d.log.Progress(d.from.before, d.from.answers)
 		defer progress.Close()
 		for e, err := range d.queue.Stream(ctx, run.Thread, run.ID, queue.StreamOptions{Events: display.Events}) {
 			if err != nil && e.Kind != graph.EventEnd {

@@ -223,7 +223,7 @@ func (a *app) planResume(ctx context.Context, s *store, id string, decisions []d
 	if last != "" && !sameFile(last, a.file) {
 		a.log.Block("! ", fmt.Sprintf("The thread last ran with the agent file %s, not %s.", last, a.file))
 	}
-	return resumeWith(answerable(snap), answers), nil
+	return resumeWith(snap, answers), nil
 }
 
 // repliesFor matches decisions with what waits in a snapshot. Asked has all of the thread's requests.
@@ -245,6 +245,6 @@ func (a *app) repliesFor(thread string, decisions []decision, snap *graph.Snapsh
 	return replies, nil
 }
 
-func resumeWith(pending []agent.Approval, answers []graph.Answer) start {
-	return start{input: graph.Resume(answers...), pending: pending, answers: answers}
+func resumeWith(before *graph.Snapshot, answers []graph.Answer) start {
+	return start{input: graph.Resume(answers...), before: before, answers: answers}
 }

@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -14,6 +15,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/text"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -28,22 +30,49 @@ const Events = graph.EventValues | graph.EventUpdate | graph.EventToken | graph.
 // it is whole, so the caller prints that.
 type Progress struct {
 	screen  *Screen
-	pending []agent.Approval
+	pending []request
 	answers []graph.Answer
 	stop    chan struct{}
 	ticking sync.WaitGroup
 
 	mu      sync.Mutex
 	root    call
+	runs    map[string]*call // runs has the call that started each child run, by namespace.
 	reply   strings.Builder
 	replyID string
 	ticks   int
 }
 
-// Progress starts to show a run, which answers some of the approvals that were
-// pending. The caller must close it.
-func (s *Screen) Progress(pending []agent.Approval, answers []graph.Answer) *Progress {
-	p := &Progress{screen: s, pending: pending, answers: answers, stop: make(chan struct{})}
+// A request is an approval or a question that waited before the run.
+type request struct {
+	id   string
+	path []string // path has the ids of the calls that lead to it, and its own last.
+}
+
+// requestsOf returns those of a snapshot, which may be nil, that have not expired.
+func requestsOf(snap *graph.Snapshot) (all []request) {
+	add := func(id string, chain []agent.Delegation, callID string, deadline time.Time) {
+		var path []string
+		for _, d := range chain {
+			path = append(path, d.CallID)
+		}
+		if !threads.Overdue(deadline) {
+			all = append(all, request{id, append(path, callID)})
+		}
+	}
+	for _, a := range agent.Approvals(snap) {
+		add(a.ID, a.Chain, a.CallID, a.Deadline)
+	}
+	for _, q := range agent.Questions(snap) {
+		add(q.ID, q.Chain, q.CallID, q.Deadline)
+	}
+	return all
+}
+
+// Progress starts to show a run, which answers some of what waited in the snapshot
+// before. That may be nil. The caller must close the Progress.
+func (s *Screen) Progress(before *graph.Snapshot, answers []graph.Answer) *Progress {
+	p := &Progress{screen: s, pending: requestsOf(before), answers: answers, stop: make(chan struct{})}
 	if s.canRedraw {
 		p.ticking.Go(p.tick)
 	}
@@ -97,10 +126,7 @@ func (p *Progress) Close() {
 func (p *Progress) Event(e graph.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	parent := &p.root
-	if e.Namespace != "" {
-		parent = p.root.child(e.Labels[compiled.LabelCall])
-	}
+	parent := p.callOf(e.Namespace, e.Labels[compiled.LabelCall])
 	if parent == nil {
 		return
 	}
@@ -125,6 +151,31 @@ func (p *Progress) Event(e graph.Event) {
 			p.hold(parent.child(q.CallID))
 		}
 	}
+}
+
+// callOf returns the call that the run in a namespace works for, given that call's id, or
+// nil. An id is unique only among one agent's calls, so it is sought in the nearest run above.
+func (p *Progress) callOf(namespace, id string) *call {
+	if namespace == "" {
+		return &p.root
+	}
+	if c := p.runs[namespace]; c != nil {
+		return c
+	}
+	above := &p.root
+	for outer := namespace; above == &p.root && strings.Contains(outer, "|"); {
+		outer = outer[:strings.LastIndex(outer, "|")]
+		above = cmp.Or(p.runs[outer], above)
+	}
+	c := above.child(id)
+	if c == nil && above != &p.root && above.id == id {
+		c = above // It is a graph inside that subagent.
+	}
+	if p.runs == nil {
+		p.runs = map[string]*call{}
+	}
+	p.runs[namespace] = c
+	return c
 }
 
 // token adds to the main agent's reply, or withdraws it.
@@ -202,25 +253,21 @@ func (p *Progress) finish(parent *call, result model.Message) {
 	}
 }
 
-// start adds a call to the tree, unless it is there. If an approval was pending
+// start adds a call to the tree, unless it is there. If a request was pending
 // for it, the call shows its answer, or that it still waits.
 func (p *Progress) start(parent *call, who string, made model.Call) {
 	if parent.child(made.ID) != nil {
 		return
 	}
-	c := &call{id: made.ID, label: label(made), agent: brief(who), asks: made.Name == agent.AskUserTool}
-	for _, a := range p.pending {
-		var via string // the main agent's call that led to the approval
-		if len(a.Chain) > 0 {
-			via = a.Chain[0].CallID
-		}
-		isOwn := via == parent.id && a.CallID == c.id
-		isBelow := parent == &p.root && via == c.id
-		answer := slices.IndexFunc(p.answers, func(answer graph.Answer) bool { return answer.ID == a.ID })
+	path := append(slices.Clip(parent.path), made.ID)
+	c := &call{id: made.ID, path: path, label: label(made), agent: brief(who), asks: made.Name == agent.AskUserTool}
+	for _, r := range p.pending {
+		leadsThere := len(path) <= len(r.path) && slices.Equal(path, r.path[:len(path)])
+		answer := slices.IndexFunc(p.answers, func(answer graph.Answer) bool { return answer.ID == r.id })
 		switch {
-		case answer < 0 && (isOwn || isBelow):
+		case answer < 0 && leadsThere:
 			c.stage = waiting
-		case answer >= 0 && isOwn:
+		case answer >= 0 && slices.Equal(path, r.path):
 			c.label = decidedLabel(made, p.answers[answer])
 		}
 	}
@@ -232,7 +279,7 @@ func (p *Progress) start(parent *call, who string, made model.Call) {
 // log prints a call's new stage, where there is no tree to show it.
 func (p *Progress) log(c *call) {
 	if !p.screen.canRedraw {
-		r := c.row("", "→")
+		r := c.row("→")
 		r.text = "[" + c.agent + "] " + r.text
 		p.screen.print(p.clip([]row{r})...)
 	}

@@ -30,6 +30,7 @@ const (
 // as its children. Its texts are already escaped.
 type call struct {
 	id       string
+	path     []string // the ids of the calls above it, and its own
 	label    string
 	agent    string // the name of the agent that made it
 	asks     bool   // whether it is a question to the user
@@ -65,32 +66,35 @@ func (c *call) stop() {
 
 // awaited says what a waiting call needs from a person.
 func (c *call) awaited() string {
-	asks := func(child *call) bool { return child.stage == waiting && child.asks }
-	if c.asks || slices.ContainsFunc(c.children, asks) {
+	i := slices.IndexFunc(c.children, func(child *call) bool { return child.stage == waiting })
+	switch {
+	case i >= 0:
+		return c.children[i].awaited()
+	case c.asks:
 		return "an answer"
 	}
 	return "approval"
 }
 
 // row returns the call's own line, with spin as its mark if it is running.
-func (c *call) row(indent, spin string) row {
+func (c *call) row(spin string) row {
 	switch c.stage {
 	case waiting:
-		return row{indent + "? ", yellow, c.label + " (waiting for " + c.awaited() + ")", plain}
+		return row{"? ", yellow, c.label + " (waiting for " + c.awaited() + ")", plain}
 	case stopped:
-		return row{indent + "- ", dim, c.label + " (stopped)", plain}
+		return row{"- ", dim, c.label + " (stopped)", plain}
 	case succeeded:
-		return row{indent + "✓ ", green, c.label, plain}
+		return row{"✓ ", green, c.label, plain}
 	case failed:
-		return row{indent + "✗ ", red, Clip(c.label, 48) + ": " + c.note, plain}
+		return row{"✗ ", red, Clip(c.label, 48) + ": " + c.note, plain}
 	}
-	return row{indent + spin + " ", cyan, c.label, plain}
+	return row{spin + " ", cyan, c.label, plain}
 }
 
 // rows returns the call and its children, of which the finished ones before
-// the last few are only counted.
+// the last few are only counted. An unfinished child is followed by its own.
 func (c *call) rows(spin string, keep int) []row {
-	rows := []row{c.row("", spin)}
+	var branches [][]row
 	hide := -keep
 	for _, child := range c.children {
 		if child.finished() {
@@ -98,18 +102,29 @@ func (c *call) rows(spin string, keep int) []row {
 		}
 	}
 	if hide > 0 && keep > 0 {
-		rows = append(rows, row{"  ├ ", dim, fmt.Sprintf("%d earlier", hide), dim})
+		branches = append(branches, []row{{"", dim, fmt.Sprintf("%d earlier", hide), dim}})
 	}
 	for _, child := range c.children {
-		if hide > 0 && child.finished() {
+		switch {
+		case !child.finished():
+			branches = append(branches, child.rows(spin, keep))
+		case hide > 0:
 			hide--
-		} else {
-			rows = append(rows, child.row("  ├ ", spin))
+		default:
+			branches = append(branches, []row{child.row(spin)})
 		}
 	}
-	if len(rows) > 1 {
-		last := &rows[len(rows)-1]
-		last.margin = strings.Replace(last.margin, "├", "└", 1)
+	rows := []row{c.row(spin)}
+	for i, branch := range branches {
+		indent, below := "  ├ ", "  │ "
+		if i == len(branches)-1 {
+			indent, below = "  └ ", "    "
+		}
+		for _, r := range branch {
+			r.margin = indent + r.margin
+			rows = append(rows, r)
+			indent = below
+		}
 	}
 	return rows
 }
@@ -128,7 +143,7 @@ func decidedLabel(c model.Call, answer graph.Answer) string {
 		Type agent.Decision
 		Args json.RawMessage
 	}
-	_ = json.Unmarshal(answer.Value, &ruling) // The agent package wrote it.
+	_ = json.Unmarshal(answer.Value, &ruling) // The answer to a question is no ruling, and leaves it empty.
 	switch ruling.Type {
 	case agent.Edit:
 		c.Args = string(ruling.Args)
