@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/examples/report/internal/table"
 	"github.com/deepgraph-go/deepgraph/graph"
 )
@@ -45,7 +44,7 @@ func TestAnalyserBranchesOnTheData(t *testing.T) {
 		{"one row", "day,who,n\n2025-01-01,a,5\n", "", nil, []string{"has 1 row and 3 columns"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			snap, err := analyser.Invoke(t.Context(), agent.Ask(c.brief).With(input.Of(job{CSV: []byte(c.csv)})), graph.Options{})
+			snap, err := analyser.Invoke(t.Context(), graph.With(brief.Of(c.brief), input.Of(job{CSV: []byte(c.csv)})), graph.Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -57,8 +56,8 @@ func TestAnalyserBranchesOnTheData(t *testing.T) {
 				t.Errorf("sections %q, want %q", headings, c.headings)
 			}
 			has(t, findings.Get(snap).markdown(), c.want...)
-			if !strings.HasPrefix(agent.Answer(snap), "Overview: ") {
-				t.Errorf("the coordinator is told %q", agent.Answer(snap))
+			if !strings.HasPrefix(gist.Get(snap), "Overview: ") {
+				t.Errorf("the coordinator is told %q", gist.Get(snap))
 			}
 		})
 	}
@@ -76,7 +75,7 @@ func BenchmarkAnalyser(b *testing.B) {
 	}
 	b.SetBytes(int64(len(csv)))
 	for b.Loop() {
-		if _, err := analyser.Invoke(b.Context(), agent.Ask("").With(input.Of(job{CSV: csv})), graph.Options{}); err != nil {
+		if _, err := analyser.Invoke(b.Context(), graph.With(input.Of(job{CSV: csv})), graph.Options{}); err != nil {
 			b.Fatal(err)
 		}
 	}

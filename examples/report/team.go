@@ -67,7 +67,7 @@ func newTeam(m model.Model, db checkpoint.Saver) (*graph.Graph, error) {
 		CompiledSubAgents: []compiled.SubAgent{{
 			Name:        "analyser",
 			Description: "Computes totals, trends, breakdowns and outliers, around the column that you name in double quotes.",
-			Runnable:    compiled.Graph(analyser),
+			Runnable:    compiled.Typed(analyser, brief, gist),
 		}},
 		Channels:     []state.Channel{input, findings, published},
 		Checkpointer: db,
