@@ -121,6 +121,9 @@ func (c *client) try(ctx context.Context, method, path string, body []byte, out 
 	case res.StatusCode >= http.StatusBadRequest:
 		var p wire.Problem
 		_ = json.NewDecoder(io.LimitReader(res.Body, 64<<10)).Decode(&p) // A proxy's page has no detail.
+		if c.Token != "" {
+			p.Detail = strings.ReplaceAll(p.Detail, c.Token, "[token]") // A refusal may quote it.
+		}
 		return &statusError{res.StatusCode, text.Truncate(p.Detail, maxDetail)}
 	case res.StatusCode >= http.StatusMultipleChoices:
 		return &statusError{res.StatusCode, "use the URL that it redirects to"}

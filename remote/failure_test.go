@@ -190,3 +190,17 @@ func TestHeadersFollowNoRedirectToAnotherHost(t *testing.T) {
 	_, err := g.Invoke(t.Context(), agent.Ask("hello"), graph.Options{})
 	equal(t, errors.Is(err, model.ErrAuth), true)
 }
+
+func TestARefusalDoesNotShowTheToken(t *testing.T) {
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, fmt.Sprintf(`{"detail":"%s is unknown"}`, r.Header.Get("Authorization")), http.StatusUnauthorized)
+	}))
+	defer web.Close()
+	g, err := remote.New(remote.Endpoint{URL: web.URL, Token: "sesame"})
+	if err == nil {
+		_, err = g.Invoke(t.Context(), agent.Ask("Hi."), graph.Options{})
+	}
+	if !errors.Is(err, model.ErrAuth) || !strings.Contains(err.Error(), "Bearer [token] is unknown") {
+		t.Errorf("got %v", err)
+	}
+}

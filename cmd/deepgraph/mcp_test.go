@@ -153,3 +153,25 @@ func TestMCPRefusesOnStandardErrorAlone(t *testing.T) {
 	contains(t, tools.Tools[0].Description, "Runs the desk.")
 	equal(t, "output of a second server", p.run(1, "mcp").logs("another process has the file open").stdout, "")
 }
+
+func TestAnAgentDelegatesToAnotherOverMCP(t *testing.T) {
+	p := newProject(t)
+	binary, err := install()
+	must(t, err)
+	p.setenv("BINARY", binary)
+	p.model(func(r chatRequest) chatReply {
+		if r.prompt() == "Hello?" {
+			return say("Hello from inside.")
+		}
+		return callThenReport(chatCall{"inner", `{"task":"Hello?"}`})(r)
+	})
+	p.write("inner.yaml", plainAgent)
+	p.write("agent.yaml", plainAgent+"mcp_config: .mcp.json\n")
+	config := `{"mcpServers": {"inner": {"type": "stdio", "command": "${BINARY}", "args": ["mcp", "-f", "inner.yaml", "--db", "inner.db", "--name", "inner"],
+		"env": {"OPENAI_BASE_URL": "${OPENAI_BASE_URL}", "DEEPGRAPH_TOKEN": "${PAGE_TOKEN:-a-secret-of-the-page}"}}}}`
+	p.write(".mcp.json", config)
+	p.run(0, "run", "Ask.").prints("Hello from inside.")
+
+	p.write(".mcp.json", strings.Replace(config, "inner.yaml", "agent.yaml", 1))
+	p.run(1, "run", "Ask.").logs("has started itself as an MCP server")
+}

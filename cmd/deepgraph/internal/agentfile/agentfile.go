@@ -13,6 +13,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -20,7 +21,7 @@ import (
 
 var (
 	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "ask_user", "follow_up", "skills", "permissions", "interrupt_on"}
-	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "defer_tools", "memory", "store", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
+	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "mcp_config", "model_aliases", "defer_tools", "memory", "store", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly", "subagents"}, sharedKeys)
 
 	// A schema with none of these says nothing of a report's shape.
@@ -45,6 +46,15 @@ type File struct {
 	schedules      []Schedule
 	version        int
 	renamedTools   []renamedTool
+
+	remotes []remoteSpec
+	aliases map[string]*modelSpec
+
+	// These are the absolute paths of the other files that were read, and notes says what
+	// was passed over in those.
+	mcpConfig   string
+	definitions []string
+	notes       []string
 
 	// workspace is an absolute path, or empty if files are kept in the thread.
 	workspace word
@@ -76,11 +86,15 @@ type subagentSpec struct {
 	mode              compiled.Mode
 	format            agent.Format
 	formatLine        int // It is 0 if there is no format.
+	remotes           []remoteSpec
+
+	// loaded is what its Markdown file says, if it has one.
+	loaded *deepagent.SubAgent
 }
 
 // Load reads the file at path. Its error is an [*Error].
 func Load(path string) (*File, error) {
-	d := &decoder{report{path: path}, report{path: path}}
+	d := &decoder{report: report{path: path}, unset: report{path: path}}
 	dir, err := filepath.Abs(filepath.Dir(path))
 	if err != nil {
 		d.addf(0, "%v", err)
@@ -91,6 +105,7 @@ func Load(path string) (*File, error) {
 		return nil, err
 	}
 	f := &File{path: path, dir: dir}
+	d.into = f
 	d.file(f, root)
 	if err := d.err(); err != nil {
 		return nil, err
@@ -107,8 +122,9 @@ func (d *decoder) file(f *File, root entry) {
 	f.main = d.agent(root)
 	f.workspace = d.workspace(f, root.get("workspace"))
 	for _, e := range d.members(root.get("mcp_servers")) {
-		f.servers = append(f.servers, d.server(f, e))
+		f.servers = append(f.servers, d.server(f, e, e.get("url")))
 	}
+	f.servers = append(f.servers, d.mcpConfig(f, root.get("mcp_config"))...)
 	f.deferTools = d.deferTools(root.get("defer_tools"))
 	f.memory = d.paths(root.get("memory"))
 	f.routes = d.routes(root.get("store"))
@@ -119,7 +135,8 @@ func (d *decoder) file(f *File, root entry) {
 	f.budget = d.budget(root.get("budget"))
 	f.prices = d.prices(root.get("prices"))
 	f.schedules = d.schedules(root.get("schedules"))
-	f.subagents = d.subagents(root.get("subagents"))
+	f.aliases = d.modelAliases(root.get("model_aliases"))
+	f.subagents, f.remotes = d.subagents(root.get("subagents"))
 	f.background = d.someSubagents(root.get("background"), f.subagentNames())
 	f.main.followUp = d.someSubagents(root.get("follow_up"), f.subagentNames())
 	f.version = d.version(root.get("version"))
@@ -151,20 +168,37 @@ func (d *decoder) deferTools(e entry) []word {
 	return nil
 }
 
-func (d *decoder) subagents(list entry) (specs []subagentSpec) {
-	taken := map[string]bool{}
-	for _, e := range d.list(list, "a subagent") {
-		if !d.object(e, subagentKeys...) {
-			continue
-		}
-		s := d.subagent(e)
-		if s.name != "" && taken[s.name] {
-			d.addf(e.get("name").line, "two subagents are named %.60q", s.name)
-		}
-		taken[s.name] = true
-		specs = append(specs, s)
+// subagents reads a list of declared subagents, remote ones and paths, or one path.
+func (d *decoder) subagents(list entry) (specs []subagentSpec, remotes []remoteSpec) {
+	items := []entry{list}
+	if list.kind != kindText {
+		items = d.list(list, "a subagent")
 	}
-	return specs
+	taken := map[string]bool{}
+	take := func(name string, line int) {
+		if name != "" && taken[name] {
+			d.addf(line, "two subagents are named %.60q", name)
+		}
+		taken[name] = true
+	}
+	for _, e := range items {
+		switch {
+		case e.kind == kindText:
+			for _, s := range d.markdown(e) {
+				take(s.name, e.line)
+				specs = append(specs, s)
+			}
+		case isRemote(e):
+			s := d.remote(e)
+			take(s.name, e.get("name").line)
+			remotes = append(remotes, s)
+		case d.object(e, subagentKeys...):
+			s := d.subagent(e)
+			take(s.name, e.get("name").line)
+			specs = append(specs, s)
+		}
+	}
+	return specs, remotes
 }
 
 // resolve returns where a path in the file leads.
@@ -313,9 +347,9 @@ func (d *decoder) subagent(e entry) subagentSpec {
 	} else if len(s.skills) > 0 {
 		d.addf(e.get("skills").line, "a fork has its parent's skills, and cannot list its own")
 	}
-	s.subagents = d.subagents(e.get("subagents"))
-	s.followUp = d.someSubagents(e.get("follow_up"), namesOf(s.subagents))
-	if s.mode == compiled.Fork && len(s.subagents) > 0 {
+	s.subagents, s.remotes = d.subagents(e.get("subagents"))
+	s.followUp = d.someSubagents(e.get("follow_up"), namesOf(s.subagents, s.remotes))
+	if s.mode == compiled.Fork && len(s.subagents)+len(s.remotes) > 0 {
 		d.addf(e.get("subagents").line, "a fork cannot delegate, so it cannot have subagents")
 	}
 	if s.name == mainName {

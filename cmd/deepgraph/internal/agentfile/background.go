@@ -12,10 +12,13 @@ func (f *File) subagentNames() []string {
 	if f.generalPurpose == nil || *f.generalPurpose {
 		names = append(names, deepagent.GeneralPurposeName)
 	}
-	return append(names, namesOf(f.subagents)...)
+	return append(names, namesOf(f.subagents, f.remotes)...)
 }
 
-func namesOf(subagents []subagentSpec) (names []string) {
+func namesOf(subagents []subagentSpec, remotes []remoteSpec) (names []string) {
+	for _, s := range remotes {
+		names = append(names, s.name)
+	}
 	for _, s := range subagents {
 		names = append(names, s.name)
 	}

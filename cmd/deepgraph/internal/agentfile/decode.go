@@ -15,6 +15,10 @@ type decoder struct {
 	// unset collects the variables that expand did not find. They are not
 	// mistakes until the setting is used.
 	unset report
+
+	// into is the file that is being filled in, and foreign is set for a .mcp.json.
+	into    *File
+	foreign bool
 }
 
 // is reports whether e is given, and is of kind k as it should be.
@@ -183,6 +187,9 @@ var variable = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?`)
 func (d *decoder) expand(e entry) string {
 	if e.given() && e.json != nil {
 		return e.text
+	}
+	if d.foreign {
+		return d.expandForeign(e, d.text(e))
 	}
 	return variable.ReplaceAllStringFunc(d.text(e), func(match string) string {
 		switch match {

@@ -42,7 +42,11 @@ type report struct {
 
 // addf notes a problem, unless it is known or there are enough already.
 func (r *report) addf(line int, format string, args ...any) {
-	p := Problem{r.path, line, fmt.Sprintf(format, args...)}
+	r.add(Problem{r.path, line, fmt.Sprintf(format, args...)})
+}
+
+// add is addf for a problem that may be in another file.
+func (r *report) add(p Problem) {
 	if !r.full() && !slices.Contains(r.problems, p) {
 		r.problems = append(r.problems, p)
 	}
@@ -54,7 +58,7 @@ func (r *report) err() error {
 	if len(r.problems) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Line, b.Line)) })
 	return &Error{r.problems}
 }
 
@@ -84,9 +88,6 @@ func nearest(word string, valid []string) (best string) {
 	if len(word) > 100 {
 		return ""
 	}
-	fold := func(s string) string {
-		return strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(s))
-	}
 	w := fold(word)
 	least := max(len(w)/3, 1) + 1
 	for _, v := range valid {
@@ -101,6 +102,11 @@ func nearest(word string, valid []string) (best string) {
 		}
 	}
 	return best
+}
+
+// fold returns a word without its case and separators.
+func fold(s string) string {
+	return strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(s))
 }
 
 // distance counts the insertions, deletions, changes and swaps from a to b.

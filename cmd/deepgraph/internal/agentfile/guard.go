@@ -1,6 +1,7 @@
 package agentfile
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,9 +17,10 @@ func (f *File) guards(private []string) (rules []files.Rule) {
 	var programs []string
 	for _, s := range f.servers {
 		for _, path := range append([]string{s.Command}, s.Args...) {
-			info, err := os.Stat(f.resolve(path))
+			path = (&File{dir: cmp.Or(s.Dir, f.dir)}).resolve(path)
+			info, err := os.Stat(path)
 			if err == nil && info.Mode().IsRegular() {
-				programs = append(programs, f.resolve(path))
+				programs = append(programs, path)
 			}
 		}
 	}
@@ -28,8 +30,15 @@ func (f *File) guards(private []string) (rules []files.Rule) {
 			rules = append(rules, files.Rule{Operations: ops, Paths: patterns, Mode: files.Deny})
 		}
 	}
+	if f.mcpConfig != "" {
+		private = append(slices.Clip(private), f.mcpConfig)
+	}
 	deny(append([]string{f.path}, private...), files.OpRead, files.OpWrite)
 	deny(programs, files.OpWrite)
+	definitions := f.definitionPatterns()
+	if definitions != nil {
+		rules = append(rules, files.Rule{Operations: []files.Operation{files.OpWrite}, Paths: definitions, Mode: files.Deny})
+	}
 	return rules
 }
 

@@ -23,7 +23,7 @@ func (o *opener) declare(specs []subagentSpec, inherited model.Model) (all []dee
 		all = append(all, deepagent.SubAgent{
 			Name: s.name, Description: s.description, SystemPrompt: s.prompt, Model: o.subagentModel(&s.agentSpec, bare),
 			Middleware: s.middleware(), Skills: s.skills, Mode: s.mode, ResponseFormat: s.format, Formerly: texts(s.formerly),
-			SubAgents: o.declare(s.subagents, bare), FollowUp: texts(s.followUp),
+			SubAgents: o.declare(s.subagents, bare), CompiledSubAgents: o.remotes(s.remotes), FollowUp: texts(s.followUp),
 		})
 	}
 	return all
@@ -118,6 +118,9 @@ func (o *opener) giveTools(specs []subagentSpec, configs []deepagent.SubAgent, p
 	for i, s := range specs {
 		c := &configs[i]
 		c.Tools = o.pick(s.tools, o.agent.tools)
+		if s.loaded != nil {
+			o.restrict(c, s.loaded, parent.Tools)
+		}
 		has := deepagent.SubAgent{Tools: c.Tools, Model: cmp.Or(c.Model, parent.Model)}
 		if c.Tools == nil {
 			has.Tools = parent.Tools

@@ -74,6 +74,12 @@ type Agent struct {
 	// Schedules are the file's, in its order.
 	Schedules []Schedule
 
+	// Remotes are the remote subagents, at any depth.
+	Remotes []Remote
+
+	// Notes say what was passed over in the files that this one names.
+	Notes []string
+
 	// Unpriced has a warning for each model that the file's prices leave out.
 	Unpriced []string
 
@@ -121,7 +127,7 @@ type opener struct {
 func (o *opener) lack(problems ...Problem) {
 	for _, p := range problems {
 		if o.Purpose == Run {
-			o.addf(p.Line, "%s", p.Text)
+			o.add(p)
 		} else if !slices.Contains(o.agent.Missing, p) {
 			o.agent.Missing = append(o.agent.Missing, p)
 		}
@@ -149,6 +155,8 @@ func (o *opener) open(ctx context.Context) error {
 	mainModel := o.model(f.main.model)
 	c.Model = o.withFallbacks(mainModel, f.main.fallbacks)
 	c.SubAgents = o.declare(f.subagents, mainModel)
+	c.CompiledSubAgents = o.remotes(f.remotes)
+	o.agent.Notes = slices.Clone(f.notes)
 	o.describe()
 	for _, outline := range o.agent.Outlines {
 		o.agent.builtIn = append(o.agent.builtIn, outline.Tools...)

@@ -2,12 +2,16 @@ package agentfile
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,17 +29,22 @@ type serverSpec struct {
 	unset []Problem
 	// spaced is set if its command is written with a space.
 	spaced bool
+	// choice is nil if all its tools are taken.
+	choice *toolChoice
 }
 
-func (d *decoder) server(f *File, e entry) serverSpec {
+var serverKeys = []string{"command", "args", "env", "url", "headers", "prefix"}
+
+// server reads how to reach one. Its paths start at f's directory, and address is its URL.
+func (d *decoder) server(f *File, e, address entry) serverSpec {
 	s := serverSpec{name: e.key, line: e.line}
 	e.key = fmt.Sprintf("the server %.60q", e.key)
 	before := len(d.problems)
-	if !d.object(e, "command", "args", "env", "url", "headers", "prefix") {
+	if !d.foreign && !d.object(e, serverKeys...) {
 		return s
 	}
 	d.checkPath(e.get("command"))
-	s.Command, s.URL, s.Prefix = d.expand(e.get("command")), d.expand(e.get("url")), d.expand(e.get("prefix"))
+	s.Command, s.URL, s.Prefix = d.expand(e.get("command")), d.expand(address), d.expand(e.get("prefix"))
 	for _, arg := range d.list(e.get("args"), "an item of args") {
 		s.Args = append(s.Args, d.expand(arg))
 	}
@@ -54,7 +63,7 @@ func (d *decoder) server(f *File, e entry) serverSpec {
 	case s.URL != "" && (s.Args != nil || s.Env != nil):
 		d.addf(e.line, `args and env go with a "command": for a "url", use headers`)
 	case s.URL != "" && s.unset == nil && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https"):
-		d.addf(e.get("url").line, "url must start with http:// or https:// and name a host")
+		d.addf(address.line, "url must start with http:// or https:// and name a host")
 	}
 	if s.Command != "" {
 		s.spaced = strings.Contains(e.get("command").text, " ")
@@ -80,11 +89,15 @@ func (d *decoder) settings(e entry) (settings map[string]string) {
 // connect starts the servers that it can, and returns their tools. It reports
 // whether those are all of them.
 func (o *opener) connect(ctx context.Context) (tools []tool.Tool, all bool, err error) {
+	if o.Purpose != Draw && strings.Contains(os.Getenv(startersVar), o.file.mark()) {
+		o.addf(0, "this agent file has started itself as an MCP server: remove that server, or %s", leaveOut)
+	}
 	servers := map[string]mcp.Server{}
-	for _, s := range o.file.servers {
+	offered := make([][]string, len(o.file.servers))
+	for i, s := range o.file.servers {
 		o.lack(s.unset...)
 		if s.unset == nil && o.Purpose != Draw {
-			servers[s.name] = s.Server
+			servers[s.name] = o.file.settingsOf(s, &offered[i])
 			o.checkCommand(s)
 		}
 	}
@@ -94,12 +107,52 @@ func (o *opener) connect(ctx context.Context) (tools []tool.Tool, all bool, err 
 	o.agent.servers, err = mcp.Connect(ctx, servers)
 	switch {
 	case err == nil:
+		o.noteUnmatched(offered)
 		return o.agent.servers.Tools(), len(servers) == len(o.file.servers), nil
 	case o.Purpose == Check && ctx.Err() == nil:
 		o.agent.ServerErr = err
 		return nil, false, nil
 	}
 	return nil, false, err
+}
+
+// startersVar tells a server which agent files have led to it. A project's .mcp.json may list
+// "deepgraph mcp" for the very file that names it, which would start itself without end.
+const startersVar = "DEEPGRAPH_STARTED_BY"
+
+// mark returns what stands for the file in that variable.
+func (f *File) mark() string {
+	return fmt.Sprintf("%x;", sha256.Sum256([]byte(filepath.Join(f.dir, filepath.Base(f.path)))))
+}
+
+// settingsOf returns what a server is connected with. If not all its tools are taken,
+// connecting adds their names to offered.
+func (f *File) settingsOf(s serverSpec, offered *[]string) mcp.Server {
+	server := s.Server
+	if server.Command != "" {
+		server.Env = map[string]string{startersVar: os.Getenv(startersVar) + f.mark()}
+		maps.Copy(server.Env, s.Env)
+	}
+	if s.choice != nil {
+		server.Filter = func(name string) bool {
+			*offered = append(*offered, name)
+			return s.choice.takes(name)
+		}
+	}
+	return server
+}
+
+// noteUnmatched notes the tools that a server's lists name and that it does not offer.
+func (o *opener) noteUnmatched(offered [][]string) {
+	for i, s := range o.file.servers {
+		if offered[i] == nil {
+			continue
+		}
+		unmatched := s.choice.unmatched(offered[i])
+		if len(unmatched) > 0 {
+			o.agent.Notes = append(o.agent.Notes, fmt.Sprintf("the server %.60q has no tool %s, which its lists of tools name", s.name, abridge(unmatched)))
+		}
+	}
 }
 
 // checkCommand catches a whole command line where a program belongs. It does

@@ -81,7 +81,7 @@ func (a *Agent) Ungated() (warnings []string) {
 	agents := map[string][]string{}
 	for _, o := range a.Outlines {
 		tools := slices.DeleteFunc(slices.Clone(o.UngatedWrites), func(name string) bool {
-			return slices.Contains(a.builtIn, name) && closesWrites(o.Permissions)
+			return slices.Contains([]string{"write_file", "edit_file", "delete"}, name) && closesWrites(o.Permissions)
 		})
 		if len(tools) == 0 {
 			continue

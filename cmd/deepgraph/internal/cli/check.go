@@ -25,14 +25,15 @@ import (
 
 // A checkView is what check prints, in the shape of its JSON.
 type checkView struct {
-	File      string            `json:"file"`
-	Workspace string            `json:"workspace"`
-	Store     []agentfile.Route `json:"store,omitempty"`
-	Budget    graph.Budget      `json:"budget"`
-	Agents    []agentView       `json:"agents"`
-	Schedules []scheduleView    `json:"schedules,omitempty"`
-	Warnings  []string          `json:"warnings"`
-	Missing   []string          `json:"missing"`
+	File      string             `json:"file"`
+	Workspace string             `json:"workspace"`
+	Store     []agentfile.Route  `json:"store,omitempty"`
+	Budget    graph.Budget       `json:"budget"`
+	Agents    []agentView        `json:"agents"`
+	Remotes   []agentfile.Remote `json:"remote_subagents,omitempty"`
+	Schedules []scheduleView     `json:"schedules,omitempty"`
+	Warnings  []string           `json:"warnings"`
+	Missing   []string           `json:"missing"`
 
 	// Stranded is nil unless the threads of --db were checked.
 	Stranded []strandedView `json:"stranded,omitzero"`
@@ -108,7 +109,8 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 		File: a.file, Workspace: opened.Workspace, Warnings: list(append(opened.Ungated(), opened.Loopholes()...)), Missing: missing(opened),
 		Store: opened.Store, Budget: opened.Budget, Schedules: viewOfSchedules(opened),
 	}
-	for _, warning := range opened.Unpriced {
+	v.Remotes = opened.Remotes
+	for _, warning := range slices.Concat(opened.Notes, opened.Unpriced) {
 		v.warnf("%s", warning)
 	}
 	if opened.Partial {
@@ -121,6 +123,9 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 		view := agentView{
 			Name: o.Name, Above: o.Above, Model: o.Model.String(), Tools: list(o.Tools), InterruptOn: map[string][]agent.Decision{},
 			Permissions: []ruleView{}, Skills: v.loadSkills(ctx, opened, o), Memory: list(o.Memory), Deferred: o.Deferred,
+		}
+		if o.Unmatched != nil && !opened.Partial {
+			v.warnf("subagent %q goes without %s: it has no such tool, or the tool cannot be limited to some arguments", o.Name, join(o.Unmatched))
 		}
 		for _, m := range o.Fallbacks {
 			view.Fallbacks = append(view.Fallbacks, m.String())
@@ -258,6 +263,9 @@ func (a *app) printCheck(v *checkView) error {
 		if err := a.table("  ", rows); err != nil {
 			return err
 		}
+	}
+	for _, r := range v.Remotes {
+		a.out.Printf("\n%s", display.Line(fmt.Sprintf("%s (remote subagent): the graph %q at %s, with its own tools and gates", r.Name, r.Graph, r.Host)))
 	}
 	if err := a.printSchedules(v.Schedules); err != nil {
 		return err

@@ -112,7 +112,9 @@ func (a *app) advance(ctx context.Context, thread string, how access, plan func(
 // carry it out, as when the thread was started with another file.
 func (a *app) checkPending(opened *agentfile.Agent, pending []agent.Approval) error {
 	for _, p := range pending {
-		if !opened.Has(p.Agent, p.Tool) {
+		// A remote subagent's tools are not in the file, and the engine checks the way to it.
+		mayBeRemote := len(opened.Remotes) > 0 && len(p.Chain) > 0
+		if !mayBeRemote && !opened.Has(p.Agent, p.Tool) {
 			return refusef("an approval is waiting for the tool %q of the agent %q, which %s does not have: "+
 				"name the thread's own file with -f, declare the rename, or drop the work with run --abandon", p.Tool, p.Agent, a.file)
 		}
