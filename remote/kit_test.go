@@ -99,6 +99,7 @@ func newSite(t *testing.T) *site {
 	db := new(checkpoint.Memory)
 	s.agent = must(deepagent.New(deepagent.Config{
 		Model: modeltest.Func(s.think), Tools: []tool.Tool{pay, hold, choose}, InterruptOn: agent.Gate("pay"), Checkpointer: db,
+		Middleware: []agent.Middleware{agent.AskUser(agent.AskUserConfig{})},
 	}))(t)
 	judge := must(agent.New(agent.Config{
 		Model: modeltest.Func(obedient), ResponseFormat: agent.FormatOf[struct{ Guilty bool }](), Checkpointer: db,

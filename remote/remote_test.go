@@ -13,9 +13,14 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/compiled"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/remote"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 func TestApprovalsSurfaceInTheParent(t *testing.T) {
@@ -292,4 +297,28 @@ func TestARedirectIsNoSuccess(t *testing.T) {
 	defer front.Close()
 	_, err := must(remote.New(remote.Endpoint{URL: front.URL, Token: s.Token}))(t).Invoke(t.Context(), agent.Ask("hello"), graph.Options{})
 	contains(t, fmt.Sprint(err), "301", "redirects")
+}
+
+func TestARemoteSubagentAsksTheUserAndTakesAFollowUp(t *testing.T) {
+	s := newSite(t)
+	lead := modeltest.Script(
+		model.Assistant("", model.Call{ID: "a", Name: "task", Args: deepagent.TaskCall("far", `ask_user {"question":"Who?"}`).Args}),
+		model.Assistant("", deepagent.FollowUpCall("a", "far", `pay {"To":"ana"}`)),
+		model.Assistant("done"),
+	)
+	g := must(deepagent.New(deepagent.Config{
+		Model: lead, Checkpointer: new(checkpoint.Memory), FollowUp: []string{"far"},
+		CompiledSubAgents: []compiled.SubAgent{{Name: "far", Description: "Far.", Runnable: compiled.Graph(must(remote.New(s.Endpoint))(t))}},
+	}))(t)
+	q := agent.Questions(invoke(t, g, agent.Ask("go")))[0]
+	equal(t, q.Text, "Who?")
+	a := agent.Approvals(invoke(t, g, graph.Resume(q.Answer("Ana"))))[0]
+	messages := state.Messages.Get(invoke(t, g, graph.Resume(a.Approve())))
+	contains(t, messages[2].Text(), "Ana")
+	contains(t, messages[4].Text(), "paid ana")
+
+	last := s.settle()[3]
+	there := state.Messages.Get(must(s.agent.State(t.Context(), graph.Options{Thread: last.Thread}))(t))
+	contains(t, there[0].Text(), "Who?")
+	equal(t, len(there), 8)
 }
