@@ -320,10 +320,11 @@ func TestLandlockTakesOverFromABrokenBubblewrap(t *testing.T) {
 	contains(t, refusal(t, c), `"deny read /secret" cannot be enforced by Landlock`, "AppArmor")
 }
 
-func TestABubblewrapInTheWorkspaceIsNotRun(t *testing.T) {
+func TestAProgramInTheWorkspaceIsNotTrustedToConfine(t *testing.T) {
 	dir := tree(t)
 	brokenBubblewrap(t, dir)
 	contains(t, refusal(t, ungated(dir, shell.Confined{By: shell.Bubblewrap}, calls())), "which the agent could have written")
+	contains(t, refusal(t, ungated(dir, shell.Prefix{Command: []string{"bwrap"}}, calls())), "which the agent could rewrite")
 }
 
 func TestMistakesInTheSettings(t *testing.T) {

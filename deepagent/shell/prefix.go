@@ -6,9 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/shell/internal/layout"
 	"github.com/deepgraph-go/deepgraph/deepagent/shell/internal/process"
 )
 
@@ -35,6 +38,13 @@ func (p Prefix) Open(w Workspace) (Runner, error) {
 	r, err := newScriptRunner(w, append(slices.Clone(p.Command), "sh"), clientVariables)
 	if err != nil {
 		return nil, err
+	}
+	program, err := filepath.Abs(r.spec.Path)
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(r.dirs.routes, func(route files.Route) bool { return layout.LeadsThrough(program, route.Host) }) {
+		return nil, fmt.Errorf("the prefix is %s, which the agent could rewrite: move it out of the workspace", program)
 	}
 	if p.Dir != "" {
 		r.terms.Dirs["/"] = path.Clean(p.Dir)

@@ -22,7 +22,7 @@ var harness = []string{"deepagent/files", "deepagent/skills", "deepagent/todo", 
 var plumbing = []string{"internal/backoff", "internal/text"}
 
 // heavy is what a program must not have to link for importing the core.
-var heavy = []string{"anthropic", "genai", "openai", "langchaingo", "pgx", "temporal", "cobra", "bbolt", "modelcontextprotocol", "opentelemetry"}
+var heavy = []string{"anthropic", "genai", "openai", "langchaingo", "pgx", "temporal", "cobra", "bbolt", "modelcontextprotocol", "opentelemetry", "mvdan.cc"}
 
 // list returns a template's words for each package of the module.
 func list(t *testing.T, field string) map[string][]string {

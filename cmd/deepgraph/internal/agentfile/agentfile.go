@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "ask_user", "follow_up", "skills", "permissions", "interrupt_on"}
+	sharedKeys   = []string{"model", "fallback_models", "system_prompt", "tools", "todos", "ask_user", "follow_up", "shell", "skills", "permissions", "interrupt_on"}
 	mainKeys     = slices.Concat(sharedKeys, []string{"workspace", "mcp_servers", "mcp_config", "model_aliases", "defer_tools", "memory", "store", "general_purpose", "subagents", "background", "budget", "prices", "schedules", "version", "renamed_tools"})
 	subagentKeys = slices.Concat([]string{"name", "description", "mode", "response_format", "formerly", "subagents"}, sharedKeys)
 
@@ -69,6 +69,7 @@ type agentSpec struct {
 	todos       bool
 	followUp    []word
 	askUser     *agent.AskUserConfig
+	shell       *shellSpec
 	skills      []string
 	permissions []files.Rule
 	gates       agent.Gates
@@ -142,6 +143,7 @@ func (d *decoder) file(f *File, root entry) {
 	f.version = d.version(root.get("version"))
 	f.renamedTools = d.renamedTools(root.get("renamed_tools"))
 	d.checkFormerNames(f)
+	d.inheritShells(f)
 }
 
 func (d *decoder) workspace(f *File, e entry) word {
@@ -228,6 +230,7 @@ func (d *decoder) agent(e entry) agentSpec {
 	}
 	s.fallbacks = d.fallbacks(e.get("fallback_models"))
 	s.askUser = d.askUser(e.get("ask_user"))
+	s.shell = d.shell(e.get("shell"))
 	d.notBlank(e.get("tools"), "write [] for none")
 	rules := d.list(e.get("permissions"), "a permission")
 	if rules != nil {

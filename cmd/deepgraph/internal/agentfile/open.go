@@ -88,6 +88,9 @@ type Agent struct {
 	// tools holds those of the servers, and builtIn the names of all others.
 	tools   []tool.Tool
 	builtIn []string
+
+	// shells has those of the subagents, and under nil the main agent's.
+	shells map[*deepagent.SubAgent]*shellSpec
 }
 
 // Graph builds the agent. The saver may be nil if it will not be run.
@@ -180,6 +183,7 @@ func (o *opener) open(ctx context.Context) error {
 	o.describe()
 	o.setGates()
 	o.setFiles()
+	o.setShells()
 	o.describe()
 	return o.err()
 }
@@ -191,6 +195,9 @@ func (s *agentSpec) middleware() []agent.Middleware {
 	}
 	if s.askUser != nil {
 		all = append(all, agent.AskUser(*s.askUser))
+	}
+	if s.shell != nil {
+		all = append(all, s.shell.draft())
 	}
 	return all
 }
@@ -310,7 +317,10 @@ func (o *opener) setFiles() {
 
 // A futureWorkspace stands in for a directory that a run will create. Unlike the
 // empty backend inside it, it counts as one that writes outside the thread.
-type futureWorkspace struct{ files.Backend }
+type futureWorkspace struct {
+	files.Backend
+	dir string
+}
 
 // openWorkspace returns the backend for a directory, which only a run creates.
 func (o *opener) openWorkspace(dir word) files.Backend {
@@ -326,7 +336,7 @@ func (o *opener) openWorkspace(dir word) files.Backend {
 		return files.Disk(dir.text)
 	case os.IsNotExist(err):
 		o.agent.NoWorkspaceYet = true
-		return futureWorkspace{files.FS(embed.FS{})}
+		return futureWorkspace{files.FS(embed.FS{}), dir.text}
 	}
 	o.addf(dir.line, "the workspace %s is not a directory that can be opened", dir.text)
 	return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/shell"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -43,6 +44,9 @@ func (a *Agent) Loopholes() (warnings []string) {
 					}
 				}
 			}
+		}
+		for _, loophole := range a.shellLoopholes(sub, parent) {
+			warn("%s", loophole)
 		}
 		for _, op := range []files.Operation{files.OpRead, files.OpWrite} {
 			theirs, own := clausesOf(parent.Permissions, op), clausesOf(sub.Permissions, op)
@@ -81,7 +85,8 @@ func (a *Agent) Ungated() (warnings []string) {
 	agents := map[string][]string{}
 	for _, o := range a.Outlines {
 		tools := slices.DeleteFunc(slices.Clone(o.UngatedWrites), func(name string) bool {
-			return slices.Contains([]string{"write_file", "edit_file", "delete"}, name) && closesWrites(o.Permissions)
+			writesOnlyFiles := slices.Contains([]string{"write_file", "edit_file", "delete"}, name) || name == shell.ExecuteTool && a.keepsToFiles(o)
+			return writesOnlyFiles && closesWrites(o.Permissions)
 		})
 		if len(tools) == 0 {
 			continue

@@ -53,6 +53,7 @@ type agentView struct {
 	Expires     map[string]string           `json:"expires,omitempty"` // The keys are those of InterruptOn.
 	Roles       map[string]agent.Role       `json:"roles,omitempty"`   // So are these.
 	Permissions []ruleView                  `json:"permissions"`
+	Shell       *shellView                  `json:"shell,omitempty"`
 	Skills      []string                    `json:"skills"`
 	Memory      []string                    `json:"memory"`
 }
@@ -127,6 +128,7 @@ func (a *app) viewOfAgent(ctx context.Context, opened *agentfile.Agent) *checkVi
 		if o.Unmatched != nil && !opened.Partial {
 			v.warnf("subagent %q goes without %s: it has no such tool, or the tool cannot be limited to some arguments", o.Name, join(o.Unmatched))
 		}
+		view.Shell = v.viewOfShell(opened, o)
 		for _, m := range o.Fallbacks {
 			view.Fallbacks = append(view.Fallbacks, m.String())
 		}
@@ -254,6 +256,9 @@ func (a *app) printCheck(v *checkView) error {
 		}
 		add("gates", gates)
 		add("permissions", rules)
+		if view.Shell != nil {
+			add("shell", view.Shell.lines())
+		}
 		if len(view.Skills) > 0 {
 			add("skills", []string{join(view.Skills)})
 		}

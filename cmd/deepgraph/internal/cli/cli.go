@@ -47,6 +47,9 @@ type app struct {
 	Env
 	out, log *display.Screen
 
+	// private lists the files, besides the database, that the agent must not reach.
+	private []string
+
 	file, db string
 	server   string // server is --server, in the commands that have it.
 	json     bool

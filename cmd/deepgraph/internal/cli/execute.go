@@ -42,7 +42,7 @@ func (a *app) openAgent(ctx context.Context, purpose agentfile.Purpose) (*agentf
 	if err != nil {
 		return nil, err
 	}
-	private := a.storeFiles()
+	private := append(a.storeFiles(), a.private...)
 	tokenFile, err := ownTokenFile()
 	if err == nil {
 		private = append(private, tokenFile)

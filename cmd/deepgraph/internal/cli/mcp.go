@@ -140,6 +140,7 @@ func (a *app) guardOfPage(tokens string) (config server.Config, err error) {
 	config.Token = os.Getenv(tokenVar)
 	switch {
 	case tokens != "":
+		a.private = append(a.private, tokens)
 		config.Tokens, err = readTokens(tokens)
 	case config.Token != "":
 		a.log.Printf("The approvals page asks for the token in %s.", tokenVar)

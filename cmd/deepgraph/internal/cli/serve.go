@@ -84,6 +84,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	// Whatever can be refused is, before the queue starts any run.
 	config := server.Config{Token: os.Getenv(tokenVar), Origins: f.origins, BlindApprovals: f.blind}
 	if f.tokens != "" {
+		a.private = append(a.private, f.tokens)
 		var err error
 		config.Tokens, err = readTokens(f.tokens)
 		if err != nil {
@@ -103,6 +104,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 		return err
 	}
 	defer h.close()
+	if err := checkShellCannotReach(h.agent, config.Token != "" || config.Tokens != nil); err != nil {
+		return err
+	}
 	q, leave, err := f.openQueue(ctx, h.graph, declaredSchedules(h.agent))
 	if err != nil {
 		return err

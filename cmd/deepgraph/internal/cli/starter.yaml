@@ -15,6 +15,10 @@ workspace: ./work
 
 todos: true
 
+# Lets agents run commands. On Linux they are confined to the workspace, with no
+# network, and held to the permissions. Those listed under allow skip the gate.
+# shell: {allow: ["git status", "go test *"]}
+
 # A limit on each run, subagents included. A limit on cost needs prices:
 #   prices: {"provider:model": {input: 1, output: 4}}  # per million tokens
 # budget: {calls: 200, cost: 5}

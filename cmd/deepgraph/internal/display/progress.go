@@ -21,7 +21,7 @@ import (
 )
 
 // Events are those that a [Progress] needs.
-const Events = graph.EventValues | graph.EventUpdate | graph.EventToken | graph.EventInterrupt
+const Events = graph.EventValues | graph.EventUpdate | graph.EventToken | graph.EventInterrupt | graph.EventProgress
 
 // A Progress shows a run. On a terminal it is a live tree, from which each of
 // the main agent's calls scrolls away as it finishes. Elsewhere it is a log.
@@ -143,6 +143,8 @@ func (p *Progress) Event(e graph.Event) {
 		for _, m := range state.Messages.Get(e.Update) {
 			p.message(parent, who, m)
 		}
+	case graph.EventProgress:
+		noteOutput(parent, e)
 	case graph.EventInterrupt:
 		if a, ok := agent.ApprovalOf(*e.Interrupt); ok {
 			p.hold(parent.child(a.CallID))

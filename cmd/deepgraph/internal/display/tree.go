@@ -9,6 +9,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/shell"
 	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/text"
@@ -36,6 +37,7 @@ type call struct {
 	asks     bool   // whether it is a question to the user
 	stage    stage
 	note     string // why it failed
+	output   string // the last line that it has printed
 	children []*call
 }
 
@@ -87,6 +89,9 @@ func (c *call) row(spin string) row {
 		return row{"✓ ", green, c.label, plain}
 	case failed:
 		return row{"✗ ", red, Clip(c.label, 48) + ": " + c.note, plain}
+	}
+	if c.output != "" {
+		return row{spin + " ", cyan, Clip(c.label, 48) + ": " + c.output, plain}
 	}
 	return row{spin + " ", cyan, c.label, plain}
 }
@@ -166,6 +171,9 @@ func label(c model.Call) string {
 		if err == nil && task.SubAgent != "" {
 			return brief(task.SubAgent + ": " + task.Description)
 		}
+	}
+	if command, ok := all.text("command"); ok && c.Name == shell.ExecuteTool {
+		return brief(c.Name + " " + command)
 	}
 	if path, ok := all.text("file_path"); ok {
 		return brief(c.Name + " " + path)

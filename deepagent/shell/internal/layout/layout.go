@@ -136,11 +136,11 @@ func note(list *[]string, text string) {
 
 // LeadsThrough reports whether a path is in dir, or gets to its target by way of dir.
 func LeadsThrough(name, dir string) bool {
-	for !paths.Within(Resolve(name), dir) {
-		if path.Dir(name) == name {
+	for !paths.Within(filepath.ToSlash(Resolve(name)), filepath.ToSlash(dir)) {
+		if filepath.Dir(name) == name {
 			return false
 		}
-		name = path.Dir(name)
+		name = filepath.Dir(name)
 	}
 	return true
 }
