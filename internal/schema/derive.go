@@ -67,6 +67,15 @@ func derive(r request) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	raw, err := d.finish(root)
+	if err != nil {
+		return nil, err
+	}
+	return Compile(raw)
+}
+
+// finish returns a root with the definitions and nulls that the walk has found.
+func (d *deriver) finish(root *jsonschema.Schema) (_ json.RawMessage, err error) {
 	root.Definitions = jsonschema.Definitions{}
 	for _, t := range d.recursive {
 		root.Definitions[d.names[t]], err = d.expand(t)
@@ -77,11 +86,7 @@ func derive(r request) (*Schema, error) {
 	for _, s := range d.nullable {
 		allowNull(s)
 	}
-	raw, err := json.Marshal(root)
-	if err != nil {
-		return nil, err
-	}
-	return Compile(raw)
+	return json.Marshal(root)
 }
 
 // A deriver walks a type by the rules of encoding/json. The jsonschema package
