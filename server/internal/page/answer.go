@@ -103,14 +103,9 @@ func (s *server) submitAnswer(ctx context.Context, req *answerRequest) (queue.Ru
 	if err != nil {
 		return queue.Run{}, err
 	}
-	name, err := t.GraphName(ctx)
-	switch {
-	case err != nil:
+	name, err := s.graphOf(ctx, t)
+	if err != nil {
 		return queue.Run{}, err
-	case name == "":
-		return queue.Run{}, web.Invalid("the thread was not started through a server, and this one has several graphs: set graph_id in the thread's metadata")
-	case s.threads.Graph(name) == nil:
-		return queue.Run{}, web.Invalid("the thread belongs to the graph %q, which this server does not have", name)
 	}
 	return s.threads.Submit(ctx, queue.Request{
 		Graph: name, ID: req.Run, Input: graph.Resume(answers...), Options: graph.Options{Thread: req.Thread}, MustExist: true,
@@ -154,7 +149,8 @@ func (s *server) confirmAnswer(w http.ResponseWriter, r *http.Request, run queue
 }
 
 func notTaken(cause error) error {
-	return web.Invalid("the thread did not take the answer: %w", cmp.Or(cause, errors.New("it asks again")))
+	why := cmp.Or(cause, errors.New("it asks again"))
+	return web.Invalid("the thread did not take the answer: %s", plainWords(why.Error()))
 }
 
 // awaitStart waits briefly for a run's first event, and reports whether it came. A

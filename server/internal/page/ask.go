@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strings"
@@ -12,17 +13,19 @@ import (
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
-// An ask is an interrupt: an approval, or else a workflow's own question.
+// An ask is an interrupt: an approval, an agent's question to its user, or a workflow's own question.
 // Its JSON values are strings, since a browser would round their numbers.
 type ask struct {
-	ID        string     `json:"id"`
-	Namespace string     `json:"namespace"`
-	Answered  bool       `json:"answered,omitempty"` // Answered is set if a queued run carries an answer.
-	Deadline  time.Time  `json:"deadline,omitzero"`
-	Expired   bool       `json:"expired,omitempty"` // Expired is set until the run has gone on.
-	Decider   agent.Role `json:"decider,omitempty"` // Decider is who must answer, if the caller may not.
-	Approval  *approval  `json:"approval,omitempty"`
-	Question  *question  `json:"question,omitempty"`
+	ID        string        `json:"id"`
+	Namespace string        `json:"namespace"`
+	Answered  bool          `json:"answered,omitempty"` // Answered is set if a queued run carries an answer.
+	Asked     time.Time     `json:"asked"`
+	Deadline  time.Time     `json:"deadline,omitzero"`
+	Expired   bool          `json:"expired,omitempty"` // Expired is set until the run has gone on.
+	Decider   agent.Role    `json:"decider,omitempty"` // Decider is who must answer, if the caller may not.
+	Approval  *approval     `json:"approval,omitempty"`
+	ToUser    *userQuestion `json:"to_user,omitempty"`
+	Question  *question     `json:"question,omitempty"`
 }
 
 type approval struct {
@@ -36,6 +39,14 @@ type approval struct {
 	Decisions   []agent.Decision `json:"decisions"`
 	InDoubt     bool             `json:"in_doubt,omitempty"`
 	Starts      int              `json:"starts,omitempty"`
+}
+
+type userQuestion struct {
+	Agent    string       `json:"agent"`
+	Chain    []delegation `json:"chain"`
+	Text     string       `json:"text"`
+	Choices  []string     `json:"choices,omitempty"`
+	FreeText bool         `json:"free_text"`
 }
 
 type delegation struct {
@@ -52,34 +63,49 @@ type question struct {
 	Choices []string `json:"choices,omitempty"` // Choices lists the answers, if they are few.
 }
 
-func (t *reading) asks(ctx context.Context) ([]ask, error) {
+// asks returns the thread's interrupts. Decisions has those that are about them.
+func (t *reading) asks(ctx context.Context, decisions []threads.Decision) ([]ask, error) {
 	snap, err := t.state(ctx, "")
 	if err != nil {
 		return nil, err
 	}
+	asked := map[string]time.Time{}
+	for _, d := range decisions {
+		asked[d.ID] = d.Asked
+	}
 	asks := make([]ask, len(snap.Interrupts))
 	for i, in := range snap.Interrupts {
-		asks[i] = ask{ID: in.ID, Namespace: in.Namespace, Answered: t.Answered(in.ID), Deadline: in.Deadline}
-		asks[i].Decider = t.Decider(ctx, in)
-		asks[i].Expired = threads.Overdue(in.Deadline) && !asks[i].Answered
-		a, ok := agent.ApprovalOf(in)
-		if !ok {
-			asks[i].Question = questionOf(in)
-			continue
-		}
-		chain, err := t.delegations(ctx, in.Namespace, a.Chain)
+		asks[i], err = t.askOf(ctx, in)
 		if err != nil {
 			return nil, err
 		}
-		if a.InDoubt {
-			_, a.Description, _ = strings.Cut(a.Description, "\n\n") // The page has its own warning in place of the first paragraph.
-		}
-		asks[i].Approval = &approval{
-			Agent: a.Agent, Chain: chain, CallID: a.CallID, Tool: a.Tool, Args: string(a.Args), Diff: diffOf(string(a.Args)),
-			Description: a.Description, Decisions: a.Decisions, InDoubt: a.InDoubt, Starts: a.Starts,
-		}
+		asks[i].Asked = cmp.Or(asked[in.ID], t.Head.Updated) // Format 1 stored no times.
 	}
 	return asks, nil
+}
+
+func (t *reading) askOf(ctx context.Context, in graph.Interrupt) (ask, error) {
+	shown := ask{ID: in.ID, Namespace: in.Namespace, Answered: t.Answered(in.ID), Deadline: in.Deadline, Decider: t.Decider(ctx, in)}
+	shown.Expired = threads.Overdue(in.Deadline) && !shown.Answered
+	if q, ok := agent.QuestionOf(in); ok {
+		chain, err := t.delegations(ctx, in.Namespace, q.Chain)
+		shown.ToUser = &userQuestion{Agent: q.Agent, Chain: chain, Text: q.Text, Choices: q.Choices, FreeText: q.FreeText}
+		return shown, err
+	}
+	a, ok := agent.ApprovalOf(in)
+	if !ok {
+		shown.Question = questionOf(in)
+		return shown, nil
+	}
+	chain, err := t.delegations(ctx, in.Namespace, a.Chain)
+	if a.InDoubt {
+		_, a.Description, _ = strings.Cut(a.Description, "\n\n") // The page has its own warning in place of the first paragraph.
+	}
+	shown.Approval = &approval{
+		Agent: a.Agent, Chain: chain, CallID: a.CallID, Tool: a.Tool, Args: string(a.Args), Diff: diffOf(string(a.Args)),
+		Description: a.Description, Decisions: a.Decisions, InDoubt: a.InDoubt, Starts: a.Starts,
+	}
+	return shown, err
 }
 
 func questionOf(in graph.Interrupt) *question {

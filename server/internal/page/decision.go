@@ -1,6 +1,10 @@
 package page
 
 import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -19,28 +23,49 @@ type decision struct {
 	Answered time.Time      `json:"answered,omitzero"`
 	Deadline time.Time      `json:"deadline,omitzero"`
 
-	// These are only for a decision that is shown under its call.
-	Message string `json:"message,omitempty"`
-	Ran     string `json:"ran,omitempty"` // Ran has the arguments, if they were edited.
+	// A summary has these only for an answer that is queued.
+	Asker   string `json:"asker,omitempty"`   // Asker is an agent or a node.
+	Subject string `json:"subject,omitempty"` // Subject is a tool, or a question's key.
+	Shown   string `json:"shown,omitempty"`   // Shown is the JSON of the arguments or the question.
+	Message string `json:"message,omitempty"` // Message is a reason or a response.
+	Answer  string `json:"answer,omitempty"`  // Answer is the JSON of an edit's arguments, or of a question's answer.
 }
 
 func briefDecision(d threads.Decision) decision {
 	return decision{ID: d.ID, Stage: d.Stage, Decision: d.Decision, By: d.By, Answered: d.Answered, Deadline: d.Deadline}
 }
 
-// decisionsByCall returns the decisions about the calls of one namespace, by the id of the call.
-func decisionsByCall(all []threads.Decision, namespace string) map[string][]decision {
-	byCall := map[string][]decision{}
-	for _, d := range all {
-		if d.Namespace != namespace || d.CallID == "" {
-			continue
-		}
-		shown := briefDecision(d)
-		shown.Message = d.Message
-		if d.Decision == agent.Edit {
-			shown.Ran = string(d.Ran)
-		}
-		byCall[d.CallID] = append(byCall[d.CallID], shown)
+func fullDecision(d threads.Decision) decision {
+	full := briefDecision(d)
+	full.Asker, full.Subject = cmp.Or(d.Agent, d.Node), cmp.Or(d.Tool, d.Key)
+	full.Shown, full.Message, full.Answer = cmp.Or(string(d.Args), string(d.Value)), d.Message, string(d.Answer)
+	if d.Decision == agent.Edit {
+		full.Answer = d.Arguments()
 	}
-	return byCall
+	if q, _, ok := d.Question(); ok {
+		shown, _ := json.Marshal(q.Text) // A string always encodes.
+		full.Asker, full.Subject, full.Shown = q.Agent, agent.AskUserTool, string(shown)
+	}
+	return full
+}
+
+// record returns the thread's latest decisions, oldest first, and whether there are older ones.
+func (t *reading) record(ctx context.Context, limit int) ([]decision, bool, error) {
+	var latest []threads.Decision
+	root := t.states[""]
+	for d, err := range t.RecentDecisions(ctx, root) {
+		if err != nil {
+			return nil, false, err
+		}
+		latest = append(latest, d)
+		if len(latest) > limit {
+			break
+		}
+	}
+	err := t.AddQueued(ctx, root, latest)
+	record := []decision{}
+	for _, d := range slices.Backward(latest[:min(limit, len(latest))]) {
+		record = append(record, fullDecision(d))
+	}
+	return record, len(latest) > limit, err
 }

@@ -14,24 +14,11 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
-// maxRows is how many threads one request may list or read.
+// maxRows is how many threads one request may list or summarize.
 const maxRows = 50
-
-// lists holds the queries that each list goes through. A thread that is not
-// done can have interrupts, and one that is paused and not asleep nearly always does.
-var lists = map[string][]checkpoint.Query{
-	"unfinished": {
-		{Status: checkpoint.Paused, SkipAsleep: true},
-		{Status: checkpoint.Running},
-		{Status: checkpoint.Failed},
-		{Status: checkpoint.Stopped},
-	},
-	"recent": {{}},
-}
 
 // A head names a thread. While its version stays, so does its state.
 type head struct {
@@ -44,13 +31,18 @@ func headOf(t *checkpoint.Thread) head {
 }
 
 type listing struct {
-	Threads []head `json:"threads"`
-	Next    string `json:"next"` // Next is the cursor of the next page, if there is one.
+	Threads  []row  `json:"threads"`
+	Next     string `json:"next"`     // Next is the cursor of the next page, if there is one.
+	Searched int    `json:"searched"` // Searched counts the threads that a text was looked for in.
+}
+
+type row struct {
+	head
+	Match string `json:"match,omitempty"` // Match is the passage that has the text.
 }
 
 // A cursor is the last thread of a page.
 type cursor struct {
-	Part    uint // Part is the index of the thread's query in the list.
 	Created time.Time
 	ID      string
 }
@@ -66,133 +58,115 @@ func parseCursor(text string) (cursor, error) {
 	return c, err
 }
 
-// covers reports whether a thread was on the cursor's page, or on an earlier one.
-func (c cursor) covers(part uint, t *checkpoint.Thread) bool {
-	return c.ID != "" && part == c.Part && cmp.Or(t.Created.Compare(c.Created), cmp.Compare(t.ID, c.ID)) >= 0
+func (c cursor) String() string {
+	data, _ := json.Marshal(c) // It always encodes.
+	return base64.RawURLEncoding.EncodeToString(data)
 }
 
-// listThreads lists threads, and reads none of them.
+// covers reports whether a thread was on the cursor's page, or on an earlier one.
+func (c cursor) covers(t *checkpoint.Thread) bool {
+	return c.ID != "" && cmp.Or(t.Created.Compare(c.Created), cmp.Compare(t.ID, c.ID)) >= 0
+}
+
+// statusFilters has the status of the threads that each of the page's filters selects from.
+var statusFilters = map[string]checkpoint.Status{
+	"": "", "waiting": checkpoint.Paused, "sleeping": checkpoint.Paused,
+	"running": checkpoint.Running, "failed": checkpoint.Failed, "stopped": checkpoint.Stopped, "done": checkpoint.Done,
+}
+
+// A filter selects threads by what their heads and runs say.
+type filter struct{ status, owner string }
+
+func (f filter) query() threads.Query {
+	var q threads.Query
+	if f.status != "" {
+		q.Statuses = []checkpoint.Status{statusFilters[f.status]}
+	}
+	if f.owner != "" {
+		q.Metadata = map[string]string{checkpoint.OwnerKey: f.owner}
+	}
+	return q
+}
+
+func (f filter) selects(t *threads.Thread) bool {
+	switch {
+	case f.owner != "" && t.Head.Metadata[checkpoint.OwnerKey] != f.owner:
+		return false
+	case f.status == "":
+		return true
+	case t.Status == checkpoint.Paused && t.Head.Asleep != (f.status == "sleeping"):
+		return false
+	}
+	return t.Status == statusFilters[f.status]
+}
+
+// listThreads lists threads, newest first. It reads them only to look for a text.
 func (s *server) listThreads(w http.ResponseWriter, r *http.Request) error {
-	queries, ok := lists[r.FormValue("list")]
-	if !ok {
-		return web.Invalid(`list must be "unfinished" or "recent"`)
+	f := filter{status: r.FormValue("status"), owner: r.FormValue("owner")}
+	if _, ok := statusFilters[f.status]; !ok {
+		return web.Invalid("there is no status %.32q", f.status)
 	}
 	after, err := parseCursor(r.FormValue("after"))
 	if err != nil {
 		return web.Invalid("after must be the cursor of an earlier page")
 	}
-	var last cursor
-	list := listing{Threads: []head{}}
-	for part := after.Part; part < uint(len(queries)); part++ {
-		for t, err := range s.threads.Heads(r.Context(), queries[part]) {
-			switch {
-			case threads.IsDamage(err):
-				// One damaged head must not hide the rest.
-			case err != nil:
-				return err
-			case after.covers(part, &t):
-			case len(list.Threads) == maxRows:
-				data, err := json.Marshal(last)
-				if err != nil {
-					return err
-				}
-				list.Next = base64.RawURLEncoding.EncodeToString(data)
-				return web.WriteJSON(w, list)
-			default:
-				list.Threads = append(list.Threads, headOf(&t))
-				last = cursor{part, t.Created, t.ID}
-			}
-		}
+	text := strings.TrimSpace(r.FormValue("text"))
+	if len(text) > maxSearchText || len(f.owner) > maxSearchText {
+		return web.Invalid("what you search for may be %d bytes long", maxSearchText)
+	}
+	list, err := s.list(r.Context(), f, newSearch(text), after)
+	if err != nil {
+		return err
+	}
+	if after.ID == "" {
+		err = s.putNamedFirst(r.Context(), &list, f, text)
+	}
+	if err != nil {
+		return err
 	}
 	return web.WriteJSON(w, list)
 }
 
-// A summary is what the lists show of a thread. Of one that has been
-// deleted, it has only the id.
-type summary struct {
-	head
-	Status     checkpoint.Status `json:"status,omitempty"`
-	Updated    time.Time         `json:"updated,omitzero"`
-	Graph      string            `json:"graph,omitempty"`
-	Parent     string            `json:"parent,omitempty"` // Parent is the thread whose background task this is.
-	Owner      string            `json:"owner,omitempty"`
-	Title      string            `json:"title,omitempty"`
-	Asks       []ask             `json:"asks"`
-	Waits      []threads.Pending `json:"waits,omitempty"`
-	Decisions  []decision        `json:"decisions,omitempty"` // The latest decisions say what became of cards.
-	LastRun    string            `json:"last_run,omitempty"`  // LastRun is the id of the latest run that has ended.
-	Error      string            `json:"error,omitempty"`
-	Unreadable string            `json:"unreadable,omitempty"` // Unreadable says why the thread cannot be read.
+func (s *server) list(ctx context.Context, f filter, search *search, after cursor) (listing, error) {
+	var last cursor
+	list := listing{Threads: []row{}}
+	for t, err := range s.threads.List(ctx, f.query()) {
+		if threads.IsDamage(err) {
+			continue // One damaged head must not hide the rest.
+		}
+		if err != nil {
+			return list, err
+		}
+		if after.covers(&t.Head) || !f.selects(t) {
+			continue
+		}
+		if len(list.Threads) == maxRows || search.isSpent() {
+			list.Next = last.String()
+			break
+		}
+		last = cursor{t.Head.Created, t.Head.ID}
+		match, found, err := search.in(ctx, t)
+		if err != nil {
+			return list, err
+		}
+		if found {
+			list.Threads = append(list.Threads, row{headOf(&t.Head), match})
+		}
+	}
+	list.Searched = search.threads
+	return list, nil
 }
 
-func (s *server) summarize(w http.ResponseWriter, r *http.Request) error {
-	var req struct{ Threads []string }
-	if err := web.ReadJSON(w, r, &req); err != nil {
+// putNamedFirst puts the thread that has a given id at the top of a list, however old it is.
+func (s *server) putNamedFirst(ctx context.Context, list *listing, f filter, id string) error {
+	t, err := s.threads.Get(ctx, id)
+	if errors.Is(err, checkpoint.ErrNotFound) || errors.Is(err, threads.ErrInvalid) || threads.IsDamage(err) {
+		return nil
+	}
+	if err != nil || !f.selects(t) {
 		return err
 	}
-	if len(req.Threads) > maxRows {
-		return web.Invalid("one request may read %d threads", maxRows)
-	}
-	summaries := make([]summary, len(req.Threads))
-	for i, thread := range req.Threads {
-		t, err := s.read(r.Context(), thread)
-		if err == nil {
-			summaries[i], err = t.summary(r.Context())
-		}
-		switch {
-		case errors.Is(err, checkpoint.ErrUnavailable):
-			return err
-		case err != nil:
-			summaries[i] = summary{head: head{ID: thread}, Asks: []ask{}}
-			if !errors.Is(err, checkpoint.ErrNotFound) {
-				summaries[i].Unreadable = err.Error()
-			}
-		}
-	}
-	return web.WriteJSON(w, summaries)
-}
-
-func (t *reading) summary(ctx context.Context) (summary, error) {
-	decisions, err := t.decisions(ctx, func(*threads.Decision) bool { return true })
-	if err != nil {
-		return summary{}, err
-	}
-	return t.summaryWith(ctx, decisions)
-}
-
-// summaryWith is summary for a caller that has read the latest decisions.
-func (t *reading) summaryWith(ctx context.Context, decisions []threads.Decision) (summary, error) {
-	s := summary{head: headOf(&t.Head), Status: t.Status, Updated: t.Head.Updated}
-	messages, err := t.messages(ctx, "")
-	if err != nil {
-		return s, err
-	}
-	first := slices.IndexFunc(messages, func(m model.Message) bool { return m.Role == model.RoleUser })
-	if first >= 0 {
-		s.Title = strings.Join(strings.Fields(fmt.Sprintf("%.200s", messages[first].Text())), " ")
-	}
-	s.Parent, _ = t.Parent()
-	s.Owner = t.Head.Metadata[checkpoint.OwnerKey]
-	s.Graph, err = t.GraphName(ctx)
-	if err != nil {
-		return s, err
-	}
-	last, err := t.LastRun(ctx)
-	if err != nil {
-		return s, err
-	}
-	s.LastRun = last.ID
-	s.Error, err = t.Problem(ctx, t.states[""])
-	if err != nil {
-		return s, err
-	}
-	for _, d := range decisions[max(len(decisions)-maxDecisions, 0):] {
-		s.Decisions = append(s.Decisions, briefDecision(d))
-	}
-	s.Waits, err = t.Waits(ctx, t.states[""])
-	if err != nil {
-		return s, err
-	}
-	s.Asks, err = t.asks(ctx)
-	return s, err
+	others := slices.DeleteFunc(list.Threads, func(r row) bool { return r.ID == id })
+	list.Threads = slices.Insert(others, 0, row{head: headOf(&t.Head)})
+	return nil
 }

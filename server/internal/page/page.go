@@ -1,4 +1,4 @@
-// Package page serves the approvals page: its files, and the routes under /page/
+// Package page serves the page: its files, and the routes under /page/
 // through which they reach the thread service.
 package page
 
@@ -33,12 +33,13 @@ var assetTypes = map[string]string{
 type server struct {
 	mux     *web.Mux
 	threads *threads.Service
+	backlog *threads.Backlog
 }
 
 // Route adds the page to a mux. The routes under /page/ are not part of the API:
 // they change along with the page.
 func Route(mux *web.Mux, service *threads.Service) {
-	s := &server{mux: mux, threads: service}
+	s := &server{mux: mux, threads: service, backlog: service.NewBacklog()}
 	mux.Handle("GET /{$}", func(w http.ResponseWriter, _ *http.Request) error {
 		return serveAsset(w, "index.html")
 	})
@@ -47,12 +48,23 @@ func Route(mux *web.Mux, service *threads.Service) {
 	})
 
 	// Ids are in queries and bodies, since a browser rewrites a path like "..".
-	mux.Handle("GET /page/threads", s.listThreads)
-	mux.Handle("POST /page/summaries", s.summarize)
-	mux.Handle("POST /page/thread", s.showThread)
-	mux.Handle("GET /page/live", s.streamRun)
-	mux.Handle("POST /page/answer", s.answer)
-	mux.Handle("GET /page/answer", s.checkAnswer)
+	handle := func(pattern string, handler web.Handler) { mux.Handle(pattern, inPlainWords(handler)) }
+	handle("GET /page/session", s.showSession)
+	handle("GET /page/graph", s.describeGraph)
+	handle("GET /page/waiting", s.listWaiting)
+	handle("GET /page/threads", s.listThreads)
+	handle("POST /page/summaries", s.summarize)
+	handle("POST /page/thread", s.showThread)
+	handle("GET /page/changes", s.showChanges)
+	handle("GET /page/live", s.streamRun)
+
+	handle("POST /page/answer", s.answer)
+	handle("GET /page/answer", s.checkAnswer)
+	handle("POST /page/input", s.submits(s.planInput))
+	handle("POST /page/fork", s.submits(s.planFork))
+	handle("POST /page/resume", s.submits(planResume))
+	handle("POST /page/cancel", s.cancel)
+	handle("POST /page/signal", s.sendSignal)
 }
 
 func serveAsset(w http.ResponseWriter, name string) error {

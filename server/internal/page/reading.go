@@ -50,25 +50,31 @@ func (t *reading) messages(ctx context.Context, namespace string) ([]model.Messa
 	return threads.Messages(snap), nil
 }
 
-// decisions returns the thread's latest maxDecisions decisions, and older ones until
-// enough is true of one. The oldest comes first.
+// decisions returns the thread's latest maxDecisions decisions and all that wait, and older
+// ones until enough is true of one. The oldest comes first.
 func (t *reading) decisions(ctx context.Context, enough func(*threads.Decision) bool) ([]threads.Decision, error) {
 	root, err := t.state(ctx, "")
 	if err != nil {
 		return nil, err
 	}
 	var latest []threads.Decision
+	missing := map[string]bool{}
+	for _, id := range threads.IDs(root) {
+		missing[id] = true
+	}
 	for d, err := range t.RecentDecisions(ctx, root) {
 		if err != nil {
 			return nil, err
 		}
-		if len(latest) >= maxDecisions && enough(&d) {
+		if len(latest) >= maxDecisions && len(missing) == 0 && enough(&d) {
 			break
 		}
+		delete(missing, d.ID)
 		latest = append(latest, d)
 	}
 	slices.Reverse(latest)
-	return latest, nil
+	err = t.AddQueued(ctx, root, latest)
+	return latest, err
 }
 
 // decision returns the latest decision about an interrupt. After a rollback there is

@@ -2,6 +2,8 @@ package page
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,19 +11,57 @@ import (
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
-	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
+
+// A threadRequest says which parts of a thread are on screen.
+type threadRequest struct {
+	Thread  string
+	Version string // Version is that of what the page already has.
+
+	Conversations map[string]int // This says how many messages to send, by namespace.
+
+	// Steps is how many checkpoints to send of the run in Namespace.
+	Namespace string
+	Steps     int
+
+	State     bool
+	Files     bool
+	File      string // File is the path of the one that is open.
+	Decisions int
+}
 
 // A detail is what the thread view shows.
 type detail struct {
 	summary
-	Run           string                  `json:"run,omitempty"` // Run is the id of the run to follow.
-	Usage         threads.Usage           `json:"usage"`
-	RunUsage      threads.Usage           `json:"run_usage"`
+	Rights     threads.Rights        `json:"rights"`
+	Run        string                `json:"run,omitempty"` // Run is the id of the run to follow.
+	Cancelable bool                  `json:"cancelable"`
+	Unfinished bool                  `json:"unfinished"` // Unfinished is set if a resume would have work.
+	Queued     []threads.QueuedInput `json:"queued,omitempty"`
+	Todos      []todo.Item           `json:"todos,omitempty"`
+	Tasks      []backgroundTask      `json:"tasks,omitempty"`
+	FileCount  int                   `json:"file_count"`
+	Usage      threads.Usage         `json:"usage"`
+	RunUsage   threads.Usage         `json:"run_usage"`
+
+	// These are set if the request asks for them.
+	History   *history       `json:"history,omitempty"`
+	Channels  []channelValue `json:"channels,omitzero"`
+	Files     []file         `json:"files,omitzero"`
+	Record    []decision     `json:"record,omitzero"` // Record has the latest decisions, oldest first.
+	OlderOnes bool           `json:"record_has_more,omitempty"`
+
 	Children      []childRun              `json:"children"`
 	Conversations map[string]conversation `json:"conversations"` // The keys are namespaces.
+}
+
+type backgroundTask struct {
+	Thread   string `json:"thread"`
+	SubAgent string `json:"subagent"`
 }
 
 type childRun struct {
@@ -30,37 +70,8 @@ type childRun struct {
 	Key       string `json:"key"` // For a subagent, Key is the id of the call.
 }
 
-type conversation struct {
-	Earlier  int       `json:"earlier"` // Earlier counts the messages that are left out.
-	Messages []message `json:"messages"`
-}
-
-// A message leaves out images and providers' opaque data.
-type message struct {
-	ID        string     `json:"id"`
-	Role      model.Role `json:"role"`
-	Text      string     `json:"text,omitempty"`
-	Reasoning string     `json:"reasoning,omitempty"`
-	Notes     []string   `json:"notes,omitempty"`
-	Images    int        `json:"images,omitempty"`
-	Calls     []call     `json:"calls,omitempty"`
-	CallID    string     `json:"call_id,omitempty"`
-	IsError   bool       `json:"is_error,omitempty"`
-}
-
-// A call is a tool call, with its diff if it edits a file.
-type call struct {
-	model.Call
-	Diff      []diffLine `json:"diff,omitempty"`
-	Decisions []decision `json:"decisions,omitempty"` // The oldest is first.
-}
-
 func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
-	var req struct {
-		Thread        string
-		Version       string         // Version is that of what the page already has.
-		Conversations map[string]int // This says how many messages to send, by namespace.
-	}
+	var req threadRequest
 	if err := web.ReadJSON(w, r, &req); err != nil {
 		return err
 	}
@@ -71,17 +82,10 @@ func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// Runs can come and go with no change to the head.
-	last, err := t.LastRun(r.Context())
+	version, err := t.version(r.Context())
 	if err != nil {
 		return err
 	}
-	current, _ := t.Current()
-	delayed, err := t.Waits(r.Context(), nil)
-	if err != nil {
-		return err
-	}
-	version := fmt.Sprintln(headOf(&t.Head).Version, t.Status, last.ID, current.ID, threads.Delay(current), delayed)
 	if req.Version == version {
 		return web.WriteJSON(w, map[string]bool{"unchanged": true})
 	}
@@ -89,8 +93,36 @@ func (s *server) showThread(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := t.addParts(r.Context(), d, &req); err != nil {
+		return err
+	}
+	d.Tasks, err = s.backgroundTasks(r.Context(), req.Thread)
+	if err != nil {
+		return err
+	}
 	d.Version = version
 	return web.WriteJSON(w, d)
+}
+
+func (s *server) backgroundTasks(ctx context.Context, thread string) ([]backgroundTask, error) {
+	found, err := s.threads.BackgroundTasks(ctx, thread)
+	var tasks []backgroundTask
+	for _, t := range found {
+		_, subagent := t.Parent()
+		tasks = append(tasks, backgroundTask{t.Head.ID, subagent})
+	}
+	return tasks, err
+}
+
+// version covers the thread's runs too, which can come and go with no change to its head.
+func (t *reading) version(ctx context.Context) (string, error) {
+	last, err := t.LastRun(ctx)
+	digest := sha256.New()
+	fmt.Fprintln(digest, headOf(&t.Head).Version, t.Status, last.ID)
+	for _, run := range t.Open {
+		fmt.Fprintln(digest, run.ID, run.Status, threads.Delay(run))
+	}
+	return hex.EncodeToString(digest.Sum(nil)), err
 }
 
 func (t *reading) detail(ctx context.Context, wanted map[string]int) (*detail, error) {
@@ -114,20 +146,49 @@ func (t *reading) detail(ctx context.Context, wanted map[string]int) (*detail, e
 	}
 
 	root := t.states[""]
+	current, _ := t.Current()
 	d := &detail{
-		summary: brief,
-		Usage:   threads.ThreadUsage(root), RunUsage: threads.RunUsage(root),
+		summary: brief, Run: current.ID, Unfinished: len(root.Tasks) > 0,
+		Cancelable: slices.ContainsFunc(t.Open, func(run queue.Run) bool { return run.ID == current.ID || threads.Sleeps(run) }),
+		Todos:      todosOf(root), FileCount: countFiles(root),
+		Usage: threads.ThreadUsage(root), RunUsage: threads.RunUsage(root),
 		Children: children, Conversations: map[string]conversation{},
 	}
-	if run, ok := t.Current(); ok {
-		d.Run = run.ID
+	d.Rights, err = t.Rights(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d.Queued, err = t.QueuedInputs(ctx)
+	if err != nil {
+		return nil, err
 	}
 	for namespace, w := range windows {
 		if wanted[namespace] > 0 {
-			d.Conversations[namespace] = conversationOf(w, decisionsByCall(decisions, namespace))
+			d.Conversations[namespace], err = t.conversation(ctx, namespace, w, decisions)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	return d, nil
+}
+
+// addParts gives a detail those that are read only while they are on screen.
+func (t *reading) addParts(ctx context.Context, d *detail, req *threadRequest) (err error) {
+	root := t.states[""]
+	if req.Files {
+		d.Files = listFiles(root, req.File)
+	}
+	if req.Steps > 0 {
+		d.History, err = t.history(ctx, req.Namespace, req.Steps)
+	}
+	if err == nil && req.State {
+		d.Channels, err = channelsOf(root)
+	}
+	if err == nil && req.Decisions > 0 {
+		d.Record, d.OlderOnes, err = t.record(ctx, req.Decisions)
+	}
+	return err
 }
 
 // windows returns one on the outermost conversation and on each wanted one below
@@ -154,27 +215,4 @@ func (t *reading) windows(ctx context.Context, wanted map[string]int) (map[strin
 		}
 	}
 	return windows, runs, nil
-}
-
-// conversationOf returns a window's messages, with the decisions about their calls.
-func conversationOf(w *window, decisions map[string][]decision) conversation {
-	c := conversation{Earlier: len(w.earlier), Messages: []message{}}
-	for _, m := range w.shown {
-		shown := message{ID: m.ID, Role: m.Role, Text: m.Text(), CallID: m.CallID, IsError: m.IsError}
-		for _, c := range m.Calls() {
-			shown.Calls = append(shown.Calls, call{Call: c, Diff: diffOf(c.Args), Decisions: decisions[c.ID]})
-		}
-		for _, p := range m.Parts {
-			switch p.Kind {
-			case model.PartReasoning:
-				shown.Reasoning += p.Text
-			case model.PartNote:
-				shown.Notes = append(shown.Notes, p.Text)
-			case model.PartImage:
-				shown.Images++
-			}
-		}
-		c.Messages = append(c.Messages, shown)
-	}
-	return c
 }

@@ -61,7 +61,7 @@ func (t *reading) children(ctx context.Context, namespace string, w *window) ([]
 		if err != nil {
 			return nil, err
 		}
-		if len(children) >= minChildren && w.follows(callOf(c)) {
+		if len(children) >= minChildren && w.follows(callIDOf(c)) {
 			break
 		}
 		children = append(children, c)
@@ -70,8 +70,8 @@ func (t *reading) children(ctx context.Context, namespace string, w *window) ([]
 	return children, nil
 }
 
-// callOf returns the id of the call that started a subagent, or "" for any other child.
-func callOf(c graph.Child) string {
+// callIDOf returns the id of the call that started a subagent, or "" for any other child.
+func callIDOf(c graph.Child) string {
 	last := c.Namespace[strings.LastIndexByte(c.Namespace, '|')+1:]
 	if strings.HasPrefix(last, "tools:") {
 		return c.Key

@@ -27,6 +27,31 @@ func Invalid(format string, args ...any) error {
 	return Refuse(http.StatusUnprocessableEntity, format, args...)
 }
 
+// IsRefusal reports whether an error comes from [Refuse] or [Invalid].
+func IsRefusal(err error) bool {
+	_, ok := errors.AsType[*refusal](err)
+	return ok
+}
+
+// A rewording is an error that the client is told in other words than the log is.
+type rewording struct {
+	error
+	words string
+}
+
+func (r *rewording) Unwrap() error { return r.error }
+
+// Reword returns an error that is logged as err and has its status, but is answered with words.
+func Reword(err error, words string) error { return &rewording{err, words} }
+
+// detailOf returns what a client is told of an error.
+func detailOf(err error) string {
+	if r, ok := errors.AsType[*rewording](err); ok {
+		return r.words
+	}
+	return err.Error()
+}
+
 // statuses gives the status of other packages' errors. The first that matches counts.
 var statuses = []struct {
 	err    error

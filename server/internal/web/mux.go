@@ -58,7 +58,7 @@ func (m *Mux) Fail(w http.ResponseWriter, r *http.Request, err error) {
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	_ = writeStatus(w, status, wire.Problem{Detail: err.Error()}) // A string always encodes.
+	_ = writeStatus(w, status, wire.Problem{Detail: detailOf(err)}) // A string always encodes.
 }
 
 func (m *Mux) logFailure(r *http.Request, err error) {

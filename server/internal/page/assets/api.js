@@ -1,6 +1,7 @@
 // Requests to the server. URLs are relative, so the page works under any prefix.
 
 import { fill, notify } from "./dom.js";
+import { sentence } from "./format.js";
 
 // A Refusal is an error that the server sent.
 export class Refusal extends Error {
@@ -40,6 +41,14 @@ function signIn(refused) {
   return signingIn;
 }
 
+export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
+
+// signOut also forgets all that the page has read.
+export function signOut() {
+  sessionStorage.removeItem(tokenKey);
+  location.reload();
+}
+
 async function request(path, init) {
   for (;;) {
     await signingIn;
@@ -65,6 +74,30 @@ export async function get(path, query) {
 export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+}
+
+// crypto.randomUUID is missing on plain HTTP beyond loopback.
+export function uuid() {
+  const digit = () => (crypto.getRandomValues(new Uint8Array(1))[0] % 16).toString(16);
+  return "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replace(/x/g, digit);
+}
+
+// repeatable returns a function that calls send with a request and an id. A request that
+// may have arrived keeps its id when it is made again, so that it counts once.
+export function repeatable(send) {
+  let attempt = {};
+  return async (body) => {
+    const key = JSON.stringify(body);
+    if (attempt.key !== key) attempt = { key, id: uuid() };
+    try {
+      const result = await send(body, attempt.id);
+      attempt = {};
+      return result;
+    } catch (error) {
+      if (error.status < 500) attempt = {};
+      throw error;
+    }
+  };
 }
 
 // stream yields the values of a response that has one on each line.
@@ -98,7 +131,7 @@ export function poll(refresh, signal) {
         if (failed) notify("");
         failed = false;
       } catch (error) {
-        notify(`${error.message.replace(/\.$/, "")}. Trying again…`);
+        notify(`${sentence(error.message)} Trying again…`);
         failed = true;
       }
       await sleep(200);

@@ -1,11 +1,15 @@
 // A card shows one approval or question and takes its answer. Only its user can
 // change its size: what the server says is laid over the row of buttons.
 
-import { get, post, Refusal, sleep } from "./api.js";
-import { announce, button, fill, h, newID, notify } from "./dom.js";
-import { count, isOpen, moment, outcomeOf, outcomes, threadLink } from "./format.js";
-import { argsEditor, textEditor } from "./forms.js";
-import { indent, quote, stringOf } from "./json.js";
+import { get, post, Refusal, sleep, uuid } from "./api.js";
+import { describeAsk } from "./ask.js";
+import { attemptAt, remember } from "./attempts.js";
+import { isMine, outcomeOf, untilFree, verbOf } from "./decision.js";
+import { announce, button, fill, h, newID, warn, write } from "./dom.js";
+import { argsEditor, schemaEditor } from "./fields.js";
+import { isOpen, moment, sentence, span, threadLink } from "./format.js";
+import { textEditor } from "./forms.js";
+import { quote, stringOf } from "./json.js";
 import { longText, showValue } from "./value.js";
 
 // What a card says in place of its buttons, when its user may not answer.
@@ -15,9 +19,12 @@ const deciders = {
   admin: "This waits for an admin.",
 };
 
+const unreachable = "The server cannot be reached, so your answer may not have arrived.";
+
+const toneOf = (decision) => (decision === "reject" ? "declined" : "accepted");
+
 export class Card {
   settled = false; // it takes no answer
-  queuedElsewhere = false; // another answer is on its way, and may yet be taken or given back
   #sending = false;
   #told = false; // it shows what became of an answer given here
   #sawTaken = false; // and the server has since agreed that it no longer waits
@@ -25,6 +32,7 @@ export class Card {
   #thread;
   #ask;
   #changed;
+  #age = h("span", {});
   #form = h("div", { class: "form" });
   #problem = h("p", { class: "problem", role: "alert" });
   #buttons = h("div", { class: "buttons" });
@@ -35,15 +43,16 @@ export class Card {
     this.#thread = thread.id;
     this.#ask = ask;
     this.#changed = changed;
-    const { title, body } = ask.approval ? describeApproval(ask.approval) : describeQuestion(ask.question);
+    const { title, body } = describeAsk(ask);
     const heading = h("h2", { id: newID() }, title);
     this.element = h(
       "article",
       { class: "card", "aria-labelledby": heading.id },
       h("header", {}, heading, link && h("a", { href: threadLink(thread.id) }, "Thread ", h("bdi", {}, thread.id))),
-      thread.owner && h("p", { class: "quiet" }, "For ", h("bdi", {}, thread.owner)),
+      h("p", { class: "about" }, this.#age, thread.owner && [" · For ", h("bdi", {}, thread.owner)]),
       thread.parent && h("p", { class: "quiet" }, "A background task of ", h("a", { href: threadLink(thread.parent) }, "thread ", h("bdi", {}, thread.parent))),
       ask.deadline && h("p", { class: "deadline" }, "Expires on ", h("time", { datetime: ask.deadline }, moment(ask.deadline))),
+      thread.request && h("div", { class: "request" }, h("p", {}, "The user asked"), longText(thread.request, "")),
       body,
       this.#form,
       this.#problem,
@@ -51,31 +60,45 @@ export class Card {
     );
     if (ask.decider) this.#show(null, h("p", { class: "quiet" }, deciders[ask.decider] ?? deciders.admin));
     else if (ask.approval) this.#offerDecisions();
+    else if (ask.to_user) this.#offerChoices();
     else this.#offerAnswers();
+    this.#showQueued(thread.decisions?.findLast(({ id }) => id === ask.id));
   }
 
   // sync takes the server's latest summary of the thread.
   sync({ asks, decisions = [], last_run: lastRun, error }) {
+    write(this.#age, `Asked ${span(this.#ask.asked)} ago`);
     if (this.#sending) return;
     const ask = asks.find(({ id }) => id === this.#ask.id);
     const taken = !ask || !isOpen(ask);
-    this.queuedElsewhere = !this.#told && Boolean(ask?.answered);
-    if (this.#told && !taken && lastRun && lastRun === this.#attempt.run) {
+    const unconfirmed = attemptAt(this.#ask.id)?.arrived === false;
+    if (taken && unconfirmed) this.#confirm();
+    else if (this.#told && !taken && lastRun && lastRun === this.#attempt.run) {
       // The run that carried the answer has ended, and has given it back.
       this.#reopen();
-      fill(this.#problem, `Your answer was not used. ${error ?? ""}`);
+      fill(this.#problem, `Your answer was not used. ${error ? sentence(error) : ""}`);
     } else if (this.#told && !this.#sawTaken) this.#sawTaken = taken; // a reply may be older than the answer
     else if (!taken && this.settled) this.#reopen();
     else if (taken && !this.#told) this.#settleElsewhere(ask, decisions.findLast(({ id }) => id === this.#ask.id));
+    else if (unconfirmed && this.#problem.textContent === unreachable) fill(this.#problem, "Your answer has not arrived. Send it again.");
+  }
+
+  // showQueued adds what the queued answer says, to a card that is made while it waits.
+  #showQueued(decision) {
+    if (decision?.stage !== "queued" || !(decision.answer || decision.message)) return;
+    const said = decision.answer ? showValue(decision.answer) : longText(decision.message, "");
+    this.#form.before(h("div", { class: "subject queued" }, h("p", { class: "speaker" }, "The queued answer"), said));
   }
 
   #settleElsewhere(ask, decision) {
     let text = "No longer waiting";
     if (ask?.expired) text = outcomeOf({ stage: "expired" });
-    else if (ask) text = "Another answer is queued";
+    else if (decision?.stage === "queued") text = `${outcomeOf(decision)}, and ${untilFree}`;
     else if (decision && decision.stage !== "waiting") text = outcomeOf(decision, " elsewhere");
+    else if (ask) text = "Another answer is queued";
     else if (this.settled) return; // the summary has only the latest decisions
-    if (!this.settled || text !== this.#outcome.textContent) this.#settle(text, "gone");
+    const isStored = decision?.answered && decision.stage !== "queued";
+    if (!this.settled || text !== this.#outcome.textContent) this.#settle(text, isStored && isMine(decision) ? toneOf(decision.decision) : "gone");
   }
 
   #offerDecisions() {
@@ -95,7 +118,7 @@ export class Card {
       this.element.onkeydown = (event) => {
         if (event.key === "Escape" && !event.isComposing && !this.#locked) cancel();
       };
-      editor.element.querySelector("textarea").focus();
+      editor.element.querySelector("textarea, input").focus();
     };
     const reason = () => textEditor("Reason, for the agent (optional)", "", { rows: 2 });
     const result = () => textEditor("What the agent gets as the result. The tool does not run.", "", { rows: 2 });
@@ -112,20 +135,29 @@ export class Card {
     offer();
   }
 
+  #offerChoices() {
+    const { choices = [], free_text: freeText } = this.#ask.to_user;
+    const picks = choices.map((choice) => button(choice, () => this.#send({ json: quote(choice) })));
+    if (!freeText) {
+      this.#show(null, picks);
+      return;
+    }
+    const editor = textEditor(picks.length > 0 ? "Or write your own answer" : "Your answer", "", { rows: 2 });
+    editor.element.prepend(h("div", { class: "buttons choices" }, picks));
+    this.#show(editor, button("Send answer", () => this.#send({ json: quote(editor.read()) }, editor), "primary"));
+  }
+
   #offerAnswers() {
-    const { choices, text, schema } = this.#ask.question;
+    const { choices, schema } = this.#ask.question;
     if (choices) {
       const label = (json) => ({ true: "Yes", false: "No" })[json] ?? (stringOf(json) || json);
       this.#show(null, choices.map((json) => button(label(json), () => this.#send({ json }))));
       return;
     }
-    const editor = textEditor(text ? "Your answer" : "Your answer (JSON)", "", { json: !text, rows: 2 });
-    if (!text && schema) {
-      editor.element.append(h("details", {}, h("summary", {}, "Schema of the answer"), longText(indent(schema), "code")));
-    }
+    const editor = schemaEditor("Your answer", JSON.parse(schema || "{}"));
     const submit = () => {
-      const value = editor.read();
-      if (value !== undefined) this.#send({ json: text ? quote(value) : value }, editor);
+      const json = editor.read();
+      if (json !== undefined) this.#send({ json }, editor);
     };
     this.#show(editor, button("Send answer", submit, "primary"));
   }
@@ -145,39 +177,55 @@ export class Card {
     // The same answer keeps its run id, so trying again after a lost reply is safe.
     const key = JSON.stringify(answer);
     if (this.#attempt.key !== key) this.#attempt = { key, run: uuid() };
-    const run = { thread: this.#thread, run: this.#attempt.run, interrupt: this.#ask.id };
+    const { run } = this.#attempt;
+    remember(this.#ask.id, { run, arrived: false });
+    await this.#follow(run, (about) => post("answer", { ...about, ...answer }), editor);
+  }
+
+  // confirm finds out whether what took the request was an answer whose reply was lost.
+  async #confirm() {
+    const { run } = attemptAt(this.#ask.id);
+    this.#attempt = { run };
+    await this.#follow(run, (about) => get("answer", about));
+  }
+
+  // follow shows what becomes of the answer that a run carries. First gives its first receipt.
+  async #follow(run, first, editor) {
+    const about = { thread: this.#thread, run, interrupt: this.#ask.id };
     const pressed = document.activeElement;
     let queued = false;
     this.#sending = true;
     fill(this.#problem);
     this.#cover("Sending…", "gone");
     try {
-      let receipt = await post("answer", { ...run, ...answer });
+      let receipt = await first(about);
+      remember(about.interrupt, { run, arrived: true });
       queued = !receipt.accepted;
-      if (queued) this.#cover("Your answer is queued until the thread is free.", "gone");
-      while (!receipt.accepted) receipt = await receiptOf(run);
-      this.#tell(outcomes[receipt.decision] ?? "Answer sent", receipt.decision === "reject" ? "declined" : "accepted");
+      if (queued) this.#cover(`Your answer is ${untilFree}.`, "gone");
+      while (!receipt.accepted) receipt = await receiptOf(about);
+      this.#tell(`${verbOf(receipt.decision)} by you`, toneOf(receipt.decision));
     } catch (error) {
-      if (error.status === 409) {
-        this.#tell("Someone else got there first. Your answer was not used.", "lost");
-        return;
+      const isFinal = error.status < 500;
+      if (isFinal) remember(about.interrupt, undefined);
+      if (error.status === 409) this.#tell("Someone else got there first. Your answer was not used.", "lost");
+      else if (error.status === 410) this.#tell("It had expired. Your answer was not used.", "lost");
+      else {
+        if (isFinal) this.#attempt = {};
+        const hadFocus = document.activeElement === this.#outcome;
+        this.#reopen();
+        if (hadFocus) pressed.focus();
+        this.#refuse(error, queued, editor);
       }
-      if (error.status === 410) {
-        this.#tell("It had expired. Your answer was not used.", "lost");
-        return;
-      }
-      if (error.status < 500) this.#attempt = {};
-      const hadFocus = document.activeElement === this.#outcome;
-      this.#reopen();
-      if (hadFocus) pressed.focus();
-      if (queued) {
-        notify(`Your answer was not used: ${error.message}`);
-        setTimeout(notify, 15_000, "");
-      } else if (error.status === 422 && editor) editor.refuse(error.message);
-      else fill(this.#problem, error.message);
     } finally {
       this.#sending = false;
     }
+  }
+
+  #refuse(error, wasQueued, editor) {
+    if (wasQueued) warn(`Your answer was not used: ${error.message}`);
+    else if (error.status === 422 && editor) editor.refuse(error.message);
+    else if (error.status === 404) fill(this.#problem, "Your answer was not used.");
+    else fill(this.#problem, error instanceof Refusal ? sentence(error.message) : unreachable);
   }
 
   #tell(text, kind) {
@@ -189,6 +237,7 @@ export class Card {
   #settle(text, kind) {
     this.settled = true;
     this.element.classList.add("settled");
+    fill(this.#problem);
     this.#cover(text, kind);
     this.#changed();
   }
@@ -196,12 +245,14 @@ export class Card {
   #cover(text, kind) {
     fill(this.#outcome, text).className = `outcome ${kind}`;
     this.#outcome.hidden = false;
-    if (this.#buttons.contains(document.activeElement)) this.#outcome.focus({ preventScroll: true });
+    if (document.activeElement.matches("button") && this.element.contains(document.activeElement)) this.#outcome.focus({ preventScroll: true });
     this.#lock(true);
   }
 
   #reopen() {
     if (this.#told) this.#attempt = {};
+    if (this.settled) remember(this.#ask.id, undefined);
+    this.element.querySelector(".queued")?.remove();
     this.settled = this.#told = this.#sawTaken = false;
     this.element.classList.remove("settled");
     this.#lock(false);
@@ -216,7 +267,8 @@ export class Card {
 
   #lock(locked) {
     this.#buttons.classList.toggle("covered", locked);
-    for (const input of this.#form.querySelectorAll("textarea")) input.readOnly = locked;
+    for (const input of this.#form.querySelectorAll("textarea, input")) input.readOnly = locked;
+    for (const control of this.#form.querySelectorAll("button, select")) control.disabled = locked;
   }
 }
 
@@ -230,45 +282,4 @@ async function receiptOf(run) {
     if (error instanceof Refusal && error.status < 500) throw error;
     return { accepted: false };
   }
-}
-
-// crypto.randomUUID is missing on plain HTTP beyond loopback.
-function uuid() {
-  const digit = () => (crypto.getRandomValues(new Uint8Array(1))[0] % 16).toString(16);
-  return "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replace(/x/g, digit);
-}
-
-function describeApproval({ agent, tool, args, diff, description, chain, in_doubt: inDoubt, starts }) {
-  const delegates = [...chain.slice(1).map((link) => link.agent), agent];
-  const delegation = (link, i) =>
-    h(
-      "li",
-      {},
-      h("p", {}, h("bdi", {}, link.agent), " delegated to ", h("bdi", {}, delegates[i])),
-      link.description && longText(link.description, ""),
-    );
-  const warning = () =>
-    h(
-      "p",
-      { class: "warning" },
-      h("strong", {}, "This call may already have run. "),
-      `It was started ${starts > 1 ? count(starts, "time") : "once"} and left no result. `,
-      "Check whether it took effect before you run it again. If it did, respond with what it did.",
-    );
-  return {
-    title: [h("bdi", {}, agent), h("span", { class: "quiet" }, " wants to run "), h("code", {}, tool)],
-    body: [
-      inDoubt && warning(),
-      description && h("div", {}, longText(description, "")),
-      chain.length > 0 && h("ol", { class: "chain", "aria-label": "Delegation" }, chain.map(delegation)),
-      h("div", { class: "subject" }, showValue(args, diff)),
-    ],
-  };
-}
-
-function describeQuestion({ node, key, value }) {
-  return {
-    title: [h("bdi", {}, node), h("span", { class: "quiet" }, " asks "), h("code", {}, key)],
-    body: !["", "null", "{}"].includes(value) && h("div", { class: "subject" }, showValue(value)),
-  };
 }

@@ -4,11 +4,17 @@
 import { Card } from "./card.js";
 import { button, h, write } from "./dom.js";
 import { isOpen } from "./format.js";
+import { isDeleted } from "./summaries.js";
+
+// A Date keeps only milliseconds, and a busy server asks several times in one.
+const fraction = (time) => Number(time.match(/\.\d+/)?.[0] ?? 0);
+const byAge = (a, b) => new Date(a) - new Date(b) || fraction(a) - fraction(b);
 
 export class Deck {
   element = h("div", { class: "deck", tabindex: -1 });
   clearButton = button("Clear answered", () => this.#clear(), "link covered");
   #threads = new Map(); // of cards, by thread and then by interrupt
+  #cleared = new Set(); // of interrupts
   #options;
 
   // With link, cards lead to their threads. Changed is called when a count may have.
@@ -36,28 +42,37 @@ export class Deck {
     return this.#cards.filter((card) => !card.settled).length;
   }
 
-  // threads are those with a card whose outcome is not yet known.
+  // threads are those that have cards.
   get threads() {
-    const open = (card) => !card.settled || card.queuedElsewhere;
-    return [...this.#threads].filter(([, cards]) => [...cards.values()].some(open)).map(([id]) => id);
+    return [...this.#threads.keys()];
   }
 
-  // sync brings the cards of the given threads up to date, and returns how many it added.
-  sync(summaries) {
-    let added = 0;
+  // sync brings the cards of the given threads up to date, and drops those of deleted ones.
+  // It adds one for each new ask that wants picks, longest-waiting first, and returns how many wait.
+  sync(summaries, wants = () => true) {
+    const fresh = [];
     for (const thread of summaries) {
       const cards = this.#threads.get(thread.id) ?? new Map();
-      for (const card of cards.values()) card.sync(thread);
-      for (const ask of thread.asks) {
-        if (!isOpen(ask) || cards.has(ask.id)) continue;
-        const card = new Card(thread, ask, this.#options);
-        this.#threads.set(thread.id, cards.set(ask.id, card));
-        this.element.append(card.element);
-        added++;
+      for (const card of cards.values()) {
+        if (isDeleted(thread)) card.element.remove();
+        else card.sync(thread);
       }
+      if (isDeleted(thread)) this.#threads.delete(thread.id);
+      const asks = thread.asks.filter((ask) => !ask.expired && !cards.has(ask.id) && !this.#wasCleared(ask) && wants(ask));
+      fresh.push(...asks.map((ask) => ({ thread, ask })));
+    }
+    for (const { thread, ask } of fresh.sort((a, b) => byAge(a.ask.asked, b.ask.asked))) {
+      const card = new Card(thread, ask, this.#options);
+      card.sync(thread);
+      this.#threads.set(thread.id, (this.#threads.get(thread.id) ?? new Map()).set(ask.id, card));
+      this.element.append(card.element);
     }
     this.#options.changed();
-    return added;
+    return fresh.filter(({ ask }) => isOpen(ask)).length;
+  }
+
+  #wasCleared(ask) {
+    return ask.answered && this.#cleared.has(ask.id);
   }
 
   #clear() {
@@ -67,6 +82,7 @@ export class Deck {
         if (!card.settled) continue;
         card.element.remove();
         cards.delete(id);
+        this.#cleared.add(id);
       }
       if (cards.size === 0) this.#threads.delete(thread);
     }

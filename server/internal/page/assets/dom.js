@@ -32,8 +32,14 @@ export function fill(element, ...children) {
 }
 
 // h makes an element. An attribute whose value is a function is a listener.
-export function h(tag, attributes, ...children) {
-  const element = document.createElement(tag);
+export const h = (tag, attributes, ...children) => build(document.createElement(tag), attributes, children);
+
+// svg is h for a drawing.
+export function svg(tag, attributes, ...children) {
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (value !== false) element.setAttribute(name, value === true ? "" : value);
@@ -53,6 +59,16 @@ const written = new WeakMap();
 export function write(element, text) {
   if (written.get(element) !== text) fill(element, text);
   written.set(element, text);
+}
+
+const drawn = new WeakMap();
+
+// redraw fills an element with what make returns, unless source is as it was last time.
+// What is focused, selected or unfolded in it then survives.
+export function redraw(element, source, make) {
+  const key = JSON.stringify([source]);
+  if (drawn.get(element) !== key) fill(element, make());
+  drawn.set(element, key);
 }
 
 // arrange makes nodes the children of parent. It leaves alone those that are in
@@ -77,3 +93,9 @@ export const announce = (text) => fill(document.getElementById("announcement"), 
 
 // notify shows a problem over the page, where it moves nothing. "" removes it.
 export const notify = (text) => write(document.getElementById("notice"), text);
+
+// warn is notify for a problem that nothing else will take away.
+export function warn(text) {
+  notify(text);
+  setTimeout(() => document.getElementById("notice").textContent === text && notify(""), 15_000);
+}

@@ -2,7 +2,24 @@ import { write } from "./dom.js";
 
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 
-export const threadLink = (id) => `#${new URLSearchParams({ thread: id })}`;
+export const threadLink = (id, tab) => `#${new URLSearchParams({ thread: id, ...(tab && { tab }) })}`;
+
+// sentence makes one of an error's text.
+export const sentence = (text) => text.replace(/^[a-z](?![\w-]*[_:/])/, (first) => first.toUpperCase()).replace(/(?<![.?!…])$/, ".");
+
+export function size(bytes) {
+  if (bytes < 1000) return count(bytes, "byte");
+  return bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
+const units = [["day", 86_400_000], ["hour", 3_600_000], ["minute", 60_000]];
+
+// span says roughly how far a time is from now, in either direction.
+export function span(time) {
+  const ms = Math.abs(new Date(time) - Date.now());
+  const [unit, length] = units.find(([, length]) => ms >= 2 * length) ?? units.at(-1);
+  return ms < length ? "less than a minute" : count(Math.round(ms / length), unit);
+}
 
 export function when(time) {
   const date = new Date(time);
@@ -27,7 +44,7 @@ export function describeWait({ kind, key, node, until }) {
 // waitsOf returns a line for each deadline, time and signal in a thread's summary.
 export function waitsOf({ asks, waits = [] }) {
   const expiring = asks.filter((ask) => isOpen(ask) && ask.deadline);
-  const name = (ask) => (ask.approval ? `Approval of ${ask.approval.tool}` : `The question ${ask.question.key}`);
+  const name = (ask) => (ask.approval ? `Approval of ${ask.approval.tool}` : ask.question ? `The question ${ask.question.key}` : "A question");
   return [...expiring.map((ask) => `${name(ask)} expires on ${moment(ask.deadline)}`), ...waits.map(describeWait)];
 }
 
@@ -43,6 +60,7 @@ const statuses = {
   stopped: "Stopped",
   failed: "Failed",
   done: "Done",
+  deleted: "Deleted",
 };
 
 function statusOf(summary) {
@@ -57,13 +75,4 @@ export function showStatus(element, summary) {
   const status = statusOf(summary);
   element.className = `badge ${status}`;
   write(element, statuses[status] ?? "Unknown");
-}
-
-export const outcomes = { approve: "Approved", edit: "Approved with changes", reject: "Rejected", respond: "Response sent" };
-
-// outcomeOf says in a few words what a stored decision was, and whose.
-export function outcomeOf({ stage, decision, by }, orElse = "") {
-  if (stage === "expired") return "Expired with no answer";
-  if (stage === "dropped") return "Withdrawn with no answer";
-  return `${outcomes[decision] ?? "Answered"}${by ? ` by ${by}` : orElse}`;
 }

@@ -1,81 +1,102 @@
-// The inputs of a card. Each editor has an element, a read function that returns
-// its value or undefined if that is malformed, and a refuse function that shows
-// what the server found wrong.
+// The boxes that forms are made of. Each editor has an element, a read function that returns
+// its value or undefined if that is malformed, and a refuse function that shows what the
+// server found wrong.
 
-import { button, fill, h, invisible, newID } from "./dom.js";
-import { indent, members, object, quote, stringOf, syntaxError } from "./json.js";
+import { button, fill, h, newID } from "./dom.js";
+import { indent, object, syntaxError } from "./json.js";
+import { inWords } from "./mistakes.js";
 
-export function textEditor(label, value = "", { json = false, rows = 1 } = {}) {
+// field labels an input. Check returns what is wrong with its value, or "".
+function field(label, input, { hint, check = () => "" }) {
   const problem = h("p", { class: "problem", id: newID(), role: "alert" });
+  input.id = newID();
+  input.setAttribute("aria-describedby", problem.id);
+  const refuse = (message) => {
+    fill(problem, inWords(message));
+    input.setAttribute("aria-invalid", message !== "");
+    if (!message) return;
+    input.closest("details")?.setAttribute("open", "");
+    input.focus();
+  };
+  const read = () => {
+    const message = check(input.value);
+    refuse(message);
+    return message ? undefined : input.value;
+  };
+  const element = h("div", { class: "field" }, h("label", { for: input.id }, label), hint && h("p", { class: "quiet small" }, hint), input, problem);
+  return { element, input, read, refuse };
+}
+
+// With optional, an editor takes a blank box.
+export function textEditor(label, value = "", { json = false, rows = 1, hint, optional = false } = {}) {
   const input = h("textarea", {
-    id: newID(),
     class: json && "code",
     rows: Math.min(Math.max(rows, value.split("\n").length, Math.ceil(value.length / 70)), 14),
     spellcheck: "false",
     autocapitalize: "off",
-    "aria-describedby": problem.id,
   });
   input.value = value;
-  const refuse = (message) => {
-    fill(problem, message);
-    input.setAttribute("aria-invalid", message !== "");
-    if (message) input.focus();
+  const check = (text) => {
+    if (!json || (optional && text.trim() === "")) return "";
+    return text.trim() === "" ? "This is needed." : syntaxError(text);
   };
-  const read = () => {
-    const message = json ? syntaxError(input.value) : "";
-    refuse(message);
-    return message ? undefined : input.value;
-  };
-  return { element: h("div", { class: "field" }, h("label", { for: input.id }, label), input, problem), read, refuse };
+  return field(label, input, { hint, check });
 }
 
-// memberEditor edits a string as plain text, unless a text box would hide or
-// change some of its characters.
-function memberEditor({ name, json }) {
-  const text = stringOf(json);
-  if (text === undefined || text.search(invisible) >= 0) {
-    const hint = /^["[{]/.test(json) && h("span", { class: "quiet" }, " (JSON)");
-    return { name, ...textEditor([name, hint], indent(json), { json: true }) };
-  }
-  const editor = textEditor(name, text);
-  return { name, ...editor, read: () => quote(editor.read()) };
+// numberEditor reads a number as text, so that it keeps every digit.
+export function numberEditor(label, value = "", { whole = false, hint, optional = false } = {}) {
+  const input = h("input", { class: "code", spellcheck: "false", autocomplete: "off" });
+  input.value = value;
+  const shape = whole ? /^-?(0|[1-9]\d*)$/ : /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
+  const advice = whole ? "Enter a whole number, such as 20." : "Enter a number, such as 20 or 20.5.";
+  const check = (text) => (shape.test(text.trim()) || (optional && text.trim() === "") ? "" : advice);
+  return field(label, input, { hint, check });
 }
 
-// argsEditor has a box for each argument. To add or remove one, it turns into
-// one box of JSON.
-export function argsEditor(args) {
-  const editors = (members(args) ?? []).map(memberEditor);
+// choiceEditor takes pairs of a value and its label.
+export function choiceEditor(label, choices, { hint, optional = false } = {}) {
+  const input = h("select", {}, h("option", { value: "" }), choices.map(([value, text]) => h("option", { value }, text)));
+  return field(label, input, { hint, check: (value) => (value || optional ? "" : "Choose one.") });
+}
+
+// objectEditor joins editors that have names and read JSON. One that reads "" is left out.
+export function objectEditor(editors) {
   const problem = h("p", { class: "problem", role: "alert" });
-  const element = h("div", {}, editors.map((editor) => editor.element), problem, button("Edit as JSON", merge, "link"));
-  let whole;
+  const element = h("div", { class: "fields" }, editors.map((editor) => editor.element), problem);
 
+  // Both go backwards, so that the first mistake ends with the focus.
   function read() {
-    if (whole) return whole.read();
     fill(problem);
-    const all = editors.map((editor) => ({ name: editor.name, json: editor.read() }));
-    return all.every((member) => member.json !== undefined) ? object(all) : undefined;
+    const all = editors.toReversed().map((editor) => ({ name: editor.name, json: editor.read() }));
+    if (all.some(({ json }) => json === undefined)) return undefined;
+    return object(all.reverse().filter(({ json }) => json !== ""));
   }
 
-  function merge() {
-    const json = read();
-    if (json === undefined) return;
-    whole = textEditor("Arguments (JSON)", indent(json), { json: true, rows: 3 });
-    fill(element, whole.element).querySelector("textarea").focus();
-  }
-
-  // The server gives a line for each mistake, such as "at /args/amount: got 0, want at least 1".
+  // The server gives a line for each mistake, such as "at /amount: got 0, want at least 1".
   function refuse(message) {
-    let lines = message.split("\n").map((line) => line.replace(/^at \/args(: )?/, (_, end) => (end ? "" : "at ")));
-    if (whole) return whole.refuse(lines.join("\n"));
+    let lines = message.split("\n");
     for (const editor of editors.toReversed()) {
-      const exact = `at /${editor.name}: `;
-      const own = lines.filter((line) => line.startsWith(exact) || line.startsWith(`at /${editor.name}/`));
-      editor.refuse(own.map((line) => line.replace(exact, "")).join("\n"));
+      const at = `at /${editor.name}`;
+      const own = lines.filter((line) => line.startsWith(`${at}: `) || line.startsWith(`${at}/`));
+      editor.refuse(own.map((line) => line.replace(`${at}: `, "").replace(`${at}/`, "at /")).join("\n"));
       lines = lines.filter((line) => !own.includes(line));
     }
-    fill(problem, lines.join("\n"));
+    fill(problem, inWords(lines.join("\n")));
   }
 
-  if (editors.length === 0) merge();
   return { element, read, refuse };
+}
+
+// orJSON adds a button that turns an editor into one box of JSON. Draft gives what that starts with.
+export function orJSON(editor, label, draft = editor.read) {
+  const element = h("div", {}, editor.element, button("Edit as JSON", merge, "link"));
+  let active = editor;
+  function merge() {
+    const json = draft();
+    if (json === undefined) return;
+    active = textEditor(`${label} (JSON)`, indent(json), { json: true, rows: 3 });
+    fill(element, active.element);
+    active.input.focus();
+  }
+  return { element, read: () => active.read(), refuse: (message) => active.refuse(message) };
 }

@@ -1,7 +1,7 @@
 // Arguments and other values, laid out for reading.
 
 import { button, fill, h } from "./dom.js";
-import { count } from "./format.js";
+import { count, size } from "./format.js";
 import { indent, members, stringOf, syntaxError } from "./json.js";
 
 const maxLines = 24;
@@ -27,7 +27,7 @@ export function longText(text, kind, show = (s) => s) {
   return expandable(body, show(start), `Show ${count(text.length - start.length, "more character")}`, () => show(text));
 }
 
-function showDiff(lines) {
+export function showDiff(lines) {
   const row = ([sign, line]) => {
     const [tag, name] = { "-": ["del", "Removed: "], "+": ["ins", "Added: "], " ": ["div", ""] }[sign];
     return h(tag, {}, name && h("span", { class: "unseen" }, name), line);
@@ -69,4 +69,10 @@ export function showValue(json, diff) {
     return row(member.name, showPlain(member.json));
   });
   return h("dl", { class: "values" }, rows);
+}
+
+// showStored shows a value of a thread's state, of which the server may have sent only the start.
+export function showStored({ json, cut }) {
+  if (cut) return [longText(json, "code"), h("p", { class: "quiet small" }, `${size(cut)} more is not shown.`)];
+  return json === "{}" ? longText(json, "code") : showValue(json);
 }
