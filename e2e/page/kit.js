@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { chromium } from "playwright-core";
 
-const patience = 30_000;
+const patience = Number(process.env.PAGE_PATIENCE ?? 30_000);
 
 const executablePath =
   process.env.CHROMIUM ??
@@ -32,6 +32,17 @@ export async function eventually(read, want) {
 
 export const call = (name, args, id = "") => ({ id, name, args: typeof args === "string" ? args : JSON.stringify(args) });
 export const task = (to, description, id) => call("task", { subagent_type: to, description }, id);
+export const refund = (amount) => call("refund", { amount });
+
+// Both task calls have one id, as they do with models that number their calls.
+export const nested = (last) => ({
+  "Refund order 7": [{ text: "Billing can do that.", calls: [task("billing", "Look into order 7", "call_0")] }],
+  "Look into order 7": [{ text: "It was paid twice.", calls: [task("clerk", "Return the second payment", "call_0")] }],
+  "Return the second payment": [last],
+});
+
+export const focused = (page) => page.evaluate(() => document.activeElement.labels?.[0]?.textContent ?? document.activeElement.textContent);
+export const follow = (scope, name) => scope.getByRole("link", { name, exact: true }).click();
 export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
 export const sees = (scope, text) => scope.getByText(text).filter({ visible: true }).first().waitFor();
 export const cardOf = (page, thread) => page.getByRole("article").filter({ has: page.getByRole("link", { name: `Thread ${thread}`, exact: true }) });
@@ -39,6 +50,19 @@ export const cardOf = (page, thread) => page.getByRole("article").filter({ has: 
 export async function shot(page, name) {
   if (process.env.PAGE_SHOTS) await page.screenshot({ path: join(process.env.PAGE_SHOTS, `${name}.png`), fullPage: true });
 }
+
+// fitsPhone fails if the page scrolls sideways, or a box that clips has lost something.
+export async function fitsPhone(page, name) {
+  await shot(page, name);
+  const beyond = await page.evaluate(() => ({
+    scroll: document.documentElement.scrollWidth > document.documentElement.clientWidth,
+    clipped: [...document.querySelectorAll(".card, .text, .diff, .top")].filter((e) => e.scrollWidth > e.clientWidth + 1).length,
+  }));
+  assert.deepEqual(beyond, { scroll: false, clipped: 0 }, name);
+}
+
+// The page refreshes at once when it becomes visible, so the tests need not wait for its timer.
+const refreshOften = () => setInterval(() => document.dispatchEvent(new Event("visibilitychange")), 300);
 
 // scenario is a test with a world. It fails if the page throws, breaks its own
 // content policy, or asks for anything outside the server's prefix.
@@ -58,6 +82,7 @@ export function scenario(name, run, settings = {}) {
       control,
       effects: () => control("effects"),
       start: (thread, text, scripts, graph = "support") => control("start", { thread, text, scripts, graph }),
+      learn: (scripts) => control("learn", { scripts }),
       // ask starts a thread whose agent makes the given calls.
       ask: (thread, ...calls) => world.start(thread, `About ${thread}`, { [`About ${thread}`]: [{ calls }] }),
 
@@ -68,8 +93,10 @@ export function scenario(name, run, settings = {}) {
         return context.newPage();
       },
 
-      async open({ server = 0, hash = "", ...options } = {}) {
+      // With patient, the page is left to refresh at its own pace.
+      async open({ server = 0, hash = "", patient = false, ...options } = {}) {
         const page = await world.tab(options);
+        if (!patient) await page.addInitScript(refreshOften);
         page.on("pageerror", (error) => faults.push(error.stack));
         page.on("console", (m) => /Content.Security.Policy|Trusted/i.test(m.text()) && faults.push(m.text()));
         page.on("request", (r) => r.url().startsWith(urls[server]) || faults.push(`a request for ${r.url()}`));

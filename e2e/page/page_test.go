@@ -52,6 +52,8 @@ func TestPage(t *testing.T) {
 			world.learn(c.Scripts)
 			req := queue.Request{Graph: c.Graph, Input: agent.Ask(c.Text), Options: graph.Options{Thread: c.Thread}}
 			_, err = world.queue.Submit(r.Context(), req)
+		case r.URL.Path == "/learn":
+			world.learn(c.Scripts)
 		case r.URL.Path == "/release":
 			close(world.gate(c.Gate))
 		case r.URL.Path == "/restart":

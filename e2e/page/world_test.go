@@ -21,6 +21,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/compiled"
 	"github.com/deepgraph-go/deepgraph/deepagent"
+	"github.com/deepgraph-go/deepgraph/deepagent/todo"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -29,7 +30,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-// A world is three servers on one database, with a scripted model.
+// A world is several servers on one database, with a scripted model.
 type world struct {
 	urls   []string
 	graphs map[string]*graph.Graph
@@ -51,6 +52,12 @@ type reply struct {
 	Gate string
 }
 
+// callers has whoever calls each of the servers.
+var callers = []server.Principal{
+	{Name: "user0", Role: agent.RoleAdmin}, {Name: "user1", Role: agent.RoleAdmin}, {Name: "user2", Role: agent.RoleReviewer},
+	{Name: "user3"}, {Role: agent.RoleAdmin},
+}
+
 func newWorld(t *testing.T, token, prefix string) (*world, error) {
 	db, err := bolt.Open(filepath.Join(t.TempDir(), "runs.db"))
 	if err != nil {
@@ -62,11 +69,8 @@ func newWorld(t *testing.T, token, prefix string) (*world, error) {
 		return nil, err
 	}
 	t.Cleanup(w.stop)
-	for i, role := range []agent.Role{agent.RoleAdmin, agent.RoleAdmin, agent.RoleReviewer} {
-		// Whoever calls the first server is user0, and so on.
-		name := func(*http.Request) (server.Principal, error) {
-			return server.Principal{Name: fmt.Sprint("user", i), Role: role}, nil
-		}
+	for _, caller := range callers {
+		name := func(*http.Request) (server.Principal, error) { return caller, nil }
 		s, err := server.New(w.queue, server.Config{Token: token, Authenticate: name})
 		if err != nil {
 			return nil, err
@@ -206,6 +210,7 @@ func (w *world) build(db *bolt.DB) error {
 	support, err := deepagent.New(deepagent.Config{
 		Name: "support", Model: w, Tools: tools, InterruptOn: gates, Checkpointer: db,
 		Signals:           []graph.AnySignal{shipped},
+		Middleware:        []agent.Middleware{agent.AskUser(agent.AskUserConfig{}), todo.New()},
 		Prices:            map[string]model.Price{"test:scripted": {Input: 2, Output: 10}},
 		CompiledSubAgents: []compiled.SubAgent{{Name: "billing", Description: "Payments.", Runnable: compiled.Graph(billing)}},
 	})
@@ -234,6 +239,10 @@ func (w *world) build(db *bolt.DB) error {
 	})
 	b.Edge(graph.Start, "ask")
 	survey, err := b.Compile(graph.Config{Checkpointer: db})
-	w.graphs = map[string]*graph.Graph{"support": support, "survey": survey}
+	if err != nil {
+		return err
+	}
+	order, err := w.order(db)
+	w.graphs = map[string]*graph.Graph{"support": support, "survey": survey, "order": order}
 	return err
 }
