@@ -193,8 +193,7 @@ func TestAReviewerOnlyAnswersApprovals(t *testing.T) {
 		rev.call(404, "GET /threads/t", "")
 		ana.finish(say("refund 7"))
 		id := rev.waiting()
-		inbox, _ := rev.listed("unfinished", "")
-		equal(t, "the reviewer's inbox", inbox, "[t]")
+		equal(t, "the reviewer's inbox, and another user's", [][]string{rev.inbox(9), d.by("bo").inbox(9)}, "[[t] []]")
 		for _, more := range []string{`,"multitask_strategy":"rollback"`, `,"interrupt_before":"*"`, `,"config":{"recursion_limit":1}`} {
 			rev.call(403, "POST /threads/t/runs", approving(id)+more+"}")
 		}

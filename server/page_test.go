@@ -66,17 +66,26 @@ func (s *site) detail(more string) pageThread {
 	return as[pageThread](s.ok("POST /page/thread", `{"thread":"t"`+more+`}`))
 }
 
-// listed returns the ids on one page of a list.
-func (s *site) listed(list, after string) (ids []string, next string) {
+// listed returns the ids on one page of the list of threads.
+func (s *site) listed(query string) (ids []string, next string) {
 	s.t.Helper()
 	page := as[struct {
 		Threads []pageThread
 		Next    string
-	}](s.ok("GET /page/threads?list="+list+"&after="+after, ""))
+	}](s.ok("GET /page/threads?"+query, ""))
 	for _, t := range page.Threads {
 		ids = append(ids, t.ID)
 	}
 	return ids, page.Next
+}
+
+// inbox returns the thread of each of the first asks that wait.
+func (s *site) inbox(limit int) (ids []string) {
+	s.t.Helper()
+	for _, a := range as[struct{ Asks []struct{ Thread pageThread } }](s.ok(fmt.Sprint("GET /page/waiting?limit=", limit), "")).Asks {
+		ids = append(ids, a.Thread.ID)
+	}
+	return ids
 }
 
 // ruling returns the body of an answer on the thread "t".
@@ -162,26 +171,34 @@ func TestPageListsCostWhatIsUnfinished(t *testing.T) {
 			want["recent"] = slices.Insert(want["recent"], 0, id)
 			want[string(status)] = slices.Insert(want[string(status)], 0, id)
 		}
-		want["unfinished"] = slices.Concat(want["paused"], want["running"], want["failed"], want["stopped"])
 
-		s.listed("unfinished", "")
+		s.listed("")
 		equal(t, "heads read for the first page", saver.heads.Load(), "51")
-		for _, list := range []string{"unfinished", "recent"} {
-			all, next := s.listed(list, "")
+		saver.heads.Store(0)
+		s.inbox(50)
+		equal(t, "heads read for the inbox", saver.heads.Load(), "160")
+		want["stopped"] = slices.Concat(want["stopped"], want["running"]) // No process holds those.
+		slices.SortFunc(want["stopped"], func(a, b string) int { return strings.Compare(b, a) })
+		for status, ids := range map[string][]string{"": want["recent"], "waiting": want["paused"], "stopped": want["stopped"], "sleeping": nil} {
+			all, next := s.listed("status=" + status)
 			for next != "" {
-				var ids []string
-				ids, next = s.listed(list, next)
-				all = append(all, ids...)
+				var more []string
+				more, next = s.listed("status=" + status + "&after=" + next)
+				all = append(all, more...)
 			}
-			equal(t, list, all, fmt.Sprint(want[list]))
+			equal(t, "the status "+status, all, fmt.Sprint(ids))
 		}
 	})
 }
 
 func TestPageRefusesBadRequests(t *testing.T) {
 	served(t, func(_ *testing.T, s *site) {
-		s.refuses(422, "GET /page/threads", "", "list must be")
-		s.refuses(422, "GET /page/threads?list=recent&after=abc", "", "cursor")
+		s.refuses(422, "GET /page/threads?status=odd", "", "no status")
+		s.refuses(422, "GET /page/threads?after=abc", "", "cursor")
+		s.refuses(422, "GET /page/threads?text="+strings.Repeat("x", 257), "", "256 bytes")
+		s.refuses(422, "GET /page/waiting?limit=5001", "", "limit")
+		s.refuses(422, "GET /page/changes?thread=t", "", "checkpoint")
+		s.refuses(404, "GET /page/graph?name=odd", "", "no graph")
 		s.refuses(422, "POST /page/summaries", `{"threads":[`+strings.Repeat(`"t",`, 50)+`"t"]}`, "50 threads")
 		s.refuses(422, "POST /page/thread", `{}`, "thread id")
 		s.refuses(404, "POST /page/thread", `{"thread":"t"}`, `no thread "t"`)

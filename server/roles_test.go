@@ -126,8 +126,25 @@ var routeRows = []row{
 	{"POST /command/resume", "/command/resume", `{"thread":"t","replies":[{"id":"INTERRUPT","decision":"approve"}]}`, statuses{403, 404, 200, 200}, false},
 	{"GET /command/outcome", "/command/outcome?thread=t&run=r", "", reads, false},
 
-	{"GET /page/threads", "/page/threads?list=unfinished", "", everyone(200), false},
-	{"GET /page/threads", "/page/threads?list=recent", "", everyone(200), false},
+	{"GET /page/session", "/page/session", "", everyone(200), false},
+	{"GET /page/graph", "/page/graph?name=agent", "", everyone(200), false},
+	{"GET /page/waiting", "/page/waiting?limit=9", "", everyone(200), false},
+	{"GET /page/threads", "/page/threads", "", everyone(200), false},
+	{"GET /page/threads", "/page/threads?text=refund&owner=ana&status=waiting", "", everyone(200), true},
+	{"GET /page/threads", "/page/threads?text=idle", "", everyone(200), false},
+	{"GET /page/changes", "/page/changes?thread=t&checkpoint=FIRST", "", reads, true},
+	{"POST /page/thread", "/page/thread", `{"thread":"t","steps":9,"state":true,"files":true,"decisions":9}`, reads, true},
+	{"POST /page/input", "/page/input", `{"thread":"t","run":"new","text":"hello"}`, changes(200), false},
+	{"POST /page/input", "/page/input", `{"thread":"t","run":"new","text":"hello","replace":true}`, changes(200), false},
+	{"POST /page/input", "/page/input", `{"thread":"t","run":"r","text":"hello","graph":"agent"}`, reads, false},
+	{"POST /page/input", "/page/input", `{"thread":"t","run":"new","text":"hello","graph":"agent"}`, changes(200), false},
+	{"POST /page/input", "/page/input", `{"thread":"idle","run":"new","text":"hello","graph":"agent"}`, private(200), false},
+	{"POST /page/input", "/page/input", `{"thread":"fresh","run":"new","text":"hello","graph":"agent"}`, everyone(200), false},
+	{"POST /page/fork", "/page/fork", `{"thread":"t","run":"new","checkpoint":FIRST}`, changes(200), false},
+	{"POST /page/resume", "/page/resume", `{"thread":"t","run":"new"}`, changes(200), false},
+	{"POST /page/cancel", "/page/cancel", `{"thread":"t","run":"later"}`, changes(200), false},
+	{"POST /page/signal", "/page/signal", `{"thread":"t","signal":"paid","json":"{\"amount\":1}"}`, changes(200), false},
+	{"POST /page/signal", "/page/signal", `{"thread":"t","signal":"cleared","json":"1"}`, statuses{403, 404, 403, 200}, false},
 	{"POST /page/summaries", "/page/summaries", `{"threads":["t"]}`, everyone(200), true},
 	{"POST /page/thread", "/page/thread", `{"thread":"t","conversations":{"":9}}`, reads, true},
 	{"GET /page/live", "/page/live?thread=t&run=r", "", reads, false},
@@ -239,7 +256,9 @@ func (d *desk) furnish() *strings.Replacer {
 	ana.call(204, "PUT /store/items", `{"namespace":["users","ana","secret"],"key":"k","value":{}}`)
 	synctest.Wait()
 	state := ana.state()
-	return strings.NewReplacer("INTERRUPT", state.Interrupts[0].ID, "CHECKPOINT", state.Checkpoint.ID, "CRON", cron.ID)
+	steps := ana.steps("")
+	first := fmt.Sprint(steps[len(steps)-1].Checkpoint)
+	return strings.NewReplacer("FIRST", first, "INTERRUPT", state.Interrupts[0].ID, "CHECKPOINT", state.Checkpoint.ID, "CRON", cron.ID)
 }
 
 // holdings describes all that is stored for an owner, as the saver has it.

@@ -1,5 +1,5 @@
 // Package server serves graphs over HTTP, to the official LangGraph clients and
-// to a page at / where people answer approvals.
+// to a page at / where people answer approvals and work on threads.
 //
 // A [Server] keeps nothing itself. Threads, runs and events are in the storage
 // of its [queue.Queue], so any number of servers may share a database, and a

@@ -256,7 +256,7 @@ func TestListsReadNoParkedRuns(t *testing.T) {
 		contains(t, s.ok("POST /threads/search", `{"limit":1}`).text(), napping)
 		equal(t, "busy threads", s.ok("POST /threads/count", `{"status":"busy"}`).text(), "0")
 		equal(t, "paused threads", s.ok("POST /threads/count", `{"status":"interrupted"}`).text(), "100")
-		s.listed("unfinished", "")
+		s.inbox(50)
 		if n := meter.Load(); n > 5 {
 			t.Errorf("%d runs were read, want at most 5", n)
 		}
@@ -333,7 +333,8 @@ func TestSleepersBuryNoApproval(t *testing.T) {
 	ordering(t, func(t *testing.T, s *site) {
 		inbox := func() []string {
 			synctest.Wait()
-			ids, _ := s.listed("unfinished", "")
+			equal(t, "the threads that ask", s.inbox(50), "[asks]")
+			ids, _ := s.listed("status=waiting")
 			return ids
 		}
 		s.ok("POST /threads/asks/runs", ordered("ask")+"}")

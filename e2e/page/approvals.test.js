@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { call, cardOf, eventually, fitsPhone, focused, nested, press, refund, scenario, sees, shot, task } from "./kit.js";
+import { call, cardOf, eventually, fitsPhone, focused, nested, press, refund, scenario, sees, shot, tabTo, task } from "./kit.js";
 
 const lost = "Someone else got there first. Your answer was not used.";
 const boxes = (locator) => locator.evaluateAll((all) => all.map((e) => JSON.stringify(e.getBoundingClientRect())));
@@ -233,13 +233,8 @@ scenario("a refresh moves no card, and keeps focus and typing", async (world) =>
 scenario("it works by keyboard alone", async (world) => {
   await world.start("t", "Refund order 7", nested({ calls: [refund(5)] }));
   const page = await world.open();
-  const tabTo = async (text) => {
-    for (let i = 0; i < 30 && !(await focused(page)).startsWith(text); i++) await page.keyboard.press("Tab");
-    assert.equal(await page.evaluate(() => getComputedStyle(document.activeElement).outlineStyle), "solid");
-    assert((await focused(page)).startsWith(text), `Tab does not reach ${text}`);
-  };
   await sees(page, "wants to run");
-  await tabTo("Reject");
+  await tabTo(page, "Reject");
   await page.keyboard.press("Enter");
   assert.match(await focused(page), /^Reason/);
   await page.keyboard.press("Escape");
@@ -248,18 +243,18 @@ scenario("it works by keyboard alone", async (world) => {
   await page.keyboard.press("Space");
   await page.keyboard.press("ControlOrMeta+a");
   await page.keyboard.type("7");
-  await tabTo("Approve with changes");
+  await tabTo(page, "Approve with changes");
   await page.keyboard.press("Enter");
   await sees(page.getByRole("status"), "Edited and approved by you");
   assert.equal(await focused(page), "Edited and approved by you");
   await eventually(world.effects, ['refund {"amount":7}']);
 
   await page.keyboard.press("Shift+Tab");
-  await tabTo("Thread t");
+  await tabTo(page, "Thread t");
   await page.keyboard.press("Enter");
   await sees(page, "Transcript of billing");
   assert.equal(await focused(page), "Refund order 7");
-  await tabTo("Transcript of billing");
+  await tabTo(page, "Transcript of billing");
   await page.keyboard.press("Enter");
   await sees(page, "It was paid twice.");
   assert.equal(await focused(page), "Transcript of billing");

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { chromium } from "playwright-core";
 
-const patience = Number(process.env.PAGE_PATIENCE ?? 30_000);
+const patience = 30_000;
 
 const executablePath =
   process.env.CHROMIUM ??
@@ -42,13 +42,20 @@ export const nested = (last) => ({
 });
 
 export const focused = (page) => page.evaluate(() => document.activeElement.labels?.[0]?.textContent ?? document.activeElement.textContent);
+
+export async function tabTo(page, text) {
+  for (let i = 0; i < 40 && !(await focused(page)).startsWith(text); i++) await page.keyboard.press("Tab");
+  assert.equal(await page.evaluate(() => getComputedStyle(document.activeElement).outlineStyle), "solid");
+  assert((await focused(page)).startsWith(text), `Tab does not reach ${text}`);
+}
+
 export const follow = (scope, name) => scope.getByRole("link", { name, exact: true }).click();
 export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
 export const sees = (scope, text) => scope.getByText(text).filter({ visible: true }).first().waitFor();
 export const cardOf = (page, thread) => page.getByRole("article").filter({ has: page.getByRole("link", { name: `Thread ${thread}`, exact: true }) });
 
 export async function shot(page, name) {
-  if (process.env.PAGE_SHOTS) await page.screenshot({ path: join(process.env.PAGE_SHOTS, `${name}.png`), fullPage: true });
+  if (process.env.PAGE_SHOTS) await page.screenshot({ path: join(process.env.PAGE_SHOTS, `${name}.png`), fullPage: await page.evaluate(() => scrollY === 0) });
 }
 
 // fitsPhone fails if the page scrolls sideways, or a box that clips has lost something.

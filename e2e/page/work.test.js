@@ -1,7 +1,7 @@
 // Working on a graph: starting, steering, finding, drawing and forking.
 
 import assert from "node:assert/strict";
-import { call, eventually, fitsPhone, focused, follow, nested, press, refund, scenario, sees, shot } from "./kit.js";
+import { call, eventually, fitsPhone, follow, nested, press, refund, scenario, sees, shot, tabTo } from "./kit.js";
 
 const header = (page) => page.locator(".thread > header");
 const said = (page) => page.locator(".chat > .conversation > .message:not(.draft) .text").allTextContents();
@@ -138,7 +138,7 @@ scenario("checkpoints show what they changed, by keyboard, and one can be forked
   assert.deepEqual(await nodes(page, "next"), ["price", "reserve"]);
 
   await page.getByRole("button", { name: "Fork from here" }).press("Enter");
-  while ((await focused(page)) !== "quantity") await page.keyboard.press("Tab");
+  await tabTo(page, "quantity");
   await page.keyboard.type("10");
   await shot(page, "fork");
   await press(page, "Fork");

@@ -196,7 +196,7 @@ func TestItServesThePageToEachOfItsPeople(t *testing.T) {
 	equal(t, "whether it says that the model is scripted", strings.Contains(printed, "scripted"), true)
 
 	for name, ticket := range map[string]string{"ana": anasTicket, "bo": "ticket-314"} {
-		url := regexp.MustCompile(`http://\S+`).FindString(printed) + "page/threads?list=recent"
+		url := regexp.MustCompile(`http://\S+`).FindString(printed) + "page/threads"
 		req := must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil))
 		req.Header.Set("Authorization", "Bearer "+regexp.MustCompile(name + ` is (\S+)`).FindStringSubmatch(printed)[1])
 		res, err := http.DefaultClient.Do(req)

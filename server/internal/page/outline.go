@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -22,7 +23,7 @@ type session struct {
 
 func (s *server) showSession(w http.ResponseWriter, r *http.Request) error {
 	p := threads.PrincipalOf(r.Context())
-	return web.WriteJSON(w, session{Name: p.Name, Role: p.Role, Graphs: s.threads.GraphNames()})
+	return web.WriteJSON(w, session{Name: p.Name, Role: cmp.Or(p.Role, agent.RoleUser), Graphs: s.threads.GraphNames()})
 }
 
 // A description is what the page needs to draw a graph and to give it input.

@@ -1,6 +1,6 @@
 // A tool call. The server says what became of it, from the thread's stored decisions.
 
-import { showDecision } from "./decision.js";
+import { isMine, showDecision } from "./decision.js";
 import { arrange, h, prose, redraw } from "./dom.js";
 import { members, stringOf } from "./json.js";
 import { showAttachments } from "./message.js";
@@ -59,14 +59,15 @@ export function callView() {
   const details = h("details", {}, heading, inside);
   const ruling = h("div", { class: "ruling" });
   const element = h("div", { class: "call" });
-  let shown;
+  let shown = {};
   const update = (call, result, fold) => {
-    if (call !== shown) {
+    const mine = call.decisions?.map(isMine).join(); // the tab may learn that after the thread has said
+    if (call !== shown.call || mine !== shown.mine) {
       redraw(heading, [call.args, call.status, call.edited], () => showHeading(call));
       redraw(inside, [call.args, call.status, result], () => showInside(call, result));
-      redraw(ruling, [call.decisions, call.status, call.in_doubt], () => showRuling(call));
+      redraw(ruling, [call.decisions, call.status, call.in_doubt, mine], () => showRuling(call));
     }
-    shown = call;
+    shown = { call, mine };
     arrange(element, [details, ruling, fold].filter(Boolean));
   };
   return { element, update };

@@ -60,7 +60,9 @@ export class Explorer {
       const runs = this.#runsIn(name, outline, branchTo(history.steps, step));
       return runs.length > 0 && (() => this.#open(name, runs));
     };
+    const focused = this.#canvas.querySelector(":focus")?.dataset.node;
     redraw(this.#canvas, [outline, namespace, run], () => drawGraph(outline, { path: pathOf(outline, run), next: step?.next, opener }));
+    this.#focusNode(focused);
     redraw(this.#trail, [this.#thread.graph, this.#levels.map(({ name, runs }) => [name, runs.length])], () => this.#showTrail());
     this.#steps.element.hidden = !step;
     this.#steps.update(history, step);
@@ -108,7 +110,12 @@ export class Explorer {
     const left = this.#levels.splice(depth + 1)[0];
     if (follow) this.#level.chosen = undefined;
     this.#moved();
-    [...this.#canvas.querySelectorAll("[role=button]")].find((node) => node.dataset.node === left?.name)?.focus({ preventScroll: true });
+    this.#focusNode(left?.name);
+  }
+
+  #focusNode(name) {
+    const nodes = [...this.#canvas.querySelectorAll("[role=button]")];
+    nodes.find((node) => node.dataset.node === name)?.focus({ preventScroll: true });
   }
 
   #moved() {
