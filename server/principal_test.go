@@ -118,7 +118,7 @@ func TestDecisionsSayWhatBecameOfEachCall(t *testing.T) {
 		equal(t, "decisions", report(), decided+`waiting refund {"order":3}|||||true]`)
 		child := ada.detail("").Children[0].Namespace
 		contains(t, ada.ok("POST /page/thread", fmt.Sprintf(`{"thread":"t","conversations":{%q:9}}`, child)).text(),
-			`"stage":"finished","decision":"edit","by":"ada"`, `"ran":"{\"order\":10}"`)
+			`"stage":"finished","decision":"edit","by":"ada"`, `"status":"done","args":"{\"order\":10}","proposed":"{\"order\":1}","edited":true`)
 
 		ada.finish(say("never mind"))
 		must(t, graph.Archive{Saver: s.saver}.Prune(t.Context(), "t", 1))
