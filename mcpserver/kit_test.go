@@ -137,7 +137,8 @@ func (d *desk) approval(thread string) agent.Approval {
 
 func (d *desk) answer(thread string, a graph.Answer) error {
 	name := "desk"
-	for run := range d.queue.Runs(d.t.Context(), queue.Query{Thread: thread}) {
+	for run, err := range d.queue.Runs(d.t.Context(), queue.Query{Thread: thread}) {
+		must(d.t, err)
 		name = run.Graph
 	}
 	_, err := d.queue.Submit(d.t.Context(), queue.Request{Graph: name, Input: graph.Resume(a), Options: graph.Options{Thread: thread}})

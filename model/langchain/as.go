@@ -78,7 +78,7 @@ type graphModel struct{ graph *graph.Graph }
 
 func (m graphModel) GenerateContent(ctx context.Context, messages []llms.MessageContent, options ...llms.CallOption) (*llms.ContentResponse, error) {
 	set := optionsOf(options)
-	if len(set.Tools)+len(set.Functions) > 0 { //nolint:staticcheck // langchaingo's own agents still offer Functions.
+	if len(set.Tools)+len(set.Functions) > 0 {
 		return nil, errors.New("a graph used as a model cannot call the caller's tools: give them to the graph, with langchain.Tool")
 	}
 	reply, err := ask(ctx, m.graph, fromLangchain(messages)...)
