@@ -37,6 +37,15 @@ func TestACommandReachesOnlyTheWorkspace(t *testing.T) {
 	})
 }
 
+func TestGitWorks(t *testing.T) {
+	if _, err := os.Stat("/usr/bin/git"); err != nil {
+		t.Skip("this test needs the system's git")
+	}
+	eachMechanism(t, func(t *testing.T, by shell.Mechanism) {
+		openBox(t, shell.Confined{By: by}, tree(t, "a")).can("git init -q && git add a && git status")
+	})
+}
+
 func TestTheTemporaryDirectoryLastsForOneCommand(t *testing.T) {
 	eachMechanism(t, func(t *testing.T, by shell.Mechanism) {
 		dir, temp := tree(t), tree(t)

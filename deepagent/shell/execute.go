@@ -92,12 +92,16 @@ func (sh *shell) execute(ctx context.Context, args executeArgs) (tool.Result, er
 	code, err := sh.runner.Run(limited, Command{Text: args.Command, Env: sh.env, Output: io.MultiWriter(&output, progress)})
 
 	text := output.String()
+	timedOut := errors.Is(context.Cause(limited), errTimeout)
 	switch {
 	case err == nil:
 		return tool.Text(withFooter(text, sh.footer(code, text))), nil
+	case timedOut && errors.Is(err, tool.ErrNotRun):
+		// As an outage this would be tried again for ever, with the same timeout.
+		return tool.Errorf("Nothing ran: the sandbox did not start within the timeout of %g seconds.", timeout.Seconds()), nil
 	case errors.Is(err, tool.ErrNotRun) || ctx.Err() != nil:
 		return tool.Result{}, err
-	case errors.Is(context.Cause(limited), errTimeout):
+	case timedOut:
 		return tool.Errorf("%s", withFooter(text, fmt.Sprintf("[Stopped: it timed out after %g seconds.]", timeout.Seconds()))), nil
 	case text != "":
 		return tool.Result{}, fmt.Errorf("%w; the command had printed:\n%s", err, text)

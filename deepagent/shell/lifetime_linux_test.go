@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/deepgraph-go/deepgraph/agent"
@@ -20,7 +21,9 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent/shell"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/sandboxtest"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/model/modeltest"
+	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -183,4 +186,39 @@ func TestNothingRunsBehindAPrefixWithoutTheWorkspace(t *testing.T) {
 func TestALostPrefixIsNotTakenForAnExitCode(t *testing.T) {
 	c := ungated(tree(t), sandboxes["prefix"], calls(execute("echo before; kill -s KILL 0")))
 	contains(t, results(invoke(t, c))[0], "its shell was lost before it ended", "before\n")
+}
+
+func TestAPrefixThatIsSlowerThanTheTimeoutIsNoOutage(t *testing.T) {
+	silent := shell.Prefix{Command: []string{"sh", "-c", "cat >/dev/null"}}
+	c := ungated(tree(t), silent, calls(modeltest.Call("execute", `{"command":"true","timeout":0.1}`)))
+	contains(t, results(invoke(t, c))[0], "Nothing ran", "0.1 seconds")
+}
+
+func TestABackgroundSubagentsCommandRunsUnderAQueueAndItsRules(t *testing.T) {
+	sandboxtest.Need(t, "")
+	dir := tree(t, "a")
+	printed := make(chan string, 1)
+	reader := modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
+		got := resultsIn(req.Messages)
+		if got == nil {
+			return model.Assistant("", execute("cat a; touch b")), nil
+		}
+		printed <- got[0]
+		return model.Assistant("Done."), nil
+	})
+	c := withShell(dir, shell.Config{}, calls(call("start_async_task", "subagent_type", "reader", "description", "Go.")))
+	c.SubAgents = []deepagent.SubAgent{{Name: "reader", Description: "d", SystemPrompt: "p", Model: reader, Permissions: rules("deny write /**")}}
+	c.Background = []string{"reader"}
+	q, err := queue.New(queue.Config{Graphs: map[string]*graph.Graph{"agent": build(t, c)}})
+	must(t, err)
+	defer func() { must(t, q.Shutdown(t.Context())) }()
+	_, err = q.Submit(t.Context(), queue.Request{Graph: "agent", Input: agent.Ask("Go."), Options: thread})
+	must(t, err)
+	select {
+	case result := <-printed:
+		contains(t, result, "atouch: ", "can write only $TMPDIR")
+	case <-time.After(patience):
+		t.Error("the subagent got no result")
+	}
+	equal(t, "the workspace", listing(t, dir), "a=a")
 }

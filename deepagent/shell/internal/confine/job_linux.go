@@ -20,7 +20,7 @@ import (
 type Job struct {
 	Command string
 	Dir     string
-	Env     []string // Env goes after a PATH, a HOME, a TMPDIR and a LANG, and so can replace them.
+	Env     []string // Env adds to the few defaults, such as PATH, or replaces them.
 	Layout  layout.Layout
 	Network bool
 	Output  io.Writer
@@ -59,6 +59,8 @@ func (j Job) environment(temp string) []string {
 		}
 	}
 	defaults := []string{"PATH=" + strings.Join(dirs, ":"), "HOME=" + temp, "TMPDIR=" + temp, "LANG=C.UTF-8"}
+	// Git gives up if its system file exists and cannot be read, as under Landlock.
+	defaults = append(defaults, "GIT_CONFIG_NOSYSTEM=1")
 	defaults = slices.DeleteFunc(defaults, func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.ContainsFunc(j.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") })
