@@ -13,7 +13,7 @@ type Options struct {
 	Thread string
 
 	// Namespace and Checkpoint address a point in the thread's history; see
-	// [Snapshot.At]. Empty means the outermost graph, and 0 its newest.
+	// [Snapshot.At]. Empty means the outermost graph, and 0 its newest. See also [Origin].
 	Namespace  string
 	Checkpoint uint64
 

@@ -51,7 +51,7 @@ func (s *session) start(ctx context.Context, r *run, in *Input, opts *Options) e
 func (s *session) loadBeforeInput(ctx context.Context, r *run, opts *Options) error {
 	var restored *recorder.Restored
 	var seq uint64
-	if s.thread.Saved() {
+	if s.thread.Saved() && opts.Checkpoint != Origin {
 		var err error
 		seq, err = editor.BranchPoint(ctx, &s.thread, record.RootLog, opts.Checkpoint)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -19,9 +20,12 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 )
 
+// Origin stands for a checkpoint before the first, which has an empty state.
+const Origin = math.MaxUint64
+
 // A Path is a checkpoint of any run in a thread, with the tasks that lead to it.
 type Path struct {
-	// At is the checkpoint, or nil if the thread is empty.
+	// At is the checkpoint, or nil at the origin and in an empty thread.
 	At *record.Loaded
 
 	// Newest is set if At is the newest of its log.
@@ -63,6 +67,9 @@ func BranchPoint(ctx context.Context, t *recorder.Thread, log string, seq uint64
 // Locate finds a checkpoint, or the newest if seq is 0, of the run with the
 // given namespace. Root is the program of the outermost run.
 func Locate(ctx context.Context, t *recorder.Thread, root *program.Program, namespace string, seq uint64) (*Path, error) {
+	if seq == Origin && namespace == "" {
+		return &Path{thread: t, scope: root.Outermost()}, nil
+	}
 	log := record.LogOf(namespace)
 	seq, err := BranchPoint(ctx, t, log, seq)
 	if err != nil {
