@@ -40,6 +40,10 @@ type Message struct {
 	// Model is the "provider:name" that wrote a reply. It may be empty if that
 	// is the [Info] of the model that was called. [Fallback] sets it.
 	Model string `json:"model,omitempty"`
+
+	// Extra is a JSON object of what a server's client sent beside the content, such
+	// as "additional_kwargs". It is kept with the message, and no model gets it.
+	Extra string `json:"extra,omitempty"`
 }
 
 // PartKind says what a [Part] holds.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"math"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -22,6 +23,10 @@ type Run struct {
 
 	// Attempt counts how often it has started executing.
 	Attempt int
+
+	// The checkpoints that it has saved, at any depth, have ids above After and up to
+	// UpTo. After is set once it has started, and UpTo is the highest number until it ends.
+	After, UpTo uint64
 
 	// Answers lists the interrupts that it answers, by id, until it ends. While
 	// it is Pending they are still in the thread's state, but are spoken for.
@@ -96,6 +101,7 @@ func (q *Queue) show(e *entry) Run {
 		Thread: e.stored.Thread, ID: e.stored.ID, Graph: e.Graph, Status: Pending, IfBusy: e.IfBusy,
 		Data: e.Data, Created: e.Created, Updated: e.Updated, Attempt: e.Attempt, Answers: e.Answers, Joined: e.Joined,
 	}
+	r.After, r.UpTo = e.span()
 	if e.stored.Stage != checkpoint.Open {
 		r.Status = e.Outcome
 		r.Err = e.Error.restore()
@@ -112,6 +118,17 @@ func (q *Queue) show(e *entry) Run {
 		r.Waiting = &Wait{Reason: w.Reason, Until: w.Until, Err: w.Error.restore()}
 	}
 	return r
+}
+
+// span returns the bounds of the ids of the checkpoints that the run has saved.
+func (e *entry) span() (after, upTo uint64) {
+	switch {
+	case !e.started():
+		return e.SeqBefore, 0
+	case e.stored.Stage == checkpoint.Open:
+		return e.SeqBefore, math.MaxUint64
+	}
+	return e.SeqBefore, max(e.Checkpoint, e.PartWay)
 }
 
 func (q *Queue) entry(ctx context.Context, thread, id string) (*entry, error) {

@@ -301,7 +301,7 @@ func TestHistoryFollowsItsPage(t *testing.T) {
 		m.wantReads(t, "an early page", 60, func() {
 			page := as[[]wire.State](s.ok("POST /threads/t/history", fmt.Sprintf(`{"limit":10,"before":%q}`, wire.CheckpointID(early))))
 			equal(t, "states", len(page), "10")
-			equal(t, "the first", page[0].Metadata.Step, "16")
+			equal(t, "the first", page[0].Metadata["step"], "16")
 		})
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -172,6 +173,9 @@ func (g *guard) checkOrigin(r *http.Request) error {
 	asPost := *r
 	asPost.Method = http.MethodPost
 	if err := g.sites.Check(&asPost); err != nil {
+		// A browser hides the refusal from the page, so the log is the only place that says why.
+		cmp.Or(g.config.Logger, slog.Default()).Warn("refused a request from another site's page: if it is yours, allow it with serve --origin, or Config.Origins",
+			"origin", fmt.Sprintf("%.100s", r.Header.Get("Origin")))
 		return web.Refuse(http.StatusForbidden, "pages of another site (%.100q) may not call this server: add the site to its origins", r.Header.Get("Origin"))
 	}
 	return nil

@@ -182,10 +182,7 @@ func TestBodiesAsPeopleSendThem(t *testing.T) {
 
 func TestRoutesLeftOut(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
-		for _, route := range []string{
-			"POST /runs/batch", "POST /threads/t/commands", "GET /threads/t/stream",
-			"POST /threads/t/stream/events", "POST /threads/t/copy", "POST /threads/prune", "POST /assistants", "DELETE /assistants/agent",
-		} {
+		for _, route := range []string{"PATCH /threads/t/state", "GET /threads/t/stream/events"} {
 			s.refuses(405, route, "", "not supported")
 		}
 		s.refuses(404, "GET /agents", "", "no route GET /agents")

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 )
@@ -48,11 +49,22 @@ var routeRows = []row{
 	{"GET /info", "/info", "", everyone(200), false},
 	{"/", "/nowhere", "", everyone(404), false},
 
-	{"POST /assistants/search", "/assistants/search", "{}", everyone(200), false},
+	{"POST /assistants/search", "/assistants/search", "{}", everyone(200), true},
 	{"POST /assistants/count", "/assistants/count", "{}", everyone(200), false},
 	{"GET /assistants/{assistant}", "/assistants/agent", "", everyone(200), false},
 	{"GET /assistants/{assistant}/graph", "/assistants/agent/graph", "", everyone(200), false},
 	{"GET /assistants/{assistant}/schemas", "/assistants/agent/schemas", "", everyone(200), false},
+	{"GET /assistants/{assistant}/subgraphs", "/assistants/agent/subgraphs", "", everyone(200), false},
+	{"POST /assistants", "/assistants", `{"graph_id":"agent"}`, everyone(200), false},
+	{"POST /assistants", "/assistants", `{"graph_id":"agent","assistant_id":"saved","if_exists":"do_nothing"}`, private(200), true},
+	{"GET /assistants/{assistant}", "/assistants/saved", "", private(200), true},
+	{"GET /assistants/{assistant}/graph", "/assistants/saved/graph", "", private(200), false},
+	{"GET /assistants/{assistant}/schemas", "/assistants/saved/schemas", "", private(200), false},
+	{"GET /assistants/{assistant}/subgraphs/{namespace}", "/assistants/saved/subgraphs/tools", "", private(200), false},
+	{"PATCH /assistants/{assistant}", "/assistants/saved", `{"name":"Other"}`, private(200), true},
+	{"DELETE /assistants/{assistant}", "/assistants/saved", "", private(204), false},
+	{"POST /assistants/{assistant}/versions", "/assistants/saved/versions", "{}", private(200), true},
+	{"POST /assistants/{assistant}/latest", "/assistants/saved/latest", `{"version":1}`, private(200), true},
 
 	{"POST /threads", "/threads", `{"thread_id":"t","if_exists":"do_nothing"}`, private(200), true},
 	{"POST /threads/search", "/threads/search", "{}", everyone(200), true},
@@ -62,6 +74,9 @@ var routeRows = []row{
 	{"GET /threads/{thread}", "/threads/t", "", reads, true},
 	{"PATCH /threads/{thread}", "/threads/t", `{"metadata":{"a":"b"}}`, changes(200), true},
 	{"DELETE /threads/{thread}", "/threads/t", "", changes(204), false},
+	{"POST /threads/{thread}/copy", "/threads/t/copy", "", changes(200), true},
+	{"POST /threads/prune", "/threads/prune", `{"thread_ids":["idle","t"]}`, statuses{200, 200, 403, 200}, false},
+	{"POST /threads/prune", "/threads/prune", `{"thread_ids":["idle"],"strategy":"keep_latest"}`, everyone(200), false},
 	{"GET /threads/{thread}/decisions", "/threads/t/decisions", "", reads, false},
 	{"POST /threads/{thread}/signals/{signal}", "/threads/t/signals/paid", `{"value":{"amount":1}}`, changes(202), false},
 	{"POST /threads/{thread}/signals/{signal}", "/threads/t/signals/cleared", `{"value":1}`, statuses{403, 404, 403, 202}, false},
@@ -90,7 +105,21 @@ var routeRows = []row{
 	{"GET /threads/{thread}/runs/{run}/stream", "/threads/t/runs/r/stream", "", reads, true},
 	{"POST /threads/{thread}/runs/{run}/cancel", "/threads/t/runs/later/cancel", "", changes(202), false},
 
+	// A command is refused in its body, and a stream waits for a thread that is missing; see TestCommandsObeyRoles.
+	{"POST /threads/{thread}/commands", "/threads/t/commands", starting("hello"), everyone(200), false},
+	{"POST /threads/{thread}/commands", "/threads/t/commands", responding("INTERRUPT", approve), everyone(200), false},
+	{"POST /threads/{thread}/stream/events", "/threads/t/stream/events", `{"channels":["values"]}`, everyone(200), true},
+	{"POST /threads/{thread}/stream/events", "/threads/t/stream/events", `{"channels":["values"],"since":0}`, everyone(200), true},
+	{"GET /threads/{thread}/stream", "/threads/t/stream", "", reads, false},
+	{"GET /threads/{thread}/stream/events", "/threads/t/stream/events", "", everyone(405), false},
+	{"PATCH /threads/{thread}/state", "/threads/t/state", "{}", everyone(405), false},
+
 	{"POST /runs", "/runs", hello, everyone(200), false},
+	{"POST /runs", "/runs", under(hello), private(200), false},
+	{"POST /runs/batch", "/runs/batch", "[" + hello + "]", everyone(200), false},
+	{"POST /runs/batch", "/runs/batch", "[" + under(hello) + "]", private(200), false},
+	{"POST /runs/batch", "/runs/batch", `[{"thread_id":"t",` + hello[1:] + "]", changes(200), false},
+	{"POST /runs/batch", "/runs/batch", "[" + say("hello") + `,"run_id":"alone"}]`, private(200), true},
 	{"POST /runs", "/runs", say("hello") + `,"run_id":"alone"}`, private(200), false},
 	{"POST /runs/wait", "/runs/wait", say("hello") + `,"run_id":"alone"}`, private(200), true},
 	{"POST /runs/stream", "/runs/stream", say("hello") + `,"run_id":"alone"}`, private(200), true},
@@ -99,6 +128,7 @@ var routeRows = []row{
 	{"POST /runs/cancel", "/runs/cancel", `{"status":"all"}`, everyone(202), false},
 
 	{"POST /runs/crons", "/runs/crons", helloCron, everyone(200), false},
+	{"POST /runs/crons", "/runs/crons", under(helloCron), private(200), false},
 	{"POST /threads/{thread}/runs/crons", "/threads/t/runs/crons", helloCron, changes(200), false},
 	{"POST /runs/crons/search", "/runs/crons/search", "{}", everyone(200), true},
 	{"POST /runs/crons/count", "/runs/crons/count", "{}", everyone(200), false},
@@ -152,28 +182,10 @@ var routeRows = []row{
 	{"GET /page/answer", "/page/answer?thread=t&run=r&interrupt=INTERRUPT", "", statuses{422, 404, 422, 422}, false},
 }
 
-// unsupportedRoutes read nothing, and tell every caller so.
-var unsupportedRoutes = []string{
-	"POST /runs/batch", "POST /threads/{thread}/copy", "POST /threads/prune", "PATCH /threads/{thread}/state",
-	"GET /assistants/{assistant}/subgraphs", "GET /assistants/{assistant}/subgraphs/{namespace}",
-	"/threads/{thread}/commands", "/threads/{thread}/stream", "/threads/{thread}/stream/events",
-	"POST /assistants", "PATCH /assistants/{assistant}", "DELETE /assistants/{assistant}",
-	"POST /assistants/{assistant}/versions", "POST /assistants/{assistant}/latest",
-}
-
-func allRows() []row {
-	rows := slices.Clone(routeRows)
-	for _, pattern := range unsupportedRoutes {
-		_, path, _ := strings.Cut(pattern, "/")
-		rows = append(rows, row{pattern, strings.NewReplacer("{", "", "}", "").Replace("/" + path), "", everyone(405), false})
-	}
-	return rows
-}
-
 func TestEveryRouteHasARow(t *testing.T) {
 	atDesk(t, func(t *testing.T, d *desk) {
 		for _, pattern := range d.server.Routes() {
-			if !slices.ContainsFunc(allRows(), func(r row) bool { return r.pattern == pattern }) {
+			if !slices.ContainsFunc(routeRows, func(r row) bool { return r.pattern == pattern }) {
 				t.Errorf("the route %q has no row in routeRows: say there what each role gets from it", pattern)
 			}
 		}
@@ -182,7 +194,7 @@ func TestEveryRouteHasARow(t *testing.T) {
 
 func TestEveryRouteAgainstEveryRole(t *testing.T) {
 	t.Parallel()
-	for _, r := range allRows() {
+	for _, r := range routeRows {
 		callers := map[string]int{"ana": r.owner, "bo": r.other, "rev": r.reviewer, "root": r.admin, "single": r.admin, "stranger": 401}
 		if slices.Contains(publicRoutes, r.pattern) {
 			callers["stranger"] = 200
@@ -204,7 +216,7 @@ func (r row) check(t *testing.T, caller string, want int) {
 		t.Fatalf("%s %s: status %d, want %d: %.300s", r.path, r.body, status, want, body)
 	}
 	hasSecret := strings.Contains(body, "secret")
-	reviews := caller == "rev" && status == 200 && !strings.Contains(r.path, "/store") && !strings.Contains(r.path, "/crons")
+	reviews := caller == "rev" && status == 200 && !strings.Contains(r.path, "/store") && !strings.Contains(r.path, "/crons") && !strings.HasPrefix(r.path, "/assistants")
 	sees := reviews || caller == "ana" || caller == "root" || caller == "single"
 	if r.lists && sees && !hasSecret || !sees && hasSecret {
 		t.Errorf("%s %s: the answer is %.300s", r.path, r.body, body)
@@ -237,8 +249,14 @@ func (r row) send(s *site, ids *strings.Replacer) (status int, body string) {
 	resp, err := s.client.Do(req)
 	must(s.t, err)
 	defer func() { _ = resp.Body.Close() }()
+	endless := strings.Contains(r.pattern, "/threads/{thread}/stream")
+	if endless {
+		time.AfterFunc(time.Second, s.server.Close)
+	}
 	data, err := io.ReadAll(resp.Body)
-	must(s.t, err)
+	if !endless {
+		must(s.t, err)
+	}
 	synctest.Wait()
 	return resp.StatusCode, string(data)
 }
@@ -252,6 +270,7 @@ func (d *desk) furnish() *strings.Replacer {
 	ana.ok("POST /threads/idle/runs/wait", say("secret")+`,"run_id":"r"}`).text()
 	ana.ok("POST /runs/wait", say("secret")+`,"run_id":"alone"}`).text()
 	cron := as[cronID](ana.ok("POST /runs/crons", strings.Replace(helloCron, "hello", "secret", 1)))
+	ana.ok("POST /assistants", `{"assistant_id":"saved","graph_id":"agent","context":{"a":"secret"}}`)
 	ana.call(204, "PUT /store/items", `{"namespace":["users","ana"],"key":"k","value":{"a":"secret"}}`)
 	ana.call(204, "PUT /store/items", `{"namespace":["users","ana","secret"],"key":"k","value":{}}`)
 	synctest.Wait()
@@ -282,6 +301,11 @@ func (d *desk) holdings(owner string) string {
 	}
 	for item, err := range saver.Items(ctx, checkpoint.ItemQuery{Prefix: []string{"users", owner}}) {
 		fmt.Fprintln(&all, item.Address, item.Version, err)
+	}
+	for item, err := range saver.Items(ctx, checkpoint.ItemQuery{Prefix: []string{"deepgraph.assistants"}}) {
+		if strings.Contains(string(item.Data), fmt.Sprintf(`"owner":%q`, owner)) {
+			fmt.Fprintln(&all, item.Address, item.Version, err)
+		}
 	}
 	return all.String()
 }

@@ -58,8 +58,8 @@ type Config struct {
 	// is for, and is otherwise refused with 409.
 	BlindApprovals bool
 
-	// Logger is told of requests that fail through no fault of their own. The
-	// default is [slog.Default].
+	// Logger is told of requests that fail through no fault of their own, of refused
+	// origins, and of input that is ignored. The default is [slog.Default].
 	Logger *slog.Logger
 }
 

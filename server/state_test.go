@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,6 +14,11 @@ func (s *site) history(query string) []wire.State {
 	return as[[]wire.State](s.ok("POST /threads/t/history", query))
 }
 
+// source returns what made a checkpoint, and its step.
+func source(at wire.State) string {
+	return fmt.Sprintf("{%s %s}", bytes.Trim(at.Metadata["source"], `"`), at.Metadata["step"])
+}
+
 func TestHistory(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
 		s.finish(do(""))
@@ -20,7 +26,7 @@ func TestHistory(t *testing.T) {
 		all := s.history("")
 		var outline []string
 		for i, at := range all {
-			outline = append(outline, fmt.Sprint(at.Metadata, at.Next, len(at.Interrupts)))
+			outline = append(outline, fmt.Sprint(source(at), " ", at.Next, len(at.Interrupts)))
 			if i > 0 && (all[i-1].Parent.ID != at.Checkpoint.ID || all[i-1].Checkpoint.ID <= at.Checkpoint.ID) {
 				t.Errorf("%+v, whose parent is %+v, follows %+v", all[i-1].Checkpoint, all[i-1].Parent, at.Checkpoint)
 			}
@@ -30,12 +36,12 @@ func TestHistory(t *testing.T) {
 		id := all[1].Checkpoint.ID
 		for _, before := range []string{`"%s"`, `{"checkpoint_id":"%s"}`, `{"configurable":{"checkpoint_id":"%s"}}`} {
 			page := s.history(fmt.Sprintf(`{"limit":2,"before":`+before+`}`, id))
-			equal(t, before, fmt.Sprint(len(page), page[0].Metadata), "2 {loop 2}")
+			equal(t, before, fmt.Sprint(len(page), " ", source(page[0])), "2 {loop 2}")
 		}
 		equal(t, "before the first", len(s.history(`{"before":"`+all[4].Checkpoint.ID+`"}`)), "0")
 		equal(t, "inputs", len(s.history(`{"metadata":{"source":"input"}}`)), "2")
 
-		equal(t, "by id", as[wire.State](s.ok("GET /threads/t/state/"+id, "")).Metadata, "{input 3}")
+		equal(t, "by id", source(as[wire.State](s.ok("GET /threads/t/state/"+id, ""))), "{input 3}")
 		newest := as[wire.State](s.ok("POST /threads/t/state/checkpoint", `{"checkpoint":{"checkpoint_id":"`+all[0].Checkpoint.ID+`"}}`))
 		equal(t, "the newest by id", newest.Tasks[0].Interrupts[0].Value, `"door?"`)
 		s.refuses(404, "GET /threads/t/state/7", "", "checkpoint")

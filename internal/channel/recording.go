@@ -3,6 +3,7 @@ package channel
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -151,8 +152,11 @@ func (s *Schema) find(name string) (*Def, error) {
 		}
 	}
 	slices.Sort(writable)
-	return nil, fmt.Errorf("there is no channel %.64q; there are %q", name, writable)
+	return nil, fmt.Errorf("%w %.64q; there are %q", ErrUnknown, name, writable)
 }
+
+// ErrUnknown means that a graph has no channel by some name.
+var ErrUnknown = errors.New("there is no channel")
 
 // Parse returns the writes that a JSON value from outside the program stands
 // for in the named channel. It leaves the keys of messages to the caller.

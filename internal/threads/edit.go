@@ -111,8 +111,8 @@ func (t *Thread) Update(ctx context.Context, g *graph.Graph, edit Edit) (*graph.
 	if err := t.permitUpdate(ctx, &edit); err != nil {
 		return nil, err
 	}
-	if t.Status == checkpoint.Running {
-		return nil, fmt.Errorf("thread %q: %w: wait for its runs, or cancel them", t.Head.ID, queue.ErrBusy)
+	if err := t.checkIdle(); err != nil {
+		return nil, err
 	}
 	at := graph.Options{Thread: t.Head.ID, Namespace: edit.Namespace, Checkpoint: edit.Checkpoint}
 	if edit.AsNode == "" {

@@ -15,7 +15,7 @@ import (
 const maxErasePasses = 8
 
 // Erase deletes all that a principal owns: schedules, threads with their runs and
-// background tasks, and items. Each goes before what it could make more of. After an
+// background tasks, items and assistants. Each goes before what it could make more of. After an
 // error, calling it again deletes the rest. Only an admin may erase.
 func (s *Service) Erase(ctx context.Context, name string) error {
 	if !PrincipalOf(ctx).isAdmin() {
@@ -31,7 +31,7 @@ func (s *Service) Erase(ctx context.Context, name string) error {
 	if errors.Is(itemsErr, graph.ErrNoStore) {
 		itemsErr = nil
 	}
-	return errors.Join(schedulesErr, threadsErr, itemsErr)
+	return errors.Join(schedulesErr, threadsErr, itemsErr, s.eraseAssistants(ctx, owner))
 }
 
 func (s *Service) eraseSchedules(ctx context.Context, owner Principal) error {

@@ -32,6 +32,17 @@ func (s *Service) Submit(ctx context.Context, req queue.Request) (queue.Run, err
 	return run, err
 }
 
+// CheckSubmit returns why the principal may not submit a run, if they may not.
+func (s *Service) CheckSubmit(ctx context.Context, req queue.Request) error {
+	if req.MustExist {
+		if _, err := s.head(ctx, req.Options.Thread); err != nil {
+			return err
+		}
+	}
+	_, err := s.permitRun(ctx, &req)
+	return err
+}
+
 // Run returns one of a thread's runs, or [checkpoint.ErrNotFound].
 func (s *Service) Run(ctx context.Context, thread, id string) (queue.Run, error) {
 	if err := cmp.Or(CheckID("thread", thread), CheckID("run", id)); err != nil {

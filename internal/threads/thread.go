@@ -141,8 +141,11 @@ func (t *Thread) State(ctx context.Context, namespace string) (*graph.Snapshot, 
 }
 
 // StateAt is like State for any checkpoint. Given 0 or the newest one's id, it
-// also shows the progress of the step that follows.
+// also shows the progress of the step that follows. At [graph.Origin] it returns nil.
 func (t *Thread) StateAt(ctx context.Context, namespace string, id uint64) (*graph.Snapshot, error) {
+	if id == graph.Origin && namespace == "" {
+		return nil, nil
+	}
 	newest, err := t.State(ctx, namespace)
 	if err != nil {
 		return nil, err

@@ -33,9 +33,11 @@ const foreign = "langgraph"
 
 func isForeign(p model.Part) bool { return p.Opaque != nil && p.Opaque.Provider == foreign }
 
-// content returns a string if the message has only text, and otherwise blocks.
+func needsBlock(p model.Part) bool { return p.Image != nil || isForeign(p) || hasForm(p) }
+
+// content returns a string if the message has only text, and was not sent as blocks.
 func content(m model.Message) json.RawMessage {
-	if !slices.ContainsFunc(m.Parts, func(p model.Part) bool { return p.Image != nil || isForeign(p) }) {
+	if !slices.ContainsFunc(m.Parts, needsBlock) {
 		return Quote(m.Text())
 	}
 	var blocks [][]byte
@@ -43,14 +45,8 @@ func content(m model.Message) json.RawMessage {
 		switch {
 		case isForeign(p):
 			blocks = append(blocks, p.Opaque.Data)
-		case p.Kind == model.PartText:
-			blocks = append(blocks, fmt.Appendf(nil, `{"type":"text","text":%s}`, Quote(p.Text)))
-		case p.Image != nil:
-			url := p.Image.URL
-			if url == "" {
-				url = "data:" + p.Image.MediaType + ";base64," + base64.StdEncoding.EncodeToString(p.Image.Data)
-			}
-			blocks = append(blocks, fmt.Appendf(nil, `{"type":"image_url","image_url":{"url":%s}}`, Quote(url)))
+		case p.Kind == model.PartText || p.Image != nil:
+			blocks = append(blocks, formOf(p).fill(p))
 		}
 	}
 	return fmt.Appendf(nil, "[%s]", bytes.Join(blocks, []byte(",")))
@@ -71,6 +67,9 @@ func partsOf(content json.RawMessage) (parts []model.Part, err error) {
 		}
 		parts = append(parts, p)
 	}
+	if content[0] == '[' && len(parts) > 0 && !slices.ContainsFunc(parts, needsBlock) {
+		parts[0].Opaque = textForm.opaque() // It is to stay a list.
+	}
 	return parts, nil
 }
 
@@ -87,12 +86,24 @@ func partOf(raw json.RawMessage) (model.Part, error) {
 		return model.Part{}, errors.New("content must be a string, or a list of blocks that each have a type")
 	case err != nil:
 	case b.Type == "text" && b.Text != nil:
-		return model.Text(*b.Text), nil
+		p := model.Text(*b.Text)
+		if !textForm.fits(raw) {
+			p.Opaque = newForm(raw, textForm.Path).opaque()
+		}
+		return p, nil
 	case b.Type == "image_url" || b.Type == "image":
 		image, err := b.image()
-		if image != nil || err != nil {
-			return model.Part{Kind: model.PartImage, Image: image}, err
+		if err != nil {
+			return model.Part{}, err
 		}
+		if image == nil {
+			break
+		}
+		p := model.Part{Kind: model.PartImage, Image: image}
+		if !imageForm.fits(raw) {
+			p.Opaque = newForm(raw, b.imagePath()).opaque()
+		}
+		return p, nil
 	}
 	// The model is told, so that it does not answer as if nothing was sent.
 	p := model.Text(fmt.Sprintf("[An attachment of type %.32q, which you cannot read.]", b.Type))
@@ -126,4 +137,19 @@ func (b *block) image() (*model.Image, error) {
 		return nil, errors.New("an image needs a media type, and its data in base64")
 	}
 	return &model.Image{MediaType: mediaType, Data: data}, nil
+}
+
+// imagePath returns the keys that lead to the image, once that has been read.
+func (b *block) imagePath() []string {
+	switch {
+	case len(b.ImageURL) > 0 && b.ImageURL[0] == '"':
+		return []string{"image_url"}
+	case !Absent(b.ImageURL) && b.URL != "":
+		return imageForm.Path
+	case b.URL != "":
+		return []string{"url"}
+	case b.Base64 != "":
+		return []string{"base64"}
+	}
+	return []string{"data"}
 }

@@ -26,8 +26,9 @@ type Message struct {
 	CallChunks   []CallChunk `json:"tool_call_chunks,omitzero"`
 	Usage        *Usage      `json:"usage_metadata,omitempty"`
 
-	CallID string `json:"tool_call_id,omitempty"`
-	Status string `json:"status,omitempty"`
+	CallID   string          `json:"tool_call_id,omitempty"`
+	Status   string          `json:"status,omitempty"`
+	Artifact json.RawMessage `json:"artifact,omitempty"`
 }
 
 // Types of message that have no [model.Role].
@@ -38,21 +39,6 @@ const (
 
 // RemoveAll is the id of a removal that empties the conversation.
 const RemoveAll = "__remove_all__"
-
-// Extra holds what goes beside the content, which most clients want as a string.
-type Extra struct {
-	Reasoning string `json:"reasoning_content,omitempty"`
-
-	// Notes, which is ours, holds remarks for the model about a tool's result.
-	Notes []string `json:"notes,omitempty"`
-}
-
-// Response says how a reply ended, and which model wrote it.
-type Response struct {
-	FinishReason string `json:"finish_reason,omitempty"`
-	Provider     string `json:"model_provider,omitempty"`
-	Model        string `json:"model_name,omitempty"`
-}
 
 // A Call is a [model.Call]. Its Args is an object, or if the model wrote
 // anything else, a string of that.
@@ -147,6 +133,7 @@ func FromMessage(m model.Message) Message {
 		out.Usage.InputDetails.CacheRead, out.Usage.InputDetails.CacheWrite = u.CacheRead, u.CacheWrite
 		out.Usage.OutputDetails.Reasoning = u.Reasoning
 	}
+	out.restore(m.Extra)
 	return out
 }
 
@@ -214,7 +201,7 @@ func (m *Message) UnmarshalJSON(data []byte) error {
 
 // Model is the inverse of [FromMessage].
 func (m Message) Model() (model.Message, error) {
-	out := model.Message{ID: m.ID, Role: cmp.Or(roles[m.Type], roles[m.Role]), Name: m.Name, CallID: m.CallID, IsError: m.Status == "error"}
+	out := model.Message{ID: m.ID, Role: cmp.Or(roles[m.Type], roles[m.Role]), Name: m.Name, CallID: m.CallID, IsError: m.Status == "error", Extra: m.kept()}
 	switch {
 	case out.Role == "":
 		return out, fmt.Errorf("a message's type is %.32q: use human, ai, system or tool", cmp.Or(m.Type, m.Role))

@@ -3,11 +3,14 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/deepgraph-go/deepgraph/graph"
 )
 
 // An Object is a JSON object whose values are left as they are.
@@ -187,33 +190,27 @@ func Absent(value json.RawMessage) bool { return len(value) == 0 || string(value
 
 // A State is a thread, or a child run in it, at one checkpoint.
 type State struct {
-	Values     Object        `json:"values"`
-	Next       []string      `json:"next"`
-	Tasks      []Task        `json:"tasks"`
-	Checkpoint *Checkpoint   `json:"checkpoint"`
-	Parent     *Checkpoint   `json:"parent_checkpoint"`
-	Metadata   StateMetadata `json:"metadata"`
-	CreatedAt  *time.Time    `json:"created_at"`
-	Interrupts []Interrupt   `json:"interrupts"`
-	Waits      []Pending     `json:"waits,omitempty"` // This is ours.
-}
-
-// StateMetadata says what made a checkpoint.
-type StateMetadata struct {
-	Source string `json:"source,omitempty"`
-	Step   int    `json:"step"`
+	Values     Object      `json:"values"`
+	Next       []string    `json:"next"`
+	Tasks      []Task      `json:"tasks"`
+	Checkpoint *Checkpoint `json:"checkpoint"`
+	Parent     *Checkpoint `json:"parent_checkpoint"`
+	Metadata   Object      `json:"metadata"`
+	CreatedAt  *time.Time  `json:"created_at"`
+	Interrupts []Interrupt `json:"interrupts"`
+	Waits      []Pending   `json:"waits,omitempty"` // This is ours.
 }
 
 // A Task is one of the step that follows a checkpoint.
 type Task struct {
-	ID         string      `json:"id"`
-	Name       string      `json:"name"`
-	Path       []string    `json:"path"`
-	Error      *string     `json:"error"`
-	Interrupts []Interrupt `json:"interrupts"`
-	Checkpoint *Checkpoint `json:"checkpoint"` // Checkpoint is that of the task's child run.
-	State      *State      `json:"state"`      // State is the child run's, if it was asked for.
-	Result     Object      `json:"result"`
+	ID         string            `json:"id"`
+	Name       string            `json:"name"`
+	Path       []json.RawMessage `json:"path"`
+	Error      *string           `json:"error"`
+	Interrupts []Interrupt       `json:"interrupts"`
+	Checkpoint *Checkpoint       `json:"checkpoint"` // Checkpoint is that of the task's child run.
+	State      *State            `json:"state"`      // State is the child run's, if it was asked for.
+	Result     Object            `json:"result"`
 }
 
 // A Checkpoint is the address of one.
@@ -226,8 +223,11 @@ type Checkpoint struct {
 const checkpointPrefix = "00000000-0000-8000-8"
 
 // CheckpointID writes a checkpoint's number, which is below 2^60, as a UUID.
-// Those of one thread sort as the numbers do.
+// Those of one thread sort as the numbers do, after that of [graph.Origin].
 func CheckpointID(n uint64) string {
+	if n == graph.Origin {
+		n = 0
+	}
 	return fmt.Sprintf("%s%03x-%012x", checkpointPrefix, n>>48, n&(1<<48-1))
 }
 
@@ -235,5 +235,8 @@ func CheckpointID(n uint64) string {
 func ParseCheckpointID(id string) (n uint64, ok bool) {
 	digits := strings.Replace(strings.TrimPrefix(id, checkpointPrefix), "-", "", 1)
 	n, err := strconv.ParseUint(digits, 16, 60)
-	return n, err == nil && n > 0 && CheckpointID(n) == id
+	if err != nil || CheckpointID(n) != id {
+		return 0, false
+	}
+	return cmp.Or(n, graph.Origin), true
 }

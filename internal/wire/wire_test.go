@@ -85,6 +85,9 @@ func TestMessagesAsClientsWriteThem(t *testing.T) {
 		blocks(`{"type":"image_url","image_url":{"url":"data:image/png;base64,?"}}`): "base64",
 	} {
 		messages, err := wire.ToMessages([]byte(sent))
+		for i := range messages {
+			messages[i] = wire.Plain(messages[i])
+		}
 		got := encode(t, messages)
 		if err != nil {
 			got = err.Error()
@@ -155,7 +158,11 @@ func TestCheckpointIDsAreUUIDsInOrder(t *testing.T) {
 		}
 		previous = id
 	}
-	for _, id := range []string{"", "1", wire.CheckpointID(0), wire.CheckpointID(1) + "0", "1f0a7c2e-3b1d-6c40-8001-9a7d5e3f2b10"} {
+	origin := wire.CheckpointID(graph.Origin)
+	if n, _ := wire.ParseCheckpointID(origin); n != graph.Origin || origin >= wire.CheckpointID(1) {
+		t.Errorf("the origin is %s, and comes back as %d", origin, n)
+	}
+	for _, id := range []string{"", "1", wire.CheckpointID(1) + "0", "1f0a7c2e-3b1d-6c40-8001-9a7d5e3f2b10"} {
 		if n, ok := wire.ParseCheckpointID(id); ok {
 			t.Errorf("%q is checkpoint %d", id, n)
 		}

@@ -60,7 +60,7 @@ func (s *server) answersOf(ctx context.Context, t *threads.Thread, snap *graph.S
 	}
 	if !unambiguous {
 		return nil, web.Refuse(http.StatusConflict, "this answer names no interrupt, and may be meant for an earlier request of this thread. "+
-			`Key it by the id of the interrupt that you were shown: {"command": {"resume": {"INTERRUPT_ID": ANSWER}}}`)
+			`Key it by the id of the interrupt that you were shown, as in {"command": {"resume": {"INTERRUPT_ID": {"decisions": [...]}}}} for an approval`)
 	}
 	return answers, nil
 }

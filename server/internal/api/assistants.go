@@ -2,27 +2,29 @@ package api
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"maps"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
-// An assistant is a graph, as clients list it.
+// An assistant is a graph, alone or with saved settings, as clients see it.
 type assistant struct {
 	ID          string      `json:"assistant_id"`
 	Graph       string      `json:"graph_id"`
 	Name        string      `json:"name"`
 	Description *string     `json:"description"`
-	Config      struct{}    `json:"config"`
-	Context     struct{}    `json:"context"`
+	Config      wire.Config `json:"config"`
+	Context     wire.Object `json:"context"`
 	Metadata    wire.Object `json:"metadata"`
 	Version     int         `json:"version"`
 	CreatedAt   time.Time   `json:"created_at"`
@@ -34,122 +36,102 @@ var idSpace = uuid.MustParse("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 
 func assistantID(name string) string { return uuid.NewSHA1(idSpace, []byte(name)).String() }
 
-func (s *server) assistant(name string) assistant {
+// graphAssistant returns the assistant of the graph that has the given name or id, if there is one.
+func (s *server) graphAssistant(id string) (assistant, bool) {
+	names := s.threads.GraphNames()
+	i := slices.Index(names, id)
+	if i < 0 {
+		i = slices.IndexFunc(names, func(name string) bool { return assistantID(name) == id })
+	}
+	if i < 0 {
+		return assistant{}, false
+	}
 	return assistant{
-		ID: assistantID(name), Graph: name, Name: name, Metadata: wire.Object{"created_by": wire.Quote("system")},
+		ID: assistantID(names[i]), Graph: names[i], Name: names[i], Context: wire.Object{}, Metadata: wire.Object{"created_by": wire.Quote("system")},
 		Version: 1, CreatedAt: s.started, UpdatedAt: s.started,
+	}, true
+}
+
+// showAssistant returns a saved assistant at its current version.
+func showAssistant(a threads.Assistant) assistant {
+	current, _ := a.Version(a.Current) // That one is always kept.
+	shown := showVersion(a.ID, current)
+	shown.CreatedAt, shown.UpdatedAt = a.Created, a.Updated
+	return shown
+}
+
+func showVersion(id string, v threads.Version) assistant {
+	return assistant{
+		ID: id, Graph: v.Graph, Name: v.Name, Description: v.Description, Config: v.Config, Context: overlay(v.Context), Metadata: overlay(v.Metadata),
+		Version: v.Number, CreatedAt: v.Created, UpdatedAt: v.Created,
 	}
 }
 
-// graphName returns the name of the graph that has the given name or id.
-func (s *server) graphName(assistant string) (string, error) {
-	if slices.Contains(s.threads.GraphNames(), assistant) {
-		return assistant, nil
+// overlay returns a new object with the keys of each layer over those of the ones before.
+func overlay(layers ...wire.Object) wire.Object {
+	all := wire.Object{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
 	}
-	for _, name := range s.threads.GraphNames() {
-		if assistantID(name) == assistant {
-			return name, nil
-		}
-	}
-	return "", web.Refuse(http.StatusNotFound, "there is no assistant %.64q; there are %q", assistant, s.threads.GraphNames())
+	return all
 }
 
-type assistantQuery struct {
-	window
-	Graph     string      `json:"graph_id"`
-	Name      string      `json:"name"`
-	Metadata  wire.Object `json:"metadata"`
-	SortBy    string      `json:"sort_by"`
-	SortOrder string      `json:"sort_order"`
+// findAssistant returns a graph's assistant, or a saved one that the caller reaches.
+func (s *server) findAssistant(ctx context.Context, id string) (assistant, error) {
+	if a, ok := s.graphAssistant(id); ok {
+		return a, nil
+	}
+	saved, err := s.threads.Assistant(ctx, id)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		return assistant{}, web.Refuse(http.StatusNotFound, "there is no assistant %.64q; there are %q", id, s.threads.GraphNames())
+	}
+	return showAssistant(saved), err
 }
 
-func (s *server) findAssistants(w http.ResponseWriter, r *http.Request) (q assistantQuery, found []assistant, err error) {
-	if err := web.ReadJSON(w, r, &q); err != nil {
-		return q, nil, err
+// findServed is findAssistant for one whose graph is needed.
+func (s *server) findServed(ctx context.Context, id string) (assistant, error) {
+	a, err := s.findAssistant(ctx, id)
+	if err == nil && !slices.Contains(s.threads.GraphNames(), a.Graph) {
+		return a, web.Refuse(http.StatusConflict, "assistant %q has the graph %q, which this server lacks: change its graph_id to one of %q", a.ID, a.Graph, s.threads.GraphNames())
 	}
-	found = []assistant{}
-	for _, name := range s.threads.GraphNames() {
-		a := s.assistant(name)
-		if cmp.Or(q.Graph, name) == name && strings.Contains(strings.ToLower(name), strings.ToLower(q.Name)) && holds(a.Metadata, q.Metadata) {
-			found = append(found, a)
-		}
-	}
-	if q.SortBy == "assistant_id" {
-		slices.SortFunc(found, func(a, b assistant) int { return cmp.Compare(a.ID, b.ID) })
-	}
-	if q.SortOrder == "desc" {
-		slices.Reverse(found)
-	}
-	err = q.check()
-	return q, found, err
+	return a, err
 }
 
-func (s *server) searchAssistants(w http.ResponseWriter, r *http.Request) error {
-	q, found, err := s.findAssistants(w, r)
-	if err != nil {
-		return err
+// assistantFor returns the assistant of a run. A thread is continued under the id of its own
+// with the graph that it has, even if that assistant has since been changed or deleted, and
+// by a reviewer who does not reach it. The run has its settings.
+func (s *server) assistantFor(ctx context.Context, thread string, req *wire.RunRequest) (assistant, error) {
+	a, err := s.findServed(ctx, req.AssistantID)
+	failed := err != nil && web.StatusOf(err) >= http.StatusInternalServerError
+	if isStart(req) || failed || err == nil && a.ID == assistantID(a.Graph) {
+		return a, err
 	}
-	found = found[min(q.Offset, len(found)):]
-	if len(found) > q.Limit {
-		found = found[:q.Limit]
-		w.Header().Set("X-Pagination-Next", strconv.Itoa(q.Offset+q.Limit))
+	t, missing := s.threads.Get(ctx, thread)
+	if missing != nil || t.Head.Metadata[assistantKey] != req.AssistantID {
+		return a, err
 	}
-	return web.WriteJSON(w, found)
+	own, served := s.graphAssistant(t.Head.Metadata[threads.GraphKey])
+	if !served || err == nil && a.Graph == own.Graph {
+		return a, err
+	}
+	own.ID = req.AssistantID
+	return own, nil
 }
 
-func (s *server) countAssistants(w http.ResponseWriter, r *http.Request) error {
-	_, found, err := s.findAssistants(w, r)
-	if err != nil {
-		return err
+// under returns a copy of a request that has the assistant's settings beneath its own.
+func (a assistant) under(req *wire.RunRequest) *wire.RunRequest {
+	layered := *req
+	layered.Config.Configurable = overlay(a.Config.Configurable, a.Context, req.Config.Configurable)
+	if isStart(req) {
+		layered.Config.RecursionLimit = cmp.Or(req.Config.RecursionLimit, a.Config.RecursionLimit)
 	}
-	return web.WriteJSON(w, len(found))
+	return &layered
 }
 
 func (s *server) getAssistant(w http.ResponseWriter, r *http.Request) error {
-	name, err := s.graphName(r.PathValue("assistant"))
+	a, err := s.findAssistant(r.Context(), r.PathValue("assistant"))
 	if err != nil {
 		return err
 	}
-	return web.WriteJSON(w, s.assistant(name))
-}
-
-// assistantSchemas gives null for each, which clients take as unknown.
-func (s *server) assistantSchemas(w http.ResponseWriter, r *http.Request) error {
-	name, err := s.graphName(r.PathValue("assistant"))
-	if err != nil {
-		return err
-	}
-	return web.WriteJSON(w, wire.Object{
-		"graph_id": wire.Quote(name), "input_schema": nil, "output_schema": nil,
-		"state_schema": nil, "config_schema": nil, "context_schema": nil,
-	})
-}
-
-func (s *server) drawAssistant(w http.ResponseWriter, r *http.Request) error {
-	name, err := s.graphName(r.PathValue("assistant"))
-	if err != nil {
-		return err
-	}
-	type node struct {
-		ID   string            `json:"id"`
-		Type string            `json:"type"`
-		Data map[string]string `json:"data"`
-	}
-	type edge struct {
-		Source      string `json:"source"`
-		Target      string `json:"target"`
-		Conditional bool   `json:"conditional"`
-	}
-	var drawing struct {
-		Nodes []node `json:"nodes"`
-		Edges []edge `json:"edges"`
-	}
-	g := s.threads.Graph(name)
-	for _, id := range slices.Concat([]string{graph.Start}, g.Nodes(), []string{graph.End}) {
-		drawing.Nodes = append(drawing.Nodes, node{id, "runnable", map[string]string{"name": id}})
-	}
-	for _, e := range g.Edges() {
-		drawing.Edges = append(drawing.Edges, edge{e.From, e.To, e.Kind == graph.EdgeChoice})
-	}
-	return web.WriteJSON(w, drawing)
+	return web.WriteJSON(w, a)
 }

@@ -48,9 +48,13 @@ type firingView struct {
 	Error    string    `json:"error,omitempty"`
 }
 
+func cronAssistant(s queue.Schedule) string {
+	return assistantOf(queue.Run{Graph: s.Request.Graph, Data: s.Request.Data})
+}
+
 func showCron(s queue.Schedule) cronView {
 	v := cronView{
-		ID: s.ID, AssistantID: assistantID(s.Request.Graph), ThreadID: orNull(s.Request.Options.Thread), UserID: orNull(s.Request.Options.Principal),
+		ID: s.ID, AssistantID: cronAssistant(s), ThreadID: orNull(s.Request.Options.Thread), UserID: orNull(s.Request.Options.Principal),
 		Schedule: s.Cron, Timezone: orNull(s.Zone), EndTime: orNull(s.Until), Enabled: !s.Disabled, NextRunDate: orNull(nextRunDate(s)),
 		Payload: showPayload(s), Metadata: wire.Object{}, CreatedAt: s.Created, UpdatedAt: s.Updated,
 		Declared: s.Declared, LastRun: showFiring(s.Last), Skipped: showFiring(s.Skipped),
@@ -92,7 +96,7 @@ func nextRunDate(s queue.Schedule) time.Time {
 func showPayload(s queue.Schedule) wire.Object {
 	payload := wire.Object{}
 	maps.Copy(payload, payloadOf(s))
-	payload["assistant_id"] = wire.Quote(assistantID(s.Request.Graph))
+	payload["assistant_id"] = wire.Quote(cronAssistant(s))
 
 	// These keys are optional, and what was decoded from JSON encodes.
 	config := wire.Object{}

@@ -183,6 +183,7 @@ func (enc *encoder) values(e *queue.Event) error {
 	if err != nil {
 		return err
 	}
+	shown.Metadata = metadataOf(e.State, enc.run)
 	if e.Namespace == "" {
 		enc.checkpoint = e.State.Checkpoint
 	}

@@ -6,12 +6,18 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/text"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
+
+// maxLogged bounds the bytes of a request that a log line repeats.
+const maxLogged = 512
 
 // planStart completes the queue's request for a run that has new input.
 func (s *server) planStart(ctx context.Context, queued *queue.Request, values *decoder, req *wire.RunRequest) error {
@@ -31,9 +37,13 @@ func (s *server) planStart(ctx context.Context, queued *queue.Request, values *d
 			return err
 		}
 	}
-	updates, err := values.object(ctx, req.Input)
+	updates, ignored, err := values.input(ctx, req.Input)
 	if err != nil {
 		return err
+	}
+	if len(ignored) > 0 {
+		s.mux.Logger.Warn("a run's input has keys that are not channels of its graph, and they are ignored",
+			"graph", queued.Graph, "thread", at.Thread, "keys", text.Truncate(text.Some(ignored), maxLogged))
 	}
 	queued.Input = graph.With(updates...)
 	at.Abandon = true
@@ -48,6 +58,7 @@ func contextOf(req *wire.RunRequest) (graph.ContextValue, error) {
 	for _, address := range []string{"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map"} {
 		delete(fields, address)
 	}
+	maps.DeleteFunc(fields, func(key string, _ json.RawMessage) bool { return strings.HasPrefix(key, parentPrefix) })
 	maps.Copy(fields, req.Context)
 	if len(fields) == 0 && req.Context == nil {
 		return graph.ContextValue{}, nil
@@ -80,6 +91,9 @@ func (s *server) planContinuation(ctx context.Context, queued *queue.Request, va
 	if owner != queued.Graph && s.threads.Graph(owner) != nil {
 		return web.Invalid("thread %q was last run by assistant %q, so %q cannot continue it", at.Thread, owner, queued.Graph)
 	}
+	if t.Head.Metadata[assistantKey] != "" && t.Head.Metadata[threads.GraphKey] == at.Metadata[threads.GraphKey] {
+		delete(at.Metadata, assistantKey) // The thread stays with the assistant whose run this continues.
+	}
 	newest, err := t.State(ctx, at.Namespace)
 	if err != nil {
 		return err
@@ -94,6 +108,8 @@ func (s *server) planContinuation(ctx context.Context, queued *queue.Request, va
 		return web.Refuse(http.StatusConflict, "the thread has moved on from that checkpoint, so its interrupts cannot be answered")
 	case answering:
 		answers, err = s.answersOf(ctx, t, newest, c.Resume, at.Checkpoint != 0)
+	case at.Checkpoint == graph.Origin:
+		return web.Invalid("that checkpoint is the empty state before the thread's first, so there is nothing to continue: give it input")
 	case past:
 		from, err = t.StateAt(ctx, at.Namespace, at.Checkpoint)
 	case newest == nil && len(t.Open) == 0:

@@ -38,12 +38,24 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 		"GET /assistants/{assistant}/graph":   s.drawAssistant,
 		"GET /assistants/{assistant}/schemas": s.assistantSchemas,
 
+		"GET /assistants/{assistant}/subgraphs":             s.listSubgraphs,
+		"GET /assistants/{assistant}/subgraphs/{namespace}": s.listSubgraphs,
+
+		"POST /assistants":                      s.createAssistant,
+		"PATCH /assistants/{assistant}":         s.patchAssistant,
+		"DELETE /assistants/{assistant}":        s.deleteAssistant,
+		"POST /assistants/{assistant}/versions": s.listVersions,
+		"POST /assistants/{assistant}/latest":   s.setLatest,
+
 		"POST /threads":            s.createThread,
 		"POST /threads/search":     s.searchThreads,
 		"POST /threads/count":      s.countThreads,
 		"GET /threads/{thread}":    s.getThread,
 		"PATCH /threads/{thread}":  s.patchThread,
 		"DELETE /threads/{thread}": s.deleteThread,
+
+		"POST /threads/{thread}/copy": s.copyThread,
+		"POST /threads/prune":         s.pruneThreads,
 
 		"GET /threads/{thread}/decisions":         s.listDecisions,
 		"POST /threads/{thread}/signals/{signal}": s.sendSignal,
@@ -64,10 +76,15 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 		"GET /threads/{thread}/runs/{run}/stream":  s.joinStream,
 		"POST /threads/{thread}/runs/{run}/cancel": s.cancelRun,
 
+		"GET /threads/{thread}/stream":         s.joinThread,
+		"POST /threads/{thread}/commands":      s.obey,
+		"POST /threads/{thread}/stream/events": s.subscribe,
+
 		"POST /runs":             s.createRun,
 		"POST /runs/wait":        s.createAndWait,
 		"POST /runs/stream":      s.createAndStream,
 		"GET /runs/{run}/stream": s.joinStream,
+		"POST /runs/batch":       s.createBatch,
 		"POST /runs/cancel":      s.cancelRuns,
 
 		"POST /runs/crons":                  s.createCron,
@@ -85,34 +102,22 @@ func Route(mux *web.Mux, service *threads.Service, options Options) {
 
 		"DELETE /principals/{principal}": s.erasePrincipal,
 
+		"PATCH /threads/{thread}/state":       leftOut("changing a checkpoint's metadata; give it to the run, or to the thread"),
+		"GET /threads/{thread}/stream/events": leftOut("the thread protocol over a WebSocket; use the transport sse"),
+
 		"/": noRoute,
 	} {
 		mux.Handle(pattern, handler)
 	}
-	for what, patterns := range leftOut {
-		for _, pattern := range patterns {
-			mux.Handle(pattern, func(w http.ResponseWriter, _ *http.Request) error {
-				// Clients would retry a 501, and take a 404 for a missing item.
-				w.Header().Set("Allow", "")
-				return web.Refuse(http.StatusMethodNotAllowed, "not supported by this server: %s", what)
-			})
-		}
-	}
 }
 
-// leftOut is the routes that clients know and the server does not have.
-var leftOut = map[string][]string{
-	"batches of runs":               {"POST /runs/batch"},
-	"copying and pruning threads":   {"POST /threads/{thread}/copy", "POST /threads/prune"},
-	"metadata on checkpoints":       {"PATCH /threads/{thread}/state"},
-	"listing an assistant's graphs": {"GET /assistants/{assistant}/subgraphs", "GET /assistants/{assistant}/subgraphs/{namespace}"},
-	"the thread protocol; stream a run instead": {
-		"/threads/{thread}/commands", "/threads/{thread}/stream", "/threads/{thread}/stream/events",
-	},
-	"changing assistants; there is one for each graph": {
-		"POST /assistants", "PATCH /assistants/{assistant}", "DELETE /assistants/{assistant}",
-		"POST /assistants/{assistant}/versions", "POST /assistants/{assistant}/latest",
-	},
+// leftOut refuses a route that clients know and the server does not have.
+func leftOut(what string) web.Handler {
+	return func(w http.ResponseWriter, _ *http.Request) error {
+		// Clients would retry a 501, and take a 404 for a missing item.
+		w.Header().Set("Allow", "")
+		return web.Refuse(http.StatusMethodNotAllowed, "not supported by this server: %s", what)
+	}
 }
 
 func noRoute(_ http.ResponseWriter, r *http.Request) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -24,11 +25,12 @@ func showRun(run queue.Run) wire.Run {
 	data := dataOf(run)
 	modes, _ := json.Marshal(data.Modes) // Strings always encode.
 	shown := wire.Run{
-		RunID: run.ID, ThreadID: run.Thread, AssistantID: assistantID(run.Graph), CreatedAt: run.Created, UpdatedAt: run.Updated,
+		RunID: run.ID, ThreadID: run.Thread, AssistantID: assistantOf(run), CreatedAt: run.Created, UpdatedAt: run.Updated,
 		Status: runStatuses[run.Status], Paused: run.Status == queue.Paused, Metadata: data.Metadata, Strategy: string(run.IfBusy),
 		Steering: steeringOf(run), Joined: run.Joined,
 		Kwargs: wire.Object{"stream_mode": modes, "subgraphs": strconv.AppendBool(nil, data.Subgraphs)},
 	}
+	maps.Copy(shown.Kwargs, data.Sent)
 	if shown.Metadata == nil {
 		shown.Metadata = wire.Object{}
 	}
@@ -40,6 +42,8 @@ func showRun(run queue.Run) wire.Run {
 	}
 	return shown
 }
+
+func assistantOf(run queue.Run) string { return cmp.Or(dataOf(run).Assistant, assistantID(run.Graph)) }
 
 func runPath(run queue.Run) string {
 	return "/threads/" + url.PathEscape(run.Thread) + "/runs/" + url.PathEscape(run.ID)

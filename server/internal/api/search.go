@@ -118,7 +118,7 @@ func (s *server) candidates(ctx context.Context, q *threadQuery) iter.Seq2[*thre
 // skipDamage logs an error that is about one thread, which must not hide the rest.
 func (s *server) skipDamage(err error) error {
 	if threads.IsDamage(err) {
-		s.mux.Logger.Warn("a search met a thread that cannot be read", "error", err)
+		s.mux.Logger.Warn("a search met something that cannot be read", "error", err)
 		return nil
 	}
 	return err

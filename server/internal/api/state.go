@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
+	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server/internal/web"
 )
 
@@ -38,22 +38,24 @@ func addressOf(snap *graph.Snapshot, n uint64) *wire.Checkpoint {
 	return &wire.Checkpoint{ThreadID: snap.Thread, Namespace: snap.Namespace, ID: wire.CheckpointID(n)}
 }
 
-func showSource(snap *graph.Snapshot) wire.StateMetadata {
-	if snap.Source == graph.SourceStep {
-		return wire.StateMetadata{Source: "loop", Step: snap.Step}
+// parentOf returns the address of the checkpoint before a state. Clients edit a message by
+// branching from there, so the thread's first checkpoint has one too.
+func parentOf(snap *graph.Snapshot) *wire.Checkpoint {
+	if snap.Parent == 0 && snap.Namespace == "" {
+		return addressOf(snap, graph.Origin)
 	}
-	return wire.StateMetadata{Source: string(snap.Source), Step: snap.Step}
+	return addressOf(snap, snap.Parent)
 }
 
 // showState takes nil for a thread that has never run.
 func showState(snap *graph.Snapshot) (shown *wire.State, err error) {
-	shown = &wire.State{Values: wire.Object{}, Next: []string{}, Tasks: []wire.Task{}, Interrupts: []wire.Interrupt{}}
+	shown = &wire.State{Values: wire.Object{}, Next: []string{}, Tasks: []wire.Task{}, Metadata: wire.Object{"step": json.RawMessage("0")}, Interrupts: []wire.Interrupt{}}
 	if snap == nil {
 		return shown, nil
 	}
 	shown.Checkpoint = addressOf(snap, snap.Checkpoint)
-	shown.Parent = addressOf(snap, snap.Parent)
-	shown.Metadata = showSource(snap)
+	shown.Parent = parentOf(snap)
+	shown.Metadata = metadataOf(snap, queue.Run{})
 	shown.CreatedAt = new(snap.Time.UTC())
 	shown.Waits = threads.TaskWaits(snap)
 	// Clients take a state with a next node and no interrupt for a breakpoint, and offer to continue it.
@@ -67,7 +69,7 @@ func showState(snap *graph.Snapshot) (shown *wire.State, err error) {
 		shown.Interrupts = append(shown.Interrupts, in)
 	}
 	for _, t := range snap.Tasks {
-		task := wire.Task{ID: t.ID, Name: t.Node, Path: []string{t.Node}, Interrupts: []wire.Interrupt{}}
+		task := wire.Task{ID: t.ID, Name: t.Node, Path: []json.RawMessage{wire.Quote(t.Node)}, Interrupts: []wire.Interrupt{}}
 		for _, id := range t.Interrupts {
 			if in, leads := byLeader[id]; leads {
 				task.Interrupts = append(task.Interrupts, in)
@@ -84,12 +86,13 @@ func showState(snap *graph.Snapshot) (shown *wire.State, err error) {
 		}
 		shown.Tasks = append(shown.Tasks, task)
 	}
+	addCalls(shown, snap)
 	shown.Values, err = showValues(&snap.Values)
 	return shown, err
 }
 
 // addChildren gives each task the state of its child run, at every depth.
-func addChildren(ctx context.Context, t *threads.Thread, shown *wire.State) error {
+func addChildren(ctx context.Context, t *threads.Thread, authors *authors, shown *wire.State) error {
 	for i, task := range shown.Tasks {
 		if task.Checkpoint == nil {
 			continue
@@ -101,11 +104,11 @@ func addChildren(ctx context.Context, t *threads.Thread, shown *wire.State) erro
 		if err != nil {
 			return err
 		}
-		shown.Tasks[i].State, err = showState(snap)
+		shown.Tasks[i].State, err = authors.showState(snap)
 		if err != nil {
 			return err
 		}
-		if err := addChildren(ctx, t, shown.Tasks[i].State); err != nil {
+		if err := addChildren(ctx, t, authors, shown.Tasks[i].State); err != nil {
 			return err
 		}
 	}
@@ -138,6 +141,10 @@ func (s *server) locateIn(r *http.Request, address *wire.Checkpoint, id string) 
 		return nil, graph.Options{}, err
 	}
 	at, err := locate(t.Head.ID, address, id)
+	if err != nil {
+		return nil, at, err
+	}
+	at.Namespace, err = resolveNamespace(r.Context(), t, at.Namespace)
 	return t, at, err
 }
 
@@ -150,12 +157,17 @@ func (s *server) writeState(w http.ResponseWriter, r *http.Request, address *wir
 	if err != nil {
 		return err
 	}
-	shown, err := showState(snap)
+	authors := authorsOf(r.Context(), t)
+	defer authors.close()
+	shown, err := authors.showState(snap)
 	if err == nil && subgraphs {
-		err = addChildren(r.Context(), t, shown)
+		err = addChildren(r.Context(), t, authors, shown)
 	}
 	if err != nil {
 		return err
+	}
+	if at.Checkpoint == graph.Origin {
+		shown.Checkpoint = &wire.Checkpoint{ThreadID: at.Thread, ID: wire.CheckpointID(graph.Origin)}
 	}
 	if snap == nil || snap.Status == "" || at.Namespace != "" {
 		return web.WriteJSON(w, shown)
@@ -209,75 +221,4 @@ func asInvalidEdit(err error) error {
 		return err
 	}
 	return web.Invalid("%w", err)
-}
-
-// A bound is a checkpoint's id, which clients give alone, in an address or in a config.
-type bound string
-
-func (b *bound) UnmarshalJSON(data []byte) error {
-	if data[0] != '{' {
-		return json.Unmarshal(data, (*string)(b))
-	}
-	var forms struct {
-		wire.Checkpoint
-		Configurable wire.Checkpoint `json:"configurable"`
-	}
-	err := json.Unmarshal(data, &forms)
-	*b = bound(cmp.Or(forms.ID, forms.Configurable.ID))
-	return err
-}
-
-func (s *server) history(w http.ResponseWriter, r *http.Request) error {
-	var req struct {
-		window
-		Before     bound            `json:"before"`
-		Metadata   wire.Object      `json:"metadata"`
-		Checkpoint *wire.Checkpoint `json:"checkpoint"`
-	}
-	if err := web.ReadJSON(w, r, &req); err != nil {
-		return err
-	}
-	t, from, err := s.locateIn(r, req.Checkpoint, "")
-	before, badBefore := locate(from.Thread, nil, string(req.Before))
-	if err := cmp.Or(err, badBefore, req.check()); err != nil {
-		return err
-	}
-	// Only this shows what the thread waits for, and clients look in the history. A
-	// later page does not have it, and so need not load it.
-	loadNewest := sync.OnceValues(func() (*graph.Snapshot, error) { return t.State(r.Context(), from.Namespace) })
-	if before.Checkpoint == 0 {
-		if _, err := loadNewest(); err != nil {
-			return err
-		}
-	}
-	from.Checkpoint = cmp.Or(from.Checkpoint, before.Checkpoint)
-	return web.WriteList(s.mux, w, r, func(yield func(*wire.State, error) bool) {
-		left := req.Limit
-		seen := 0
-		for snap, err := range t.History(r.Context(), from.Namespace, from.Checkpoint) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			seen++
-			source, _ := objectOf(showSource(snap)) // A string and a number always encode.
-			if before.Checkpoint != 0 && snap.Checkpoint >= before.Checkpoint || !holds(source, req.Metadata) {
-				continue
-			}
-			if seen == 1 {
-				newest, err := loadNewest()
-				if err != nil {
-					yield(nil, err)
-					return
-				}
-				if newest != nil && snap.Checkpoint == newest.Checkpoint {
-					snap = newest
-				}
-			}
-			left--
-			if !yield(showState(snap)) || left == 0 {
-				return
-			}
-		}
-	})
 }

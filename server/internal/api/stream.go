@@ -90,6 +90,9 @@ func (p position) unread(event int, frames []frame) []frame {
 	return frames[min(p.frames, len(frames)):]
 }
 
+// sseHeartbeat is a comment, which clients pass over.
+const sseHeartbeat = ": heartbeat\n\n"
+
 // A frame is one server-sent event.
 type frame struct {
 	name string
@@ -118,7 +121,7 @@ func encodeFrames(frames []frame) (out []byte, err error) {
 // stream answers with a run's events, from the start or from a position.
 func (s *server) stream(w http.ResponseWriter, r *http.Request, enc *encoder, from *position, tied bool) {
 	w.Header().Set("Content-Type", "text/event-stream")
-	s.follow(w, r, follower{enc.run, tied, ": heartbeat\n\n"}, func(ctx context.Context, write func([]byte)) {
+	s.follow(w, r, follower{enc.run, tied, sseHeartbeat}, func(ctx context.Context, write func([]byte)) {
 		send := func(frames ...frame) error {
 			data, err := encodeFrames(frames)
 			if len(data) > 0 {

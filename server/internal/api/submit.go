@@ -23,6 +23,13 @@ type runData struct {
 	Metadata  wire.Object `json:"metadata,omitempty"`
 	Modes     []string    `json:"stream_mode,omitempty"`
 	Subgraphs bool        `json:"stream_subgraphs,omitempty"`
+
+	// Assistant is set for a saved one, and Branches if the run goes on from a given checkpoint.
+	Assistant string `json:"assistant_id,omitempty"`
+	Branches  bool   `json:"branches,omitempty"`
+
+	// Sent has the request's input or command, if that is small.
+	Sent wire.Object `json:"sent,omitempty"`
 }
 
 func dataOf(run queue.Run) (d runData) {
@@ -46,37 +53,64 @@ func (s *server) submit(w http.ResponseWriter, r *http.Request) (run queue.Run, 
 	if err := web.ReadJSON(w, r, &req); err != nil {
 		return run, false, err
 	}
-	runID, thread := cmp.Or(req.RunID, uuid.NewString()), r.PathValue("thread")
-	stateless := thread == ""
-	if stateless {
-		thread = temporaryThread(runID)
-	}
-	if err := cmp.Or(checkID("thread", thread), checkID("run", runID), checkRun(&req)); err != nil {
+	run, err = s.start(r.Context(), r.PathValue("thread"), &req)
+	if err != nil {
 		return run, false, err
 	}
-
-	// If the client leaves now, we must still learn whether there is a run to cancel.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), submitTimeout)
-	defer cancel()
-	queued, err := s.plan(ctx, thread, stateless, &req)
-	if err == nil {
-		queued.ID = runID
-		run, err = s.threads.Submit(ctx, queued)
-	}
-	if err != nil {
-		// The request may be a repeat, whose answers are stale because they were taken.
-		earlier, missing := s.threads.Run(ctx, thread, runID)
-		if missing != nil {
-			return run, false, err
-		}
-		run = earlier
-	}
 	location := runPath(run)
-	if stateless {
+	if r.PathValue("thread") == "" {
 		location = "/runs/" + url.PathEscape(run.ID)
 	}
 	w.Header().Set("Content-Location", location)
 	return run, req.OnDisconnect == "cancel", nil
+}
+
+// start stores a run on a thread, or with "" on one of its own.
+func (s *server) start(ctx context.Context, thread string, req *wire.RunRequest) (queue.Run, error) {
+	if err := checkRequest(thread, req); err != nil {
+		return queue.Run{}, err
+	}
+	// If the client leaves now, we must still learn whether there is a run to cancel.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), submitTimeout)
+	defer cancel()
+	var run queue.Run
+	queued, err := s.prepare(ctx, thread, req)
+	if err == nil {
+		run, err = s.threads.Submit(ctx, queued)
+	}
+	if err == nil {
+		return run, nil
+	}
+	// The request may be a repeat, whose answers are stale because they were taken.
+	earlier, missing := s.threads.Run(ctx, cmp.Or(thread, temporaryThread(req.RunID)), req.RunID)
+	if missing != nil {
+		return run, err
+	}
+	return earlier, nil
+}
+
+// checkRequest is checkRun with the ids. It gives the run one if it has none.
+func checkRequest(thread string, req *wire.RunRequest) error {
+	req.RunID = cmp.Or(req.RunID, uuid.NewString())
+	return cmp.Or(checkID("thread", cmp.Or(thread, temporaryThread(req.RunID))), checkID("run", req.RunID), checkRun(req))
+}
+
+// prepare is plan for a run that is submitted now, and whose request has been checked.
+func (s *server) prepare(ctx context.Context, thread string, req *wire.RunRequest) (queue.Request, error) {
+	stateless := thread == ""
+	if stateless {
+		thread = temporaryThread(req.RunID)
+	}
+	if err := s.adoptParentsResume(ctx, thread, req); err != nil {
+		return queue.Request{}, err
+	}
+	queued, err := s.plan(ctx, thread, stateless, req)
+	if err != nil {
+		return queued, err
+	}
+	queued.ID = req.RunID
+	queued.Data = withSent(queued.Data, req)
+	return queued, nil
 }
 
 // checkRun refuses what is wrong with a request whatever its thread holds.
@@ -101,11 +135,12 @@ func checkRun(req *wire.RunRequest) error {
 // plan returns a client's request as the queue takes it. It sets only the options
 // that the client has, since a run that is continued keeps the rest of its own.
 func (s *server) plan(ctx context.Context, thread string, stateless bool, req *wire.RunRequest) (queue.Request, error) {
-	assistant, err := s.graphName(req.AssistantID)
+	assistant, err := s.assistantFor(ctx, thread, req)
 	if err != nil {
 		return queue.Request{}, err
 	}
-	name, err := s.threads.GraphOn(ctx, thread, assistant)
+	req = assistant.under(req)
+	name, err := s.threads.GraphOn(ctx, thread, assistant.Graph)
 	if err != nil {
 		return queue.Request{}, err
 	}
@@ -117,16 +152,12 @@ func (s *server) plan(ctx context.Context, thread string, stateless bool, req *w
 		MustExist:      !stateless && req.IfNotExists != "create",
 		Temporary:      stateless && req.OnCompletion != "keep",
 	}
-	queued.Data, err = json.Marshal(runData{req.Metadata, req.StreamMode, req.StreamSubgraphs})
-	if err != nil {
-		return queued, err
-	}
 	queued.Options, err = s.optionsOf(thread, name, req)
 	if err != nil {
 		return queued, err
 	}
-	queued.Options.Metadata[threads.GraphKey] = assistant
-	queued.Options.Metadata[assistantKey] = assistantID(assistant)
+	queued.Options.Metadata[threads.GraphKey] = assistant.Graph
+	queued.Options.Metadata[assistantKey] = assistant.ID
 	if queued.Temporary {
 		queued.Options.Metadata[temporaryKey] = "true"
 	}
@@ -136,6 +167,14 @@ func (s *server) plan(ctx context.Context, thread string, stateless bool, req *w
 	} else {
 		err = s.planContinuation(ctx, &queued, values, req)
 	}
+	if err != nil {
+		return queued, err
+	}
+	data := runData{Metadata: req.Metadata, Modes: req.StreamMode, Subgraphs: req.StreamSubgraphs, Branches: queued.Options.Checkpoint != 0}
+	if assistant.ID != assistantID(assistant.Graph) {
+		data.Assistant = assistant.ID
+	}
+	queued.Data, err = json.Marshal(data)
 	return queued, err
 }
 

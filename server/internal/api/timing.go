@@ -52,11 +52,12 @@ func steeringOf(run queue.Run) string {
 	return wire.SteeringPending
 }
 
-// showRunInFull is showRun with the waits of a run that sleeps, which only its thread knows.
+// showRunInFull is showRun with what its record lacks: a large input, and the waits of a run that sleeps.
 func (s *server) showRunInFull(ctx context.Context, run queue.Run) (wire.Run, error) {
 	shown := showRun(run)
-	if !threads.Sleeps(run) {
-		return shown, nil
+	err := s.addInput(ctx, &shown, run)
+	if err != nil || !threads.Sleeps(run) {
+		return shown, err
 	}
 	t, err := s.threads.Get(ctx, run.Thread)
 	if err != nil {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
@@ -85,6 +87,28 @@ func (d *decoder) object(ctx context.Context, values wire.Object) ([]state.Updat
 		}
 	}
 	return updates, nil
+}
+
+// input is object for a run's input. Front ends add keys of their own, so it returns the names
+// that the graph lacks, and passes over them. If it has no other write, they are a mistake.
+func (d *decoder) input(ctx context.Context, values wire.Object) (updates []state.Update, ignored []string, err error) {
+	var refusal error
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		update, err := d.channel(ctx, name, values[name])
+		switch {
+		case errors.Is(err, channel.ErrUnknown):
+			ignored = append(ignored, name)
+			refusal = cmp.Or(refusal, err)
+		case err != nil:
+			return nil, nil, err
+		case update != nil:
+			updates = append(updates, update)
+		}
+	}
+	if len(updates) == 0 {
+		return nil, nil, refusal
+	}
+	return updates, ignored, nil
 }
 
 // channel returns the write of one value, or nil if it is passed over.
@@ -223,14 +247,15 @@ func (d *decoder) original(ctx context.Context, sent model.Message) (model.Messa
 	}
 	stored, ok := d.stored[sent.ID]
 	if ok && sameJSON(substance(stored), substance(sent)) {
+		stored.Extra = cmp.Or(sent.Extra, stored.Extra)
 		return stored, nil
 	}
 	return sent, nil
 }
 
-// substance returns a message as clients see it, without the details that some of them drop.
+// substance returns a message as clients see it, without the details that some of them drop or add.
 func substance(m model.Message) json.RawMessage {
-	shown := wire.FromMessage(m)
+	shown := wire.FromMessage(wire.Plain(m))
 	shown.Response, shown.Usage = wire.Response{}, nil
 	data, _ := json.Marshal(shown) // Its raw parts are valid JSON.
 	return data

@@ -17,6 +17,8 @@ type refusal struct {
 	error
 }
 
+func (r *refusal) Unwrap() error { return r.error }
+
 // Refuse returns an error that is answered with the given status.
 func Refuse(status int, format string, args ...any) error {
 	return &refusal{status, fmt.Errorf(format, args...)}
