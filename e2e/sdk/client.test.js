@@ -82,6 +82,13 @@ test("LangChain's message objects", async () => {
   assert.deepEqual(texts(await client.runs.wait(null, "agent", { input })), ["hi", "You said hi"]);
 });
 
+test("a message comes back as it was sent", async () => {
+  const image = { type: "image", mimeType: "image/png", data: "iVBORw0KGgo=", metadata: { name: "cat.png" } };
+  const sent = { id: "m", type: "human", content: [{ type: "text", text: "see" }, image], additional_kwargs: { hidden: true }, response_metadata: {} };
+  const { messages } = await client.runs.wait(null, "agent", { input: { messages: [sent], locale: "fr" } });
+  assert.deepEqual([messages[0], messages[1].content], [sent, "You said see"]);
+});
+
 test("threads", async () => {
   const thread = await newThread({ threadId: "ticket/7", metadata: { team: "a", rank: 1 } });
   assert.deepEqual((await client.threads.update(thread, { metadata: { rank: 2 } })).metadata, { team: "a", rank: 2 });
@@ -150,7 +157,7 @@ test("failures say why, and are not retried", async () => {
 
   let requests = 0;
   const counted = new Client({ apiUrl, callerOptions: { fetch: (...args) => (requests++, fetch(...args)) } });
-  await assert.rejects(counted.threads.copy("t"), /not supported by this server: copying/);
+  await assert.rejects(counted.threads.patchState("t", { a: 1 }), /not supported by this server: changing a checkpoint/);
   assert.equal(requests, 1);
 });
 

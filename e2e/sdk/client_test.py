@@ -144,7 +144,7 @@ class Routes(unittest.TestCase):
 
     def test_failures_say_why(self):
         self.assertRaisesRegex(Exception, "out of ink", client.runs.wait, self.thread, "agent", input=say("fail"))
-        self.assertRaisesRegex(errors.APIStatusError, "not supported.*copying", client.threads.copy, "t")
+        self.assertRaisesRegex(errors.UnprocessableEntityError, "ttl is not supported", client.threads.create, ttl=5)
         self.assertRaises(errors.AuthenticationError, get_sync_client(url=URL, api_key="wrong").threads.search)
 
 

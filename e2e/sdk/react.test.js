@@ -1,4 +1,4 @@
-// The SDK's useStream hook, which most front ends are built on.
+// The SDK's own useStream hook, which most front ends are built on.
 import assert from "node:assert/strict";
 import test from "node:test";
 import { Client } from "@langchain/langgraph-sdk";
@@ -82,6 +82,41 @@ test("editing a prompt makes a branch", limit, async (t) => {
   await view.stream.submit(say("2"), { checkpoint: firstSeenState.parent_checkpoint });
   await view.until((s) => s.getMessagesMetadata(s.messages[2])?.branchOptions?.length === 2);
   assert.deepEqual(view.texts, ["one", "You said one", "2", "You said 2"]);
+});
+
+test("editing the first prompt makes a branch too", limit, async (t) => {
+  const view = mount(t, { threadId: await newThread(), fetchStateHistory: true });
+  await view.until(() => true);
+  await view.stream.submit(say("one"));
+  await view.until((s) => s.history.length === 2);
+  const first = () => view.stream.getMessagesMetadata(view.stream.messages[0]);
+  await view.stream.submit(say("1"), { checkpoint: first().firstSeenState.parent_checkpoint });
+  await view.until(() => first()?.branchOptions?.length === 2);
+  assert.deepEqual(view.texts, ["1", "You said 1"]);
+  view.stream.setBranch(first().branchOptions.find((branch) => branch !== first().branch));
+  await view.until((s) => s.messages[0].content === "one");
+  assert.deepEqual(view.texts, ["one", "You said one"]);
+});
+
+test("two calls of one reply are answered together, with no id", limit, async (t) => {
+  const view = mount(t, { threadId: await newThread(), fetchStateHistory: true });
+  await view.until(() => true);
+  await view.stream.submit(say("pay 10 40000 200"));
+  await view.until((s) => s.interrupt);
+  assert.equal(view.stream.interrupts.length, 1);
+  const decisions = view.stream.interrupt.value.actionRequests.map(({ args }) => ({ type: args.order < 1000 ? "approve" : "reject" }));
+  await view.stream.submit({}, { command: { resume: { decisions } } });
+  await view.until((s) => s.error || s.messages.length === 6);
+  assert.deepEqual([view.stream.error, view.texts[2], view.texts[4]], [undefined, "refunded 10", "refunded 200"]);
+});
+
+test("subagents have their transcripts after a reload, finished or paused", limit, async (t) => {
+  const threadId = await newThread();
+  for (const text of ["ask one", "ask two", "refund 5"]) await new Client({ apiUrl }).runs.wait(threadId, "agent", { input: say(text) });
+  const view = mount(t, { threadId, fetchStateHistory: true, filterSubagentMessages: true });
+  const transcripts = () => [...view.stream.subagents.values()].map((s) => s.messages.map((m) => m.content));
+  await view.until(() => transcripts().length === 3 && transcripts().every((texts) => texts.length));
+  assert.deepEqual(transcripts(), [["one", "You said one"], ["two", "You said two"], ["5", ""]]);
 });
 
 test("a failure is shown", limit, async (t) => {

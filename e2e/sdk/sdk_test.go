@@ -4,6 +4,7 @@ package sdk
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -27,15 +29,43 @@ import (
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
-func TestJavaScript(t *testing.T) { drive(t, "node", "--test", "client.test.js") }
+func TestJavaScript(t *testing.T) { drive(t, 7, "node", "--test", "client.test.js") }
 
-func TestReact(t *testing.T) { drive(t, "node", "--test", "react.test.js") }
+func TestReact(t *testing.T) { drive(t, 7+10+200, "node", "--test", "react.test.js") }
 
-func TestPython(t *testing.T) { drive(t, ".venv/bin/python", "-B", "client_test.py", "-v") }
+func TestLangChainReact(t *testing.T) {
+	drive(t, 7+10+3000, "node", "--test", "langchain-react.test.js")
+}
 
-// drive runs a client's tests against a server of their own, on bbolt. Each
-// client approves the refund of order 7 once, and no other but order 0.
-func drive(t *testing.T, program string, args ...string) {
+func TestPython(t *testing.T) { drive(t, 7, python, "-B", "client_test.py", "-v") }
+
+func TestRemoteGraph(t *testing.T) {
+	drive(t, 7+10+200+3000, python, "-B", "remote_graph_test.py", "-v")
+}
+
+func TestJavaScriptMethods(t *testing.T) { countMethods(t, "JS_METHODS", "node", "methods.js") }
+
+func TestPythonMethods(t *testing.T) { countMethods(t, "PYTHON_METHODS", python, "-B", "methods.py") }
+
+const python = ".venv/bin/python"
+
+var workingMethods = regexp.MustCompile(`(?m)^(\d+) of \d+ methods work$`)
+
+// countMethods runs a program that tries each method of a client. The variable says how many must work.
+func countMethods(t *testing.T, variable, program string, args ...string) {
+	want := os.Getenv(variable)
+	if want == "" {
+		t.Fatalf("%s is not set: run scripts/e2e", variable)
+	}
+	count := workingMethods.FindStringSubmatch(drive(t, 0, program, args...))
+	if count == nil || count[1] != want {
+		t.Errorf("the count is %q, and scripts/e2e has %s=%s", count, variable, want)
+	}
+}
+
+// drive runs a client's tests against a server of their own, on bbolt, and returns their
+// output. The numbers of the orders that they have refunded must add up to the given total.
+func drive(t *testing.T, total int64, program string, args ...string) string {
 	t.Parallel()
 	db, err := bolt.Open(filepath.Join(t.TempDir(), "sdk.db"))
 	must(t, err)
@@ -52,10 +82,16 @@ func drive(t *testing.T, program string, args ...string) {
 	track := tool.New("track", "Wait for a parcel.", func(ctx context.Context, _ struct{}) (string, error) {
 		return shipped.WaitFor(ctx, 24*time.Hour)
 	})
+	settings := tool.New("settings", "Read the context.", func(ctx context.Context, _ struct{}) (json.RawMessage, error) {
+		return graph.Context[json.RawMessage]().From(ctx)
+	})
 	g, err := deepagent.New(deepagent.Config{
-		Name: "desk", Model: modeltest.Func(play), Checkpointer: db, Tools: []tool.Tool{track}, Signals: []graph.AnySignal{shipped},
+		Name: "desk", Model: modeltest.Func(play), Checkpointer: db, Signals: []graph.AnySignal{shipped},
+		Tools: []tool.Tool{track, settings, refund}, InterruptOn: agent.Gate("refund"),
 		SubAgents: []deepagent.SubAgent{{
 			Name: "billing", Description: "Refunds.", SystemPrompt: "You refund.", Tools: []tool.Tool{refund}, InterruptOn: agent.Gate("refund"),
+		}, {
+			Name: "clerk", Description: "Repeats.", SystemPrompt: "You repeat.",
 		}},
 	})
 	must(t, err)
@@ -73,13 +109,15 @@ func drive(t *testing.T, program string, args ...string) {
 	if t.Logf("%s", out); err != nil {
 		t.Fatalf("%s: %v (scripts/e2e installs the clients)", program, err)
 	}
-	if got := refunded.Load(); got != 7 {
-		t.Errorf("the refunded orders add up to %d, want 7", got)
+	if got := refunded.Load(); got != total {
+		t.Errorf("the refunded orders add up to %d, want %d", got, total)
 	}
+	return string(out)
 }
 
-// play is the model. It gives "refund N" to billing, fails at "fail", waits to
-// be cancelled at "hold", calls the tool at "track", and repeats anything else.
+// play is the model. It gives "refund N" to billing and "ask TEXT" to the clerk, refunds each
+// order of "pay N M" itself, fails at "fail", waits to be cancelled at "hold", calls the tool
+// at "track" and "settings", and repeats anything else.
 func play(ctx context.Context, req model.Request) (model.Message, error) {
 	last := req.Messages[len(req.Messages)-1]
 	switch order, delegate := strings.CutPrefix(last.Text(), "refund "); {
@@ -89,6 +127,16 @@ func play(ctx context.Context, req model.Request) (model.Message, error) {
 		return model.Assistant("", modeltest.Call("refund", `{"order":`+last.Text()+`}`)), nil
 	case delegate:
 		return model.Assistant("On it.", deepagent.TaskCall("billing", order)), nil
+	case strings.HasPrefix(last.Text(), "ask "):
+		return model.Assistant("Asking.", deepagent.TaskCall("clerk", strings.TrimPrefix(last.Text(), "ask "))), nil
+	case strings.HasPrefix(last.Text(), "pay "):
+		var calls []model.Call
+		for _, order := range strings.Fields(last.Text())[1:] {
+			calls = append(calls, modeltest.Call("refund", `{"order":`+order+`}`))
+		}
+		return model.Assistant("Paying.", calls...), nil
+	case last.Text() == "settings":
+		return model.Assistant("", modeltest.Call("settings", `{}`)), nil
 	case last.Text() == "fail":
 		return model.Message{}, errors.New("out of ink")
 	case last.Text() == "track":
