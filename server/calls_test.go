@@ -1,17 +1,21 @@
 package server_test
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
+	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/server"
+	"github.com/deepgraph-go/deepgraph/state"
+	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // calls returns a line for each call that the command would show of the thread "t".
@@ -74,8 +78,44 @@ func TestACallShowsItsQueuedAnswer(t *testing.T) {
 		must(t, err)
 		equal(t, "queued", front.calls(""), `[queued {"order":20} queued:edit:rev]`)
 
-		must(t, front.queue.Cancel(context.Background(), "t", "r"))
+		must(t, front.queue.Cancel(t.Context(), "t", "r"))
 		synctest.Wait()
 		equal(t, "cancelled", front.calls(""), `[waiting {"order":7} waiting::]`)
+	})
+}
+
+// A call can be in a conversation other than that of the run which made it.
+func TestACallKeepsItsDecisionInAnotherRunsConversation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shop := newShop(t)
+		refunds := func() model.Model {
+			return modeltest.Script(model.Assistant("", modeltest.Call("refund", `{"order":7}`)), model.Assistant("Refunded."), model.Assistant("Yes."))
+		}
+		tools, gates := []tool.Tool{shop.refundTool()}, agent.Gate("refund")
+		clerk, err := agent.New(agent.Config{Model: refunds(), Tools: tools, InterruptOn: gates})
+		must(t, err)
+		b := graph.New("outer", state.Messages)
+		b.Subgraph("inside", clerk)
+		b.Edge(graph.Start, "inside")
+		shop.graphs["flow"], err = b.Compile(graph.Config{Checkpointer: shop.saver})
+		must(t, err)
+
+		task := deepagent.TaskCall("billing", "Refund 7")
+		task.ID = "first"
+		followUp := model.Call{ID: "second", Name: "follow_up", Args: `{"task_id":"first","subagent_type":"billing","description":"Is it done?"}`}
+		shop.graphs["agent"], err = deepagent.New(deepagent.Config{
+			Model:        modeltest.Script(model.Assistant("", task), model.Assistant("", followUp), model.Assistant("Done.")),
+			Checkpointer: shop.saver, FollowUp: []string{"billing"},
+			SubAgents: []deepagent.SubAgent{{Name: "billing", Description: "Refunds.", SystemPrompt: "You refund.", Model: refunds(), Tools: tools, InterruptOn: gates}},
+		})
+		must(t, err)
+
+		s := shop.another()
+		for name, thread := range map[string]string{"flow": "t", "agent": "followed"} {
+			held := agent.Approvals(s.invoke(name, thread, agent.Ask("Go")))[0]
+			s.invoke(name, thread, graph.Resume(held.Edit([]byte(`{"order":20}`))))
+		}
+		equal(t, "in the graph that shares its messages", s.calls(""), `[done {"order":20} finished:edit:]`)
+		contains(t, s.ok("GET /command/transcript?thread=followed&call=second", "").text(), "Is it done?", `"args":"{\"order\":20}","proposed"`)
 	})
 }

@@ -60,7 +60,8 @@ scenario("a queued decision is still there after a reload", async (world) => {
   await edit(page, "20");
   await sees(page, "Your answer is queued");
   await page.reload();
-  await sees(page.getByRole("article"), "Edited and approved by you, and queued until the thread is free");
+  await sees(page.getByRole("article"), "Edited and approved by you, and queued");
+  await sees(page.locator(".ruling"), "and queued until the thread is free");
   assert.deepEqual(await page.locator(".card .queued dd").allTextContents(), ["20"]);
   assert.deepEqual(await headings(page), ["refund20Answer queued, edited", "lookslowRunning"]);
   await shot(page, "queued");

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -70,7 +71,7 @@ func (t *Thread) Calls(ctx context.Context, snap *graph.Snapshot, messages []mod
 	}
 	about := map[string][]Decision{}
 	for _, d := range decisions {
-		if d.Namespace != snap.Namespace || d.relayed {
+		if d.relayed {
 			continue
 		}
 		question, _, _ := d.Question()
@@ -85,11 +86,8 @@ func (t *Thread) Calls(ctx context.Context, snap *graph.Snapshot, messages []mod
 	for _, m := range messages {
 		made := m.Calls()
 		for i, proposed := range made {
-			result, own := results[proposed.ID], about[proposed.ID]
-			var err error
-			if len(own) > 1 || len(own) == 1 && contradicts(own[0], result) {
-				own, err = branch.keep(ctx, own)
-			}
+			result := results[proposed.ID]
+			own, err := branch.decisionsAbout(ctx, proposed, result, about[proposed.ID])
 			if err != nil {
 				return nil, err
 			}
@@ -104,6 +102,37 @@ func (t *Thread) Calls(ctx context.Context, snap *graph.Snapshot, messages []mod
 		}
 	}
 	return calls, nil
+}
+
+// decisionsAbout picks a call's decisions from all that have its id. Its result may be nil.
+func (b *branch) decisionsAbout(ctx context.Context, call model.Call, result *model.Message, sameID []Decision) ([]Decision, error) {
+	own := inNamespace(sameID, b.tip.Namespace)
+	if len(own) > 1 || len(own) == 1 && contradicts(own[0], result) {
+		return b.keep(ctx, own)
+	}
+	if len(own) > 0 || result == nil {
+		return own, nil
+	}
+	// Another run may have made the call: a subgraph that shares the messages, or the run
+	// that a fork or a follow-up goes on from. Unrelated subagents can use one id too.
+	for _, d := range slices.Backward(sameID) {
+		same := isSubgraphOf(d.Namespace, b.tip.Namespace) || schema.SameJSON(d.Args, []byte(call.Args))
+		there := inNamespace(sameID, d.Namespace)
+		if d.Tool == call.Name && same && !contradicts(there[len(there)-1], result) {
+			return there, nil
+		}
+	}
+	return nil, nil
+}
+
+func inNamespace(decisions []Decision, namespace string) []Decision {
+	return slices.DeleteFunc(slices.Clone(decisions), func(d Decision) bool { return d.Namespace != namespace })
+}
+
+// isSubgraphOf reports whether one run is below another, with no tool call between them.
+func isSubgraphOf(inner, outer string) bool {
+	path, isBelow := strings.CutPrefix(inner, outer)
+	return isBelow && !strings.Contains("|"+path, "|tools:")
 }
 
 // contradicts reports whether a decision cannot be the one that led to a result, which may be nil.

@@ -1,4 +1,4 @@
-// Package threads is the one service under the HTTP API, the approvals page and
+// Package threads is the one service under the HTTP API, the page and
 // the command. It decides what a thread's status is, and turns what people say
 // into answers, so that all three agree. Reading a thread never claims or
 // writes it.

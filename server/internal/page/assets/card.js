@@ -93,7 +93,7 @@ export class Card {
   #settleElsewhere(ask, decision) {
     let text = "No longer waiting";
     if (ask?.expired) text = outcomeOf({ stage: "expired" });
-    else if (decision?.stage === "queued") text = `${outcomeOf(decision)}, and ${untilFree}`;
+    else if (decision?.stage === "queued") text = `${outcomeOf(decision)}, and queued`;
     else if (decision && decision.stage !== "waiting") text = outcomeOf(decision, " elsewhere");
     else if (ask) text = "Another answer is queued";
     else if (this.settled) return; // the summary has only the latest decisions

@@ -39,9 +39,6 @@ export class Composer {
   update(thread, graph) {
     const queued = (thread.queued ?? []).filter(({ due }) => !due);
     redraw(this.queued, queued, () => queued.map((input) => this.#showQueued(input, thread.rights)));
-    const waiting = thread.asks.filter(isOpen).length;
-    write(this.#nudge, `Show ${count(waiting, "waiting request")}`);
-    this.#nudge.hidden = waiting === 0;
     if (!graph || !thread.rights.work) {
       write(this.#note, whyNot(thread, graph));
       arrange(this.element, [this.#nudge, this.#note]);
@@ -54,6 +51,12 @@ export class Composer {
     write(this.#hint, hint);
     this.#replace.hidden = replace === "";
     arrange(this.element, [this.#nudge, this.#form.element]);
+  }
+
+  // pointTo offers a way to cards that may be out of sight.
+  pointTo(waiting) {
+    write(this.#nudge, `Show ${count(waiting, "waiting request")}`);
+    this.#nudge.hidden = waiting === 0;
   }
 
   #makeForm(graph) {

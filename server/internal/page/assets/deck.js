@@ -12,7 +12,7 @@ const byAge = (a, b) => new Date(a) - new Date(b) || fraction(a) - fraction(b);
 
 export class Deck {
   element = h("div", { class: "deck", tabindex: -1 });
-  clearButton = button("Clear answered", () => this.#clear(), "link covered");
+  clearButton = button("Clear answered", () => this.#clearByHand(), "link covered");
   #threads = new Map(); // of cards, by thread and then by interrupt
   #cleared = new Set(); // of interrupts
   #options;
@@ -75,8 +75,20 @@ export class Deck {
     return ask.answered && this.#cleared.has(ask.id);
   }
 
-  #clear() {
+  // showWaiting goes to the first card that takes an answer.
+  showWaiting() {
+    const element = this.#cards.find((card) => !card.settled)?.element;
+    element?.setAttribute("tabindex", -1);
+    element?.focus();
+  }
+
+  #clearByHand() {
     this.element.focus({ preventScroll: true });
+    this.clear();
+  }
+
+  // clear removes the cards that have been answered.
+  clear() {
     for (const [thread, cards] of this.#threads) {
       for (const [id, card] of cards) {
         if (!card.settled) continue;

@@ -53,7 +53,7 @@ export function threadView(id) {
   const deck = new Deck();
   const control = controls(id, refresh);
   const panels = [waitsPanel(id, refresh), ...factPanels()];
-  const composer = new Composer(id, { sent, changed: refresh, seek: () => deck.element.focus() });
+  const composer = new Composer(id, { sent, changed: refresh, seek: () => deck.showWaiting() });
   const footers = { chat: h("div", { class: "footer" }), input: h("div", { class: "panel footer" }) };
   const tabs = {
     chat: chatTab(refresh, footers.chat),
@@ -65,6 +65,7 @@ export function threadView(id) {
   };
 
   function sent() {
+    deck.clear();
     if (active === "chat") tabs.chat.showEnd();
     else location.hash = threadLink(id, "graph");
     refresh();
@@ -96,6 +97,7 @@ export function threadView(id) {
     write(error, thread.error ? sentence(thread.error) : "");
     showStatus(badge, thread);
     for (const part of [control, composer, ...panels]) part.update(thread, graph);
+    composer.pointTo(isStacked.matches || deck.size > deck.waiting ? deck.waiting : 0);
     drawTab();
   }
 

@@ -22,7 +22,7 @@ function row(id) {
     element: h("li", {}, h("a", { href: threadLink(id) }, title, badge, name, time, match, wait)),
     found: (passage = "") => write(match, passage),
     update(summary) {
-      write(title, summary.title || summary.graph || id);
+      write(title, summary.title || id);
       write(name, aboutThread(summary));
       write(time, summary.updated ? when(summary.updated) : "");
       const [first = "", ...others] = summary.unreadable ? [sentence(summary.unreadable)] : waitsOf(summary);
