@@ -1,3 +1,3 @@
 // Package page tests the page in headless Chromium. The tests are in
-// page.test.js, and need the build tag e2e; scripts/e2e runs them.
+// the .test.js files, and need the build tag e2e; scripts/e2e runs them.
 package page
