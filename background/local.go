@@ -50,7 +50,7 @@ func Local(s compiled.SubAgent, o Options) SubAgent {
 		local.Err = fmt.Errorf("subagent %q is a fork, and needs Options.Start to give it a conversation", s.Name)
 	case local.Graph == nil || s.IsTyped():
 		local.Wrapped = s.Graph()
-		local.Graph, local.Err = wrap(s, &o)
+		local.Graph, local.Err = s.Compile(graph.Config{Signals: o.Signals}, o.Channels...)
 	}
 	return local
 }
@@ -90,28 +90,6 @@ func needQueue(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) 
 		return model.Message{}, graph.ErrNoQueue
 	}
 	return next(ctx, call)
-}
-
-// wrap returns a graph for the tasks of a subagent that has none that takes messages.
-func wrap(s compiled.SubAgent, o *Options) (*graph.Graph, error) {
-	const node = "delegate"
-	g := graph.New(s.Name, append([]state.Channel{state.Messages, compiled.Response}, o.Channels...)...)
-	var calls []*graph.Graph
-	if s.Graph() != nil {
-		calls = append(calls, s.Graph())
-	}
-	g.Node(node, func(ctx context.Context, t *graph.Task) error {
-		req := compiled.Request{Name: s.Name, CallID: t.Thread(), Key: t.ID(), Messages: state.Messages.Get(t), Formerly: s.FormerNames()}
-		res, err := s.Runnable.Delegate(ctx, req)
-		if err != nil {
-			return err
-		}
-		state.Messages.Add(t, res.Messages...)
-		compiled.Response.Set(t, res.Response)
-		return nil
-	}, graph.NodeOptions{Calls: calls})
-	g.Edge(graph.Start, node)
-	return g.Compile(graph.Config{Signals: o.Signals})
 }
 
 // A localRunner runs a subagent's tasks on the queue that is running their parent.

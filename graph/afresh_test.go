@@ -63,7 +63,7 @@ func TestAFreshChildSurvivesARestart(t *testing.T) {
 
 		// The second child asks for itself, and its pause discards nothing.
 		snap = invoke(t, p.on(saver), graph.Resume())
-		snap = invoke(t, p.on(saver), answering(snap, "b"))
+		invoke(t, p.on(saver), answering(snap, "b"))
 		time.Sleep(time.Hour)
 		snap = invoke(t, p.on(saver), graph.Resume())
 		wantTrail(t, invoke(t, p.on(saver), answering(snap, "c")), "work=c")

@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"slices"
+
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/program"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
@@ -93,6 +95,9 @@ type Graph struct {
 
 // Name returns the name given to [New].
 func (g *Graph) Name() string { return g.program.Name }
+
+// FormerNames returns the graph's [Config.Formerly].
+func (g *Graph) FormerNames() []string { return slices.Clone(g.program.Formerly) }
 
 // Checkpointer returns the graph's [Config.Checkpointer].
 func (g *Graph) Checkpointer() checkpoint.Saver { return g.config.Checkpointer }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
@@ -124,15 +125,19 @@ func (r *run) describeItem(i int) string {
 }
 
 // describeValue returns a name with the start of the value that item points to.
-func describeValue(name string, item any) (description string) {
-	description = name
-	defer catch(new(error)) // A value that cannot be shown leaves the name.
-	if s, ok := item.(fmt.Stringer); ok {
-		return fmt.Sprintf("%s=%q", name, text.Truncate(s.String(), maxValueText))
-	}
-	data, err := channel.Encode(item)
+func describeValue(name string, item any) string {
+	value, err := showValue(item)
 	if err != nil {
 		return name
 	}
-	return name + "=" + text.Truncate(string(data), maxValueText)
+	return name + "=" + value
+}
+
+func showValue(item any) (_ string, err error) {
+	defer catch(&err) // The value's own methods run here.
+	if s, ok := item.(fmt.Stringer); ok {
+		return strconv.Quote(text.Truncate(s.String(), maxValueText)), nil
+	}
+	data, err := channel.Encode(item)
+	return text.Truncate(string(data), maxValueText), err
 }

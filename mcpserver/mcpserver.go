@@ -92,7 +92,7 @@ func Add(server *sdk.Server, q *queue.Queue, c Config) error {
 	case g == nil:
 		return fmt.Errorf("the queue has no graph %q: set Graph to a key of its Graphs", c.Graph)
 	case !g.Declares(state.Messages):
-		return fmt.Errorf("graph %q has no messages channel to take the task and report in: pass state.Messages to graph.New", c.Graph)
+		return fmt.Errorf("graph %q has no messages channel to take the task and report in: pass state.Messages to graph.New, or wrap it with compiled.SubAgent.Compile", c.Graph)
 	}
 
 	s := &served{Config: c, service: threads.New(q), draining: q.Draining()}

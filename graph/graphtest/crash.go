@@ -128,7 +128,7 @@ func (tr *trial) runProcess(ctx context.Context) error {
 		return err
 	}
 	if g == nil || g.Checkpointer() == nil {
-		return errors.New("Build must return a graph with the saver that it is given as its Checkpointer")
+		return errors.New("the graph has no checkpointer: use the saver that Build is given")
 	}
 
 	for calls := range maxCalls {

@@ -56,7 +56,9 @@ type bank struct {
 	paid []string
 }
 
-func newBank(t *testing.T, saver checkpoint.Saver) *bank {
+func newBank(t *testing.T, saver checkpoint.Saver) *bank { return newNamedBank(t, saver, "bank") }
+
+func newNamedBank(t *testing.T, saver checkpoint.Saver, name string, formerly ...string) *bank {
 	b := new(bank)
 	pay := tool.New("pay", "Pays.", func(_ context.Context, in struct{ To string }) (string, error) {
 		b.mu.Lock()
@@ -75,7 +77,7 @@ func newBank(t *testing.T, saver checkpoint.Saver) *bank {
 		return model.Assistant(last.Text()), nil
 	})
 	var err error
-	b.Graph, err = agent.New(agent.Config{Name: "bank", Model: m, Tools: []tool.Tool{pay}, InterruptOn: agent.Gates{"pay": {}}, Checkpointer: saver})
+	b.Graph, err = agent.New(agent.Config{Name: name, Formerly: formerly, Model: m, Tools: []tool.Tool{pay}, InterruptOn: agent.Gates{"pay": {}}, Checkpointer: saver})
 	must(t, err)
 	return b
 }
@@ -140,6 +142,46 @@ func TestEachCallFromOneTaskIsApprovedAndRunsOnce(t *testing.T) {
 		equal(t, "approvals", approved, 4)
 		equal(t, "payments", b.payments(), []string{"ana", "ana", "ana", "bo"})
 	}
+}
+
+func TestACallOutlivesARenameOfItsGraph(t *testing.T) {
+	db := new(checkpoint.Memory)
+	hostOf := func(b *bank) *graph.Graph {
+		return host(t, db, func(ctx context.Context) (string, error) {
+			return callAll(ctx, langchain.AsTool(b.Graph, "bank", ""), false, "ana", "bo"), nil
+		})
+	}
+	old, renamed := newBank(t, nil), newNamedBank(t, nil, "treasury", "bank")
+	snap, err := hostOf(old).Invoke(t.Context(), graph.With(), onThread)
+	must(t, err)
+	for _, b := range []*bank{old, renamed} {
+		snap, err = hostOf(b).Invoke(t.Context(), graph.Resume(agent.Approvals(snap)[0].Approve()), onThread)
+		must(t, err)
+	}
+	equal(t, "the result", outcome.Get(snap), "paid ana, paid bo")
+	equal(t, "payments after the rename", renamed.payments(), []string{"bo"})
+}
+
+func TestATypedGraphIsCalledThroughItsSubagent(t *testing.T) {
+	numbers, count := state.Value[[]int]("numbers"), state.Value[int]("count")
+	b := graph.New("counter", numbers, count)
+	b.Node("count", func(_ context.Context, task *graph.Task) error {
+		count.Set(task, len(numbers.Get(task)))
+		return nil
+	})
+	b.Edge(graph.Start, "count")
+	counter, err := b.Compile(graph.Config{})
+	must(t, err)
+	s := compiled.SubAgent{Name: "count", Description: "Counts.", Runnable: compiled.Typed(counter, numbers, count)}
+	g, err := s.Compile(graph.Config{})
+	must(t, err)
+
+	call := func(ctx context.Context) (string, error) {
+		return callAll(ctx, langchain.AsTool(g, s.Name, s.FullDescription()), false, "[4, 5]", "[]"), nil
+	}
+	alone, _ := call(t.Context())
+	inTask, _ := finish(t, host(t, new(checkpoint.Memory), call))
+	equal(t, "the results", []string{alone, inTask}, []string{"2, 0", "2, 0"})
 }
 
 func TestCallsAreFoundAgainInAnotherOrder(t *testing.T) {

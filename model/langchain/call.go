@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/compiled"
@@ -36,7 +37,7 @@ func ask(ctx context.Context, g *graph.Graph, messages ...model.Message) (string
 	case g == nil:
 		return "", errors.New("the graph is nil")
 	case !g.Declares(state.Messages):
-		return "", fmt.Errorf("graph %q has no messages channel to take the input and report in: pass state.Messages to graph.New", g.Name())
+		return "", fmt.Errorf("graph %q has no messages channel to take the input and report in: pass state.Messages to graph.New, or wrap it with compiled.SubAgent.Compile", g.Name())
 	}
 	task := graph.TaskFrom(ctx)
 	if task == nil {
@@ -88,7 +89,8 @@ func askAsChild(ctx context.Context, task *graph.Task, g *graph.Graph, messages 
 		if halted != nil && !task.HasChild(key) {
 			return halted
 		}
-		res, err = compiled.Graph(g).Delegate(ctx, compiled.Request{CallID: key, Key: key, Messages: messages})
+		req := compiled.Request{CallID: key, Key: key, Messages: messages, Formerly: formerKeys(g, key, input)}
+		res, err = compiled.Graph(g).Delegate(ctx, req)
 		return err
 	})
 	if err != nil {
@@ -98,6 +100,15 @@ func askAsChild(ctx context.Context, task *graph.Task, g *graph.Graph, messages 
 		return "", err
 	}
 	return reportOf(g, res)
+}
+
+// formerKeys returns what the key of a call was while g had each of its former names.
+func formerKeys(g *graph.Graph, key, input string) []string {
+	var keys []string
+	for _, name := range g.FormerNames() {
+		keys = append(keys, strings.Replace(key, g.Name()+"-"+input, name+"-"+input, 1))
+	}
+	return keys
 }
 
 // reportOf returns the structured response, or else the last assistant text.
