@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/schema"
@@ -65,6 +66,18 @@ func TestASavedAssistantGivesItsSettingsToRuns(t *testing.T) {
 		s.ok("POST /assistants/saved/latest", `{"version":1}`)
 		contains(t, texts(t, s.finish(under(say("write /a")))), "Done")
 		contains(t, s.ok("PATCH /assistants/saved", `{"name":"Third"}`).text(), `"version":3`, `"c":1`)
+	})
+}
+
+func TestACronRunsWithItsAssistantsContext(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.ok("POST /assistants", `{"assistant_id":"saved","graph_id":"agent","context":{"a":1}}`)
+		s.ok("POST /threads", `{"thread_id":"t"}`)
+		s.ok("POST /threads/t/runs/crons", under(helloCron))
+		time.Sleep(25 * time.Hour)
+		contains(t, string(s.contextOf()), `"a":1`, "cron_id")
+		run := as[[]wire.Run](s.ok("GET /threads/t/runs", ""))[0]
+		equal(t, "its run's assistant", run.AssistantID, "saved")
 	})
 }
 

@@ -187,3 +187,14 @@ func TestWhatIsIgnoredOrRefusedOutOfSightIsLogged(t *testing.T) {
 		equal(t, "lines", strings.Count(log.String(), "\n"), "2")
 	})
 }
+
+func TestAThreadWhoseRunHasYetToStartHasANextNode(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.halt()
+		s.start(say("hi"))
+		equal(t, "before it starts", s.state().Next, "[__start__]")
+		s.another()
+		synctest.Wait()
+		equal(t, "after it ends", s.state().Next, "[]")
+	})
+}

@@ -142,6 +142,7 @@ func (d *driver) anyMove() {
 	add(4, len(d.ledger.questions) > 0, func() { d.send(d.invalidAnswer()) })
 	add(2, d.view.unfinished() && d.view.Run.Context != nil, func() { d.send(d.resumeAsAnother()) })
 	add(4, true, d.prune)
+	add(2, true, d.copy)
 	add(3, true, d.rollBack)
 	add(6, d.marks[0].pruned, d.rollBack)
 	add(6, d.ledger.hasTakenSignal(), d.rollBack)

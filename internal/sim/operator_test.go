@@ -58,6 +58,31 @@ func (d *driver) prune() {
 	d.expectView(d.view, "pruning")
 }
 
+// copy must make a thread with the same inputs and nothing to do, or else none at
+// all, and must leave the original as it is.
+func (d *driver) copy() {
+	const copied = "copy"
+	d.ledger.note("copy the thread")
+	d.ledger.count("operator: copy")
+	check := func() {
+		snap, err := graph.Archive{Saver: d.storage}.State(context.Background(), graph.Options{Thread: copied})
+		if err == nil && (snap.Status != checkpoint.Done || len(snap.Tasks) > 0 || !slices.Equal(inputs.Get(snap), d.view.inputs)) {
+			d.ledger.fail("the copy is %s, with inputs %v and %d tasks", snap.Status, inputs.Get(snap), len(snap.Tasks))
+		}
+	}
+	err := d.tidy(func(ctx context.Context, a graph.Archive) error {
+		defer check()
+		return a.Saver.(*saver).process.graph.Copy(ctx, thread, copied, nil)
+	})
+	if err != nil && !errors.Is(err, checkpoint.ErrExists) { // The reply to its write may have been lost.
+		d.ledger.fail("copying fails: %v", err)
+	}
+	if err := (graph.Archive{Saver: d.storage}).Delete(context.Background(), copied); err != nil {
+		d.ledger.fail("the copy cannot be deleted: %v", err)
+	}
+	d.expectView(d.view, "copying")
+}
+
 // rollBack must restore a mark, or else be refused because of a prune.
 func (d *driver) rollBack() {
 	i := d.IntN(len(d.marks))

@@ -27,7 +27,7 @@ var mustHappen = []string{
 	"payment: same approval, once the bank is back", "payment: not gated, once the bank is back",
 	"request: accepted", "request: waits behind a pause", "request: stopped", "request: over budget", "request: over a cost cap",
 	"request: refused answer", "request: refused input", "request: refused context", "request: refused by changed code",
-	"operator: prune", "operator: rollback", "operator: refused rollback", "operator: deploy",
+	"operator: prune", "operator: copy", "operator: rollback", "operator: refused rollback", "operator: deploy",
 	"operator: upgrade", "operator: upgrade under a child's question", "operator: upgrade under queued input",
 	"operator: preflight finds a change", "operator: an older build is refused",
 	"fault: at a " + string(atInboxWrite), "fault: at a " + string(atInboxRead), "fault: at a " + string(atIndex),

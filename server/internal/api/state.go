@@ -166,6 +166,11 @@ func (s *server) writeState(w http.ResponseWriter, r *http.Request, address *wir
 	if err != nil {
 		return err
 	}
+	// With no next node, a front end that has just loaded would not follow the run.
+	run, busy := t.Current()
+	if busy && run.UpTo == 0 && at.Namespace == "" && at.Checkpoint == 0 && len(shown.Tasks) == 0 {
+		shown.Next = []string{graph.Start}
+	}
 	if at.Checkpoint == graph.Origin {
 		shown.Checkpoint = &wire.Checkpoint{ThreadID: at.Thread, ID: wire.CheckpointID(graph.Origin)}
 	}
