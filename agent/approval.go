@@ -35,8 +35,15 @@ type Review struct {
 	// the thread's owner may. A call keeps the role that it was held with.
 	Role Role
 
+	// Covers, if set, says what [Approval.AllowAlways] would allow, as in "every command,
+	// with no sandbox". It is shown with that choice, which holds only while this is unchanged.
+	Covers string
+
 	// Exempt holds no call. In [Gates] it takes tools out of a broader key.
 	Exempt bool
+
+	// guarded is set if a guard holds the call, and so for the sake of its arguments.
+	guarded bool
 }
 
 func (r *Review) check() error {
@@ -86,6 +93,12 @@ type Approval struct {
 	// must check it, as package server does.
 	Role Role `json:"role,omitempty"`
 
+	// Scope is the same for the calls that [Approval.AllowAlways] would allow: those of this
+	// agent and tool, with this schema and role. It is empty if the call is in doubt, is held
+	// by a guard, is relayed, or cannot be approved. Covers is that of the [Review].
+	Scope  string `json:"scope,omitempty"`
+	Covers string `json:"covers,omitempty"`
+
 	// InDoubt says that the call was started before and left no result, as
 	// after a crash. It may already have taken effect. Check; then approve to
 	// run it again, respond with what it did, or reject.
@@ -110,6 +123,7 @@ type verdict struct {
 	Type    Decision        `json:"type"`
 	Args    json.RawMessage `json:"args,omitempty"`
 	Message string          `json:"message,omitempty"`
+	Always  bool            `json:"always,omitempty"`
 }
 
 var approval = graph.Question[Approval, verdict]{Key: "agent_approval"}
@@ -158,9 +172,9 @@ func (a Approval) Respond(text string) graph.Answer {
 	return approval.Answer(a.ID, verdict{Type: Respond, Message: text})
 }
 
-// verdictSchema returns the schema of an answer that makes one of the decisions
-// about a tool whose arguments have the schema args.
-func verdictSchema(decisions []Decision, args json.RawMessage) (json.RawMessage, error) {
+// verdictSchema returns the schema of an answer to a request about a tool whose
+// arguments have the schema args.
+func verdictSchema(request Approval, args json.RawMessage) (json.RawMessage, error) {
 	// With an $id of its own, the tool's schema keeps its $refs and its draft.
 	var embedded map[string]json.RawMessage
 	if err := json.Unmarshal(args, &embedded); err != nil {
@@ -173,11 +187,16 @@ func verdictSchema(decisions []Decision, args json.RawMessage) (json.RawMessage,
 	if err != nil {
 		return nil, err
 	}
-	types, err := json.Marshal(decisions)
+	var always, onlyApproves string
+	if request.Scope != "" {
+		always = `"always":{"type":"boolean"},`
+		onlyApproves = `{"if":{"properties":{"type":{"const":"approve"}}},"else":{"properties":{"always":false}}},`
+	}
+	types, err := json.Marshal(request.Decisions)
 	return fmt.Appendf(nil, `{"type":"object","required":["type"],"additionalProperties":false,`+
-		`"properties":{"type":{"enum":%s},"message":{"type":"string"},"args":%s},"allOf":[`+
+		`"properties":{"type":{"enum":%s},%s"message":{"type":"string"},"args":%s},"allOf":[%s`+
 		`{"if":{"properties":{"type":{"const":"edit"}}},"then":{"required":["args"]},"else":{"properties":{"args":false}}},`+
-		`{"if":{"properties":{"type":{"const":"respond"}}},"then":{"required":["message"]}}]}`, types, argsJSON), err
+		`{"if":{"properties":{"type":{"const":"respond"}}},"then":{"required":["message"]}}]}`, types, always, argsJSON, onlyApproves), err
 }
 
 // A Ruling is an approval and what became of it.
@@ -188,6 +207,10 @@ type Ruling struct {
 	// rejection, or the response.
 	Decision Decision
 	Message  string
+
+	// Always is set if the decision is [Approval.AllowAlways]. For a call that an earlier
+	// one has allowed, [graph.Decision.Under] names that.
+	Always bool
 
 	// Edited has the arguments that an edit gave. Ran has those that the call was
 	// started with, or nil if this decision started nothing here.
@@ -205,7 +228,7 @@ func RulingOf(d graph.Decision) (Ruling, bool) {
 		return Ruling{}, false
 	}
 	v := verdictOf(d)
-	r := Ruling{Approval: request, Decision: v.Type, Message: v.Message, Edited: v.Args}
+	r := Ruling{Approval: request, Decision: v.Type, Message: v.Message, Always: v.Always, Edited: v.Args}
 	_, r.Relayed = relayed.Read(d.Interrupt)
 	if started, ok := parseStart(d.Effect); ok {
 		r.Ran = objectArgs(started.Args)

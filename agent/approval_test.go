@@ -56,7 +56,7 @@ func TestDecisions(t *testing.T) {
 			config.InterruptOn = agent.Gates{"refund": {Description: "Money leaves."}}
 			first := onlyApproval(t, invoke(t, build(t, config), agent.Ask("go"), thread))
 			want := agent.Approval{
-				ID: first.ID, Agent: "clerk", CallID: "a", Tool: "refund", Args: []byte(`{"order":7}`), Description: "Money leaves.",
+				ID: first.ID, Agent: "clerk", CallID: "a", Tool: "refund", Args: []byte(`{"order":7}`), Description: "Money leaves.", Scope: first.Scope,
 				Decisions: []agent.Decision{agent.Approve, agent.Edit, agent.Reject, agent.Respond},
 			}
 			if !reflect.DeepEqual(first, want) || !regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(first.ID) || len(r.orders) != 0 {

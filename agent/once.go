@@ -126,7 +126,11 @@ func (a *agent) continueOnce(ctx context.Context, call ToolCall) (ToolResult, er
 // ask puts the call to a reviewer. It pauses the task, since the question is new.
 func (c *onceCall) ask(ctx context.Context, t *boundTool, review *Review) (ToolResult, error) {
 	request := newApproval(ctx, c.call, review, c.effect.Starts)
-	shape, err := verdictSchema(request.Decisions, t.Spec().Schema)
+	if !request.InDoubt && !review.guarded && slices.Contains(request.Decisions, Approve) {
+		request.Scope = scopeOf(ctx, c.call, t, review)
+		request.Covers = review.Covers
+	}
+	shape, err := verdictSchema(request, t.Spec().Schema)
 	if err != nil {
 		return ToolResult{}, err
 	}
@@ -159,7 +163,7 @@ func (a *agent) checkTool(shown Approval, shape json.RawMessage) error {
 	if t == nil {
 		return errToolRemoved(shown.Tool)
 	}
-	now, err := verdictSchema(shown.Decisions, t.Spec().Schema)
+	now, err := verdictSchema(shown, t.Spec().Schema)
 	if err != nil {
 		return err
 	}
@@ -287,6 +291,7 @@ func askApproval(t *graph.Task, request Approval, shape json.RawMessage, expires
 	q := approval.For(strconv.Itoa(request.Starts))
 	q.Schema = shape
 	q.Expires = expires
+	q.Scope = request.Scope
 	v, err := q.Ask(t, request)
 	if errors.Is(err, graph.ErrExpired) {
 		return verdict{Type: Expired}, nil

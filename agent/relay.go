@@ -26,6 +26,8 @@ func Relay(ctx context.Context, a Approval) (graph.Answer, error) {
 		q.Expires = max(time.Until(a.Deadline), time.Microsecond)
 	}
 	a.ID = ""
+	a.Scope = "" // This thread cannot tell which of the other's calls are alike.
+	a.Covers = ""
 	a.Deadline = time.Time{}
 	a.Chain = slices.Clone(a.Chain)
 	if len(a.Chain) == 0 {
@@ -35,7 +37,7 @@ func Relay(ctx context.Context, a Approval) (graph.Answer, error) {
 	}
 	a.Chain = append(chainOf(ctx), a.Chain...)
 
-	shape, err := verdictSchema(a.Decisions, json.RawMessage(`{"type":"object"}`))
+	shape, err := verdictSchema(a, json.RawMessage(`{"type":"object"}`))
 	if err != nil {
 		return graph.Answer{}, err
 	}

@@ -178,6 +178,9 @@ func (a *agent) review(ctx context.Context, t *boundTool, call ToolCall) (*Revie
 			first.Role = r.Role // One review must not let a lesser role decide what another holds.
 		}
 	}
+	if first != nil {
+		first.guarded = held != nil
+	}
 	return first, nil
 }
 

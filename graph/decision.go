@@ -24,6 +24,10 @@ type Decision struct {
 	By       string // By is the [Options.Principal] of the call that answered.
 	Answered time.Time
 
+	// Under is set if no one was asked, to the id of the question whose standing answer
+	// this one got; see [Question.Scope]. By and Answered are then that answer's.
+	Under string
+
 	// Expired is set once the run has gone on because the Deadline came first.
 	Expired bool
 
@@ -158,6 +162,7 @@ func (d *Decision) apply(e *record.Decision) {
 	case record.Answered:
 		d.Answer = e.Data
 		d.By = e.By
+		d.Under = e.Under()
 		d.Answered = timeOf(e.Time)
 	case record.Expired:
 		d.Expired = true

@@ -30,6 +30,11 @@ type Question[Q, A any] struct {
 	// Expires, if it is above zero, is how long the question waits from when it is
 	// first asked. An answer that comes later is refused, and Ask returns [ErrExpired].
 	Expires time.Duration
+
+	// Scope, if set, lets an answer stand. One that is a JSON object with "always": true
+	// is then also given, with no pause, to each question of that Scope which the thread
+	// asks later and whose schema it meets. It outlives pruning, and a rollback undoes it.
+	Scope string
 }
 
 // An Interrupt is a question that awaits an answer.
@@ -76,6 +81,9 @@ func (q Question[Q, A]) Ask(t *Task, value Q) (A, error) {
 	}
 	for {
 		asked, err := t.await(nil, note, func(earlier *question) bool { return earlier.Key == q.Key && q.same(earlier, &note) })
+		if err == nil && !asked.settled() {
+			asked.answer, err = t.answerFromStanding(&asked.Note)
+		}
 		switch {
 		case err != nil:
 			return zero, err
@@ -107,6 +115,9 @@ func (q Question[Q, A]) note(value Q) (n record.Note, err error) {
 	n = record.Note{Kind: record.Question, Key: q.Key, Schema: q.Schema}
 	if q.Expires > 0 {
 		n.Fields = record.DueFields(time.Now().Add(q.Expires))
+	}
+	if q.Scope != "" {
+		n.SetScope(q.Scope)
 	}
 	if n.Schema == nil {
 		n.Schema, err = schema.For[A]()

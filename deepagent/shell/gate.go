@@ -23,6 +23,7 @@ func (sh *shell) withGate(gates agent.Gates, execute tool.Tool) agent.Gates {
 	}
 
 	review := given
+	review.Covers = fmt.Sprintf("EVERY command, whatever it does, in the directory %q, %s", sh.terms.Dirs["/"], sh.terms.Summary)
 	review.When = func(ctx context.Context, call agent.ToolCall) bool {
 		args, err := argsOf(call)
 		if err == nil && sh.allowed.matches(args.Command) {

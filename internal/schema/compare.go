@@ -25,6 +25,16 @@ func Equivalent(a, b json.RawMessage) bool {
 	return reflect.DeepEqual(first, second)
 }
 
+// Canonical returns a text that is the same for schemas that are [Equivalent].
+func Canonical(raw json.RawMessage) string {
+	root, err := parse(raw)
+	if err != nil {
+		return string(raw)
+	}
+	normalize(root)
+	return string(marshal(root))
+}
+
 func normalize(root any) {
 	eachSchema(root, func(s object) {
 		upgrade(s)

@@ -17,8 +17,9 @@ import (
 type question struct {
 	graph.Interrupt
 	bill
-	byAgent   bool // It is an [agent.Approval].
-	delegates bool // It is about a task call.
+	byAgent   bool    // It is an [agent.Approval].
+	delegates bool    // It is about a task call.
+	edition   edition // that asked it
 	answers   []*answer
 	paid      *payment // under it
 }
@@ -29,7 +30,8 @@ type answer struct {
 	question *question
 	by       string
 	decision agent.Decision
-	amount   int // that it allows to be paid, or 0
+	amount   int  // that it allows to be paid, or 0
+	always   bool // It also allows the agent's later payments.
 	sent     time.Time
 	late     bool // It was sent after the deadline.
 	fate     fate
@@ -104,6 +106,7 @@ func (l *ledger) checkQuestions(v *view) {
 			l.questions = append(l.questions, q)
 			l.tracef("  it asks about %+v", q.bill)
 			l.checkDoubt(q)
+			l.checkNotAllowed(q)
 		}
 		if q.bill != shown.bill || inputOf(q.Work) != v.latest() {
 			l.violate("an interrupt of %s that showed %+v shows %s", v.latest(), q.bill, in.Value)
@@ -148,6 +151,10 @@ func (l *ledger) pay(m payment, changed change) {
 	l.countComeback(&m)
 	if m.answer == nil && !m.gated && earlier == 0 {
 		l.counts["payment: not gated"]++
+		return
+	}
+	if m.answer == nil && l.isAlwaysAllowed(&m, earlier) {
+		l.counts["payment: always allowed"]++
 		return
 	}
 	if m.answer == nil {

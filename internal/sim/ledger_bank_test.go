@@ -20,7 +20,7 @@ func (l *ledger) countComeback(m *payment) {
 	same := func(earlier payment) bool { return earlier.work == m.work && earlier.answer == m.answer }
 	switch {
 	case !slices.ContainsFunc(l.unpaid, same):
-	case m.answer == nil:
+	case m.answer == nil && !m.gated:
 		l.counts["payment: not gated, once the bank is back"]++
 	default:
 		l.counts["payment: same approval, once the bank is back"]++

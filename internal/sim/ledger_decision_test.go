@@ -28,6 +28,7 @@ func (l *ledger) checkDecisions(archive graph.Archive) {
 	for _, d := range decisions {
 		l.checkDecision(d)
 	}
+	l.checkAllowedPayments(decisions)
 }
 
 // explains reports whether a decision has the answer that mattered: the one
@@ -47,6 +48,10 @@ func (a *answer) is(d graph.Decision) bool {
 
 // checkDecision checks that a decision claims nothing that did not happen.
 func (l *ledger) checkDecision(d graph.Decision) {
+	if d.Under != "" {
+		l.checkAllowed(d)
+		return
+	}
 	q := l.question(d.ID)
 	if q == nil {
 		q = readQuestion(d.Interrupt) // It was dropped before anyone looked.

@@ -44,6 +44,7 @@ type ledger struct {
 	runs             map[string]*run // by input
 	questions        []*question
 	gatedDelegations []*toolCall
+	payCalls         map[string]payCallRecord // by work
 	payments         []*payment
 	unpaid           []payment       // those that the bank turned away
 	doomed           map[string]bool // the jobs whose model has refused or panicked
@@ -76,7 +77,7 @@ type work struct {
 func newLedger(test string, seed uint64) *ledger {
 	return &ledger{
 		test: test, seed: seed, layout: edition(0).layout(), counts: map[string]int{},
-		current: map[string]*work{}, runs: map[string]*run{}, doomed: map[string]bool{},
+		current: map[string]*work{}, runs: map[string]*run{}, doomed: map[string]bool{}, payCalls: map[string]payCallRecord{},
 		timers: map[string]*timer{}, deadlines: map[string][]time.Time{},
 		versions: []string{"the first version"}, lastRead: map[string]string{},
 	}

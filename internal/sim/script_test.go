@@ -191,6 +191,9 @@ func (s script) makeCalls(planned []toolCall) (calls []model.Call) {
 		if s.agent.gatesDelegation && c.delegatesToGraph() {
 			s.ledger.addGatedDelegation(&c)
 		}
+		if c.kind == payCall {
+			s.ledger.addPayCall(c.work(), s.agent)
+		}
 		call := s.encode(&c)
 		call.ID = c.id
 		calls = append(calls, call)

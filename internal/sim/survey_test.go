@@ -23,7 +23,7 @@ var mustHappen = []string{
 	"fault: " + string(unavailable), "fault: " + string(lostReply), "fault: " + string(full),
 	"fault: " + string(outage), "fault: " + string(rateLimit), "fault: " + string(badKey),
 	"fault: " + string(brokenStream), "fault: " + string(mendedStream), "fault: " + string(bankDown),
-	"payment: approved", "payment: approved again, in doubt",
+	"payment: approved", "payment: approved again, in doubt", "payment: always allowed",
 	"payment: same approval, once the bank is back", "payment: not gated, once the bank is back",
 	"request: accepted", "request: waits behind a pause", "request: stopped", "request: over budget", "request: over a cost cap",
 	"request: refused answer", "request: refused input", "request: refused context", "request: refused by changed code",

@@ -115,6 +115,9 @@ func (d *driver) answer(questions ...*question) *request {
 		d.ledger.addAnswer(a)
 		r.answers = append(r.answers, a)
 		r.name += fmt.Sprintf(", %s %s", a.decision, q.Work)
+		if a.always {
+			r.name += " always"
+		}
 		answers = append(answers, a.Answer)
 	}
 	r.input = graph.Resume(answers...)
@@ -145,6 +148,9 @@ func (d *driver) decide(q *question) *answer {
 	case d.chance(10) && !mustRun:
 		a.decision, a.amount = agent.Respond, 0
 		a.Answer = approval.Respond("It is settled.")
+	case a.decision == agent.Approve && approval.Scope != "" && !q.delegates && d.chance(50):
+		a.always = true
+		a.Answer = approval.AllowAlways()
 	case a.decision == agent.Approve:
 		a.Answer = approval.Approve()
 	default:

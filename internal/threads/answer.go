@@ -20,6 +20,9 @@ type Reply struct {
 	Decision agent.Decision
 	Text     string
 
+	// Always goes with Approve, and makes it [agent.Approval.AllowAlways].
+	Always bool `json:",omitempty"`
+
 	// Value is the arguments for Edit, or the answer to any question as JSON.
 	Value json.RawMessage `json:",omitempty"`
 }
@@ -122,6 +125,9 @@ func (r Reply) answer(in graph.Interrupt) (graph.Answer, error) {
 	if !slices.Contains(approval.Decisions, r.Decision) {
 		return graph.Answer{}, r.refuse("the decision %.32q is not allowed: it must be one of %q", r.Decision, approval.Decisions)
 	}
+	if r.Always {
+		return r.allowAlways(approval)
+	}
 	switch r.Decision {
 	case agent.Approve:
 		return approval.Approve(), nil
@@ -137,6 +143,18 @@ func (r Reply) answer(in graph.Interrupt) (graph.Answer, error) {
 		return approval.Respond(r.Text), nil
 	}
 	return approval.Reject(r.Text), nil
+}
+
+func (r Reply) allowAlways(approval agent.Approval) (graph.Answer, error) {
+	switch {
+	case r.Decision != agent.Approve:
+		return graph.Answer{}, r.refuse("only the decision %q can hold always", agent.Approve)
+	case approval.InDoubt:
+		return graph.Answer{}, r.refuse("a call in doubt cannot be allowed always: decide it alone")
+	case approval.Scope == "":
+		return graph.Answer{}, r.refuse("a call that a rule holds, or that is another server's, cannot be allowed always: decide it alone")
+	}
+	return approval.AllowAlways(), nil
 }
 
 // answerQuestion says in plain words what the question's schema would refuse.

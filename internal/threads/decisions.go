@@ -45,6 +45,11 @@ type Decision struct {
 	Started  time.Time       `json:"started,omitzero"`
 	Finished time.Time       `json:"finished,omitzero"`
 
+	// Always is set if the approval also holds for later calls. In one of those, Under is the
+	// id of the decision that allowed it, whose By and Answered it has.
+	Always bool   `json:"always,omitempty"`
+	Under  string `json:"under,omitempty"`
+
 	// OuterCallID is that of the outermost agent's call: this one, or the delegation that led to it.
 	OuterCallID string `json:"-"`
 
@@ -144,12 +149,13 @@ func (t *Thread) reopened(latest graph.Decision) (Decision, bool) {
 }
 
 func decisionOf(stored graph.Decision, waits bool) Decision {
-	d := Decision{ID: stored.ID, Namespace: stored.Namespace, Asked: stored.Asked, Deadline: stored.Deadline, Answered: stored.Answered, By: stored.By}
+	d := Decision{ID: stored.ID, Namespace: stored.Namespace, Asked: stored.Asked, Deadline: stored.Deadline, Answered: stored.Answered, By: stored.By, Under: stored.Under}
 	ruling, isApproval := agent.RulingOf(stored)
 	if isApproval {
 		d.Agent, d.Tool, d.CallID, d.Args = ruling.Agent, ruling.Tool, ruling.CallID, ruling.Args
 		d.Decision, d.Message, d.Ran = ruling.Decision, ruling.Message, ruling.Ran
 		d.edit, d.inDoubt, d.relayed = ruling.Edited, ruling.InDoubt, ruling.Relayed
+		d.Always = ruling.Always
 		d.OuterCallID = ruling.CallID
 		if len(ruling.Chain) > 0 {
 			d.OuterCallID = ruling.Chain[0].CallID

@@ -34,6 +34,7 @@ func Withdraw(t *recorder.Thread, tasks []*record.Unfinished, ids map[string]boo
 		if len(notes) == 0 {
 			continue
 		}
+		entries = append(entries, withdrawStanding(t, task, ids)...)
 		pause(task, open, notes)
 		for caller := task.Caller; caller != nil && !paused[caller]; caller = caller.Caller {
 			pause(caller, caller.Open, nil)
@@ -41,6 +42,17 @@ func Withdraw(t *recorder.Thread, tasks []*record.Unfinished, ids map[string]boo
 	}
 	t.Add(entries...)
 	return len(entries) > 0
+}
+
+// withdrawStanding returns the entries that end those of a task's answers with the given ids which stand.
+func withdrawStanding(t *recorder.Thread, task *record.Unfinished, ids map[string]bool) (entries []record.Entry) {
+	answers := task.Answers()
+	for _, n := range task.Notes {
+		if ids[n.ID] && n.Stands(answers[n.ID]) {
+			entries = append(entries, t.StandingEntry(&n, record.Decision{Event: record.Withdrawn, ID: n.ID}))
+		}
+	}
+	return entries
 }
 
 // ReleaseBreakpoints lets every run among tasks past the breakpoint that holds

@@ -55,7 +55,7 @@ func (s *Settlement) Store(t *recorder.Thread, tasks []*record.Unfinished, root 
 	}
 	touched := map[*record.Unfinished]bool{}
 	for _, task := range tasks {
-		notes, decisions, signals := s.settle(task)
+		notes, decisions, signals := s.settle(t, task)
 		if len(notes) == 0 {
 			continue
 		}
@@ -73,14 +73,18 @@ func (s *Settlement) Store(t *recorder.Thread, tasks []*record.Unfinished, root 
 
 // settle returns the notes that end waits of one task, the events of the questions
 // among those, and the signals that the task takes.
-func (s *Settlement) settle(task *record.Unfinished) (notes []record.Note, decisions []record.Entry, signals []checkpoint.Message) {
+func (s *Settlement) settle(t *recorder.Thread, task *record.Unfinished) (notes []record.Note, decisions []record.Entry, signals []checkpoint.Message) {
 	for n := range task.Awaited() {
 		answer, answered := s.Answers[n.ID]
 		signal := s.signals[n.ID]
 		switch {
 		case answered:
 			notes = append(notes, record.Note{Kind: record.Answer, ID: n.ID, Data: answer})
-			decisions = append(decisions, recorder.DecisionEntry(record.Decision{Event: record.Answered, ID: n.ID, By: s.By, Data: answer}))
+			event := record.Decision{Event: record.Answered, ID: n.ID, By: s.By, Data: answer}
+			decisions = append(decisions, recorder.DecisionEntry(event))
+			if n.Stands(answer) {
+				decisions = append(decisions, t.StandingEntry(n, event))
+			}
 		case signal != nil:
 			notes = append(notes, record.Note{Kind: record.Signal, ID: n.ID, Data: signal.Data})
 			signals = append(signals, *signal)

@@ -64,9 +64,7 @@ func (l *Log) SaveTask(index int, end *TaskEnd) Holder {
 		if q.Kind != record.Question {
 			continue
 		}
-		node := l.Plan.Tasks[index].Node.Name
-		asked := record.Decision{Event: record.Asked, ID: q.ID, Namespace: l.Namespace, Node: node, Key: q.Key, Data: q.Data, Fields: q.Fields}
-		entries = append(entries, DecisionEntry(asked))
+		entries = append(entries, l.askedEntry(index, &q))
 	}
 	for _, id := range end.Answered {
 		entries = append(entries, DecisionEntry(record.Decision{Event: record.Finished, ID: id}))
@@ -124,6 +122,11 @@ func (l *Log) SaveChild(index int, namespace string, note record.Note) {
 func (l *Log) noteEntry(index int, notes ...record.Note) record.Entry {
 	rec := &record.Task{At: l.Head.Seq, Index: index, Status: record.Unchanged, Notes: notes}
 	return record.Entry{Log: l.name, Record: rec}
+}
+
+func (l *Log) askedEntry(index int, q *record.Note) record.Entry {
+	node := l.Plan.Tasks[index].Node.Name
+	return DecisionEntry(record.Decision{Event: record.Asked, ID: q.ID, Namespace: l.Namespace, Node: node, Key: q.Key, Data: q.Data, Fields: q.Fields})
 }
 
 // DecisionEntry returns the entry of an event that happens now.
