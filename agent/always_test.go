@@ -12,13 +12,20 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/bolttest"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/model/modeltest"
 	"github.com/deepgraph-go/deepgraph/state"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
 
 // refunding gives a config a model that calls its first tool for an order.
 func refunding(c agent.Config, order int) agent.Config {
-	c.Model = calling(call(fmt.Sprint("call", order), c.Tools[0].Name, fmt.Sprintf(`{"order":%d}`, order)))
+	made := call(fmt.Sprint("call", order), c.Tools[0].Name, fmt.Sprintf(`{"order":%d}`, order))
+	c.Model = modeltest.Func(func(_ context.Context, req model.Request) (model.Message, error) {
+		if req.Messages[len(req.Messages)-1].CallID == made.ID {
+			return model.Assistant("done"), nil
+		}
+		return model.Assistant("", made), nil
+	})
 	return c
 }
 

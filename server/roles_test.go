@@ -149,11 +149,13 @@ var routeRows = []row{
 	// The desk's saver is memory, which has no file to copy.
 	{"GET /backup", "/backup", "", statuses{403, 403, 403, 422}, false},
 	{"GET /command/threads", "/command/threads", "", everyone(200), false},
+	{"GET /command/find", "/command/find?thread=t", "", reads, false},
 	{"GET /command/show", "/command/show?thread=t", "", reads, true},
 	{"GET /command/transcript", "/command/transcript?thread=t&call=none", "", statuses{422, 404, 422, 422}, false},
 	{"GET /command/history", "/command/history?thread=t", "", reads, false},
 	{"POST /command/resume", "/command/resume", `{"thread":"t"}`, changes(200), false},
 	{"POST /command/resume", "/command/resume", `{"thread":"t","replies":[{"id":"INTERRUPT","decision":"approve"}]}`, statuses{403, 404, 200, 200}, false},
+	{"POST /command/resume", "/command/resume", `{"thread":"t","replies":[{"id":"INTERRUPT","decision":"approve","always":true}]}`, statuses{403, 404, 200, 200}, false},
 	{"GET /command/outcome", "/command/outcome?thread=t&run=r", "", reads, false},
 
 	{"GET /page/session", "/page/session", "", everyone(200), false},

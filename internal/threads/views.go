@@ -72,6 +72,7 @@ func (p Pause) Questions() []agent.Question { return agent.Questions(p.Snapshot(
 type Summary struct {
 	Heading
 	Pause
+	Prompt string `json:"prompt,omitempty"` // Prompt is the start of its first.
 }
 
 // Summaries is a list of threads. Problem has the errors of those that could not be read.
@@ -80,8 +81,8 @@ type Summaries struct {
 	Problem string    `json:"problem,omitempty"`
 }
 
-// Summaries lists the threads that have a status, or with "" all. It reads the state
-// only of those that are paused.
+// Summaries lists the threads that have a status, or with "" all. It reads the newest
+// state only of those that are paused.
 func (s *Service) Summaries(ctx context.Context, status checkpoint.Status) (Summaries, error) {
 	var query Query
 	if status != "" {
@@ -96,7 +97,7 @@ func (s *Service) Summaries(ctx context.Context, status checkpoint.Status) (Summ
 		}
 		problems = errors.Join(problems, err)
 		if t != nil {
-			list.Threads = append(list.Threads, Summary{t.heading(), PauseOf(snap)})
+			list.Threads = append(list.Threads, Summary{t.heading(), PauseOf(snap), t.firstPrompt(ctx)})
 		}
 	}
 	list.Problem = textOf(problems)

@@ -49,7 +49,8 @@ func withdrawStanding(t *recorder.Thread, task *record.Unfinished, ids map[strin
 	answers := task.Answers()
 	for _, n := range task.Notes {
 		if ids[n.ID] && n.Stands(answers[n.ID]) {
-			entries = append(entries, t.StandingEntry(&n, record.Decision{Event: record.Withdrawn, ID: n.ID}))
+			event := recorder.DecisionEntry(record.Decision{Event: record.Withdrawn, ID: n.ID})
+			entries = append(entries, t.StandingEntry(&n, event))
 		}
 	}
 	return entries

@@ -80,8 +80,8 @@ func (s *Settlement) settle(t *recorder.Thread, task *record.Unfinished) (notes 
 		switch {
 		case answered:
 			notes = append(notes, record.Note{Kind: record.Answer, ID: n.ID, Data: answer})
-			event := record.Decision{Event: record.Answered, ID: n.ID, By: s.By, Data: answer}
-			decisions = append(decisions, recorder.DecisionEntry(event))
+			event := recorder.DecisionEntry(record.Decision{Event: record.Answered, ID: n.ID, By: s.By, Data: answer})
+			decisions = append(decisions, event)
 			if n.Stands(answer) {
 				decisions = append(decisions, t.StandingEntry(n, event))
 			}

@@ -2,11 +2,10 @@ package recorder
 
 import "github.com/deepgraph-go/deepgraph/graph/internal/record"
 
-// StandingEntry returns the entry of an event that happens now to a standing answer.
-func (t *Thread) StandingEntry(question *record.Note, event record.Decision) record.Entry {
-	entry := DecisionEntry(event)
-	entry.Log = t.StandingLog(question.Scope())
-	return entry
+// StandingEntry returns a [DecisionEntry] about a standing answer, for the log of its question's scope.
+func (t *Thread) StandingEntry(question *record.Note, event record.Entry) record.Entry {
+	event.Log = t.StandingLog(question.Scope())
+	return event
 }
 
 // SaveAnswered queues a running task's new question, together with the standing answer that it gets.

@@ -26,6 +26,7 @@ func Route(mux *web.Mux, service *threads.Service) {
 	s := &server{mux, service}
 	mux.Handle("GET /backup", s.backup)
 	mux.Handle("GET /command/threads", s.list)
+	mux.Handle("GET /command/find", s.find)
 	mux.Handle("GET /command/show", s.show)
 	mux.Handle("GET /command/transcript", s.transcript)
 	mux.Handle("GET /command/history", s.history)
@@ -69,6 +70,12 @@ func number(r *http.Request, name string) (uint64, error) {
 func (s *server) list(w http.ResponseWriter, r *http.Request) error {
 	list, err := s.threads.Summaries(r.Context(), checkpoint.Status(r.FormValue("status")))
 	return reply(w, list, err)
+}
+
+// find answers with the id of the thread that a prefix means.
+func (s *server) find(w http.ResponseWriter, r *http.Request) error {
+	id, err := s.threads.Find(r.Context(), r.FormValue("thread"))
+	return reply(w, id, err)
 }
 
 func (s *server) show(w http.ResponseWriter, r *http.Request) error {

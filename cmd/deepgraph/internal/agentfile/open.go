@@ -157,6 +157,9 @@ func (o *opener) open(ctx context.Context) error {
 	c.FollowUp = texts(f.main.followUp)
 	mainModel := o.model(f.main.model)
 	c.Model = o.withFallbacks(mainModel, f.main.fallbacks)
+	if o.Purpose == Run {
+		c.Middleware = append(c.Middleware, o.followLabel(mainModel))
+	}
 	c.SubAgents = o.declare(f.subagents, mainModel)
 	c.CompiledSubAgents = o.remotes(f.remotes)
 	o.agent.Notes = slices.Clone(f.notes)

@@ -85,8 +85,18 @@ func (r *runner) ask(ctx context.Context, p *display.Prompter, snap *graph.Snaps
 	for _, q := range questions {
 		prompts = append(prompts, prompt{q.ID, q.Deadline, func() (threads.Reply, error) { return p.Answer(ctx, q, check) }})
 	}
+	always := map[string]bool{} // It has the scopes that have just been allowed.
 	for _, request := range requests {
-		prompts = append(prompts, prompt{request.ID, request.Deadline, func() (threads.Reply, error) { return p.Ask(ctx, request, check) }})
+		prompts = append(prompts, prompt{request.ID, request.Deadline, func() (threads.Reply, error) {
+			if always[request.Scope] {
+				r.log.Request(request)
+				r.log.Printf("That is always allowed too.")
+				return threads.Reply{ID: request.ID, Decision: agent.Approve, Always: true}, nil
+			}
+			reply, err := p.Ask(ctx, request, check)
+			always[request.Scope] = err == nil && reply.Always
+			return reply, err
+		}})
 	}
 	return r.collect(prompts)
 }

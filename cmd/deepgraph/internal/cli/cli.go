@@ -46,12 +46,14 @@ type Env struct {
 type app struct {
 	Env
 	out, log *display.Screen
+	prompter *display.Prompter // prompter is nil without a terminal.
 
 	// private lists the files, besides the database, that the agent must not reach.
 	private []string
 
 	file, db string
 	server   string // server is --server, in the commands that have it.
+	model    string // model is --model, or that of the run which is continued.
 	json     bool
 
 	started  bool // started is set once the command line has been accepted.
@@ -81,14 +83,18 @@ var dashedText = regexp.MustCompile(`^-[^=]*\s`)
 // Main runs a command line, and returns its exit status.
 func Main(ctx context.Context, env Env) int {
 	a := &app{Env: env, out: display.NewScreen(env.Stdout), log: display.NewScreen(env.Stderr)}
+	a.prompter = display.NewPrompter(env.Stdin, a.log)
 	var help bytes.Buffer
 	root := a.commands()
 	root.SetArgs(env.Args[1:])
 	root.SetOut(&help)
-	root.SetErr(env.Stderr)
+	root.SetErr(maskedWriter{a})
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.started {
 		a.json = wantsJSON(env.Args[1:])
+		if cmd.Name() != "run" && slices.ContainsFunc(cmd.Flags().Args(), hasPassword) || cmd == root && slices.ContainsFunc(env.Args[1:], hasPassword) {
+			err = errStrayURL
+		}
 		if cmd.Name() == "run" && slices.ContainsFunc(env.Args[1:], dashedText.MatchString) {
 			err = errors.New(`a PROMPT that starts with a dash goes last, after "--"`)
 		}
@@ -98,10 +104,10 @@ func Main(ctx context.Context, env Env) int {
 		if cmd.Name() == cobra.ShellCompRequestCmd {
 			a.json = false // That was a flag of the line being completed.
 		}
-		err = a.replyText("text", help.String())
+		err = a.replyText("text", a.hide(help.String()))
 	}
 	if err != nil {
-		return a.fail(cmd, hideStrayURL(err, env.Args[1:]))
+		return a.fail(cmd, err)
 	}
 	return a.status
 }
@@ -115,11 +121,11 @@ func (a *app) commands() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
 			if a.file == "" || a.db == "" {
 				return errors.New("--file and --db cannot be empty")
 			}
-			err := cmp.Or(a.checkServerFlag(cmd), cmd.ValidateFlagGroups())
+			err := cmp.Or(refuseStrayURL(cmd, args), a.checkServerFlag(cmd), cmd.ValidateFlagGroups())
 			a.started = err == nil
 			return err
 		},
@@ -130,7 +136,7 @@ func (a *app) commands() *cobra.Command {
 	flags.StringVar(&a.db, "db", defaultDB, "the `database`: a file, or a postgres:// URL")
 	flags.BoolVar(&a.json, "json", false, "print one JSON object, and never prompt")
 	root.AddCommand(
-		a.runCommand(), a.withServerFlag(a.resumeCommand()), a.serveCommand(), a.mcpCommand(), a.workerCommand(),
+		a.chatCommand(), a.runCommand(), a.withServerFlag(a.resumeCommand()), a.serveCommand(), a.mcpCommand(), a.workerCommand(),
 		a.withServerFlag(a.threadsCommand()), a.withServerFlag(a.showCommand()), a.withServerFlag(a.historyCommand()),
 		a.pruneCommand(), a.copyCommand(), a.withServerFlag(a.backupCommand()), a.repairCommand(),
 		a.initCommand(), a.checkCommand(), a.graphCommand(), a.versionCommand(), completionCommand(),
@@ -177,14 +183,14 @@ func noFile(cmd *cobra.Command, args []string) error {
 func (a *app) fail(cmd *cobra.Command, err error) int {
 	if a.json && !a.replied {
 		if cmd.Name() == "run" || cmd.Name() == "resume" {
-			_ = a.reply(newResult(threads.OutcomeOf(threadOf(cmd), nil, err))) // A failure to print must not hide err.
+			_ = a.reply(newResult(threads.OutcomeOf(a.hide(threadOf(cmd)), nil, errors.New(a.hide(err.Error()))))) // A failure to print must not hide err.
 		} else {
-			_ = a.reply(map[string]string{"error": err.Error()})
+			_ = a.reply(map[string]string{"error": a.hide(err.Error())})
 		}
 	}
 	if file, ok := errors.AsType[*agentfile.Error](err); ok {
 		for _, p := range file.Problems {
-			a.log.Printf("%s", display.Line(p.String()))
+			a.log.Printf("%s", display.Line(a.hide(p.String())))
 		}
 		return exitUsage
 	}
@@ -196,7 +202,7 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 }
 
 func (a *app) printError(err error) {
-	first, rest, _ := strings.Cut(err.Error(), "\n")
+	first, rest, _ := strings.Cut(a.hide(err.Error()), "\n")
 	a.log.Printf("deepgraph: %s", display.Line(first))
 	if rest != "" {
 		a.log.Block("  ", rest)

@@ -111,6 +111,10 @@ func (c *serverClient) Summaries(ctx context.Context, status checkpoint.Status) 
 	return fetch[threads.Summaries](ctx, c, "GET /command/threads", url.Values{"status": {string(status)}}, nil)
 }
 
+func (c *serverClient) Find(ctx context.Context, prefix string) (string, error) {
+	return fetch[string](ctx, c, "GET /command/find", url.Values{"thread": {prefix}}, nil)
+}
+
 func (c *serverClient) View(ctx context.Context, id string, at uint64) (threads.View, error) {
 	return fetch[threads.View](ctx, c, "GET /command/show", url.Values{"thread": {id}, "checkpoint": {fmt.Sprint(at)}}, nil)
 }

@@ -29,7 +29,7 @@ func (a *app) copyCommand() *cobra.Command {
 		Example:           "  deepgraph copy --db deepgraph.db --to postgres://app@db.internal/agents",
 		ValidArgsFunction: a.completeThreads,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.copyThreads(cmd.Context(), to, slices.Compact(slices.Sorted(slices.Values(args))))
+			return a.copyThreads(cmd.Context(), to, args)
 		},
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the `database` to copy to, which is created if need be")
@@ -57,7 +57,7 @@ type skippedThread struct {
 	Error  string `json:"error"`
 }
 
-func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
+func (a *app) copyThreads(ctx context.Context, to string, prefixes []string) error {
 	switch {
 	case to == "":
 		return refusef("copy needs --to, with a file or a postgres:// URL")
@@ -74,11 +74,9 @@ func (a *app) copyThreads(ctx context.Context, to string, ids []string) error {
 		return err
 	}
 	defer source.close()
-	for _, id := range ids {
-		_, err := source.thread(ctx, id)
-		if errors.As(err, new(refusal)) {
-			return err
-		}
+	ids, err := a.findAll(ctx, source, prefixes)
+	if err != nil {
+		return err
 	}
 	target, err := openDatabase(to, toCreate)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/agentfile"
 	"github.com/deepgraph-go/deepgraph/cmd/deepgraph/internal/display"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // fileKey is the thread metadata that holds the agent file's absolute path.
@@ -25,10 +26,11 @@ var errInterrupted = errors.New("interrupted")
 
 // A start is how a call of the graph begins.
 type start struct {
-	input   graph.Input
-	abandon bool
-	before  *graph.Snapshot // before has what waited before the call. It may be nil.
-	answers []graph.Answer  // answers has those that input gives.
+	input    graph.Input
+	abandon  bool
+	headline string          // headline is that of the prompt, if it is the thread's first.
+	before   *graph.Snapshot // before has what waited before the call. It may be nil.
+	answers  []graph.Answer  // answers has those that input gives.
 }
 
 // interruptible returns a context that a signal ends. Until stop is called no
@@ -37,12 +39,41 @@ func interruptible(ctx context.Context) (_ context.Context, stop func()) {
 	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
+// interruptible is the function of that name for a command that may open the person's
+// editor, to which Ctrl-C then belongs.
+func (a *app) interruptible(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		for received := range signals {
+			if received != os.Interrupt || !a.prompter.Editing() {
+				cancel()
+			}
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		close(signals)
+		cancel()
+	}
+}
+
 func (a *app) openAgent(ctx context.Context, purpose agentfile.Purpose) (*agentfile.Agent, error) {
 	file, err := agentfile.Load(a.file)
 	if err != nil {
 		return nil, err
 	}
+	if a.model != "" {
+		if err := file.SetModel(a.model, a.Providers); err != nil {
+			return nil, refusal{err}
+		}
+	}
 	private := append(a.storeFiles(), a.private...)
+	history, err := historyFile()
+	if err == nil {
+		private = append(private, history)
+	}
 	tokenFile, err := ownTokenFile()
 	if err == nil {
 		private = append(private, tokenFile)
@@ -67,7 +98,7 @@ func (a *app) execute(ctx context.Context, thread string, how access, plan func(
 // advance returns a snapshot if the run began. By then it has let go of the
 // database, the servers and the signals.
 func (a *app) advance(ctx context.Context, thread string, how access, plan func(context.Context, *store) (start, error)) (*graph.Snapshot, error) {
-	ctx, stop := interruptible(ctx)
+	ctx, stop := a.interruptible(ctx)
 	defer stop()
 	log.SetOutput(a.log) // The library logs its warnings there.
 	log.SetFlags(0)
@@ -129,16 +160,18 @@ type runner struct {
 	store  *store // store is opened again after each round of questions.
 	thread string
 	later  map[string]bool // later has the interrupts not to ask about again.
+
+	// onAnswer, if set, is given the state after each of the agent's own runs under a queue.
+	onAnswer func(*graph.Snapshot)
 }
 
 // converse runs the graph, and on a terminal answers its pauses.
 func (r *runner) converse(ctx context.Context, next start) (*graph.Snapshot, error) {
 	snap, err := r.stream(ctx, next)
-	prompter := display.NewPrompter(r.Stdin, r.log)
-	for prompter != nil && !r.json && err == nil && snap.Status == checkpoint.Paused {
+	for r.prompter != nil && !r.json && err == nil && snap.Status == checkpoint.Paused {
 		r.prompted = true
 		var decided *start
-		decided, err = r.decide(ctx, prompter, snap)
+		decided, err = r.decide(ctx, r.prompter, snap)
 		if decided == nil {
 			break
 		}
@@ -163,6 +196,12 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 	opts := graph.Options{
 		Thread: r.thread, Principal: systemUser(), Abandon: from.abandon,
 		Events: display.Events, Metadata: map[string]string{fileKey: file},
+	}
+	if from.headline != "" {
+		opts.Metadata[threads.PromptKey] = from.headline
+	}
+	if r.model != "" {
+		opts.Labels = map[string]string{agentfile.ModelLabel: r.model}
 	}
 	if len(g.Background()) > 0 {
 		return r.streamQueued(ctx, g, from, opts)

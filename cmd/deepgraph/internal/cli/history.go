@@ -19,8 +19,8 @@ func (a *app) historyCommand() *cobra.Command {
 		Args:              one("THREAD"),
 		ValidArgsFunction: a.completeThread,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			history, err := view(a, args[0], func(from viewer) (threads.History, error) {
-				return from.History(cmd.Context(), args[0], uint64(limit))
+			id, history, err := viewThread(cmd.Context(), a, args[0], func(from viewer, id string) (threads.History, error) {
+				return from.History(cmd.Context(), id, uint64(limit))
 			})
 			if err != nil {
 				return err
@@ -32,7 +32,7 @@ func (a *app) historyCommand() *cobra.Command {
 					Thread      string                   `json:"thread"`
 					Checkpoints []threads.CheckpointView `json:"checkpoints"`
 					failure
-				}{args[0], views, failureOf(damage)}), damage)
+				}{id, views, failureOf(damage)}), damage)
 			}
 			rows := [][]string{{"CHECKPOINT", "PARENT", "STEP", "SOURCE", "TIME", "NEXT"}}
 			for _, p := range views {

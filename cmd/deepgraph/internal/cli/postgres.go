@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -45,18 +44,6 @@ func openPostgres(url string, how access) (*store, error) {
 		close:   func() { _ = db.Close() }, // Every write is already committed.
 		compact: db.Close,                  // The server vacuums by itself.
 	}, nil
-}
-
-// hideStrayURL replaces an error that quotes a password, because its URL was
-// taken for something else, such as a thread's id.
-func hideStrayURL(err error, args []string) error {
-	for _, arg := range args {
-		secret := strings.HasPrefix(arg, "postgres") && strings.Contains(arg, "://") && withoutPassword(arg) != arg
-		if secret && (strings.Contains(err.Error(), arg) || strings.Contains(err.Error(), strconv.Quote(arg))) {
-			return refusef("a database's URL goes after --db, or after copy's --to")
-		}
-	}
-	return err
 }
 
 // withoutPassword returns a file's name, or a URL that has been opened, as it

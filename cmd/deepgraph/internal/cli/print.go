@@ -132,6 +132,12 @@ func (v *threadView) decisionRows() [][]string {
 		if d.Tool != "" {
 			request, answer = d.Agent+" "+d.Tool+" "+string(d.Args), string(d.Decision)
 		}
+		switch {
+		case d.Under != "":
+			answer = "allowed by " + d.Under
+		case d.Always:
+			answer = "always allow"
+		}
 		if q, said, ok := d.Question(); ok {
 			request, answer = q.Agent+" asked: "+q.Text, said
 		}

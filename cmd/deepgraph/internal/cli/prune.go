@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,7 +34,7 @@ func (a *app) pruneCommand() *cobra.Command {
 			"of these, prune changes nothing and lists what --all would take.",
 		ValidArgsFunction: a.completeThreads,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p.names = slices.Compact(slices.Sorted(slices.Values(args)))
+			p.names = args
 			return a.prune(cmd.Context(), p)
 		},
 	}
@@ -73,6 +72,10 @@ func (a *app) prune(ctx context.Context, p pruning) error {
 		return err
 	}
 	defer s.close()
+	p.names, err = a.findAll(ctx, s, p.names)
+	if err != nil {
+		return err
+	}
 	ids, err := p.choose(ctx, s)
 	if err != nil {
 		return err

@@ -36,8 +36,12 @@ func (r *runner) streamQueued(ctx context.Context, g *graph.Graph, from start, o
 	if err != nil {
 		return nil, err
 	}
-	d := &driver{queue: q, service: threads.New(q), log: r.log, from: from}
-	first, err := q.Submit(ctx, queue.Request{Graph: servedName, Input: from.input, Options: opts})
+	d := &driver{queue: q, service: threads.New(q), log: r.log, from: from, onAnswer: r.onAnswer}
+	req := queue.Request{Graph: servedName, Input: from.input, Options: opts}
+	if from.abandon {
+		req.IfBusy = queue.Interrupt // A run that Ctrl-C has left queued would otherwise go first.
+	}
+	first, err := q.Submit(ctx, req)
 	if err == nil {
 		err = d.drive(ctx, first)
 	}
@@ -81,6 +85,8 @@ func (r *runner) outcomeOf(ctx context.Context, family *threads.Family, began ti
 		return snap, last.Err
 	case snap == nil || snap.Status != checkpoint.Done || len(paused) == 0:
 		return snap, nil
+	case r.onAnswer != nil:
+		r.onAnswer(snap)
 	case !last.Updated.Before(began):
 		r.log.Block("", agent.Answer(snap))
 	}
@@ -90,10 +96,11 @@ func (r *runner) outcomeOf(ctx context.Context, family *threads.Family, began ti
 
 // A driver executes the runs of one family, and shows the progress of the parent's.
 type driver struct {
-	queue   *queue.Queue
-	service *threads.Service
-	log     *display.Screen
-	from    start
+	queue    *queue.Queue
+	service  *threads.Service
+	log      *display.Screen
+	from     start
+	onAnswer func(*graph.Snapshot) // onAnswer may be nil.
 
 	executing sync.Map // executing has the threads that are in Execute.
 	work      sync.WaitGroup
@@ -165,15 +172,27 @@ func (d *driver) show(ctx context.Context, run queue.Run) {
 		if previous != nil {
 			<-previous
 		}
-		progress := d.log.Progress(d.from.before, d.from.answers)
-		defer progress.Close()
-		for e, err := range d.queue.Stream(ctx, run.Thread, run.ID, queue.StreamOptions{Events: display.Events}) {
-			if err != nil && e.Kind != graph.EventEnd {
-				return // The outcome is read from the thread afterwards.
-			}
-			progress.Event(e.Event)
+		end := d.follow(ctx, run)
+		if end != nil && d.onAnswer != nil && end.Status == checkpoint.Done {
+			d.onAnswer(end)
 		}
 	})
+}
+
+// follow shows a run's events, and returns its last state if it gets that far.
+func (d *driver) follow(ctx context.Context, run queue.Run) (end *graph.Snapshot) {
+	progress := d.log.Progress(d.from.before, d.from.answers)
+	defer progress.Close()
+	for e, err := range d.queue.Stream(ctx, run.Thread, run.ID, queue.StreamOptions{Events: display.Events}) {
+		if err != nil && e.Kind != graph.EventEnd {
+			return nil // The outcome is read from the thread afterwards.
+		}
+		progress.Event(e.Event)
+		if e.Kind == graph.EventEnd {
+			end = e.State
+		}
+	}
+	return end
 }
 
 // stop shuts the queue down. Runs that are under way stay stored, for a resume or a server.

@@ -19,11 +19,15 @@ import (
 // answerQuestion is the kind of decision that is about an agent's question, and not an approval.
 const answerQuestion agent.Decision = "answer"
 
+// allowAlways is the kind of decision that approves a call, and later ones like it.
+const allowAlways agent.Decision = "always"
+
 var decisionFlags = []struct {
 	decision agent.Decision
 	usage    string
 }{
 	{agent.Approve, "run the call of the approval `ID`"},
+	{allowAlways, "run the call of the approval `ID`, and its agent's later calls of that tool in this thread"},
 	{agent.Reject, "do not run the call, and tell the model why: `ID[=REASON]`"},
 	{agent.Edit, "run the call with other arguments: `ID=JSON`"},
 	{agent.Respond, "do not run the call, and give the model a result: `ID=TEXT`"},
@@ -54,11 +58,16 @@ func (a *app) resumeCommand() *cobra.Command {
 			if a.server != "" {
 				return a.resumeOnServer(cmd.Context(), args[0], decisions)
 			}
-			return a.execute(cmd.Context(), args[0], toWrite, func(ctx context.Context, s *store) (start, error) {
-				return a.planResume(ctx, s, args[0], decisions)
+			id, err := a.findToResume(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return a.execute(cmd.Context(), id, toWrite, func(ctx context.Context, s *store) (start, error) {
+				return a.planResume(ctx, s, id, decisions)
 			})
 		},
 	}
+	a.addModelFlag(cmd)
 	for i, flag := range decisionFlags {
 		// Not a StringSlice, which would split values at commas.
 		cmd.Flags().StringArrayVar(&values[i], string(flag.decision), nil, flag.usage)
@@ -81,7 +90,7 @@ func parseDecision(kind agent.Decision, flag string) (decision, error) {
 		problem = "needs the ID of the " + subjectOf(kind)
 	case !utf8.ValidString(value):
 		problem = "is not UTF-8 text"
-	case kind == agent.Approve && hasValue:
+	case (kind == agent.Approve || kind == allowAlways) && hasValue:
 		problem = "takes only an ID: to change the arguments, use --edit ID=JSON"
 	case (kind == agent.Respond || kind == answerQuestion) && strings.TrimSpace(value) == "":
 		problem = "takes ID=TEXT, and the text cannot be empty"
@@ -103,6 +112,8 @@ func (d decision) reply(id string) threads.Reply {
 	switch d.kind {
 	case agent.Edit:
 		return threads.Reply{ID: id, Decision: d.kind, Value: json.RawMessage(d.value)}
+	case allowAlways:
+		return threads.Reply{ID: id, Decision: agent.Approve, Always: true}
 	case answerQuestion:
 		return threads.Reply{ID: id, Text: d.value}
 	}
@@ -241,6 +252,12 @@ func (a *app) repliesFor(thread string, decisions []decision, snap *graph.Snapsh
 			return nil, err
 		}
 		replies = append(replies, d.reply(id))
+	}
+	for _, approval := range agent.Approvals(snap) {
+		always := func(r threads.Reply) bool { return r.ID == approval.ID && r.Always }
+		if approval.Scope != "" && slices.ContainsFunc(replies, always) {
+			a.log.Always(approval)
+		}
 	}
 	return replies, nil
 }

@@ -12,14 +12,14 @@ import (
 )
 
 // resumeOnServer is resume with --server, where the server's agent does the work.
-func (a *app) resumeOnServer(ctx context.Context, id string, decisions []decision) error {
-	ctx, stop := interruptible(ctx)
+func (a *app) resumeOnServer(ctx context.Context, prefix string, decisions []decision) error {
+	ctx, stop := a.interruptible(ctx)
 	defer stop()
 	c, err := newClient(a.server)
 	if err != nil {
 		return err
 	}
-	v, err := view(a, id, func(from viewer) (threads.View, error) { return from.View(ctx, id, 0) })
+	id, v, err := viewThread(ctx, a, prefix, func(from viewer, id string) (threads.View, error) { return from.View(ctx, id, 0) })
 	if err != nil {
 		return err
 	}
@@ -47,8 +47,7 @@ func (a *app) resumeOnServer(ctx context.Context, id string, decisions []decisio
 // converseWithServer answers a thread's pauses on a terminal.
 func (a *app) converseWithServer(ctx context.Context, c *serverClient, outcome threads.Outcome) (threads.Outcome, error) {
 	r := runner{app: a, later: map[string]bool{}}
-	prompter := display.NewPrompter(a.Stdin, a.log)
-	for prompter != nil && !a.json && outcome.Status == checkpoint.Paused {
+	for a.prompter != nil && !a.json && outcome.Status == checkpoint.Paused {
 		a.prompted = true
 		snap := outcome.Snapshot()
 		var requests []display.Request
@@ -58,7 +57,7 @@ func (a *app) converseWithServer(ctx context.Context, c *serverClient, outcome t
 			}
 		}
 		questions := slices.DeleteFunc(outcome.Questions(), func(q agent.Question) bool { return outcome.Deciders[q.ID] != "" })
-		replies, err := r.ask(ctx, prompter, snap, requests, questions)
+		replies, err := r.ask(ctx, a.prompter, snap, requests, questions)
 		if errors.Is(err, display.ErrQuit) {
 			return outcome, nil
 		}

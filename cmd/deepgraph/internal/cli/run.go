@@ -2,98 +2,81 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
-const maxPrompt = 16 << 20
-
 func (a *app) runCommand() *cobra.Command {
 	var (
-		thread  string
+		choice  threadChoice
 		abandon bool
 	)
 	cmd := &cobra.Command{
-		Use:   "run [--thread ID] PROMPT",
+		Use:   "run [--thread ID | --continue] PROMPT [-]",
 		Short: "Give the agent a prompt",
-		Long: "Give the agent a prompt. A PROMPT of - is read from standard input.\n\n" +
+		Long: "Give the agent a prompt. Piped input is added to it. A - in place of the PROMPT,\n" +
+			"or after it, reads standard input however long that takes.\n\n" +
 			"An existing thread continues its conversation. One with unfinished work is\n" +
 			"refused, unless --abandon is given.",
-		Args:              one("PROMPT"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 2 && args[1] == "-" {
+				return nil
+			}
+			return one("PROMPT")(cmd, args)
+		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !cmd.Flags().Changed("thread") {
-				thread = strings.ToLower(rand.Text()[:12])
+			// The prompt comes first, since what is piped may be another command's on the same database.
+			prompt, err := a.readPrompt(args)
+			if err != nil {
+				return err
 			}
-			if err := threads.CheckID("thread", thread); err != nil {
-				return refusal{err}
-			}
-			prompt, err := a.readPrompt(args[0])
+			thread, err := a.chooseThread(cmd, choice)
 			if err != nil {
 				return err
 			}
 			return a.execute(cmd.Context(), thread, toCreate, func(ctx context.Context, s *store) (start, error) {
-				if !abandon {
-					if err := a.refuseUnfinished(ctx, s, thread); err != nil {
-						return start{}, err
-					}
-				}
-				return start{input: agent.Ask(prompt), abandon: abandon}, nil
+				return a.planRun(ctx, s, thread, prompt, abandon)
 			})
 		},
 	}
-	cmd.Flags().StringVar(&thread, "thread", "", "the `ID` of the thread to start or continue (default: a new one)")
+	a.addThreadFlags(cmd, &choice)
+	a.addModelFlag(cmd)
 	cmd.Flags().BoolVar(&abandon, "abandon", false, "drop the thread's unfinished work")
-	_ = cmd.RegisterFlagCompletionFunc("thread", a.completeThreads) // The flag exists.
 	return cmd
 }
 
-func (a *app) readPrompt(prompt string) (string, error) {
-	if prompt == "-" {
-		data, err := io.ReadAll(io.LimitReader(transform.NewReader(a.Stdin, unicode.BOMOverride(transform.Nop)), maxPrompt+1))
-		if err != nil {
-			return "", fmt.Errorf("reading the prompt: %w", err)
-		}
-		if len(data) > maxPrompt {
-			return "", refusef("a prompt may be at most %d MiB", maxPrompt>>20)
-		}
-		prompt = strings.TrimRight(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n")
+// askFor returns the start of a run with a prompt, which may be its thread's first.
+func askFor(prompt string, first bool) start {
+	next := start{input: agent.Ask(prompt)}
+	if first {
+		next.headline = threads.Headline(prompt)
 	}
-	switch {
-	case strings.TrimSpace(prompt) == "":
-		return "", refusef("the prompt is empty")
-	case !utf8.ValidString(prompt):
-		return "", refusef("the prompt is not UTF-8 text")
-	}
-	return prompt, nil
+	return next
 }
 
-// refuseUnfinished keeps a prompt from dropping a thread's unfinished work.
-func (a *app) refuseUnfinished(ctx context.Context, s *store, id string) error {
+// planRun keeps a prompt from dropping a thread's unfinished work unasked.
+func (a *app) planRun(ctx context.Context, s *store, id, prompt string, abandon bool) (start, error) {
 	t, err := s.threads().Get(ctx, id)
-	if errors.Is(err, checkpoint.ErrNotFound) {
-		return nil
+	isNew := errors.Is(err, checkpoint.ErrNotFound)
+	next := askFor(prompt, isNew)
+	next.abandon = abandon
+	if isNew || abandon {
+		return next, nil
 	}
 	if err != nil {
-		return err
+		return start{}, err
 	}
 	snap, err := t.State(ctx, "")
 	if err != nil || snap == nil || len(snap.Tasks) == 0 {
-		return err
+		return next, err
 	}
-	return refusef("thread %q has unfinished work (%s). Drop that with --abandon, or continue it: %s",
+	return start{}, refusef("thread %q has unfinished work (%s). Drop that with --abandon, or continue it: %s",
 		id, t.Status, a.commandFor("resume", id, a.file))
 }
 

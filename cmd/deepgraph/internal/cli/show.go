@@ -58,7 +58,7 @@ func (a *app) showCommand() *cobra.Command {
 			if len(calls) > 0 {
 				return a.showCall(ctx, args[0], calls)
 			}
-			found, err := view(a, args[0], func(from viewer) (threads.View, error) { return from.View(ctx, args[0], at) })
+			_, found, err := viewThread(ctx, a, args[0], func(from viewer, id string) (threads.View, error) { return from.View(ctx, id, at) })
 			if err != nil {
 				return err
 			}
@@ -75,8 +75,10 @@ func (a *app) showCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) showCall(ctx context.Context, thread string, calls []string) error {
-	found, err := view(a, thread, func(from viewer) (threads.Conversation, error) { return from.Transcript(ctx, thread, calls) })
+func (a *app) showCall(ctx context.Context, prefix string, calls []string) error {
+	thread, found, err := viewThread(ctx, a, prefix, func(from viewer, id string) (threads.Conversation, error) {
+		return from.Transcript(ctx, id, calls)
+	})
 	switch {
 	case errors.Is(err, threads.ErrInvalid):
 		return refusef("%w. To list those there are: %s", err, a.commandFor("show", thread, ""))

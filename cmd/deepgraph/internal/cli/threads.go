@@ -31,7 +31,7 @@ func (a *app) threadsCommand() *cobra.Command {
 			if status != "" && !slices.Contains(statuses, status) {
 				return refusef("unknown status %q: use one of %s", status, join(statuses))
 			}
-			found, err := view(a, "", func(from viewer) (threads.Summaries, error) {
+			found, err := view(a, func(from viewer) (threads.Summaries, error) {
 				return from.Summaries(cmd.Context(), checkpoint.Status(status))
 			})
 			if err != nil {
@@ -39,7 +39,7 @@ func (a *app) threadsCommand() *cobra.Command {
 			}
 			listed := []threadRow{}
 			for _, t := range found.Threads {
-				listed = append(listed, threadRow{t.Heading, t.Timing, describePause(t.Pause)})
+				listed = append(listed, threadRow{t.Heading, t.Timing, t.Prompt, describePause(t.Pause)})
 			}
 			damage := problemOf(found.Problem)
 			if a.json {
@@ -48,14 +48,14 @@ func (a *app) threadsCommand() *cobra.Command {
 					failure
 				}{listed, failureOf(damage)}), damage)
 			}
-			rows := [][]string{{"THREAD", "STATUS", "CREATED", "UPDATED", "WAITS FOR"}}
+			rows := [][]string{{"THREAD", "STATUS", "CREATED", "UPDATED", "WAITS FOR", "FIRST PROMPT"}}
 			for _, h := range listed {
 				name := h.Thread
 				parent := h.Metadata[background.ParentKey]
 				if parent != "" {
 					name += " (task of " + parent + ")"
 				}
-				rows = append(rows, []string{name, string(h.Status), localTime(h.Created), localTime(h.Updated), cmp.Or(h.pause, "-")})
+				rows = append(rows, []string{name, string(h.Status), localTime(h.Created), localTime(h.Updated), cmp.Or(h.pause, "-"), cmp.Or(display.Clip(display.Line(h.Prompt), 60), "-")})
 			}
 			return cmp.Or(a.table("", rows), damage)
 		},

@@ -13,6 +13,7 @@ import (
 // A viewer is a thread service: the command's own on --db, or that of --server.
 type viewer interface {
 	Summaries(ctx context.Context, status checkpoint.Status) (threads.Summaries, error)
+	Find(ctx context.Context, prefix string) (string, error)
 	View(ctx context.Context, id string, at uint64) (threads.View, error)
 	Transcript(ctx context.Context, id string, calls []string) (threads.Conversation, error)
 	History(ctx context.Context, id string, limit uint64) (threads.History, error)
@@ -30,24 +31,23 @@ func (a *app) checkServerFlag(cmd *cobra.Command) error {
 		return nil
 	case a.server == "":
 		return errors.New("--server cannot be empty")
+	case cmd.Flags().Changed("model"):
+		return errors.New("--model does not go with --server: the run keeps the model that it has")
 	case cmd.Flags().Changed("db"):
 		return errors.New("give --server or --db, but not both: the server has its own database")
 	}
 	return nil
 }
 
-// view returns what get reads about a thread. The database is closed again by then, so
-// that a pager does not keep a run from opening the file.
-func view[T any](a *app, thread string, get func(viewer) (T, error)) (v T, err error) {
-	from, name, done, err := a.openViewer()
+// view returns what get reads. The database is closed again by then, so that a pager
+// does not keep a run from opening the file.
+func view[T any](a *app, get func(viewer) (T, error)) (v T, err error) {
+	from, _, done, err := a.openViewer()
 	if err != nil {
 		return v, err
 	}
 	defer done()
 	v, err = get(from)
-	if errors.Is(err, checkpoint.ErrNotFound) {
-		return v, errNoThread(thread, name)
-	}
 	return v, asRefusal(err)
 }
 

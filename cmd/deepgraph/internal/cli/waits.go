@@ -89,5 +89,6 @@ func printTiming(to *display.Screen, t threads.Timing) {
 type threadRow struct {
 	threads.Heading
 	threads.Timing
-	pause string
+	Prompt string `json:"prompt"`
+	pause  string
 }

@@ -104,6 +104,12 @@ func (s *Screen) decision(d threads.Decision) {
 	if d.Answer != nil {
 		line = "Answered"
 	}
+	switch {
+	case d.Under != "":
+		line = "Allowed without asking, by decision " + Line(d.Under) + ": always allowed"
+	case d.Always:
+		line = "Approved, and always allowed,"
+	}
 	if line == "" {
 		return // No one has answered, as the call's status says.
 	}

@@ -1,19 +1,22 @@
 package display
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"time"
+	"unicode/utf8"
 
-	"golang.org/x/term"
+	"github.com/charmbracelet/x/ansi"
 )
 
 // A keyboard reads only when it is asked to, but can give up waiting.
 type keyboard struct {
-	in io.Reader
+	in     io.Reader
+	unread []byte // unread has arrived, and has yet to be taken as keys.
 
 	// reading gives the result of the read in progress, if there is one. It is
 	// closed without a value at the end of input.
@@ -42,7 +45,7 @@ func (k *keyboard) next(ctx context.Context, timeout <-chan time.Time) ([]byte, 
 
 func (k *keyboard) read(result chan<- []byte) {
 	defer close(result)
-	b := make([]byte, 1024)
+	b := make([]byte, 1<<16)
 	n, _ := k.in.Read(b) // Any error is the end of input.
 	if n > 0 {
 		result <- b[:n]
@@ -54,9 +57,10 @@ func (k *keyboard) read(result chan<- []byte) {
 // several short waits, since a stalled process could miss one long one.
 func (k *keyboard) drain(ctx context.Context) error {
 	const ctrlC = 3
+	k.unread = nil
 	quiet := 0
 	for quiet < 6 {
-		typed, err := k.next(ctx, time.After(50*time.Millisecond))
+		typed, err := k.next(ctx, time.After(pause))
 		switch {
 		case err != nil || slices.Contains(typed, ctrlC):
 			return ErrQuit
@@ -69,43 +73,69 @@ func (k *keyboard) drain(ctx context.Context) error {
 	return nil
 }
 
-// maxLine is the most characters that a [term.Terminal] takes.
-const maxLine = 4096
+// pause is how long the rest of a key's sequence may take to arrive.
+const pause = 50 * time.Millisecond
 
-// An editor reads lines from a raw terminal. It is the [io.ReadWriter] of its
-// own [term.Terminal].
-type editor struct {
-	io.Writer
-	ctx      context.Context
-	keys     *keyboard
-	terminal *term.Terminal
-	typed    []byte // not yet given to the terminal
-}
+// escapeSequence matches what a key such as an arrow sends, or any key with Alt.
+var escapeSequence = regexp.MustCompile(`^\x1b(\[[0-?]*[ -/]*[@-~]|O.|[^\[O])`)
 
-func newEditor(ctx context.Context, s *Screen, keys *keyboard) *editor {
-	e := &editor{Writer: s.out, ctx: ctx, keys: keys}
-	e.terminal = term.NewTerminal(e, "")
-	_ = e.terminal.SetSize(s.size()) // It has nothing to redraw, so it cannot fail.
-	return e
-}
-
-// readLine returns a line that starts as though start had been typed.
-func (e *editor) readLine(prompt, start string) (string, error) {
-	e.typed = append([]byte(start), e.typed...)
-	e.terminal.SetPrompt(prompt)
-	line, err := e.terminal.ReadLine()
-	if err != nil && !errors.Is(err, term.ErrPasteIndicator) {
-		fmt.Fprint(e, "\r\n")
-		return "", ErrQuit
+// key returns the next character or escape sequence.
+func (k *keyboard) key(ctx context.Context) (string, error) {
+	for {
+		size := len(escapeSequence.Find(k.unread))
+		if utf8.FullRune(k.unread) && k.unread[0] != ansi.ESC {
+			_, size = utf8.DecodeRune(k.unread)
+		}
+		if size > 0 {
+			return k.take(size), nil
+		}
+		var timeout <-chan time.Time
+		if len(k.unread) > 0 {
+			timeout = time.After(pause)
+		}
+		typed, err := k.next(ctx, timeout)
+		if err != nil {
+			return "", err
+		}
+		if typed == nil {
+			return k.take(len(k.unread)), nil // It is Escape itself, or was cut short.
+		}
+		k.unread = append(k.unread, typed...)
 	}
-	return line, nil
 }
 
-func (e *editor) Read(b []byte) (n int, err error) {
-	if len(e.typed) == 0 {
-		e.typed, err = e.keys.next(e.ctx, nil)
+func (k *keyboard) take(size int) string {
+	taken := string(k.unread[:size])
+	k.unread = k.unread[size:]
+	return taken
+}
+
+// maxLine is the most bytes that one paste, or a line that is not edited here, may have.
+const maxLine = 1 << 20
+
+var errTooLong = errors.New("that is over 1 MiB, so it was left out: put it in a file")
+
+// until returns what comes before the next end, and drops that too.
+func (k *keyboard) until(ctx context.Context, end string) (string, error) {
+	tooLong := false
+	for {
+		size := bytes.Index(k.unread, []byte(end))
+		if size >= 0 {
+			text := k.take(size)
+			k.take(len(end))
+			if tooLong || size > maxLine {
+				return "", errTooLong
+			}
+			return text, nil
+		}
+		if len(k.unread) > maxLine+len(end) {
+			tooLong = true
+			k.take(maxLine)
+		}
+		typed, err := k.next(ctx, nil)
+		if err != nil {
+			return "", err
+		}
+		k.unread = append(k.unread, typed...)
 	}
-	n = copy(b, e.typed)
-	e.typed = e.typed[n:]
-	return n, err
 }

@@ -1,15 +1,14 @@
 package display
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/term"
 
@@ -23,54 +22,72 @@ var (
 	ErrQuit  = errors.New("the prompt was closed")
 )
 
-// After these errors the question is asked again.
-var (
-	errNoChoice = errors.New("type one of the letters in brackets, then Enter")
-	errTooLong  = errors.New("these arguments are too long to edit here: choose later, and resume with --edit")
-)
+// A mistake is an error after which the question is asked again.
+type mistake struct{ error }
 
-// A Prompter asks a person for decisions and answers.
+func mistakef(format string, args ...any) error { return mistake{fmt.Errorf(format, args...)} }
+
+var errNoChoice = mistakef("type one of the letters in brackets, then Enter")
+
+// A Prompter asks a person for messages, decisions and answers. A terminal must have only one.
 type Prompter struct {
 	screen  *Screen
 	keys    keyboard
 	makeRaw func() (restore func(), err error)
+	reset   func() // reset gives the terminal the settings that it had at first.
+	editing atomic.Bool
 }
 
 // NewPrompter returns a prompter, or nil unless both in and s are terminals.
 func NewPrompter(in io.Reader, s *Screen) *Prompter {
 	f, ok := in.(*os.File)
-	if !ok || !term.IsTerminal(int(f.Fd())) || s.size == nil {
+	if !ok || s.size == nil {
 		return nil
 	}
-	makeRaw := func() (func(), error) {
-		old, err := term.MakeRaw(int(f.Fd()))
-		restore := func() { _ = term.Restore(int(f.Fd()), old) } // This fails only if the terminal is gone.
-		return restore, err
+	fd := int(f.Fd())
+	first, err := term.GetState(fd)
+	if err != nil {
+		return nil
 	}
-	return &Prompter{screen: s, keys: keyboard{in: f}, makeRaw: makeRaw}
+	reset := func() { _ = term.Restore(fd, first) } // This fails only if the terminal is gone.
+	makeRaw := func() (func(), error) {
+		_, err := term.MakeRaw(fd)
+		return reset, err
+	}
+	return &Prompter{screen: s, keys: keyboard{in: f}, makeRaw: makeRaw, reset: reset}
 }
 
 // A choice is a decision as the prompt offers it, with the words that pick it.
 type choice struct {
 	decision agent.Decision
+	always   bool
 	label    string
 	words    []string
 }
 
 var choices = []choice{
-	{agent.Approve, "[a]pprove", []string{"a", "approve", "y", "yes"}},
-	{agent.Edit, "[e]dit", []string{"e", "edit"}},
-	{agent.Reject, "[r]eject", []string{"r", "reject", "n", "no"}},
-	{agent.Respond, "re[s]pond", []string{"s", "respond"}},
+	{agent.Approve, false, "[a]pprove", []string{"a", "approve", "y", "yes"}},
+	{agent.Approve, true, "al[w]ays", []string{"w", "always"}},
+	{agent.Edit, false, "[e]dit", []string{"e", "edit"}},
+	{agent.Reject, false, "[r]eject", []string{"r", "reject", "n", "no"}},
+	{agent.Respond, false, "re[s]pond", []string{"s", "respond"}},
 }
 
 // Ask shows a request, and asks until it has a reply that check accepts.
 func (p *Prompter) Ask(ctx context.Context, r Request, check func(threads.Reply) error) (threads.Reply, error) {
-	return p.converse(ctx, p.screen.request(r), check, func(e *editor) (threads.Reply, error) { return readReply(e, r) })
+	d := &draft{text: string(r.Args)}
+	checkEdit := func(reply threads.Reply) error {
+		err := check(reply)
+		if err != nil && reply.Decision == agent.Edit {
+			return fmt.Errorf("%w\n%s", err, editIsKept)
+		}
+		return err
+	}
+	return p.converse(ctx, p.screen.request(r), checkEdit, func() (threads.Reply, error) { return p.readReply(ctx, r, d) })
 }
 
 // A reader gets one reply from the person.
-type reader func(*editor) (threads.Reply, error)
+type reader func() (threads.Reply, error)
 
 // converse shows rows, and reads replies until check accepts one.
 func (p *Prompter) converse(ctx context.Context, rows []row, check func(threads.Reply) error, read reader) (threads.Reply, error) {
@@ -81,8 +98,11 @@ func (p *Prompter) converse(ctx context.Context, rows []row, check func(threads.
 	}
 	s.print(append([]row{{}}, rows...)...)
 	for {
-		reply, err := p.askOnce(ctx, read)
-		if errors.Is(err, errNoChoice) || errors.Is(err, errNoAnswer) || errors.Is(err, errTooLong) {
+		if err := p.discardKeys(ctx); err != nil {
+			return threads.Reply{}, err
+		}
+		reply, err := read()
+		if errors.As(err, new(mistake)) || errors.Is(err, errTooLong) {
 			s.Block("! ", err.Error())
 			continue
 		}
@@ -97,38 +117,39 @@ func (p *Prompter) converse(ctx context.Context, rows []row, check func(threads.
 	}
 }
 
-// askOnce reads a reply from keys that are typed from now on.
-func (p *Prompter) askOnce(ctx context.Context, read reader) (threads.Reply, error) {
+// discardKeys leaves only the keys that are typed from now on.
+func (p *Prompter) discardKeys(ctx context.Context) error {
 	restore, err := p.makeRaw()
 	if err != nil {
-		return threads.Reply{}, err
+		return err
 	}
 	defer restore()
-	if err := p.keys.drain(ctx); err != nil {
-		return threads.Reply{}, err
-	}
-	return read(newEditor(ctx, p.screen, &p.keys))
+	return p.keys.drain(ctx)
 }
 
 // readReply reads a decision, and whatever goes with it.
-func readReply(e *editor, r Request) (reply threads.Reply, err error) {
-	reply.ID = r.ID
-	reply.Decision, err = readDecision(e, r)
-	switch reply.Decision {
-	case agent.Reject:
-		reply.Text, err = e.readLine("Reason, if any: ", "")
+func (p *Prompter) readReply(ctx context.Context, r Request, d *draft) (threads.Reply, error) {
+	chosen, err := p.readChoice(ctx, r)
+	reply := threads.Reply{ID: r.ID, Decision: chosen.decision, Always: chosen.always}
+	switch {
+	case reply.Always:
+		err = p.confirmAlways(ctx, r)
+	case reply.Decision == agent.Reject:
+		reply.Text, err = p.readLine(ctx, line{prompt: "Reason, if any: "})
 		reply.Text = strings.TrimSpace(reply.Text)
-	case agent.Respond:
-		reply.Text, err = e.readLine("Result for the model: ", "")
-	case agent.Edit:
-		reply.Value, err = readArguments(e, r.Args)
+	case reply.Decision == agent.Respond:
+		reply.Text, err = p.readLine(ctx, line{prompt: "Result for the model: "})
+	case reply.Decision == agent.Edit:
+		reply.Value, err = p.editArguments(ctx, d)
 	}
 	return reply, err
 }
 
-// readDecision offers the decisions that r allows, and returns the one chosen.
-func readDecision(e *editor, r Request) (agent.Decision, error) {
-	offered := slices.DeleteFunc(slices.Clone(choices), func(c choice) bool { return !slices.Contains(r.Decisions, c.decision) })
+// readChoice offers the decisions that r allows, and returns the one chosen.
+func (p *Prompter) readChoice(ctx context.Context, r Request) (choice, error) {
+	offered := slices.DeleteFunc(slices.Clone(choices), func(c choice) bool {
+		return !slices.Contains(r.Decisions, c.decision) || c.always && r.Scope == ""
+	})
 	prompt := "Run " + Clip(Line(r.Tool), 64)
 	if r.InDoubt {
 		prompt += " AGAIN"
@@ -137,31 +158,39 @@ func readDecision(e *editor, r Request) (agent.Decision, error) {
 	for _, c := range offered {
 		prompt += " " + c.label
 	}
-	line, err := e.readLine(prompt+" [l]ater: ", "")
+	typed, err := p.readLine(ctx, line{prompt: prompt + " [l]ater: "})
 	if err != nil {
-		return "", err
+		return choice{}, err
 	}
 
-	word := strings.ToLower(strings.TrimSpace(line))
+	word := strings.ToLower(strings.TrimSpace(typed))
 	if word == "l" || word == "later" {
-		return "", ErrLater
+		return choice{}, ErrLater
 	}
 	for _, c := range offered {
 		if slices.Contains(c.words, word) {
-			return c.decision, nil
+			return c, nil
 		}
 	}
-	return "", errNoChoice
+	return choice{}, errNoChoice
 }
 
-// readArguments lets the person edit a call's arguments on one line.
-func readArguments(e *editor, args json.RawMessage) (json.RawMessage, error) {
-	var compact bytes.Buffer
-	_ = json.Compact(&compact, args) // If they are not JSON, there is nothing to start from.
-	start := string(JSON(compact.Bytes()))
-	if len(start) > maxLine/2 {
-		return nil, errTooLong
+// confirmAlways says what the choice would allow, since it reaches beyond the request.
+func (p *Prompter) confirmAlways(ctx context.Context, r Request) error {
+	p.screen.Always(r.Approval)
+	typed, err := p.readLine(ctx, line{prompt: "Always allow that? [y]es [n]o: "})
+	word := strings.ToLower(strings.TrimSpace(typed))
+	if err == nil && word != "y" && word != "yes" {
+		return mistakef("nothing was decided")
 	}
-	line, err := e.readLine("Arguments: ", start)
-	return json.RawMessage(line), err
+	return err
+}
+
+// Always prints what [agent.Approval.AllowAlways] allows.
+func (s *Screen) Always(a agent.Approval) {
+	covers := "every call, whatever its arguments"
+	if a.Covers != "" {
+		covers = Line(a.Covers)
+	}
+	s.print(s.hang(fmt.Sprintf("From now on in this thread, %s may call %s without asking. That allows %s.", asker(a.Chain, a.Agent), Line(a.Tool), covers), yellow)...)
 }

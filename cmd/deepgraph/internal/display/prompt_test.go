@@ -21,7 +21,8 @@ func ask(t *testing.T, typist func(press func(string))) (answer string, err erro
 			_ = keys.Close()
 		}()
 		s, _ := testScreen(80, 24)
-		p := &Prompter{s, keyboard{in: in}, func() (func(), error) { return func() {}, nil }}
+		s.canRedraw = true
+		p := &Prompter{screen: s, keys: keyboard{in: in}, makeRaw: func() (func(), error) { return func() {}, nil }}
 		r := Request{Approval: agent.Approval{Decisions: []agent.Decision{agent.Approve, agent.Reject}}}
 		var a threads.Reply
 		a, err = p.Ask(t.Context(), r, func(threads.Reply) error { return nil })

@@ -2,7 +2,6 @@ package display
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,7 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
-var errNoAnswer = errors.New("type the number of a choice or a letter in brackets, then Enter")
+var errNoAnswer = mistakef("type the number of a choice or a letter in brackets, then Enter")
 
 // Question prints what an agent asks its user.
 func (s *Screen) Question(q agent.Question) { s.print(s.question(q)...) }
@@ -47,46 +46,46 @@ func labelsOf(choices []string) []string {
 
 // Answer shows a question, and asks until it has a reply that check accepts.
 func (p *Prompter) Answer(ctx context.Context, q agent.Question, check func(threads.Reply) error) (threads.Reply, error) {
-	return p.converse(ctx, p.screen.question(q), check, func(e *editor) (threads.Reply, error) {
-		text, err := readAnswer(e, q)
+	return p.converse(ctx, p.screen.question(q), check, func() (threads.Reply, error) {
+		text, err := p.readAnswer(ctx, q)
 		return threads.Reply{ID: q.ID, Text: text}, err
 	})
 }
 
 // readAnswer returns the choice that is picked, by its label or its text, or what is written instead.
-func readAnswer(e *editor, q agent.Question) (string, error) {
+func (p *Prompter) readAnswer(ctx context.Context, q agent.Question) (string, error) {
 	if len(q.Choices) == 0 {
-		return readOwnAnswer(e)
+		return p.readOwnAnswer(ctx)
 	}
 	prompt := "Which one? [l]ater: "
 	if q.FreeText {
 		prompt = "Which one? [w]rite your own [l]ater: "
 	}
-	line, err := e.readLine(prompt, "")
+	typed, err := p.readLine(ctx, line{prompt: prompt})
 	if err != nil {
 		return "", err
 	}
-	line = strings.TrimSpace(line)
-	word := strings.ToLower(line)
-	picked := slices.Index(labelsOf(q.Choices), line)
+	typed = strings.TrimSpace(typed)
+	word := strings.ToLower(typed)
+	picked := slices.Index(labelsOf(q.Choices), typed)
 	switch {
 	case picked >= 0:
 		return q.Choices[picked], nil
-	case slices.Contains(q.Choices, line):
-		return line, nil
+	case slices.Contains(q.Choices, typed):
+		return typed, nil
 	case word == "l" || word == "later":
 		return "", ErrLater
 	case q.FreeText && (word == "w" || word == "write"):
-		return readOwnAnswer(e)
+		return p.readOwnAnswer(ctx)
 	}
 	return "", errNoAnswer
 }
 
-func readOwnAnswer(e *editor) (string, error) {
-	line, err := e.readLine("Your answer, or nothing for later: ", "")
-	line = strings.TrimSpace(line)
-	if err == nil && line == "" {
+func (p *Prompter) readOwnAnswer(ctx context.Context) (string, error) {
+	typed, err := p.readLine(ctx, line{prompt: "Your answer, or nothing for later: "})
+	typed = strings.TrimSpace(typed)
+	if err == nil && typed == "" {
 		return "", ErrLater
 	}
-	return line, err
+	return typed, err
 }
