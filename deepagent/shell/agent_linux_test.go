@@ -255,6 +255,15 @@ func TestAnAllowedCommandCannotCarryAnother(t *testing.T) {
 	}
 }
 
+func TestAlwaysSaysThatItAllowsEveryCommandAndWhere(t *testing.T) {
+	request := func() agent.Approval {
+		return onlyApproval(t, invoke(t, withShell(tree(t), shell.Config{Sandbox: shell.Unconfined{}}, calls(execute("true")))))
+	}
+	here, elsewhere := request(), request()
+	equal(t, here.Covers, strings.HasPrefix(here.Covers, "EVERY command"), true)
+	equal(t, "it would hold in another directory", here.Scope == elsewhere.Scope, false)
+}
+
 func TestAGateKeepsItsSettings(t *testing.T) {
 	dir := tree(t)
 	c := withShell(dir, shell.Config{Sandbox: shell.Unconfined{}, Allow: []string{"true"}}, calls(execute("touch asked")))

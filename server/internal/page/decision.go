@@ -22,6 +22,8 @@ type decision struct {
 	By       string         `json:"by,omitempty"`
 	Answered time.Time      `json:"answered,omitzero"`
 	Deadline time.Time      `json:"deadline,omitzero"`
+	Always   bool           `json:"always,omitempty"`
+	Under    string         `json:"under,omitempty"`
 
 	// A summary has these only for an answer that is queued.
 	Asker   string `json:"asker,omitempty"`   // Asker is an agent or a node.
@@ -32,7 +34,7 @@ type decision struct {
 }
 
 func briefDecision(d threads.Decision) decision {
-	return decision{ID: d.ID, Stage: d.Stage, Decision: d.Decision, By: d.By, Answered: d.Answered, Deadline: d.Deadline}
+	return decision{ID: d.ID, Stage: d.Stage, Decision: d.Decision, By: d.By, Answered: d.Answered, Deadline: d.Deadline, Always: d.Always, Under: d.Under}
 }
 
 func fullDecision(d threads.Decision) decision {

@@ -108,7 +108,7 @@ func (s *Screen) decision(d threads.Decision) {
 	case d.Under != "":
 		line = "Allowed without asking, by decision " + Line(d.Under) + ": always allowed"
 	case d.Always:
-		line = "Approved, and always allowed,"
+		line = "Approved, and always allowed"
 	}
 	if line == "" {
 		return // No one has answered, as the call's status says.

@@ -18,7 +18,10 @@ export function outcomeOf(decision, orElse = "") {
   if (decision.stage === "expired") return "Expired with no answer";
   if (decision.stage === "dropped") return "Withdrawn with no answer";
   const who = isMine(decision) ? "you" : decision.by;
-  return verbOf(decision.decision) + (who ? ` by ${who}` : orElse);
+  const by = who ? ` by ${who}` : orElse;
+  if (decision.under) return `Allowed without asking: always allowed${by}`;
+  if (decision.always) return `Approved, and always allowed${by}`;
+  return verbOf(decision.decision) + by;
 }
 
 export const untilFree = "queued until the thread is free";
