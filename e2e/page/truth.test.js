@@ -34,6 +34,19 @@ scenario("an edited call shows what ran and who changed it, at any depth and aft
   await shot(page, "edited");
 });
 
+scenario("a call that no one was asked about names the decision that allowed it", async (world) => {
+  await world.start("t", "Refund both", { "Refund both": [{ calls: [refund(1)] }, { calls: [refund(2)] }] });
+  const page = await world.open({ hash: "#thread=t" });
+  await sees(page, "Approve");
+  const { interrupts } = await (await fetch(`${world.urls[0]}command/show?thread=t`)).json();
+  const body = JSON.stringify({ thread: "t", replies: [{ id: interrupts[0].ID, decision: "approve", always: true }] });
+  assert.equal((await fetch(`${world.urls[0]}command/resume`, { method: "POST", body })).status, 200);
+  await eventually(() => headings(page), ["refund1Done", "refund2Done"]);
+  const rulings = await page.locator(".ruling").allTextContents();
+  assert.match(rulings[0], /^Approved, and always allowed by you, /);
+  assert.match(rulings[1], /^Allowed without asking: always allowed by you, /);
+});
+
 scenario("a response and a rejection are not drawn as results", async (world) => {
   await world.ask("t", refund(1), refund(2));
   const page = await world.open({ hash: "#thread=t" });

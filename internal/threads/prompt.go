@@ -30,13 +30,14 @@ func (t *Thread) firstPrompt(ctx context.Context) string {
 	if oldest == 0 {
 		return ""
 	}
-	snap, err := t.StateAt(ctx, "", oldest)
-	if err != nil || snap == nil {
-		return ""
-	}
-	for _, m := range Messages(snap) {
-		if m.Role == model.RoleUser {
-			return Headline(m.Text())
+	for snap, err := range t.History(ctx, "", oldest) {
+		if err != nil {
+			return ""
+		}
+		for _, m := range Messages(snap) {
+			if m.Role == model.RoleUser {
+				return Headline(m.Text())
+			}
 		}
 	}
 	return ""
