@@ -50,7 +50,7 @@ scenario("a call that no one was asked about names the decision that allowed it"
 scenario("a response and a rejection are not drawn as results", async (world) => {
   await world.ask("t", refund(1), refund(2));
   const page = await world.open({ hash: "#thread=t" });
-  const [first, second] = [0, 1].map((i) => page.getByRole("article").nth(i));
+  const [first, second] = ["amount1", "amount2"].map((hasText) => page.getByRole("article").filter({ hasText }));
   await press(first, "Respond");
   await first.getByRole("textbox").fill("Paid by hand");
   await press(first, "Send response");

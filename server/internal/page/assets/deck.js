@@ -17,7 +17,8 @@ export class Deck {
   #cleared = new Set(); // of interrupts
   #options;
 
-  // With link, cards lead to their threads. Changed is called when a count may have.
+  // With link, cards lead to their threads, and come longest-waiting first. Otherwise they are
+  // in the order of their calls. Changed is called when a count may have.
   constructor({ link = false, changed } = {}) {
     this.#options = {
       link,
@@ -48,7 +49,7 @@ export class Deck {
   }
 
   // sync brings the cards of the given threads up to date, and drops those of deleted ones.
-  // It adds one for each new ask that wants picks, longest-waiting first, and returns how many wait.
+  // It adds one for each new ask that wants picks, and returns how many wait.
   sync(summaries, wants = () => true) {
     const fresh = [];
     for (const thread of summaries) {
@@ -61,7 +62,8 @@ export class Deck {
       const asks = thread.asks.filter((ask) => !ask.expired && !cards.has(ask.id) && !this.#wasCleared(ask) && wants(ask));
       fresh.push(...asks.map((ask) => ({ thread, ask })));
     }
-    for (const { thread, ask } of fresh.sort((a, b) => byAge(a.ask.asked, b.ask.asked))) {
+    if (this.#options.link) fresh.sort((a, b) => byAge(a.ask.asked, b.ask.asked));
+    for (const { thread, ask } of fresh) {
       const card = new Card(thread, ask, this.#options);
       card.sync(thread);
       this.#threads.set(thread.id, (this.#threads.get(thread.id) ?? new Map()).set(ask.id, card));
