@@ -29,6 +29,9 @@ func scopeOf(ctx context.Context, call ToolCall, t *boundTool, review *Review) s
 	}
 	var callers []string
 	for _, d := range chainOf(ctx) {
+		if d.Tool == "follow_up" { // In package deepagent, it reaches the same subagents as task.
+			d.Tool = "task"
+		}
 		callers = append(callers, d.Agent, d.Tool)
 	}
 	subject := []string{agentName(call.Task), t.Name, schema.Canonical(t.Spec().Schema), string(review.Role), review.Covers}

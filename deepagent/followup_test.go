@@ -171,6 +171,17 @@ func TestAGateOnTaskHoldsFollowUpsToo(t *testing.T) {
 	f.wantSent("1", "saw 1.", "3")
 }
 
+func TestAllowAlwaysHoldsInFollowUps(t *testing.T) {
+	var calls tally
+	f := newFirm(t)
+	f.Tools = []tool.Tool{calls.tool("pay")}
+	f.InterruptOn = agent.Gate("pay")
+	snap := f.do(task("a", "clerk", orders(call("p1", "pay", `{"text":"first"}`))))
+	f.run(graph.Resume(wantApprovals(t, snap, 1)[0].AllowAlways()))
+	wantApprovals(t, f.do(followUp("b", "a", "clerk", orders(call("p2", "pay", `{"text":"second"}`)))), 0)
+	calls.want(t, "pay first", "pay second")
+}
+
 func TestAFailedSubagentGoesOnAndRepeatsNoCall(t *testing.T) {
 	var calls tally
 	f := newFirm(t)
