@@ -74,10 +74,11 @@ func (t *task) check(ctx context.Context, call agent.ToolCall) error {
 
 // argsOf reads a task or a follow-up that names a subagent. The tool's schema says what
 // is wrong with any other arguments.
-func (t *task) argsOf(call model.Call) (args FollowUpArgs, ok bool) {
+func (t *task) argsOf(call model.Call) (FollowUpArgs, bool) {
 	if !t.owns(call.Name) {
-		return args, false
+		return FollowUpArgs{}, false
 	}
+	var args FollowUpArgs
 	err := json.Unmarshal([]byte(call.Args), &args)
 	return args, err == nil && args.SubAgent != ""
 }

@@ -26,8 +26,9 @@ func (s seq[T]) push(v *T) seq[T] {
 		return seq[T]{append(s.items, *v), s.used}
 	}
 	items := slices.Clip(s.items)
-	if len(items) > 0 && len(items) < shortList {
-		items = slices.Grow(items, shortList-len(items))
+	if len(items) > 0 {
+		// Left to append, a long list would grow by a quarter, and be copied twice as often.
+		items = slices.Grow(items, max(shortList-len(items), len(items)/2))
 	}
 	return own(append(items, *v))
 }
