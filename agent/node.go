@@ -63,7 +63,7 @@ func asker[I, O any](b *graph.Builder, node string, g *graph.Graph) func(context
 		if err != nil {
 			return answer, err
 		}
-		snap, err := g.Invoke(ctx, graph.With(state.Messages.Of(request)), graph.Options{})
+		snap, err := g.Invoke(ctx, graph.With(state.Messages.Of(request)), graph.Options{FromState: true})
 		if err != nil {
 			return answer, err
 		}

@@ -3,6 +3,7 @@ package agent_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -90,6 +91,41 @@ func TestMappedAgentsAskForApprovalEach(t *testing.T) {
 	want := []ruling{{`{"Amount":1}`}, {`{"Amount":2}`}}
 	if !slices.Equal(rulings.Get(snap), want) || paid != 2 || snap.Usage["judge"].Calls != 4 {
 		t.Errorf("got %v after %d payments and the usage %v, want %v after 2 payments and 4 calls", rulings.Get(snap), paid, snap.Usage, want)
+	}
+}
+
+// courtOf returns a graph whose agent is given an I, and asks before it pays.
+func courtOf[I any](t *testing.T, saver checkpoint.Saver) *graph.Graph {
+	pay := tool.New("pay", "Pays.", func(context.Context, struct{}) (string, error) { return "paid", nil })
+	config := agent.Config{Tools: []tool.Tool{pay}, InterruptOn: agent.Gate("pay"), ResponseFormat: agent.FormatOf[ruling]()}
+	in := state.Value[I]("claim")
+	b := graph.New("court", in, ruled)
+	agent.Node(b, "rule", in, ruled, judge(t, config))
+	b.Edge(graph.Start, "rule")
+	g, err := b.Compile(graph.Config{Checkpointer: saver})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g
+}
+
+func TestAnAgentNodeOutlivesANewFieldButNotAnEdit(t *testing.T) {
+	type widerClaim struct {
+		Amount int
+		Urgent bool
+	}
+	saver := new(checkpoint.Memory)
+	thread := graph.Options{Thread: "deployed"}
+	snap := invoke(t, courtOf[claim](t, saver), graph.With(claimed.Of(claim{7})), thread)
+	snap = invoke(t, courtOf[widerClaim](t, saver), graph.Resume(onlyApproval(t, snap).Approve()), thread)
+	wantText(t, ruled.Get(snap).Heard, `{"Amount":7}`)
+
+	thread.Thread = "edited"
+	g := courtOf[claim](t, saver)
+	snap = invoke(t, g, graph.With(claimed.Of(claim{7})), thread)
+	_, err := g.Invoke(t.Context(), graph.Resume(onlyApproval(t, snap).Approve()).With(claimed.Of(claim{8})), thread)
+	if !errors.Is(err, graph.ErrChanged) {
+		t.Errorf("after an edit of its input, the node gave the error %v", err)
 	}
 }
 

@@ -55,7 +55,7 @@ func TestARetryAsksAfreshOnlyIfTold(t *testing.T) {
 
 func TestAFreshChildSurvivesARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := choosy(t, graph.Retry{Attempts: 2, Afresh: true, Initial: time.Hour, Max: time.Hour, NoJitter: true}, ask, wantThird)
+		p := choosy(t, graph.Retry{Attempts: 3, Afresh: true, Initial: time.Hour, Max: time.Hour, NoJitter: true}, ask, wantThird)
 		saver := new(checkpoint.Memory)
 		snap := invoke(t, p.on(saver), graph.With())
 		invoke(t, p.on(saver), answering(snap, "a"))
@@ -69,6 +69,37 @@ func TestAFreshChildSurvivesARestart(t *testing.T) {
 		wantTrail(t, invoke(t, p.on(saver), answering(snap, "c")), "work=c")
 		equal(t, p.ran.get("child"), 3)
 	})
+}
+
+func TestPausesOfFreshChildrenGiveNoMoreAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := choosy(t, graph.Retry{Attempts: 3, Afresh: true}, ask, func(int) error { return errBoom })
+		g := p.saved()
+		in := graph.With()
+		for range 2 { // A resume after the last attempt has three more.
+			snap := invoke(t, g, in)
+			for range 2 {
+				snap = invoke(t, g, answering(snap, "yes"))
+			}
+			fails(t, g, answering(snap, "yes"), errBoom)
+			in = graph.Resume()
+		}
+		equal(t, p.ran.get("child"), 6)
+	})
+}
+
+func TestAChildThatHasTakenASignalIsNotAskedAfresh(t *testing.T) {
+	arrival := graph.Signal[int]{Name: "arrival"}
+	p := choosy(t, graph.Retry{Attempts: 3, Afresh: true}, func(ctx context.Context, _ *graph.Task) error {
+		_, err := arrival.Wait(ctx)
+		return err
+	}, wantThird)
+	g := p.compile(graph.Config{Checkpointer: new(checkpoint.Memory), Signals: []graph.AnySignal{arrival}})
+	invoke(t, g, graph.With())
+	noError(t, g.Signal(t.Context(), "t", arrival.Of("", 1)))
+	for range 2 {
+		fails(t, g, graph.Resume(), errBoom, "answer 1", "taken a signal")
+	}
 }
 
 func TestAResumeAfterTheLastAttemptAsksAfresh(t *testing.T) {

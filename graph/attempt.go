@@ -33,7 +33,7 @@ func (r *run) runAttempts(ctx context.Context, i int, code *node) {
 	if k.memo != nil && k.memo.failure != nil && code.OnError != nil {
 		r.handle(ctx, i) // The node failed for good before a restart.
 		if k.memo.failure != nil {
-			r.collect(i, code)
+			r.collect(ctx, i, code)
 			return
 		}
 	}
@@ -45,7 +45,7 @@ func (r *run) runAttempts(ctx context.Context, i int, code *node) {
 	if k.status == failed && code.OnError != nil && !errors.Is(k.err, ErrChanged) {
 		r.handleFailure(ctx, i)
 	}
-	r.collect(i, code)
+	r.collect(ctx, i, code)
 }
 
 // attempt runs task i's node once, or its error handler if handle is set.

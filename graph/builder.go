@@ -41,7 +41,9 @@ type node struct {
 	name     string
 	fn       func(context.Context, *Task) error
 	subgraph bool // subgraph is set if the node only runs the first of its Calls.
-	mapped   bool // mapped is set if that graph runs the items of a [Map].
+
+	// mapped names the list of a [Map], in the node whose subgraph runs the items.
+	mapped string
 
 	// arguments names the channels that the node's children do not share with it.
 	arguments []string

@@ -61,6 +61,9 @@ type childCall struct {
 
 	input childInput // input is in, made into writes.
 
+	// anyInput is set if the call continues a stored child whatever input that had.
+	anyInput bool
+
 	// since is how many writes the task had when the child began to run. If
 	// fresh is set, the child has just started from the state that those gave.
 	since int
@@ -105,6 +108,7 @@ func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error)
 	if err := call.readInput(t.run.session.thread.Saved()); err != nil {
 		return nil, err
 	}
+	call.anyInput = call.opts.FromState && !t.stateWasEdited()
 	if err := t.upgradeChildren(ctx, call); err != nil {
 		return nil, err
 	}
@@ -136,6 +140,9 @@ func (t *Task) runChild(ctx context.Context, call *childCall) (*Snapshot, error)
 	})
 	return snap, nil
 }
+
+// stateWasEdited reports whether an edit has come since the task's step was planned.
+func (t *Task) stateWasEdited() bool { return t.run.log.Head.Source == record.Update }
 
 // noteChildFailure remembers that the node may have worked around c's failure.
 func (t *Task) noteChildFailure(c *child) {
@@ -226,6 +233,9 @@ func (t *Task) loadChild(ctx context.Context, c *child, r *run) error {
 	restored, err := thread.LoadChild(ctx, namespace, r.graph.program, t.run.plan.Scope)
 	if restored != nil {
 		err = restored.Changed
+	}
+	if restored != nil && err == nil && t.code.mapped != "" && t.stateWasEdited() {
+		restored, err = t.refreshItems(ctx, restored)
 	}
 	if restored != nil && err == nil {
 		err = r.restore(ctx, restored)

@@ -65,7 +65,7 @@ func (in *childInput) channels(schema *channel.Schema) []string {
 // matches reports whether a call has the input that c was started with.
 func (c *child) matches(call *childCall) bool {
 	if call.input.digest != nil {
-		return c.input.digest == nil || bytes.Equal(c.input.digest, call.input.digest)
+		return call.anyInput || c.input.digest == nil || bytes.Equal(c.input.digest, call.input.digest)
 	}
 	sameTarget := func(a, b planner.Target) bool {
 		return a.Node == b.Node && a.Send == b.Send && slices.EqualFunc(a.Args, b.Args, sameWrite)
@@ -134,7 +134,7 @@ func (t *Task) continuesChild(ctx context.Context, c *child, call *childCall) (b
 	case !sameName:
 		return false, errChildRenamed(c.name, call.name())
 	}
-	return false, fmt.Errorf("%w: child %q has asked a question or started an effect, and is now given other input: "+
+	return false, fmt.Errorf("%w: child %q has asked a question, taken a signal or started an effect, and is now given other input: "+
 		"give it the same input each time, making that in graph.Durable if need be", ErrChanged, call.key())
 }
 
@@ -142,12 +142,12 @@ func errChildRenamed(old, now string) error {
 	return fmt.Errorf("%w: child %q has unfinished work, and the node now runs %q in its place: restore its name and key, list them in Formerly, or abandon the work", ErrChanged, old, now)
 }
 
-// replaceable reports whether c has started no effect and is at no question.
+// replaceable reports whether c has not acted and is at no question.
 func (t *Task) replaceable(ctx context.Context, c *child) (bool, error) {
 	t.mu().Lock()
-	hasEffects := t.memo.hasEffectsIn(c)
+	acted := t.memo.hasActed(c)
 	t.mu().Unlock()
-	if hasEffects {
+	if acted {
 		return false, nil
 	}
 	asks, err := t.anyTaskBelow(ctx, c.id, isAtQuestion)
@@ -221,7 +221,7 @@ func (t *Task) checkNotRenamed(ctx context.Context, call *childCall) error {
 // if the node has diverged, or the state was edited.
 func (t *Task) checkAnswersReached(ctx context.Context) error {
 	m := t.memo
-	if m == nil || m.diverged || t.run.log.Head.Source == record.Update {
+	if m == nil || m.diverged || t.stateWasEdited() {
 		return nil
 	}
 	for c := range m.unvisited {

@@ -89,7 +89,7 @@ func (b *Builder) checkRequired(built *Graph) error {
 }
 
 func (n *node) spec() program.NodeSpec {
-	spec := program.NodeSpec{Name: n.name, Formerly: n.Formerly, Defer: n.Defer, Goto: n.Goto, Subgraph: n.subgraph, Arguments: n.arguments}
+	spec := program.NodeSpec{Name: n.name, Formerly: n.Formerly, Defer: n.Defer, Goto: n.Goto, Subgraph: n.subgraph, Items: n.mapped, Arguments: n.arguments}
 	for _, callee := range n.Calls {
 		spec.Calls = append(spec.Calls, callee.program)
 	}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 )
 
 // An Effect is something that cannot be taken back, such as a payment. The
@@ -37,6 +39,10 @@ func (t *Task) Effect(ctx context.Context, key string) (*Effect, error) {
 	t.withOutcome(func(*planner.Outcome) {
 		if t.memo != nil && t.memo.inDoubt {
 			effect.Starts = max(effect.Starts, 1)
+		}
+		if t.code.collects() {
+			t.memo = cmp.Or(t.memo, new(memo))
+			t.memo.looked = append(t.memo.looked, effectKey{key: key, log: effect.log})
 		}
 	})
 	return effect, nil
@@ -133,6 +139,40 @@ func (e *Effect) Withdraw() error {
 	e.Starts = start.Before.Starts
 	e.Detail = start.Before.Detail
 	return nil
+}
+
+// An effectKey is the key of an effect, if that is known, and its log.
+type effectKey struct{ key, log string }
+
+// startedEffects describes the effects that a task which has ended, or a run below it, may
+// have started: each by its detail, or else by its key. The memo may be nil.
+func (r *run) startedEffects(ctx context.Context, m *memo) ([]string, error) {
+	if m == nil {
+		return nil, nil
+	}
+	keys := slices.Clone(m.looked)
+	for _, e := range m.effects {
+		keys = append(keys, effectKey{key: "an effect of a child", log: e.log})
+	}
+	var started []string
+	listed := map[string]bool{}
+	for _, k := range keys {
+		if listed[k.log] {
+			continue
+		}
+		listed[k.log] = true
+		stored, err := r.session.thread.Effect(ctx, k.log)
+		if err != nil {
+			return nil, err
+		}
+		if stored.Starts > 0 {
+			started = append(started, text.Truncate(cmp.Or(stored.Detail, k.key), maxItemText))
+		}
+	}
+	if len(m.pinned) > 0 {
+		started = append(started, "a child that has taken a signal, or started work elsewhere")
+	}
+	return started, nil
 }
 
 // noteChildEffect remembers that an effect is starting in a child of the task,

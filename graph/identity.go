@@ -31,7 +31,7 @@ func (t *Task) Principal() string { return t.run.session.settings.Principal }
 func (t *Task) Step() int { return int(t.step) }
 
 // Attempt returns 1, or more on a retry. It starts again after a restart, except
-// for one that ends a retry's long wait.
+// for one that ends a retry's long wait, or under [Retry.Afresh].
 func (t *Task) Attempt() int { return int(t.attempt) }
 
 // Label returns one of the run's labels.

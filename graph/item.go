@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,19 +24,30 @@ type Failure struct {
 	// Sends of its step. It is -1 for any other task.
 	Index int `json:"index"`
 
-	Item  string `json:"item,omitempty"` // Item is as in [NodeError].
+	// Item is as in [NodeError], after those of the maps and Sends around the task.
+	Item string `json:"item,omitempty"`
+
 	Error string `json:"error"`
+
+	// Started lists the effects that the task or its children had started, such as approved
+	// calls. They may have happened, so look at them before you try the item again.
+	Started []string `json:"started,omitempty"`
 }
 
 func (n *node) collects() bool { return channel.DefOf(n.Failures) != nil }
 
 // collect finishes task i with a [Failure], if it has failed and its node collects that.
-func (r *run) collect(i int, code *node) {
+func (r *run) collect(ctx context.Context, i int, code *node) {
 	k := &r.tasks[i]
 	if k.status != failed || !code.collects() || r.resumable(k.err) {
 		return
 	}
-	failure := Failure{Node: code.name, Index: r.sendIndex(i), Item: r.describeItem(i), Error: recorder.ErrorText(k.err)}
+	started, err := r.startedEffects(ctx, k.memo)
+	if err != nil {
+		k.moveTo(pending, r.session.thread.FailRead(ctx, err))
+		return
+	}
+	failure := Failure{Node: code.name, Index: r.sendIndex(i), Item: r.itemPath(i), Error: recorder.ErrorText(k.err), Started: started}
 	k.moveTo(running, nil)
 	r.plan.Begin(&k.outcome, r.plan.Tasks[i])
 	code.Failures.Append(&k.outcome.View, failure)
@@ -61,10 +73,9 @@ func (r *run) sendIndex(i int) int {
 	return i - slices.IndexFunc(r.plan.Tasks, func(to planner.Target) bool { return to.Send })
 }
 
-// nodeError returns the error of a run in which task i has failed.
-func (r *run) nodeError(i int) error {
-	err := r.tasks[i].err
-	if item := asNodeError(err); item != nil && r.code(i).mapped && item.Node == r.code(i).name {
+// nodeError returns the error of a run in which task i has failed with err.
+func (r *run) nodeError(i int, err error) error {
+	if item := asNodeError(err); item != nil && r.code(i).mapped != "" && item.Node == r.code(i).name {
 		return item
 	}
 	return &NodeError{Node: r.plan.Tasks[i].Node.Name, Item: r.describeItem(i), Err: err}
@@ -96,6 +107,16 @@ const (
 	maxValueText = 120
 	maxItemText  = 400
 )
+
+// itemPath describes the items of the tasks that task i is inside, and then its own.
+func (r *run) itemPath(i int) string {
+	path := []string{r.describeItem(i)}
+	for ; r.caller != nil; r = r.parent() {
+		path = append(path, r.parent().describeItem(int(r.caller.index)))
+	}
+	slices.Reverse(path)
+	return strings.Join(slices.DeleteFunc(path, func(item string) bool { return item == "" }), " > ")
+}
 
 // describeItem returns the [NodeError.Item] of task i.
 func (r *run) describeItem(i int) string {

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
+	"github.com/deepgraph-go/deepgraph/graph/internal/planner"
+	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
 	"github.com/deepgraph-go/deepgraph/internal/channel"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -31,8 +34,7 @@ func MapGraph[I, R any](b *Builder, name string, items state.ListChannel[I], res
 	each := node{NodeOptions: b.oneSet(name, opts), name: name, items: items, subgraph: true}
 	each.Calls = append([]*Graph{g}, each.Calls...)
 	each.fn = itemFunc(items, results, func(ctx context.Context, item I) (result R, err error) {
-		noResult := func(w state.Writer) { channel.Empty(w, out) }
-		snap, err := g.Invoke(ctx, With(noResult, in.Of(item)), Options{Key: name})
+		snap, err := g.Invoke(ctx, With(in.Of(item)), Options{Key: name, Private: []state.Channel{out}})
 		if err != nil {
 			return result, err
 		}
@@ -45,6 +47,9 @@ func MapGraph[I, R any](b *Builder, name string, items state.ListChannel[I], res
 	b.requireOf(g, name, in, out)
 	if channel.DefOf(in) != nil && channel.DefOf(out) != nil {
 		each.arguments = []string{in.Name(), out.Name()}
+	}
+	if err := checkStaysInternal(items, in); err != nil {
+		b.Fail(fmt.Errorf("node %q: %w", name, err))
 	}
 	b.addMap(each, results, func(r state.Reader) int { return len(items.Get(r)) })
 }
@@ -61,11 +66,13 @@ func itemFunc[I, R any](items state.ListChannel[I], results state.ListChannel[R]
 	}
 }
 
-// addMap adds a node that runs each once for every item, in a graph of its own. The items
-// are that graph's input, so that editing them starts it afresh.
+// addMap adds a node that runs each once for every item, in a graph of its own.
 func (b *Builder) addMap(each node, results state.Channel, count func(state.Reader) int) {
 	name, items := each.name, each.items
-	whole := node{name: name, subgraph: true, mapped: true}
+	whole := node{name: name, subgraph: true}
+	if channel.DefOf(items) != nil {
+		whole.mapped = items.Name()
+	}
 	whole.NodeOptions = NodeOptions{Defer: each.Defer, Goto: each.Goto, OnError: each.OnError, Formerly: each.Formerly}
 	each.Defer = false
 	each.Goto = []string{}
@@ -87,16 +94,33 @@ func (b *Builder) addMap(each node, results state.Channel, count func(state.Read
 	}
 
 	whole.fn = func(ctx context.Context, t *Task) error {
-		in := With(func(w state.Writer) {
-			channel.Empty(w, results)
-			channel.Transfer(w, items, t, items, true)
-		})
-		out, err := g.Invoke(ctx, in, Options{Key: name, Name: t.run.name, Concurrency: t.run.concurrency})
+		opts := Options{Key: name, Name: t.run.name, Concurrency: t.run.concurrency, Private: []state.Channel{results}}
+		out, err := g.Invoke(ctx, Input{}, opts)
 		if err != nil {
 			return err
 		}
-		channel.Transfer(t, results, out, results, true)
+		channel.Replace(t, results, out, results)
 		return nil
 	}
 	b.nodes = append(b.nodes, whole)
+}
+
+// refreshItems passes an edit of the state on to the stored child of a map step, since its
+// items are to see the state as any task does. It returns the child as it then is.
+func (t *Task) refreshItems(ctx context.Context, child *recorder.Restored) (*recorder.Restored, error) {
+	scope := child.Log.Plan.Scope
+	lent := make([]any, len(scope.Schema.Defs))
+	t.withOutcome(func(o *planner.Outcome) { o.View.Lend(lent, scope.Up) })
+	if err := t.checkRunning(); err != nil {
+		return nil, err // A closed task has lent nothing.
+	}
+	changed, err := editor.Refresh(child, lent)
+	if err != nil || !changed {
+		return child, err
+	}
+	thread := &t.run.session.thread
+	if err := thread.Flush(); err != nil {
+		return nil, err
+	}
+	return thread.LoadChild(ctx, child.Log.Namespace, scope.Program, scope.Parent)
 }

@@ -122,11 +122,86 @@ func TestAMapResumesOnlyItsUnfinishedItems(t *testing.T) {
 	p.wantRan("a:1 bad:2 c:1 report:1")
 }
 
-func TestAMapTakesAnEditOfItsItems(t *testing.T) {
-	g := mapping(t, measure).saved()
-	fails(t, g, graph.With(words.Of("a", "bad")), errBoom)
-	mend := func(w state.Writer) { words.Overwrite(w, "a", "good") }
-	wantTrail(t, invoke(t, g, graph.Resume().With(mend)), "[1 4]")
+func overwriteWords(all ...string) state.Update {
+	return func(w state.Writer) { words.Overwrite(w, all...) }
+}
+
+func TestAFailedItemCanBeReplaced(t *testing.T) {
+	p := mapping(t, measure, graph.NodeOptions{Concurrency: 1})
+	g := p.saved()
+	fails(t, g, graph.With(words.Of("a", "bad", "c")), errBoom)
+	fails(t, g, graph.Resume().With(words.Of("more")), graph.ErrConflict, `the 3 items of channel "words"`)
+	_, err := g.Update(t.Context(), onThread, overwriteWords("other", "good", "c"))
+	wantError(t, err, graph.ErrConflict, "saved work on words[0]")
+
+	snap := invoke(t, g, graph.Resume().With(overwriteWords("a", "good", "cc")))
+	wantTrail(t, snap, "[1 4 2]")
+	equal(t, words.Get(snap), []string{"a", "good", "cc"})
+	p.wantRan("a:1 bad:1 cc:1 good:1 report:1")
+}
+
+// Each item asks twice, and then runs a child that reads the edited channels.
+func TestItemsSeeAnEditOfTheState(t *testing.T) {
+	peek := prebuilt(t, func(_ context.Context, t *graph.Task) error {
+		_, err := query.Ask(t, "child")
+		tally.Add(t, level.Get(t)+len(trail.Get(t)))
+		return err
+	}, level, trail, tally)
+	p := mapping(t, func(ctx context.Context, word string) (int, error) {
+		task := graph.TaskFrom(ctx)
+		if word == "quick" {
+			return level.Get(task), nil
+		}
+		if _, err := query.Ask(task, word); err != nil {
+			return 0, err
+		}
+		_, err := peek.Invoke(ctx, graph.With(), graph.Options{})
+		return level.Get(task), err
+	})
+	saver := new(checkpoint.Memory)
+	snap := invoke(t, p.on(saver), graph.With(words.Of("quick", "slow"), level.Of(1)))
+	_, err := p.on(saver).Update(t.Context(), onThread, overwriteWords("quick", "other"))
+	wantError(t, err, graph.ErrConflict, "saved work on words[1]")
+	_, err = p.on(saver).Update(t.Context(), onThread, level.Of(20), trail.Of("edit"), tally.Of(300))
+	noError(t, err)
+
+	snap = invoke(t, p.on(saver), answering(snap, "yes"))
+	noError(t, graph.Archive{Saver: saver}.Prune(t.Context(), "t", 1))
+	snap = invoke(t, p.on(saver), answering(snap, "yes"))
+	wantTrail(t, snap, "edit [1 20]")
+	equal(t, tally.Get(snap), 321)
+	equal(t, p.ran.get("quick"), 1)
+}
+
+func TestAFailureListsWhatWasStarted(t *testing.T) {
+	child := prebuilt(t, startCharge)
+	p := mapping(t, func(ctx context.Context, word string) (_ int, err error) {
+		switch word {
+		case "itself":
+			err = startCharge(ctx, graph.TaskFrom(ctx))
+		case "child":
+			_, err = child.Invoke(ctx, graph.With(), graph.Options{})
+		}
+		return 0, errors.Join(err, errBoom)
+	}, graph.NodeOptions{Failures: failures, Concurrency: 1})
+	var started [][]string
+	for _, f := range failures.Get(invoke(t, p.saved(), graph.With(words.Of("nothing", "itself", "child")))) {
+		started = append(started, f.Started)
+	}
+	equal(t, started, [][]string{nil, {"charge"}, {"an effect of a child"}})
+}
+
+func TestAFailureNamesTheItemsAroundIt(t *testing.T) {
+	documents, sizes := state.List[string]("documents"), state.List[int]("sizes")
+	inner := mapping(t, measure, graph.NodeOptions{Failures: failures}).bare()
+	p := newPlan(t, documents, sizes, failures)
+	graph.Map(p.Builder, "read", documents, sizes, func(ctx context.Context, _ string) (int, error) {
+		_, err := inner.Invoke(ctx, graph.With(words.Of("bad")), graph.Options{})
+		return 0, err
+	})
+	p.chain("read")
+	snap := invoke(t, p.saved(), graph.With(documents.Of("a.pdf", "b.pdf")))
+	equal(t, failures.Get(snap)[1].Item, `documents[1]="b.pdf" > words[0]="bad"`)
 }
 
 func TestAMapSurvivesARenameAndANewVersionOfItsResults(t *testing.T) {

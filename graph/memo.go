@@ -16,7 +16,8 @@ type memo struct {
 	lastAsker *Task         // lastAsker is the latest attempt to ask any question.
 	lastEnded *Task         // lastEnded is the latest attempt to have ended.
 
-	// retried counts the attempts that were made before the task paused for a retry.
+	// retried counts the attempts that were made before the task paused for a retry, or
+	// last discarded its children.
 	retried int
 
 	steering []*steering
@@ -41,6 +42,13 @@ type memo struct {
 	// effects lists those that the children, or runs below them, have started.
 	effects []childEffect
 
+	// looked lists those that the task itself has looked up in this call, if its node
+	// collects failures.
+	looked []effectKey
+
+	// pinned has the ids of the children that must not be replaced; see [Task.Pin].
+	pinned map[string]bool
+
 	// inDoubt is set if the task may have started effects whose records are lost.
 	inDoubt bool
 
@@ -56,7 +64,7 @@ func restoreMemo(saved *record.TaskState) *memo {
 	if len(saved.Notes) == 0 {
 		return nil
 	}
-	m := &memo{results: map[string]result{}, unvisited: map[*child]bool{}}
+	m := &memo{results: map[string]result{}, unvisited: map[*child]bool{}, pinned: map[string]bool{}}
 	answers := saved.Answers()
 	hasFailed := map[string]bool{}
 	discarded := map[string]bool{}
@@ -75,6 +83,9 @@ func restoreMemo(saved *record.TaskState) *memo {
 			hasFailed[n.ID] = true
 		case record.ChildDiscarded:
 			discarded[n.ID] = true
+			m.retried = n.N
+		case record.ChildPinned:
+			m.pinned[n.ID] = true
 		case record.ChildEffect:
 			m.effects = append(m.effects, childEffect{child: n.ID, log: n.Key})
 		case record.ChildEffectWithdrawn:
@@ -109,9 +120,9 @@ func (m *memo) dropEffect(withdrawn childEffect) {
 	}
 }
 
-// hasEffectsIn reports whether c, or a run below it, has started an effect.
-func (m *memo) hasEffectsIn(c *child) bool {
-	return slices.ContainsFunc(m.effects, func(e childEffect) bool { return e.child == c.id })
+// hasActed reports whether c, or a run below it, has started an effect or been pinned.
+func (m *memo) hasActed(c *child) bool {
+	return m.pinned[c.id] || slices.ContainsFunc(m.effects, func(e childEffect) bool { return e.child == c.id })
 }
 
 func (m *memo) addChild(c *child) {

@@ -39,6 +39,10 @@ type Options struct {
 	// its parent. They start empty and are not handed back. The child need not declare them.
 	Private []state.Channel
 
+	// FromState says that a child run's input is made from its task's state alone. Unless
+	// that is edited, the child then goes on even if a new build would make other input.
+	FromState bool
+
 	// These are stored with a new run, and restored when it is continued. Each
 	// that is set replaces the stored one, or else the graph's [Config]. That
 	// goes for each field of Budget, and for each label, on its own.

@@ -96,7 +96,7 @@ func (r *run) check(ctx context.Context, restored *recorder.Restored) error {
 			continue
 		}
 		if err := r.checkTask(ctx, i, &restored.Point.Tasks[i]); err != nil {
-			return &NodeError{Node: r.plan.Tasks[i].Node.Name, Err: err}
+			return r.nodeError(i, err)
 		}
 	}
 	return nil

@@ -46,7 +46,7 @@ func (s *session) resume(ctx context.Context, r *run, in *Input, opts *Options) 
 
 	edited := !in.edit.Empty()
 	if edited {
-		if err := editor.Amend(restored, in.edit); err != nil {
+		if err := editor.Amend(ctx, &s.thread, restored, in.edit); err != nil {
 			return err
 		}
 	}

@@ -34,8 +34,8 @@ type Retry struct {
 	// Afresh makes a failed attempt discard its child runs, so that the next asks
 	// them again instead of getting their saved answers. It keeps those inside a
 	// [Durable] step that has finished, and all of them after a failure that is
-	// [Task.Resumable]. If a child has started an effect, such as an approved call,
-	// nothing is discarded and there is no further attempt.
+	// [Task.Resumable]. If a child has started an effect, such as an approved call, or
+	// has been pinned (see [Task.Pin]), nothing is discarded and there is no further attempt.
 	Afresh bool
 
 	// If picks the errors to retry. The default picks all but panics,
@@ -96,7 +96,7 @@ func (r *run) retry(ctx context.Context, i, attempt int) {
 	}
 }
 
-var errHasActed = errors.New("it cannot start afresh without repeating that")
+var errHasActed = errors.New("it cannot start afresh without repeating or losing that")
 
 // discardChildren discards the children of a closed attempt that failed with cause, and
 // returns the error that the attempt ends with. A child that is at a question stays.
@@ -106,9 +106,15 @@ func (t *Task) discardChildren(ctx context.Context, cause error) error {
 	}
 	children := slices.DeleteFunc(t.memo.sortedChildren(), func(c *child) bool { return c.id == "" || c.discarded })
 	for _, c := range children {
-		if (c.taker == t || c.lastCaller == t) && !c.step.isSaved() && t.memo.hasEffectsIn(c) {
-			return fmt.Errorf("%w (child %q has started an effect, and %w)", cause, c.key, errHasActed)
+		if (c.taker == t || c.lastCaller == t) && !c.step.isSaved() && t.memo.hasActed(c) {
+			return fmt.Errorf("%w (child %q has started an effect or taken a signal, and %w)", cause, c.key, errHasActed)
 		}
+	}
+
+	// The count is saved, or each pause of a fresh child would start it again.
+	attempts := t.Attempt()
+	if attempts >= t.code.Retry.Attempts {
+		attempts = 0
 	}
 	for _, c := range children {
 		replaceable, err := t.replaceable(ctx, c)
@@ -117,7 +123,7 @@ func (t *Task) discardChildren(ctx context.Context, cause error) error {
 		}
 		if replaceable {
 			c.discarded = true
-			t.run.log.SaveNote(int(t.index), record.Note{Kind: record.ChildDiscarded, ID: c.id})
+			t.run.log.SaveNote(int(t.index), record.Note{Kind: record.ChildDiscarded, ID: c.id, N: attempts})
 		}
 	}
 	return cause

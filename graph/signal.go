@@ -159,6 +159,7 @@ func (s Signal[T]) wait(ctx context.Context, deadline time.Time) (T, error) {
 	if err != nil {
 		return zero, err
 	}
+	t.pin()
 	value, err := channel.Decode[T](data)
 	if err != nil {
 		return zero, fmt.Errorf("%w: a signal %q that was sent earlier does not fit a %s: restore its type, or abandon the work", ErrChanged, s.Name, reflect.TypeFor[T]())

@@ -48,6 +48,7 @@ func (t *Task) TakeSteering(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("steering: %w", err)
 		}
+		t.pin()
 		for _, update := range in.edit.Updates {
 			update(t)
 		}

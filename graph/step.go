@@ -161,7 +161,7 @@ func (r *run) whyUnfinished(ctx context.Context, culprit int) error {
 	}
 	switch {
 	case culprit != none:
-		return r.nodeError(culprit)
+		return r.nodeError(culprit, r.tasks[culprit].err)
 	case !slices.ContainsFunc(r.tasks, func(k task) bool { return k.runnable() }):
 		return ErrPaused
 	case ctx.Err() != nil:

@@ -43,7 +43,7 @@ func In[C state.Channel](parent, child C) SubgraphOption { return link{parent: p
 // Out writes what a subgraph's channel ends with to one of its parent, as a node would: a
 // value is set, and a reducer's result or the items of any other kind are added. A channel
 // that was not written writes nothing. The subgraph's channel starts empty, unless an [In]
-// fills it. If that In links the same two channels, the result replaces the parent's.
+// fills it. If that In links the same two channels, the parent's gets only the changes.
 func Out[C state.Channel](child, parent C) SubgraphOption {
 	return link{parent: parent, child: child, output: true}
 }
@@ -92,6 +92,12 @@ func (s *subgraph) check(l link) error {
 			return fmt.Errorf("channel %q of the subgraph has two inputs: keep one", child.Name)
 		}
 	}
+	if !l.output {
+		return checkStaysInternal(l.parent, l.child)
+	}
+	if parent.Kind == channel.Reduce && s.isRoundTrip(l) {
+		return fmt.Errorf("reducer %q would get back what it gave to %q, and count it twice: keep only the Out link", parent.Name, child.Name)
+	}
 	return nil
 }
 
@@ -100,31 +106,41 @@ func sameChannel(a, b state.Channel) bool {
 	return first != nil && second != nil && first.Name == second.Name
 }
 
+// isRoundTrip reports whether an input links the same two channels as an output.
+func (s *subgraph) isRoundTrip(output link) bool {
+	return slices.ContainsFunc(s.inputs, func(input link) bool {
+		return sameChannel(input.parent, output.parent) && sameChannel(input.child, output.child)
+	})
+}
+
+// checkStaysInternal refuses to give what clients must not see to a child's channel that they can.
+func checkStaysInternal(parent, child state.Channel) error {
+	from, to := channel.DefOf(parent), channel.DefOf(child)
+	if from == nil || to == nil || from.Access.Listed() || !to.Access.Listed() {
+		return nil
+	}
+	return fmt.Errorf("channel %q is internal, and clients would see it in the child's %q: make that Internal too", from.Name, to.Name)
+}
+
 func (s *subgraph) run(ctx context.Context, t *Task) error {
 	var in Input
-	if len(s.inputs)+len(s.outputs) > 0 {
-		in = With(func(w state.Writer) { s.writeInput(w, t) })
+	for _, l := range s.inputs {
+		in = in.With(func(w state.Writer) { channel.Replace(w, l.child, t, l.parent) })
 	}
-	out, err := s.graph.Invoke(ctx, in, Options{Key: t.code.name})
+	opts := Options{Key: t.code.name}
+	for _, l := range s.outputs {
+		opts.Private = append(opts.Private, l.child)
+	}
+	out, err := s.graph.Invoke(ctx, in, opts)
 	if err != nil {
 		return err
 	}
 	for _, l := range s.outputs {
-		roundTrip := slices.ContainsFunc(s.inputs, func(other link) bool {
-			return sameChannel(other.parent, l.parent) && sameChannel(other.child, l.child)
-		})
-		channel.Transfer(t, l.parent, out, l.child, roundTrip)
+		if s.isRoundTrip(l) {
+			channel.AddChanges(t, l.parent, out, l.child)
+		} else {
+			channel.Add(t, l.parent, out, l.child)
+		}
 	}
 	return nil
-}
-
-// writeInput writes every linked channel, which makes it the subgraph's own.
-func (s *subgraph) writeInput(w state.Writer, parent state.Reader) {
-	for _, l := range s.outputs {
-		channel.Empty(w, l.child)
-	}
-	for _, l := range s.inputs {
-		channel.Empty(w, l.child)
-		channel.Transfer(w, l.child, parent, l.parent, true)
-	}
 }

@@ -3,6 +3,7 @@ package graph_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -42,7 +43,7 @@ func TestLinksCarryEveryKindOfChannel(t *testing.T) {
 	for want, links := range map[string][]graph.SubgraphOption{
 		`map[level:3 shelf:{"old":"0"} tally:10 trail:["old"]]`:                 in,
 		`map[level:1 shelf:{"new":"1","old":"0"} tally:15 trail:["old","new"]]`: out,
-		`map[level:4 shelf:{"new":"1"} tally:15 trail:["old","new"]]`:           append(in, out...),
+		`map[level:4 shelf:{"new":"1"} tally:15 trail:["old","new"]]`:           slices.Concat(in[:3], out),
 	} {
 		eitherWay(t, func(t *testing.T, saver checkpoint.Saver) {
 			p := newPlan(t)
@@ -87,18 +88,52 @@ func TestALinkedChannelIsNotSharedByName(t *testing.T) {
 	equal(t, dump(t, snap), `map[first:"qtrue!" level:1 question:"q" result:"mine" second:"false!"]`)
 }
 
+func TestARoundTripKeepsWhatASiblingWrote(t *testing.T) {
+	n, items, boxes := state.Value[int]("n"), state.List[string]("items"), state.Map[string]("boxes")
+	child := prebuilt(t, func(_ context.Context, t *graph.Task) error {
+		items.Append(t, "child")
+		boxes.Put(t, "child", "1")
+		return nil
+	}, n, items, boxes)
+	p := newPlan(t)
+	p.Subgraph("sub", child, graph.In(level, n), graph.Out(n, level), graph.In(trail, items), graph.Out(items, trail), graph.In(shelf, boxes), graph.Out(boxes, shelf))
+	p.does("z", func(t *graph.Task) {
+		sign(t)
+		level.Set(t, 2)
+		shelf.Put(t, "old", "2")
+	})
+	p.fork(graph.Start, "sub", "z")
+	snap := invoke(t, p.saved(), graph.With(level.Of(1), trail.Of("old"), shelf.Of("old", "0")))
+	equal(t, dump(t, snap), `map[level:2 shelf:{"child":"1","old":"2"} trail:["old","child","z"]]`)
+}
+
+func TestARoundTripTakesAnOverwrite(t *testing.T) {
+	items := state.List[string]("items")
+	p := newPlan(t)
+	child := prebuilt(t, func(_ context.Context, t *graph.Task) error {
+		items.Overwrite(t, "b", "c")
+		return nil
+	}, items)
+	p.Subgraph("sub", child, graph.In(trail, items), graph.Out(items, trail))
+	p.chain("sub")
+	wantTrail(t, invoke(t, p.saved(), graph.With(trail.Of("a", "b"))), "b c")
+}
+
 func TestMistakesInLinks(t *testing.T) {
 	n := state.Value[int]("n")
 	other := state.Value[int]("other")
-	child := prebuilt(t, ask, n)
+	hidden := state.Value[int]("hidden").Internal()
+	child := prebuilt(t, ask, n, tally)
 	for want, links := range map[string][]graph.SubgraphOption{
 		`node "sub": channel "n" is not declared`:                       {graph.In(n, n)},
 		`node "sub": graph "prebuilt": channel "level" is not declared`: {graph.Out(level, level)},
 		`channel "trail" is a list of string, and cannot be linked`:     {graph.In[state.Channel](trail, n)},
 		`channel "n" of the subgraph has two inputs`:                    {graph.In(level, n), graph.In(other, n)},
+		`channel "hidden" is internal`:                                  {graph.In(hidden, n)},
+		"count it twice":                                                {graph.In(tally, tally), graph.Out(tally, tally)},
 		"not made with a constructor":                                   {graph.Out(n, state.ValueChannel[int]{})},
 	} {
-		p := newPlan(t, other)
+		p := newPlan(t, other, hidden)
 		p.Subgraph("sub", child, links...)
 		p.chain("sub")
 		_, err := p.Compile(graph.Config{})

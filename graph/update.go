@@ -16,7 +16,8 @@ import (
 // new checkpoint. Unfinished tasks stay as they are, with their questions.
 //
 // If a step is part-way, the edit goes in before the writes of its finished
-// tasks. One that they would undo is refused with [ErrConflict].
+// tasks. One that they would undo is refused with [ErrConflict], as is one of
+// items that a [Map] has saved work on.
 //
 // The limits and labels in opts are stored with the unfinished run, as by a resume.
 // If the edit gives a finished thread work, so are the principal and the context.
@@ -75,7 +76,7 @@ func (s *session) update(ctx context.Context, opts *Options, as string, edit edi
 	case as != "":
 		err = s.endStep(ctx, restored, as, edit)
 	case path.Newest:
-		err = editor.Amend(restored, edit)
+		err = editor.Amend(ctx, &s.thread, restored, edit)
 	default:
 		err = editor.Fork(restored, record.Update, edit)
 	}

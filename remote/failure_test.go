@@ -1,6 +1,7 @@
 package remote_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -203,4 +204,24 @@ func TestARefusalDoesNotShowTheToken(t *testing.T) {
 	if !errors.Is(err, model.ErrAuth) || !strings.Contains(err.Error(), "Bearer [token] is unknown") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestRemoteWorkIsNotAskedAfresh(t *testing.T) {
+	s := newSite(t)
+	far := must(remote.New(s.Endpoint))(t)
+	errPoor := errors.New("the answer is poor")
+	b := graph.New("court", state.Messages)
+	b.Node("judge", func(ctx context.Context, _ *graph.Task) error {
+		if _, err := far.Invoke(ctx, agent.Ask(`hold {}`), graph.Options{}); err != nil {
+			return err
+		}
+		return errPoor
+	}, graph.NodeOptions{Retry: graph.Retry{Attempts: 3, Afresh: true, Initial: time.Nanosecond}})
+	b.Edge(graph.Start, "judge")
+	g := must(b.Compile(graph.Config{Checkpointer: new(checkpoint.Memory)}))(t)
+	close(s.release)
+	if _, err := g.Invoke(t.Context(), graph.With(), here); !errors.Is(err, errPoor) {
+		t.Fatal(err)
+	}
+	s.want("done", "")
 }

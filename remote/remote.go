@@ -74,6 +74,9 @@ func (c *client) start(ctx context.Context, t *graph.Task) error {
 	}
 	threadID.Set(t, there.id)
 	late.Overwrite(t)
+	if err := t.Pin(); err != nil { // What the remote run does cannot be seen from here.
+		return err
+	}
 	err := there.begin(ctx, state.Messages.Get(t))
 	return there.follow(ctx, t, err)
 }

@@ -1,6 +1,7 @@
 package editor
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -32,12 +33,15 @@ func (e Edit) AddTo(d *planner.Draft, node *program.Node) error {
 
 // Amend adds a checkpoint with an edit, whose tasks keep their ids and progress.
 // The edit goes in before the writes of the finished ones.
-func Amend(r *recorder.Restored, edit Edit) error {
+func Amend(ctx context.Context, t *recorder.Thread, r *recorder.Restored, edit Edit) error {
 	d := r.Log.Plan.Draft(nil)
 	if err := edit.AddTo(d, program.Placeholder(program.End)); err != nil {
 		return err
 	}
 	if err := checkNotUndone(r, d.Writes); err != nil {
+		return err
+	}
+	if err := checkItems(ctx, t, r, d); err != nil {
 		return err
 	}
 	r.Log.Branch(recorder.Branch{From: r.Point, Source: record.Update, Tasks: r.Point.Tasks}, d)

@@ -22,7 +22,7 @@ type Plan struct {
 	Seal bool
 
 	// Outdated has the slots that the checkpoint was saved with under a former name or
-	// version. The next one stores those whole.
+	// version, or that its parent has since edited. The next one stores those whole.
 	Outdated []int32
 
 	Values []any    // Values has one value for each slot of the schema.

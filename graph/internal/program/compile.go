@@ -35,6 +35,9 @@ type NodeSpec struct {
 	Calls    []*Program
 	Subgraph bool
 
+	// Items names the list that the node maps, if it is a map step.
+	Items string
+
 	// Arguments names the channels that those programs are known not to share.
 	Arguments []string
 }

@@ -235,8 +235,12 @@ const (
 	// Doubt says that the task may have started effects whose records are lost.
 	Doubt
 
-	// ChildDiscarded says that the child with its ID is not to be continued.
+	// ChildDiscarded says that the child with its ID is not to be continued. N counts the
+	// task's attempts so far, or is 0 if they are used up.
 	ChildDiscarded
+
+	// ChildPinned says that the child with its ID must not be replaced.
+	ChildPinned
 )
 
 // Awaited reports whether a task can pause on a note of the kind.
