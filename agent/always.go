@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"strings"
 
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/schema"
@@ -23,10 +22,6 @@ func (a Approval) AllowAlways() graph.Answer {
 // scopeOf returns a digest of all that an [Approval.AllowAlways] is bound to.
 func scopeOf(ctx context.Context, call ToolCall, t *boundTool, review *Review) string {
 	// Agents may share a name, so an agent is known by the nodes and the calls that lead to it.
-	var nodes []string
-	for run := range strings.SplitSeq(call.Task.Namespace(), "|") {
-		nodes = append(nodes, run[:strings.LastIndexByte(run, ':')+1])
-	}
 	var callers []string
 	for _, d := range chainOf(ctx) {
 		if d.Tool == "follow_up" { // In package deepagent, it reaches the same subagents as task.
@@ -35,7 +30,7 @@ func scopeOf(ctx context.Context, call ToolCall, t *boundTool, review *Review) s
 		callers = append(callers, d.Agent, d.Tool)
 	}
 	subject := []string{agentName(call.Task), t.Name, schema.Canonical(t.Spec().Schema), string(review.Role), review.Covers}
-	data, _ := json.Marshal([][]string{nodes, callers, subject}) // Strings always encode.
+	data, _ := json.Marshal([][]string{call.Task.Path(), callers, subject}) // Strings always encode.
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:16])
 }

@@ -113,6 +113,29 @@ func TestAllowAlwaysTellsAgentsOfOneNameApart(t *testing.T) {
 	}
 }
 
+func TestAllowAlwaysHoldsIfAskedAfterARename(t *testing.T) {
+	config, _ := gated(new(recorder))
+	saver := config.Checkpointer
+	config.Checkpointer = nil
+	office := func(order int, node string, formerly ...string) *graph.Graph {
+		b := graph.New("office", state.Messages)
+		b.Subgraph(node, build(t, refunding(config, order)), graph.NodeOptions{Formerly: formerly})
+		b.Edge(graph.Start, node)
+		g, err := b.Compile(graph.Config{Checkpointer: saver})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return g
+	}
+	invoke(t, office(1, "desk"), agent.Ask("go"), graph.Options{Thread: "t", PauseBefore: []string{"desk"}})
+	first := onlyApproval(t, invoke(t, office(1, "counter", "desk"), graph.Resume(), thread))
+	invoke(t, office(1, "counter", "desk"), graph.Resume(first.AllowAlways()), thread)
+	snap := invoke(t, office(2, "counter", "desk"), agent.Ask("again"), thread)
+	if snap.Status != checkpoint.Done {
+		t.Errorf("asked %+v", agent.Approvals(snap))
+	}
+}
+
 func TestAnAlwaysAllowedCallStartsOnce(t *testing.T) {
 	for _, mode := range []graph.Durability{graph.Sync, graph.Async, graph.Exit} {
 		saver := &mortal{Saver: new(checkpoint.Memory)}

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -22,6 +23,17 @@ func (t *Task) Thread() string { return t.run.session.thread.ID }
 
 // Namespace returns the path to the task's run, which is "" for the outermost.
 func (t *Task) Namespace() string { return t.run.log.Namespace }
+
+// Path returns the nodes that lead to the task, outermost first and ending with its own.
+// It has their present names, where a namespace keeps those that a run began under.
+func (t *Task) Path() []string {
+	var nodes []string
+	for at := t; at != nil; at = at.run.caller {
+		nodes = append(nodes, at.Node())
+	}
+	slices.Reverse(nodes)
+	return nodes
+}
 
 // Principal returns who the run acts for: the [Options.Principal] of the call
 // that started it, whoever has resumed it since.
