@@ -22,6 +22,11 @@ func (l *ledger) checkStorage(saver checkpoint.Saver, requests, payload int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	acts := requests + l.entries + len(l.works)
+	for _, m := range l.payments {
+		if m.gated && m.answer == nil { // It is always allowed, so it has a decision and no request.
+			acts++
+		}
+	}
 	size := sizeOf(saver)
 	if size > acts*bytesPerAct+payload*maxCopies {
 		l.violate("the thread holds %d bytes, after %d acts with %d bytes of long results and files", size, acts, payload)

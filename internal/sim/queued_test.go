@@ -86,6 +86,11 @@ func (c *queued) expectRollback(r *request, next string) {
 
 func (c *queued) send(r *request) {
 	// The queue rolls back to the newest mark, if no other run comes between.
+	for _, earlier := range c.pending {
+		if !c.parked(earlier) { // It may be waiting behind a pause that r ends.
+			earlier.undoneTo = nil
+		}
+	}
 	if !c.waiting() && len(c.marks) > 0 && r.downtime == 0 && !c.stirsWithin(c.view, time.Second) {
 		r.undoneTo = new(c.marks[len(c.marks)-1])
 	}

@@ -123,7 +123,7 @@ func (s script) read(ctx context.Context, req model.Request) prompt {
 		next := toolCall{callPlan: c.callPlan, job: at.job, turn: at.turn - 1, again: true}
 		switch {
 		case c.kind != taskCall || c.again:
-		case c.subagent.agent != nil && strings.Contains(result.Text(), deepagent.FollowUpTool) && (result.IsError || c.followed):
+		case c.subagent.agent != nil && strings.Contains(result.Text(), "call "+deepagent.FollowUpTool+" with") && (result.IsError || c.followed):
 			next.follows = c
 			again = append(again, next)
 			if result.IsError {
