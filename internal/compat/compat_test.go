@@ -32,6 +32,9 @@ import (
 type scenario struct {
 	fill, resume func(*testing.T, checkpoint.RunSaver)
 	graphs       func(*testing.T, checkpoint.Saver) map[string]*graph.Graph
+
+	since string                                                         // This is the first format that has it.
+	list  func(*testing.T, io.Writer, *queue.Queue, checkpoint.RunSaver) // If set, it adds to [contents].
 }
 
 // scenarios are keyed by what follows the format in their fixtures' names.
@@ -39,6 +42,7 @@ var scenarios = map[string]scenario{
 	"":         {fill: fill, resume: resumeAll, graphs: programGraphs},
 	"-harness": {fill: fillHarness, resume: resumeHarness, graphs: harnessGraphs},
 	"-tools":   {fill: fillTools, resume: resumeTools, graphs: toolsGraphs},
+	"-waits":   {fill: fillWaits, resume: resumeWaits, graphs: deskGraphs, since: "v2", list: listWaits},
 }
 
 var formats = []string{"v1"}
@@ -47,6 +51,9 @@ var formats = []string{"v1"}
 func eachFixture(t *testing.T, test func(t *testing.T, name string, s scenario)) {
 	for _, format := range formats {
 		for suffix, s := range scenarios {
+			if format < s.since {
+				continue
+			}
 			t.Run(format+suffix, func(t *testing.T) { test(t, format+suffix, s) })
 		}
 	}
@@ -193,6 +200,9 @@ func contents(t *testing.T, db checkpoint.RunSaver, s scenario) string {
 	for run, err := range q.Runs(ctx, queue.Query{}) {
 		must(run, err)(t)
 		fmt.Fprintln(&out, "run", run.Thread, run.ID, run.Graph, run.Status, run.IfBusy, run.Attempt, string(run.Data), run.Created.UnixMicro())
+	}
+	if s.list != nil {
+		s.list(t, &out, q, db)
 	}
 	for e, err := range q.Stream(ctx, "queued", "ended", queue.StreamOptions{}) {
 		must(e, err)(t)
