@@ -45,7 +45,7 @@ var scenarios = map[string]scenario{
 	"-waits":   {fill: fillWaits, resume: resumeWaits, graphs: deskGraphs, since: "v2", list: listWaits},
 }
 
-var formats = []string{"v1"}
+var formats = []string{"v1", "v2"}
 
 // eachFixture runs test on every scenario in every format.
 func eachFixture(t *testing.T, test func(t *testing.T, name string, s scenario)) {
