@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -150,6 +151,9 @@ func (x *attempt) takeTurn(l *line) *entry {
 	}
 	if t.abandon {
 		e.setRole(roleAbandon)
+	}
+	if slices.ContainsFunc(l.entries, e.overtakes) {
+		e.Overtook = true
 	}
 	// In a cluster the readers are nearly always in other processes.
 	e.start(l.head, x.pass.isAlone(), !x.takeover)

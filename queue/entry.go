@@ -89,6 +89,9 @@ type entry struct {
 	Behind uint64 `json:"behind,omitempty"`
 	Nth    int    `json:"nth,omitempty"`
 
+	// Overtook is set if the run has started ahead of one that was stored before it.
+	Overtook bool `json:"overtook,omitempty"`
+
 	// Quiet is set if the run's outcome needs no notice. Noticed is a digest of the interrupts of
 	// the last notice that was given while the run waited out an outage.
 	Quiet   bool   `json:"quiet,omitempty"`
@@ -223,6 +226,11 @@ func (e *entry) compare(other *entry) int {
 }
 
 func (e *entry) place() uint64 { return max(e.stored.Seq, e.Behind) }
+
+// overtakes reports whether the other run is older, and may yet execute.
+func (e *entry) overtakes(other *entry) bool {
+	return other.stored.Seq < e.stored.Seq && !other.decided()
+}
 
 // decided reports whether the run has an outcome.
 func (e *entry) decided() bool { return e.Outcome != "" }

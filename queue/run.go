@@ -28,6 +28,10 @@ type Run struct {
 	// UpTo. After is set once it has started, and UpTo is the highest number until it ends.
 	After, UpTo uint64
 
+	// Overtook is set if it started ahead of an older run, such as one that was delayed or
+	// waited behind a pause. If a run has started without that, no older one executes after it.
+	Overtook bool
+
 	// Answers lists the interrupts that it answers, by id, until it ends. While
 	// it is Pending they are still in the thread's state, but are spoken for.
 	Answers []string
@@ -100,6 +104,7 @@ func (q *Queue) show(e *entry) Run {
 	r := Run{
 		Thread: e.stored.Thread, ID: e.stored.ID, Graph: e.Graph, Status: Pending, IfBusy: e.IfBusy,
 		Data: e.Data, Created: e.Created, Updated: e.Updated, Attempt: e.Attempt, Answers: e.Answers, Joined: e.Joined,
+		Overtook: e.Overtook,
 	}
 	r.After, r.UpTo = e.span()
 	if e.stored.Stage != checkpoint.Open {

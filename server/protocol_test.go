@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -342,5 +343,136 @@ func TestJoiningAThread(t *testing.T) {
 		contains(t, states[1].data, "You said one")
 		s.refuses(422, route+"?stream_modes=values", "", "run_modes")
 		s.call(422, route, "", "Last-Event-ID", "17")
+	})
+}
+
+// overtaken leaves the thread "t" with runs that executed in another order than they were sent.
+var overtaken = map[string]func(*site){
+	"a delayed run": func(s *site) {
+		s.start(say("last") + `,"run_id":"last","after_seconds":60`)
+		s.finish(say("one"))
+		s.finish(say("two"))
+		time.Sleep(time.Minute)
+	},
+	"input behind a pause": func(s *site) {
+		s.start(say("hold"))
+		s.start(say("refund 7 8"))
+		s.start(say("last") + `,"run_id":"last"`)
+		s.release <- struct{}{}
+		synctest.Wait()
+		for _, in := range s.state().Interrupts {
+			s.command(responding(in.ID, approve))
+		}
+	},
+}
+
+func TestAStreamThatComesBackMissesNoRunThatWasOvertaken(t *testing.T) {
+	for name, prepare := range overtaken {
+		t.Run(name, func(t *testing.T) {
+			served(t, func(t *testing.T, s *site) {
+				prepare(s)
+				synctest.Wait()
+				const channels = `{"channels":["lifecycle"],"namespaces":[[]],"depth":0`
+				all := s.replayed(channels + `,"since":0`)
+				last := all[len(all)-2:]
+				contains(t, last[0].ID, "synth:last:")
+				equal(t, "with no cursor", identities(s.replayed(channels)), fmt.Sprint(identities(last)))
+				for i, e := range all {
+					rest := s.replayed(fmt.Sprintf(`%s,"since":%d`, channels, e.Seq))
+					equal(t, "after a cursor", identities(rest), fmt.Sprint(identities(all[i+1:])))
+				}
+
+				const route = "GET /threads/t/stream?stream_modes=lifecycle"
+				frames := s.ok(route, "", "Last-Event-ID", "-").soFar()
+				for i, f := range frames {
+					equal(t, "after "+f.id, s.ok(route, "", "Last-Event-ID", f.id).soFar(), fmt.Sprint(frames[i+1:]))
+				}
+			})
+		})
+	}
+}
+
+func TestTheLastRunIsTheOneThatExecutedLast(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.start(do("ask") + `,"after_seconds":60`)
+		s.finish(say("hi"))
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		for _, answer := range []string{`"red"`, `"blue"`} {
+			s.command(responding(s.state().Interrupts[0].ID, answer))
+		}
+		contains(t, string(s.state().Values["trail"]), `"red","blue"`)
+	})
+}
+
+func TestARunThatWasSteeredIsReplayed(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.command(starting("hold"))
+		s.start(say("next"))
+		steering := s.start(say("more") + steer)
+		close(s.release)
+		synctest.Wait()
+		contains(t, s.ok("GET "+steering, "").text(), "joined_run_id")
+		equal(t, "with no cursor", s.replayed(`{"channels":["lifecycle"]`), "[running completed]")
+	})
+}
+
+// conversations gives the messages of each values event, with "-" for one that is removed.
+func conversations(t *testing.T, events []threadEvent) (all []string) {
+	for _, e := range events {
+		var shown []string
+		for _, m := range parse[struct {
+			Messages []struct{ Type, Content string }
+		}](t, e.Params.Data).Messages {
+			shown = append(shown, cmp.Or(m.Content, strings.Replace(m.Type, "remove", "-", 1)))
+		}
+		all = append(all, strings.Join(shown, ","))
+	}
+	return all
+}
+
+func TestAReplyThatBreaksOffIsTakenOutOfTheValues(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		const values = `{"channels":["values"]`
+		stream := s.subscribe(values)
+		run := s.start(say("hold"))
+		synctest.Wait()
+		s.call(204, "POST "+run+"/cancel?wait=1", "")
+		events := stream.threadEvents()
+		equal(t, "a stop", conversations(t, events), "[hold hold,- hold]")
+		equal(t, "its replay", identities(s.replayed(values)), fmt.Sprint(identities(events)))
+
+		s.start(`{"assistant_id":"agent"`)
+		time.Sleep(2 * time.Second) // Its tokens are stored by then.
+		s.halt()
+		other := s.another()
+		close(s.release)
+		synctest.Wait()
+		contains(t, fmt.Sprint(conversations(t, other.replayed(values))), "hold,- hold ", "hold,You said hold]")
+	})
+}
+
+func TestStreamsHaveTheStateThatARollbackLeaves(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.finish(say("one"))
+		stream := s.subscribe(`{"channels":["values"]`)
+		joined := s.ok("GET /threads/t/stream?stream_modes=state_update", "")
+		run := s.start(say("hold"))
+		stream.soFar()
+		joined.soFar()
+		s.call(204, "POST "+run+"/cancel?wait=1&action=rollback", "")
+		contains(t, fmt.Sprint(conversations(t, stream.threadEvents())), " one,You said one]")
+		states := named(joined.soFar(), "state_update")
+		if len(states) != 1 || !strings.Contains(states[0], "You said one") || strings.Contains(states[0], "hold") {
+			t.Errorf("the states are %q", states)
+		}
+	})
+}
+
+func TestAWrongTypeIsNamedAsItWasSent(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.refuses(422, "POST /assistants", `{"graph_id":"agent","context":"x"}`, "the body: context must be an object")
+		s.refuses(422, "POST /runs/batch", `[{"assistant_id":7}]`, "its body: assistant_id must be a string")
+		s.refuses(422, "POST /threads/t/stream/events", `{"since":-1}`, "since must be a whole number from 0")
 	})
 }

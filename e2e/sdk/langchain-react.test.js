@@ -167,3 +167,16 @@ test("a failure is shown, and a run can be stopped or replaced", limit, async (t
   await view.stream.submit(say("instead"), { multitaskStrategy: "interrupt" });
   await view.until(() => view.texts.at(-1) === "You said instead");
 });
+
+test("a reply that was stopped does not stay below later messages", limit, async (t) => {
+  let started = false;
+  const view = mount(t, { onCreated: () => (started = true) });
+  await view.until(() => true);
+  view.stream.submit(say("ramble"));
+  await view.when(() => started && view.texts[1] === "Well");
+  await view.stream.stop();
+  await view.ended();
+  await view.stream.submit(say("enough"));
+  await view.until(() => view.texts.includes("You said enough"));
+  assert.deepEqual(view.texts, ["ramble", "enough", "You said enough"]);
+});

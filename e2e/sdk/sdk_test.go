@@ -86,7 +86,7 @@ func drive(t *testing.T, total int64, program string, args ...string) string {
 		return graph.Context[json.RawMessage]().From(ctx)
 	})
 	g, err := deepagent.New(deepagent.Config{
-		Name: "desk", Model: modeltest.Func(play), Checkpointer: db, Signals: []graph.AnySignal{shipped},
+		Name: "desk", Model: rambling{modeltest.Func(play)}, Checkpointer: db, Signals: []graph.AnySignal{shipped},
 		Tools: []tool.Tool{track, settings, refund}, InterruptOn: agent.Gate("refund"),
 		SubAgents: []deepagent.SubAgent{{
 			Name: "billing", Description: "Refunds.", SystemPrompt: "You refund.", Tools: []tool.Tool{refund}, InterruptOn: agent.Gate("refund"),
@@ -146,6 +146,18 @@ func play(ctx context.Context, req model.Request) (model.Message, error) {
 		return model.Message{}, ctx.Err()
 	}
 	return model.Assistant("You said " + last.Text()), nil
+}
+
+// rambling is a model that begins a reply to "ramble", and then waits to be cancelled.
+type rambling struct{ model.Model }
+
+func (m rambling) Generate(ctx context.Context, req model.Request, emit func(model.Delta)) (model.Message, error) {
+	if req.Messages[len(req.Messages)-1].Text() != "ramble" {
+		return m.Model.Generate(ctx, req, emit)
+	}
+	emit(model.Delta{Kind: model.PartText, Text: "Well"})
+	<-ctx.Done()
+	return model.Message{}, ctx.Err()
 }
 
 // flaky breaks the connection of a request that has the header X-Flaky, after

@@ -28,7 +28,7 @@ type Follower struct {
 
 // Follow returns a follower of a thread, which works until ctx ends. It yields the runs that have
 // yet to end, those that are submitted later, and those that have ended for which replays holds.
-// That is asked of each, newest first, until it refuses one that had started.
+// That is asked of each, newest first, until it refuses one that had started in its turn.
 func (s *Service) Follow(ctx context.Context, thread string, replays func(queue.Run) bool) (*Follower, error) {
 	if err := CheckID("thread", thread); err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (s *Service) Follow(ctx context.Context, thread string, replays func(queue.
 		}
 		wanted := !run.Status.Ended() || replays(run)
 		f.add(run, wanted)
-		if !wanted && run.Attempt > 0 {
+		if !wanted && run.Attempt > 0 && !run.Overtook {
 			break
 		}
 	}

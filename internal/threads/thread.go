@@ -54,8 +54,8 @@ func (t *Thread) Current() (queue.Run, bool) {
 	return queue.Run{}, false
 }
 
-// LastRun returns the newest queued run that began and has ended, or the zero
-// Run. An answer that came second did nothing, and does not count.
+// LastRun returns the queued run that executed last of those that have ended, or the
+// zero Run. That need not be the newest.
 func (t *Thread) LastRun(ctx context.Context) (queue.Run, error) {
 	if t.last != nil {
 		return *t.last, nil
@@ -68,15 +68,26 @@ func (t *Thread) LastRun(ctx context.Context) (queue.Run, error) {
 		if err != nil {
 			return queue.Run{}, err
 		}
-		// A delayed run that its strategy refused has failed without beginning.
-		neverBegan := run.Attempt == 0 && (run.Status == queue.Cancelled || errors.Is(run.Err, queue.ErrBusy))
-		if run.Status.Ended() && !neverBegan && !errors.Is(run.Err, graph.ErrAnswer) {
+		if !hadItsTurn(run) || last.ID != "" && run.Attempt == 0 {
+			continue
+		}
+		if last.ID == "" || run.After > last.After {
 			last = run
+		}
+		if !run.Overtook {
 			break
 		}
 	}
 	t.last = &last
 	return last, nil
+}
+
+// hadItsTurn reports whether a run began and has ended. An answer that came second did
+// nothing, and a run that joined another left the work to that.
+func hadItsTurn(run queue.Run) bool {
+	// A delayed run that its strategy refused has failed without beginning.
+	neverBegan := run.Attempt == 0 && (run.Status == queue.Cancelled || errors.Is(run.Err, queue.ErrBusy))
+	return run.Status.Ended() && !neverBegan && run.Joined == "" && !errors.Is(run.Err, graph.ErrAnswer)
 }
 
 // Runs yields the thread's queued runs, ended or not, newest first.

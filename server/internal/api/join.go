@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -10,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -159,13 +162,11 @@ func (j *joiner) relay(ctx context.Context, run queue.Run) error {
 func (j *joiner) finish(ctx context.Context, run queue.Run, bounded bool) error {
 	var frames []frame
 	if slices.Contains(j.modes, modeState) {
-		snap, _ := j.server.threads.Wait(ctx, run) // The error is the run's own.
-		shown, err := showState(snap)
+		shown, err := j.stateAfter(ctx, run)
 		if err != nil {
 			return err
 		}
-		if snap != nil {
-			shown.Metadata = metadataOf(snap, run)
+		if shown != nil {
 			frames = append(frames, frame{name: modeState, data: map[string]*wire.State{"state": shown}})
 		}
 	}
@@ -176,6 +177,40 @@ func (j *joiner) finish(ctx context.Context, run queue.Run, bounded bool) error 
 		frames[len(frames)-1].id = runDone
 	}
 	return j.send(run, frames...)
+}
+
+// stateAfter returns the state that a run has left, or nil.
+func (j *joiner) stateAfter(ctx context.Context, run queue.Run) (*wire.State, error) {
+	snap, failure := j.server.threads.Wait(ctx, run)
+	if snap == nil && errors.Is(failure, checkpoint.ErrNotFound) {
+		var err error
+		snap, err = j.server.stateWithout(ctx, run)
+		if err != nil {
+			return nil, err
+		}
+		run = queue.Run{}
+	}
+	if snap == nil {
+		return nil, nil
+	}
+	shown, err := showState(snap)
+	if err != nil {
+		return nil, err
+	}
+	shown.Metadata = metadataOf(snap, run)
+	return shown, nil
+}
+
+// stateWithout returns the state of a thread whose run has been rolled back, or nil if it has none.
+func (s *server) stateWithout(ctx context.Context, run queue.Run) (*graph.Snapshot, error) {
+	t, err := s.threads.Get(ctx, run.Thread)
+	if isGone(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t.State(ctx, "")
 }
 
 // send makes a cursor of each frame's id.

@@ -120,7 +120,7 @@ func (enc *encoder) withdraw(e *queue.Event) {
 	}
 	delete(enc.drafts, e.MessageID)
 	if enc.wants(modeTuples) {
-		remove := wire.Message{Type: wire.TypeRemove, ID: e.MessageID, Content: wire.Quote("")}
+		remove := removalOf(e.MessageID)
 		enc.emit("messages", e, [2]any{remove, d.origin})
 	}
 	if enc.wants(modeMessages) {

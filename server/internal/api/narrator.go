@@ -65,7 +65,7 @@ type scope struct {
 	calls    map[string]model.Call // calls are those of its current step, by task id.
 	children []*child              // children are those that are under way.
 
-	checkpoint uint64 // checkpoint is that of its latest values.
+	state *graph.Snapshot // state has its latest values, and is nil before the first.
 }
 
 // A child is a run that a task of a scope has started.
@@ -136,6 +136,11 @@ func (n *narrator) enter(namespace string, labels map[string]string) *scope {
 	return c.scope
 }
 
+// isAt reports whether the scope's latest values are those of a state's checkpoint.
+func (sc *scope) isAt(snap *graph.Snapshot) bool {
+	return sc.state != nil && sc.state.Checkpoint == snap.Checkpoint
+}
+
 func (sc *scope) below(segment string) []string { return append(slices.Clip(sc.path), segment) }
 
 // tell adds the notes of any event but the last.
@@ -147,7 +152,7 @@ func (n *narrator) tell(e *queue.Event) {
 	sc := n.enter(e.Namespace, e.Labels)
 	switch e.Kind {
 	case graph.EventValues:
-		n.leave(sc, func(c *child) bool { return e.State.Checkpoint != sc.checkpoint }, nil)
+		n.leave(sc, func(c *child) bool { return !sc.isAt(e.State) }, nil)
 		sc.calls = callsOf(e.State)
 		n.values(sc, e.State)
 	case graph.EventToken:
@@ -188,7 +193,7 @@ func (c shownChanges) MarshalJSON() ([]byte, error) {
 }
 
 func (n *narrator) values(sc *scope, snap *graph.Snapshot) {
-	sc.checkpoint = snap.Checkpoint
+	sc.state = snap
 	saved := struct {
 		ID     string `json:"id"`
 		Parent string `json:"parent_id,omitempty"`
@@ -306,7 +311,7 @@ func (n *narrator) conclude(last *graph.Snapshot) {
 		return
 	}
 	// These have ids of their own, since the notes before them are gone once the run's events expire.
-	if last.Checkpoint != root.checkpoint || len(last.Next()) < len(last.Tasks) {
+	if !root.isAt(last) || len(last.Next()) < len(last.Tasks) {
 		n.values(root, last)
 		for i := len(n.notes) - 2; i < len(n.notes); i++ {
 			n.notes[i].id = fmt.Sprintf("synth:%s:last-%s", n.run.ID, n.notes[i].method)

@@ -97,7 +97,7 @@ func messagesOf(writes []channel.Recorded) (json.RawMessage, error) {
 			}
 			messages = append(messages, wire.FromMessage(m))
 		case channel.Delete, channel.Clear:
-			messages = append(messages, wire.Message{Type: wire.TypeRemove, ID: cmp.Or(w.Key, wire.RemoveAll), Content: wire.Quote("")})
+			messages = append(messages, removalOf(cmp.Or(w.Key, wire.RemoveAll)))
 		}
 	}
 	return json.Marshal(messages)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/queue"
@@ -17,9 +18,9 @@ type speech struct {
 	draft
 	id, task string
 
-	// Clients give each note to the open message of its path and node.
-	path []string
-	node string
+	// Clients give each note to the open message of its scope and node.
+	scope *scope
+	node  string
 
 	blocks []speechBlock // These are in the order that they were started.
 }
@@ -68,16 +69,16 @@ func shownCall(call model.Call) wire.Call {
 	return slices.Concat(m.Calls, m.InvalidCalls)[0]
 }
 
-func (n *narrator) say(s *speech, data messageEvent) { n.add(onMessages, s.path, s.node, data) }
+func (n *narrator) say(s *speech, data messageEvent) { n.add(onMessages, s.scope.path, s.node, data) }
 
 // speak returns the speech of a message, and starts it if it is new.
 func (n *narrator) speak(sc *scope, e *queue.Event, id string) *speech {
 	if s := n.speeches[id]; s != nil {
 		return s
 	}
-	s := &speech{id: id, task: e.TaskID, path: sc.path, node: e.Node}
+	s := &speech{id: id, task: e.TaskID, scope: sc, node: e.Node}
 	for _, other := range n.speeches {
-		if other.node == e.Node && slices.Equal(other.path, s.path) {
+		if other.node == e.Node && slices.Equal(other.scope.path, sc.path) {
 			s.node = e.Node + ":" + id
 		}
 	}
@@ -195,5 +196,39 @@ func (n *narrator) breakOff(matches func(*speech) bool, why string) {
 	for _, s := range n.openSpeeches(matches) {
 		n.say(s, messageEvent{Event: "error", Message: why})
 		delete(n.speeches, s.id)
+		n.retract(s)
 	}
+}
+
+// retract has clients drop a message that broke off. The React hook keeps one for good,
+// below all later messages, unless values have had its id and then have not.
+func (n *narrator) retract(s *speech) {
+	sc := s.scope
+	if sc.state == nil {
+		return
+	}
+	if _, ok := conversation(&sc.state.Values); !ok {
+		return
+	}
+	n.add(onValues, sc.path, "", retraction{&sc.state.Values, s.id})
+	n.add(onValues, sc.path, "", shownValues{&sc.state.Values})
+}
+
+// A retraction encodes as values whose conversation ends with the removal of a message.
+type retraction struct {
+	values *graph.Values
+	id     string
+}
+
+func (r retraction) MarshalJSON() ([]byte, error) {
+	shown, err := showValues(r.values)
+	if err != nil {
+		return nil, err
+	}
+	messages, _ := conversation(r.values)
+	shown[messagesKey], err = json.Marshal(append(wire.FromMessages(messages), removalOf(r.id)))
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(shown)
 }

@@ -237,6 +237,14 @@ func (sub *subscriber) relay(ctx context.Context, run queue.Run) error {
 
 // end sends the last notes of a run, whose last state may be nil.
 func (sub *subscriber) end(ctx context.Context, n *narrator, last *graph.Snapshot, failure error) error {
+	if last == nil && errors.Is(failure, checkpoint.ErrNotFound) {
+		var err error
+		last, err = sub.server.stateWithout(ctx, n.run)
+		if err != nil {
+			return err
+		}
+		n.branches = true
+	}
 	n.conclude(last)
 	notes := n.take("end")
 	if last != nil {

@@ -35,6 +35,10 @@ func showValues(v *graph.Values) (wire.Object, error) {
 	return values, err
 }
 
+func removalOf(id string) wire.Message {
+	return wire.Message{Type: wire.TypeRemove, ID: id, Content: wire.Quote("")}
+}
+
 // showChanges returns what a task wrote, with removals as a [decoder] reads them.
 func showChanges(c *graph.Changes) (wire.Object, error) {
 	values, err := c.JSON()
@@ -49,7 +53,7 @@ func showChanges(c *graph.Changes) (wire.Object, error) {
 		}
 		shown := []wire.Message{}
 		for _, id := range removed {
-			shown = append(shown, wire.Message{Type: wire.TypeRemove, ID: id, Content: wire.Quote("")})
+			shown = append(shown, removalOf(id))
 		}
 		values[messagesKey], err = json.Marshal(append(shown, wire.FromMessages(messages)...))
 		if err != nil {

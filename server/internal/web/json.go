@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 )
@@ -120,7 +121,7 @@ func Decode(what string, data []byte, v any) error {
 	err := json.Unmarshal(data, v)
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if e.Field != "" {
-			what += ": " + e.Field
+			what += ": " + sentPath(reflect.TypeOf(v), e.Field)
 		}
 		return Invalid("%s must be %s, and is a JSON %s", what, kindName(e.Type), e.Value)
 	}
@@ -128,6 +129,22 @@ func Decode(what string, data []byte, v any) error {
 		return Invalid("%s is not valid: %w", what, err)
 	}
 	return nil
+}
+
+// sentPath takes the name of a struct that is embedded in t off a field's path, since JSON has no such key.
+func sentPath(t reflect.Type, path string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	name, rest, nested := strings.Cut(path, ".")
+	if t.Kind() != reflect.Struct || !nested {
+		return path
+	}
+	field, found := t.FieldByName(name)
+	if !found || !field.Anonymous {
+		return path
+	}
+	return sentPath(field.Type, rest)
 }
 
 func kindName(t reflect.Type) string {
@@ -142,6 +159,8 @@ func kindName(t reflect.Type) string {
 		return "true or false"
 	case reflect.Int, reflect.Int64:
 		return "a whole number"
+	case reflect.Uint64:
+		return "a whole number from 0"
 	}
 	return "a number"
 }
