@@ -95,6 +95,14 @@ func (s *site) replayed(filter string) []threadEvent {
 	return stream.threadEvents()
 }
 
+// rejoined returns what the stream of a thread's runs has after an event.
+func (s *site) rejoined(route, id string) []sse {
+	s.t.Helper()
+	stream := s.ok(route, "", "Last-Event-ID", id)
+	defer stream.hangUp()
+	return stream.soFar()
+}
+
 func identities(events []threadEvent) (all []string) {
 	for _, e := range events {
 		all = append(all, fmt.Sprint(e.Seq, e.ID, e.Params.Namespace, string(e.Params.Data)))
@@ -335,10 +343,10 @@ func TestJoiningAThread(t *testing.T) {
 		equal(t, "from now", names(events), "[metadata updates metadata metadata custom error metadata]")
 		contains(t, events[2].data, `"status":"run_done"`)
 		for _, i := range []int{0, 1, 2, 3, 6} {
-			equal(t, "after "+events[i].id, s.ok(route, "", "Last-Event-ID", events[i].id).soFar(), fmt.Sprint(events[i+1:]))
+			equal(t, "after "+events[i].id, s.rejoined(route, events[i].id), fmt.Sprint(events[i+1:]))
 		}
-		equal(t, "lifecycles from the start", len(s.ok(route+"?stream_modes=lifecycle", "", "Last-Event-ID", "-").soFar()), "6")
-		states := s.ok(route+"?stream_mode=state_update", "", "Last-Event-ID", "-").soFar()
+		equal(t, "lifecycles from the start", len(s.rejoined(route+"?stream_modes=lifecycle", "-")), "6")
+		states := s.rejoined(route+"?stream_mode=state_update", "-")
 		equal(t, "states", names(states), "[state_update state_update state_update]")
 		contains(t, states[1].data, "You said one")
 		s.refuses(422, route+"?stream_modes=values", "", "run_modes")
@@ -383,9 +391,9 @@ func TestAStreamThatComesBackMissesNoRunThatWasOvertaken(t *testing.T) {
 				}
 
 				const route = "GET /threads/t/stream?stream_modes=lifecycle"
-				frames := s.ok(route, "", "Last-Event-ID", "-").soFar()
+				frames := s.rejoined(route, "-")
 				for i, f := range frames {
-					equal(t, "after "+f.id, s.ok(route, "", "Last-Event-ID", f.id).soFar(), fmt.Sprint(frames[i+1:]))
+					equal(t, "after "+f.id, s.rejoined(route, f.id), fmt.Sprint(frames[i+1:]))
 				}
 			})
 		})

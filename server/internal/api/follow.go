@@ -78,12 +78,11 @@ func (s *server) follow(w http.ResponseWriter, r *http.Request, f follower, body
 // beat calls send at each heartbeat until ctx ends.
 func beat(ctx context.Context, send func()) {
 	ticks := time.Tick(heartbeat)
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-ticks:
 			send()
 		case <-ctx.Done():
-			return
 		}
 	}
 }
