@@ -11,7 +11,7 @@ import (
 // A field that is added to graph.Options would otherwise be dropped in silence.
 func TestEveryOptionIsStoredOrAccountedFor(t *testing.T) {
 	storedWithTheRun := []string{"Thread", "Metadata"}
-	refused := []string{"Durability", "Drain", "Claim", "Tracer", "Key", "Formerly"}
+	refused := []string{"Durability", "Drain", "Claim", "Tracer", "Key", "Formerly", "Private", "FromState"}
 	opts := graph.Options{
 		Namespace: "n", Checkpoint: 1, Abandon: true, Name: "name", StepLimit: 2, Concurrency: 3,
 		Budget:      graph.Budget{Tokens: 4, Calls: 5, Cost: 6},

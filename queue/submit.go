@@ -120,8 +120,8 @@ func (r *Request) check() error {
 		return errors.New("a queued run needs Options.Thread")
 	case o.Durability != graph.Sync || o.Drain != nil || o.Claim != nil || o.Tracer != nil:
 		return errors.New("a queued run cannot have Options.Durability, Drain, Claim or Tracer: the queue sets them")
-	case o.Key != "" || o.Formerly != nil:
-		return errors.New("a queued run cannot have Options.Key or Formerly, which are for child runs")
+	case o.Key != "" || o.Formerly != nil || o.Private != nil || o.FromState:
+		return errors.New("a queued run cannot have Options.Key, Formerly, Private or FromState, which are for child runs")
 	case !slices.Contains([]Strategy{"", Enqueue, Reject, Interrupt, Rollback, Steer}, r.IfBusy):
 		return fmt.Errorf("unknown strategy %.32q: use enqueue, reject, interrupt, rollback or steer", r.IfBusy)
 	case r.Delay < 0:
