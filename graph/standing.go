@@ -36,7 +36,6 @@ func (t *Task) answerFromStanding(asked *record.Note) (answer []byte, err error)
 		m.endQuestion(&record.Note{Kind: record.Answer, ID: asked.ID, Data: answer})
 		note := *asked
 		note.Fields = nil // It never waits, so it has no deadline, and its answer adds no standing one.
-		note.Schema = nil // No one is to answer it.
 		t.run.log.SaveAnswered(int(t.index), note, standing)
 		return nil
 	})

@@ -23,8 +23,8 @@ func (l *ledger) checkStorage(saver checkpoint.Saver, requests, payload int) {
 	defer l.mu.Unlock()
 	acts := requests + l.entries + len(l.works)
 	for _, m := range l.payments {
-		if m.gated && m.answer == nil { // It is always allowed, so it has a decision and no request.
-			acts++
+		if m.gated && m.answer == nil { // It is always allowed, and stores a question and an answer with no request.
+			acts += 2
 		}
 	}
 	size := sizeOf(saver)
