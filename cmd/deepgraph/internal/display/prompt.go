@@ -97,10 +97,12 @@ func (p *Prompter) converse(ctx context.Context, rows []row, check func(threads.
 		rows = append(rows, s.hang(fmt.Sprintf("The request is %d lines long: scroll up to see it all.", len(rows)), yellow)...)
 	}
 	s.print(append([]row{{}}, rows...)...)
+	defer p.editing.Store(false)
 	for {
 		if err := p.discardKeys(ctx); err != nil {
 			return threads.Reply{}, err
 		}
+		p.editing.Store(false)
 		reply, err := read()
 		if errors.As(err, new(mistake)) || errors.Is(err, errTooLong) {
 			s.Block("! ", err.Error())
