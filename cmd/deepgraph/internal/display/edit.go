@@ -123,7 +123,7 @@ func (p *Prompter) runEditor(ctx context.Context, path string) error {
 	cmd.WaitDelay = editorGrace
 
 	p.editing.Store(true) // It lasts until the next prompt, since a Ctrl-C that ends the editor may reach us late.
-	defer p.reset() // An editor that dies leaves its own settings.
+	defer p.reset()       // An editor that dies leaves its own settings.
 	return cmd.Run()
 }
 
