@@ -26,13 +26,17 @@ import (
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
-// TestMain lets the test binary stand in for a network client, and for an agent that gets killed.
+// TestMain lets the test binary stand in for programs that a command runs, and for an agent that gets killed.
 func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) == 4 && os.Args[1] == "dial":
 		fmt.Print(dial(os.Args[2], os.Args[3]))
 	case len(os.Args) == 2 && os.Args[1] == "serve":
 		fmt.Print(serveItself())
+	case len(os.Args) == 3 && os.Args[1] == "change":
+		changeDirectly(os.Args[2])
+	case len(os.Args) == 2 && os.Args[1] == "setuid":
+		createSetUID()
 	case len(os.Args) == 5 && os.Args[1] == "agent":
 		runVictim(os.Args[2], os.Args[3], os.Args[4])
 	default:

@@ -21,10 +21,10 @@ const entryName = "deepgraph-shell-landlock"
 
 // An entry is what that process is told.
 type entry struct {
-	Command, Dir string
-	Env          []string
-	Ruleset      int // Ruleset is a descriptor.
-	Filter       []unix.SockFilter
+	Command, Dir    string
+	Env             []string
+	Ruleset, Broker int // These are descriptors.
+	Filter          []unix.SockFilter
 }
 
 func init() {
@@ -48,6 +48,7 @@ func enter(descriptor string) error {
 	}
 	syscall.CloseOnExec(fd)
 	syscall.CloseOnExec(e.Ruleset)
+	syscall.CloseOnExec(e.Broker)
 	if err := os.Chdir(e.Dir); err != nil {
 		return err
 	}
@@ -73,9 +74,11 @@ func (e entry) restrict() error {
 		return os.NewSyscallError("landlock_restrict_self", errno)
 	}
 	program := unix.SockFprog{Len: uint16(len(e.Filter)), Filter: &e.Filter[0]}
-	_, _, errno = unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program)))
+	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {
 		return os.NewSyscallError("seccomp", errno)
 	}
-	return nil
+	// The exec closes the listener, so only the broker keeps it.
+	return os.NewSyscallError("sendmsg", unix.Sendmsg(e.Broker, []byte{0}, unix.UnixRights(int(listener)), nil, 0))
 }

@@ -84,8 +84,14 @@ func (v Landlock) Run(ctx context.Context, j Job) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	b, socket, err := startBroker(append(j.Layout.Writable(), l.temp))
+	if err != nil {
+		return 0, err
+	}
+	defer b.stop()
+	e := entry{Command: j.Command, Dir: j.Dir, Env: j.environment(l.temp), Ruleset: rulesFD, Broker: l.pass(socket), Filter: filter}
 	var data bytes.Buffer
-	err = gob.NewEncoder(&data).Encode(entry{Command: j.Command, Dir: j.Dir, Env: j.environment(l.temp), Ruleset: rulesFD, Filter: filter})
+	err = gob.NewEncoder(&data).Encode(e)
 	if err != nil {
 		return 0, err
 	}

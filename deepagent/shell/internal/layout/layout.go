@@ -221,6 +221,17 @@ func (l Layout) At(name string) Access {
 	return None
 }
 
+// Writable returns the paths of the places that commands may write.
+func (l Layout) Writable() []string {
+	var names []string
+	for _, place := range l.Places {
+		if place.Access == Write {
+			names = append(names, place.Path)
+		}
+	}
+	return names
+}
+
 // HidesIn reports whether something inside dir is hidden.
 func (l Layout) HidesIn(dir string) bool {
 	return slices.ContainsFunc(l.Places, func(p Place) bool { return p.Access == None && paths.Within(p.Path, dir) })
