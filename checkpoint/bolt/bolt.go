@@ -40,6 +40,9 @@ type DB struct {
 	file     *os.File // file is the handle that bbolt opened, and closes.
 	pageSize int
 
+	// unregister takes the file out of [checkpoint.OpenFiles].
+	unregister func()
+
 	// checkPages checks the structure of every page on its first call, and
 	// then repeats its answer. Writes wait for it, so no commit overlaps it.
 	checkPages func() error
@@ -91,6 +94,9 @@ func (db *DB) Close() error {
 	previous := db.unusable.Swap(&ErrClosed)
 	if previous == &ErrClosed {
 		return nil
+	}
+	if db.unregister != nil {
+		defer db.unregister()
 	}
 	if db.panicked.Load() {
 		return closeMapped(db.file) // bbolt's Close could wait for ever.
@@ -217,7 +223,21 @@ func lock(path string, readOnly bool) (*DB, error) {
 	if !os.SameFile(held, named) {
 		return nil, errors.Join(ErrLocked, db.Close())
 	}
+	db.unregister = checkpoint.RegisterFile(fullPath(path))
 	return db, nil
+}
+
+// fullPath returns a name for a file that outlasts a change of directory or of a link, as far as one can be found.
+func fullPath(path string) string {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err == nil {
+		path = resolved
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return path
+	}
+	return absolute
 }
 
 // create makes the buckets in a new file, and makes its name durable.

@@ -84,3 +84,39 @@ func TestAServerThatCommandsCanReachNeedsAToken(t *testing.T) {
 	p.model(callThenReport())
 	p.run(2, "serve", "--addr", "127.0.0.1:0").logs("approve its own calls", "DEEPGRAPH_TOKEN")
 }
+
+func TestCommandsCannotReachTheTokens(t *testing.T) {
+	sandboxtest.Need(t, shell.Bubblewrap)
+	for name, keys := range map[string]string{"in the workspace": "workspace: .\nshell: true\n", "among the paths to read": "workspace: work\nshell: {read: [.]}\n"} {
+		t.Run(name, func(t *testing.T) {
+			p := shellProject(t, keys)
+			tokens := "ana user " + anasToken + "\nrev reviewer " + reviewersToken + "\n"
+			p.write("tokens", tokens)
+			p.model(callThenReport(executeCall("f=" + p.path("tokens") + "; cat $f; echo eve admin >>$f; rm $f")))
+			s := p.serve("--tokens", "tokens")
+			s.token = anasToken
+			answer := s.text("POST /threads/t/runs/wait", prompting("Go."))
+			contains(t, answer, "tokens: Permission denied")
+			equal(t, "a token was printed", strings.Contains(answer, reviewersToken), false)
+			equal(t, "the tokens", p.read("tokens"), tokens)
+		})
+	}
+}
+
+func TestCommandsCannotChooseTheTokenOfTheNextStart(t *testing.T) {
+	sandboxtest.Need(t, shell.Bubblewrap)
+	p := shellProject(t, "workspace: .\nshell: true\n")
+	p.setenv("XDG_CONFIG_HOME", p.path("config"))
+	if err := os.MkdirAll(p.path("config/deepgraph"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	p.model(callThenReport(executeCall("touch new.txt; echo chosen >config/deepgraph/token")))
+	p.run(0, "run", "Go.")
+	equal(t, "the command ran", p.exists("new.txt"), true)
+	equal(t, "it made the token", p.exists("config/deepgraph/token"), false)
+}
+
+func TestAdviceOnTheShellIsPlainText(t *testing.T) {
+	p := shellProject(t, "workspace: .\nshell: {confine: false}\n")
+	p.run(2, "check").logs("this agent's shell. That rule is there because")
+}

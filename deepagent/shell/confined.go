@@ -14,9 +14,13 @@ type Confined struct {
 	// Read lists more paths of the host for commands to read, such as a toolchain.
 	Read []string
 
-	// Hide lists paths of the host that commands must not reach while they exist, even
-	// if they are in the workspace or among those to read. Put the database here.
+	// Hide lists paths of the host that commands must neither reach nor make, even if they
+	// are in the workspace or among those to read.
 	Hide []string
+
+	// Databases lists files to hide as [checkpoint.OpenFiles] always are, such as another process's.
+	// Unlike with Hide or a rule, one that is missing leaves its directory open to new names.
+	Databases []string
 
 	// By is the only mechanism to use. The default is whichever works.
 	By Mechanism

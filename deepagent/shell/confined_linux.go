@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/internal/paths"
 	"github.com/deepgraph-go/deepgraph/deepagent/internal/rules"
 	"github.com/deepgraph-go/deepgraph/deepagent/shell/internal/confine"
@@ -34,7 +37,7 @@ func (c Confined) Open(w Workspace) (Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	planned, err := layout.Plan(request)
+	planned, err := plan(request)
 	if err != nil {
 		return nil, err
 	}
@@ -50,15 +53,22 @@ func (c Confined) Open(w Workspace) (Runner, error) {
 	return r, nil
 }
 
+// plan returns the layout for the files as they are, and the databases that are open now.
+func plan(r layout.Request) (layout.Layout, error) {
+	r.Databases = slices.Concat(r.Databases, checkpoint.OpenFiles())
+	return layout.Plan(r)
+}
+
 // request returns all that commands are to reach.
 func (c Confined) request(w Workspace, dirs hostDirs) (layout.Request, error) {
-	policy, err := rules.Compile(w.Rules)
+	read, readErr := absolute(c.Read)
+	hide, hideErr := absolute(c.Hide)
+	databases, databasesErr := absolute(c.Databases)
+	policy, err := rules.Compile(append(hidingRules(hide, dirs), w.Rules...))
 	if err != nil {
 		return layout.Request{}, errors.New("its rules have a mistake") // Their own middleware says which.
 	}
-	read, readErr := absolute(c.Read)
-	hide, hideErr := absolute(c.Hide)
-	errs := []error{readErr, hideErr}
+	errs := []error{readErr, hideErr, databasesErr}
 	for _, name := range read {
 		if _, err := os.Stat(name); err != nil {
 			errs = append(errs, fmt.Errorf("a path for commands to read is not there: %w", err))
@@ -66,7 +76,7 @@ func (c Confined) request(w Workspace, dirs hostDirs) (layout.Request, error) {
 		errs = append(errs, checkMountable(name))
 	}
 
-	r := layout.Request{Read: append(confine.System(), read...), Hide: hide}
+	r := layout.Request{Read: append(confine.System(), read...), Hide: hide, Databases: databases}
 	home, _ := os.UserHomeDir()
 	if isHomeInUsr(home) {
 		r.Hide = append(r.Hide, home)
@@ -80,6 +90,25 @@ func (c Confined) request(w Workspace, dirs hostDirs) (layout.Request, error) {
 		errs = append(errs, checkMountable(dir.Host))
 	}
 	return r, errors.Join(errs...)
+}
+
+// hidingRules returns a rule for each hidden path in the workspace, since only a rule also holds
+// for a path that is missing, and for the links that lead to one.
+func hidingRules(hide []string, dirs hostDirs) []files.Rule {
+	var all []files.Rule
+	for _, route := range dirs.routes {
+		root := layout.Resolve(route.Host)
+		for _, name := range hide {
+			for _, spelling := range slices.Compact([]string{name, layout.Resolve(name)}) {
+				inner, isInside := strings.CutPrefix(spelling, paths.Inside(root))
+				if isInside {
+					pattern := paths.Escape(path.Join(route.Path, inner))
+					all = append(all, files.Rule{Operations: []files.Operation{files.OpRead, files.OpWrite}, Paths: []string{pattern}, Mode: files.Deny})
+				}
+			}
+		}
+	}
+	return all
 }
 
 func absolute(names []string) ([]string, error) {
@@ -113,6 +142,9 @@ func isHomeInUsr(home string) bool {
 	return strings.HasPrefix(home, "/usr/") && strings.Count(home, "/") > 2
 }
 
+// maxClosedShown bounds the closed directories that the model is told of.
+const maxClosedShown = 5
+
 // terms returns what holds under either mechanism.
 func (c Confined) terms(r layout.Request, planned layout.Layout) Terms {
 	t := Terms{Isolated: true, KeepsRules: true, Summary: "confined and without the network", Caveats: planned.Caveats}
@@ -128,6 +160,7 @@ func (c Confined) terms(r layout.Request, planned layout.Layout) Terms {
 	if slices.ContainsFunc(r.Dirs, hasLimits) {
 		t.Enforced = append(t.Enforced, "cannot do what the file rules deny or hold for approval")
 	}
+	t.Enforced = append(t.Enforced, planned.Closed[:min(len(planned.Closed), maxClosedShown)]...)
 
 	if c.Network {
 		t.Summary = "confined but with the network"
@@ -157,7 +190,7 @@ func (r *confinedRunner) Run(ctx context.Context, c Command) (int, error) {
 	if err := r.dirs.refresh(ctx); err != nil {
 		return 0, err
 	}
-	planned, err := layout.Plan(r.request)
+	planned, err := plan(r.request)
 	if err != nil {
 		return 0, fmt.Errorf("nothing ran, since %w", err)
 	}

@@ -253,7 +253,7 @@ func TestRulesBindCommands(t *testing.T) {
 func TestRulesFollowTheFilesFromCommandToCommand(t *testing.T) {
 	sandboxtest.Need(t, shell.Bubblewrap)
 	dir := tree(t)
-	b := openBox(t, shell.Confined{By: shell.Bubblewrap, Hide: []string{dir + "/threads.db"}}, dir, "deny read /**/.env", "deny read,write /threads.db")
+	b := openBox(t, shell.Confined{By: shell.Bubblewrap, Databases: []string{dir + "/threads.db"}}, dir, "deny read /**/.env", "deny read,write /threads.db")
 	b.can("mkdir app")
 	must(t, os.WriteFile(dir+"/app/.env", nil, 0o644))
 	must(t, os.WriteFile(dir+"/threads.db", nil, 0o644))

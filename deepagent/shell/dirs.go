@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
 	"github.com/deepgraph-go/deepgraph/deepagent/shell/internal/layout"
 )
@@ -51,6 +52,16 @@ func (h hostDirs) names() map[string]string {
 		names[r.Path] = filepath.ToSlash(r.Host)
 	}
 	return names
+}
+
+// checkNoDatabase returns an error if a database that this process has open is in one of them.
+func (h hostDirs) checkNoDatabase() error {
+	for _, name := range checkpoint.OpenFiles() {
+		if slices.ContainsFunc(h.routes, func(r files.Route) bool { return layout.LeadsThrough(name, r.Host) }) {
+			return fmt.Errorf("the database %s cannot be hidden from commands behind a prefix: move it out of the workspace", name)
+		}
+	}
+	return nil
 }
 
 // refresh brings the copies up to date.

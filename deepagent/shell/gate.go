@@ -78,5 +78,21 @@ func (sh *shell) guard(ctx context.Context, call agent.ToolCall) (*agent.Review,
 	if err != nil {
 		return nil, nil // The tool's schema explains it.
 	}
-	return nil, sh.checkArgs(args)
+	if err := sh.checkArgs(args); err != nil {
+		return nil, err
+	}
+	return sh.reviewInDoubt(ctx, call)
+}
+
+// reviewInDoubt gives the request about a call that has started before what a gate would: the
+// directory and the sandbox, to which its approval then binds.
+func (sh *shell) reviewInDoubt(ctx context.Context, call agent.ToolCall) (*agent.Review, error) {
+	if sh.gated {
+		return nil, nil
+	}
+	effect, err := call.Task.Effect(ctx, call.Key())
+	if err != nil || effect.Starts == 0 {
+		return nil, err
+	}
+	return &agent.Review{Description: sh.whereabouts()}, nil
 }

@@ -222,3 +222,26 @@ func TestABackgroundSubagentsCommandRunsUnderAQueueAndItsRules(t *testing.T) {
 	}
 	equal(t, "the workspace", listing(t, dir), "a=a")
 }
+
+func TestACommandInDoubtBindsToTheDirectoryAndTheSandbox(t *testing.T) {
+	dir, other := tree(t), tree(t)
+	p := newPipe(t, dir)
+	c := withShell(dir, shell.Config{Sandbox: sandboxes["prefix"]}, calls(execute("test -p pipe || exit; "+daemon+"; sleep 100")))
+	g := build(t, c)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		p.awaitStart(t)
+		cancel()
+	}()
+	_, err := g.Invoke(ctx, agent.Ask("Go."), thread)
+	equal(t, "it was cancelled", errors.Is(err, context.Canceled), true)
+	snap, err := g.Invoke(t.Context(), graph.Resume(), thread)
+	must(t, err)
+	request := onlyApproval(t, snap)
+	contains(t, request.Description, fmt.Sprintf("It runs in the directory %q", dir))
+
+	c.Backend = files.Disk(other)
+	c.Middleware = []agent.Middleware{shell.New(shell.Config{Sandbox: shell.Unconfined{}})}
+	_, err = build(t, c).Invoke(t.Context(), graph.Resume(request.Approve()), thread)
+	equal(t, "the answer is refused", errors.Is(err, graph.ErrChanged), true)
+}

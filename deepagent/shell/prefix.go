@@ -46,6 +46,9 @@ func (p Prefix) Open(w Workspace) (Runner, error) {
 	if slices.ContainsFunc(r.dirs.routes, func(route files.Route) bool { return layout.LeadsThrough(program, route.Host) }) {
 		return nil, fmt.Errorf("the prefix is %s, which the agent could rewrite: move it out of the workspace", program)
 	}
+	if err := r.dirs.checkNoDatabase(); err != nil {
+		return nil, err
+	}
 	if p.Dir != "" {
 		r.terms.Dirs["/"] = path.Clean(p.Dir)
 	}

@@ -63,6 +63,11 @@ exit
 func (r *scriptRunner) Terms() Terms { return r.terms }
 
 func (r *scriptRunner) Run(ctx context.Context, c Command) (int, error) {
+	if r.terms.Isolated {
+		if err := r.dirs.checkNoDatabase(); err != nil {
+			return 0, fmt.Errorf("nothing ran, since %w", err)
+		}
+	}
 	if err := r.dirs.refresh(ctx); err != nil {
 		return 0, err
 	}

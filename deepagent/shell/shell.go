@@ -119,6 +119,7 @@ type shell struct {
 	*settings
 	runner Runner
 	terms  Terms
+	gated  bool
 }
 
 // configure is the middleware's Configure hook. It adds the tool, bound to the agent's files and rules.
@@ -133,6 +134,8 @@ func (s *settings) configure(c *agent.Config) error {
 	}
 	c.Middleware = slices.Insert(c.Middleware, 0, files.Aliases(sh.aliases(routes)))
 	c.InterruptOn = sh.withGate(c.InterruptOn, execute)
+	gate, matched := c.InterruptOn.For(execute)
+	sh.gated = matched && !gate.Exempt
 	return nil
 }
 

@@ -27,6 +27,12 @@ func Compile(glob string) Pattern {
 // literally escapes all but the wildcards, which match themselves anyway.
 var literally = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`, `,`, `\,`)
 
+// special matches the characters that mean something in a glob.
+var special = regexp.MustCompile(`[\\*?\[\]{}]`)
+
+// Escape returns the glob that matches a name alone.
+func Escape(name string) string { return special.ReplaceAllString(name, `\$0`) }
+
 // classStart matches a class whose first member is "]". Inside braces, the
 // matcher would take that for the end of the class unless it is escaped.
 var classStart = regexp.MustCompile(`^(\[[!^]?)\]`)

@@ -38,10 +38,15 @@ type Options struct {
 	Purpose   Purpose
 	Providers map[string]Provider
 
-	// Private lists files, such as the database, that the agent must not reach
+	// Private lists files, such as the tokens, that the agent must not reach
 	// even if they are in its workspace. The agent file is always one.
 	Private []string
+
+	// Databases are private too, and may be made once the file is open.
+	Databases []string
 }
+
+func (o Options) private() []string { return slices.Concat(o.Databases, o.Private) }
 
 // An Agent is an opened file.
 type Agent struct {
@@ -305,7 +310,7 @@ func (o *opener) setFiles() {
 	var guards []files.Rule
 	if f.workspace.text != "" && o.err() == nil {
 		o.agent.Disk = o.openWorkspace(f.workspace)
-		guards = f.guards(o.Private)
+		guards = f.guards(o.private())
 	}
 	o.agent.Store = f.routes
 	c.Backend = withRoutes(o.agent.Disk, f.routes)

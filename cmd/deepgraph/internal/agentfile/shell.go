@@ -122,11 +122,20 @@ func (d *decoder) inheritShells(f *File) {
 	f.main.inheritShell(nil)
 	passShell(f.subagents, f.main.shell)
 	for _, s := range f.agents() {
+		// In a file without any shell, the name may be an MCP tool's.
+		i := slices.IndexFunc(s.tools, isExecute)
+		if i >= 0 && slices.ContainsFunc(f.agents(), hasShell) {
+			d.addf(s.tools[i].line, "execute needs a shell, and this agent has none of its own or from its parent: write shell: true")
+		}
 		if s.shell.on() && f.workspace.text == "" {
 			d.addf(s.shell.line, "shell needs a workspace on disk, since commands cannot reach files that are kept in the thread: add workspace: ./work")
 		}
 	}
 }
+
+func isExecute(w word) bool { return w.text == shell.ExecuteTool }
+
+func hasShell(s *agentSpec) bool { return s.shell.on() }
 
 func passShell(subagents []subagentSpec, parent *shellSpec) {
 	for i := range subagents {
@@ -138,7 +147,6 @@ func passShell(subagents []subagentSpec, parent *shellSpec) {
 
 // inheritShell gives an agent its parent's shell, unless it has its own or lists its tools without execute.
 func (s *agentSpec) inheritShell(parent *shellSpec) {
-	isExecute := func(w word) bool { return w.text == shell.ExecuteTool }
 	if s.shell == nil && (s.tools == nil || slices.ContainsFunc(s.tools, isExecute)) {
 		s.shell = parent
 	}
@@ -169,7 +177,7 @@ func (w futureWorkspace) HostPath(path string) string { return filepath.Join(w.d
 
 // setShells puts the real shells in place of the drafts, once the files and the rules are set.
 func (o *opener) setShells() {
-	if !slices.ContainsFunc(o.file.agents(), func(s *agentSpec) bool { return s.shell.on() }) {
+	if !slices.ContainsFunc(o.file.agents(), hasShell) {
 		return
 	}
 	o.describe()
@@ -204,7 +212,7 @@ func (o *opener) newShell(s *shellSpec) agent.Middleware {
 	case s.prefix.Command != nil:
 		c.Sandbox = shell.Prefix{Command: o.prefixCommand(s), Dir: s.prefix.Dir}
 	default:
-		confined := shell.Confined{Network: s.confined.Network, Hide: o.hidden()}
+		confined := shell.Confined{Network: s.confined.Network, Hide: o.hidden(), Databases: o.Databases}
 		for _, path := range s.confined.Read {
 			if s.unset == nil || !strings.Contains(path, "${") { // The variable has been reported.
 				confined.Read = append(confined.Read, o.file.resolve(path))
@@ -245,9 +253,9 @@ func (o *opener) tryShell(s *shellSpec, rules []files.Rule) {
 	var advice string
 	switch {
 	case errors.Is(err, shell.ErrNoConfinement):
-		advice = "\n  To choose, write prefix: [docker, exec, -i, box] or confine: false under shell."
+		advice = ". To choose, write prefix: [docker, exec, -i, box] or confine: false under shell."
 	case o.namesGuard(err):
-		advice = "\n  That rule is there because the workspace holds the agent's own set-up. Give the workspace a directory of its own."
+		advice = ". That rule is there because the workspace holds the agent's own set-up. Give the workspace a directory of its own."
 	}
 	message, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), fmt.Sprintf("middleware %q: ", shell.Name)), "\n")
 	o.addf(s.line, "in shell, %s%s", message, advice)
@@ -256,7 +264,7 @@ func (o *opener) tryShell(s *shellSpec, rules []files.Rule) {
 // namesGuard reports whether an error starts by naming one of the rules that the file did not write.
 func (o *opener) namesGuard(err error) bool {
 	first, _, _ := strings.Cut(err.Error(), "\n")
-	return slices.ContainsFunc(o.file.guards(o.Private), func(r files.Rule) bool {
+	return slices.ContainsFunc(o.file.guards(o.private()), func(r files.Rule) bool {
 		return slices.ContainsFunc(r.Paths, func(pattern string) bool { return strings.Contains(first, " "+pattern+`"`) })
 	})
 }

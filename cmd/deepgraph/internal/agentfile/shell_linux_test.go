@@ -42,6 +42,8 @@ func TestMistakesInTheShell(t *testing.T) {
 			t.Errorf("%s:\n got %s\nwant %s", keys, got, want)
 		}
 	}
+	equal(t, "execute from a parent without it", refusal(t, onDisk+"shell: true\nsubagents:\n- {name: a, description: d, system_prompt: p, shell: false, subagents: [{name: b, description: d, system_prompt: p, tools: [execute]}]}"),
+		"agent.yaml:5: execute needs a shell, and this agent has none of its own or from its parent: write shell: true")
 	equal(t, "without a workspace", refusal(t, head+"shell: true"),
 		"agent.yaml:2: shell needs a workspace on disk, since commands cannot reach files that are kept in the thread: add workspace: ./work")
 	equal(t, "with the agent file in reach", strings.Contains(refusal(t, head+"workspace: .\nshell: {confine: false}"), "Give the workspace a directory of its own"), true)

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -69,7 +70,7 @@ func (a *app) openAgent(ctx context.Context, purpose agentfile.Purpose) (*agentf
 			return nil, refusal{err}
 		}
 	}
-	private := append(a.storeFiles(), a.private...)
+	private := slices.Clone(a.private)
 	history, err := historyFile()
 	if err == nil {
 		private = append(private, history)
@@ -78,7 +79,7 @@ func (a *app) openAgent(ctx context.Context, purpose agentfile.Purpose) (*agentf
 	if err == nil {
 		private = append(private, tokenFile)
 	}
-	opened, err := file.Open(ctx, agentfile.Options{Purpose: purpose, Providers: a.Providers, Private: private})
+	opened, err := file.Open(ctx, agentfile.Options{Purpose: purpose, Providers: a.Providers, Private: private, Databases: a.storeFiles()})
 	if err != nil && ctx.Err() != nil {
 		err = errInterrupted
 	}

@@ -42,6 +42,9 @@ type Request struct {
 
 	// Read and Hide are absolute paths of the host. Those that do not exist are passed over.
 	Read, Hide []string
+
+	// Databases are hidden too. A rule for one that is missing does not close its directory.
+	Databases []string
 }
 
 // A Place is a path of the host with no links in it. Its access holds for all that is
@@ -64,6 +67,9 @@ type Layout struct {
 	// Exceptions names whatever takes access away inside a directory that has it, or might later.
 	Exceptions []string
 
+	// Closed says, for the model, in which directories the rules keep commands from making names.
+	Closed []string
+
 	// Caveats say where commands get less than the rules allow, or might get more.
 	Caveats []string
 }
@@ -76,8 +82,8 @@ type planner struct {
 	Layout
 	places map[string]Place
 
-	// hidden are the paths of Request.Hide, with links resolved.
-	hidden []string
+	// databases are those of the request, with links resolved.
+	databases []string
 
 	// ceilings has the most access for paths that rules reach through a link.
 	ceilings map[string]Access
@@ -87,8 +93,8 @@ type planner struct {
 func Plan(r Request) (Layout, error) {
 	p := &planner{places: map[string]Place{}, ceilings: map[string]Access{}}
 	p.Links = map[string]string{}
-	for _, name := range r.Hide {
-		p.hidden = append(p.hidden, Resolve(name))
+	for _, name := range r.Databases {
+		p.databases = append(p.databases, Resolve(name))
 	}
 	for _, name := range r.Read {
 		p.addReadable(name, r.Dirs)
@@ -101,7 +107,8 @@ func Plan(r Request) (Layout, error) {
 	for _, name := range slices.Sorted(maps.Keys(p.ceilings)) {
 		p.lower(name, p.ceilings[name])
 	}
-	for _, name := range p.hidden {
+	for _, name := range slices.Concat(r.Hide, p.databases) {
+		name = Resolve(name)
 		if p.around(name).Access == Write {
 			note(&p.Exceptions, "the hiding of "+paths.Show(name))
 		}

@@ -159,7 +159,7 @@ func (w walker) mayCreateIn(dir string) (bool, error) {
 	for _, limit := range w.root.Policy.Limits(rules.Write, dir) {
 		stem := limit.Stem()
 		next := childToward(dir, stem)
-		var cause string
+		var cause, while string
 		switch {
 		case next == "" && limit.AnyDepth():
 			return false, fmt.Errorf("%v cannot be enforced on commands, which could make such a path in any directory: "+
@@ -170,8 +170,10 @@ func (w walker) mayCreateIn(dir string) (bool, error) {
 			continue
 		default:
 			cause = paths.Show(next) + " is missing or is a link"
+			while = " while " + cause
 		}
 		open = false
+		note(&w.Closed, "cannot add, rename or remove anything directly in "+w.host(dir)+while+", though the file tools can")
 		note(&w.Caveats, fmt.Sprintf("commands cannot add, rename or remove anything directly in %s, to keep %v: %s", paths.Show(dir), limit, cause))
 	}
 	return open, nil
@@ -194,8 +196,8 @@ func (w walker) isProtectable(name, stem string) bool {
 	}
 	info, err := os.Lstat(w.host(name))
 	if err != nil {
-		// What is hidden is so only while it exists, like a database that is yet to be made.
-		return slices.Contains(w.hidden, w.host(name))
+		// A database is made after the agent is built and before any command, and its copy only now and then.
+		return slices.Contains(w.databases, w.host(name))
 	}
 	// A file that stands where the rule expects a directory could be replaced by one.
 	return info.IsDir() || info.Mode().IsRegular() && name == stem && w.access(name) < Write
