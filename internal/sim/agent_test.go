@@ -12,6 +12,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent/compact"
 	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
 	"github.com/deepgraph-go/deepgraph/deepagent/files"
+	"github.com/deepgraph-go/deepgraph/deepagent/shell"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -46,7 +47,7 @@ func (p *process) buildAgent(a *agentPlan, saver checkpoint.Saver) *graph.Graph 
 		return must(agent.New(c))
 	}
 	backend := files.Composite(nil, map[string]files.Backend{diskRoot: disk{p}})
-	c.Middleware = append(c.Middleware, files.New(files.Config{Backend: backend, MaxResult: maxResult}))
+	c.Middleware = append(c.Middleware, files.New(files.Config{Backend: backend, MaxResult: maxResult}), p.shell(a))
 	deep := deepagent.Config{
 		Name: c.Name, Model: c.Model, Tools: c.Tools, Middleware: c.Middleware, InterruptOn: c.InterruptOn,
 		Budget: c.Budget, Prices: c.Prices, Checkpointer: c.Checkpointer, Channels: c.Channels, Backend: backend, Version: c.Version,
@@ -74,7 +75,7 @@ func (p *process) gates(a *agentPlan) agent.Gates {
 	case gateByPattern:
 		gates = agent.Gates{"pa[xy]*": review}
 	case gateWrites:
-		gates = agent.Gates{agent.Writes: review, "wire*": exempt, "*_file": exempt, deepagent.TaskTool: exempt}
+		gates = agent.Gates{agent.Writes: review, "wire*": exempt, shell.ExecuteTool: exempt, "*_file": exempt, deepagent.TaskTool: exempt}
 	}
 	if a.gate == gateWrites && !a.gatesDelegation {
 		gates[deepagent.FollowUpTool] = exempt

@@ -113,6 +113,7 @@ const (
 	lookupCall  callKind = "lookup"  // an ordinary tool
 	payCall     callKind = "pay"     // a gated tool
 	wireCall    callKind = "wire"    // a tool that is not repeatable
+	commandCall callKind = "command" // runs in the shell, and is not repeatable either
 	waitCall    callKind = "wait"    // sleeps, or waits for signals
 	writeCall   callKind = "write"   // writes a file in the state
 	readCall    callKind = "read"    // reads the file on disk
@@ -296,7 +297,7 @@ func (g *generator) script(a *agentPlan, depth int) {
 		kinds = append(kinds, waitCall, waitCall, waitCall)
 	}
 	if a.deep {
-		kinds = append(kinds, writeCall)
+		kinds = append(kinds, writeCall, commandCall)
 	}
 	if len(a.subagents) > 0 {
 		kinds = append(kinds, taskCall, taskCall, taskCall, taskCall)

@@ -73,8 +73,7 @@ func readQuestion(in graph.Interrupt) *question {
 		q.delegates = true
 		return q
 	}
-	var args payArgs
-	_ = json.Unmarshal(approval.Args, &args) // A question without its work is a violation.
+	args := decodePayment(approval.Args) // A question without its work is a violation.
 	q.bill = bill{Work: args.Work, Amount: args.Amount, Starts: approval.Starts}
 	return q
 }

@@ -81,10 +81,7 @@ func (l *ledger) checkDecision(d graph.Decision) {
 
 func (l *ledger) checkRuling(d graph.Decision, given *answer) {
 	ruling, _ := agent.RulingOf(d)
-	var ran payArgs
-	if ruling.Ran != nil {
-		_ = json.Unmarshal(ruling.Ran, &ran) // An amount of 0 is a violation.
-	}
+	ran := decodePayment(ruling.Ran) // An amount of 0 is a violation.
 	if ruling.Ran != nil && given.question.delegates && sameJSON(ruling.Ran, ruling.Args) {
 		ran.Amount = delegationAmount
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/deepagent/deferred"
+	"github.com/deepgraph-go/deepgraph/deepagent/shell"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
@@ -219,6 +220,8 @@ func (s script) encode(c *toolCall) model.Call {
 		return callOf("read_file", fileArgs{Path: s.sharedPath()})
 	case replaceCall:
 		return callOf("write_file", fileArgs{Path: s.sharedPath(), Content: c.work()})
+	case commandCall:
+		return model.Call{Name: shell.ExecuteTool, Args: string(encodePayment(shell.ExecuteTool, payArgs{Work: c.work(), Amount: 100}))}
 	case waitCall:
 		return callOf(s.toolName(c.kind), waitArgs{Call: c.id})
 	case lookupCall:

@@ -17,7 +17,7 @@ var mustHappen = []string{
 	"delegation: typed", "delegation: tool", "delegation: by a declared subagent",
 	"follow-up: declared", "follow-up: forked", "follow-up: nested", "follow-up: after a failure",
 	"question: answered", "question: answered, in a subagent", "question: expired",
-	"call: pay", "call: wire", "call: write", "call: replace", "call: search",
+	"call: pay", "call: wire", "call: command", "call: write", "call: replace", "call: search",
 	"reply: main model", "reply: backup model", "reply: summary",
 	"fault: " + string(killBefore), "fault: " + string(killAfter),
 	"fault: " + string(unavailable), "fault: " + string(lostReply), "fault: " + string(full),

@@ -144,7 +144,7 @@ func (d *driver) decide(q *question) *answer {
 		a.Answer = confirm.Answer(q.ID, a.decision == agent.Approve)
 	case d.chance(20) && !q.delegates:
 		a.decision, a.amount = agent.Edit, d.between(1, 99)
-		a.Answer = approval.Edit(must(json.Marshal(payArgs{Work: q.Work, Amount: a.amount})))
+		a.Answer = approval.Edit(encodePayment(approval.Tool, payArgs{Work: q.Work, Amount: a.amount}))
 	case d.chance(10) && !mustRun:
 		a.decision, a.amount = agent.Respond, 0
 		a.Answer = approval.Respond("It is settled.")
