@@ -242,3 +242,56 @@ func TestEditInAnEditorLosesNothing(t *testing.T) {
 	c.wait(0).prints("refunded 72")
 	equal(t, "refunds", shop.refunds(), []int{72})
 }
+
+func TestApprovingAfterAFailedEditAsksFirst(t *testing.T) {
+	p, shop, _ := pausedRefunds(t, "7")
+	c := p.terminal("resume", "t")
+	c.answer(choice, "e\r")
+	c.answer(`{"order":7}`, ctrlU+`{"order":2,0}`+"\r")
+	c.answer(choice, "a\r")
+	contains(t, c.answer(confirm, "n\r"), "without your edit")
+	c.answer(choice, "w\r")
+	contains(t, c.answer(confirm, "n\r"), "without your edit")
+	equal(t, "refunds so far", shop.refunds(), nil)
+	c.answer(choice, "a\r")
+	c.answer(confirm, "y\r")
+	c.wait(0).prints("refunded 7")
+}
+
+// typedAhead starts a chat, and types a second message while the first one's reply streams.
+// That turn then fails if the message is "fail".
+func typedAhead(t *testing.T, first string) (*terminal, *fakeModel) {
+	typed := make(chan struct{})
+	p, m := chatProject(t, func(r chatRequest) chatReply {
+		switch {
+		case r.prompt() != first:
+			return parrot(r)
+		case len(r.results()) == 0:
+			return chatReply{text: "Once upon a time", calls: []chatCall{{"ls", `{}`}}, linger: typed}
+		case first == "fail":
+			return chatReply{status: http.StatusBadRequest}
+		}
+		return parrot(r)
+	})
+	c := p.terminal("chat")
+	c.answer(ready, first+"\r")
+	c.answer("Once upon a time", "next\r")
+	equal(t, "keys are echoed into the reply", c.echoes(), false)
+	close(typed)
+	return c, m
+}
+
+func TestAMessageTypedDuringATurnIsTheNext(t *testing.T) {
+	c, m := typedAhead(t, "one")
+	c.stdout.await(t, "You said next")
+	c.stderr.await(t, ready)
+	c.leave()
+	equal(t, "messages", m.conversation(), []string{"one", "next"})
+}
+
+func TestAMessageTypedAheadDropsNoWorkUnasked(t *testing.T) {
+	c, m := typedAhead(t, "fail")
+	contains(t, c.answer(ready, " one\r"), "The turn has failed.")
+	c.leave()
+	equal(t, "messages", m.conversation(), []string{"fail", "next one"})
+}

@@ -20,7 +20,7 @@ func TestThreadsByPrefix(t *testing.T) {
 	for _, id := range []string{"abc1", "abd2", "xyz"} {
 		p.run(0, "run", "--thread", id, "Hello\n\x1b[2J"+id)
 	}
-	for _, command := range [][]string{{"show"}, {"history"}, {"resume"}, {"prune"}, {"copy", "--to", "other.db"}} {
+	for _, command := range [][]string{{"show"}, {"history"}, {"resume"}, {"prune", "--dry-run"}, {"copy", "--to", "other.db"}} {
 		p.run(2, append(command, "ab")...).logs("ambiguous", "abc1", "abd2")
 		p.run(2, append(command, "b")...).logs(`there is no thread "b"`)
 		p.run(0, append(command, "abc", "--json")...).logs("Taking abc to mean thread abc1").prints(`"abc1"`)
@@ -30,8 +30,21 @@ func TestThreadsByPrefix(t *testing.T) {
 	p.run(0, "threads").prints(`Hello \x1b[2Jabc1`, `Hello \x1b[2Jxyz`)
 
 	equal(t, "made", p.result(0, "run", "--thread", "abc", "Hi.").Thread, "abc")
-	p.run(0, "prune", "--delete", "abc", "x", "xy").logs("Taking x to mean thread xyz").prints("Deleted 2 threads")
+	p.run(0, "prune", "--delete", "abc", "xyz", "xyz").prints("Deleted 2 threads")
 	equal(t, "left", p.threads(), []string{"abd2:done", "abc1:done"})
+}
+
+func TestARepeatedPruneTakesNoOtherThread(t *testing.T) {
+	p, _ := repeatingProject(t)
+	for _, id := range []string{"job-1", "job-10", "other"} {
+		p.run(0, "run", "--thread", id, "Hello.")
+	}
+	history := p.run(0, "history", "job-10").stdout
+	p.run(0, "prune", "--delete", "job-1")
+	p.run(2, "prune", "--delete", "other", "job-1").logs(`there is no thread "job-1"`, "whole", `"job-10"`)
+	p.run(2, "prune", "job-1").logs("whole")
+	equal(t, "threads", p.threads(), []string{"other:done", "job-10:done"})
+	equal(t, "history", p.run(0, "history", "job-10").stdout, history)
 }
 
 func TestAPrefixReachesOnlyTheCallersThreads(t *testing.T) {
@@ -110,6 +123,7 @@ func TestPipedInputIsAddedToThePrompt(t *testing.T) {
 		return p.command(append([]string{"run"}, args...)...).input(in).start().wait(0).stdout
 	}
 	equal(t, "piped", answer(strings.NewReader("a log\r\n"), "Explain."), "Explain.\n\na log\n")
+	p.command("run").input(strings.NewReader("a log")).start().wait(2).logs(`"-" to read it from standard input`)
 	equal(t, "awaited", answer(strings.NewReader("a log"), "Explain.", "-"), "Explain.\n\na log\n")
 	equal(t, "empty", answer(strings.NewReader(""), "Explain."), "Explain.\n")
 	p.write("log", "a file")
@@ -164,4 +178,26 @@ func TestNoArgumentOrFlagIsEchoedWithItsPassword(t *testing.T) {
 		check("resume", "t", "--edit", pending[0].ID+`={"order":"`+strings.ReplaceAll(value, `"`, "")+`"}`)
 	}
 	equal(t, "threads", p.threads(), []string{"t:paused"})
+}
+
+func TestAlwaysIsNotAnnouncedIfItIsRefused(t *testing.T) {
+	const announcement = "without asking"
+	p := newProject(t)
+	p.write("agent.yaml", strings.Replace(billingAgent, "refund: true", "refund: {role: reviewer}", 1)+shopProgram)
+	p.write("tokens", "ana user "+anasToken+"\nrev reviewer "+reviewersToken+"\n")
+	p.model(billing)
+	p.shop()
+	pending := p.result(3, "run", "--thread", "local", "1 2").Approvals
+	out := p.run(2, "resume", "local", "--always", pending[0].ID, "--edit", pending[1].ID+`={"order":"x"}`)
+	equal(t, "announced beside a wrong decision", strings.Contains(out.stderr, announcement), false)
+
+	s := p.serve("--tokens", "tokens")
+	s.token = anasToken
+	s.text("POST /threads/t/runs/wait", prompting("7"))
+	p.setenv("DEEPGRAPH_TOKEN", anasToken)
+	id := p.result(3, "resume", "t", "--server", s.url).Approvals[0].ID
+	out = p.run(2, "resume", "t", "--server", s.url, "--always", id)
+	equal(t, "announced to a user", strings.Contains(out.stderr, announcement), false)
+	p.setenv("DEEPGRAPH_TOKEN", reviewersToken)
+	p.run(0, "resume", "t", "--server", s.url, "--always", id).logs(announcement)
 }

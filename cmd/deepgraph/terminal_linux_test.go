@@ -58,10 +58,15 @@ func (c *terminal) answer(prompt, keys string) string {
 func (c *terminal) wait(status int) output {
 	c.t.Helper()
 	<-c.closed
+	equal(c.t, "the terminal echoes again", c.echoes(), true)
+	return c.process.wait(status)
+}
+
+func (c *terminal) echoes() bool {
+	c.t.Helper()
 	mode, err := unix.IoctlGetTermios(int(c.keys.Fd()), unix.TCGETS)
 	must(c.t, err)
-	equal(c.t, "the terminal echoes again", mode.Lflag&unix.ECHO != 0, true)
-	return c.process.wait(status)
+	return mode.Lflag&unix.ECHO != 0
 }
 
 const (
@@ -88,7 +93,7 @@ func TestApprovalsInPlace(t *testing.T) {
 	c.answer(choice, "s\r")
 	c.answer("Result for the model: ", "paid in cash\r")
 	c.answer(choice, "l\r")
-	equal(t, "stdout", c.wait(3).logs("1 approval waiting", "deepgraph resume t").stdout, "")
+	equal(t, "stdout", c.wait(3).logs("1 approval waiting", "deepgraph resume t", "- refund order=3 (rejected)").stdout, "")
 	equal(t, "refunds", shop.refunds(), []int{1, 20})
 
 	equal(t, "approvals with --json", len(resultOf(p.terminal("resume", "t", "--json").wait(3), 3).Approvals), 1)

@@ -134,7 +134,7 @@ func (c *chat) turn(ctx context.Context, message string) {
 	stop()
 	switch {
 	case stopped:
-		c.log.Printf("") // The terminal has echoed ^C.
+		c.log.Printf("") // The terminal may have echoed ^C.
 	case errors.Is(err, graph.ErrBudget):
 		c.printError(fmt.Errorf("%w\nTo go further, raise the budget in %s and start the chat again", err, c.file))
 	case err != nil:
@@ -145,11 +145,16 @@ func (c *chat) turn(ctx context.Context, message string) {
 	if err != nil {
 		return // The next turn waits for the database, or says what is wrong.
 	}
-	defer s.close()
 	now, err := c.look(ctx, s)
-	if err == nil {
-		c.advise(now)
+	s.close()
+	if err != nil {
+		return
 	}
+	if now.unfinished() {
+		// A message that was typed during the turn would drop its work before the advice is read.
+		c.prompter.HoldBack(ctx)
+	}
+	c.advise(now)
 }
 
 var errNotSent = errors.New("the thread has been given other work meanwhile, so your message was not sent: the up arrow brings it back")
@@ -159,7 +164,7 @@ func (c *chat) run(ctx context.Context, message string) error {
 	if err != nil {
 		return err
 	}
-	r := runner{app: c.app, agent: c.agent, store: s, thread: c.thread, later: map[string]bool{}, onAnswer: c.showAnswer}
+	r := runner{app: c.app, agent: c.agent, store: s, thread: c.thread, later: map[string]bool{}, mutes: true, onAnswer: c.showAnswer}
 	defer func() { r.store.close() }()
 	now, err := c.look(ctx, s)
 	if err != nil {

@@ -29,9 +29,10 @@ var errInterrupted = errors.New("interrupted")
 type start struct {
 	input    graph.Input
 	abandon  bool
-	headline string          // headline is that of the prompt, if it is the thread's first.
-	before   *graph.Snapshot // before has what waited before the call. It may be nil.
-	answers  []graph.Answer  // answers has those that input gives.
+	headline string           // headline is that of the prompt, if it is the thread's first.
+	before   *graph.Snapshot  // before has what waited before the call. It may be nil.
+	answers  []graph.Answer   // answers has those that input gives.
+	always   []agent.Approval // always has the approvals that flags allow always.
 }
 
 // interruptible returns a context that a signal ends. Until stop is called no
@@ -162,6 +163,10 @@ type runner struct {
 	thread string
 	later  map[string]bool // later has the interrupts not to ask about again.
 
+	// mutes is set if keys are not echoed while the graph runs. Only a chat does that, since
+	// a change to the terminal stops a command that runs in the background.
+	mutes bool
+
 	// onAnswer, if set, is given the state after each of the agent's own runs under a queue.
 	onAnswer func(*graph.Snapshot)
 }
@@ -169,6 +174,9 @@ type runner struct {
 // converse runs the graph, and on a terminal answers its pauses.
 func (r *runner) converse(ctx context.Context, next start) (*graph.Snapshot, error) {
 	snap, err := r.stream(ctx, next)
+	if snap != nil {
+		r.announceAlways(next.always)
+	}
 	for r.prompter != nil && !r.json && err == nil && snap.Status == checkpoint.Paused {
 		r.prompted = true
 		var decided *start
@@ -203,6 +211,10 @@ func (r *runner) stream(ctx context.Context, from start) (snap *graph.Snapshot, 
 	}
 	if r.model != "" {
 		opts.Labels = map[string]string{agentfile.ModelLabel: r.model}
+	}
+	if r.mutes {
+		unmute := r.prompter.Mute()
+		defer unmute()
 	}
 	if len(g.Background()) > 0 {
 		return r.streamQueued(ctx, g, from, opts)

@@ -30,8 +30,8 @@ func (a *app) pruneCommand() *cobra.Command {
 		Short: "Drop old checkpoints, or delete threads",
 		Long: "Drop the old checkpoints of threads, and the transcripts of their finished\n" +
 			"subagents. The conversation, files and unfinished work stay.\n\n" +
-			"Name the threads, or choose finished ones with --all or --older-than. With none\n" +
-			"of these, prune changes nothing and lists what --all would take.",
+			"Give the threads' whole ids, or choose finished ones with --all or --older-than.\n" +
+			"With none of these, prune changes nothing and lists what --all would take.",
 		ValidArgsFunction: a.completeThreads,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p.names = args
@@ -72,6 +72,11 @@ func (a *app) prune(ctx context.Context, p pruning) error {
 		return err
 	}
 	defer s.close()
+	if !p.dryRun {
+		if err := refusePrefixes(ctx, s, p.names); err != nil {
+			return err
+		}
+	}
 	p.names, err = a.findAll(ctx, s, p.names)
 	if err != nil {
 		return err
@@ -103,6 +108,18 @@ func (a *app) prune(ctx context.Context, p pruning) error {
 		a.log.Printf("Nothing was changed. Name the threads to prune, or use --all or --older-than.")
 	}
 	return err
+}
+
+// refusePrefixes accepts only whole ids. The id of a thread that is gone may start another's,
+// which a repeated command would then take.
+func refusePrefixes(ctx context.Context, s *store, names []string) error {
+	for _, name := range names {
+		id, err := s.threads().Find(ctx, name)
+		if err == nil && id != name {
+			return refusef("%w, and prune takes only whole ids: did you mean %q?", errNoThread(name, s.name), id)
+		}
+	}
+	return nil // Finding the threads reports any other problem.
 }
 
 func (p pruning) verb() string {

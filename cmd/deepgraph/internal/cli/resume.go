@@ -234,7 +234,9 @@ func (a *app) planResume(ctx context.Context, s *store, id string, decisions []d
 	if last != "" && !sameFile(last, a.file) {
 		a.log.Block("! ", fmt.Sprintf("The thread last ran with the agent file %s, not %s.", last, a.file))
 	}
-	return resumeWith(snap, answers), nil
+	next := resumeWith(snap, answers)
+	next.always = allowedAlways(snap, replies)
+	return next, nil
 }
 
 // repliesFor matches decisions with what waits in a snapshot. Asked has all of the thread's requests.
@@ -253,13 +255,21 @@ func (a *app) repliesFor(thread string, decisions []decision, snap *graph.Snapsh
 		}
 		replies = append(replies, d.reply(id))
 	}
-	for _, approval := range agent.Approvals(snap) {
-		always := func(r threads.Reply) bool { return r.ID == approval.ID && r.Always }
-		if approval.Scope != "" && slices.ContainsFunc(replies, always) {
-			a.log.Always(approval)
-		}
-	}
 	return replies, nil
+}
+
+// allowedAlways returns the approvals of a snapshot that the replies allow always.
+func allowedAlways(snap *graph.Snapshot, replies []threads.Reply) []agent.Approval {
+	return slices.DeleteFunc(agent.Approvals(snap), func(approval agent.Approval) bool {
+		return !slices.ContainsFunc(replies, func(r threads.Reply) bool { return r.ID == approval.ID && r.Always })
+	})
+}
+
+// announceAlways says what has been allowed, once the thread has taken the decisions.
+func (a *app) announceAlways(allowed []agent.Approval) {
+	for _, approval := range allowed {
+		a.log.Always(approval)
+	}
 }
 
 func resumeWith(before *graph.Snapshot, answers []graph.Answer) start {

@@ -36,6 +36,7 @@ func (a *app) resumeOnServer(ctx context.Context, prefix string, decisions []dec
 		outcome, err = c.resume(ctx, threads.Resumption{Thread: id, Replies: replies})
 	}
 	if err == nil {
+		a.announceAlways(allowedAlways(v.Snapshot(), replies))
 		outcome, err = a.converseWithServer(ctx, c, outcome)
 	}
 	if err != nil {

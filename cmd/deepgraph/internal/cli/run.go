@@ -24,6 +24,9 @@ func (a *app) runCommand() *cobra.Command {
 			"An existing thread continues its conversation. One with unfinished work is\n" +
 			"refused, unless --abandon is given.",
 		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New(`run needs a PROMPT, or "-" to read it from standard input`)
+			}
 			if len(args) == 2 && args[1] == "-" {
 				return nil
 			}

@@ -52,25 +52,29 @@ func (k *keyboard) read(result chan<- []byte) {
 	}
 }
 
-// drain discards input until there has been none for a moment, so that keys
+// drain takes input until there has been none for a moment, so that keys
 // typed or held down before a question appears cannot answer it. It counts
 // several short waits, since a stalled process could miss one long one.
-func (k *keyboard) drain(ctx context.Context) error {
+func (k *keyboard) drain(ctx context.Context) (string, error) {
 	const ctrlC = 3
+	drained := k.unread
 	k.unread = nil
 	quiet := 0
 	for quiet < 6 {
 		typed, err := k.next(ctx, time.After(pause))
 		switch {
 		case err != nil || slices.Contains(typed, ctrlC):
-			return ErrQuit
+			return "", ErrQuit
 		case typed != nil:
 			quiet = 0
+			if len(drained) < maxLine {
+				drained = append(drained, typed...)
+			}
 		default:
 			quiet++
 		}
 	}
-	return nil
+	return string(drained), nil
 }
 
 // pause is how long the rest of a key's sequence may take to arrive.

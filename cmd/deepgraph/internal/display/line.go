@@ -184,7 +184,8 @@ func (t *tty) insertPasted(_ context.Context, b *readline.Buffer) readline.Resul
 // it afresh, and the end of input is [ErrQuit].
 func (p *Prompter) Message(ctx context.Context, history *History) (string, error) {
 	for {
-		text, err := p.readLine(ctx, line{prompt: "> ", history: history})
+		text, err := p.readLine(ctx, line{prompt: "> ", start: p.held, history: history})
+		p.held = ""
 		switch {
 		case errors.Is(err, errCtrlC):
 			p.screen.Note("To leave, press Ctrl-D.")
@@ -194,6 +195,12 @@ func (p *Prompter) Message(ctx context.Context, history *History) (string, error
 			return text, err
 		}
 	}
+}
+
+// HoldBack keeps what has been typed ahead from being sent. The next message starts with it.
+func (p *Prompter) HoldBack(ctx context.Context) {
+	typed, _ := p.drainKeys(ctx) // Ctrl-C drops the text, and the next prompt meets any other error.
+	p.held = strings.TrimSpace(strings.ToValidUTF8(ansi.Strip(typed), "\uFFFD"))
 }
 
 // Note prints a remark of the program's own, which is already escaped.

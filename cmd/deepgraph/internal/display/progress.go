@@ -240,10 +240,14 @@ func (p *Progress) finish(parent *call, result model.Message) {
 	if c == nil {
 		return
 	}
-	c.stage = succeeded
-	if result.IsError {
+	switch {
+	case c.rejected:
+		c.stage = declined
+	case result.IsError:
 		c.stage = failed
 		c.note = brief(result.Text())
+	default:
+		c.stage = succeeded
 	}
 	p.log(c)
 	if parent != &p.root {
@@ -270,7 +274,7 @@ func (p *Progress) start(parent *call, who string, made model.Call) {
 		case answer < 0 && leadsThere:
 			c.stage = waiting
 		case answer >= 0 && slices.Equal(path, r.path):
-			c.label = decidedLabel(made, p.answers[answer])
+			c.decide(made, p.answers[answer])
 		}
 	}
 	parent.children = append(parent.children, c)

@@ -31,11 +31,13 @@ var errNoChoice = mistakef("type one of the letters in brackets, then Enter")
 
 // A Prompter asks a person for messages, decisions and answers. A terminal must have only one.
 type Prompter struct {
-	screen  *Screen
-	keys    keyboard
-	makeRaw func() (restore func(), err error)
-	reset   func() // reset gives the terminal the settings that it had at first.
-	editing atomic.Bool
+	screen   *Screen
+	keys     keyboard
+	makeRaw  func() (restore func(), err error)
+	reset    func() // reset gives the terminal the settings that it had at first.
+	stopEcho func()
+	editing  atomic.Bool
+	held     string // held is what the next message starts with.
 }
 
 // NewPrompter returns a prompter, or nil unless both in and s are terminals.
@@ -54,7 +56,16 @@ func NewPrompter(in io.Reader, s *Screen) *Prompter {
 		_, err := term.MakeRaw(fd)
 		return reset, err
 	}
-	return &Prompter{screen: s, keys: keyboard{in: f}, makeRaw: makeRaw, reset: reset}
+	return &Prompter{screen: s, keys: keyboard{in: f}, makeRaw: makeRaw, reset: reset, stopEcho: func() { stopEcho(fd) }}
+}
+
+// Mute keeps what is typed off the screen until unmute is called, since an echoed Enter
+// would move the cursor into the live rows. The keys wait for the next prompt.
+func (p *Prompter) Mute() (unmute func()) {
+	if p.screen.canRedraw {
+		p.stopEcho()
+	}
+	return p.reset
 }
 
 // A choice is a decision as the prompt offers it, with the words that pick it.
@@ -99,7 +110,7 @@ func (p *Prompter) converse(ctx context.Context, rows []row, check func(threads.
 	s.print(append([]row{{}}, rows...)...)
 	defer p.editing.Store(false)
 	for {
-		if err := p.discardKeys(ctx); err != nil {
+		if _, err := p.drainKeys(ctx); err != nil {
 			return threads.Reply{}, err
 		}
 		p.editing.Store(false)
@@ -119,11 +130,11 @@ func (p *Prompter) converse(ctx context.Context, rows []row, check func(threads.
 	}
 }
 
-// discardKeys leaves only the keys that are typed from now on.
-func (p *Prompter) discardKeys(ctx context.Context) error {
+// drainKeys returns what has been typed, and leaves only the keys that are typed from now on.
+func (p *Prompter) drainKeys(ctx context.Context) (string, error) {
 	restore, err := p.makeRaw()
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer restore()
 	return p.keys.drain(ctx)
@@ -133,9 +144,16 @@ func (p *Prompter) discardKeys(ctx context.Context) error {
 func (p *Prompter) readReply(ctx context.Context, r Request, d *draft) (threads.Reply, error) {
 	chosen, err := p.readChoice(ctx, r)
 	reply := threads.Reply{ID: r.ID, Decision: chosen.decision, Always: chosen.always}
+	if reply.Decision == agent.Approve && d.text != string(r.Args) {
+		if err := p.confirm(ctx, "Run it as the model wrote it, without your edit?"); err != nil {
+			return reply, err
+		}
+	}
 	switch {
 	case reply.Always:
-		err = p.confirmAlways(ctx, r)
+		// The choice reaches beyond the request, so the person is told how far.
+		p.screen.Always(r.Approval)
+		err = p.confirm(ctx, "Always allow that?")
 	case reply.Decision == agent.Reject:
 		reply.Text, err = p.readLine(ctx, line{prompt: "Reason, if any: "})
 		reply.Text = strings.TrimSpace(reply.Text)
@@ -177,10 +195,9 @@ func (p *Prompter) readChoice(ctx context.Context, r Request) (choice, error) {
 	return choice{}, errNoChoice
 }
 
-// confirmAlways says what the choice would allow, since it reaches beyond the request.
-func (p *Prompter) confirmAlways(ctx context.Context, r Request) error {
-	p.screen.Always(r.Approval)
-	typed, err := p.readLine(ctx, line{prompt: "Always allow that? [y]es [n]o: "})
+// confirm returns a mistake unless the person says yes.
+func (p *Prompter) confirm(ctx context.Context, question string) error {
+	typed, err := p.readLine(ctx, line{prompt: question + " [y]es [n]o: "})
 	word := strings.ToLower(strings.TrimSpace(typed))
 	if err == nil && word != "y" && word != "yes" {
 		return mistakef("nothing was decided")

@@ -25,6 +25,7 @@ const (
 	stopped       // the run ended first
 	succeeded
 	failed
+	declined // by a person
 )
 
 // A call is a node of the tree. A call that delegates has the subagent's calls
@@ -35,6 +36,7 @@ type call struct {
 	label    string
 	agent    string // the name of the agent that made it
 	asks     bool   // whether it is a question to the user
+	rejected bool   // whether the run's answers reject it
 	stage    stage
 	note     string // why it failed
 	output   string // the last line that it has printed
@@ -87,6 +89,8 @@ func (c *call) row(spin string) row {
 		return row{"- ", dim, c.label + " (stopped)", plain}
 	case succeeded:
 		return row{"✓ ", green, c.label, plain}
+	case declined:
+		return row{"- ", dim, c.label + " (rejected)", plain}
 	case failed:
 		return row{"✗ ", red, Clip(c.label, 48) + ": " + c.note, plain}
 	}
@@ -142,8 +146,8 @@ func brief(s string) string {
 	return Clip(Line(strings.Join(words, " ")), maxLabel)
 }
 
-// decidedLabel says what a call does, now that a person has answered for it.
-func decidedLabel(c model.Call, answer graph.Answer) string {
+// decide makes the call show what a person has answered for it.
+func (c *call) decide(made model.Call, answer graph.Answer) {
 	var ruling struct {
 		Type agent.Decision
 		Args json.RawMessage
@@ -151,12 +155,13 @@ func decidedLabel(c model.Call, answer graph.Answer) string {
 	_ = json.Unmarshal(answer.Value, &ruling) // The answer to a question is no ruling, and leaves it empty.
 	switch ruling.Type {
 	case agent.Edit:
-		c.Args = string(ruling.Args)
-		return label(c) + " (edited)"
+		made.Args = string(ruling.Args)
+		c.label = label(made) + " (edited)"
 	case agent.Respond:
-		return label(c) + " (answered, not run)"
+		c.label += " (answered, not run)"
+	case agent.Reject:
+		c.rejected = true
 	}
-	return label(c)
 }
 
 // label says in a line what a call does.
