@@ -1,7 +1,7 @@
 // What the page says has happened is what the thread's stored decisions say.
 
 import assert from "node:assert/strict";
-import { call, cardOf, eventually, follow, nested, press, refund, scenario, sees, shot } from "./kit.js";
+import { call, cardOf, eventually, fitsPhone, follow, nested, press, refund, scenario, sees, shot } from "./kit.js";
 
 const headings = (scope) => scope.locator(".call > details > summary").allTextContents();
 
@@ -32,6 +32,56 @@ scenario("an edited call shows what ran and who changed it, at any depth and aft
   await clerk.locator(".call summary").click();
   assert.deepEqual(await clerk.locator(".inside dd").allTextContents(), ["20", "never", "48.5", "never"]);
   await shot(page, "edited");
+});
+
+scenario("a call that was started and then dropped has no result, and is not withdrawn", async (world) => {
+  await world.ask("t", call("refund", { amount: 5, gate: "never" }));
+  const page = await world.open({ hash: "#thread=t" });
+  await press(page, "Approve");
+  await eventually(world.effects, ['refund {"amount":5,"gate":"never"}']);
+  await press(page, "Cancel run");
+  await sees(page.locator(".composer"), "It drops the unfinished work.");
+  await page.getByLabel("Message").fill("Never mind");
+  await press(page, "Send");
+  await sees(page, "Heard: Never mind");
+  assert.deepEqual(await headings(page), ["refund5 · neverNo result"]);
+  await sees(page, "may have taken effect");
+});
+
+scenario("an answered card shows the answer that counts, and strikes out the rest", async (world) => {
+  for (const thread of ["edited", "unsent", "mine"]) await world.ask(thread, refund(48.5));
+  await world.ask("asked", call("ask_user", { question: "Which size?", choices: ["Small", "<b>Large</b>"] }));
+  const page = await world.open();
+  const other = await world.open({ server: 1 });
+  const outcome = (thread) => cardOf(page, thread).locator(".outcome").textContent();
+  const struck = (thread) =>
+    cardOf(page, thread)
+      .locator("dd .text, input")
+      .evaluateAll((all) => all.filter((e) => getComputedStyle(e).textDecorationLine === "line-through").map((e) => e.value ?? e.textContent));
+  await press(cardOf(page, "unsent"), "Edit");
+  await cardOf(page, "unsent").getByLabel("amount").fill("3");
+  await edit(cardOf(page, "mine"), "10");
+  const height = async () => (await page.locator(".deck").boundingBox()).height;
+  const before = await height();
+
+  await edit(cardOf(other, "edited"), "20");
+  await press(cardOf(other, "unsent"), "Approve");
+  await press(cardOf(page, "asked"), "<b>Large</b>");
+  await eventually(() => outcome("edited"), "Edited and approved by user1 · amount: 20");
+  await eventually(() => outcome("unsent"), "Approved by user1");
+  await eventually(() => outcome("mine"), "Edited and approved by you · amount: 10");
+  await eventually(() => outcome("asked"), "Answered by you · <b>Large</b>");
+  assert.deepEqual(await Promise.all(["edited", "unsent", "mine"].map(struck)), [["48.5"], ["3"], ["48.5"]]);
+  assert.equal(await height(), before);
+  await shot(page, "answered");
+  await page.setViewportSize({ width: 360, height: 740 });
+  await fitsPhone(page, "phone-answered");
+});
+
+scenario("a node says how many of its tasks wait", async (world) => {
+  await world.ask("t", refund(1), call("look", {}), call("look", {}));
+  const page = await world.open({ hash: "#thread=t&tab=graph" });
+  await eventually(() => page.locator(".node.waiting .note").allTextContents(), ["waiting · 1 of 3"]);
 });
 
 scenario("a call that no one was asked about names the decision that allowed it", async (world) => {

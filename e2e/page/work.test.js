@@ -100,6 +100,7 @@ scenario("a workflow takes a form, shows its path, opens its subgraph, takes a s
   assert.deepEqual(await steps(page), ["Input", "score"]);
   await shot(page, "subgraph");
   await press(page, "Yes");
+  await sees(page.locator(".outcome"), "Answered by you · Yes");
   await eventually(() => nodes(page, "visited"), ["__end__", "__start__", "score", "sign_off"]);
   await press(page.locator(".trail"), "order");
   await eventually(() => nodes(page, "sleeping"), ["await_payment"]);
@@ -138,6 +139,7 @@ scenario("checkpoints show what they changed, by keyboard, and one can be forked
   assert.deepEqual(await nodes(page, "next"), ["price", "reserve"]);
 
   await page.getByRole("button", { name: "Fork from here" }).press("Enter");
+  await sees(page.locator(".fork"), "a list gets more items");
   await tabTo(page, "quantity");
   await page.keyboard.type("10");
   await shot(page, "fork");

@@ -28,7 +28,7 @@ const (
 	CallRejected  CallStatus = "rejected"
 	CallResponded CallStatus = "responded" // A person wrote its result.
 	CallExpired   CallStatus = "expired"
-	CallWithdrawn CallStatus = "withdrawn" // Its request, or the whole call, was dropped.
+	CallWithdrawn CallStatus = "withdrawn" // Its request was dropped.
 	CallRefused   CallStatus = "refused"   // It was approved, and something else kept it from starting.
 )
 
@@ -180,7 +180,7 @@ func decidedCall(proposed model.Call, decisions []Decision, result *model.Messag
 	case last.Stage == StageDropped:
 		c.Status = CallWithdrawn
 	case last.Stage == StageStarted:
-		c.Status, c.InDoubt = CallWithdrawn, true
+		c.Status, c.InDoubt = CallStopped, true // It was dropped after it had started.
 	case last.Stage == StageAnswered && last.Tool != "" && !last.Asked.IsZero(): // Format 1 has neither times nor starts.
 		c.Status = CallRefused
 	default:

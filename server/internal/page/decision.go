@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
+	"github.com/deepgraph-go/deepgraph/internal/schema"
+	"github.com/deepgraph-go/deepgraph/internal/text"
 	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
@@ -24,6 +28,7 @@ type decision struct {
 	Deadline time.Time      `json:"deadline,omitzero"`
 	Always   bool           `json:"always,omitempty"`
 	Under    string         `json:"under,omitempty"`
+	Gist     string         `json:"gist,omitempty"` // Gist is a line about what an edit changed, or the answer to a question.
 
 	// A summary has these only for an answer that is queued.
 	Asker   string `json:"asker,omitempty"`   // Asker is an agent or a node.
@@ -34,7 +39,53 @@ type decision struct {
 }
 
 func briefDecision(d threads.Decision) decision {
-	return decision{ID: d.ID, Stage: d.Stage, Decision: d.Decision, By: d.By, Answered: d.Answered, Deadline: d.Deadline, Always: d.Always, Under: d.Under}
+	return decision{
+		ID: d.ID, Stage: d.Stage, Decision: d.Decision, By: d.By, Answered: d.Answered, Deadline: d.Deadline,
+		Always: d.Always, Under: d.Under, Gist: text.Truncate(gistOf(d), maxGist),
+	}
+}
+
+// maxGist is how many bytes a decision's gist has.
+const maxGist = 120
+
+func gistOf(d threads.Decision) string {
+	if d.Decision == agent.Edit {
+		return changedArguments(d.Args, json.RawMessage(d.Arguments()))
+	}
+	switch string(d.Answer) {
+	case "true":
+		return "Yes"
+	case "false":
+		return "No"
+	}
+	var answer string
+	err := json.Unmarshal(d.Answer, &answer)
+	if err != nil || answer == "" {
+		return string(d.Answer)
+	}
+	return answer
+}
+
+// changedArguments names each argument that differs, with its new value.
+func changedArguments(proposed, edited json.RawMessage) string {
+	var before, after map[string]json.RawMessage
+	err := errors.Join(json.Unmarshal(proposed, &before), json.Unmarshal(edited, &after))
+	if err != nil {
+		return string(edited)
+	}
+	var changes []string
+	for name, value := range after {
+		if before[name] == nil || !schema.SameJSON(before[name], value) {
+			changes = append(changes, name+": "+string(value))
+		}
+	}
+	for name := range before {
+		if after[name] == nil {
+			changes = append(changes, name+" removed")
+		}
+	}
+	slices.Sort(changes)
+	return strings.Join(changes, ", ")
 }
 
 func fullDecision(d threads.Decision) decision {

@@ -43,6 +43,7 @@ type nodeTasks struct {
 
 	// These are set only after the newest checkpoint.
 	Status nodeStatus `json:"status,omitempty"`
+	Having int        `json:"having,omitempty"` // Having is how many of the tasks have that status.
 	Error  string     `json:"error,omitempty"`
 }
 
@@ -108,6 +109,10 @@ func byNode(tasks []graph.TaskState, statusOf func(graph.TaskState) nodeStatus) 
 		status := statusOf(task)
 		if slices.Index(leastPressingFirst, status) > slices.Index(leastPressingFirst, n.Status) {
 			n.Status = status
+			n.Having = 0
+		}
+		if status != "" && status == n.Status {
+			n.Having++
 		}
 		if status == nodeFailed && n.Error == "" {
 			n.Error = plainWords(task.Error)

@@ -28,6 +28,7 @@ export class Card {
   #sending = false;
   #told = false; // it shows what became of an answer given here
   #sawTaken = false; // and the server has since agreed that it no longer waits
+  #sentForm = false; // the latest answer given here is what its form holds
   #attempt = {};
   #thread;
   #ask;
@@ -36,7 +37,9 @@ export class Card {
   #form = h("div", { class: "form" });
   #problem = h("p", { class: "problem", role: "alert" });
   #buttons = h("div", { class: "buttons" });
-  #outcome = h("p", { class: "outcome", tabindex: -1, hidden: true });
+  #verdict = h("span", {});
+  #gist = h("span", {});
+  #outcome = h("p", { class: "outcome", tabindex: -1, hidden: true }, h("span", {}, this.#verdict, this.#gist));
 
   // The card calls changed when it settles or opens again.
   constructor(thread, ask, { link, changed }) {
@@ -71,6 +74,7 @@ export class Card {
     if (this.#sending) return;
     const ask = asks.find(({ id }) => id === this.#ask.id);
     const taken = !ask || !isOpen(ask);
+    const decision = decisions.findLast(({ id }) => id === this.#ask.id);
     const unconfirmed = attemptAt(this.#ask.id)?.arrived === false;
     if (taken && unconfirmed) this.#confirm();
     else if (this.#told && !taken && lastRun && lastRun === this.#attempt.run) {
@@ -79,8 +83,15 @@ export class Card {
       fill(this.#problem, `Your answer was not used. ${error ? sentence(error) : ""}`);
     } else if (this.#told && !this.#sawTaken) this.#sawTaken = taken; // a reply may be older than the answer
     else if (!taken && this.settled) this.#reopen();
-    else if (taken && !this.#told) this.#settleElsewhere(ask, decisions.findLast(({ id }) => id === this.#ask.id));
+    else if (taken && !this.#told) this.#settleElsewhere(ask, decision);
     else if (unconfirmed && this.#problem.textContent === unreachable) fill(this.#problem, "Your answer has not arrived. Send it again.");
+    if (this.settled && decision) this.#showStored(decision);
+  }
+
+  // showStored keeps an answered card from showing values that were not used as though they were.
+  #showStored({ decision, gist }) {
+    write(this.#gist, gist ? ` · ${gist}` : "");
+    this.element.classList.toggle("replaced", decision === "edit");
   }
 
   // showQueued adds what the queued answer says, to a card that is made while it waits.
@@ -98,7 +109,7 @@ export class Card {
     else if (ask) text = "Another answer is queued";
     else if (this.settled) return; // the summary has only the latest decisions
     const isStored = decision?.answered && decision.stage !== "queued";
-    if (!this.settled || text !== this.#outcome.textContent) this.#settle(text, isStored && isMine(decision) ? toneOf(decision.decision) : "gone");
+    if (!this.settled || text !== this.#verdict.textContent) this.#settle(text, isStored && isMine(decision) ? toneOf(decision.decision) : "gone");
   }
 
   #offerDecisions() {
@@ -178,6 +189,7 @@ export class Card {
     const key = JSON.stringify(answer);
     if (this.#attempt.key !== key) this.#attempt = { key, run: uuid() };
     const { run } = this.#attempt;
+    this.#sentForm = Boolean(editor);
     remember(this.#ask.id, { run, arrived: false });
     await this.#follow(run, (about) => post("answer", { ...about, ...answer }), editor);
   }
@@ -237,13 +249,15 @@ export class Card {
   #settle(text, kind) {
     this.settled = true;
     this.element.classList.add("settled");
+    this.#form.classList.toggle("unused", !(this.#told && this.#sentForm && kind !== "lost"));
     fill(this.#problem);
     this.#cover(text, kind);
     this.#changed();
   }
 
   #cover(text, kind) {
-    fill(this.#outcome, text).className = `outcome ${kind}`;
+    fill(this.#verdict, text);
+    this.#outcome.className = `outcome ${kind}`;
     this.#outcome.hidden = false;
     if (document.activeElement.matches("button") && this.element.contains(document.activeElement)) this.#outcome.focus({ preventScroll: true });
     this.#lock(true);
@@ -255,6 +269,8 @@ export class Card {
     this.element.querySelector(".queued")?.remove();
     this.settled = this.#told = this.#sawTaken = false;
     this.element.classList.remove("settled");
+    this.#form.classList.remove("unused");
+    this.#showStored({});
     this.#lock(false);
     if (document.activeElement === this.#outcome) {
       // Not to a button, where a key that is already on its way would approve.

@@ -76,7 +76,7 @@ export class CheckpointPanel {
     const form = new InputForm(takes, send, { message, context: begins, mayBeEmpty: !(begins && takes.chat) });
     fill(form.buttons, form.button("Fork", "primary"), button("Cancel", close));
     const what = begins ? "A new run begins from this state" : `The thread runs ${nodesOf(step)} again from this state`;
-    const note = h("p", {}, `${what}, with any input below. Work in progress is dropped. The later steps stay as another branch, and what they did is not undone.`);
+    const note = h("p", {}, `${what}, with any input below. That replaces a plain value, while a list gets more items and a reducer folds it in. Work in progress is dropped. The later steps stay as another branch, and what they did is not undone.`);
     const element = h("div", { class: "fork", role: "group", tabindex: -1, "aria-label": "Fork" }, note, form.element);
     this.#forms.set(place, element);
     fill(this.#fork, element);

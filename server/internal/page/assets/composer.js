@@ -12,6 +12,7 @@ import { longText } from "./value.js";
 function wordsFor({ status, asks }, chat) {
   if (status === "running" && chat) return ["Steer", "Stop and send", "The agent reads it before its next step."];
   if (status === "running") return ["Run next", "Stop and run", "It waits for the run at work."];
+  if (status === "failed" || status === "stopped") return [chat ? "Send" : "Run", "", "It drops the unfinished work."];
   if (status !== "paused") return [chat ? "Send" : "Run", "", ""];
   const dropped = asks.some(isOpen) ? "the request" : "the wait";
   return [chat ? "Send" : "Run next", `Drop ${dropped} and ${chat ? "send" : "run"}`, "It is read once the pause is over."];

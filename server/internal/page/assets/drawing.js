@@ -65,7 +65,8 @@ function stateOf(name, { finished, ended }, next) {
   const now = next.find(({ node }) => node === name);
   if (now) {
     const status = now.status ?? "next";
-    return { status, note: now.count > 1 ? `${status} · ${count(now.count, "task")}` : status };
+    const tasks = now.having < now.count ? `${now.having} of ${now.count}` : count(now.count, "task");
+    return { status, note: now.count > 1 ? `${status} · ${tasks}` : status };
   }
   const times = finished.get(name);
   return times ? { status: "visited", note: times > 1 ? `ran ${count(times, "time")}` : "ran" } : { status: "" };
