@@ -119,3 +119,13 @@ func TestACallKeepsItsDecisionInAnotherRunsConversation(t *testing.T) {
 		contains(t, s.ok("GET /command/transcript?thread=followed&call=second", "").text(), "Is it done?", `"args":"{\"order\":20}","proposed"`)
 	})
 }
+
+func TestAnApprovalOverTheAPICanHoldAlways(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		root := d.by("root")
+		root.finish(say("refund 7"))
+		root.finish(keyed(root.waiting(), `{"decisions":[{"type":"approve","always":true}]}`))
+		root.finish(say("refund 8"))
+		equal(t, "calls", root.calls(""), `[done {"order":7} finished:approve:root done {"order":8} finished:approve:root]`)
+	})
+}

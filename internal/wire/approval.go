@@ -153,6 +153,7 @@ type Decision struct {
 	Type    agent.Decision `json:"type"`
 	Message string         `json:"message,omitempty"`
 	Edited  *Action        `json:"edited_action,omitempty"`
+	Always  bool           `json:"always,omitempty"`
 }
 
 // An Action is a call as a reviewer has edited it.

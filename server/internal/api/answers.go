@@ -159,6 +159,7 @@ func replyOf(in graph.Interrupt, value json.RawMessage) (threads.Reply, error) {
 	}
 	d := decisions[0]
 	reply.Decision, reply.Text = d.Type, d.Message
+	reply.Always = d.Always
 	switch {
 	case d.Type != agent.Edit && d.Edited != nil:
 		return reply, fmt.Errorf(`only a decision of type "edit" may have an edited_action, and this is %.32q`, d.Type)
