@@ -134,7 +134,7 @@ func (q *Queue) notify(m checkpoint.Message) error {
 	if err != nil {
 		return err
 	}
-	n := Notice{ID: strings.TrimPrefix(m.Key, noticePrefix), Run: q.show(e)}
+	n := Notice{ID: strings.TrimPrefix(m.Key, noticePrefix), Run: e.asStored()}
 	if e.Outcome != Done && e.Checkpoint != 0 {
 		n.Interrupts, err = q.archive().Interrupts(ctx, m.Thread, max(e.Checkpoint, e.PartWay))
 	}

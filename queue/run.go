@@ -101,6 +101,18 @@ func (s Status) Ended() bool { return s != Pending && s != Running }
 
 // show returns an entry as callers see it.
 func (q *Queue) show(e *entry) Run {
+	r := e.asStored()
+	if r.Status.Ended() {
+		return r
+	}
+	if refusal := q.refusals.latest(r.Thread); refusal != nil {
+		r.Waiting = refusal.restore()
+	}
+	return r
+}
+
+// asStored returns the run without what only this process knows of it.
+func (e *entry) asStored() Run {
 	r := Run{
 		Thread: e.stored.Thread, ID: e.stored.ID, Graph: e.Graph, Status: Pending, IfBusy: e.IfBusy,
 		Data: e.Data, Created: e.Created, Updated: e.Updated, Attempt: e.Attempt, Answers: e.Answers, Joined: e.Joined,
@@ -115,14 +127,14 @@ func (q *Queue) show(e *entry) Run {
 	if e.Executing || e.Joined != "" {
 		r.Status = Running
 	}
-	w := q.refusals.latest(r.Thread)
-	if w == nil {
-		w = e.Wait
-	}
-	if w != nil {
-		r.Waiting = &Wait{Reason: w.Reason, Until: w.Until, Err: w.Error.restore()}
+	if e.Wait != nil {
+		r.Waiting = e.Wait.restore()
 	}
 	return r
+}
+
+func (w *storedWait) restore() *Wait {
+	return &Wait{Reason: w.Reason, Until: w.Until, Err: w.Error.restore()}
 }
 
 // span returns the bounds of the ids of the checkpoints that the run has saved.
