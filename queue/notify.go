@@ -141,6 +141,9 @@ func (q *Queue) notify(m checkpoint.Message) error {
 	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) && !damaged(err) {
 		return err
 	}
+	if !n.Run.Status.Ended() && len(n.Interrupts) == 0 {
+		return nil // Its questions have been rolled back since, so there is nothing to tell.
+	}
 	if e.Task {
 		link, err := inbox.ReadLink(ctx, q.inbox, m.Thread)
 		if err != nil && !damaged(err) {
