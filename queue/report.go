@@ -30,7 +30,7 @@ import (
 
 // These are the keys of the due messages. The id of the task's run follows the prefix.
 const (
-	outcomePrefix = "outcome/"
+	outcomePrefix = inbox.OutcomePrefix
 	unreadKey     = inbox.UnreadKey
 )
 

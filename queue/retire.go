@@ -157,7 +157,7 @@ func (q *Queue) checkUnneeded(ctx context.Context, thread string) error {
 		}
 	}
 	for m, err := range q.inbox.Messages(ctx, thread, "") {
-		pending := !m.Due.IsZero() || m.To == inbox.Steering || strings.HasPrefix(m.Key, schedulePrefix)
+		pending := !m.Due.IsZero() || inbox.BringsWork(m)
 		if err != nil || pending && m.Key != retireKey {
 			return cmp.Or(err, ErrBusy)
 		}

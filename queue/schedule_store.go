@@ -14,7 +14,7 @@ import (
 
 // schedulePrefix begins the key of a schedule's message in [checkpoint.ScheduleInbox], where
 // its id follows. It also begins that of an anchor.
-const schedulePrefix = "schedule/"
+const schedulePrefix = inbox.SchedulePrefix
 
 // A storedSchedule is the data of that message.
 type storedSchedule struct {

@@ -51,6 +51,21 @@ func TestRunAndResumeSeeBackgroundTasksThrough(t *testing.T) {
 	equal(t, "refunds", len(shop.refunds()), 2)
 }
 
+func TestPruneDeletesAThreadAndItsTasksTogether(t *testing.T) {
+	p, _ := backgroundProject(t)
+	paused := p.result(3, "run", "--thread", "t", "1")
+	p.run(2, "prune", "--delete", "t").logs("unfinished background task " + paused.Thread)
+	p.run(0, "prune", "--delete", "--all").prints("Deleted 0 threads")
+	p.result(0, "resume", paused.Thread, "--approve", paused.Approvals[0].ID)
+
+	abandoned := p.result(3, "run", "--thread", "u", "2")
+	p.run(0, "prune", "--delete", "--all").prints("Deleted 1 thread.")
+	p.run(2, "show", paused.Thread)
+	p.run(0, "show", abandoned.Thread)
+	p.run(0, "prune", "--delete", "--abandon", "u")
+	p.run(2, "show", abandoned.Thread)
+}
+
 func TestAServedTaskIsAnsweredAndDeletedThroughItsParentsAssistant(t *testing.T) {
 	p, shop := backgroundProject(t)
 	task := p.result(3, "run", "--thread", "t", "7").Thread

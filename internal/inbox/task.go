@@ -21,6 +21,9 @@ const (
 // ReportPrefix begins the key of the steering that holds a task's report.
 const ReportPrefix = "report/"
 
+// OutcomePrefix begins the key of a task's end that is on its way to the parent.
+const OutcomePrefix = "outcome/"
+
 // PoolKey is the key of the message with what a thread's tasks have spent. Its JSON has
 // the budget that they share under "budget", once that is known.
 const PoolKey = "usage"
@@ -128,6 +131,15 @@ func HasDue(ctx context.Context, saver checkpoint.Saver, thread string) (bool, e
 	}
 	return false, nil
 }
+
+// BringsWork reports whether a message is to lead to more work, though its thread may be
+// done. It is steering, a report, or the mark of a schedule.
+func BringsWork(m checkpoint.Message) bool {
+	return m.To == Steering || strings.HasPrefix(m.Key, OutcomePrefix) || strings.HasPrefix(m.Key, SchedulePrefix)
+}
+
+// SchedulePrefix begins the key of a schedule, and of its mark in a thread.
+const SchedulePrefix = "schedule/"
 
 // NoticePrefix begins the key of a notice's message. The notice's id follows.
 const NoticePrefix = "notice/"

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -144,6 +143,16 @@ func (p pruning) choose(ctx context.Context, s *store) (ids []string, err error)
 		if p.delete && !p.abandon && t.Status != checkpoint.Done {
 			return nil, refusef("thread %q has unfinished work (%s): to delete it even so, add --abandon", id, t.Status)
 		}
+		if !p.delete {
+			continue
+		}
+		err = p.checkUnneeded(ctx, s, id)
+		if errors.Is(err, errUnfinished) {
+			return nil, refusal{err}
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	if len(p.names) > 0 {
 		return p.names, nil
@@ -156,10 +165,11 @@ func (p pruning) choose(ctx context.Context, s *store) (ids []string, err error)
 			ids = append(ids, t.Head.ID)
 		}
 	}
-	return ids, nil
+	if !p.delete {
+		return ids, nil
+	}
+	return p.withoutSpared(ctx, s, ids)
 }
-
-var errUnfinished = errors.New("has a queued run or new work")
 
 // apply returns those of ids that it has done. It passes over a thread that has
 // come into use, unless that was named.
@@ -179,24 +189,6 @@ func (p pruning) apply(ctx context.Context, s *store, ids []string) (done []stri
 		}
 	}
 	return done, nil
-}
-
-// remove looks at the thread again as it deletes it, since others may share the
-// database.
-func (p pruning) remove(ctx context.Context, s *store, id string) error {
-	claim, err := s.Saver.Claim(ctx, id, checkpoint.Token{})
-	if err != nil {
-		return err
-	}
-	defer release(ctx, claim)
-	return s.inboxSaver().Amend(ctx, id, claim, func(now checkpoint.Agenda) (a checkpoint.Amendment, err error) {
-		finished := now.Head.Status == checkpoint.Done && len(now.Open) == 0 && p.oldEnough(now.Head)
-		if now.Exists() && !finished && !p.abandon {
-			return a, fmt.Errorf("thread %q %w: to delete it even so, add --abandon", id, errUnfinished)
-		}
-		a.Batch.Delete = true
-		return a, nil
-	})
 }
 
 func (p pruning) oldEnough(t checkpoint.Thread) bool {
