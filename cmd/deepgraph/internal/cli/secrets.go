@@ -47,6 +47,9 @@ var freeFlags = []string{"server", "notify", "description"}
 // refuseStrayURL returns an error if a value with a password would be taken for a name, such
 // as a thread's or a file's. Those are printed and stored.
 func refuseStrayURL(cmd *cobra.Command, args []string) error {
+	if cmd.Name() == cobra.ShellCompRequestCmd {
+		return nil // Its arguments are a whole command line, flags and all.
+	}
 	var names []string
 	if cmd.Name() != "run" {
 		names = slices.Clone(args)
