@@ -246,7 +246,7 @@ scenario("it works by keyboard alone", async (world) => {
   await tabTo(page, "Approve with changes");
   await page.keyboard.press("Enter");
   await sees(page.getByRole("status"), "Edited and approved by you");
-  assert.equal(await focused(page), "Edited and approved by you");
+  await eventually(() => focused(page), "Edited and approved by you · amount: 7");
   await eventually(world.effects, ['refund {"amount":7}']);
 
   await page.keyboard.press("Shift+Tab");
