@@ -8,13 +8,14 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
-// Delete removes a thread, if there is one. It fails with
+// Delete removes a thread, if there is one, with its schedules. It fails with
 // [checkpoint.ErrClaimed] while a run is working on it.
 func (a Archive) Delete(ctx context.Context, threadID string) error {
 	return a.rewrite(ctx, threadID, nil, func(*record.Thread) (checkpoint.Batch, error) {
-		return checkpoint.Batch{Delete: true}, nil
+		return checkpoint.Batch{Delete: true}, inbox.DropSchedules(ctx, a.Saver, threadID)
 	})
 }
 

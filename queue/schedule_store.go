@@ -31,6 +31,7 @@ type storedSchedule struct {
 
 	// Anchor is the key of an empty message in the inbox of the schedule's thread.
 	// However the thread is deleted, that goes with it, and the schedule is then over.
+	// [inbox.Schedules] reads this field and Thread too.
 	Anchor string `json:"anchor,omitempty"`
 
 	// Next is the earliest time that has yet to be dealt with, and Reached the latest that has been.

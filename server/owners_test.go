@@ -339,6 +339,30 @@ func TestEraseLeavesNothingOfOneOwner(t *testing.T) {
 	})
 }
 
+func TestADeletedThreadLeavesNoScheduleStored(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		ana, root := d.by("ana"), d.by("root")
+		stored := func() (n int) {
+			for _, err := range d.saver.(checkpoint.InboxSaver).Messages(t.Context(), checkpoint.ScheduleInbox, "") {
+				must(t, err)
+				n++
+			}
+			return n
+		}
+		for _, id := range []string{"t", "u"} {
+			ana.ok("POST /threads", `{"thread_id":"`+id+`"}`)
+			root.ok("POST /threads/"+id+"/runs/crons", helloCron)
+		}
+		ana.ok("POST /threads/t/runs/crons", helloCron)
+		root.ok("POST /runs/crons", helloCron)
+
+		ana.call(204, "DELETE /threads/t", "")
+		equal(t, "schedules after a deletion", stored(), "2")
+		must(t, d.server.Erase(t.Context(), "ana"))
+		equal(t, "schedules after an erasure", stored(), "1")
+	})
+}
+
 func TestDeletingAfterShutdownIsRefusedAtOnce(t *testing.T) {
 	atDesk(t, func(t *testing.T, d *desk) {
 		ana := d.by("ana")
@@ -398,6 +422,28 @@ func TestAnAdminGivesAnOwnerToAThreadWithNone(t *testing.T) {
 		root.call(422, patch, `{"metadata":{"deepgraph.owner":"bo"}}`)
 		must(t, d.server.Erase(t.Context(), "ana"))
 		root.call(404, "GET /threads/t", "")
+	})
+}
+
+func TestAThreadsTasksGetItsNewOwner(t *testing.T) {
+	atDesk(t, func(t *testing.T, d *desk) {
+		ana, root := d.by("ana"), d.by("root")
+		const patch, gift = "PATCH /threads/t", `{"metadata":{"deepgraph.owner":"ana"}}`
+		d.by("single").finish(say("hello"))
+		root.start(say("delegate 7"))
+		task := root.threadIDs(`{"metadata":{"parent_thread_id":"t"}}`)[0]
+
+		// Its report would start a run for root in ana's thread.
+		root.refuses(422, patch, gift, task, "unfinished work")
+		equal(t, "ana's threads after a refusal", len(ana.threadIDs("{}")), "0")
+		id := as[wire.State](root.ok("GET /threads/"+task+"/state", "")).Interrupts[0].ID
+		root.ok("POST /threads/"+task+"/runs/wait", approving(id)+"}").text()
+		synctest.Wait()
+
+		root.ok(patch, gift)
+		ana.ok("GET /threads/"+task, "")
+		ana.call(204, "DELETE /threads/t", "")
+		equal(t, "all threads", root.threadIDs("{}"), "[]")
 	})
 }
 

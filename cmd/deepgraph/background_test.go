@@ -5,6 +5,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
 const backgroundAgent = billingAgent + "background: [billing]\n"
@@ -64,6 +67,43 @@ func TestPruneDeletesAThreadAndItsTasksTogether(t *testing.T) {
 	p.run(0, "show", abandoned.Thread)
 	p.run(0, "prune", "--delete", "--abandon", "u")
 	p.run(2, "show", abandoned.Thread)
+}
+
+func TestPruneSparesATaskWhoseReportIsUnread(t *testing.T) {
+	p, _ := backgroundProject(t)
+	task := p.result(3, "run", "--thread", "t", "1")
+	p.result(0, "resume", task.Thread, "--approve", task.Approvals[0].ID)
+	report := checkpoint.Message{Key: inbox.ReportPrefix + task.Thread + "/run", To: inbox.Steering}
+	another := checkpoint.Message{Key: inbox.ReportPrefix + "another/run", To: inbox.Steering}
+	p.amend("deepgraph.db", "t", posting(report, another))
+	p.run(2, "prune", "--delete", task.Thread).logs(`a report that thread "t" is yet to read`, "--abandon")
+
+	p.amend("deepgraph.db", "t", checkpoint.Amendment{Batch: checkpoint.Batch{Drop: []string{report.Key}}})
+	p.run(0, "prune", "--delete", task.Thread)
+}
+
+func TestCopyBringsTheTasksOfANamedThread(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, there string) {
+		p, shop := backgroundProject(t)
+		task := p.result(3, "run", "--thread", "t", "1")
+		p.result(3, "run", "--thread", "u", "2")
+		p.run(2, "copy", "--to", there, task.Thread).logs(`background task of thread "t"`)
+		equal(t, "report", p.copy(0, "deepgraph.db", there, "t"), copyReport{Copied: []string{"t", task.Thread}})
+		equal(t, "the second report", p.copy(0, "deepgraph.db", there, task.Thread, "t"), copyReport{Present: []string{"t", task.Thread}})
+		p.run(0, "prune", "--delete", "--abandon", "t")
+
+		last := p.result(0, "resume", "--db", there, task.Thread, "--approve", task.Approvals[0].ID)
+		contains(t, last.Answer, "refunded 1")
+		equal(t, "refunds", shop.refunds(), []int{1})
+	})
+}
+
+func TestCopySkipsATaskWithItsParent(t *testing.T) {
+	p, _ := backgroundProject(t)
+	task := p.result(3, "run", "--thread", "t", "1")
+	p.amend("other.db", "t", queued...)
+	p.run(1, "copy", "--to", "other.db").logs(`background task of thread "t"`).prints("Copied 0 threads")
+	p.run(2, "show", "--db", "other.db", task.Thread)
 }
 
 func TestAServedTaskIsAnsweredAndDeletedThroughItsParentsAssistant(t *testing.T) {

@@ -118,6 +118,58 @@ var queued = []checkpoint.Amendment{
 	posting(checkpoint.Message{Key: "tombstone"}, checkpoint.Message{Key: "k", To: "task", Sent: friday, Due: friday, Data: []byte("\x00")}),
 }
 
+// onBothDatabases runs a test with the name of a new file, and with the URL of a new database.
+func onBothDatabases(t *testing.T, test func(t *testing.T, db string)) {
+	t.Run("file", func(t *testing.T) { test(t, "other.db") })
+	t.Run("postgres", func(t *testing.T) { test(t, servicetest.Database(t)) })
+}
+
+// schedules returns the data of the schedules that a database holds, whatever their threads.
+func (p *project) schedules(db string) (stored []string) {
+	p.t.Helper()
+	p.withSaver(db, func(s checkpoint.RunSaver) {
+		for m, err := range s.(checkpoint.InboxSaver).Messages(p.t.Context(), checkpoint.ScheduleInbox, "") {
+			must(p.t, err)
+			stored = append(stored, string(m.Data))
+		}
+	})
+	return stored
+}
+
+// scheduledThreads returns a project whose threads t and u each have a schedule.
+func scheduledThreads(t *testing.T) *project {
+	p, _ := backgroundProject(t)
+	s := p.serve()
+	for _, id := range []string{"t", "u"} {
+		s.text("POST /threads", `{"thread_id":"`+id+`"}`)
+		s.text("POST /threads/"+id+"/runs/crons", `{"assistant_id":"agent","schedule":"@yearly","input":{"messages":["words for `+id+`"]}}`)
+	}
+	s.kill()
+	return p
+}
+
+func TestCopyBringsTheSchedulesOfANamedThread(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, there string) {
+		p := scheduledThreads(t)
+		equal(t, "report", p.copy(0, "deepgraph.db", there, "t"), copyReport{Copied: []string{"t"}, Messages: 1})
+		equal(t, "the second report", p.copy(0, "deepgraph.db", there, "t"), copyReport{Present: []string{"t"}})
+		contains(t, p.serve("--db", there).text("POST /runs/crons/search", "{}"), "words for t")
+	})
+}
+
+func TestPruneDeletesTheSchedulesOfAThread(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, db string) {
+		p := scheduledThreads(t)
+		p.copy(0, "deepgraph.db", db)
+		p.run(2, "prune", "--db", db, "--delete", "t")
+		equal(t, "schedules after a refusal", len(p.schedules(db)), 2)
+		p.run(0, "prune", "--db", db, "--delete", "--abandon", "t")
+		left := p.schedules(db)
+		equal(t, "schedules", len(left), 1)
+		contains(t, left[0], "words for u")
+	})
+}
+
 func TestCopyThereAndBack(t *testing.T) {
 	for name, other := range map[string]func(testing.TB) string{
 		"file":     func(testing.TB) string { return "other.db" },

@@ -138,8 +138,5 @@ func BringsWork(m checkpoint.Message) bool {
 	return m.To == Steering || strings.HasPrefix(m.Key, OutcomePrefix) || strings.HasPrefix(m.Key, SchedulePrefix)
 }
 
-// SchedulePrefix begins the key of a schedule, and of its mark in a thread.
-const SchedulePrefix = "schedule/"
-
 // NoticePrefix begins the key of a notice's message. The notice's id follows.
 const NoticePrefix = "notice/"

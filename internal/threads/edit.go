@@ -40,7 +40,7 @@ func (s *Service) Create(ctx context.Context, id string, metadata map[string]str
 }
 
 // MergeMetadata changes a thread's metadata. An empty value removes its key. An admin may
-// give an owner to a thread that has none.
+// give an owner to a thread that has none, and so to its background tasks.
 func (s *Service) MergeMetadata(ctx context.Context, id string, change map[string]string) error {
 	if err := CheckID("thread", id); err != nil {
 		return err
@@ -51,8 +51,10 @@ func (s *Service) MergeMetadata(ctx context.Context, id string, change map[strin
 	given := change[checkpoint.OwnerKey]
 	gives := given != "" && PrincipalOf(ctx).isAdmin()
 	if gives {
-		err := s.checkGift(ctx, id, given)
-		if err != nil {
+		if err := s.checkGift(ctx, id, given); err != nil {
+			return err
+		}
+		if err := s.giveTasks(ctx, id, change); err != nil {
 			return err
 		}
 	}

@@ -136,6 +136,40 @@ func (s *Service) checkGift(ctx context.Context, id, owner string) error {
 	return s.checkSchedulesActFor(ctx, id, owner)
 }
 
+// giveTasks gives the owner that a change of a thread's metadata names to the thread's
+// background tasks, or to none of them if one is refused. A task's report starts a run on
+// its parent for the task's principal, so its work counts as the parent's.
+func (s *Service) giveTasks(ctx context.Context, parent string, change map[string]string) error {
+	owner := change[checkpoint.OwnerKey]
+	head, err := s.archive.Saver.Thread(ctx, parent)
+	if err != nil {
+		return err
+	}
+	err = cmp.Or(checkMetadata(head.Metadata, change), checkOwnerKept(change, cmp.Or(head.Metadata[checkpoint.OwnerKey], owner)))
+	if err != nil {
+		return err
+	}
+	tasks, err := s.BackgroundTasks(ctx, parent)
+	if err != nil {
+		return err
+	}
+	for _, task := range tasks {
+		have := task.Head.Metadata[checkpoint.OwnerKey]
+		if have != "" && have != owner {
+			return invalid("thread %q has the background task %q, which belongs to %q", parent, task.Head.ID, have)
+		}
+		if err := s.checkGift(ctx, task.Head.ID, owner); err != nil {
+			return err
+		}
+	}
+	for _, task := range tasks {
+		if err := s.MergeMetadata(ctx, task.Head.ID, withOwner(nil, owner)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // unfinished lists the statuses of a thread in which an approval may wait.
 var unfinished = []checkpoint.Status{checkpoint.Paused, checkpoint.Running, checkpoint.Failed, checkpoint.Stopped}
 

@@ -23,7 +23,8 @@ func (a *app) copyCommand() *cobra.Command {
 		Use:   "copy --to DATABASE [THREAD...]",
 		Short: "Copy threads to another database",
 		Long: "Copy the named threads, or all of them, from --db to another database, where they\n" +
-			"can be resumed. Each is a file or a postgres:// URL. The store goes with all of them.\n\n" +
+			"can be resumed. Each is a file or a postgres:// URL. A thread brings its background\n" +
+			"tasks and schedules. The store goes with all of them.\n\n" +
 			"A thread arrives whole or not at all, and never replaces one that is there, so it\n" +
 			"is safe to run copy again. The originals stay: resume each thread in one place only.",
 		Example:           "  deepgraph copy --db deepgraph.db --to postgres://app@db.internal/agents",
@@ -75,6 +76,10 @@ func (a *app) copyThreads(ctx context.Context, to string, prefixes []string) err
 	}
 	defer source.close()
 	ids, err := a.findAll(ctx, source, prefixes)
+	if err != nil {
+		return err
+	}
+	ids, err = withTasks(ctx, source, ids)
 	if err != nil {
 		return err
 	}
@@ -145,7 +150,7 @@ func (r *copyReport) copyAll(ctx context.Context, source, target *store, ids []s
 		}
 	}
 	if !all {
-		return nil
+		return r.copySchedules(ctx, source, target)
 	}
 	if err := r.copyLoneInboxes(ctx, source, target, ids); err != nil {
 		return err
@@ -186,6 +191,9 @@ func copyThread(ctx context.Context, source, target *store, id string) (copied b
 	case err == nil:
 		return false, conflict
 	case !errors.Is(err, checkpoint.ErrNotFound):
+		return false, err
+	}
+	if err := checkParentCopied(ctx, source, target, id); err != nil {
 		return false, err
 	}
 	if err := checkMessagesFit(ctx, target, want.messages); err != nil {

@@ -17,6 +17,20 @@ const (
 	bytesAtOnce    = 16 << 20
 )
 
+// copySchedules copies the schedules of the threads that have reached the target.
+func (r *copyReport) copySchedules(ctx context.Context, source, target *store) error {
+	for _, id := range slices.Concat(r.Copied, r.Present) {
+		schedules, err := source.ties().Schedules(ctx, id)
+		if err != nil {
+			return err
+		}
+		if err := r.addMessages(ctx, target, checkpoint.ScheduleInbox, schedules); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // copyLoneInboxes copies the inboxes that belong to none of the threads. It can
 // find only that of the schedules, and those that have a message with a due time.
 func (r *copyReport) copyLoneInboxes(ctx context.Context, source, target *store, threads []string) error {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
-	"github.com/deepgraph-go/deepgraph/internal/inbox"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // This file deletes a thread for prune, together with its background tasks.
@@ -29,7 +29,7 @@ func (p pruning) remove(ctx context.Context, s *store, id string) error {
 	if err := p.checkUnneeded(ctx, s, id); err != nil {
 		return err
 	}
-	tasks, err := inbox.Tasks(ctx, s.Saver, id)
+	tasks, err := s.ties().Tasks(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -62,6 +62,11 @@ func isAtRest(status checkpoint.Status) bool {
 }
 
 func (p pruning) deleteIf(ctx context.Context, s *store, id string, claim checkpoint.Claim, idle func(checkpoint.Agenda) bool) error {
+	if p.abandon { // Otherwise a thread with a schedule has been refused.
+		if err := s.ties().DropSchedules(ctx, id); err != nil {
+			return err
+		}
+	}
 	return s.inboxSaver().Amend(ctx, id, claim, func(now checkpoint.Agenda) (a checkpoint.Amendment, err error) {
 		if now.Exists() && !idle(now) && !p.abandon {
 			return a, unfinished(id, "has a queued run or new work")
@@ -77,7 +82,7 @@ func (p pruning) checkUnneeded(ctx context.Context, s *store, id string) error {
 	if p.abandon {
 		return nil
 	}
-	tasks, err := inbox.Tasks(ctx, s.Saver, id)
+	tasks, err := s.ties().Tasks(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -92,16 +97,32 @@ func (p pruning) checkUnneeded(ctx context.Context, s *store, id string) error {
 		}
 	}
 	for _, thread := range append(tasks, id) {
-		for m, err := range s.inboxSaver().Messages(ctx, thread, "") {
-			if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) {
-				return err
-			}
-			if inbox.BringsWork(m) {
-				return unfinished(id, "has a schedule, or a message or report that is yet to be read")
-			}
+		expected, err := s.ties().ExpectsWork(ctx, thread)
+		if err != nil {
+			return err
+		}
+		if expected {
+			return unfinished(id, "has a schedule, or a message or report that is yet to be read")
 		}
 	}
-	return nil
+	return s.checkReportRead(ctx, id)
+}
+
+// checkReportRead fails with errUnfinished for a background task whose parent has yet to
+// read its report. The parent takes the task's files only then.
+func (s *store) checkReportRead(ctx context.Context, id string) error {
+	parent, err := s.ties().Parent(ctx, id)
+	if errors.Is(err, checkpoint.ErrCorrupt) {
+		return nil // Deleting is a way to be rid of damage.
+	}
+	if parent.ID == "" || err != nil {
+		return err
+	}
+	unread, err := s.ties().HasReport(ctx, parent.ID, id)
+	if !unread || err != nil {
+		return err
+	}
+	return unfinished(id, fmt.Sprintf("has sent a report that thread %q is yet to read", parent.ID))
 }
 
 func (s *store) taskHasEnded(ctx context.Context, id string) (bool, error) {
@@ -119,24 +140,14 @@ func (s *store) taskHasEnded(ctx context.Context, id string) (bool, error) {
 	return isAtRest(snap.Status) && len(snap.Interrupts) == 0, nil // One call may wait though another has failed.
 }
 
-// hasParent reports whether a thread is a background task whose parent may still ask about it.
-func (s *store) hasParent(ctx context.Context, id string) (bool, error) {
-	link, err := inbox.ReadLink(ctx, s.inboxSaver(), id)
-	if link == nil || err != nil {
-		return false, err
-	}
-	parent, err := s.Saver.Thread(ctx, link.Parent)
-	if errors.Is(err, checkpoint.ErrNotFound) {
-		return false, nil
-	}
-	return link.IsParent(parent), err
-}
+func (s *store) ties() threads.Ties { return threads.Ties{Saver: s.inboxSaver()} }
 
 // withoutSpared returns those of some finished threads that a sweep may delete. A background
 // task goes with its parent, and not before.
 func (p pruning) withoutSpared(ctx context.Context, s *store, ids []string) (chosen []string, err error) {
 	for _, id := range ids {
-		isTask, err := s.hasParent(ctx, id)
+		parent, err := s.ties().Parent(ctx, id)
+		isTask := parent.ID != ""
 		if err == nil && !isTask {
 			err = p.checkUnneeded(ctx, s, id)
 		}
