@@ -106,18 +106,17 @@ type job struct {
 // modelHook returns the middleware's Model hook. That sends the conversation with
 // its summary applied, and makes room first if the request is near the window.
 func (c *Config) modelHook() func(context.Context, agent.ModelCall, agent.ModelFunc) (model.Message, error) {
-	return func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
+	return func(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (reply model.Message, err error) {
 		j := job{Config: c, call: call}
 		j.measure()
 		call.Messages = j.messages
 		if j.total() >= j.share(c.Trigger) {
-			var err error
 			call.Messages, err = j.makeRoom(ctx)
 			if err != nil {
-				return model.Message{}, err
+				return reply, err
 			}
 		}
-		reply, err := next(ctx, call)
+		reply, err = next(ctx, call)
 		if errors.Is(err, model.ErrOverflow) {
 			return j.retry(ctx, next, weighAll(call.Messages), err)
 		}
