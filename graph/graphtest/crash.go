@@ -105,6 +105,8 @@ func (tr *trial) describe() string {
 // run takes the scenario to its end.
 func (tr *trial) run(ctx context.Context) error {
 	tr.Options.Thread = cmp.Or(tr.Options.Thread, "test")
+	// Parallel tasks would save in another order in each trial, so one's save could be passed over.
+	tr.Options.Concurrency = cmp.Or(tr.Options.Concurrency, 1)
 	tr.thread = graph.Options{Thread: tr.Options.Thread, Durability: tr.Options.Durability}
 	tr.sent = map[int]bool{}
 	err := tr.runProcess(ctx)
