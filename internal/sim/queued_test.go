@@ -110,8 +110,8 @@ func (c *queued) send(r *request) {
 func (c *queued) retry(call func(context.Context) error) error {
 	for {
 		err := call(context.Background())
+		time.Sleep(time.Microsecond) // What the call set off, which may be a kill, is not to race with the driver.
 		if !c.process.dead() && !isStorageFault(err) {
-			time.Sleep(time.Microsecond) // What the call set off is not to race with the driver.
 			return err
 		}
 		time.Sleep(time.Millisecond)
