@@ -52,7 +52,11 @@ func (s *Service) NewBacklog() *Backlog {
 func (b *Backlog) Asks(ctx context.Context) (asks []Ask, damaged int, err error) {
 	b.forget()
 	seen := map[string]bool{} // A thread's status may change between two listings.
-	for _, status := range unfinished {
+	for i, status := range append(slices.Clip(unfinished), checkpoint.Running) {
+		// The running ones are listed again only if one that asked may have been resumed meanwhile.
+		if i == len(unfinished) && !b.misses(seen) {
+			break
+		}
 		for head, err := range b.service.Heads(ctx, checkpoint.Query{Status: status, SkipAsleep: true}) {
 			var own []Ask
 			if err == nil && !seen[head.ID] {
@@ -70,6 +74,18 @@ func (b *Backlog) Asks(ctx context.Context) (asks []Ask, damaged int, err error)
 	asks = slices.DeleteFunc(asks, func(a Ask) bool { return Overdue(a.Deadline) })
 	slices.SortStableFunc(asks, func(a, b Ask) int { return cmp.Or(a.Asked.Compare(b.Asked), newestFirst(b.Head, a.Head)) })
 	return asks, damaged, nil
+}
+
+// misses reports whether a thread that is known to have asked is not among those seen.
+func (b *Backlog) misses(seen map[string]bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for id, k := range b.known {
+		if len(k.asks) > 0 && !seen[id] {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *Backlog) forget() {

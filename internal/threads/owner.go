@@ -170,8 +170,9 @@ func (s *Service) giveTasks(ctx context.Context, parent string, change map[strin
 	return nil
 }
 
-// unfinished lists the statuses of a thread in which an approval may wait.
-var unfinished = []checkpoint.Status{checkpoint.Paused, checkpoint.Running, checkpoint.Failed, checkpoint.Stopped}
+// unfinished lists the statuses of a thread in which an approval may wait. Running comes
+// first, so that listing them in turn finds a thread that comes to rest meanwhile.
+var unfinished = []checkpoint.Status{checkpoint.Running, checkpoint.Paused, checkpoint.Failed, checkpoint.Stopped}
 
 // Heads yields heads as they are stored. It reads no runs, so it is a cheap way
 // to see which threads have changed. Show people [Thread.Status], not a head's.
