@@ -129,14 +129,17 @@ type verdict struct {
 var approval = graph.Question[Approval, verdict]{Key: "agent_approval"}
 
 // Approvals returns the calls that wait in a snapshot, at any depth.
-func Approvals(snap *graph.Snapshot) []Approval {
+func Approvals(snap *graph.Snapshot) []Approval { return waitingIn(snap, ApprovalOf) }
+
+// waitingIn returns the interrupts that read accepts of a snapshot, which may be nil.
+func waitingIn[T any](snap *graph.Snapshot, read func(graph.Interrupt) (T, bool)) []T {
 	if snap == nil {
 		return nil
 	}
-	var pending []Approval
+	var pending []T
 	for _, in := range snap.Interrupts {
-		if a, ok := ApprovalOf(in); ok {
-			pending = append(pending, a)
+		if item, ok := read(in); ok {
+			pending = append(pending, item)
 		}
 	}
 	return pending

@@ -60,18 +60,7 @@ type Question struct {
 var userQuestion = graph.Question[Question, string]{Key: "agent_question"}
 
 // Questions returns those that wait in a snapshot, at any depth.
-func Questions(snap *graph.Snapshot) []Question {
-	if snap == nil {
-		return nil
-	}
-	var pending []Question
-	for _, in := range snap.Interrupts {
-		if q, ok := QuestionOf(in); ok {
-			pending = append(pending, q)
-		}
-	}
-	return pending
-}
+func Questions(snap *graph.Snapshot) []Question { return waitingIn(snap, QuestionOf) }
 
 // QuestionOf returns the question that an interrupt puts to the user, if it is one.
 func QuestionOf(in graph.Interrupt) (Question, bool) {
