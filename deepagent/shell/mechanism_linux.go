@@ -81,7 +81,7 @@ func (c Confined) landlock(planned layout.Layout) (mechanism, error) {
 		return mechanism{}, err
 	}
 
-	caveats := []string{"under Landlock, commands can tell whether any path exists, and can change the priorities and limits of the user's processes"}
+	caveats := []string{"under Landlock, commands can tell whether any path exists, and can change the priorities of the user's processes"}
 	if !c.Network {
 		caveats = append(caveats, "under Landlock, a command cannot even listen on a port for itself")
 	}

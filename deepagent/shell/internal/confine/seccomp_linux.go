@@ -18,6 +18,9 @@ type limits struct {
 	internet bool // Unix sockets never are: one may lead to Docker, a database or the desktop.
 	ipc      bool
 
+	// otherLimits lets through setting the resource limits of another process, which can kill that.
+	otherLimits bool
+
 	// attributes lets through changes to files' modes, owners, times and attributes.
 	// Otherwise the filter needs a [broker].
 	attributes bool
@@ -112,12 +115,17 @@ func seccompFilter(l limits) (filter, error) {
 	if !l.attributes {
 		attributes = guardAttributes()
 	}
+	var ownLimits filter
+	if !l.otherLimits {
+		ownLimits = when(unix.BPF_JEQ, unix.SYS_PRLIMIT64, load(argument(0)), giveFor(allow, 0), give(deny))
+	}
 	calls := slices.Concat(
 		load(callNumber),
 		when(unix.BPF_JGE, x32Calls, give(deny)),
 		giveFor(deny, denied...),
 		denySetUID(),
 		attributes,
+		ownLimits,
 		when(unix.BPF_JEQ, unix.SYS_SOCKET, load(argument(0)), giveFor(allow, families...), give(deny)),
 		// Programs use pairs as pipes. A pair for datagrams could also send to any named socket.
 		when(unix.BPF_JEQ, unix.SYS_SOCKETPAIR, load(argument(1)), mask(socketTypeMask), giveFor(allow, unix.SOCK_STREAM, unix.SOCK_SEQPACKET), give(deny)),
