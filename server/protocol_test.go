@@ -192,6 +192,21 @@ func TestAPauseIsToldWhateverBecameOfItsEvents(t *testing.T) {
 	})
 }
 
+func TestAReplayLeavesAChildWithItsNewestValues(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.command(starting("refund 7"))
+		earlier := s.replayed(`{"channels":["values"]`)
+		named := s.replayed(`{"channels":["values"],"namespaces":[["tools:` + s.state().Tasks[0].ID + `"]]`)
+		for seen := range len(earlier) + 1 {
+			// A client has had the end of an earlier replay, and skips those ids.
+			fresh := slices.DeleteFunc(slices.Clone(named), func(e threadEvent) bool {
+				return slices.ContainsFunc(earlier[seen:], func(old threadEvent) bool { return old.ID == e.ID })
+			})
+			equal(t, "the last values", texts(t, parse[wire.Object](t, fresh[len(fresh)-1].Params.Data)), "7 | ")
+		}
+	})
+}
+
 func TestAStreamFollowsRunsInTheOrderThatTheyExecute(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {
 		s.finish(say("zero"))

@@ -6,6 +6,7 @@ import { Client } from "@langchain/langgraph-sdk";
 import { useMessages, useStream } from "@langchain/react";
 import { createElement, useState } from "react";
 import { create } from "react-test-renderer";
+import { observing, overlapping } from "./connections.js";
 
 const apiUrl = process.env.SERVER_URL;
 const client = new Client({ apiUrl });
@@ -13,6 +14,7 @@ const client = new Client({ apiUrl });
 // mount renders a chat with a panel for each subagent, which starts closed, and returns ways to watch it.
 function mount(t, options) {
   const view = { shown: [], panels: new Map() };
+  const connections = observing();
   let rendered = () => {};
   function Panel({ stream, subagent }) {
     view.panels.set(subagent.id, useMessages(stream, subagent).map((m) => m.text));
@@ -20,7 +22,7 @@ function mount(t, options) {
     return null;
   }
   function Chat() {
-    const stream = (view.stream = useStream({ apiUrl, assistantId: "agent", ...options }));
+    const stream = (view.stream = useStream({ apiUrl, assistantId: "agent", fetch: connections.fetch, ...options }));
     const [expanded, setExpanded] = useState(false);
     view.expand = () => setExpanded(true);
     view.texts = stream.messages.map((m) => m.text);
@@ -33,10 +35,19 @@ function mount(t, options) {
       rendered = () => view.stream && !view.stream.isThreadLoading && ready(view.stream) && resolve();
       rendered();
     });
-  view.until = (ready) => view.when((s) => !s.isLoading && ready(s));
+  // The hook mistakes what arrives late of one run for the next one's, so this also waits for its connections.
+  view.until = async (ready) => {
+    const idle = (s) => !s.isLoading && ready(s);
+    do {
+      await view.when(idle);
+      while (!t.signal.aborted && !connections.isQuiet()) await setImmediate();
+      await setImmediate();
+    } while (!t.signal.aborted && !(idle(view.stream) && connections.isQuiet()));
+  };
   // The hook freezes a panel that is still subscribing as a run's ending arrives, so this waits for that.
   view.ended = async () => {
-    while (!t.signal.aborted && !view.stream.getThread()?.ordering.lastEventId?.includes(":outcome")) await setImmediate();
+    while (!t.signal.aborted && !connections.isOpen()) await setImmediate();
+    await view.until(() => true);
   };
   view.transcripts = () => [...view.panels.values()];
   const root = create(createElement(Chat));
@@ -72,7 +83,7 @@ test("a subagent's approval is shown live and after a reload, and is answered", 
   const first = mount(t, {});
   await first.until(() => true);
   await first.stream.submit(say("refund 7"));
-  await first.until((s) => s.interrupt && s.messages.length === 2);
+  await first.until((s) => s.interrupt && first.texts[1] === "On it." && s.toolCalls.length);
   assert.deepEqual([first.texts, first.stream.toolCalls.map((call) => call.name)], [["refund 7", "On it."], ["task"]]);
 
   const view = mount(t, { threadId: first.stream.threadId });
@@ -116,6 +127,20 @@ test("finished subagents have their transcripts after a reload, also beside a pa
     await view.until(() => view.transcripts().length === expected.length && view.transcripts().every((texts) => texts.length === 2));
     assert.deepEqual(view.transcripts(), expected);
   }
+});
+
+test("a panel that opens during a replay ends with the subagent's whole transcript", limit, async (t) => {
+  const { thread_id: threadId } = await client.threads.create();
+  await client.runs.wait(threadId, "agent", { input: say("refund 5") });
+  const streams = overlapping();
+  const view = mount(t, { threadId, fetch: streams.fetch });
+  await streams.held;
+  await view.when((s) => s.subagents.size === 1);
+  view.expand();
+  await streams.replayed;
+  await client.threads.get(threadId); // The hook renders meanwhile.
+  await view.when(() => view.transcripts()[0].length === 2);
+  assert.deepEqual(view.transcripts(), [["5", ""]]);
 });
 
 test("a subagent at work has its transcript, live and after a reload", limit, async (t) => {

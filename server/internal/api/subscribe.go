@@ -88,10 +88,19 @@ type subscriber struct {
 
 	// asked has the interrupts that have been announced, and are not known to be answered.
 	asked []wire.Group
+
+	// newest has the children's values that the stream began with, until its replay reaches them.
+	newest map[place]note
+}
+
+// A place is a checkpoint of a run or of one of its children.
+type place struct {
+	namespace  string
+	checkpoint uint64
 }
 
 func (s *server) subscribe(w http.ResponseWriter, r *http.Request) error {
-	sub := &subscriber{server: s, thread: r.PathValue("thread")}
+	sub := &subscriber{server: s, thread: r.PathValue("thread"), newest: map[place]note{}}
 	if err := web.ReadJSON(w, r, &sub.filter); err != nil {
 		return err
 	}
@@ -185,6 +194,7 @@ func (sub *subscriber) children(ctx context.Context, t *threads.Thread) ([]note,
 			named.id = fmt.Sprintf("state:%s:%d", strings.Join(path, "|"), snap.Seq)
 			named.data = shownValues{&snap.Values}
 			notes = append(notes, named)
+			sub.newest[place{snap.Namespace, snap.Checkpoint}] = named
 		}
 	}
 	return notes, nil
@@ -228,11 +238,29 @@ func (sub *subscriber) relay(ctx context.Context, run queue.Run) error {
 			return sub.end(ctx, n, e.State, err)
 		}
 		n.tell(&e)
-		if err := sub.send(seqOf(run.After, e.Seq), n.take(strconv.Itoa(e.Seq))); err != nil {
+		if err := sub.send(seqOf(run.After, e.Seq), append(n.take(strconv.Itoa(e.Seq)), sub.restate(&e)...)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// restate repeats a child's newest values under a new id, when the replay has reached them.
+//
+// A panel that opens during a replay gets the rest of it, and then a new one from the start.
+// It skips the ids that it has seen, so it would be left with the earlier values.
+func (sub *subscriber) restate(e *queue.Event) []note {
+	if e.Kind != graph.EventValues {
+		return nil
+	}
+	at := place{e.Namespace, e.State.Checkpoint}
+	again, ok := sub.newest[at]
+	if !ok {
+		return nil
+	}
+	delete(sub.newest, at)
+	again.id += ":again"
+	return []note{again}
 }
 
 // end sends the last notes of a run, whose last state may be nil.
