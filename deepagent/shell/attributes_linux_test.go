@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -118,19 +117,5 @@ func TestACommandLeavesNoSetUserIDProgram(t *testing.T) {
 		b.can(self+" setuid && test -x plain", "mkdir shared && chmod g+s shared")
 		output, _ := b.run("find . -perm -4000")
 		equal(t, "such programs", output, "")
-	})
-}
-
-func TestACommandSetsOnlyItsOwnLimits(t *testing.T) {
-	eachMechanism(t, func(t *testing.T, by shell.Mechanism) {
-		other := exec.CommandContext(t.Context(), "cat")
-		input, err := other.StdinPipe()
-		must(t, err)
-		must(t, other.Start())
-		b := openBox(t, shell.Confined{By: by}, tree(t, "a"))
-		b.can("ulimit -n 64", "prlimit --nofile=64 true")
-		b.cannot(fmt.Sprint("prlimit --nofile=64 --pid ", other.Process.Pid))
-		must(t, input.Close())
-		must(t, other.Wait())
 	})
 }

@@ -5,7 +5,7 @@ import "errors"
 // Confined is the sandbox that has Linux hold commands to the workspace and the agent's rules. A
 // command also reads the system's programs and libraries, and has a temporary directory of its own.
 //
-// It uses bubblewrap, or else Landlock, which cannot make exceptions inside a directory.
+// It uses bubblewrap, or else Landlock, which needs Linux 6.12 and cannot make exceptions inside a directory.
 // If neither works, or a rule cannot be enforced, the agent's build fails.
 type Confined struct {
 	// Network gives commands this machine's network, with its loopback ports.

@@ -37,6 +37,8 @@ func TestMain(m *testing.M) {
 		changeDirectly(os.Args[2])
 	case len(os.Args) == 2 && os.Args[1] == "setuid":
 		createSetUID()
+	case len(os.Args) == 3 && os.Args[1] == "schedule":
+		scheduleDirectly(os.Args[2])
 	case len(os.Args) == 5 && os.Args[1] == "agent":
 		runVictim(os.Args[2], os.Args[3], os.Args[4])
 	default:

@@ -81,12 +81,9 @@ func (c Confined) landlock(planned layout.Layout) (mechanism, error) {
 		return mechanism{}, err
 	}
 
-	caveats := []string{"under Landlock, commands can tell whether any path exists, and can change the priorities of the user's processes"}
+	caveats := []string{"under Landlock, commands can tell whether any path exists"}
 	if !c.Network {
 		caveats = append(caveats, "under Landlock, a command cannot even listen on a port for itself")
-	}
-	if !l.LimitsSignals() {
-		caveats = append(caveats, "before Linux 6.12, commands can signal the user's other processes, and can outlive the call by killing their supervisor")
 	}
 	if caveat := process.Caveat(); caveat != "" {
 		caveats = append(caveats, caveat)

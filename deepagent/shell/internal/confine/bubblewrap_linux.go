@@ -40,7 +40,7 @@ func (b Bubblewrap) Run(ctx context.Context, j Job) (int, error) {
 }
 
 func (l *launch) bubblewrapArgs(j Job) ([]string, error) {
-	filter, err := seccompFilter(limits{internet: true, ipc: true, otherLimits: true, attributes: true}) // Its namespaces and mounts see to these.
+	filter, err := seccompFilter(limits{internet: true, ipc: true, otherProcesses: true, attributes: true}) // Its namespaces and mounts see to these.
 	if err != nil {
 		return nil, err
 	}

@@ -18,31 +18,30 @@ import (
 	"github.com/deepgraph-go/deepgraph/deepagent/shell/internal/process"
 )
 
-// Landlock is the version of the kernel's Landlock interface. It needs no program and no
+// Landlock is the kernel's own confinement. It needs no program and no
 // namespace, but can only grant access, never take it away inside a directory.
-type Landlock int
+type Landlock struct{}
 
-// These are the versions that brought what is used here.
-const (
-	truncateVersion = 3
-	ioctlVersion    = 5
-	scopeVersion    = 6
-)
+// scopeVersion is the first that keeps a command's signals to its own processes. A filter cannot
+// do that instead, since it cannot tell a command's children from the agent.
+const scopeVersion = 6
 
 // FindLandlock returns this kernel's, or why it will not do.
 func FindLandlock() (Landlock, error) {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
-		return 0, fmt.Errorf("the kernel does not offer it: %w", errno)
+		return Landlock{}, fmt.Errorf("the kernel does not offer it: %w", errno)
 	}
-	if version < truncateVersion {
-		return 0, fmt.Errorf("the kernel has version %d of it, which lets a command empty any file: it needs Linux 6.2", version)
-	}
-	return Landlock(version), nil
+	return Landlock{}, checkVersion(int(version))
 }
 
-// LimitsSignals reports whether a command can signal only its own processes.
-func (v Landlock) LimitsSignals() bool { return v >= scopeVersion }
+func checkVersion(version int) error {
+	if version < scopeVersion {
+		return fmt.Errorf("the kernel has version %d of it, which lets a command kill the agent or any other process of the user's: "+
+			"install bubblewrap, or use Linux 6.12 or later", version)
+	}
+	return nil
+}
 
 // Try returns why it cannot run commands here, if it cannot.
 func (v Landlock) Try(ctx context.Context, network bool) error { return try(ctx, v.Run, network) }
@@ -72,7 +71,7 @@ func (v Landlock) Run(ctx context.Context, j Job) (int, error) {
 	}
 	defer l.close()
 
-	rules, err := v.newRuleset()
+	rules, err := newRuleset()
 	if err != nil {
 		return 0, err
 	}
@@ -111,7 +110,7 @@ const (
 		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO
 
 	// These are granted nowhere.
-	deniedRights = unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK | unix.LANDLOCK_ACCESS_FS_MAKE_SOCK
+	deniedRights = unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK | unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
 
 	// These are the only rights that make sense for what is not a directory.
 	fileRights = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
@@ -127,13 +126,10 @@ var specialFiles = map[string]uint64{
 // A ruleset denies all access to files that it has not granted.
 type ruleset struct{ file *os.File }
 
-func (v Landlock) newRuleset() (ruleset, error) {
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: writeRights | deniedRights}
-	if v >= ioctlVersion {
-		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
-	}
-	if v >= scopeVersion {
-		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
+func newRuleset() (ruleset, error) {
+	attr := unix.LandlockRulesetAttr{
+		Handled_access_fs: writeRights | deniedRights,
+		Scoped:            unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET,
 	}
 	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {

@@ -18,8 +18,8 @@ type limits struct {
 	internet bool // Unix sockets never are: one may lead to Docker, a database or the desktop.
 	ipc      bool
 
-	// otherLimits lets through setting the resource limits of another process, which can kill that.
-	otherLimits bool
+	// otherProcesses lets through setting the limits and priorities of another process, which can kill or starve that.
+	otherProcesses bool
 
 	// attributes lets through changes to files' modes, owners, times and attributes.
 	// Otherwise the filter needs a [broker].
@@ -40,6 +40,12 @@ var extendedAttributeCalls = []uint32{
 
 // setExtendedFlags is the request FS_IOC_FSSETXATTR.
 const setExtendedFlags = 0x401c5820
+
+// processCalls set the limits or the scheduling of the process that their first argument names.
+var processCalls = []uint32{unix.SYS_PRLIMIT64, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETATTR, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER}
+
+// ioPriorityOfProcess is IOPRIO_WHO_PROCESS.
+const ioPriorityOfProcess = 1
 
 // A modeCall is a call that gives a file a mode.
 type modeCall struct {
@@ -115,9 +121,9 @@ func seccompFilter(l limits) (filter, error) {
 	if !l.attributes {
 		attributes = guardAttributes()
 	}
-	var ownLimits filter
-	if !l.otherLimits {
-		ownLimits = when(unix.BPF_JEQ, unix.SYS_PRLIMIT64, load(argument(0)), giveFor(allow, 0), give(deny))
+	var processes filter
+	if !l.otherProcesses {
+		processes = guardProcesses()
 	}
 	calls := slices.Concat(
 		load(callNumber),
@@ -125,7 +131,7 @@ func seccompFilter(l limits) (filter, error) {
 		giveFor(deny, denied...),
 		denySetUID(),
 		attributes,
-		ownLimits,
+		processes,
 		when(unix.BPF_JEQ, unix.SYS_SOCKET, load(argument(0)), giveFor(allow, families...), give(deny)),
 		// Programs use pairs as pipes. A pair for datagrams could also send to any named socket.
 		when(unix.BPF_JEQ, unix.SYS_SOCKETPAIR, load(argument(1)), mask(socketTypeMask), giveFor(allow, unix.SOCK_STREAM, unix.SOCK_SEQPACKET), give(deny)),
@@ -146,6 +152,22 @@ func denySetUID() filter {
 		f = append(f, when(unix.BPF_JEQ, call.number, load(argument(call.argument)), when(unix.BPF_JSET, unix.S_ISUID, refuse), load(callNumber))...)
 	}
 	return f
+}
+
+// guardProcesses lets a process set only its own limits and priorities, by the id 0.
+// A filter cannot tell whose any other id is.
+func guardProcesses() filter {
+	onlyItself := func(i uint32) filter { return slices.Concat(load(argument(i)), giveFor(allow, 0), give(deny)) }
+	var f filter
+	for _, call := range processCalls {
+		f = append(f, when(unix.BPF_JEQ, call, onlyItself(0))...)
+	}
+	// The first argument of these says whether the id is that of a process, a group or a user.
+	return slices.Concat(
+		f,
+		when(unix.BPF_JEQ, unix.SYS_SETPRIORITY, load(argument(0)), when(unix.BPF_JEQ, unix.PRIO_PROCESS, onlyItself(1)), give(deny)),
+		when(unix.BPF_JEQ, unix.SYS_IOPRIO_SET, load(argument(0)), when(unix.BPF_JEQ, ioPriorityOfProcess, onlyItself(1)), give(deny)),
+	)
 }
 
 // guardAttributes passes the calls that a [broker] can make to it, and refuses the other changes to attributes.
