@@ -94,7 +94,7 @@ func (t *Task) settle(wait question, end record.Note, signal *checkpoint.Message
 	return t.run.session.thread.Sync()
 }
 
-// endQuestion applies a note of the kind Expiry or Signal.
+// endQuestion applies a note of the kind Expiry, Signal or Answer. A Withdrawal undoes the last.
 func (m *memo) endQuestion(end *record.Note) {
 	for _, q := range slices.Backward(m.questions) {
 		if q.ID == end.ID {

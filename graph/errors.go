@@ -46,6 +46,11 @@ var (
 	// ErrDrained means that the run stopped between steps, as [Options.Drain] asked.
 	ErrDrained = errors.New("the run was drained")
 
+	// ErrAnswerType means that an answer met its question's schema, and did not decode
+	// into the Go type, which is known only once the node asks again. The run is paused,
+	// and that question waits under the same id. The call's other answers hold.
+	ErrAnswerType = errors.New("the answer does not fit the question's type")
+
 	// ErrStepLimit means that the run used up its steps.
 	ErrStepLimit = errors.New("step limit reached")
 

@@ -66,7 +66,8 @@ func (q Question[Q, A]) covers(key string) bool {
 // An answer holds only for the value that was shown, so another value is a new
 // question. Make a value that would differ each time, such as the time, in
 // [Durable]. Asking again under the same key, as in a loop, is a new question
-// too, and so is one whose answer does not fit the schema or an A.
+// too, and so is one whose earlier answer no longer fits the schema or an A. A new
+// answer that does not decode into an A is given back; see [ErrAnswerType].
 func (q Question[Q, A]) Ask(t *Task, value Q) (A, error) {
 	var zero A
 	if !t.run.session.thread.Saved() {
@@ -82,7 +83,7 @@ func (q Question[Q, A]) Ask(t *Task, value Q) (A, error) {
 	for {
 		asked, err := t.await(nil, note, func(earlier *question) bool { return earlier.Key == q.Key && q.same(earlier, &note) })
 		if err == nil && !asked.settled() {
-			asked.answer, err = t.answerFromStanding(&asked.Note)
+			asked.answer, err = t.answerFromStanding(&asked.Note, decodes[A])
 		}
 		switch {
 		case err != nil:
@@ -92,13 +93,20 @@ func (q Question[Q, A]) Ask(t *Task, value Q) (A, error) {
 		case asked.answer == nil:
 			return zero, t.pause()
 		}
-		t.run.session.markUsed(asked.ID)
 		var answer A
-		if json.Unmarshal(asked.answer, &answer) == nil {
+		misfit := json.Unmarshal(asked.answer, &answer)
+		if misfit == nil {
+			t.run.session.markUsed(asked.ID)
 			return answer, nil
+		}
+		err = t.giveBack(asked, schema.Explain(misfit))
+		if err != nil {
+			return zero, err
 		}
 	}
 }
+
+func decodes[A any](answer []byte) bool { return json.Unmarshal(answer, new(A)) == nil }
 
 func (q Question[Q, A]) checkExpires(t *Task) error {
 	switch {

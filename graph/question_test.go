@@ -98,18 +98,6 @@ func TestAskUntilValid(t *testing.T) {
 	equal(t, level.Get(invoke(t, g, graph.Resume(age.Answer(snap.Interrupts[0].ID, 19)))), 19)
 }
 
-func TestAnswerThatDoesNotDecodeAsksAgain(t *testing.T) {
-	loose := graph.Question[string, int]{Key: "n", Schema: json.RawMessage(`true`)}
-	p := newPlan(t)
-	p.node("ask", func(_ context.Context, t *graph.Task) error { _, err := loose.Ask(t, "n?"); return err })
-	p.chain("ask")
-	g := p.saved()
-	first := invoke(t, g, graph.Input{})
-	second := invoke(t, g, answering(first, "not a number"))
-	wantNext(t, second, checkpoint.Paused, "ask")
-	equal(t, second.Interrupts[0].ID != first.Interrupts[0].ID, true)
-}
-
 func TestParallelQuestions(t *testing.T) {
 	build := func(t *testing.T) (plan, *graph.Graph, *graph.Snapshot) {
 		p := newPlan(t)

@@ -33,7 +33,9 @@ type session struct {
 	// unused has the ids of the answers that no task is known to have been given.
 	unused struct {
 		sync.Mutex
-		ids map[string]bool
+		ids     map[string]bool
+		checked bool    // checked is set once those that started an effect have been left out.
+		misfits []error // misfits says why answers were given back.
 	}
 }
 
@@ -147,7 +149,7 @@ func (s *session) end(ctx context.Context, r *run, err error) (*Snapshot, error)
 		err = errors.Join(inThread(s.thread.ID, saveErr), err)
 		snap.Status = checkpoint.Failed
 	}
-	return snap, err
+	return snap, s.withMisfits(err)
 }
 
 func (s *session) saveEnd(ctx context.Context, r *run, snap *Snapshot, runErr error) error {

@@ -13,8 +13,8 @@ import (
 // This file gives questions the standing answers of their scopes; see [Question.Scope].
 
 // answerFromStanding gives a new question the standing answer of its scope, and returns
-// that. It returns nil if there is none, or if the question has already been shown.
-func (t *Task) answerFromStanding(asked *record.Note) (answer []byte, err error) {
+// that. It returns nil if none fits, or if the question has already been shown.
+func (t *Task) answerFromStanding(asked *record.Note, decodes func([]byte) bool) (answer []byte, err error) {
 	if asked.Scope() == "" {
 		return nil, nil
 	}
@@ -22,7 +22,7 @@ func (t *Task) answerFromStanding(asked *record.Note) (answer []byte, err error)
 	if err != nil {
 		return nil, t.run.session.thread.FailRead(t.ctx, err)
 	}
-	if standing == nil || (Answer{Value: standing.Data}).check(asked.Schema) != nil {
+	if standing == nil || (Answer{Value: standing.Data}).check(asked.Schema) != nil || !decodes(standing.Data) {
 		return nil, nil
 	}
 	// The notes are queued under the task's lock, so that the step cannot end first.

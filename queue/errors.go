@@ -73,6 +73,7 @@ var kinds = []struct {
 	{"unfinished", graph.ErrUnfinished},
 	{"answer", graph.ErrAnswer},
 	{"changed", graph.ErrChanged},
+	{"answer_type", graph.ErrAnswerType},
 	{"step_limit", graph.ErrStepLimit},
 	{"budget", graph.ErrBudget},
 	{"timeout", graph.ErrTimeout},

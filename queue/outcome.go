@@ -248,6 +248,12 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEv
 	}
 }
 
+// leftPaused reports whether a run has ended with its work paused. One that gave an
+// answer back has failed only so that whoever answered hears why.
+func (e *entry) leftPaused() bool {
+	return e.Outcome == Paused || errors.Is(e.Error.restore(), graph.ErrAnswerType)
+}
+
 // undo removes what the run has saved. It can be repeated, so a crash before
 // the run itself is removed does no harm.
 func (x *attempt) undo(ctx context.Context) error {

@@ -63,7 +63,7 @@ func (l *line) storeEnds(b *checkpoint.Batch) {
 		if !e.Task || e.stored.Stage != checkpoint.Ended || !e.speaksForTask() {
 			continue
 		}
-		if e.Outcome != Paused && !e.Hushed {
+		if !e.leftPaused() && !e.Hushed {
 			outcome := e.notice()
 			outcome.Key = outcomePrefix + e.stored.ID
 			inbox.Post(b, outcome)

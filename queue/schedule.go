@@ -247,7 +247,7 @@ func (q *Queue) continuation(ctx context.Context, paused *entry) (*entry, error)
 			break
 		}
 		refused := e.decided() && !e.Applied && e.Outcome != Done
-		if e.Role == roleResume && e.Outcome != Paused && !refused {
+		if e.Role == roleResume && !e.leftPaused() && !refused {
 			found = e
 		}
 	}

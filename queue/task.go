@@ -257,7 +257,7 @@ func (h host) look(ctx context.Context, id string) (tasks.Report, *graph.Snapsho
 	case working:
 	case snap != nil && snap.Status == checkpoint.Paused:
 		report.Status = tasks.Waiting
-	case last == nil || last.Outcome == Paused: // Someone has withdrawn its questions.
+	case last == nil || last.leftPaused(): // Someone has withdrawn its questions.
 		report.Status = tasks.Cancelled
 	default:
 		report = last.report(snap)

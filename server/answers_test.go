@@ -298,6 +298,38 @@ func TestChangedCodeIsNamedAndTheApprovalWaits(t *testing.T) {
 	})
 }
 
+func TestAnAnswerOfTheWrongTypeIsExplainedAndTheQuestionWaits(t *testing.T) {
+	served(t, func(t *testing.T, s *site) {
+		s.halt()
+		b := graph.New("flow", script)
+		b.Node("ask", func(_ context.Context, t *graph.Task) error {
+			_, err := graph.Question[string, int]{Key: "n"}.Ask(t, "How many?")
+			return err
+		})
+		b.Edge(graph.Start, "ask")
+		g, err := b.Compile(graph.Config{Checkpointer: s.saver})
+		must(t, err)
+		s.graphs["flow"] = g
+		s = s.another()
+		s.finish(do("ask"))
+		id := s.state().Interrupts[0].ID
+		answer := func(value string) string {
+			return string(s.finish(`{"assistant_id":"flow","command":{"resume":` + value + `}`)[wire.ErrorKey])
+		}
+
+		const why = "number 99999999999999999999 does not fit in int"
+		contains(t, answer("99999999999999999999"), `"error":"answer_type"`, why)
+		thread, page := s.thread(), s.summary("t")
+		equal(t, "statuses", []string{thread.Status, page.Status, page.Asks[0].ID}, "[interrupted paused "+id+"]")
+		contains(t, thread.Error, why)
+		contains(t, page.Error, why)
+		equal(t, "the decision", s.decisions()[0].Stage, "waiting")
+
+		equal(t, "the next error", answer("9"), "")
+		equal(t, "the thread", []string{s.thread().Status, s.thread().Error}, "[idle ]")
+	})
+}
+
 // A rollback takes back an answer, so the same interrupt can be answered again.
 func TestAnAnswerThatWasRolledBackIsNotTheLastWord(t *testing.T) {
 	served(t, func(t *testing.T, s *site) {

@@ -196,7 +196,13 @@ scenario("a workflow's own questions can be answered", async (world) => {
   await sees(card("plan"), "This must be at least 1.");
   await shot(page, "questions");
   await press(card("plan"), "Edit as JSON");
-  await card("plan").getByLabel("Your answer (JSON)").fill('{"days": 2}');
+  const box = card("plan").getByLabel("Your answer (JSON)");
+  const overflow = '{"days": 99999999999999999999}';
+  await box.fill(overflow);
+  await press(card("plan"), "Send answer");
+  await sees(card("plan"), "number 99999999999999999999 does not fit in int");
+  assert.equal(await box.inputValue(), overflow);
+  await box.fill('{"days": 2}');
   await press(card("plan"), "Send answer");
   await eventually(world.effects, ['survey true "A \\"plan\\"" 2']);
 });

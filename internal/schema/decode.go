@@ -31,6 +31,14 @@ func Decode[T any](s *Schema, data []byte) (T, error) {
 	if err != nil {
 		v, err = unmarshal[T](marshal(withPlainIntegers(value)), exact)
 	}
+	if err != nil {
+		return zero, Explain(err)
+	}
+	return v, nil
+}
+
+// Explain says briefly why a value that met its schema could not be unmarshalled.
+func Explain(err error) error {
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// The schema accepted the value, so this is mostly an overflow.
 		err = fmt.Errorf("%s does not fit in %s", text.Truncate(e.Value, maxQuote), e.Type.Kind())
@@ -38,10 +46,7 @@ func Decode[T any](s *Schema, data []byte) (T, error) {
 			err = fmt.Errorf("in %s: %w", e.Field, err)
 		}
 	}
-	if err != nil {
-		return zero, errors.New(text.Truncate(err.Error(), maxLine))
-	}
-	return v, nil
+	return errors.New(text.Truncate(err.Error(), maxLine))
 }
 
 // unmarshal decodes data. With exact, long integers in an any are not rounded.

@@ -108,6 +108,17 @@ func (l *Log) SaveNotes(index int, notes []record.Note, signal *checkpoint.Messa
 	l.size.replay.Add(int64(cost))
 }
 
+// SaveWithdrawal queues the taking back of an answer to a running task's question, which then waits again.
+func (l *Log) SaveWithdrawal(index int, question *record.Note, answer []byte) {
+	event := record.Decision{Event: record.Withdrawn, ID: question.ID}
+	entries := []record.Entry{l.noteEntry(index, record.Note{Kind: record.Withdrawal, ID: question.ID}), DecisionEntry(event)}
+	if question.Stands(answer) {
+		entries = append(entries, l.thread.StandingEntry(question, DecisionEntry(event)))
+	}
+	_, cost := l.thread.journal.Add("", entries...)
+	l.size.replay.Add(int64(cost))
+}
+
 // SaveChild queues a task's note of a new child with the given namespace, and adds
 // the child to the run's list.
 func (l *Log) SaveChild(index int, namespace string, note record.Note) {

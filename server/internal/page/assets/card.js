@@ -234,8 +234,11 @@ export class Card {
   }
 
   #refuse(error, wasQueued, editor) {
-    if (wasQueued) warn(`Your answer was not used: ${error.message}`);
-    else if (error.status === 422 && editor) editor.refuse(error.message);
+    if (wasQueued) {
+      // The card may be out of sight by now, and the notice does not last.
+      warn(`Your answer was not used: ${error.message}`);
+      fill(this.#problem, sentence(error.message));
+    } else if (error.status === 422 && editor) editor.refuse(error.message);
     else if (error.status === 404) fill(this.#problem, "Your answer was not used.");
     else fill(this.#problem, error instanceof Refusal ? sentence(error.message) : unreachable);
   }
