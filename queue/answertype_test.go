@@ -84,3 +84,28 @@ func TestAnAnswerOfTheWrongTypeDoesNotEndABackgroundTask(t *testing.T) {
 		equal(t, strings.Contains(reports()[0], "counted"), true)
 	})
 }
+
+// slowWriter is a saver whose clock has moved on by the time that it applies an amendment.
+type slowWriter struct{ checkpoint.Memory }
+
+func (s *slowWriter) Amend(ctx context.Context, thread string, claim checkpoint.Claim, change func(checkpoint.Agenda) (checkpoint.Amendment, error)) error {
+	return s.Memory.Amend(ctx, thread, claim, func(agenda checkpoint.Agenda) (checkpoint.Amendment, error) {
+		a, err := change(agenda)
+		if a.Batch.Stores() && a.Batch.Time.IsZero() {
+			a.Batch.Time = time.Now().Add(time.Millisecond)
+		}
+		return a, err
+	})
+}
+
+// The server shows a run's error on a paused thread only if the thread has not changed since.
+func TestTheWriteThatEndsARunIsNoLaterChangeToItsThread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openFor(t, oneNode(t, graph.Config{Checkpointer: new(slowWriter)}, askHowMany, order, trail), queue.Config{})
+		run := s.submit(request("pens"))
+		s.wait(run, nil)
+		head, err := s.db.Thread(t.Context(), "t")
+		noError(t, err)
+		equal(t, head.Updated, s.look(run).Updated)
+	})
+}

@@ -92,7 +92,19 @@ func (q *Queue) plan(l *line, change func(*line) error) (checkpoint.Amendment, e
 	}
 	q.storeRetirement(l, &a.Batch)
 	l.storeEnds(&a.Batch)
+	l.dateByEnd(&a.Batch)
 	return a, nil
+}
+
+// dateByEnd gives a batch the time of the first run that ends with it. A saver's own time would
+// be later, and the thread would seem to have changed since, which hides the run's error.
+func (l *line) dateByEnd(b *checkpoint.Batch) {
+	for _, e := range l.entries {
+		isFirst := b.Time.IsZero() || e.Updated.Before(b.Time)
+		if e.stored.Stage == checkpoint.Ended && b.Stores() && isFirst {
+			b.Time = e.Updated
+		}
+	}
 }
 
 // peek returns the line of the given open runs, outside a transaction. It reads
