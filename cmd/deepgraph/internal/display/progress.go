@@ -47,24 +47,25 @@ type Progress struct {
 type request struct {
 	id   string
 	path []string // path has the ids of the calls that lead to it, and its own last.
+
+	deadline time.Time
+	inDoubt  bool
 }
 
-// requestsOf returns those of a snapshot, which may be nil, that have not expired.
+// requestsOf returns those of a snapshot, which may be nil.
 func requestsOf(snap *graph.Snapshot) (all []request) {
-	add := func(id string, chain []agent.Delegation, callID string, deadline time.Time) {
+	add := func(id string, chain []agent.Delegation, callID string, deadline time.Time, inDoubt bool) {
 		var path []string
 		for _, d := range chain {
 			path = append(path, d.CallID)
 		}
-		if !threads.Overdue(deadline) {
-			all = append(all, request{id, append(path, callID)})
-		}
+		all = append(all, request{id: id, path: append(path, callID), deadline: deadline, inDoubt: inDoubt})
 	}
 	for _, a := range agent.Approvals(snap) {
-		add(a.ID, a.Chain, a.CallID, a.Deadline)
+		add(a.ID, a.Chain, a.CallID, a.Deadline, a.InDoubt)
 	}
 	for _, q := range agent.Questions(snap) {
-		add(q.ID, q.Chain, q.CallID, q.Deadline)
+		add(q.ID, q.Chain, q.CallID, q.Deadline, false)
 	}
 	return all
 }
@@ -205,12 +206,12 @@ func (p *Progress) hold(c *call) {
 
 // openCalls returns the calls of the last reply that have no result.
 func openCalls(messages []model.Message) []model.Call {
-	answered := map[string]bool{}
+	hasResult := map[string]bool{}
 	for _, m := range slices.Backward(messages) {
 		if m.Role != model.RoleTool {
-			return slices.DeleteFunc(m.Calls(), func(c model.Call) bool { return answered[c.ID] })
+			return slices.DeleteFunc(m.Calls(), func(c model.Call) bool { return hasResult[c.ID] })
 		}
-		answered[m.CallID] = true
+		hasResult[m.CallID] = true
 	}
 	return nil
 }
@@ -241,8 +242,11 @@ func (p *Progress) finish(parent *call, result model.Message) {
 		return
 	}
 	switch {
-	case c.rejected:
+	case c.verdict == rejected:
 		c.stage = declined
+	case result.IsError && threads.Overdue(c.deadline):
+		c.stage = declined
+		c.verdict = expired
 	case result.IsError:
 		c.stage = failed
 		c.note = brief(result.Text())
@@ -270,11 +274,15 @@ func (p *Progress) start(parent *call, who string, made model.Call) {
 	for _, r := range p.pending {
 		leadsThere := len(path) <= len(r.path) && slices.Equal(path, r.path[:len(path)])
 		answer := slices.IndexFunc(p.answers, func(answer graph.Answer) bool { return answer.ID == r.id })
-		switch {
-		case answer < 0 && leadsThere:
+		if answer < 0 && leadsThere && !threads.Overdue(r.deadline) {
 			c.stage = waiting
-		case answer >= 0 && slices.Equal(path, r.path):
-			c.decide(made, p.answers[answer])
+		}
+		switch {
+		case !slices.Equal(path, r.path):
+		case answer < 0:
+			c.deadline = r.deadline
+		default:
+			c.decide(made, p.answers[answer], r.inDoubt)
 		}
 	}
 	parent.children = append(parent.children, c)
@@ -294,7 +302,7 @@ func (p *Progress) log(c *call) {
 // clip shortens each row to the width of the screen.
 func (p *Progress) clip(rows []row) []row {
 	for i, r := range rows {
-		rows[i].text = Clip(r.text, p.screen.room(r.margin))
+		rows[i].text = clipBeforeVerdict(r.text, p.screen.room(r.margin))
 	}
 	return rows
 }

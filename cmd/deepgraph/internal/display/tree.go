@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent"
@@ -25,8 +26,30 @@ const (
 	stopped       // the run ended first
 	succeeded
 	failed
-	declined // by a person
+	declined // by a person, or by a deadline
 )
+
+// A verdict follows a call's label, and says what became of its request.
+type verdict string
+
+const (
+	edited          verdict = " (edited)"
+	answered        verdict = " (answered, not run)"
+	answeredInDoubt verdict = " (answered, not run again)"
+	rejected        verdict = " (rejected)"
+	expired         verdict = " (expired)"
+)
+
+// clipBeforeVerdict is [Clip] for a call's line, whose verdict must stay in sight.
+func clipBeforeVerdict(line string, n int) string {
+	for _, v := range []verdict{edited, answered, answeredInDoubt, rejected, expired} {
+		start, found := strings.CutSuffix(line, string(v))
+		if found && n > len(v) {
+			return Clip(start, n-len(v)) + string(v)
+		}
+	}
+	return Clip(line, n)
+}
 
 // A call is a node of the tree. A call that delegates has the subagent's calls
 // as its children. Its texts are already escaped.
@@ -36,7 +59,8 @@ type call struct {
 	label    string
 	agent    string // the name of the agent that made it
 	asks     bool   // whether it is a question to the user
-	rejected bool   // whether the run's answers reject it
+	verdict  verdict
+	deadline time.Time // that of its request, if the run does not answer that
 	stage    stage
 	note     string // why it failed
 	output   string // the last line that it has printed
@@ -82,22 +106,24 @@ func (c *call) awaited() string {
 
 // row returns the call's own line, with spin as its mark if it is running.
 func (c *call) row(spin string) row {
+	whole := c.label + string(c.verdict)
+	short := Clip(c.label, 48) + string(c.verdict)
 	switch c.stage {
 	case waiting:
-		return row{"? ", yellow, c.label + " (waiting for " + c.awaited() + ")", plain}
+		return row{"? ", yellow, whole + " (waiting for " + c.awaited() + ")", plain}
 	case stopped:
-		return row{"- ", dim, c.label + " (stopped)", plain}
+		return row{"- ", dim, whole + " (stopped)", plain}
 	case succeeded:
-		return row{"✓ ", green, c.label, plain}
+		return row{"✓ ", green, whole, plain}
 	case declined:
-		return row{"- ", dim, c.label + " (rejected)", plain}
+		return row{"- ", dim, whole, plain}
 	case failed:
-		return row{"✗ ", red, Clip(c.label, 48) + ": " + c.note, plain}
+		return row{"✗ ", red, short + ": " + c.note, plain}
 	}
 	if c.output != "" {
-		return row{spin + " ", cyan, Clip(c.label, 48) + ": " + c.output, plain}
+		return row{spin + " ", cyan, short + ": " + c.output, plain}
 	}
-	return row{spin + " ", cyan, c.label, plain}
+	return row{spin + " ", cyan, whole, plain}
 }
 
 // rows returns the call and its children, of which the finished ones before
@@ -147,7 +173,7 @@ func brief(s string) string {
 }
 
 // decide makes the call show what a person has answered for it.
-func (c *call) decide(made model.Call, answer graph.Answer) {
+func (c *call) decide(made model.Call, answer graph.Answer, inDoubt bool) {
 	var ruling struct {
 		Type agent.Decision
 		Args json.RawMessage
@@ -156,11 +182,15 @@ func (c *call) decide(made model.Call, answer graph.Answer) {
 	switch ruling.Type {
 	case agent.Edit:
 		made.Args = string(ruling.Args)
-		c.label = label(made) + " (edited)"
+		c.label = label(made)
+		c.verdict = edited
 	case agent.Respond:
-		c.label += " (answered, not run)"
+		c.verdict = answered
+		if inDoubt {
+			c.verdict = answeredInDoubt
+		}
 	case agent.Reject:
-		c.rejected = true
+		c.verdict = rejected
 	}
 }
 
