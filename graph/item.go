@@ -123,12 +123,7 @@ func (r *run) describeItem(i int) string {
 	schema := r.plan.Scope.Schema
 	if items := r.code(i).items; items != nil {
 		slot, _ := schema.Named(items.Name())
-		def := schema.Defs[slot]
-		name := fmt.Sprintf("%s[%d]", def.Name, i)
-		if !def.Access.Listed() || i >= def.Len(r.plan.Values[slot]) {
-			return name
-		}
-		return describeValue(name, def.Item(r.plan.Values[slot], i))
+		return describeListItem(schema.Defs[slot], r.plan.Values[slot], i)
 	}
 
 	var parts []string
@@ -143,6 +138,15 @@ func (r *run) describeItem(i int) string {
 		size += len(part)
 	}
 	return text.Truncate(strings.Join(parts, ", "), maxItemText)
+}
+
+// describeListItem returns the place of item i in a list, with its start unless the list is internal.
+func describeListItem(def *channel.Def, list any, i int) string {
+	name := fmt.Sprintf("%s[%d]", def.Name, i)
+	if !def.Access.Listed() || i >= def.Len(list) {
+		return name
+	}
+	return describeValue(name, def.Item(list, i))
 }
 
 // describeValue returns a name with the start of the value that item points to.

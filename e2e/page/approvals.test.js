@@ -207,6 +207,20 @@ scenario("a workflow's own questions can be answered", async (world) => {
   await eventually(world.effects, ['survey true "A \\"plan\\"" 2']);
 });
 
+scenario("the cards of a map step name their items", async (world) => {
+  const refunds = { "Refund ana": [{ calls: [refund(5)] }], "Refund bo": [{ calls: [refund(5)] }] };
+  await world.start("t", `Refund ana,Refund bo,a.pdf,<b>\u202e${"W".repeat(200)}`, refunds, "triage");
+  const page = await world.open();
+  const card = (item) => page.getByRole("article", { name: item });
+  await eventually(() => page.getByRole("article").count(), 4);
+  await sees(card('jobs[0]="Refund ana"'), "wants to run");
+  await sees(card('jobs[1]="Refund bo"'), "wants to run");
+  await sees(card("jobs[3]"), "U+202E");
+  await fitsPhone(page, "items");
+  await press(card('jobs[2]="a.pdf"'), "Yes");
+  await eventually(world.effects, ["kept a.pdf"]);
+});
+
 scenario("a refresh moves no card, and keeps focus and typing", async (world) => {
   for (const thread of ["a", "b", "c"]) await world.ask(thread, refund(1));
   const page = await world.open({ viewport: { width: 360, height: 2000 } });

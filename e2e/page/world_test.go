@@ -242,7 +242,11 @@ func (w *world) build(db *bolt.DB) error {
 	if err != nil {
 		return err
 	}
+	triage, err := w.triage(db, billing)
+	if err != nil {
+		return err
+	}
 	order, err := w.order(db)
-	w.graphs = map[string]*graph.Graph{"support": support, "survey": survey, "order": order}
+	w.graphs = map[string]*graph.Graph{"support": support, "survey": survey, "order": order, "triage": triage}
 	return err
 }

@@ -151,6 +151,16 @@ func (t *Thread) State(ctx context.Context, namespace string) (*graph.Snapshot, 
 	return snap, err
 }
 
+// InterruptItems is [graph.Graph.InterruptItems]. It finds none if the thread's graph is not known.
+func (t *Thread) InterruptItems(ctx context.Context) (map[string]string, error) {
+	name, err := t.GraphName(ctx)
+	g := t.service.graphs[name]
+	if err != nil || g == nil {
+		return nil, err
+	}
+	return g.InterruptItems(ctx, t.Head.ID)
+}
+
 // StateAt is like State for any checkpoint. Given 0 or the newest one's id, it
 // also shows the progress of the step that follows. At [graph.Origin] it returns nil.
 func (t *Thread) StateAt(ctx context.Context, namespace string, id uint64) (*graph.Snapshot, error) {

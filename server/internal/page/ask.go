@@ -18,6 +18,7 @@ import (
 type ask struct {
 	ID        string        `json:"id"`
 	Namespace string        `json:"namespace"`
+	Item      string        `json:"item,omitempty"`     // Item is that of the map step or the Send that asks.
 	Answered  bool          `json:"answered,omitempty"` // Answered is set if a queued run carries an answer.
 	Asked     time.Time     `json:"asked"`
 	Deadline  time.Time     `json:"deadline,omitzero"`
@@ -69,6 +70,13 @@ func (t *reading) asks(ctx context.Context, decisions []threads.Decision) ([]ask
 	if err != nil {
 		return nil, err
 	}
+	if len(snap.Interrupts) == 0 {
+		return []ask{}, nil
+	}
+	items, err := t.InterruptItems(ctx)
+	if err != nil {
+		return nil, err
+	}
 	asked := map[string]time.Time{}
 	for _, d := range decisions {
 		asked[d.ID] = d.Asked
@@ -79,6 +87,7 @@ func (t *reading) asks(ctx context.Context, decisions []threads.Decision) ([]ask
 		if err != nil {
 			return nil, err
 		}
+		asks[i].Item = items[in.ID]
 		asks[i].Asked = cmp.Or(asked[in.ID], t.Head.Updated) // Format 1 stored no times.
 	}
 	return asks, nil

@@ -48,10 +48,12 @@ export class Card {
     this.#changed = changed;
     const { title, body } = describeAsk(ask);
     const heading = h("h2", { id: newID() }, title);
+    const item = ask.item && h("p", { class: "item", id: newID() }, "For ", h("code", {}, ask.item));
     this.element = h(
       "article",
-      { class: "card", "aria-labelledby": heading.id },
+      { class: "card", "aria-labelledby": item ? `${heading.id} ${item.id}` : heading.id },
       h("header", {}, heading, link && h("a", { href: threadLink(thread.id) }, "Thread ", h("bdi", {}, thread.id))),
+      item,
       h("p", { class: "about" }, this.#age, thread.owner && [" · For ", h("bdi", {}, thread.owner)]),
       thread.parent && h("p", { class: "quiet" }, "A background task of ", h("a", { href: threadLink(thread.parent) }, "thread ", h("bdi", {}, thread.parent))),
       ask.deadline && h("p", { class: "deadline" }, "Expires on ", h("time", { datetime: ask.deadline }, moment(ask.deadline))),
