@@ -21,7 +21,8 @@ import (
 )
 
 // Tasks holds the background tasks that an agent has started, by id. A task's
-// id is that of its thread, which alone knows how it stands.
+// id is that of its thread, which alone knows how it stands. After a rollback or a
+// fork, the tools also know the local tasks of the thread's other branches.
 var Tasks = state.Map[Task]("async_tasks").Private().ReadOnly()
 
 // A Task is an entry of [Tasks].

@@ -212,6 +212,15 @@ func (o *office) task() string {
 	return ids[0]
 }
 
+// lose removes a thread alone, as a repair may, and leaves its tasks.
+func (o *office) lose(thread string) {
+	o.t.Helper()
+	plan := func(checkpoint.Agenda) (checkpoint.Amendment, error) {
+		return checkpoint.Amendment{Batch: checkpoint.Batch{Delete: true}}, nil
+	}
+	noError(o.t, o.Checkpointer().Amend(o.t.Context(), thread, nil, plan))
+}
+
 func (o *office) approve(thread string) {
 	o.t.Helper()
 	answer := agent.Approvals(o.state(thread))[0].Approve()

@@ -84,6 +84,16 @@ func State(ctx context.Context, id string) (*graph.Snapshot, error) {
 	return snap, err
 }
 
+// FirstState is like [State] for the state that the task began with, which has what
+// [Options.Start] gave it. It also returns nil if that has been pruned.
+func FirstState(ctx context.Context, id string) (*graph.Snapshot, error) {
+	host := tasks.HostOf(ctx)
+	if host == nil {
+		return nil, graph.ErrNoQueue
+	}
+	return host.FirstState(ctx, id)
+}
+
 // needQueue stops an agent that could not start its tasks before it calls its model.
 func needQueue(ctx context.Context, call agent.ModelCall, next agent.ModelFunc) (model.Message, error) {
 	if tasks.HostOf(ctx) == nil {
@@ -104,7 +114,7 @@ func (r *localRunner) Send(ctx context.Context, id, key string, messages []model
 		return graph.ErrNoQueue
 	}
 	call, _ := agent.CallFrom(ctx) // The tools have checked.
-	order := tasks.Order{ID: id, Key: key, SubAgent: r.name, First: len(messages) == 1, Settings: call.Task.Settings()}
+	order := tasks.Order{ID: id, Key: key, SubAgent: r.name, First: id == tasks.DeriveID(key), Brief: messages[0], Settings: call.Task.Settings()}
 	messages = slices.Clone(messages)
 	for i := range messages {
 		messages[i].ID = tasks.OrderPrefix + messages[i].ID

@@ -24,11 +24,11 @@ import (
 // tools implements those of [New].
 type tools struct{ subagents []tasks.SubAgent }
 
-// runner returns that of the subagent which has or had the given name, or nil.
-func (a *tools) runner(name string) tasks.Runner {
-	for _, s := range a.subagents {
+// subagent returns the one that has or had the given name, or nil.
+func (a *tools) subagent(name string) *tasks.SubAgent {
+	for i, s := range a.subagents {
 		if s.Name == name || slices.Contains(s.Formerly, name) {
-			return s.Runner
+			return &a.subagents[i]
 		}
 	}
 	return nil
@@ -81,15 +81,15 @@ var errOutside = errors.New("the async task tools work only inside an agent")
 
 func (a *tools) start(ctx context.Context, args startArgs) (tasks.Report, error) {
 	call, ok := agent.CallFrom(ctx)
-	runner := a.runner(args.SubAgent)
+	subagent := a.subagent(args.SubAgent)
 	switch {
 	case !ok:
 		return tasks.Report{}, errOutside
-	case runner == nil:
+	case subagent == nil:
 		return tasks.Report{}, fmt.Errorf("there is no async subagent named %q; use one of %q", args.SubAgent, a.names())
 	}
 	task := Task{SubAgent: args.SubAgent, Created: time.Now().UTC()}
-	return job{call, runner, tasks.DeriveID(call.Key()), task}.say(ctx, args.Description)
+	return job{call, subagent.Runner, tasks.DeriveID(call.Key()), task}.say(ctx, args.Description)
 }
 
 // A job is a background task, as one call of a tool has it.
@@ -124,18 +124,28 @@ func (a *tools) find(ctx context.Context, id string) (job, error) {
 	if !ok {
 		return job{}, errOutside
 	}
-	task, ok := Tasks.Get(call.Task, id)
+	task, ok, err := findTask(ctx, call.Task, id)
+	if err != nil {
+		return job{}, err
+	}
 	if !ok {
 		return job{}, fmt.Errorf("you have started no task with the id %.64q; list_async_tasks shows the ids", id)
 	}
+	return a.newJob(call, id, task)
+}
+
+func (a *tools) newJob(call agent.ToolCall, id string, task Task) (job, error) {
 	if uuid.Validate(id) != nil {
 		return job{}, fmt.Errorf("%.64q is not the id of a task that start_async_task started", id)
 	}
-	runner := a.runner(task.SubAgent)
-	if runner == nil {
+	subagent := a.subagent(task.SubAgent)
+	if subagent == nil {
 		return job{}, fmt.Errorf("the async subagent %.64q no longer exists", task.SubAgent)
 	}
-	return job{call, runner, id, task}, nil
+	if subagent.Graph != nil {
+		task.Cancelled = false // A local task knows that itself, and another branch may have updated it since.
+	}
+	return job{call, subagent.Runner, id, task}, nil
 }
 
 // findToChange is find for a call that changes the task. The calls of one reply
@@ -218,7 +228,10 @@ func (a *tools) list(ctx context.Context, args listArgs) (string, error) {
 	if !ok {
 		return "", errOutside
 	}
-	started := maps.Collect(Tasks.All(call.Task))
+	started, err := allTasks(ctx, call.Task)
+	if err != nil {
+		return "", err
+	}
 	ids := slices.Sorted(maps.Keys(started))
 	slices.SortStableFunc(ids, func(x, y string) int { return started[x].Created.Compare(started[y].Created) })
 
@@ -230,7 +243,7 @@ func (a *tools) list(ctx context.Context, args listArgs) (string, error) {
 	var checks errgroup.Group
 	checks.SetLimit(checksTogether)
 	for i, id := range ids {
-		j, err := a.find(ctx, id)
+		j, err := a.newJob(call, id, started[id])
 		if err != nil {
 			errs[i] = err
 			continue

@@ -64,25 +64,41 @@ func collectFiles(ctx context.Context, call *agent.ModelCall) error {
 	}
 	for _, m := range messages[unread:] {
 		id := background.Ended(m)
-		lent, found := lentFiles.Get(call.Task, id)
-		if !found {
+		if id == "" {
 			continue
 		}
-		snap, err := background.State(ctx, id)
+		note, err := takeFiles(ctx, call.Task, id)
 		if graph.IsOutage(err) || ctx.Err() != nil {
 			return err
 		}
-		note := ""
 		if err != nil {
 			note = "Its files could not be read, so none were copied to yours: " + err.Error()
-		} else if snap != nil {
-			note = mergeFiles(call.Task, id, lent, maps.Collect(files.Channel.All(snap)))
 		}
 		if note != "" {
 			annotate(call, m, note)
 		}
 	}
 	return nil
+}
+
+// takeFiles copies back the files of one task, and returns what the model should know of that.
+func takeFiles(ctx context.Context, parent *graph.Task, id string) (string, error) {
+	snap, err := background.State(ctx, id)
+	if err != nil || snap == nil {
+		return "", err
+	}
+	contents := maps.Collect(files.Channel.All(snap))
+	lent, found := lentFiles.Get(parent, id)
+	if !found { // Another branch may have started the task.
+		first, err := background.FirstState(ctx, id)
+		if err != nil {
+			return "", err
+		}
+		if first != nil { // Otherwise all its files count as new, and so overwrite none.
+			lent = digests(maps.Collect(files.Channel.All(first)))
+		}
+	}
+	return mergeFiles(parent, id, lent, contents), nil
 }
 
 // mergeFiles makes a task's changes to the parent's files, except to those that the parent

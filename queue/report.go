@@ -130,6 +130,7 @@ func (q *Queue) deliver(ctx context.Context, due checkpoint.Message) error {
 	if err != nil || link == nil {
 		return err
 	}
+	link.Brief = nil // The parent's copy has no use for it.
 	runID := strings.TrimPrefix(m.Key, outcomePrefix)
 	input, err := q.encodeReport(ctx, m, link)
 	if err != nil {

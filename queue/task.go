@@ -200,7 +200,7 @@ func (h host) adopt(ctx context.Context, o *tasks.Order) (link *inbox.Link, owne
 	if err != nil {
 		return nil, "", err
 	}
-	link = &inbox.Link{Parent: h.thread, Graph: h.graph, SubAgent: o.SubAgent, Settings: settings}
+	link = &inbox.Link{Parent: h.thread, Graph: h.graph, SubAgent: o.SubAgent, Brief: &o.Brief, Settings: settings}
 	key := inbox.TaskKey(o.ID)
 	err = h.q.amendInbox(ctx, h.thread, []string{key}, func(l *line, in checkpoint.Inbox) error {
 		link.Created = l.head.Created
@@ -219,6 +219,11 @@ func (h host) adopt(ctx context.Context, o *tasks.Order) (link *inbox.Link, owne
 
 // link returns that of one of the host's tasks, or fails with errNoTask.
 func (h host) link(ctx context.Context, id string) (*inbox.Link, error) {
+	// The link alone could be to an earlier thread with the same id.
+	_, err := h.q.inbox.Message(ctx, h.thread, inbox.TaskKey(id))
+	if err != nil {
+		return nil, cmp.Or(ignore(err, checkpoint.ErrNotFound), errNoTask)
+	}
 	link, err := inbox.ReadLink(ctx, h.q.inbox, id)
 	if err == nil && (link == nil || link.Parent != h.thread) {
 		return nil, errNoTask
@@ -263,6 +268,43 @@ func (h host) look(ctx context.Context, id string) (tasks.Report, *graph.Snapsho
 		report = last.report(snap)
 	}
 	return report, snap, nil
+}
+
+func (h host) FirstState(ctx context.Context, id string) (*graph.Snapshot, error) {
+	if _, err := h.link(ctx, id); err != nil {
+		return nil, asOutage(ignore(err, errNoTask))
+	}
+	for snap, err := range h.q.archive().History(ctx, graph.Options{Thread: id}) {
+		if err != nil || snap.Step == 0 {
+			return snap, asOutage(err)
+		}
+	}
+	return nil, nil
+}
+
+func (h host) Tasks(ctx context.Context) ([]string, error) {
+	ids, err := inbox.Tasks(ctx, h.q.saver, h.thread)
+	return ids, asOutage(err)
+}
+
+func (h host) Recall(ctx context.Context, id string) (*tasks.Start, error) {
+	start, err := h.recall(ctx, id)
+	if isAny(err, errNoTask, checkpoint.ErrNotFound) || damaged(err) { // One damaged task must not hide the rest.
+		return nil, nil
+	}
+	return start, asOutage(err)
+}
+
+func (h host) recall(ctx context.Context, id string) (*tasks.Start, error) {
+	link, err := h.link(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	head, err := h.q.saver.Thread(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return &tasks.Start{SubAgent: link.SubAgent, Time: head.Created, Brief: link.Brief}, nil
 }
 
 // standing reports whether a task has a run that is at work or soon will be. If not, it

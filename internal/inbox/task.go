@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/model"
 )
 
 // These are the keys of a background task's metadata that name the thread which started
@@ -41,6 +42,9 @@ type Link struct {
 	// Graph is the queue's name for the parent's graph.
 	Graph    string `json:"graph"`
 	SubAgent string `json:"subagent"`
+
+	// Brief is the task's first message, for a branch of the parent that lacks its start.
+	Brief *model.Message `json:"brief,omitempty"`
 
 	// Settings is the graph.Run of the parent's run that last gave the task input.
 	Settings json.RawMessage `json:"settings"`
