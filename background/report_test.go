@@ -300,7 +300,7 @@ func TestADeletedParentStaysDeletedAndItsTasksStop(t *testing.T) {
 		inOffice(t, nil, func(t *testing.T, o *office) {
 			o.submit(request(calls(start(step{Hold: "task", Calls: calls(call("ls")).Calls}, step{Say: "too late"}))))
 			task := o.task()
-			noError(t, graph.Archive{Saver: o.db}.Delete(t.Context(), "t"))
+			o.lose("t")
 			if reused {
 				o.submit(request(step{Say: "a new conversation"}))
 			}
@@ -324,7 +324,7 @@ func TestADeletedParentStaysDeletedAndItsTasksStop(t *testing.T) {
 func TestAnApprovedCallDoesNotRunForADeletedParent(t *testing.T) {
 	inOffice(t, nil, func(t *testing.T, o *office) {
 		o.submit(request(calls(start(calls(call("pay"))))))
-		noError(t, graph.Archive{Saver: o.db}.Delete(t.Context(), "t"))
+		o.lose("t")
 		o.approve(o.task())
 		o.wantRuns(o.task(), "paused failed")
 		equal(t, o.paid, nil)
@@ -401,7 +401,7 @@ func TestAnOrphanThatSleepsFailsOnce(t *testing.T) {
 	inOffice(t, func(c *deepagent.Config) { c.InterruptOn = agent.Gates{"pay": {Expires: time.Hour}} }, func(t *testing.T, o *office) {
 		o.submit(request(calls(start(calls(call("pay"))))))
 		task := o.task()
-		noError(t, graph.Archive{Saver: o.db}.Delete(t.Context(), "t"))
+		o.lose("t")
 		<-time.After(10 * time.Hour)
 		o.wantRuns(task, "paused failed")
 		equal(t, o.state(task).Status, checkpoint.Failed)

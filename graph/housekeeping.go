@@ -11,12 +11,29 @@ import (
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
-// Delete removes a thread, if there is one, with its schedules. It fails with
-// [checkpoint.ErrClaimed] while a run is working on it.
+// Delete removes a thread, if there is one, with its schedules and background tasks. It
+// fails with [checkpoint.ErrClaimed] while a run is working on the thread itself. A task
+// that is at work is stopped and deleted by its queue, at the next sweep. If the thread
+// is a task that has yet to report, a queue tells its parent.
 func (a Archive) Delete(ctx context.Context, threadID string) error {
-	return a.rewrite(ctx, threadID, nil, func(*record.Thread) (checkpoint.Batch, error) {
-		return checkpoint.Batch{Delete: true}, inbox.DropSchedules(ctx, a.Saver, threadID)
-	})
+	if _, err := a.thread(threadID); err != nil {
+		return err
+	}
+	claim, err := a.Saver.Claim(ctx, threadID, checkpoint.Token{})
+	if err != nil {
+		return err
+	}
+	// A claim that cannot be released frees itself with its process.
+	defer func() { _ = claim.Release(context.WithoutCancel(ctx)) }()
+	saver, hasInbox := a.Saver.(checkpoint.InboxSaver)
+	if !hasInbox {
+		return inThread(threadID, claim.Write(ctx, checkpoint.Batch{Delete: true}))
+	}
+	contents, err := inbox.Read(ctx, saver, threadID)
+	if err == nil {
+		err = contents.Delete(ctx, saver, claim, nil)
+	}
+	return inThread(threadID, err)
 }
 
 // Prune drops a thread's history, all but its keep newest checkpoints, and the

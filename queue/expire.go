@@ -13,6 +13,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/internal/lazyclaim"
+	"github.com/deepgraph-go/deepgraph/internal/unneeded"
 )
 
 // These bound how many runs are expired at once.
@@ -126,11 +127,23 @@ func (q *Queue) deleteTemporary(ctx context.Context, e *entry) error {
 		return cmp.Or(err, ErrBusy)
 	}
 	if e.Parent {
-		if err := q.deleteTasks(ctx, thread); err != nil {
+		if err := q.deleteTemporaryTasks(ctx, thread); err != nil {
 			return err
 		}
 	}
 	return q.deleteIdle(ctx, thread, func(now checkpoint.Thread) bool { return now.Created.Equal(head.Created) })
+}
+
+// deleteTemporaryTasks deletes the background tasks of a temporary thread, or fails with [ErrBusy].
+func (q *Queue) deleteTemporaryTasks(ctx context.Context, thread string) error {
+	contents, err := inbox.Read(ctx, q.inbox, thread)
+	if err != nil {
+		return err
+	}
+	if err := unneeded.CheckTasks(ctx, q.inbox, contents); err != nil {
+		return asBusy(err)
+	}
+	return q.deleteTasks(ctx, contents)
 }
 
 // checkNoDeadline fails with [ErrBusy] if a paused thread has a time at which it goes on,

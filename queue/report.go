@@ -43,6 +43,8 @@ func (q *Queue) taskFirer(key string) func(context.Context, checkpoint.Message) 
 		return q.fireUnread
 	case key == withdrawKey:
 		return q.fireWithdraw
+	case strings.HasPrefix(key, inbox.DeletionPrefix):
+		return q.fireDeletion
 	}
 	return nil
 }
@@ -130,13 +132,26 @@ func (q *Queue) deliver(ctx context.Context, due checkpoint.Message) error {
 	if err != nil || link == nil {
 		return err
 	}
-	link.Brief = nil // The parent's copy has no use for it.
-	runID := strings.TrimPrefix(m.Key, outcomePrefix)
-	input, err := q.encodeReport(ctx, m, link)
+	report, err := q.reportOf(ctx, m)
 	if err != nil {
 		return err
 	}
-	taskKey := inbox.TaskKey(due.Thread)
+	link.Brief = nil // The parent's copy has no use for it.
+	return q.postReport(ctx, link, report, strings.TrimPrefix(m.Key, outcomePrefix))
+}
+
+// postReport puts the report of a task's run in the parent's inbox, unless it has been there.
+func (q *Queue) postReport(ctx context.Context, link *inbox.Link, report tasks.Report, runID string) error {
+	parent, err := q.graph(link.Graph)
+	if err != nil {
+		return err
+	}
+	report.SubAgent = link.SubAgent
+	input, err := parent.EncodeInput(graph.With(state.Messages.Of(report.Message(runID))))
+	if err != nil {
+		return err
+	}
+	taskKey := inbox.TaskKey(report.ID)
 	return q.amendInbox(ctx, link.Parent, []string{taskKey}, func(l *line, in checkpoint.Inbox) error {
 		task, err := inbox.Decode[storedTask](in.Found[taskKey])
 		if err != nil || !link.IsParent(l.head) || slices.Contains(task.Reported, runID) {
@@ -147,33 +162,28 @@ func (q *Queue) deliver(ctx context.Context, due checkpoint.Message) error {
 		data, _ := json.Marshal(task) // The link has just been decoded.
 		inbox.Post(&l.batch, checkpoint.Message{Key: taskKey, Data: data})
 		inbox.Post(&l.batch, unread())
-		return inbox.Add(&l.batch, in, checkpoint.Message{Key: inbox.ReportPrefix + due.Thread + "/" + runID, To: inbox.Steering, Data: input})
+		return inbox.Add(&l.batch, in, checkpoint.Message{Key: inbox.ReportPrefix + report.ID + "/" + runID, To: inbox.Steering, Data: input})
 	})
 }
 
-// encodeReport returns the input that adds the report of an outcome to the parent's conversation.
-func (q *Queue) encodeReport(ctx context.Context, outcome checkpoint.Message, link *inbox.Link) ([]byte, error) {
+// reportOf returns the report of an outcome.
+func (q *Queue) reportOf(ctx context.Context, outcome checkpoint.Message) (tasks.Report, error) {
 	e, err := noticedEntry(outcome)
 	if err != nil {
-		return nil, err
-	}
-	parent, err := q.graph(link.Graph)
-	if err != nil {
-		return nil, err
+		return tasks.Report{}, err
 	}
 	var snap *graph.Snapshot
 	if e.Outcome == Done {
 		snap, err = q.archive().State(ctx, graph.Options{Thread: outcome.Thread, Checkpoint: e.Checkpoint})
 	}
 	if refused(err) || ctx.Err() != nil {
-		return nil, errors.Join(err, ctx.Err())
+		return tasks.Report{}, errors.Join(err, ctx.Err())
 	}
 	report := e.report(snap)
-	report.SubAgent = link.SubAgent
 	if err != nil {
 		report.Error = "its result cannot be read: " + err.Error()
 	}
-	return parent.EncodeInput(graph.With(state.Messages.Of(report.Message(e.stored.ID))))
+	return report, nil
 }
 
 // fireUnread starts a run on a parent that is idle, and has reports to read.

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
+	"github.com/deepgraph-go/deepgraph/internal/unneeded"
 )
 
 // This file prunes and deletes finished threads by age. Each has a timer, which is set
@@ -124,10 +124,7 @@ func (q *Queue) retire(ctx context.Context, thread string) (pruned time.Time, er
 	}
 	olderThan := func(age time.Duration) bool { return age > 0 && time.Since(head.Updated) >= age }
 	if olderThan(q.config.DeleteAfter) {
-		err = q.checkUnneeded(ctx, thread)
-		if err == nil {
-			err = q.deleteTasks(ctx, thread)
-		}
+		err = q.prepareToDelete(ctx, thread)
 		if err == nil {
 			return time.Time{}, q.deleteIdle(ctx, thread, func(now checkpoint.Thread) bool { return now.Updated.Equal(head.Updated) })
 		}
@@ -142,65 +139,48 @@ func (q *Queue) retire(ctx context.Context, thread string) (pruned time.Time, er
 	return head.Updated, err
 }
 
-// checkUnneeded fails with [ErrBusy] if deleting a finished thread would lose something
-// that has yet to happen, such as a delayed run, a notice or a schedule. A background
-// task is needed for as long as its parent, which may ask about it.
-func (q *Queue) checkUnneeded(ctx context.Context, thread string) error {
-	link, err := inbox.ReadLink(ctx, q.inbox, thread)
+// prepareToDelete deletes the background tasks of a finished thread, or fails with [ErrBusy]
+// if the thread is still needed. A task is needed for as long as its parent, which may ask about it.
+func (q *Queue) prepareToDelete(ctx context.Context, thread string) error {
+	parent, err := inbox.Parent(ctx, q.inbox, thread)
+	if err != nil || parent.ID != "" {
+		return cmp.Or(err, ErrBusy)
+	}
+	contents, err := inbox.Read(ctx, q.inbox, thread)
 	if err != nil {
 		return err
 	}
-	if link != nil {
-		parent, err := q.saver.Thread(ctx, link.Parent)
-		if ignore(err, checkpoint.ErrNotFound) != nil || link.IsParent(parent) {
-			return cmp.Or(err, ErrBusy)
-		}
+	if err := unneeded.Check(ctx, q.inbox, contents); err != nil {
+		return asBusy(err)
 	}
-	for m, err := range q.inbox.Messages(ctx, thread, "") {
-		pending := !m.Due.IsZero() || inbox.BringsWork(m)
-		if err != nil || pending && m.Key != retireKey {
-			return cmp.Or(err, ErrBusy)
-		}
-	}
-	return nil
+	return q.deleteTasks(ctx, contents)
 }
 
-// deleteTasks deletes the background tasks of a thread that is about to go. It fails
-// with [ErrBusy] if any has yet to end, or the thread has yet to read its report.
-func (q *Queue) deleteTasks(ctx context.Context, parent string) error {
-	ids, err := inbox.Tasks(ctx, q.saver, parent)
-	if err != nil || len(ids) == 0 {
-		return err
+// asBusy returns [ErrBusy] for an error which says that a thread is still needed.
+func asBusy(err error) error {
+	if _, needed := errors.AsType[*unneeded.Error](err); needed {
+		return ErrBusy
+	}
+	return err
+}
+
+// deleteTasks deletes the background tasks of a thread that is about to go, once they have
+// all reported. It fails with [ErrBusy] if the thread is about to read a report, or is doing so.
+func (q *Queue) deleteTasks(ctx context.Context, parent *inbox.Contents) error {
+	if len(parent.Tasks) == 0 {
+		return nil
 	}
 	// In this order, a report on its way is seen in one place or the next.
-	for _, task := range ids {
-		if err := q.checkReported(ctx, task); err != nil {
-			return err
-		}
-	}
-	_, err = q.inbox.Message(ctx, parent, unreadKey)
+	_, err := q.inbox.Message(ctx, parent.Thread, unreadKey)
 	if !errors.Is(err, checkpoint.ErrNotFound) {
 		return cmp.Or(err, ErrBusy)
 	}
-	if err := q.checkIdle(ctx, parent); err != nil {
+	if err := q.checkIdle(ctx, parent.Thread); err != nil {
 		return err
 	}
-	for _, task := range ids {
+	for _, task := range parent.Tasks {
 		if err := q.deleteIdle(ctx, task, func(checkpoint.Thread) bool { return true }); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// checkReported fails with [ErrBusy] if a background task has yet to end, or to tell its parent.
-func (q *Queue) checkReported(ctx context.Context, task string) error {
-	if err := q.checkIdle(ctx, task); err != nil {
-		return err
-	}
-	for m, err := range q.inbox.Messages(ctx, task, "") {
-		if err != nil || strings.HasPrefix(m.Key, outcomePrefix) {
-			return cmp.Or(err, ErrBusy)
 		}
 	}
 	return nil

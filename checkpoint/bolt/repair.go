@@ -142,7 +142,10 @@ func (r *repair) writeThread(ctx context.Context, t *threadRemains) error {
 	if errors.Is(err, checkpoint.ErrCorrupt) {
 		r.report.Threads--
 		r.lose(t.id, "all of it, since what is left does not fit together: %v", err)
-		return archive.Delete(ctx, t.id)
+		// Archive.Delete would take along its background tasks, which may be whole.
+		return r.target.Amend(ctx, t.id, nil, func(checkpoint.Agenda) (checkpoint.Amendment, error) {
+			return checkpoint.Amendment{Batch: checkpoint.Batch{Delete: true}}, nil
+		})
 	}
 	for _, change := range changes {
 		r.lose(t.id, "%s", change)

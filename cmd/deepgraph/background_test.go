@@ -137,3 +137,12 @@ func TestAMisspeltBackgroundSubagentIsRefusedWithItsLine(t *testing.T) {
 	p.write("agent.yaml", "model: openai:test\nbackground: [general-purpos]\n")
 	p.run(2, "check").logs("agent.yaml:2", `"general-purpos" in background is no subagent`)
 }
+
+func TestPruneLeavesWordForTheParentOfAnAbandonedTask(t *testing.T) {
+	p, _ := backgroundProject(t)
+	task := p.result(3, "run", "--thread", "t", "1")
+	p.run(0, "prune", "--delete", "--abandon", task.Thread)
+	p.run(2, "show", task.Thread)
+	p.run(2, "prune", "--delete", "t").logs("yet to be read")
+	contains(t, p.result(0, "run", "--thread", "t", "Any news?").Answer, "its thread was deleted")
+}

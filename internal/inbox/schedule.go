@@ -45,14 +45,10 @@ func Schedules(ctx context.Context, saver checkpoint.InboxSaver, thread string) 
 	return found, nil
 }
 
-// DropSchedules removes the schedules of a thread that is about to be deleted. Without its
+// dropSchedules removes the schedules of a thread that is about to be deleted. Without its
 // mark a schedule never fires, but its input would stay stored until a queue next read it.
-func DropSchedules(ctx context.Context, saver checkpoint.Saver, thread string) error {
-	inboxes, ok := saver.(checkpoint.InboxSaver)
-	if !ok {
-		return nil
-	}
-	schedules, err := Schedules(ctx, inboxes, thread)
+func dropSchedules(ctx context.Context, saver checkpoint.InboxSaver, thread string) error {
+	schedules, err := Schedules(ctx, saver, thread)
 	if err != nil || len(schedules) == 0 {
 		return err
 	}
@@ -60,7 +56,7 @@ func DropSchedules(ctx context.Context, saver checkpoint.Saver, thread string) e
 	for _, m := range schedules {
 		keys = append(keys, m.Key)
 	}
-	return inboxes.AmendInbox(ctx, checkpoint.ScheduleInbox, keys, func(_ checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
+	return saver.AmendInbox(ctx, checkpoint.ScheduleInbox, keys, func(_ checkpoint.Agenda, in checkpoint.Inbox) (a checkpoint.Amendment, err error) {
 		for _, key := range keys {
 			tie, err := Decode[scheduleTie](in.Found[key])
 			if err == nil && tie.Thread == thread { // It may have been moved to another meanwhile.

@@ -70,6 +70,24 @@ func (l *Link) IsParent(head checkpoint.Thread) bool {
 	return head.ID == l.Parent && head.Created.Equal(l.Created)
 }
 
+// FindParent returns the head of the task's parent, or the zero head if that has been deleted.
+func (l *Link) FindParent(ctx context.Context, saver checkpoint.Saver) (checkpoint.Thread, error) {
+	head, err := saver.Thread(ctx, l.Parent)
+	if errors.Is(err, checkpoint.ErrNotFound) || err == nil && !l.IsParent(head) {
+		return checkpoint.Thread{}, nil
+	}
+	return head, err
+}
+
+// Parent is [Link.FindParent] for any thread. One that is no task has none.
+func Parent(ctx context.Context, saver checkpoint.InboxSaver, thread string) (checkpoint.Thread, error) {
+	link, err := ReadLink(ctx, saver, thread)
+	if err != nil || link == nil {
+		return checkpoint.Thread{}, err
+	}
+	return link.FindParent(ctx, saver)
+}
+
 // ReadLink returns a thread's link, or nil if the thread is no background task.
 func ReadLink(ctx context.Context, saver checkpoint.InboxSaver, thread string) (*Link, error) {
 	m, err := saver.Message(ctx, thread, LinkKey)
@@ -98,21 +116,16 @@ func Decode[T any](m checkpoint.Message) (v T, err error) {
 func TaskKey(task string) string { return "task/" + task }
 
 // Tasks returns the ids of the background tasks that a thread has started.
-func Tasks(ctx context.Context, saver checkpoint.Saver, thread string) (ids []string, err error) {
+func Tasks(ctx context.Context, saver checkpoint.Saver, thread string) ([]string, error) {
 	inboxes, ok := saver.(checkpoint.InboxSaver)
 	if !ok {
 		return nil, nil
 	}
-	for m, err := range inboxes.Messages(ctx, thread, "") {
-		if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) {
-			return nil, err
-		}
-		id, isTask := strings.CutPrefix(m.Key, TaskKey(""))
-		if isTask {
-			ids = append(ids, id)
-		}
+	c, err := Read(ctx, inboxes, thread)
+	if err != nil {
+		return nil, err
 	}
-	return ids, nil
+	return c.Tasks, nil
 }
 
 // HasDue reports whether a thread has a message that a queue is about to act on. A notice
@@ -134,12 +147,6 @@ func HasDue(ctx context.Context, saver checkpoint.Saver, thread string) (bool, e
 		}
 	}
 	return false, nil
-}
-
-// BringsWork reports whether a message is to lead to more work, though its thread may be
-// done. It is steering, a report, or the mark of a schedule.
-func BringsWork(m checkpoint.Message) bool {
-	return m.To == Steering || strings.HasPrefix(m.Key, OutcomePrefix) || strings.HasPrefix(m.Key, SchedulePrefix)
 }
 
 // NoticePrefix begins the key of a notice's message. The notice's id follows.

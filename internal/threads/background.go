@@ -69,11 +69,20 @@ func (s *Service) BackgroundTasks(ctx context.Context, thread string) ([]*Thread
 	return tasks, nil
 }
 
-// deleteAll deletes each of some threads, even if one cannot be.
-func deleteAll(ctx context.Context, threads []*Thread) error {
+// deleteOrphans deletes each of the tasks that their parent's deletion has left, even if one cannot be.
+func (s *Service) deleteOrphans(ctx context.Context, tasks []string) error {
 	var errs []error
-	for _, t := range threads {
-		errs = append(errs, t.Delete(ctx))
+	for _, id := range tasks {
+		left, err := s.Get(ctx, id)
+		if err == nil {
+			err = s.checkControls(ctx, id)
+		}
+		if err == nil {
+			err = left.delete(ctx, true)
+		}
+		if !errors.Is(err, checkpoint.ErrNotFound) && !IsDamage(err) {
+			errs = append(errs, err)
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
 	"github.com/deepgraph-go/deepgraph/internal/backoff"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/state"
 )
@@ -136,6 +137,11 @@ func (t *Thread) Delete(ctx context.Context) error {
 	if err := t.service.checkControls(ctx, t.Head.ID); err != nil {
 		return err
 	}
+	return t.delete(ctx, false)
+}
+
+// delete is Delete with no check of the role. The queue may be deleting an orphan too.
+func (t *Thread) delete(ctx context.Context, orphan bool) error {
 	open, err := t.allOpen(ctx)
 	if err != nil {
 		return err
@@ -143,16 +149,17 @@ func (t *Thread) Delete(ctx context.Context) error {
 	if err := t.endRuns(ctx, open); err != nil {
 		return err
 	}
-	tasks, err := t.service.BackgroundTasks(ctx, t.Head.ID)
+	tasks, err := inbox.Tasks(ctx, t.service.archive.Saver, t.Head.ID)
 	if err != nil {
 		return err
 	}
 	for retries := 0; ; retries++ {
 		err := t.service.archive.Delete(ctx, t.Head.ID)
 		if err == nil {
-			return deleteAll(ctx, tasks)
+			return t.service.deleteOrphans(ctx, tasks)
 		}
-		if !errors.Is(err, checkpoint.ErrClaimed) || len(open) == 0 || retries == maxDeleteRetries {
+		claimMayPass := len(open) > 0 || orphan
+		if !errors.Is(err, checkpoint.ErrClaimed) || !claimMayPass || retries == maxDeleteRetries {
 			return err
 		}
 		if err := backoff.Sleep(ctx, deleteInterval); err != nil {

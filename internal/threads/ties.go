@@ -2,11 +2,10 @@ package threads
 
 import (
 	"context"
-	"errors"
-	"strings"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/internal/inbox"
+	"github.com/deepgraph-go/deepgraph/internal/unneeded"
 )
 
 // Ties finds what belongs with a thread that is to be copied or deleted: its parent, its
@@ -23,18 +22,7 @@ func (t Ties) Tasks(ctx context.Context, thread string) ([]string, error) {
 // Parent returns the head of the thread that started a background task. It returns the zero
 // head if that has been deleted, or the thread is no task.
 func (t Ties) Parent(ctx context.Context, task string) (checkpoint.Thread, error) {
-	link, err := inbox.ReadLink(ctx, t.Saver, task)
-	if link == nil || err != nil {
-		return checkpoint.Thread{}, err
-	}
-	parent, err := t.Saver.Thread(ctx, link.Parent)
-	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
-		return checkpoint.Thread{}, err
-	}
-	if !link.IsParent(parent) {
-		return checkpoint.Thread{}, nil
-	}
-	return parent, nil
+	return inbox.Parent(ctx, t.Saver, task)
 }
 
 // Schedules returns a thread's schedules, as they are stored in [checkpoint.ScheduleInbox].
@@ -42,30 +30,34 @@ func (t Ties) Schedules(ctx context.Context, thread string) ([]checkpoint.Messag
 	return inbox.Schedules(ctx, t.Saver, thread)
 }
 
-// DropSchedules removes the schedules of a thread that is about to be deleted.
-func (t Ties) DropSchedules(ctx context.Context, thread string) error {
-	return inbox.DropSchedules(ctx, t.Saver, thread)
-}
+// A NeededError says why deleting a thread would lose something that has yet to happen.
+type NeededError = unneeded.Error
 
-// ExpectsWork reports whether a thread has steering, a report or a schedule, which are to
-// give it more work though it may be done.
-func (t Ties) ExpectsWork(ctx context.Context, thread string) (bool, error) {
-	return t.hasMessage(ctx, thread, inbox.BringsWork)
-}
-
-// HasReport reports whether a parent has yet to read a report of the given task.
-func (t Ties) HasReport(ctx context.Context, parent, task string) (bool, error) {
-	return t.hasMessage(ctx, parent, func(m checkpoint.Message) bool { return strings.HasPrefix(m.Key, inbox.ReportPrefix+task+"/") })
-}
-
-func (t Ties) hasMessage(ctx context.Context, thread string, match func(checkpoint.Message) bool) (bool, error) {
-	for m, err := range t.Saver.Messages(ctx, thread, "") {
-		if err != nil && !errors.Is(err, checkpoint.ErrCorrupt) {
-			return false, err
-		}
-		if match(m) {
-			return true, nil
-		}
+// CheckUnneeded fails with a [NeededError] if deleting a finished thread would lose work
+// that its own status does not show.
+func (t Ties) CheckUnneeded(ctx context.Context, thread string) error {
+	contents, err := inbox.Read(ctx, t.Saver, thread)
+	if err != nil {
+		return err
 	}
-	return false, nil
+	return unneeded.Check(ctx, t.Saver, contents)
+}
+
+// DeleteUnneeded is [graph.Archive.Delete] for a thread that passes CheckUnneeded under its
+// claim, and then check in the commit that deletes it.
+func (t Ties) DeleteUnneeded(ctx context.Context, thread string, check func(checkpoint.Agenda) error) error {
+	claim, err := t.Saver.Claim(ctx, thread, checkpoint.Token{})
+	if err != nil {
+		return err
+	}
+	// A claim that cannot be released frees itself with its process.
+	defer func() { _ = claim.Release(context.WithoutCancel(ctx)) }()
+	contents, err := inbox.Read(ctx, t.Saver, thread)
+	if err != nil {
+		return err
+	}
+	if err := unneeded.Check(ctx, t.Saver, contents); err != nil {
+		return err
+	}
+	return contents.Delete(ctx, t.Saver, claim, check)
 }

@@ -86,7 +86,7 @@ func (a *app) prune(ctx context.Context, p pruning) error {
 	}
 	if !p.dryRun && len(ids) > 0 {
 		ids, err = p.apply(ctx, s, ids)
-		if err == nil {
+		if err == nil && len(ids) > 0 {
 			err = s.compact()
 		}
 	}
@@ -133,7 +133,7 @@ func (p pruning) verb() string {
 	return "Pruned"
 }
 
-// choose returns the threads to take, having checked them all.
+// choose returns the threads to take. It checks all that are named, so that a refusal changes nothing.
 func (p pruning) choose(ctx context.Context, s *store) (ids []string, err error) {
 	for _, id := range p.names {
 		t, err := s.thread(ctx, id)
@@ -143,10 +143,10 @@ func (p pruning) choose(ctx context.Context, s *store) (ids []string, err error)
 		if p.delete && !p.abandon && t.Status != checkpoint.Done {
 			return nil, refusef("thread %q has unfinished work (%s): to delete it even so, add --abandon", id, t.Status)
 		}
-		if !p.delete {
+		if !p.delete || p.abandon {
 			continue
 		}
-		err = p.checkUnneeded(ctx, s, id)
+		err = withAdvice(s.ties().CheckUnneeded(ctx, id))
 		if errors.Is(err, errUnfinished) {
 			return nil, refusal{err}
 		}
