@@ -17,6 +17,7 @@ import (
 
 	"github.com/deepgraph-go/deepgraph/checkpoint/bolt"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 )
 
 // expiringAgent has a gate that its subagent inherits.
@@ -99,6 +100,37 @@ func TestSleepsAndSignalsAreShown(t *testing.T) {
 		p.run(0, args...).prints("the sleep reminder, until 2200-01-0", "the signal paid")
 		p.run(0, append(args, "--json")...).prints(`{"kind":"signal","key":"paid","node":"collect"}`, `"due":"2200-01-02T12:00:00Z"`)
 	}
+}
+
+func TestDelayedRunsAreShown(t *testing.T) {
+	p := newProject(t)
+	p.setenv("TZ", "UTC")
+	p.write("agent.yaml", plainAgent)
+	p.model(func(chatRequest) chatReply { return say("done") })
+	s := p.serve()
+	s.text("POST /threads/used/runs/wait", prompting("first"))
+	starts := map[string]string{} // by thread
+	for _, thread := range []string{"used", "new"} {
+		s.text("POST /threads/"+thread+"/runs", strings.Replace(prompting("later"), "{", `{"after_seconds":86400,`, 1))
+		var served struct{ Waits []threads.Pending }
+		must(t, json.Unmarshal([]byte(s.text("GET /threads/"+thread, "")), &served))
+		starts[thread] = "the start of run " + served.Waits[0].Key + ", until " + served.Waits[0].Until.UTC().Format(time.DateTime)
+	}
+
+	check := func(flags ...string) {
+		with := func(args ...string) []string { return append(args, flags...) }
+		p.run(0, with("threads")...).prints(starts["used"], starts["new"])
+		for thread, start := range starts {
+			p.run(0, with("show", thread)...).prints(start, "Only a server")
+			p.run(0, with("show", thread, "--json")...).prints(`"waits":[{"kind":"start"`, `"messages":[`)
+		}
+		first := decode[threads.History](p.run(0, with("history", "used", "--json")...)).Checkpoints[0].Checkpoint
+		past := p.run(0, with("show", "used", "--checkpoint", fmt.Sprint(first))...)
+		equal(t, "a checkpoint has the delayed run", strings.Contains(past.stdout, "the start of run"), false)
+	}
+	check("--server", s.url)
+	s.kill()
+	check()
 }
 
 const noticeKey = "a key of twenty-four bytes, or more"

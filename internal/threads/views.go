@@ -9,6 +9,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/model"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
@@ -32,11 +33,12 @@ func (t *Thread) heading() Heading {
 	return h
 }
 
-// A Timing is what a paused thread waits for besides answers.
+// A Timing is what a thread waits for besides answers.
 type Timing struct {
+	// Waits has those of a pause. In a [Summary] or a [View], the delayed runs follow.
 	Waits []Pending `json:"waits,omitempty"`
 
-	// Due is when a wait ends or a request expires, whichever is first.
+	// Due is when a wait of the pause ends or a request expires, whichever is first.
 	Due time.Time `json:"due,omitzero"`
 }
 
@@ -96,9 +98,14 @@ func (s *Service) Summaries(ctx context.Context, status checkpoint.Status) (Summ
 			snap, err = t.State(ctx, "")
 		}
 		problems = errors.Join(problems, err)
-		if t != nil {
-			list.Threads = append(list.Threads, Summary{t.heading(), PauseOf(snap), t.firstPrompt(ctx)})
+		if t == nil {
+			continue
 		}
+		delays, err := t.delays(ctx)
+		problems = errors.Join(problems, err)
+		pause := PauseOf(snap)
+		pause.Waits = append(pause.Waits, delays...)
+		list.Threads = append(list.Threads, Summary{t.heading(), pause, t.firstPrompt(ctx)})
 	}
 	list.Problem = textOf(problems)
 	return list, ctx.Err()
@@ -144,12 +151,21 @@ func (s *Service) View(ctx context.Context, id string, at uint64) (View, error) 
 	if err != nil {
 		return View{}, err
 	}
+	var delays []Pending
+	if at == 0 {
+		delays, err = t.delays(ctx)
+		if err != nil {
+			return View{}, err
+		}
+	}
 	snap, err := t.StateAt(ctx, "", at)
 	switch {
 	case at != 0 && errors.Is(err, checkpoint.ErrNotFound):
 		return View{}, invalid("thread %q has no checkpoint %d", id, at)
 	case err != nil:
 		return View{}, err
+	case snap == nil && len(delays) > 0:
+		return t.viewBeforeStart(delays), nil
 	case snap == nil:
 		return View{}, invalid("thread %q has never run, so there is nothing to show", id)
 	}
@@ -157,6 +173,7 @@ func (s *Service) View(ctx context.Context, id string, at uint64) (View, error) 
 	if err != nil {
 		return v, err
 	}
+	v.Waits = append(v.Waits, delays...)
 	v.Deciders = t.deciders(ctx, v.Interrupts)
 	newest := snap
 	if at != 0 {
@@ -182,6 +199,15 @@ func (s *Service) View(ctx context.Context, id string, at uint64) (View, error) 
 		v.Subagents = append(v.Subagents, SubagentView{c.Key, c.Name})
 	}
 	return v, err
+}
+
+// viewBeforeStart returns the view of a thread that has nothing but delayed runs.
+func (t *Thread) viewBeforeStart(delays []Pending) View {
+	return View{
+		Heading: t.heading(), Pause: Pause{Timing: Timing{Waits: delays}}, Usage: ThreadUsage(nil), RunUsage: RunUsage(nil),
+		Conversation: Conversation{Messages: []model.Message{}, Calls: []Call{}},
+		Values:       map[string]json.RawMessage{}, Tasks: []TaskView{}, Subagents: []SubagentView{}, Decisions: []Decision{},
+	}
 }
 
 func (t *Thread) viewOf(snap *graph.Snapshot) (v View, err error) {

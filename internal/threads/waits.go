@@ -2,6 +2,7 @@ package threads
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,12 +10,16 @@ import (
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/internal/wire"
 	"github.com/deepgraph-go/deepgraph/queue"
 )
 
 // A Pending is a time or a signal that a thread waits for.
 type Pending = wire.Pending
+
+// PendingStart is the kind of a delayed run's wait.
+const PendingStart = wire.PendingStart
 
 // Sleeps reports whether a run is parked until a time or a signal.
 func Sleeps(run queue.Run) bool {
@@ -62,14 +67,45 @@ func TaskWaits(snap *graph.Snapshot) []Pending {
 // Waits returns what the thread waits for, apart from answers: the waits of its
 // tasks, and then its delayed runs. Root is its newest state, which may be nil.
 func (t *Thread) Waits(ctx context.Context, root *graph.Snapshot) ([]Pending, error) {
-	waits := TaskWaits(root)
+	delays, err := t.delays(ctx)
+	return append(TaskWaits(root), delays...), err
+}
+
+// delays returns the waits of the thread's delayed runs, oldest first.
+func (t *Thread) delays(ctx context.Context) (waits []Pending, err error) {
+	if t.service.queue == nil {
+		return t.storedDelays(ctx)
+	}
 	open, err := t.allOpen(ctx)
 	for _, run := range slices.Backward(open) {
 		if waitsFor(run, queue.ForStart) {
-			waits = append(waits, Pending{Kind: wire.PendingStart, Key: run.ID, Until: run.Waiting.Until.UTC()})
+			waits = append(waits, Pending{Kind: PendingStart, Key: run.ID, Until: run.Waiting.Until.UTC()})
 		}
 	}
 	return waits, err
+}
+
+// storedDelays is delays with no queue to decode the runs. Of those that are parked, only
+// the delayed ones have timers.
+func (t *Thread) storedDelays(ctx context.Context) (waits []Pending, err error) {
+	saver, hasInbox := t.service.archive.Saver.(checkpoint.InboxSaver)
+	if !hasInbox {
+		return nil, nil
+	}
+	for run, err := range saver.Runs(ctx, checkpoint.RunQuery{Thread: t.Head.ID, Stage: checkpoint.Open}) {
+		var timer checkpoint.Message
+		if err == nil && run.Parked {
+			timer, err = saver.Message(ctx, t.Head.ID, inbox.TimerPrefix+run.ID)
+		}
+		if err != nil && !errors.Is(err, checkpoint.ErrNotFound) && !IsDamage(err) {
+			return nil, err
+		}
+		if err == nil && !timer.Due.IsZero() {
+			waits = append(waits, Pending{Kind: PendingStart, Key: run.ID, Until: timer.Due})
+		}
+	}
+	slices.Reverse(waits)
+	return waits, nil
 }
 
 // AwaitsPerson reports whether an approval or an agent's question waits in the thread.

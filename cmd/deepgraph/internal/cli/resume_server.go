@@ -29,6 +29,7 @@ func (a *app) resumeOnServer(ctx context.Context, prefix string, decisions []dec
 	}
 
 	a.log.Printf("Thread %s", display.Line(id))
+	v.Waits = slices.DeleteFunc(v.Waits, isDelay) // A resume does nothing about those.
 	outcome := threads.Outcome{Thread: id, Status: v.Status, Usage: v.RunUsage, Pause: v.Pause}
 	// A run would only come back to the same questions, and a reviewer may not start one.
 	onlyAsks := v.Status == checkpoint.Paused && len(v.Interrupts) > 0 && len(v.Waits) == 0 && !threads.Overdue(v.Due)

@@ -52,7 +52,13 @@ func describeInterrupt(in graph.Interrupt) string {
 	return what + until(in.Deadline)
 }
 
+// isDelay reports whether a wait is that of a delayed run, which is no part of a pause.
+func isDelay(w threads.Pending) bool { return w.Kind == threads.PendingStart }
+
 func describeWait(w threads.Pending) string {
+	if isDelay(w) {
+		return "the start of run " + display.Clip(w.Key, 40) + until(w.Until)
+	}
 	switch graph.WaitKind(w.Kind) {
 	case graph.WaitSignal:
 		return "the signal " + w.Key + until(w.Until)
@@ -76,6 +82,9 @@ func printTiming(to *display.Screen, t threads.Timing) {
 	}
 	if slices.ContainsFunc(t.Waits, func(w threads.Pending) bool { return w.Kind == string(graph.WaitSignal) }) {
 		to.Printf("A server takes signals at POST /threads/THREAD/signals/NAME, and then continues the thread.")
+	}
+	if slices.ContainsFunc(t.Waits, isDelay) {
+		to.Printf("Only a server or a worker starts a delayed run.")
 	}
 	switch {
 	case threads.Overdue(t.Due):
