@@ -1,6 +1,7 @@
 package background_test
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -183,6 +184,30 @@ func TestADeletionThatIsKilledAtAnyWriteIsFinishedOrNotBegun(t *testing.T) {
 				return
 			}
 			o.wantNothingOf(family...)
+		})
+	}
+}
+
+func TestAStartThatRunsAgainDoesNotBringADeletedTaskBack(t *testing.T) {
+	for _, reported := range []bool{false, true} {
+		inOffice(t, nil, func(t *testing.T, o *office) {
+			o.submit(request(calls(start(calls(call("pay"))))))
+			task := o.task()
+			replay := queue.Request{Graph: "boss", Input: graph.Replay()}
+			for snap, err := range o.graph.History(t.Context(), graph.Options{Thread: "t"}) {
+				noError(t, err)
+				if slices.Equal(snap.Next(), []string{"tools"}) {
+					replay.Options = snap.At()
+				}
+			}
+			deleters["archive"](o, task)
+			if reported {
+				sweep()
+			}
+			o.submit(replay)
+			sweep()
+			o.wantNothingOf(task)
+			wantText(t, state.Messages.Get(o.state("t"))[2].Text(), "it was deleted")
 		})
 	}
 }

@@ -99,6 +99,11 @@ func (h host) send(ctx context.Context, o *tasks.Order) error {
 	if !errors.Is(err, checkpoint.ErrNotFound) {
 		return cmp.Or(err, tasks.ErrRepeated)
 	}
+	if o.First {
+		if err := h.checkNew(ctx, o.ID); err != nil {
+			return err
+		}
+	}
 	req := h.request(o, runID)
 	s, err := q.newSubmission(ctx, req)
 	if err != nil {
@@ -141,6 +146,25 @@ func (h host) send(ctx context.Context, o *tasks.Order) error {
 		q.wake(ctx, o.ID)
 	}
 	return ignore(err, checkpoint.ErrExists)
+}
+
+// checkNew fails with [tasks.ErrRepeated] for a task that has been started, though its run is
+// gone. A call that runs again must not bring back a task that has been deleted.
+func (h host) checkNew(ctx context.Context, id string) error {
+	// In this order, a report on its way is seen in one place or the next.
+	contents, err := inbox.Read(ctx, h.q.inbox, id)
+	if err != nil || contents.Deleted() {
+		return cmp.Or(err, tasks.ErrRepeated)
+	}
+	m, err := h.q.inbox.Message(ctx, h.thread, inbox.TaskKey(id))
+	if err != nil {
+		return ignore(err, checkpoint.ErrNotFound)
+	}
+	stored, err := inbox.Decode[storedTask](m)
+	if err != nil || len(stored.Reported) > 0 {
+		return cmp.Or(err, tasks.ErrRepeated)
+	}
+	return nil
 }
 
 // request returns the run that carries out an order.

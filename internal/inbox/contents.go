@@ -49,6 +49,9 @@ func Read(ctx context.Context, saver checkpoint.InboxSaver, thread string) (*Con
 	return c, nil
 }
 
+// Deleted reports whether the deletion of a thread with this id has yet to be finished.
+func (c *Contents) Deleted() bool { return len(c.deletions) > 0 }
+
 // isPending reports whether a message stands for something that has yet to happen, though
 // its thread may be done. Steering, a schedule's mark, a delayed run's timer and a notice all do.
 func isPending(m checkpoint.Message) bool {

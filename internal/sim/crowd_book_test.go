@@ -29,6 +29,8 @@ type book struct {
 
 	notices map[string]*notice // by thread and run
 
+	deletedTasks map[string]*outcome // by id, as they were when someone tried to delete them
+
 	scheduleErrands []errand
 }
 
@@ -44,7 +46,7 @@ type notice struct {
 func newBook(l *ledger) *book {
 	return &book{
 		ledger: l, cancelled: map[string]bool{}, rolledBack: map[string]bool{}, approvals: map[string][]string{},
-		paidCalls: map[string]int{}, notices: map[string]*notice{},
+		paidCalls: map[string]int{}, notices: map[string]*notice{}, deletedTasks: map[string]*outcome{},
 	}
 }
 
@@ -91,6 +93,13 @@ func (b *book) stopping(m *letter, rollBack bool) {
 	b.stamp("%s is cancelled, and rolled back: %t", m.id, rollBack)
 	b.cancelled[m.thread] = true
 	b.rolledBack[m.thread] = b.rolledBack[m.thread] || rollBack
+}
+
+func (b *book) deleting(task *outcome) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stamp("task %s is deleted, unless it is at work", task.ID)
+	b.deletedTasks[task.ID] = task
 }
 
 func (b *book) hasRolledBack(thread string) bool {

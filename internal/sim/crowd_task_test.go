@@ -2,11 +2,16 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/deepgraph-go/deepgraph/background"
+	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/model"
+	"github.com/deepgraph-go/deepgraph/state"
 )
 
 // This file checks that a call starts one background task, and that its parent is told
@@ -27,7 +32,31 @@ func (o *outcome) call() string {
 	return call
 }
 
+// deleteTasks deletes those of a thread's tasks that have begun, and are not at work.
+func (l *life) deleteTasks(thread string) error {
+	ctx := context.Background()
+	for _, id := range must(inbox.Tasks(ctx, l.storage, thread)) {
+		snap, err := graph.Archive{Saver: l.storage}.State(ctx, graph.Options{Thread: id})
+		if errors.Is(err, checkpoint.ErrNotFound) {
+			continue
+		}
+		l.book.deleting(&outcome{Thread: checkpoint.Thread{ID: id}, conversation: state.Messages.Get(must(snap, err))})
+		err = graph.Archive{Saver: slowSaver{l.saver}}.Delete(ctx, id)
+		if ignore(err, checkpoint.ErrClaimed) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (c *crowd) checkTasks(outcomes []*outcome) {
+	for id, task := range c.book.deletedTasks {
+		kept := slices.ContainsFunc(outcomes, func(o *outcome) bool { return o.ID == id && o.call() != "" })
+		if !kept {
+			c.ledger.count("background task: deleted")
+			outcomes = append(outcomes, task)
+		}
+	}
 	tasks := map[string]*outcome{} // by call
 	for _, o := range outcomes {
 		if o.call() == "" {

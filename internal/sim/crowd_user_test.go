@@ -56,6 +56,8 @@ func (c *crowd) newUser(thread string) *user {
 		case i > 0 && n == 8:
 			m := pick(c.dice, sent...)
 			a.do = func(l *life) error { return l.sendAgain(m) }
+		case i > 0 && n == 9:
+			a.do = func(l *life) error { return l.deleteTasks(thread) }
 		default:
 			m := c.newLetter(fmt.Sprintf("%s.m%d", thread, i+1), thread)
 			sent = append(sent, m)

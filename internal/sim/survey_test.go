@@ -47,7 +47,7 @@ var mustHappenInACrowd = []string{
 	"steering: joins a run", "steering: starts the next run", "steering: waits out a pause, and joins what continues it",
 	"steering: read after the results of calls", "steering: sent twice under an id", "steering: rolled back",
 	"delayed run", "schedule: fires", "schedule: skips or misses a firing",
-	"background task: reported", "background task: paused",
+	"background task: reported", "background task: paused", "background task: deleted",
 	"notice: paused", "notice: done", "notice: cancelled", "notice: given again, after a fault", "notice: given again, after the hook failed",
 }
 
