@@ -9,6 +9,7 @@ import (
 	"github.com/deepgraph-go/deepgraph/graph/internal/editor"
 	"github.com/deepgraph-go/deepgraph/graph/internal/record"
 	"github.com/deepgraph-go/deepgraph/graph/internal/recorder"
+	"github.com/deepgraph-go/deepgraph/internal/inbox"
 	"github.com/deepgraph-go/deepgraph/state"
 )
 
@@ -89,6 +90,9 @@ func (s *session) update(ctx context.Context, opts *Options, as string, edit edi
 			return err
 		}
 	}
+	if err := s.noteTaskEnd(ctx); err != nil {
+		return err
+	}
 	s.ledger.noteVersion(s.graph)
 	if err := s.thread.Close(); err != nil || !s.thread.HasInbox() {
 		return err
@@ -99,6 +103,20 @@ func (s *session) update(ctx context.Context, opts *Options, as string, edit edi
 		return err
 	}
 	return s.savePause(ctx, tasks)
+}
+
+// noteTaskEnd has a queue tell the parent, if an edit has ended a paused background task.
+func (s *session) noteTaskEnd(ctx context.Context) error {
+	saver, ok := s.thread.Saver.(checkpoint.InboxSaver)
+	if !ok || s.thread.Found.Status != checkpoint.Paused || s.thread.Status() != checkpoint.Done {
+		return nil
+	}
+	link, err := inbox.ReadLink(ctx, saver, s.thread.ID)
+	if err != nil || link == nil || link.Cancelled {
+		return err
+	}
+	s.thread.Post(inbox.EndedByEdit())
+	return nil
 }
 
 // updateSettings stores what opts sets, for the run that an edit has left

@@ -141,6 +141,9 @@ type entry struct {
 	Outcome Status       `json:"outcome,omitempty"`
 	Error   *storedError `json:"error,omitempty"`
 
+	// GaveBack is set if the run has failed by giving an answer back, so its question still waits.
+	GaveBack bool `json:"gave_back,omitempty"`
+
 	// Checkpoint is where the last attempt that was suspended or decided left
 	// the thread.
 	Checkpoint uint64 `json:"checkpoint,omitempty"`

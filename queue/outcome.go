@@ -214,6 +214,7 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEv
 		e.decide(Cancelled, storeError(errCancelled))
 	case end.Err != nil:
 		e.decide(Failed, storeError(end.Err))
+		e.GaveBack = gaveBack(end)
 	case end.State.Status == checkpoint.Paused:
 		e.decide(Paused, nil)
 		e.Quiet = sleepOf(end.State) != nil
@@ -241,6 +242,7 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEv
 		}
 		other.Checkpoint = e.Checkpoint
 		other.PartWay = e.PartWay
+		other.GaveBack = e.GaveBack
 		if other.Applied {
 			other.record(events.last...)
 		}
@@ -248,11 +250,15 @@ func (l *line) decide(e *entry, end *graph.Event, unfinished bool, events lastEv
 	}
 }
 
+// gaveBack reports whether a graph that failed as given has only given an answer back.
+func gaveBack(end *graph.Event) bool {
+	asks := end.State != nil && end.State.Status == checkpoint.Paused && len(end.State.Interrupts) > 0
+	return asks && isAny(end.Err, graph.ErrAnswerType, graph.ErrChanged)
+}
+
 // leftPaused reports whether a run has ended with its work paused. One that gave an
 // answer back has failed only so that whoever answered hears why.
-func (e *entry) leftPaused() bool {
-	return e.Outcome == Paused || errors.Is(e.Error.restore(), graph.ErrAnswerType)
-}
+func (e *entry) leftPaused() bool { return e.Outcome == Paused || e.Outcome == Failed && e.GaveBack }
 
 // undo removes what the run has saved. It can be repeated, so a crash before
 // the run itself is removed does no harm.

@@ -132,12 +132,36 @@ func (q *Queue) deliver(ctx context.Context, due checkpoint.Message) error {
 	if err != nil || link == nil {
 		return err
 	}
+	link.Brief = nil // The parent's copy has no use for it.
+	runID := strings.TrimPrefix(m.Key, outcomePrefix)
+	if len(m.Data) == 0 {
+		return q.deliverEdit(ctx, link, due.Thread, runID)
+	}
 	report, err := q.reportOf(ctx, m)
 	if err != nil {
 		return err
 	}
-	link.Brief = nil // The parent's copy has no use for it.
-	return q.postReport(ctx, link, report, strings.TrimPrefix(m.Key, outcomePrefix))
+	return q.postReport(ctx, link, report, runID)
+}
+
+// deliverEdit is deliver for [inbox.EndedByEdit]. It leaves the report to the task's newest
+// run if that has one to give, as a run that was asleep or has been ordered since does.
+func (q *Queue) deliverEdit(ctx context.Context, link *inbox.Link, task, editID string) error {
+	for e, err := range q.entries(ctx, checkpoint.RunQuery{Thread: task}) {
+		if err != nil {
+			return err
+		}
+		if !e.speaksForTask() {
+			continue
+		}
+		if !e.leftPaused() {
+			return nil
+		}
+		break
+	}
+	report := tasks.NewReport(task, tasks.Cancelled)
+	report.Error = "an edit of its state ended it"
+	return q.postReport(ctx, link, report, editID)
 }
 
 // postReport puts the report of a task's run in the parent's inbox, unless it has been there.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
+	"github.com/deepgraph-go/deepgraph/internal/id"
 	"github.com/deepgraph-go/deepgraph/model"
 )
 
@@ -24,6 +25,12 @@ const ReportPrefix = "report/"
 
 // OutcomePrefix begins the key of a task's end that is on its way to the parent.
 const OutcomePrefix = "outcome/"
+
+// EndedByEdit returns the outcome of a task whose pause an edit has ended. No run has ended
+// with it, so it has no data, and its key has an id of its own in place of a run's.
+func EndedByEdit() checkpoint.Message {
+	return checkpoint.Message{Key: OutcomePrefix + id.New(), Sent: Now(), Due: Now()}
+}
 
 // PoolKey is the key of the message with what a thread's tasks have spent. Its JSON has
 // the budget that they share under "budget", once that is known.

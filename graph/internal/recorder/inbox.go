@@ -108,11 +108,16 @@ func (t *Thread) findWake(ctx context.Context) error {
 	return nil
 }
 
+// Post queues a message for the thread's own inbox.
+func (t *Thread) Post(m checkpoint.Message) {
+	t.journal.Change(func(b *checkpoint.Batch) { inbox.Post(b, m) })
+}
+
 // SetWake queues the thread's wake message. Nil means that it is to have none.
 func (t *Thread) SetWake(m *checkpoint.Message) {
 	switch {
 	case m != nil && t.HasInbox():
-		t.journal.Change(func(b *checkpoint.Batch) { inbox.Post(b, *m) })
+		t.Post(*m)
 	case t.journal.OnPauseEnd != nil:
 		t.journal.Change(t.journal.OnPauseEnd)
 	}
