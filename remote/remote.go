@@ -278,18 +278,22 @@ func (r reply) recordCall(ctx context.Context, t *graph.Task) error {
 
 // relay asks a remote interrupt in the task's own thread.
 func relay(ctx context.Context, t *graph.Task, in wire.Interrupt) (reply, error) {
+	reason, wasRefused := refusals.Get(t, in.ID)
+	refusal := "The last answer was refused: " + reason
 	a, ok := in.Approval()
 	if !ok {
 		q := graph.Question[json.RawMessage, json.RawMessage]{Key: in.Key, Schema: in.Schema}
+		if wasRefused {
+			q.Schema = withNote(in.Schema, refusal) // The value has the asker's own type, with no room for it.
+		}
 		if !in.Deadline.IsZero() {
 			q.Expires = max(time.Until(in.Deadline), time.Microsecond)
 		}
 		value, err := q.Ask(t, in.Value)
 		return reply{about: fmt.Sprintf("the question %q", in.Key), value: value}, err
 	}
-	reason, ok := refusals.Get(t, in.ID)
-	if ok {
-		a.Description = agent.JoinPrompt("The last answer was refused: "+reason, a.Description)
+	if wasRefused {
+		a.Description = agent.JoinPrompt(refusal, a.Description)
 	}
 	answer, err := agent.Relay(ctx, a)
 	if err != nil {
@@ -308,4 +312,18 @@ func relay(ctx context.Context, t *graph.Task, in wire.Interrupt) (reply, error)
 	}
 	r.value, err = json.Marshal(wire.Decisions{Decisions: []wire.Decision{decision}})
 	return r, err
+}
+
+// withNote puts a note ahead of a schema's description. It leaves alone a schema that is no object.
+func withNote(schema json.RawMessage, note string) json.RawMessage {
+	var keywords wire.Object
+	err := json.Unmarshal(schema, &keywords)
+	if err != nil || keywords == nil {
+		return schema
+	}
+	var description string
+	_ = json.Unmarshal(keywords["description"], &description) // It may have none.
+	keywords["description"] = wire.Quote(agent.JoinPrompt(note, description))
+	noted, _ := json.Marshal(keywords) // They have just been decoded.
+	return noted
 }

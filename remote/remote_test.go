@@ -79,6 +79,14 @@ func TestQuestionKeepsItsKeyAndType(t *testing.T) {
 	equal(t, agent.Answer(invoke(t, g, graph.Resume(colour.Answer(in.ID, 7)))), "7")
 }
 
+func TestAnswerThatIsGivenBackIsAskedAgainWithTheReason(t *testing.T) {
+	g := newSite(t).parent(new(checkpoint.Memory))
+	in := invoke(t, g, agent.Ask(delegate("far", "choose {}"))).Interrupts[0]
+	in = invoke(t, g, graph.Resume(graph.Answer{ID: in.ID, Value: []byte("1e30")})).Interrupts[0]
+	contains(t, string(in.Schema), `"description":"The last answer was refused: `, "does not fit", `"type":"integer"`)
+	equal(t, agent.Answer(invoke(t, g, graph.Resume(colour.Answer(in.ID, 7)))), "7")
+}
+
 func TestRefusedEditIsAskedAgain(t *testing.T) {
 	s := newSite(t)
 	g := s.parent(new(checkpoint.Memory))
