@@ -8,12 +8,14 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
 	"github.com/deepgraph-go/deepgraph/graph"
+	agreed "github.com/deepgraph-go/deepgraph/internal/inbox"
 )
 
 // A Report says what [Repair] has saved, and what it could not.
@@ -61,6 +63,9 @@ type repair struct {
 	target  *DB
 	report  Report
 	lastRun uint64
+
+	// unmendable lists the threads to drop, once those that they are tied to are written.
+	unmendable []string
 }
 
 func (r *repair) lose(thread, format string, args ...any) {
@@ -82,6 +87,11 @@ func (r *repair) write(ctx context.Context, path string) (err error) {
 	r.reportPages()
 	for _, id := range slices.Sorted(maps.Keys(r.threads)) {
 		if err := r.writeThread(ctx, r.threads[id]); err != nil {
+			return fmt.Errorf("thread %q: %w", id, err)
+		}
+	}
+	for _, id := range r.unmendable {
+		if err := r.dropThread(ctx, id); err != nil {
 			return fmt.Errorf("thread %q: %w", id, err)
 		}
 	}
@@ -142,15 +152,39 @@ func (r *repair) writeThread(ctx context.Context, t *threadRemains) error {
 	if errors.Is(err, checkpoint.ErrCorrupt) {
 		r.report.Threads--
 		r.lose(t.id, "all of it, since what is left does not fit together: %v", err)
-		// Archive.Delete would take along its background tasks, which may be whole.
-		return r.target.Amend(ctx, t.id, nil, func(checkpoint.Agenda) (checkpoint.Amendment, error) {
-			return checkpoint.Amendment{Batch: checkpoint.Batch{Delete: true}}, nil
-		})
+		r.unmendable = append(r.unmendable, t.id)
+		return nil
 	}
 	for _, change := range changes {
 		r.lose(t.id, "%s", change)
 	}
 	return err
+}
+
+// dropThread is like [graph.Archive.Delete], but keeps the thread's background tasks, which may be whole.
+func (r *repair) dropThread(ctx context.Context, id string) error {
+	schedules, err := agreed.Schedules(ctx, r.target, id)
+	if err != nil {
+		return err
+	}
+	for _, m := range schedules {
+		r.lose(id, "its schedule %q", strings.TrimPrefix(m.Key, agreed.SchedulePrefix))
+	}
+	contents, err := agreed.Read(ctx, r.target, id)
+	if err != nil {
+		return err
+	}
+	for _, task := range contents.Tasks {
+		if r.threads[task] != nil {
+			r.lose(task, "its parent, thread %q, so this background task cannot go on or report", id)
+		}
+	}
+	contents.Tasks = nil
+	claim, err := r.target.Claim(ctx, id, checkpoint.Token{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(contents.Delete(ctx, r.target, claim, nil), claim.Release(ctx))
 }
 
 // itemsPerCommit bounds the memory that copying items takes.

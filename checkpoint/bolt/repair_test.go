@@ -378,3 +378,77 @@ func TestRepairNamesWorkThatCannotGoOn(t *testing.T) {
 		t.Errorf("the thread is %s, after the report %s", head.Status, said)
 	}
 }
+
+// repairWithout repairs a file in which the given thread is past mending. The file has the
+// paused thread "top", its schedule "nightly", and its paused task "sub".
+func repairWithout(t *testing.T, lost string) (*DB, Report) {
+	t.Helper()
+	db := openUnsynced(t, tempPath(t))
+	for _, id := range []string{"top", "sub"} {
+		_, err := newDesk(t, db).ask(id)
+		check(t, err)
+	}
+	parent, err := db.Thread(ctx, "top")
+	check(t, err)
+	link := agreed.Link{Parent: "top", Created: parent.Created}
+	write(t, db, "sub", posting(link.Message()))
+	write(t, db, "top", posting(checkpoint.Message{Key: agreed.TaskKey("sub")}, checkpoint.Message{Key: "schedule/mark"}))
+	tie := []byte(`{"thread":"top","anchor":"schedule/mark"}`)
+	write(t, db, checkpoint.ScheduleInbox, posting(checkpoint.Message{Key: "schedule/nightly", Data: tie}))
+
+	// A damaged effect has the repair read the decisions, of which one does not decode.
+	head, err := db.Thread(ctx, lost)
+	check(t, err)
+	effect := noise(1, 100)
+	write(t, db, lost, checkpoint.Batch{Append: []checkpoint.Record{
+		{Log: "effect-1", Seq: head.Seq + 1, Data: effect},
+		{Log: "decisions", Seq: head.Seq + 2, Data: []byte{0}},
+	}})
+	check(t, db.Close())
+	check(t, os.WriteFile(db.path, spoil(readFile(t, db.path), effect), 0o600))
+
+	to := tempPath(t)
+	report, err := Repair(ctx, db.path, to)
+	check(t, err)
+	repaired := open(t, to)
+	_, err = repaired.Thread(ctx, lost)
+	wantErr(t, err, checkpoint.ErrNotFound)
+	if report.Threads != 1 || !strings.Contains(fmt.Sprint(report.Losses), "{"+lost+" all of it") {
+		t.Fatalf("the report is %+v", report)
+	}
+	return repaired, report
+}
+
+func TestRepairKeepsTheTasksOfALostThread(t *testing.T) {
+	db, report := repairWithout(t, "top")
+	task, err := graph.Archive{Saver: db}.State(ctx, graph.Options{Thread: "sub"})
+	check(t, err)
+	if len(task.Interrupts) != 1 {
+		t.Errorf("the task has the interrupts %+v, want its approval", task.Interrupts)
+	}
+	for m, err := range db.Due(ctx) {
+		t.Errorf("a queue would act on %+v, %v", m, err)
+	}
+	if !strings.Contains(fmt.Sprint(report.Losses), `{sub its parent, thread "top"`) {
+		t.Errorf("the report %q does not name the task", report.Losses)
+	}
+}
+
+func TestRepairDropsTheScheduleOfALostThread(t *testing.T) {
+	db, report := repairWithout(t, "top")
+	_, err := db.Message(ctx, checkpoint.ScheduleInbox, "schedule/nightly")
+	wantErr(t, err, checkpoint.ErrNotFound)
+	if !strings.Contains(fmt.Sprint(report.Losses), `{top its schedule "nightly"}`) {
+		t.Errorf("the report %q does not name the schedule", report.Losses)
+	}
+}
+
+// The task is written before its parent, since its id sorts first.
+func TestRepairTellsTheParentOfALostTask(t *testing.T) {
+	db, _ := repairWithout(t, "sub")
+	due, err := collect(db.Due(ctx))
+	check(t, err)
+	if len(due) != 1 || due[0].Thread != "sub" || !strings.HasPrefix(due[0].Key, agreed.DeletionPrefix) {
+		t.Errorf("the due messages are %+v, want the one that has a queue report the task", due)
+	}
+}
