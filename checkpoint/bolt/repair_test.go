@@ -379,6 +379,30 @@ func TestRepairNamesWorkThatCannotGoOn(t *testing.T) {
 	}
 }
 
+func TestRepairKeepsTheTasksOfAThreadThatLostItsHead(t *testing.T) {
+	db := openUnsynced(t, tempPath(t))
+	_, err := newDesk(t, db).ask("top")
+	check(t, err)
+	parent, err := db.Thread(ctx, "top")
+	check(t, err)
+	link := agreed.Link{Parent: "top", Created: parent.Created}
+	write(t, db, "sub", posting(link.Message()))
+	write(t, db, "top", posting(checkpoint.Message{Key: agreed.TaskKey("lost")}, checkpoint.Message{Key: agreed.TaskKey("sub")}))
+	check(t, db.update(func(tx *bbolt.Tx) error {
+		return errors.Join(tx.Bucket(bucketThreads).Delete(threadKey("top", kindHead, "")), tx.DeleteBucket(bucketIndex))
+	}))
+	check(t, db.Close())
+
+	to := tempPath(t)
+	report, err := Repair(ctx, db.path, to)
+	check(t, err)
+	found, err := agreed.Parent(ctx, open(t, to), "sub")
+	check(t, err)
+	if found.ID != "top" || !strings.Contains(fmt.Sprint(report.Losses), "{top its head") {
+		t.Errorf("the task has the parent %q, after the report %v", found.ID, report.Losses)
+	}
+}
+
 // repairWithout repairs a file in which the given thread is past mending. The file has the
 // paused thread "top", its schedule "nightly", and its paused task "sub".
 func repairWithout(t *testing.T, lost string) (*DB, Report) {

@@ -1,8 +1,10 @@
 package bolt
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/checkpoint"
@@ -79,7 +81,24 @@ func (r *repair) readHead(t *threadRemains, s *salvagedThread) *checkpoint.Threa
 		return t.listed
 	}
 	now := time.Now().UTC()
-	return &checkpoint.Thread{ID: t.id, Status: checkpoint.Stopped, Created: now, Updated: now}
+	return &checkpoint.Thread{ID: t.id, Status: checkpoint.Stopped, Created: cmp.Or(r.createdByTasks(t), now), Updated: now}
+}
+
+// createdByTasks returns when a thread was created, according to one of its background
+// tasks, or else the zero time. With any other time, they would take it for deleted.
+func (r *repair) createdByTasks(t *threadRemains) time.Time {
+	for key := range t.entries[kindMessage] {
+		id, isTask := strings.CutPrefix(key, agreed.TaskKey(""))
+		if !isTask || r.threads[id] == nil {
+			continue
+		}
+		m, intact := r.readMessage(r.threads[id], agreed.LinkKey)
+		link, err := agreed.Decode[agreed.Link](m)
+		if intact && err == nil && link.Parent == t.id {
+			return link.Created
+		}
+	}
+	return time.Time{}
 }
 
 // readRuns returns a run that has only its name left with no data, which a queue shows as failed.
@@ -116,17 +135,13 @@ func (r *repair) readRuns(t *threadRemains) []checkpoint.Run {
 }
 
 func (r *repair) readMessages(t *threadRemains) []checkpoint.Message {
-	in := inbox{thread: t.id}
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(t.expected)), maps.Keys(t.entries[kindMessage]))
 	slices.Sort(keys)
 	var messages []checkpoint.Message
 	for _, key := range slices.Compact(keys) {
-		m, intact := in.decode(key, r.read(t.entries[kindMessage][key]))
+		m, intact := r.readMessage(t, key)
 		if intact {
-			m.Data, intact = r.sealedChunks(m.Data, m.chunks, func(i uint64) []byte { return in.payloadKey(key, i) })
-		}
-		if intact {
-			messages = append(messages, m.Message)
+			messages = append(messages, m)
 			continue
 		}
 		timer, isTimer := agreed.Rebuild(key, t.expected[key].Due)
@@ -138,4 +153,13 @@ func (r *repair) readMessages(t *threadRemains) []checkpoint.Message {
 		}
 	}
 	return messages
+}
+
+func (r *repair) readMessage(t *threadRemains, key string) (_ checkpoint.Message, intact bool) {
+	in := inbox{thread: t.id}
+	m, intact := in.decode(key, r.read(t.entries[kindMessage][key]))
+	if intact {
+		m.Data, intact = r.sealedChunks(m.Data, m.chunks, func(i uint64) []byte { return in.payloadKey(key, i) })
+	}
+	return m.Message, intact
 }
