@@ -297,7 +297,8 @@ func TestPruneOnPostgresSparesThreadsInUse(t *testing.T) {
 	server := servicetest.Database(t)
 	p := newProject(t)
 	finished := checkpoint.Amendment{Batch: checkpoint.Batch{Status: checkpoint.Done}}
-	p.amend(server, "queued", slices.Concat(queued, []checkpoint.Amendment{finished})...)
+	p.amend(server, "queued", queued[0], queued[1], finished)
+	p.amend(server, "timed", queued[0], queued[2], finished)
 	p.amend(server, "held", queued[0], finished)
 	p.amend(server, "finished", queued[0], finished)
 	p.withSaver(server, func(s checkpoint.RunSaver) {
@@ -306,6 +307,7 @@ func TestPruneOnPostgresSparesThreadsInUse(t *testing.T) {
 		p.run(0, "prune", "--all", "--delete", "--db", server).prints("Deleted 1 thread.\n  finished\n")
 		p.run(1, "prune", "held", "--delete", "--abandon", "--db", server).logs("another run holds")
 	})
+	p.run(2, "prune", "timed", "--delete", "--db", server).logs("yet to be read", "--abandon")
 	p.run(1, "prune", "queued", "--delete", "--db", server).logs("queued run", "--abandon")
 	p.run(0, "prune", "queued", "--delete", "--abandon", "--db", server).prints("Deleted 1 thread")
 }
