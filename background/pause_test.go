@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/deepgraph-go/deepgraph/agent"
 	"github.com/deepgraph-go/deepgraph/deepagent"
 	"github.com/deepgraph-go/deepgraph/graph"
+	"github.com/deepgraph-go/deepgraph/internal/threads"
 	"github.com/deepgraph-go/deepgraph/queue"
 	"github.com/deepgraph-go/deepgraph/tool"
 )
@@ -113,4 +115,21 @@ func TestAnEditThatLeavesATaskPausedSaysNothing(t *testing.T) {
 		o.approve(o.task())
 		equal(t, o.reports(), []string{"success paid up"})
 	})
+}
+
+func TestAChangeThroughTheServerIsReportedAtOnce(t *testing.T) {
+	edit := func(o *office, task string) {
+		found, err := threads.New(o.Queue).Get(o.t.Context(), task)
+		noError(o.t, err)
+		_, err = found.Update(o.t.Context(), o.graph.Background()["clerk"], threads.Edit{AsNode: graph.End})
+		noError(o.t, err)
+	}
+	for report, change := range map[string]func(*office, string){editedReport: edit, deletedReport: deleters["server"]} {
+		inOffice(t, nil, func(t *testing.T, o *office) {
+			o.submit(request(calls(start(calls(call("pay"))))))
+			change(o, o.task())
+			synctest.Wait()
+			equal(t, o.reports(), []string{report})
+		})
+	}
 }

@@ -267,7 +267,7 @@ func (x *attempt) undo(ctx context.Context) error {
 		return nil
 	}
 	before := checkpoint.Thread{ID: x.thread, Seq: x.run.SeqBefore, Status: x.run.StatusBefore}
-	defer x.q.expectWake() // The thread may have waited for a time or a signal before.
+	defer x.q.Nudge() // The thread may have waited for a time or a signal before.
 	return x.q.archive().Rollback(ctx, before, x.claim)
 }
 

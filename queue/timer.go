@@ -249,12 +249,13 @@ func (q *Queue) Signal(ctx context.Context, thread string, d graph.Delivery) err
 	if err != nil {
 		return err
 	}
-	defer q.expectWake()
+	defer q.Nudge()
 	return g.Signal(ctx, thread, d)
 }
 
-// expectWake tells the clock that a call of package graph may have made a thread due.
-func (q *Queue) expectWake() { q.expect(checkpoint.Message{Key: inbox.WakeKey, Due: now()}) }
+// Nudge has the queue look now for what a call of package graph has made due, such as the
+// report of a task that was edited or deleted. It would otherwise find that within a [Config.Sweep].
+func (q *Queue) Nudge() { q.expect(checkpoint.Message{Key: inbox.WakeKey, Due: now()}) }
 
 func (q *Queue) errNoInbox(feature string) error {
 	return fmt.Errorf("%s needs a checkpoint.InboxSaver, such as bbolt, PostgreSQL or memory, and this is a %T: %w", feature, q.saver, graph.ErrNoInbox)

@@ -117,11 +117,19 @@ func (t *Thread) Update(ctx context.Context, g *graph.Graph, edit Edit) (*graph.
 	if err := t.checkIdle(); err != nil {
 		return nil, err
 	}
+	defer t.service.nudge()
 	at := graph.Options{Thread: t.Head.ID, Namespace: edit.Namespace, Checkpoint: edit.Checkpoint}
 	if edit.AsNode == "" {
 		return g.Update(ctx, at, edit.Updates...)
 	}
 	return g.UpdateAs(ctx, at, edit.AsNode, edit.Updates...)
+}
+
+// nudge tells the queue, if there is one, of a change that was made without it.
+func (s *Service) nudge() {
+	if s.queue != nil {
+		s.queue.Nudge()
+	}
 }
 
 // A worker in another process may be claiming a thread for a run that has just been
@@ -137,6 +145,7 @@ func (t *Thread) Delete(ctx context.Context) error {
 	if err := t.service.checkControls(ctx, t.Head.ID); err != nil {
 		return err
 	}
+	defer t.service.nudge()
 	return t.delete(ctx, false)
 }
 
