@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -35,6 +36,7 @@ func must(t *testing.T, err error) {
 // A desk is a served agent and a client of it. A task that names one of its tools calls that.
 type desk struct {
 	t       *testing.T
+	db      hooked
 	graph   *graph.Graph
 	queue   *queue.Queue
 	session *sdk.ClientSession
@@ -45,13 +47,27 @@ type desk struct {
 	paid   atomic.Int64
 }
 
+// hooked is a saver that calls beforeRead once, ahead of the next read of a log.
+type hooked struct {
+	checkpoint.Memory
+	beforeRead atomic.Pointer[func()]
+}
+
+func (h *hooked) Read(ctx context.Context, thread, log string, upTo uint64) iter.Seq2[checkpoint.Record, error] {
+	hook := h.beforeRead.Swap(nil)
+	if hook != nil {
+		(*hook)()
+	}
+	return h.Memory.Read(ctx, thread, log, upTo)
+}
+
 // inDesk runs a test on a fake clock.
 func inDesk(t *testing.T, test func(*testing.T, *desk)) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &desk{t: t, caller: "ana"}
 		var err error
 		d.graph, err = deepagent.New(deepagent.Config{
-			Model: modeltest.Func(d.play), Tools: d.tools(), Background: []string{"*"}, Checkpointer: new(checkpoint.Memory),
+			Model: modeltest.Func(d.play), Tools: d.tools(), Background: []string{"*"}, Checkpointer: &d.db,
 			InterruptOn: agent.Gates{"pay": {Expires: 48 * time.Hour, Role: agent.RoleReviewer}},
 		})
 		must(t, err)

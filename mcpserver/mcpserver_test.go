@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -62,6 +63,18 @@ func TestAnApprovalThatExpires(t *testing.T) {
 		time.Sleep(48 * time.Hour)
 		d.call("desk_result", args{"thread": r.Thread}).is("done")
 		d.wantPaid(0)
+	})
+}
+
+func TestAThreadThatGoesOnWhileItIsReadNeedsNoOne(t *testing.T) {
+	inDesk(t, func(t *testing.T, d *desk) {
+		r := d.call("desk", args{"task": "pay"})
+		synctest.Wait()
+		d.db.beforeRead.Store(new(func() {
+			d.approve(r.Thread)
+			synctest.Wait()
+		}))
+		d.call("desk_result", args{"thread": r.Thread}).is("done", "paid")
 	})
 }
 

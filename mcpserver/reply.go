@@ -103,7 +103,10 @@ func (s *served) requestOf(ctx context.Context, t *threads.Thread) (string, erro
 			needs = append(needs, needOf(in))
 		}
 	}
-	atBreakpoint := t.Status == checkpoint.Paused && len(snap.Interrupts)+len(snap.Waits) == 0
+	atBreakpoint, err := s.isAtBreakpoint(ctx, t, snap)
+	if err != nil {
+		return "", err
+	}
 	if atBreakpoint {
 		needs = append(needs, "resume it")
 	}
@@ -115,6 +118,19 @@ func (s *served) requestOf(ctx context.Context, t *threads.Thread) (string, erro
 		how = s.HowToAnswer(t.Head.ID)
 	}
 	return "The task is paused, and needs a person to " + text.Some(needs) + ". " + how, nil
+}
+
+// isAtBreakpoint reports whether a thread is paused with nothing to wait for. It reads the
+// thread again, since one that was woken before its state was read looks the same.
+func (s *served) isAtBreakpoint(ctx context.Context, t *threads.Thread, snap *graph.Snapshot) (bool, error) {
+	if t.Status != checkpoint.Paused || len(snap.Interrupts)+len(snap.Waits) > 0 {
+		return false, nil
+	}
+	now, err := s.service.Get(ctx, t.Head.ID)
+	if err != nil {
+		return false, err
+	}
+	return now.Status == checkpoint.Paused && now.Head.Seq == t.Head.Seq, nil
 }
 
 // needOf leaves out the interrupt's id, which only someone who answers needs.
