@@ -211,3 +211,15 @@ func TestAStartThatRunsAgainDoesNotBringADeletedTaskBack(t *testing.T) {
 		})
 	}
 }
+
+func TestDeletingAParentThatAReportHasJustWoken(t *testing.T) {
+	inOffice(t, nil, func(t *testing.T, o *office) {
+		o.submit(request(calls(start(step{Hold: "task", Say: "done"})), step{Say: "started"}, step{Hold: "for ever"}))
+		task := o.task()
+		idle, err := threads.New(o.Queue).Get(t.Context(), "t")
+		noError(t, err)
+		o.open("task")
+		noError(t, idle.Delete(t.Context()))
+		o.wantNothingOf("t", task)
+	})
+}

@@ -75,10 +75,7 @@ func (s *Service) deleteOrphans(ctx context.Context, tasks []string) error {
 	for _, id := range tasks {
 		left, err := s.Get(ctx, id)
 		if err == nil {
-			err = s.checkControls(ctx, id)
-		}
-		if err == nil {
-			err = left.delete(ctx, true)
+			err = left.Delete(ctx)
 		}
 		if !errors.Is(err, checkpoint.ErrNotFound) && !IsDamage(err) {
 			errs = append(errs, err)

@@ -132,8 +132,8 @@ func (s *Service) nudge() {
 	}
 }
 
-// A worker in another process may be claiming a thread for a run that has just been
-// cancelled. Delete tries so many times more, at this interval, while that lets go.
+// A thread may be claimed for a run that has just ended, or that a report or a timer has just
+// started. Delete tries so many times more, at this interval.
 const (
 	maxDeleteRetries = 40
 	deleteInterval   = 50 * time.Millisecond
@@ -146,35 +146,34 @@ func (t *Thread) Delete(ctx context.Context) error {
 		return err
 	}
 	defer t.service.nudge()
-	return t.delete(ctx, false)
-}
-
-// delete is Delete with no check of the role. The queue may be deleting an orphan too.
-func (t *Thread) delete(ctx context.Context, orphan bool) error {
-	open, err := t.allOpen(ctx)
-	if err != nil {
-		return err
-	}
-	if err := t.endRuns(ctx, open); err != nil {
-		return err
-	}
-	tasks, err := inbox.Tasks(ctx, t.service.archive.Saver, t.Head.ID)
-	if err != nil {
-		return err
-	}
 	for retries := 0; ; retries++ {
-		err := t.service.archive.Delete(ctx, t.Head.ID)
+		tasks, err := t.tryDelete(ctx)
 		if err == nil {
 			return t.service.deleteOrphans(ctx, tasks)
 		}
-		claimMayPass := len(open) > 0 || orphan
-		if !errors.Is(err, checkpoint.ErrClaimed) || !claimMayPass || retries == maxDeleteRetries {
+		if !errors.Is(err, checkpoint.ErrClaimed) || retries == maxDeleteRetries {
 			return err
 		}
 		if err := backoff.Sleep(ctx, deleteInterval); err != nil {
 			return err
 		}
 	}
+}
+
+// tryDelete ends the runs that the thread has now and removes it. It returns the ids of its tasks.
+func (t *Thread) tryDelete(ctx context.Context) ([]string, error) {
+	open, err := t.service.collect(ctx, queue.Query{Thread: t.Head.ID, Open: true})
+	if err != nil {
+		return nil, err
+	}
+	if err := t.endRuns(ctx, open); err != nil {
+		return nil, err
+	}
+	tasks, err := inbox.Tasks(ctx, t.service.archive.Saver, t.Head.ID)
+	if err != nil {
+		return nil, err
+	}
+	return tasks, t.service.archive.Delete(ctx, t.Head.ID)
 }
 
 // endRuns cancels the thread's open runs and waits for them. A queue that is shutting
