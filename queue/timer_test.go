@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -83,19 +84,25 @@ func TestASleepingRunStaysOpenAndWakesOnTimeAfterARestart(t *testing.T) {
 	})
 }
 
+// bubbleGoroutines counts those on a fake clock. [runtime.NumGoroutine] also counts one that is exiting.
+func bubbleGoroutines() int {
+	stacks := make([]byte, 16<<20)
+	return bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte(", synctest bubble "))
+}
+
 func TestSleepingRunsHoldNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := openFor(t, waiterOn(t, new(checkpoint.Memory)), queue.Config{Limit: 2})
 		synctest.Wait()
-		before := runtime.NumGoroutine()
+		before := bubbleGoroutines()
 		var runs []queue.Run
 		for i := range 300 {
 			req := request("sleep")
 			req.Options.Thread = fmt.Sprint(i)
 			runs = append(runs, s.submit(req))
 		}
-		if grown := runtime.NumGoroutine() - before; grown > 0 {
-			t.Errorf("there are %d more goroutines", grown)
+		if after := bubbleGoroutines(); before == 0 || after > before {
+			t.Errorf("there were %d goroutines, and there are %d", before, after)
 		}
 		for run, err := range s.Runs(t.Context(), queue.Query{Open: true, Awake: true}) {
 			t.Fatalf("%+v is awake, %v", run, err)

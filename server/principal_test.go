@@ -116,7 +116,8 @@ func TestDecisionsSayWhatBecameOfEachCall(t *testing.T) {
 		synctest.Wait()
 		const decided = `[finished refund {"order":1}|edit|ada||{"order":10}|false answered refund {"order":2}|reject|bo|too old||false `
 		equal(t, "decisions", report(), decided+`waiting refund {"order":3}|||||true]`)
-		child := ada.detail("").Children[0].Namespace
+		all := ada.decisions()
+		child := all[slices.IndexFunc(all, func(d threads.Decision) bool { return d.ID == ids[0] })].Namespace
 		contains(t, ada.ok("POST /page/thread", fmt.Sprintf(`{"thread":"t","conversations":{%q:9}}`, child)).text(),
 			`"stage":"finished","decision":"edit","by":"ada"`, `"status":"done","args":"{\"order\":10}","proposed":"{\"order\":1}","edited":true`)
 
